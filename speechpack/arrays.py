@@ -1,0 +1,42 @@
+"""Names and helpers for numpy arrays that every layer shares."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def spans(total: int, size: int) -> Iterator[tuple[int, int]]:
+    """Cut ``range(total)`` into consecutive pieces.
+
+    >>> list(spans(5, 2))
+    [(0, 2), (2, 4), (4, 5)]
+    """
+    return ((start, min(start + size, total)) for start in range(0, total, size))
+
+
+def boundaries(lengths: Array) -> Array:
+    """Where each of the joined pieces starts, and where the last one ends.
+
+    >>> boundaries(np.array([2, 3])).tolist()
+    [0, 2, 5]
+    """
+    result = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=result[1:])
+    return result
+
+
+def fit(rows: Array, length: int) -> Array:
+    """Cut, or pad with zeros, at the end to exactly ``length`` rows."""
+    if len(rows) >= length:
+        return rows[:length]
+    return np.concatenate([rows, np.zeros((length - len(rows), *rows.shape[1:]), rows.dtype)])
+
+
+def json_numbers(values: Array) -> list[float | None]:
+    """Numbers for JSON, which has no NaN."""
+    return [value if math.isfinite(value) else None for value in values.ravel().tolist()]

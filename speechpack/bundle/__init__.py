@@ -1,0 +1,1 @@
+"""The bundle format: its schema, its only writer and its only reader."""

@@ -1,0 +1,218 @@
+"""A bundle in the making. Its rows get their places first; the HDF5 structure is written around them last."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from speechpack.arrays import Array, boundaries, spans
+from speechpack.bundle import schema
+from speechpack.bundle.columns import Table, Texts, fixed_width
+from speechpack.bundle.hdf import checksums
+from speechpack.bundle.moments import Moments, count_labels, merged, pooled
+from speechpack.bundle.rows import Slot, read_blocks, tallies_path
+from speechpack.bundle.schema import Stream
+from speechpack.files import Bytes, Window, read_at, write_at
+from speechpack.ledger import Ledger
+
+
+class Draft:
+    def __init__(
+        self, path: Path, streams: Mapping[str, Stream], inputs: str | None, lengths: Mapping[str, Array]
+    ) -> None:
+        """Lay the rows out. If the file exists, the rows in it stay."""
+        self.path, self.streams, self.inputs, self.lengths = path, dict(streams), inputs, lengths
+        self.starts = {name: boundaries(lengths[name]) for name in streams}
+        with _creating(_Discard()) as h5:
+            self.offsets = self._allocate(h5)
+        widths = np.array([4 * 8 * stream.width * stream.dense for stream in streams.values()])
+        count = len(next(iter(lengths.values())))
+        self._tally_bytes = dict(zip(streams, widths.tolist(), strict=True))
+        self._tally_offsets = dict(zip(streams, (boundaries(widths)[:-1] * count).tolist(), strict=True))
+        path.touch()
+        tallies_path(path).touch()
+
+    def _allocate(self, h5: Any) -> dict[str, int]:
+        offsets = {}
+        for name, stream in self.streams.items():
+            creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            creation.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+            shape = (int(self.starts[name][-1]), *stream.shape)
+            dataset = h5.create_dataset(schema.rows_path(name, self.inputs), shape, stream.dtype, dcpl=creation)
+            offsets[name] = dataset.id.get_offset() or 0
+        return offsets
+
+    def slots(self, index: int) -> dict[str, Slot]:
+        return {
+            name: Slot(
+                self.offsets[name] + self.starts[name].item(index) * stream.row_bytes,
+                self.lengths[name].item(index),
+                self._tally_offsets[name] + index * self._tally_bytes[name],
+            )
+            for name, stream in self.streams.items()
+        }
+
+    @cached_property
+    def moments(self) -> dict[str, Moments]:
+        """The moments of each dense stream, merged in order of id, once all rows are written."""
+        with tallies_path(self.path).open("rb") as file:
+            return {
+                name: merged(self._tallies(file.fileno(), name), stream.width)
+                for name, stream in self.streams.items()
+                if stream.dense
+            }
+
+    def _tallies(self, descriptor: int, name: str) -> Iterator[Moments]:
+        stream, lengths = self.streams[name], self.lengths[name]
+        for start, stop in spans(len(lengths), stream.block_rows):
+            stacked = np.zeros((stop - start, 4, stream.width))
+            read_at(descriptor, stacked, self._tally_offsets[name] + start * self._tally_bytes[name])
+            yield pooled(lengths[start:stop], stacked)
+
+    def seal(
+        self,
+        tags: Array,
+        table: Table,
+        header: Mapping[str, Any],
+        ledger: Ledger,
+        train_moments: Mapping[str, Moments] | None = None,
+    ) -> None:
+        """Make the file a bundle, by writing everything but the rows."""
+        with self.path.open("r+b", buffering=0) as file:
+            self._clear_around_rows(file.fileno())
+            counts = {name: self._count(file.fileno(), name) for name, s in self.streams.items() if s.sparse}
+            streams = self.streams | {name: _labelled(self.streams[name], len(counts[name])) for name in counts}
+            target = _WriteThrough(file.fileno())
+            with _creating(target) as h5:
+                offsets = self._allocate(h5)
+                assert offsets == self.offsets
+                _write_returnn(h5, streams, self.inputs, tags, self.lengths)
+                h5.create_group(schema.ROOT).attrs[schema.VERSION] = schema.FORMAT_VERSION
+                described = {name: _described(stream) for name, stream in streams.items()}
+                _write_json(h5, schema.HEADER, {**header, "inputs": self.inputs, "streams": described})
+                _write_json(h5, schema.LEDGER, ledger.document())
+                for name, stream in streams.items():
+                    group = h5.create_group(f"{schema.STREAMS}/{name}")
+                    _write_moments(group, "moments", self.moments.get(name))
+                    _write_moments(group, "train_moments", (train_moments or {}).get(name))
+                    if stream.sparse:
+                        group["label_counts"] = counts[name]
+                    if stream.model:
+                        group["model"] = np.frombuffer(stream.model, np.uint8)
+                _write_table(h5.create_group(schema.UTTERANCES), table)
+                _write_json(h5, schema.CHECKSUMS, checksums(h5))
+            os.ftruncate(file.fileno(), target.size)
+
+    def _clear_around_rows(self, descriptor: int) -> None:
+        """Remove what an earlier attempt at sealing left."""
+        position = 0
+        for name in sorted(self.streams, key=self.offsets.__getitem__):
+            if size := int(self.starts[name][-1]) * self.streams[name].row_bytes:
+                write_at(descriptor, bytes(self.offsets[name] - position), position)
+                position = self.offsets[name] + size
+        os.ftruncate(descriptor, position)
+
+    def _count(self, descriptor: int, name: str) -> Array:
+        stream = self.streams[name]
+        blocks = read_blocks(descriptor, stream, self.offsets[name], int(self.starts[name][-1]))
+        return count_labels(blocks, max(stream.dim, 1))
+
+
+class _Discard(Window):
+    """An empty file that stays empty, to learn where HDF5 puts things."""
+
+    def __init__(self, descriptor: int = -1) -> None:
+        super().__init__(descriptor, 0)
+        self.error: OSError | None = None
+
+    def write(self, data: Bytes) -> int:
+        count = memoryview(data).nbytes
+        self.position += count
+        self.size = max(self.size, self.position)
+        return count
+
+    def truncate(self, size: int | None = None) -> int:
+        self.size = size or 0
+        return self.size
+
+
+class _WriteThrough(_Discard):
+    """A file that HDF5 takes for empty. HDF5 can crash on a failed write, so errors are kept from it."""
+
+    def write(self, data: Bytes) -> int:
+        try:
+            write_at(self.descriptor, data, self.position)
+        except OSError as error:
+            self.error = self.error or error
+        return super().write(data)
+
+
+@contextmanager
+def _creating(target: _Discard) -> Iterator[Any]:
+    try:
+        with h5py.File(target, "w", alignment_threshold=1, alignment_interval=64) as h5:
+            yield h5
+    finally:
+        if target.error:
+            raise target.error
+
+
+def _labelled(stream: Stream, classes: int) -> Stream:
+    """Give a sparse stream a label for each id, which other tools' files may lack."""
+    if stream.labels is not None and len(stream.labels) == stream.dim == classes:
+        return stream
+    return replace(stream, dim=classes, labels=[str(number) for number in range(classes)])
+
+
+def _described(stream: Stream) -> dict[str, Any]:
+    return {"kind": stream.kind, "frame_rate": stream.frame_rate, "pad": stream.pad, "levels": stream.levels}
+
+
+def _write_returnn(
+    h5: Any, streams: Mapping[str, Stream], inputs: str | None, tags: Array, lengths: Mapping[str, Array]
+) -> None:
+    table = np.stack([lengths[name] for name in schema.length_columns(list(streams), inputs)], axis=1)
+    h5[schema.LENGTHS] = table.astype(np.int32 if table.max() < 2**31 else np.int64)
+    _write_strings(h5, schema.TAGS, tags.astype(f"S{max(1, np.strings.str_len(tags).max())}"))
+    for group in (schema.TARGETS, schema.TARGET_SIZES, schema.TARGET_LABELS):
+        h5.require_group(group)
+    for name, stream in streams.items():
+        labels = fixed_width(stream.labels or () if stream.sparse else map(str, range(stream.dim)))
+        if name != inputs:
+            h5[schema.TARGET_SIZES].attrs[name] = [stream.dim, 1 + len(stream.shape)]
+            _write_strings(h5, f"{schema.TARGET_LABELS}/{name}", labels)
+        elif stream.sparse or len(streams) == 1:  # the oldest readers want this list where there is no target
+            _write_strings(h5, schema.INPUT_LABELS, labels if stream.sparse else labels[:0])
+    h5.attrs[schema.INPUT_DIM] = streams[inputs].dim if inputs else 0
+    h5.attrs["numSeqs"] = len(tags)
+    h5.attrs["numTimesteps"] = int(table[:, 0].sum())
+
+
+def _write_strings(h5: Any, path: str, values: Array) -> None:
+    h5[path] = values.view(h5py.string_dtype("utf-8", values.itemsize))
+
+
+def _write_json(h5: Any, path: str, document: object) -> None:
+    h5[path] = np.frombuffer(json.dumps(document, separators=(",", ":")).encode(), np.uint8)
+
+
+def _write_moments(group: Any, name: str, moments: Moments | None) -> None:
+    if moments is not None:
+        group[name] = np.stack(moments[1:])
+        group[name].attrs["frames"] = moments.frames
+
+
+def _write_table(group: Any, table: Table) -> None:
+    for name, column in sorted(table.items()):
+        if isinstance(column, Texts):
+            group[f"{name}/utf8"], group[f"{name}/ends"] = column.data, column.ends
+        else:
+            group[name] = column

@@ -1,0 +1,160 @@
+"""HDF5 files opened with care: they may be damaged, replaced while in use, or point at other files."""
+
+import json
+import os
+import weakref
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from speechpack.arrays import Array, spans
+from speechpack.bundle import schema
+from speechpack.errors import BundleError, SpeechpackError
+from speechpack.files import Window, open_regular, read_at
+
+_MAX_COMPRESSION = 1100  # what deflate reaches on zeros
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+Identity = tuple[int, int, int]
+
+
+def _identity(status: os.stat_result) -> Identity:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def is_hdf(path: Path) -> bool:
+    """Whether a file has the HDF5 signature, at its start or after a user block."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return any(os.pread(file.fileno(), 8, at) == _SIGNATURE for at in (0, *(512 << n for n in range(12))))
+
+
+class HdfFile:
+    """One file, read through one descriptor with ``pread``.
+
+    It therefore takes no HDF5 lock, survives a fork, and goes on giving the old data if it is renamed over.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.descriptor, status = open_regular(path)
+        except OSError as error:
+            raise BundleError(f"{path}: {error.strerror}; check the path") from error
+        self.identity, self.size = _identity(status), status.st_size
+        self._release = weakref.finalize(self, os.close, self.descriptor)
+        if not is_hdf(path):
+            raise BundleError(
+                f"{path} is not a bundle (it is no HDF5 file); make one with `speechpack prepare` "
+                "or `speechpack import`"
+            )
+        with self.reading():
+            self.h5 = h5py.File(Window(self.descriptor, self.size), "r")
+            self._refuse_links()
+
+    def _refuse_links(self) -> None:
+        def leads_outside(name: bytes, link: Any) -> bytes | None:
+            return None if link.type in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT) else name
+
+        if name := self.h5.id.links.visit(leads_outside, info=True):
+            raise self._outside(name.decode(errors="replace"))
+
+    def _outside(self, name: str) -> BundleError:
+        return BundleError(
+            f"{self.path}: {name} links to another file, which speechpack does not follow; "
+            "copy the data into one file first"
+        )
+
+    def damaged(self, what: object) -> BundleError:
+        return BundleError(f"{self.path} is damaged or cut short ({what}); copy or build it again")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Turn the many errors that a malformed file can cause into one of ours."""
+        self.check()
+        try:
+            yield
+        except SpeechpackError:
+            raise
+        except Exception as error:
+            raise self.damaged(" ".join(str(error).split())[:160]) from error
+
+    def check(self) -> None:
+        """Refuse to go on if the file was written over, which would mix old data and new."""
+        if not self._release.alive:
+            raise BundleError(f"{self.path} was closed; read it inside the `with` block, or open it again")
+        if _identity(os.fstat(self.descriptor)) != self.identity:
+            raise BundleError(f"{self.path} was changed after it was opened; open it again")
+
+    def dataset(self, name: str) -> Any:
+        """A dataset whose data is in this file, and whose size is believable."""
+        dataset = self.h5[name]
+        if dataset.external or dataset.is_virtual:
+            raise self._outside(name)
+        if dataset.nbytes > self.size * (_MAX_COMPRESSION if dataset.chunks else 1):
+            raise self.damaged(f"{name} claims more data than the file can hold")
+        return dataset
+
+    def array(self, name: str) -> Array:
+        with self.reading():
+            return np.asarray(self.dataset(name)[()])
+
+    def byte_strings(self, name: str) -> Array:
+        """Strings of fixed or variable length, at a fixed width."""
+        values = self.array(name)
+        with self.reading():
+            return values if values.dtype.kind == "S" else np.array(values.tolist(), dtype=bytes)
+
+    def strings(self, name: str) -> list[str]:
+        return decoded(self.byte_strings(name))
+
+    def document(self, name: str) -> Any:
+        with self.reading():
+            return json.loads(self.array(name).tobytes())
+
+    def read_into(self, out: Array, offset: int) -> None:
+        if read_at(self.descriptor, out, offset) < out.nbytes:
+            self.check()
+            raise self.damaged("rows are missing at its end")
+
+    def close(self) -> None:
+        self.h5.close()
+        self._release()
+
+
+def decoded(values: Array) -> list[str]:
+    return [value.partition(b"\0")[0].decode(errors="backslashreplace") for value in values.ravel().tolist()]
+
+
+def checksums(h5: Any, only: Collection[str] | None = None) -> dict[str, int]:
+    """A CRC-32 of every attribute and dataset. Streams have one per utterance, so only their shapes count."""
+    found: dict[str, int] = {}
+
+    def add(name: str, item: Any) -> None:
+        for key in item.attrs:
+            if only is None or f"{name}@{key}" in only:
+                found[f"{name}@{key}"] = zlib.crc32(np.asarray(item.attrs[key]).tobytes())
+        if isinstance(item, h5py.Dataset) and name != schema.CHECKSUMS and (only is None or name in only):
+            found[name] = zlib.crc32(f"{item.dtype.str}{list(item.shape)}".encode())
+            is_rows = name == schema.INPUTS or name.startswith(f"{schema.TARGETS}/")
+            if not is_rows and item.shape and item.id.get_offset() and not item.dtype.hasobject:
+                for start, stop in spans(len(item), 1 << 20):
+                    found[name] = zlib.crc32(item[start:stop].data, found[name])
+
+    add("", h5)
+    h5.visititems(add)
+    return found
+
+
+def holds_utterances(path: Path) -> bool:
+    """Whether a file is a bundle, or is like one and too damaged to tell."""
+    try:
+        return is_hdf(path) and schema.LENGTHS in HdfFile(path).h5
+    except BundleError:
+        return True

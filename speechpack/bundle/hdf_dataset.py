@@ -1,0 +1,97 @@
+"""RETURNN's ``HDFDataset``, as each of its writers leaves it."""
+
+from functools import cached_property
+from typing import Any
+
+import h5py
+import numpy as np
+
+from speechpack.arrays import Array, boundaries
+from speechpack.bundle import schema
+from speechpack.bundle.hdf import HdfFile
+from speechpack.bundle.part import Part
+from speechpack.bundle.schema import Stream, plain_stream
+from speechpack.limits import MAX_CLASSES
+
+
+class HdfDataset(Part):
+    format = "returnn"
+
+    @staticmethod
+    def claims(h5: Any) -> bool:
+        return schema.LENGTHS in h5 and schema.TAGS in h5
+
+    def __init__(self, file: HdfFile, first: int, inputs: str = schema.INPUT_KEY) -> None:
+        super().__init__(file, first)
+        h5 = file.h5
+        self.inputs = inputs if schema.INPUTS in h5 else None
+        names = [*([inputs] if self.inputs else []), *h5.get(schema.TARGETS, ())]
+        if not names or len(set(names)) < len(names):
+            raise file.damaged("it has no streams, or a target with the name of the inputs")
+        self._rows = {name: self._open_rows(name) for name in schema.length_columns(names, self.inputs)}
+        self.streams = {name: self._describe(name, rows) for name, rows in self._rows.items()}
+        self._offsets = {name: offset for name, rows in self._rows.items() if (offset := _offset(rows))}
+        self.lengths = self._read_lengths()
+        self.unread = [name for name in schema.UNREAD if name in h5]
+
+    def _open_rows(self, name: str) -> Any:
+        path = schema.rows_path(name, self.inputs)
+        dataset = self.file.dataset(path)
+        if dataset.dtype.kind in "OS":
+            return self.file.byte_strings(path)
+        if dataset.dtype.kind not in "fiub" or not dataset.shape:
+            raise self.file.damaged(f"{path} holds no rows of numbers")
+        return dataset
+
+    def _describe(self, name: str, rows: Any) -> Stream:
+        h5, is_input = self.file.h5, name == self.inputs
+        labels_path = schema.INPUT_LABELS if is_input else f"{schema.TARGET_LABELS}/{name}"
+        labels = self.file.strings(labels_path) if labels_path in h5 else []
+        sizes = h5[schema.TARGET_SIZES].attrs if schema.TARGET_SIZES in h5 else {}
+        dim = h5.attrs.get(schema.INPUT_DIM) if is_input else sizes.get(name, h5.attrs.get("numLabels"))
+        classes = len(labels) if dim is None else int(np.ravel(dim)[0])
+        if rows.ndim == 1 and not 0 <= classes <= MAX_CLASSES:
+            raise self.file.damaged(f"{name!r} claims {classes} classes")
+        return plain_stream(rows.dtype, rows.shape[1:], classes, labels=labels or None)
+
+    def _read_lengths(self) -> dict[str, Array]:
+        table = self.file.array(schema.LENGTHS)
+        if table.ndim == 1:
+            table = np.broadcast_to(table[:, None], (len(table), len(self.streams)))
+        count = len(self.file.dataset(schema.TAGS))
+        if table.dtype.kind not in "iu" or len(table) != count or table.shape[1] < len(self.streams):
+            raise self.file.damaged(f"{schema.LENGTHS} does not fit the tags and streams")
+        lengths = {name: table[:, column].astype(np.int64) for column, name in enumerate(self.streams)}
+        for name, values in lengths.items():
+            held, total = len(self._rows[name]), int(values.sum())
+            if total > held or values.min(initial=0) < 0 or values.max(initial=0) > held:
+                raise self.file.damaged(f"the lengths of {name!r} add up to {total} rows, but it has {held}")
+            values.flags.writeable = False
+        return lengths
+
+    def read_tags(self) -> Array:
+        return self.file.byte_strings(schema.TAGS)
+
+    @cached_property
+    def _starts(self) -> dict[str, Array]:
+        return {name: boundaries(lengths) for name, lengths in self.lengths.items()}
+
+    def offset_of(self, name: str, index: int) -> int:
+        """Where an utterance's rows start in the file, for a stream that lies there in one piece."""
+        return self._offsets[name] + int(self._starts[name].item(index)) * self.streams[name].row_bytes
+
+    def read_into(self, name: str, index: int, start: int, out: Array) -> None:
+        if name in self._offsets:
+            self.file.read_into(out, self.offset_of(name, index) + start * self.streams[name].row_bytes)
+            return
+        start += self._starts[name].item(index)
+        with self.file.reading():
+            out[...] = self._rows[name][start : start + len(out)]
+
+
+def _offset(rows: Any) -> int | None:
+    """Where a stream starts in the file, if it can be read without HDF5."""
+    if not isinstance(rows, h5py.Dataset) or not rows.dtype.isnative or not rows.id.get_storage_size():
+        return None
+    offset: int | None = rows.id.get_offset()
+    return offset

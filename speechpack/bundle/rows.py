@@ -1,0 +1,113 @@
+"""Writes utterances' rows into their places in a draft. Any number of processes may do so at once."""
+
+import os
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from speechpack.arrays import Array, spans
+from speechpack.bundle.moments import Moments
+from speechpack.bundle.schema import Stream
+from speechpack.files import read_at, write_at
+
+_WORTH_SAVING_BYTES = 1 << 18
+
+
+class Slot(NamedTuple):
+    """The place of one utterance's rows of one stream."""
+
+    offset: int
+    rows: int
+    tally_offset: int
+
+
+def tallies_path(draft: Path) -> Path:
+    """The side file with each utterance's moments, which are too many to keep in memory."""
+    return draft.with_suffix(".tallies")
+
+
+def read_blocks(descriptor: int, stream: Stream, offset: int, rows: int) -> Iterator[Array]:
+    """Read consecutive rows a few at a time. If the file ends early, so do they."""
+    for start, stop in spans(rows, stream.block_rows):
+        block = np.empty((stop - start, *stream.shape), stream.dtype)
+        if read_at(descriptor, block, offset + start * stream.row_bytes) < block.nbytes:
+            return
+        yield block
+
+
+class RowWriter:
+    def __init__(self, draft: Path, streams: Mapping[str, Stream]) -> None:
+        self.path, self.streams = draft, streams
+        self.rows = os.open(draft, os.O_RDWR)
+        self.tallies = os.open(tallies_path(draft), os.O_RDWR)
+
+    def __enter__(self) -> "RowWriter":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        os.close(self.rows)
+        os.close(self.tallies)
+
+    def write(
+        self, slots: Mapping[str, Slot], blocks: Iterable[tuple[str, Array]], in_place: Collection[str] = ()
+    ) -> dict[str, int | None]:
+        """Store blocks, which may come in any size and with their streams mixed.
+
+        Returns the CRC-32 of each stream, or None where the blocks did not fill its slot.
+        The rows of streams that are ``in_place`` are there already, and are only measured.
+        """
+        sinks = {name: _Sink(self, self.streams[name], slot, name in in_place) for name, slot in slots.items()}
+        for name, block in blocks:
+            sinks[name].add(block)
+        return {name: sink.finish() for name, sink in sinks.items()}
+
+    def start_saving(self, first: Mapping[str, Slot], last: Mapping[str, Slot]) -> None:
+        """Have the system write the rows between two utterances out now, so the final sync has little to do."""
+        for name, stream in self.streams.items():
+            size = last[name].offset + last[name].rows * stream.row_bytes - first[name].offset
+            if size > _WORTH_SAVING_BYTES and hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(self.rows, first[name].offset, size, os.POSIX_FADV_DONTNEED)
+
+
+class _Sink:
+    """Regroups rows into blocks of a fixed size, so that moments do not depend on how they arrived."""
+
+    def __init__(self, writer: RowWriter, stream: Stream, slot: Slot, in_place: bool) -> None:
+        self.writer, self.stream, self.slot, self.in_place = writer, stream, slot, in_place
+        self.block_rows = stream.block_rows
+        self.pending: Array | None = None
+        self.done = self.held = self.crc = 0
+        self.moments: Moments | None = None
+
+    def add(self, rows: Array) -> None:
+        assert self.done + self.held + len(rows) <= self.slot.rows, "more rows than were counted"
+        assert rows.dtype == self.stream.dtype and rows.shape[1:] == self.stream.shape
+        while len(rows):
+            size = min(self.block_rows, self.slot.rows - self.done)
+            piece, rows = rows[: size - self.held], rows[size - self.held :]
+            if len(piece) == size:
+                self._store(np.ascontiguousarray(piece))
+                continue
+            if self.pending is None:
+                self.pending = np.empty((size, *self.stream.shape), self.stream.dtype)
+            self.pending[self.held : self.held + len(piece)] = piece
+            self.held += len(piece)
+            if self.held == size:
+                self._store(self.pending[:size])
+
+    def _store(self, block: Array) -> None:
+        if not self.in_place:
+            write_at(self.writer.rows, block, self.slot.offset + self.done * self.stream.row_bytes)
+        self.crc = zlib.crc32(block.data, self.crc)
+        if self.stream.dense:
+            moments = Moments.of(block)
+            self.moments = self.moments.merge(moments) if self.moments else moments
+        self.done, self.held = self.done + len(block), 0
+
+    def finish(self) -> int | None:
+        if self.moments:
+            write_at(self.writer.tallies, np.concatenate(self.moments[1:]), self.slot.tally_offset)
+        return self.crc if self.done == self.slot.rows else None

@@ -1,0 +1,121 @@
+"""The names inside a bundle, and the description of a stream. docs/format.md is the specification."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from speechpack.errors import UsageError
+
+FORMAT_VERSION = 1
+
+# RETURNN's names.
+INPUTS = "inputs"
+INPUT_KEY = "data"
+INPUT_DIM = "inputPattSize"
+INPUT_LABELS = "labels"
+TAGS = "seqTags"
+LENGTHS = "seqLengths"
+TARGETS = "targets/data"
+TARGET_SIZES = "targets/size"
+TARGET_LABELS = "targets/labels"
+UNREAD = ("times", "ctcIndexTranscription")
+
+# Ours.
+ROOT = "speechpack"
+VERSION = "format_version"
+HEADER = f"{ROOT}/header"
+LEDGER = f"{ROOT}/ledger"
+CHECKSUMS = f"{ROOT}/checksums"
+STREAMS = f"{ROOT}/streams"
+UTTERANCES = f"{ROOT}/utterances"
+
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
+_BLOCK_VALUES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What every row of a stream is like."""
+
+    kind: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    """The shape of one row; ``()`` for class ids."""
+    dim: int
+    """The width of a row, or the number of classes."""
+    labels: list[str] | None = None
+    frame_rate: float | None = None
+    """Rows per second, or None where rows do not follow time."""
+    pad: float | list[float] = 0
+    """The stream's own silence."""
+    levels: int | None = None
+    """The number of codes of a quantised waveform."""
+    model: bytes | None = None
+    """The sentencepiece model of a stream of subwords."""
+
+    @property
+    def sparse(self) -> bool:
+        return self.shape == () and self.dtype.kind in "iu"
+
+    @property
+    def dense(self) -> bool:
+        """Whether rows are numbers with a mean, and neither class ids nor strings."""
+        return not self.sparse and self.dtype.kind in "fiub"
+
+    @property
+    def spectral(self) -> bool:
+        return self.kind in ("mel", "linear", "mfcc") or (self.kind == "features" and self.width > 1)
+
+    @property
+    def sound(self) -> bool:
+        return self.kind in ("waveform", "codes")
+
+    @property
+    def full_scale(self) -> int:
+        """The stored value that stands for 1.0."""
+        return 32768 if self.kind == "waveform" and self.dtype == np.int16 else 1
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * self.dtype.itemsize
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows are summed at a time. Stored moments depend on it in their last bit."""
+        return max(1, _BLOCK_VALUES // max(1, self.width))
+
+
+def plain_stream(dtype: np.dtype[Any], shape: tuple[int, ...], dim: int = 0, **known: Any) -> Stream:
+    """Describe rows of which little is known but their type. ``dim`` counts the classes of ids."""
+    kind = {"f": "features", "S": "strings"}.get(dtype.kind, "integers")
+    if shape == () and dtype.kind in "iu":
+        return Stream(**{"kind": "classes", **known}, dtype=dtype.newbyteorder("="), shape=shape, dim=dim)
+    dim = shape[-1] if shape else 1
+    return Stream(**{"kind": kind, **known}, dtype=dtype.newbyteorder("="), shape=shape, dim=dim)
+
+
+def rows_path(name: str, inputs: str | None) -> str:
+    return INPUTS if name == inputs else f"{TARGETS}/{name}"
+
+
+def length_columns(names: list[str], inputs: str | None) -> list[str]:
+    """The streams in the order of the columns of ``seqLengths``."""
+    return sorted(names, key=lambda name: (name != inputs, name))
+
+
+def check_stream_names(names: list[str], inputs: str | None) -> None:
+    for name in names:
+        if not _NAME.fullmatch(name) or name.endswith(("_lengths", "_mask")):
+            raise UsageError(
+                f"{name!r} cannot name a stream: use up to 64 letters, digits, '_', '-' or '.', "
+                "without the endings '_lengths' and '_mask', which batches add"
+            )
+    if INPUT_KEY in names and inputs != INPUT_KEY:
+        raise UsageError(f"RETURNN keeps the name {INPUT_KEY!r} for the inputs; rename that stream")

@@ -1,0 +1,114 @@
+"""The errors that speechpack raises, and helpers that word them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
+from itertools import islice
+from numbers import Integral
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class SpeechpackError(Exception):
+    """The root of every error that speechpack raises on purpose."""
+
+
+class UsageError(SpeechpackError, ValueError):
+    """The request is wrong, whatever the data: a bad option or recipe."""
+
+
+class CorpusError(SpeechpackError):
+    """A corpus or list cannot be read as a whole."""
+
+
+class BundleError(SpeechpackError):
+    """A bundle cannot be read or written."""
+
+
+class NotFoundError(SpeechpackError, KeyError):
+    """A bundle has no such utterance or stream."""
+
+    __str__ = Exception.__str__
+
+
+class RunFailed(SpeechpackError):
+    """A run published nothing; ``report`` accounts for what it saw."""
+
+    def __init__(self, message: str, report: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.report = report or {}
+
+
+class Fault(SpeechpackError):
+    """One utterance cannot be used. A run puts it in the ledger and goes on."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+def attempt(action: Callable[..., T], *arguments: object) -> T | Fault:
+    """Do something for one utterance, handing back its fault as a value."""
+    try:
+        return action(*arguments)
+    except Fault as fault:
+        return Fault(fault.reason, fault.detail)  # without the traceback, which would keep its frames alive
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """List the first few names.
+
+    >>> some("abcd", most=2)
+    'a, b, ...'
+    """
+    first = [str(name) for name in islice(names, most + 1)]
+    return ", ".join(first[:most] + ["..."] * (len(first) > most))
+
+
+def hint(name: object, choices: Iterable[str]) -> str:
+    """Name the nearest valid choice, or else list the choices.
+
+    >>> hint("n_mel", ["n_mels", "hop"])
+    "did you mean 'n_mels'?"
+    """
+    from difflib import get_close_matches
+
+    known = list(islice(choices, 20_000))
+    nearest = get_close_matches(str(name)[:200], known, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from: {some(known, 25) or '(none)'}"
+
+
+def choose(what: str, name: str, registry: Mapping[str, T]) -> T:
+    """Look a name up, with a hint when it is wrong."""
+    if name not in registry:
+        raise UsageError(f"unknown {what} {name!r}; {hint(name, registry)}")
+    return registry[name]
+
+
+def need_extra(extra: str) -> str:
+    """Say how to get an optional dependency."""
+    return f"the '{extra}' extra (in a speechpack checkout: pip install \".[{extra}]\")"
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    """Import an optional dependency, naming its extra when it is missing."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise SpeechpackError(f"{purpose} needs {need_extra(extra)}") from error
+
+
+def at_least(least: int, **options: int | None) -> None:
+    """Check that each option, if given, is a whole number and not too low."""
+    for name, value in options.items():
+        if value is not None and (not isinstance(value, Integral) or value < least):
+            raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def several(names: str | Iterable[str]) -> list[str]:
+    """One name or many, as a list."""
+    return [names] if isinstance(names, str) else list(names)
