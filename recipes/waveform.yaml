@@ -1,0 +1,9 @@
+# 16-bit samples at 16 kHz, for models that learn their own features.
+# Follows the input of wav2vec 2.0 and HuBERT, before any normalisation of theirs.
+# `text` is language-neutral characters, not those models' own tokenizer.
+audio:
+  sample_rate: 16000
+streams:
+  audio: {kind: waveform, dtype: int16}
+  text: {}
+inputs: audio

@@ -1,0 +1,1 @@
+"""Pure functions from samples to features. Time is on the first axis."""

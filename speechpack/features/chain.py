@@ -1,0 +1,153 @@
+"""The audio chain after resampling: trim, pre-emphasis, level, gate and length."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from speechpack.arrays import Array, fit, spans
+from speechpack.errors import Fault, require
+from speechpack.features.quantizing import quantize
+from speechpack.features.silence import trim_bounds
+from speechpack.features.spectrum import preemphasize
+from speechpack.recipe.settings import Codes, Loudness, Recipe, Waveform
+
+BLOCK_SAMPLES = 1 << 16
+_LUFS_BLOCK_S = 0.4
+
+
+class Level(NamedTuple):
+    """Maps x to (x - centre) / extent * target."""
+
+    centre: float = 0.0
+    extent: float = 1.0
+    target: float = 1.0
+
+    def __call__(self, samples: Array) -> Array:
+        if self == Level():
+            return samples
+        result: Array = (samples - self.centre if self.centre else samples) / self.extent
+        result *= self.target
+        return result
+
+
+@dataclass(frozen=True)
+class Signal:
+    """An utterance after the chain. Its two branches are made from ``samples`` when they are needed."""
+
+    samples: Array
+    """Trimmed, and otherwise as they came."""
+    start: int
+    stop: int
+    """With ``start``, what the gate keeps of ``samples``."""
+    trimmed: int
+    """How many samples trimming took from the front."""
+    length: int
+    """The samples that streams see, padding included."""
+    preemphasis: float
+    level: Level
+    spectral_level: Level
+    overshoot: float
+    """The peak that the level aimed at, if above full scale."""
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """What was kept of the resampled audio."""
+        return self.trimmed + self.start, self.trimmed + min(self.stop, self.start + self.length)
+
+    def waveform(self, start: int, stop: int, dtype: type[np.floating] = np.float32) -> Array:
+        """A stretch of the waveform branch, with silence past its end."""
+        kept = self.samples[self.start : self.stop][: self.length]
+        return self.level(fit(kept[start:stop], stop - start).astype(dtype, copy=False))
+
+    def spectral(self) -> Array:
+        """The branch from which spectra are taken."""
+        samples = preemphasize(self.samples, self.preemphasis) if self.preemphasis else self.samples
+        return fit(self.spectral_level(samples[self.start : self.stop]), self.length)
+
+    def paired(self, samples: Array) -> "Signal":
+        """Another recording of the same length, cut and scaled as this one was, so that the two stay in step."""
+        return replace(self, samples=samples[self.trimmed : self.trimmed + len(self.samples)])
+
+
+def keeps_length(recipe: Recipe) -> bool:
+    """Whether an utterance's rows follow from its header alone."""
+    return recipe.audio.trim is None and recipe.audio.gate is None
+
+
+def run_chain(samples: Array, recipe: Recipe, source_peak: float, *, bounds_only: bool = False) -> Signal:
+    """Run the chain on mono float32 samples at the recipe's rate. ``bounds_only`` skips what it can."""
+    audio = recipe.audio
+    start, stop = trim_bounds(samples, audio.trim, audio.sample_rate) if audio.trim else (0, len(samples))
+    samples = samples[start:stop]
+    if stop <= start:
+        raise Fault("silent", "trimming left nothing; check the recording")
+    level = spectral_level = Level()
+    overshoot = 0.0
+    if not bounds_only or audio.gate is not None:
+        level, spectral_level, overshoot = _levels(samples, recipe, source_peak)
+    signal = Signal(samples, 0, len(samples), start, len(samples), audio.preemphasis, level, spectral_level, overshoot)
+    if audio.gate is not None:
+        codes = next(stream for stream in recipe.streams.values() if isinstance(stream, Codes))
+        start, stop = _gate(signal, codes, audio.gate)
+        signal = replace(signal, start=start, stop=stop, length=stop - start)
+    return signal if audio.length is None else replace(signal, length=audio.length)
+
+
+def _levels(samples: Array, recipe: Recipe, source_peak: float) -> tuple[Level, Level, float]:
+    """The levels of the waveform and of the spectral branch, and the peak if it would pass full scale."""
+    audio = recipe.audio
+    if audio.normalize is not None and not isinstance(audio.normalize, Loudness):
+        level = _by_extremes(samples, audio.normalize)
+        if audio.preemphasis:
+            return level, _by_extremes(preemphasize(samples, audio.preemphasis), audio.normalize), 0.0
+        return level, level, 0.0
+    if audio.normalize is None and source_peak <= 1:
+        return Level(), Level(), 0.0
+    gain = _loudness_gain(samples, audio.normalize, audio.sample_rate) if audio.normalize else 1.0
+    peak = gain * max(float(samples.max()), -float(samples.min()))
+    level = Level(target=gain / peak if peak > 1 and stores_integers(recipe) else gain)
+    return level, level, peak if peak > 1 else 0.0
+
+
+def stores_integers(recipe: Recipe) -> bool:
+    """Whether a stream would clip above full scale."""
+    streams = recipe.streams.values()
+    return any(isinstance(s, Codes) or (isinstance(s, Waveform) and s.dtype == "int16") for s in streams)
+
+
+def _by_extremes(samples: Array, target: float | str) -> Level:
+    low, high = float(samples.min()), float(samples.max())
+    if low == high:
+        raise Fault("silent", "what trimming left is constant, and has no level to set; check the recording")
+    if isinstance(target, str):
+        return Level((high + low) / 2, (high - low) / 2)
+    return Level(0.0, max(high, -low), target)
+
+
+def _loudness_gain(samples: Array, target: Loudness, sample_rate: int) -> float:
+    if target.lufs is None:
+        assert target.rms_db is not None
+        power = np.einsum("i,i->", samples, samples, dtype=np.float64) / len(samples)
+        change_db = target.rms_db - 10 * np.log10(power) if power else np.inf
+    else:
+        meter = require("pyloudnorm", "loudness", "LUFS loudness").Meter(sample_rate, filter_class="DeMan")
+        # A clip shorter than the meter's block is measured on repeats of itself.
+        whole = np.resize(samples, max(len(samples), int(_LUFS_BLOCK_S * sample_rate) + 1))
+        change_db = target.lufs - meter.integrated_loudness(whole.astype(np.float64))
+    if not np.isfinite(change_db):
+        raise Fault("silent", "too quiet for its loudness to be measured; check the recording")
+    return float(10 ** (change_db / 20))
+
+
+def _gate(signal: Signal, settings: Codes, threshold: int) -> tuple[int, int]:
+    """Tacotron-2's gate, which drops the last loud sample too."""
+    zero = int(quantize(np.zeros(1), settings)[0])
+    first = last = -1
+    for start, stop in spans(signal.length, BLOCK_SAMPLES):
+        codes = quantize(signal.waveform(start, stop, np.float64), settings).astype(np.int32)
+        if len(loud := np.flatnonzero(np.abs(codes - zero) > threshold)):
+            first, last = start + int(loud[0]) if first < 0 else first, start + int(loud[-1])
+    if first == last:
+        raise Fault("silent", "nothing passes the recipe's gate; check the recording, or lower audio.gate")
+    return first, last

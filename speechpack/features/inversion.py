@@ -1,0 +1,84 @@
+"""From stored rows back to sound."""
+
+import numpy as np
+
+from speechpack.arrays import Array, spans
+from speechpack.features.filterbank import mel_filters
+from speechpack.features.framing import as_frames, window
+from speechpack.features.quantizing import dequantize
+from speechpack.recipe.settings import Audio, Codes, Linear, Mel, Mfcc, StreamSettings
+
+_ITERATIONS = 48
+_MOMENTUM = 0.99
+_PIECE_FRAMES = 6000  # longer utterances are rebuilt piece by piece, to bound memory
+
+
+def can_invert(settings: StreamSettings | None) -> bool:
+    return isinstance(settings, Codes | Linear) and not isinstance(settings, Mfcc)
+
+
+def as_samples(rows: Array) -> Array:
+    """A stored waveform as float32 in -1..1."""
+    return rows.reshape(-1).astype(np.float32) / np.float32(32768 if rows.dtype == np.int16 else 1)
+
+
+def to_sound(rows: Array, settings: StreamSettings, audio: Audio) -> Array:
+    """Codes come back directly; spectra by Griffin-Lim, which sounds rough but true."""
+    if isinstance(settings, Codes):
+        return dequantize(rows.reshape(-1), settings)
+    assert isinstance(settings, Linear) and can_invert(settings)
+    static = rows[:, : rows.shape[1] // (settings.deltas + 1)]
+    padded = np.zeros((len(rows) - 1) * settings.hop + settings.win, np.float32)
+    for start, stop in spans(len(rows), _PIECE_FRAMES):
+        piece = _griffin_lim(_magnitudes(static[start:stop], settings, audio), settings)
+        padded[start * settings.hop :][: len(piece)] = piece
+    sound = padded[settings.pad[0] :][: len(rows) * settings.hop]
+    for factor in filter(None, (audio.preemphasis, settings.frame_preemphasis)):
+        sound = np.convolve(sound, min(factor, 0.99) ** np.arange(1000))[: len(sound)]
+    peak = np.abs(sound).max(initial=0)
+    result: Array = (sound * (0.99 / peak if peak > 0.99 else 1)).astype(np.float32)
+    return result
+
+
+def _magnitudes(rows: Array, settings: Linear, audio: Audio) -> Array:
+    values = (rows.astype(np.float64) - settings.offset) / settings.gain
+    if settings.log:
+        values = np.exp(values) if settings.log == "ln" else 10**values
+    if isinstance(settings, Mel):
+        # Non-negative least squares by multiplicative updates, from a flat spectrum under each filter.
+        filters = mel_filters(settings, audio.sample_rate)
+        filters_of_one = filters / filters.sum(axis=0)
+        target = values / filters.sum(axis=0) @ filters_of_one.T
+        values = target / np.maximum(filters_of_one.sum(axis=1), 1e-30)
+        for _ in range(30):
+            values *= target / np.maximum(values @ filters_of_one @ filters_of_one.T, 1e-30)
+    magnitudes: Array = (np.maximum(values, 0) ** (1 / settings.power) / audio.scale).astype(np.float32)
+    return magnitudes
+
+
+def _griffin_lim(magnitudes: Array, settings: Linear) -> Array:
+    """The fast variant, with momentum, from a fixed random phase."""
+    taper = window(settings).astype(np.float32)
+    weight = _overlap_add(np.broadcast_to(taper**2, (len(magnitudes), settings.win)), settings.hop)
+    weight = np.maximum(weight, 0.05 * weight.max())
+
+    def synthesize(phases: Array) -> Array:
+        frames = np.fft.irfft(magnitudes * phases, settings.n_fft)[:, : settings.win]
+        return np.asarray(_overlap_add(frames * taper, settings.hop) / weight)
+
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).random(magnitudes.shape)).astype(np.complex64)
+    previous = np.zeros_like(phases)
+    for _ in range(_ITERATIONS):
+        frames = as_frames(synthesize(phases), settings.win, settings.hop) * taper
+        rebuilt = np.fft.rfft(frames, settings.n_fft, norm="forward")
+        phases, previous = rebuilt - _MOMENTUM / (1 + _MOMENTUM) * previous, rebuilt
+        phases /= np.abs(phases) + 1e-20
+    return synthesize(phases)
+
+
+def _overlap_add(frames: Array, hop: int) -> Array:
+    count, win = frames.shape
+    hops = np.zeros((count + win // hop, hop), np.float32)
+    for shift, (start, stop) in enumerate(spans(win, hop)):
+        hops[shift : shift + count, : stop - start] += frames[:, start:stop]
+    return hops.reshape(-1)[: (count - 1) * hop + win]

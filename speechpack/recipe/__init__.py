@@ -1,0 +1,1 @@
+"""YAML to frozen, validated settings, and the built-in recipes."""

@@ -1,0 +1,158 @@
+"""Finds a recipe, follows its ``extends``, and applies ``--set``."""
+
+import os
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from speechpack.errors import CorpusError, UsageError, hint
+from speechpack.files import PathLike
+from speechpack.limits import MAX_RECIPE_BYTES
+from speechpack.recipe.builtin import builtin_paths
+from speechpack.recipe.settings import Recipe
+from speechpack.recipe.validation import validate
+from speechpack.recipe.yaml_reader import Key, Origins, read_yaml
+from speechpack.textfiles import numbered_lines
+
+RecipeLike: TypeAlias = PathLike | Mapping[str, Any]
+Overrides: TypeAlias = Mapping[str, Any] | Iterable[str]
+
+_MAX_EXTENDS = 32
+
+
+def load_recipe(recipe: RecipeLike = "hifigan", overrides: Overrides = ()) -> dict[str, Any]:
+    """Resolve and check a recipe: a built-in name, a YAML file, a bundle, or a mapping.
+
+    ``overrides`` are ``KEY=VALUE`` strings, or a mapping of dotted keys. The result is plain data with every
+    key filled in, like ``bundle.recipe``, and is accepted wherever a recipe is.
+
+    >>> load_recipe("hifigan", {"streams.mel.n_mels": 100})["streams"]["mel"]["n_mels"]
+    100
+    """
+    return resolve(recipe, overrides).document()
+
+
+def resolve(recipe: RecipeLike, overrides: Overrides = ()) -> Recipe:
+    origins: Origins = {}
+    document = _read(recipe, Path(), origins, ())
+    for key, value in _overrides(overrides):
+        for part in reversed(key):
+            value = {part: value}
+        origins |= {key[: n + 1]: "--set" for n in range(len(key))}
+        document = _merge(document, value, origins)
+    return validate(document, origins)
+
+
+def _overrides(overrides: Overrides) -> Iterable[tuple[Key, Any]]:
+    if isinstance(overrides, Mapping):
+        yield from ((tuple(key.split(".")), value) for key, value in overrides.items())
+        return
+    for text in [overrides] if isinstance(overrides, str) else overrides:
+        key, equals, value = text.partition("=")
+        if not equals or not key.strip():
+            raise UsageError(f"--set {text}: write KEY=VALUE, such as streams.mel.n_mels=100")
+        yield tuple(key.strip().split(".")), read_yaml(value, f"--set {key}")[0]
+
+
+def _read(recipe: RecipeLike, folder: Path, origins: Origins, chain: tuple[Path, ...]) -> dict[str, Any]:
+    document: Any
+    own: Origins = {(): "recipe"}
+    if isinstance(recipe, Mapping):
+        document = dict(recipe)
+    else:
+        path = _find(os.fspath(recipe), folder)
+        if path.resolve() in chain or len(chain) > _MAX_EXTENDS:
+            raise UsageError(f"circular `extends`: {' -> '.join(p.name for p in (*chain, path))}; remove one")
+        document, own = _read_file(path)
+        folder, chain = path.parent, (*chain, path.resolve())
+    parent = document.pop("extends", None)
+    if not isinstance(parent, str | os.PathLike | None):
+        raise UsageError(f"{own.get(('extends',), own[()])}: `extends` takes one name or path")
+    base = _read(parent, folder, origins, chain) if parent else {}
+    origins |= own
+    return dict(_merge(base, _anchor_paths(document, folder), origins))
+
+
+def _find(name: str, folder: Path) -> Path:
+    builtin = builtin_paths()
+    if name in builtin:
+        return builtin[name]
+    if os.path.isfile(folder / name):
+        return folder / name
+    raise UsageError(f"recipe {name!r} is neither built in nor a file; {hint(name, builtin)}")
+
+
+def _read_file(path: Path) -> tuple[dict[str, Any], Origins]:
+    with path.open("rb") as file:
+        is_bundle = file.read(4) == b"\x89HDF"
+    if is_bundle:
+        return _recipe_of_bundle(path), {(): str(path)}
+    try:
+        lines, size = [], 0
+        for _, line in numbered_lines(path):
+            lines.append(line)
+            if max(size := size + len(line) + 1, path.stat().st_size) > MAX_RECIPE_BYTES:
+                raise CorpusError(f"{path} is over the limit of 1 MB for a recipe; move tables to `vocabulary`")
+    except CorpusError as error:
+        raise UsageError(str(error)) from error
+    document, origins = read_yaml("\n".join(lines), str(path))
+    if not isinstance(document, dict):
+        raise UsageError(f"{path}: a recipe is a mapping with a space after each colon, like `extends: hifigan`")
+    return document, {(): str(path), **origins}
+
+
+def _recipe_of_bundle(path: Path) -> dict[str, Any]:
+    from speechpack.bundle.reader import open_bundle
+
+    with open_bundle(path) as bundle:
+        if bundle.recipe is None:
+            raise UsageError(f"{path} was not made from a recipe; name a recipe or a YAML file")
+        return bundle.recipe
+
+
+def _anchor_paths(document: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Take the files that a recipe names from that recipe's folder."""
+    streams = document.get("streams")
+    if not isinstance(streams, dict):
+        return document
+
+    def anchored(key: str, value: Any) -> Any:
+        is_path = key in ("vocabulary", "label_map") and isinstance(value, str | os.PathLike)
+        return str(folder / value) if is_path and os.path.exists(folder / value) else value
+
+    return document | {
+        "streams": {
+            name: {k: anchored(k, v) for k, v in stream.items()} if isinstance(stream, dict) else stream
+            for name, stream in streams.items()
+        }
+    }
+
+
+def _merge(base: Any, change: Any, origins: Origins, key: Key = ()) -> Any:
+    """Lay ``change`` over ``base``, mapping by mapping."""
+    if not isinstance(change, dict):
+        return change
+    # A loudness is one choice, and a stream of another kind shares no keys with the one it replaces.
+    if not isinstance(base, dict) or key == ("audio", "normalize") or _changes_kind(base, change, key):
+        base = {}
+    result = dict(base)
+    for name, value in change.items():
+        if key == ("streams",) and value is None:
+            if name not in base and (not base or get_close_matches(name, base, cutoff=0.7)):
+                raise UsageError(
+                    f"{origins.get((*key, name), origins[()])}: there is no stream {name!r} to remove "
+                    f"({hint(name, base)}); to add one with its defaults, write `{name}: {{}}`"
+                )
+            result.pop(name, None)
+        else:
+            result[name] = _merge(base.get(name), value, origins, (*key, name))
+    return result
+
+
+def _changes_kind(base: dict[str, Any], change: dict[str, Any], key: Key) -> bool:
+    if len(key) != 2 or key[0] != "streams":
+        return False
+    old = base.get("kind", key[1])
+    new = change.get("kind", old)
+    return bool(new != old and (old, new) not in (("linear", "mel"), ("linear", "mfcc"), ("mel", "mfcc")))

@@ -1,0 +1,85 @@
+"""Reads the vocabularies and label maps that a recipe names, so that the resolved recipe needs no file."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from speechpack.errors import UsageError, hint
+from speechpack.recipe.settings import Alignment, StreamSettings, Text
+from speechpack.text.label_maps import read_label_map
+from speechpack.text.vocabulary import special_symbols
+from speechpack.textfiles import numbered_lines, open_binary
+
+
+def inline_tables(name: str, stream: StreamSettings) -> StreamSettings:
+    if isinstance(stream, Alignment) and isinstance(stream.label_map, str):
+        stream = replace(stream, label_map=read_label_map(stream.label_map))
+    if not (vocabulary := getattr(stream, "vocabulary", None)):
+        return stream
+    return replace(stream, vocabulary=None, **_read_vocabulary(Path(vocabulary), name, stream))
+
+
+def _read_vocabulary(path: Path, name: str, stream: StreamSettings) -> dict[str, Any]:
+    from speechpack.bundle.hdf import is_hdf
+
+    if path.is_dir() or is_hdf(path):
+        return _from_bundle(path, name, stream)
+    if isinstance(stream, Text) and stream.units == "subwords":
+        with open_binary(path) as file:
+            return {"model": base64.b64encode(file.read()).decode(), "symbols": None}
+    symbols = read_symbols(path)
+    # The file's ids stay as they are, so special symbols that it lacks go last.
+    specials = special_symbols(stream).values() if isinstance(stream, Text) else ()
+    return {"symbols": symbols + [symbol for symbol in dict.fromkeys(specials) if symbol not in symbols]}
+
+
+def read_symbols(path: Path) -> list[str]:
+    """A table of symbols, in order of id."""
+    lines = [line for _, line in numbered_lines(path)]
+    return _from_json(path, "\n".join(lines)) if path.suffix == ".json" else _from_lines(path, lines)
+
+
+def _from_bundle(path: Path, name: str, settings: StreamSettings) -> dict[str, Any]:
+    from speechpack.bundle.reader import open_bundle
+
+    with open_bundle(path) as bundle:
+        kind = type(settings).__name__.lower()
+        labelled = {key: stream for key, stream in bundle.streams.items() if stream.labels and stream.sparse}
+        alike = [stream for stream in labelled.values() if stream.kind == kind]
+        stream = labelled.get(name) or (alike[0] if len(alike) == 1 else None)
+    if stream is None:
+        raise UsageError(f"{path} has no stream {name!r} with labels; {hint(name, labelled)}")
+    if stream.model:
+        return {"symbols": stream.labels, "model": base64.b64encode(stream.model).decode()}
+    return {"symbols": stream.labels}
+
+
+def _from_json(path: Path, text: str) -> list[str]:
+    try:
+        table = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not JSON: {error}") from error
+    if isinstance(table, dict):
+        return _in_order_of_id(path, list(table.items()))
+    if not isinstance(table, list) or not all(isinstance(symbol, str) for symbol in table):
+        raise UsageError(f"{path} must hold a list of symbols, or a mapping from symbol to id")
+    return table
+
+
+def _from_lines(path: Path, lines: list[str]) -> list[str]:
+    """One symbol a line (a line of one space is the space), or ``symbol id`` as Kaldi writes them."""
+    lines = [line for line in lines if line]
+    pairs = [line.replace("\t", " ").rpartition(" ") for line in lines]
+    if lines and all(symbol and number.isascii() and number.isdigit() for symbol, _, number in pairs):
+        return _in_order_of_id(path, [(symbol.strip() or " ", int(number)) for symbol, _, number in pairs])
+    return [line.strip(" \t") or line for line in lines]
+
+
+def _in_order_of_id(path: Path, pairs: list[tuple[str, Any]]) -> list[str]:
+    symbols = {number: symbol for symbol, number in pairs if isinstance(number, int)}
+    if sorted(symbols) != list(range(len(pairs))):
+        raise UsageError(f"{path}: the ids must run from 0 to {len(pairs) - 1}, each given once")
+    return [symbols[number] for number in range(len(pairs))]

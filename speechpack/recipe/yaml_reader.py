@@ -1,0 +1,121 @@
+"""YAML without its traps: ``1e-5`` is a number, ``no`` is a word, and no key is given twice."""
+
+import re
+from typing import Any, TypeAlias
+
+import yaml
+
+from speechpack.errors import UsageError
+
+Key: TypeAlias = tuple[str, ...]
+Origins: TypeAlias = dict[Key, str]
+"""Where each key was written, as FILE:LINE."""
+
+_WORDS = {"": None, "~": None, "null": None, "none": None, "true": True, "false": False}
+_INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,30}")
+_FLOAT = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_MAX_DEPTH = 16
+_MAX_VALUES = 1_000_000
+
+
+def read_yaml(text: str, source: str) -> tuple[Any, Origins]:
+    """
+    >>> read_yaml("floor: 1e-5\\nlanguage: no", "x.yaml")[0]
+    {'floor': 1e-05, 'language': 'no'}
+    """
+    reader = _Reader(text, source)
+    try:
+        return reader.document(), reader.origins
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise UsageError(f"{source}:{mark.line + 1 if mark else 1}: this is not YAML: {problem}") from error
+
+
+class _Reader:
+    """Builds values straight from the parser's events, so no tag can construct anything."""
+
+    def __init__(self, text: str, source: str) -> None:
+        self.source = source
+        self.events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        self.origins: Origins = {}
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.aliases = self.values = 0
+
+    def where(self, event: Any) -> str:
+        return f"{self.source}:{event.start_mark.line + 1}"
+
+    def document(self) -> Any:
+        starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
+        value = self.value(next(self.events), ()) if next(starts, None) else None
+        if another := next(starts, None):
+            raise UsageError(f"{self.where(another)}: a second YAML document; keep one recipe in a file")
+        return value
+
+    def value(self, event: Any, key: Key) -> Any:
+        if len(key) > _MAX_DEPTH or self.values > _MAX_VALUES:
+            raise UsageError(f"{self.where(event)}: over the limit of a recipe's depth or size; simplify it")
+        if isinstance(event, yaml.AliasEvent):
+            return self.alias(event)
+        if event.tag is not None:
+            raise UsageError(f"{self.where(event)}: a recipe takes no tag ({event.tag}); quote it if it is text")
+        aliases, values = self.aliases, self.values
+        self.values += 1
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style else _scalar(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self.value(item, (*key, "-")) for item in self.children()]
+        else:
+            value = self.mapping(key)
+        if event.anchor:
+            if self.aliases > aliases:
+                raise UsageError(f"{self.where(event)}: nested aliases are over a recipe's limit; write them out")
+            self.anchors[event.anchor] = value, self.values - values
+        return value
+
+    def alias(self, event: Any) -> Any:
+        if event.anchor not in self.anchors:
+            raise UsageError(f"{self.where(event)}: the alias *{event.anchor} is undefined or nested in itself")
+        value, size = self.anchors[event.anchor]
+        self.aliases += 1
+        self.values += size
+        return value
+
+    def children(self) -> Any:
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            yield event
+
+    def mapping(self, key: Key) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for event in self.children():
+            if not isinstance(event, yaml.ScalarEvent):
+                raise UsageError(f"{self.where(event)}: a key must be plain text")
+            if event.value in found:
+                raise UsageError(f"{self.where(event)}: duplicate key {event.value!r}; keep one of the two")
+            self.origins[*key, event.value] = self.where(event)
+            found[event.value] = self.value(next(self.events), (*key, event.value))
+        return found.pop("<<") | found if isinstance(found.get("<<"), dict) else found
+
+
+def _scalar(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text.replace("_", ""))
+    return float(text) if _FLOAT.fullmatch(text) else text
+
+
+def write_yaml(document: dict[str, Any]) -> str:
+    """Write a recipe so that ``read_yaml`` gives it back: a key a line, and lists run together."""
+
+    class Dumper(yaml.SafeDumper):
+        pass
+
+    def text(dumper: Dumper, value: str) -> yaml.Node:
+        is_plain = value.isprintable() and _scalar(value) == value
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style=None if is_plain else '"')
+
+    Dumper.add_representer(str, text)
+    Dumper.add_representer(list, lambda d, items: d.represent_sequence("tag:yaml.org,2002:seq", items, True))
+    return yaml.dump(document, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)

@@ -1,0 +1,1 @@
+"""Pure functions from transcripts to symbols and ids."""

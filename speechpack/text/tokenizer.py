@@ -1,0 +1,73 @@
+"""A transcript to the symbols of one text stream."""
+
+import re
+from collections.abc import Iterable
+from functools import partial
+
+from speechpack.recipe.settings import Text
+from speechpack.text import phonemes
+from speechpack.text.cleaning import build_step, chained
+from speechpack.text.subwords import Subwords
+from speechpack.text.vocabulary import special_symbols
+
+_BYTES = [f"<0x{number:02X}>" for number in range(256)]
+_BRACES = re.compile(r"\{([^{}]+)\}")
+
+
+class Tokenizer:
+    """``clean`` is the slow half, and needs no vocabulary; ``split`` is the quick one."""
+
+    def __init__(self, settings: Text, model: bytes | None = None) -> None:
+        self.settings = settings
+        steps = [build_step(step, settings.language) for step in settings.steps]
+        if settings.units == "phonemes":
+            steps.append(partial(phonemes.marked_phones, language=settings.language))
+        self._clean = chained(steps)
+        self._subwords = Subwords(model) if model else None
+
+    def clean(self, text: str) -> str:
+        if not self.settings.arpabet:
+            return self._clean(text)
+        return "".join(f"{{{piece}}}" if n % 2 else self._clean(piece) for n, piece in enumerate(_BRACES.split(text)))
+
+    def split(self, cleaned: str) -> list[str]:
+        if not self.settings.arpabet:
+            return self._split(cleaned)
+        units: list[str] = []
+        for number, piece in enumerate(_BRACES.split(cleaned)):
+            units += [f"@{phone}" for phone in piece.split()] if number % 2 else self._split(piece)
+        return units
+
+    def _split(self, text: str) -> list[str]:
+        if self._subwords:
+            return self._subwords.split(text)
+        if self.settings.units == "bytes":
+            return [_BYTES[number] for number in text.encode(errors="replace")]
+        if self.settings.units == "phonemes":
+            return phonemes.split_phones(text)
+        return text.split() if self.settings.units == "tokens" else list(text)
+
+    def join(self, units: list[str]) -> str:
+        if self._subwords:
+            return self._subwords.join(units)
+        if self.settings.units == "bytes":
+            data = b"".join(bytes([_BYTES.index(unit)]) if unit in _BYTES else unit.encode() for unit in units)
+            return data.decode(errors="replace")
+        if self.settings.arpabet:
+            units = [f"{{{unit[1:]}}}" if unit[0] == "@" and unit[1:] else unit for unit in units]
+        text = (" " if self.settings.units == "tokens" else "").join(units)
+        return text.replace("}{", " ") if self.settings.arpabet else text
+
+    def symbols(self, cleaned: Iterable[str]) -> list[str] | None:
+        """The table: the recipe's, or the units' own, or else one of what ``cleaned`` holds, if anything."""
+        specials = list(special_symbols(self.settings).values())
+        if self.settings.symbols:
+            return self.settings.symbols
+        if self._subwords:  # a model's ids are kept, so that its own decoder agrees
+            return list(dict.fromkeys(self._subwords.pieces + specials))
+        if self.settings.units == "bytes":
+            return list(dict.fromkeys(specials + _BYTES))
+        found: set[str] = set()
+        for text in cleaned:
+            found.update(self.split(text))
+        return list(dict.fromkeys(specials + sorted(found))) if found else None
