@@ -1,0 +1,1 @@
+"""A file to checked float32 samples, or a named reason why not."""

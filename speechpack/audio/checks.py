@@ -1,0 +1,112 @@
+"""Decoded blocks to one channel of samples that are fit to use."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from speechpack.arrays import Array, fit
+from speechpack.audio.header import Note
+from speechpack.errors import Fault
+
+_MAX_PEAK = 16.0  # beyond this, samples are on another scale, not merely loud
+_LOSSY_PEAK = 1.2  # lossy codecs overshoot by themselves
+_SILENT_CHANNEL = 1e-5  # of the loudest channel's energy
+_CANCELLED = 0.01  # of the channels' mean energy
+_PICK = "pick one with --set audio.channel=0"
+
+
+class Clip(NamedTuple):
+    """Mono float32 samples at the source's rate."""
+
+    samples: Array
+    rate: int
+    low: float
+    high: float
+    notes: list[Note]
+
+    @property
+    def peak(self) -> float:
+        return max(self.high, -self.low)
+
+    def resampled(self, rate: int) -> Array:
+        if rate == self.rate:
+            return self.samples
+        import soxr
+
+        return fit(
+            soxr.resample(self.samples, self.rate, rate, "HQ"),
+            resampled_length(len(self.samples), self.rate, rate),
+        )
+
+
+def resampled_length(count: int, old_rate: int, new_rate: int) -> int:
+    """
+    >>> resampled_length(8000, 16000, 22050)
+    11025
+    """
+    return (2 * count * new_rate + old_rate) // (2 * old_rate)
+
+
+def check_channel(channel: int | None, channels: int) -> None:
+    if channel is not None and not 0 <= channel < channels:
+        raise Fault("bad_channel", f"channel {channel} is asked for, counting from 0, and the file has {channels}")
+
+
+def to_clip(blocks: Iterable[Array], rate: int, channels: int, channel: int | None, *, lossy: bool = False) -> Clip:
+    """Pick a channel, or mix them all, from blocks of (samples, channels)."""
+    check_channel(channel, channels)
+    notes: list[Note] = []
+    if channel is None and channels > 1:
+        samples = _mix(blocks, channels, notes)
+    else:
+        samples = _join(block[:, channel or 0] for block in blocks)
+    clip = Clip(samples, rate, float(samples.min()), float(samples.max()), notes)
+    if not math.isfinite(clip.high - clip.low):
+        raise Fault("not_finite", "some samples are NaN or infinite; make the file again")
+    if clip.peak > _MAX_PEAK:
+        raise Fault("out_of_range", f"float samples reach {clip.peak:.4g}, not 1; divide them by their full scale")
+    if clip.low == clip.high:
+        raise Fault("silent", f"every sample is {clip.high:g}; check the recording")
+    if clip.peak > (_LOSSY_PEAK if lossy else 1):
+        detail = "floats are stored unclipped, and a recipe with integer samples scales the clip down to fit"
+        notes.append(("over_full_scale", f"the peak is {clip.peak:.2f}; {detail}"))
+    return clip
+
+
+def _join(pieces: Iterator[Array]) -> Array:
+    first, second = next(pieces), next(pieces, None)
+    if second is None:
+        return np.ascontiguousarray(first)
+    data = bytearray()  # grows in place, where concatenating would need twice the memory
+    for piece in chain([first, second], pieces):
+        data += np.ascontiguousarray(piece).data.cast("B")
+    return np.frombuffer(data, np.float32)
+
+
+def _mix(blocks: Iterable[Array], channels: int, notes: list[Note]) -> Array:
+    energies = np.zeros(channels)
+
+    def summed(block: Array) -> Array:
+        total = np.zeros(len(block), np.float32)
+        for number, column in enumerate(block.T):
+            energies[number] += _energy(column)
+            total += column
+        return total
+
+    with np.errstate(all="ignore"):  # what is not finite is refused afterwards
+        samples = _join(map(summed, blocks))
+        silent = np.flatnonzero(energies < _SILENT_CHANNEL * energies.max())
+        live = channels - len(silent)
+        samples /= np.float32(live)
+    if _energy(samples) < _CANCELLED * energies.sum() / live < math.inf:
+        raise Fault("channels_cancel", f"the channels cancel each other when mixed; {_PICK}")
+    if len(silent):
+        notes.append(("silent_channel", f"channel {silent[0]} is silent, and was not counted in the mix"))
+    return samples
+
+
+def _energy(samples: Array) -> float:
+    return float(np.einsum("i,i->", samples, samples))

@@ -1,0 +1,85 @@
+"""m4a, WebM and other containers, through FFmpeg's libraries (the ``media`` extra)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from speechpack.arrays import Array
+from speechpack.audio.header import Header, bad_header, truncated
+from speechpack.audio.source import Source
+from speechpack.errors import Fault, need_extra
+
+_MAX_CODEC_DELAY_S = 0.15  # other containers count the encoder's padding in their duration
+
+
+@contextmanager
+def _opened(source: Source, container: str) -> Iterator[tuple[Any, Any]]:
+    import av
+
+    # The container is named, so a playlist in disguise cannot make FFmpeg open other files or hosts.
+    options = {"protocol_whitelist": "none"}
+    with av.open(source.file(), "r", container, options, metadata_errors="replace") as file:
+        if not file.streams.audio or file.streams.audio[0].codec_context is None:
+            raise Fault("not_audio", "the file holds no audio that can be decoded; check it")
+        yield file, file.streams.audio[0]
+
+
+def read_header(source: Source, container: str, name: str) -> Header:
+    try:
+        import av
+    except ImportError:
+        detail = f"the audio is {name}; convert it to WAV or FLAC, or install {need_extra('media')}"
+        raise Fault("unsupported_format", detail) from None
+    _check_size(source, container)
+    try:
+        with _opened(source, container) as (file, stream):
+            rate, channels = stream.sample_rate, stream.channels
+            seconds = float(stream.duration * stream.time_base) if stream.duration else (file.duration or 0) / 1e6
+    except (av.FFmpegError, OSError, ValueError) as error:
+        raise bad_header(f"FFmpeg cannot open it as {name}") from error
+    frames = round(seconds * rate)
+    declared = frames if container == "mov" and frames else None
+    return Header(rate, channels, frames or source.size, declared, "media", False, True, encoding=container)
+
+
+def _check_size(source: Source, container: str) -> None:
+    """FFmpeg stops quietly at the end of a cut file, so compare the container's own sizes with the file's."""
+    position = 0
+    if container == "mov":
+        while len(head := source.read(position, 16)) >= 8 and head[4:8].isalnum():
+            size = int.from_bytes(head[8:] if head[:4] == b"\0\0\0\1" else head[:4], "big")
+            position += size if size >= 8 else source.size - position
+    elif container == "matroska":
+        for _ in range(2):  # the EBML header, then the segment
+            head = source.read(position + 4, 8).ljust(8, b"\0")
+            width = min(9 - head[0].bit_length(), 8)
+            unknown = (1 << 7 * width) - 1
+            size = int.from_bytes(head[:width], "big") & unknown
+            position += 4 + width + size * (size != unknown)
+    elif container == "aac":
+        while len(head := source.read(position, 6)) == 6 and head[0] == 0xFF:
+            position += max(7, int.from_bytes(head[3:], "big") >> 5 & 0x1FFF)
+    if position > source.size:
+        raise truncated(f"the container declares {position:,} bytes, and the file has {source.size:,}")
+
+
+def blocks(source: Source, header: Header) -> Iterator[Array]:
+    """Yield (samples, channels) float32, without the padding that AAC adds after the declared length."""
+    import av
+
+    left = header.declared or 1 << 62
+    try:
+        with _opened(source, header.encoding) as (file, stream):
+            as_float = av.AudioResampler(format="flt")
+            for frame in file.decode(stream):
+                if (frame.sample_rate, frame.layout.nb_channels) != (header.rate, header.channels):
+                    raise bad_header("the rate or the channels change within the file")
+                for converted in as_float.resample(frame):
+                    block = converted.to_ndarray().reshape(-1, header.channels)
+                    if -left > _MAX_CODEC_DELAY_S * header.rate:
+                        raise bad_header("the file holds more audio than it declares")
+                    if left > 0:
+                        yield block[:left]
+                    left -= len(block)
+    except (av.FFmpegError, OSError, ValueError) as error:
+        raise truncated("decoding fails before the end") from error

@@ -1,0 +1,101 @@
+"""MP3 headers. Without a Xing frame a file declares no length, and libsndfile would stop at a guess."""
+
+import re
+from typing import NamedTuple
+
+from speechpack.audio import sndfile
+from speechpack.audio.header import Header, Note, bad_header
+from speechpack.audio.source import Source
+
+_LOW_RATES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
+_KILOBITS = {  # by (is MPEG-1, layer)
+    (True, 2): (32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384),
+    (True, 3): (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320),
+    (False, 2): _LOW_RATES,
+    (False, 3): _LOW_RATES,
+}
+_SEARCH_BYTES = 1 << 13
+_TAGS = (b"TAG", b"ID3", b"APETAGEX", b"LYRICS")
+
+
+class _Frame(NamedTuple):
+    size: int
+    samples: int
+    rate: int
+    channels: int
+
+
+def _frame(head: bytes) -> _Frame | None:
+    if len(head) < 4 or head[0] != 0xFF or head[1] < 0xE0:
+        return None
+    version, layer, speed, rate_code = (
+        head[1] >> 3 & 3,
+        4 - (head[1] >> 1 & 3),
+        head[2] >> 4,
+        head[2] >> 2 & 3,
+    )
+    if version == 1 or layer not in (2, 3) or speed in (0, 15) or rate_code == 3:
+        return None
+    rate = (44100, 48000, 32000)[rate_code] // (4, 0, 2, 1)[version]
+    samples = 576 if layer == 3 and version != 3 else 1152
+    size = samples * 125 * _KILOBITS[version == 3, layer][speed - 1] // rate + (head[2] >> 1 & 1)
+    return _Frame(size, samples, rate, 1 if head[3] >> 6 == 3 else 2)
+
+
+def skip_tags(source: Source, position: int = 0) -> int:
+    """The position after any ID3v2 tags."""
+    while len(head := source.read(position, 10)) == 10 and head.startswith(b"ID3"):
+        position += 10 + 10 * bool(head[5] & 16) + sum(byte << 7 * n for n, byte in enumerate(head[:5:-1]))
+    return position
+
+
+def find_frame(source: Source, position: int) -> int | None:
+    """Where a run of MPEG frames starts, at or soon after ``position``."""
+    for match in re.finditer(rb"\xff(?=[\xe2-\xff])", source.read(position, _SEARCH_BYTES)):
+        at = start = position + match.start()
+        for _ in range(4):
+            if not (frame := _frame(source.read(at, 4))):
+                break
+            at += frame.size
+            if at >= source.size and start == position:
+                return start
+        else:
+            return start
+    return None
+
+
+def read_mpeg(source: Source, start: int) -> Header:
+    first = _frame(source.read(start, 4))
+    assert first is not None
+    xing = re.search(rb"(?:Xing|Info)\0\0\0(.)(.{8})", source.read(start, 56), re.DOTALL)
+    if xing and xing[1][0] & 1 and any(xing[2][:4]):
+        size = int.from_bytes(xing[2][4:], "big") if xing[1][0] & 2 else 0
+        if not size or find_frame(source, skip_tags(source, start + size)) is None:  # else files were joined
+            header = sndfile.read_header(source)._replace(lossy=True)
+            is_whole = 0 < size <= source.size - start and header.frames < 200 * source.size
+            return header._replace(exact=is_whole)
+    start += first.size * bool(xing)
+    count, notes = _count_frames(source, start, first)
+    frames = count * first.samples
+    return Header(first.rate, first.channels, frames, frames, "pipe", False, True, start, notes=notes)
+
+
+def _count_frames(source: Source, position: int, first: _Frame) -> tuple[int, tuple[Note, ...]]:
+    count, notes = 0, {}
+    while position < source.size:
+        frame = _frame(source.read(position, 4))
+        if frame is None:
+            after_tags = skip_tags(source, position)
+            following = find_frame(source, after_tags)
+            if not source.read(position, 8).startswith(_TAGS) and any(source.read(position, _SEARCH_BYTES)):
+                notes["damaged_frames"] = "some bytes are no MP3 frames and were passed over; listen to it"
+            if following is None:
+                break
+            position = following
+        elif frame[2:] != first[2:]:
+            raise bad_header("the rate or the channels change within the file")
+        elif (position := position + frame.size) > source.size:
+            notes["cut_frame"] = "the last MP3 frame is incomplete and no length is declared; it may be cut short"
+        else:
+            count += 1
+    return count, tuple(notes.items())

@@ -1,0 +1,60 @@
+"""Uncompressed samples, decoded straight from the file's bytes."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from speechpack.arrays import Array, spans
+from speechpack.audio.header import Header
+from speechpack.audio.sndfile import BLOCK_SAMPLES
+from speechpack.audio.source import Source
+
+
+def blocks(source: Source, header: Header, start: int, stop: int | None) -> Iterator[Array]:
+    """Yield (samples, channels) float32."""
+    width = 1 if header.encoding.endswith("law") else int(header.encoding[-1])
+    size = width * header.channels
+    stop = header.frames if stop is None else min(stop, header.frames)
+    for first, last in spans(stop - start, max(1, BLOCK_SAMPLES // header.channels)):
+        data = source.view(header.offset + (start + first) * size, (last - first) * size)
+        yield _decode(data[: len(data) // size * size], header.encoding).reshape(-1, header.channels)
+
+
+def _decode(data: memoryview, encoding: str) -> Array:
+    order, name = encoding[0], encoding[1:]
+    if name in ("ulaw", "alaw", "u1"):
+        return _table(name).take(np.frombuffer(data, np.uint8))
+    if name == "i3":
+        triples = np.frombuffer(data, np.uint8).reshape(-1, 3)
+        wide = np.zeros((len(triples), 4), np.uint8)
+        wide[:, 1:] = triples if order == "<" else triples[:, ::-1]
+        return to_float(wide.view("<i4"))
+    return to_float(np.frombuffer(data, encoding))
+
+
+def to_float(samples: Array) -> Array:
+    """Signed integers become -1..1; floats keep their scale."""
+    if samples.dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            return samples.astype(np.float32)
+    floats = samples.astype(np.float32)
+    floats *= np.float32(2.0 ** (1 - 8 * samples.itemsize))
+    return floats
+
+
+@cache
+def _table(name: str) -> Array:
+    """The value of each byte, by ITU-T G.711 for the two companded encodings."""
+    codes = np.arange(256)
+    if name == "u1":
+        values = (codes - 128) * 256
+    else:
+        bits = codes ^ (0xFF if name == "ulaw" else 0x55)
+        exponent, mantissa = bits >> 4 & 7, bits & 15
+        if name == "ulaw":
+            values = ((mantissa * 8 + 132) << exponent) - 132
+        else:
+            values = np.where(exponent, (mantissa * 8 + 132) << exponent, mantissa * 16 + 8)
+        values = np.where(codes & 128, values, -values)
+    return to_float(values.astype(np.int16))

@@ -1,0 +1,137 @@
+"""One recording, from which utterances are cut in order of their start."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+from speechpack.arrays import Array
+from speechpack.audio import media, pcm, sndfile
+from speechpack.audio.checks import Clip, to_clip
+from speechpack.audio.header import Header, Note, truncated
+from speechpack.audio.sniffing import read_header
+from speechpack.audio.source import Location, Source, path_of
+from speechpack.errors import Fault
+from speechpack.limits import check_duration
+
+_FILE_SLACK_S = 0.025
+_SEGMENT_SLACK_S = 0.05
+
+
+class Segment(NamedTuple):
+    """The part of a recording that an utterance asks for, in seconds."""
+
+    start: float = 0.0
+    end: float | None = None
+    channel: int | None = None
+
+
+def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note]]:
+    """The samples that a segment gets from a recording of ``held`` samples, and what to say about it."""
+    rate, notes = header.rate, list(header.notes)
+    start = round(segment.start * rate)
+    stop = held if segment.end is None else round(segment.end * rate)
+    if header.declared is not None and held < header.declared:
+        what = f"the header declares {header.declared / rate:.3f} s, but the file holds {held / rate:.3f} s"
+        if min(header.declared, header.declared if segment.end is None else stop) - held > _FILE_SLACK_S * rate:
+            raise truncated(what)
+        notes.append(("short_of_declared", f"{what}; what is there was used"))
+    if not held:
+        raise Fault("empty", "the file holds no samples; fetch it again")
+    if stop > held or start >= held:
+        what = f"the segment is {segment.start:.3f} to {stop / rate:.3f} s, and the audio ends at {held / rate:.3f} s"
+        if start >= held or stop - held > _SEGMENT_SLACK_S * rate:
+            raise Fault("bad_segment", f"{what}; correct its times")
+        notes.append(("short_of_declared", f"{what}; what is there was used"))
+    count = min(stop, held) - start
+    check_duration(count / rate)
+    return count, notes
+
+
+class Recording:
+    def __init__(self, location: Location, raw_rate: int | None = None) -> None:
+        self.source = Source(location)
+        try:
+            is_raw = raw_rate and path_of(location).lower().endswith((".raw", ".pcm"))
+            self.header = read_header(self.source, raw_rate if is_raw else None)
+        except Fault:
+            self.source.close()
+            raise
+        self._decoder: Generator[Array, None, None] | None = None
+        self._kept: deque[tuple[int, Array]] = deque()
+        self._decoded = 0
+        self._failure: Fault | None = None
+
+    def __enter__(self) -> "Recording":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._decoder:
+            self._decoder.close()
+        self.source.close()
+
+    def clip(self, segment: Segment, next_start: float | None = None) -> Clip:
+        """Decode and check a segment. ``next_start`` tells what to keep for the following one."""
+        header = self.header
+        start = round(segment.start * header.rate)
+        stop = None if segment.end is None else round(segment.end * header.rate)
+        if header.exact:
+            measure(header, segment, header.frames)
+        notes: list[Note] = []
+
+        def counted(blocks: Iterator[Array]) -> Iterator[Array]:
+            count = 0
+            for block in blocks:
+                count += len(block)
+                check_duration(max(count / header.rate, 1))  # before more memory is spent
+                yield block
+            ended_early = stop is None or start + count < stop
+            held = start + count if count else min(start, header.frames)
+            notes.extend(measure(header, segment, held if ended_early else max(held, header.frames))[1])
+
+        if header.decoder == "pcm":
+            blocks = pcm.blocks(self.source, header, start, stop)
+        elif header.decoder == "sndfile" and not header.lossy and (header.exact or not start):
+            blocks = sndfile.blocks(self.source, header, start, stop or header.declared)
+        else:
+            blocks = self._in_sequence(start, stop, None if next_start is None else round(next_start * header.rate))
+        clip = to_clip(counted(blocks), header.rate, header.channels, segment.channel, lossy=header.lossy)
+        return clip._replace(notes=notes + clip.notes)
+
+    def _in_sequence(self, start: int, stop: int | None, keep_from: int | None) -> Iterator[Array]:
+        """Decode once from the beginning, for formats in which seeking gives wrong samples."""
+        position = start
+        while stop is None or position < stop:
+            found = next(((at, block) for at, block in self._kept if at + len(block) > position), None)
+            if found:
+                at, block = found
+                assert at <= position, "segments must come in order of their start"
+                piece = block[position - at : None if stop is None else stop - at]
+                position += len(piece)
+                yield piece
+            elif not self._decode_more(position if keep_from is None else min(position, keep_from)):
+                return
+
+    def _decode_more(self, keep_from: int) -> bool:
+        while self._kept and self._kept[0][0] + len(self._kept[0][1]) <= keep_from:
+            self._kept.popleft()
+        if self._failure:
+            raise self._failure
+        self._decoder = self._decoder or self._all_blocks()
+        try:
+            block = next(self._decoder, None)
+        except Fault as fault:
+            self._failure = fault
+            raise
+        if block is not None:
+            self._kept.append((self._decoded, block))
+            self._decoded += len(block)
+        return block is not None
+
+    def _all_blocks(self) -> Generator[Array, None, None]:
+        if self.header.decoder == "media":
+            yield from media.blocks(self.source, self.header)
+        else:
+            yield from sndfile.blocks(self.source, self.header, 0, None)

@@ -1,0 +1,108 @@
+"""The bytes of one recording: a file, or a member of an archive."""
+
+import errno
+import io
+import os
+import zlib
+from typing import IO, NamedTuple, TypeAlias, cast
+
+import xxhash
+
+from speechpack.errors import Fault
+from speechpack.files import Window, open_regular
+
+_CACHE_BYTES = 1 << 23
+_HEAD_BYTES = 4096
+_MAX_INFLATED_BYTES = 1 << 29
+
+
+class Member(NamedTuple):
+    """Audio inside a zip or a Kaldi archive."""
+
+    path: str
+    name: str
+    offset: int
+    size: int
+    deflated: bool = False
+
+
+Location: TypeAlias = str | Member
+
+
+def path_of(location: Location) -> str:
+    return location if isinstance(location, str) else location.path
+
+
+def unreadable(error: OSError) -> Fault:
+    """Word a system error ourselves, since the ledger must be the same on any machine."""
+    if error.errno in (errno.ENOENT, errno.ENOTDIR):
+        return Fault("missing_audio", "the audio file does not exist; add it, or remove the line")
+    return Fault("unreadable", "the audio is no regular file or cannot be read; check its permissions")
+
+
+class Source:
+    def __init__(self, location: Location) -> None:
+        try:
+            self._descriptor, status = open_regular(path_of(location))
+        except OSError as error:
+            raise unreadable(error) from error
+        self._offset, self.size = 0, status.st_size
+        self._digest: bytes | None = None
+        self._cached = b""
+        """The first bytes, or all of them."""
+        try:
+            if isinstance(location, Member):
+                self._enter(location)
+        except Fault:
+            self.close()
+            raise
+
+    def _enter(self, member: Member) -> None:
+        self._offset, self.size = member.offset, max(0, min(member.size, self.size - member.offset))
+        if member.deflated:
+            inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+            try:
+                self._cached = inflater.decompress(self.read(0, self.size), _MAX_INFLATED_BYTES)
+            except zlib.error as error:
+                raise Fault("corrupt", "the archive's member is damaged; fetch the archive again") from error
+            if not inflater.eof:
+                raise Fault("corrupt", "the archive's member is cut short or over 512 MB; unpack the archive")
+            self.size = len(self._cached)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _fetch(self, offset: int, count: int) -> bytes:
+        try:
+            return os.pread(self._descriptor, count, self._offset + offset) if count > 0 else b""
+        except OSError as error:
+            raise unreadable(error) from error
+
+    def view(self, offset: int, count: int) -> memoryview:
+        """Up to ``count`` bytes, without a copy where they are in memory."""
+        count = min(count, self.size - offset)
+        if not self._cached and offset + count <= _HEAD_BYTES:
+            self._cached = self._fetch(0, min(self.size, _HEAD_BYTES))
+        if 0 <= offset <= offset + count <= len(self._cached):
+            return memoryview(self._cached)[offset : offset + count]
+        return memoryview(self._fetch(offset, count))
+
+    def read(self, offset: int, count: int) -> bytes:
+        return bytes(self.view(offset, count))
+
+    def file(self) -> IO[bytes]:
+        """A file object for a decoding library, with no name to mislead it."""
+        if len(self._cached) == self.size:
+            return io.BytesIO(self._cached)
+        return cast(IO[bytes], Window(self._descriptor, self.size, self._offset))
+
+    def digest(self) -> bytes:
+        """128 bits of every byte. A small file stays in memory for decoding."""
+        if self._digest is None:
+            if len(self._cached) < self.size <= _CACHE_BYTES:
+                self._cached = self._fetch(0, self.size)
+            hasher = xxhash.xxh3_128()
+            for offset in range(0, self.size, _CACHE_BYTES):
+                hasher.update(self.view(offset, _CACHE_BYTES))
+            self._digest = hasher.digest()
+        return self._digest

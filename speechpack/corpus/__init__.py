@@ -1,0 +1,1 @@
+"""Corpus layouts. Each yields the same record, and none decodes audio."""

@@ -1,0 +1,83 @@
+"""The registry of layouts. Each is a module with ``find`` and ``read``."""
+
+import re
+from collections.abc import Iterator
+from typing import Protocol
+
+from speechpack.corpus.context import Corpus
+from speechpack.corpus.layouts import (
+    audio,
+    audiofolder,
+    bliss,
+    blizzard,
+    commonvoice,
+    festival,
+    filelist,
+    kaldi,
+    lhotse,
+    librispeech,
+    libritts,
+    ljspeech,
+    mailabs,
+    nemo,
+    oggzip,
+    prompts,
+    sidecar,
+    sphinx,
+    timit,
+    vctk,
+)
+from speechpack.corpus.record import Listed
+from speechpack.errors import CorpusError, choose
+
+
+class Layout(Protocol):
+    def find(self, corpus: Corpus) -> list[str]:
+        """The lists that this layout claims, if any."""
+
+    def read(self, corpus: Corpus, path: str) -> Iterator[Listed]:
+        """The utterances of one of those lists."""
+
+
+LAYOUTS: dict[str, Layout] = {  # from the most specific to the most general
+    "kaldi": kaldi,
+    "lhotse": lhotse,
+    "bliss": bliss,
+    "oggzip": oggzip,
+    "commonvoice": commonvoice,
+    "libritts": libritts,
+    "librispeech": librispeech,
+    "vctk": vctk,
+    "timit": timit,
+    "mailabs": mailabs,
+    "festival": festival,
+    "blizzard": blizzard,
+    "audiofolder": audiofolder,
+    "ljspeech": ljspeech,
+    "nemo": nemo,
+    "sphinx": sphinx,
+    "filelist": filelist,
+    "prompts": prompts,
+    "sidecar": sidecar,
+    "audio": audio,
+}
+
+
+def detect(corpus: Corpus, asked: str | None) -> tuple[str, Layout, list[str]]:
+    if asked:
+        name = re.sub(r"[-_ ]", "", asked.lower())
+        layout = choose("layout", name, LAYOUTS)
+        if layout in (audio, sidecar):
+            return name, layout, [corpus.tree.root]
+        if lists := [corpus.given] if corpus.given else layout.find(corpus):
+            return name, layout, lists
+    else:
+        for name, layout in LAYOUTS.items():
+            if lists := layout.find(corpus):
+                return name, layout, lists
+    raise CorpusError(
+        f"{corpus.root} {f'is not in the layout {asked}' if asked else 'matches no layout'}: "
+        f"found {corpus.tree.describe()}. The smallest layout is audio files (a7.wav) beside a prompts.tsv with "
+        "lines of `a7<TAB>its text`. --prompts names a list, --audio-root says where the audio is, and "
+        "--layout audio packs audio without text"
+    )

@@ -1,0 +1,30 @@
+"""Audio with no text. Folders below the root are kept as labels."""
+
+import re
+from collections.abc import Iterator
+
+from speechpack.corpus.context import Corpus, is_paperwork, split_named
+from speechpack.corpus.layouts.prompts import TELLING_NAME
+from speechpack.corpus.record import Listed, Wanted, extra
+from speechpack.corpus.tree import basename, dirname
+from speechpack.errors import some
+
+_DOCUMENT = re.compile(r"\.(xlsx?|ods|docx?|[tc]sv|srt|vtt|stm|eaf)$", re.IGNORECASE)
+
+
+def find(corpus: Corpus) -> list[str]:
+    """A folder that seems to hold transcripts in an unknown form must not be packed without them."""
+    names = map(basename, corpus.tree.others)
+    if any(_DOCUMENT.search(name) or TELLING_NAME.search(name) for name in names if not is_paperwork(name)):
+        return []
+    return [corpus.tree.root] if next(corpus.tree.visible_audio(), None) else []
+
+
+def read(corpus: Corpus, root: str) -> Iterator[Listed]:
+    if others := [path for path in corpus.tree.others if not is_paperwork(path)]:
+        corpus.note(f"no transcripts were recognised in {some(others)} (--prompts names a list)")
+    for key, path in corpus.tree.audio.items():
+        if not basename(key).startswith("._"):
+            folder = basename(dirname(key))
+            facts = None if split_named(folder) else extra({"label": folder})
+            yield Listed(key, Wanted(f"{root}/{key}", root), split=split_named(dirname(key)), extra=facts, file=path)

@@ -1,0 +1,41 @@
+"""Hugging Face audiofolder: ``metadata.csv``, ``.jsonl`` or ``.parquet`` with a ``file_name`` column."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from speechpack.corpus.columns import read_objects
+from speechpack.corpus.context import Corpus, split_named
+from speechpack.corpus.record import Listed
+from speechpack.corpus.tables import read_table
+from speechpack.errors import CorpusError, require
+
+
+def find(corpus: Corpus) -> list[str]:
+    return [
+        path
+        for path in corpus.named(r"metadata\.(csv|jsonl|parquet)")
+        if path.endswith(".parquet") or any("file_name" in line for line in corpus.sample(path)[:4])
+    ]
+
+
+def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+    utterances: Iterator[Listed]
+    if path.endswith(".parquet"):
+        utterances = (utterance for utterance, _ in read_objects(corpus, path, _parquet_rows(path)))
+    elif "".join(corpus.sample(path)[:1]).lstrip().startswith("{"):
+        utterances = (utterance for utterance, _ in read_objects(corpus, path, corpus.objects(path)))
+    else:
+        utterances = read_table(corpus, path)
+    for utterance in utterances:
+        folders = getattr(utterance.audio, "name", "").rpartition("/")[0]
+        utterance.split = utterance.split or split_named(folders)
+        yield utterance
+
+
+def _parquet_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    parquet = require("pyarrow.parquet", "parquet", f"{path}")
+    try:
+        batches = parquet.ParquetFile(path).iter_batches()
+        yield from enumerate((row for batch in batches for row in batch.to_pylist()), start=1)
+    except (OSError, ValueError) as error:
+        raise CorpusError(f"{path} is no readable Parquet file; fetch it again") from error

@@ -1,0 +1,22 @@
+"""Tacotron and VITS filelists: ``path|text`` or ``path|speaker|text``, a file for each split."""
+
+import re
+from collections.abc import Iterator
+
+from speechpack.corpus.context import Corpus
+from speechpack.corpus.layouts.prompts import without_rivals
+from speechpack.corpus.record import Listed
+from speechpack.corpus.tables import read_table
+from speechpack.corpus.tree import AUDIO_SUFFIXES
+
+_LINE = re.compile(rf"[^|\t]+\.(npy|{'|'.join(AUDIO_SUFFIXES)})\s*\|", re.IGNORECASE)
+
+
+def find(corpus: Corpus) -> list[str]:
+    lists = [path for path in corpus.lists if corpus.mostly(path, _LINE)]
+    return without_rivals(corpus, [path for path in lists if not path.endswith(".cleaned")] or lists)
+
+
+def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+    corpus.is_cleaned = path.endswith(".cleaned")
+    return read_table(corpus, path)

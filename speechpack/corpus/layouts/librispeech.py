@@ -1,0 +1,38 @@
+"""LibriSpeech: ``<subset>/<speaker>/<chapter>/``, with a ``.trans.txt`` in each chapter."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from speechpack.corpus.context import Corpus
+from speechpack.corpus.record import Listed, Wanted, extra
+from speechpack.corpus.tree import basename, dirname
+from speechpack.textfiles import split_key
+
+_SUBSET = re.compile(r"(train|dev|test)-(clean|other)(-\d+)?")
+
+
+def find(corpus: Corpus) -> list[str]:
+    return corpus.named(r"[^/]+-[^/]+\.trans\.txt")
+
+
+def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+    for number, line in corpus.lines(path):
+        id, text = split_key(line)
+        yield in_chapter(corpus, path, Listed(id, Wanted(id, dirname(path)), text, line=number))
+
+
+def in_chapter(corpus: Corpus, path: str, utterance: Listed) -> Listed:
+    """Add what the id and the folders around a chapter's file tell."""
+    subset = dirname(dirname(dirname(path)))
+    utterance.speaker = re.split("[-_]", utterance.id)[0]
+    utterance.split = basename(subset) if _SUBSET.fullmatch(basename(subset)) else None
+    utterance.extra = corpus.once(_genders, dirname(subset)).get(utterance.speaker)
+    return utterance
+
+
+def _genders(corpus: Corpus, root: str) -> dict[str, str | None]:
+    tables = [path for name in ("SPEAKERS.TXT", "SPEAKERS.txt") if os.path.isfile(path := Path(root, name))]
+    rows = (line.split("|") for path in tables[:1] for line in corpus.optional_lines(str(path)))
+    return {row[0].strip(): extra({"gender": row[1].strip()}) for row in rows if len(row) > 1}

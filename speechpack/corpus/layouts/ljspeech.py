@@ -1,0 +1,13 @@
+"""LJSpeech, its home-made forms, and Piper's: ``metadata.csv`` with pipes, beside ``wavs/``."""
+
+from speechpack.corpus.context import Corpus
+from speechpack.corpus.delimited import sniff
+from speechpack.corpus.layouts.prompts import without_rivals
+from speechpack.corpus.tables import read_table
+
+read = read_table
+
+
+def find(corpus: Corpus) -> list[str]:
+    lists = corpus.named(r"metadata\.(csv|txt)") or corpus.named(r"metadata[^/]*\.(csv|txt)")
+    return without_rivals(corpus, [path for path in lists if (found := sniff(corpus, path)) and found.separator == "|"])

@@ -1,0 +1,39 @@
+"""NeMo manifests, and other JSON lines that name an audio file."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from speechpack.corpus.columns import read_objects
+from speechpack.corpus.context import Corpus
+from speechpack.corpus.record import Listed, Wanted, malformed, seconds, with_segment
+from speechpack.corpus.tree import dirname
+from speechpack.errors import Fault
+
+_AUDIO_KEY = re.compile(r'"(audio(_filepath|_filename|_path|_file)?|file_?name|file|path|wav)"\s*:\s*"')
+
+
+def find(corpus: Corpus) -> list[str]:
+    samples = {path: "".join(corpus.sample(path)[:20]).lstrip() for path in corpus.lists}
+    return [path for path, text in samples.items() if text.startswith(("{", "[")) and _AUDIO_KEY.search(text)]
+
+
+def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+    for utterance, row in read_objects(corpus, path, corpus.objects(path), ("offset", "duration", "text_filepath")):
+        try:
+            yield (_complete(corpus, path, utterance, row) if isinstance(utterance.audio, Wanted) else utterance)
+        except ValueError as error:
+            yield malformed(utterance.line, f"{error}; mend it")
+
+
+def _complete(corpus: Corpus, path: str, utterance: Listed, row: dict[str, Any]) -> Listed:
+    if "shard_id" in row:
+        utterance.audio = Fault("unsupported_source", "the audio is in a tar shard; unpack it, and list the files")
+    elif row.get("offset") is not None:  # a duration alone is often rounded, and cuts nothing
+        start = seconds(row["offset"])
+        with_segment(utterance, start, None if row.get("duration") is None else start + seconds(row["duration"]))
+    if not utterance.transcript and isinstance(row.get("text_filepath"), str):
+        corpus.read_sidecar(utterance, os.path.join(dirname(path), row["text_filepath"].replace("\0", "")))
+        utterance.file = ""
+    return utterance

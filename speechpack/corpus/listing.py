@@ -1,0 +1,179 @@
+"""From a folder or a list to checked utterances in order of id, with an account of all the rest."""
+
+import os
+import sys
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from speechpack.audio.source import Location, Member, path_of
+from speechpack.corpus.context import Corpus, ListOptions
+from speechpack.corpus.layouts import detect
+from speechpack.corpus.matching import Matcher
+from speechpack.corpus.record import WHOLE, Listed, Wanted
+from speechpack.corpus.tree import Tree, basename, clean_path, dirname, nfc, without_audio_suffix
+from speechpack.errors import CorpusError, Fault, UsageError, hint, some
+from speechpack.files import PathLike
+from speechpack.ledger import WHOLE_CORPUS, Ledger, storable
+from speechpack.limits import check_id, check_text
+
+_LIST_FOLDERS = ("etc", "filelists")  # the audio is beside such a folder, not in it
+
+
+@dataclass(frozen=True)
+class Subset:
+    speakers: Collection[str] = ()
+    speaker_prefix: int | None = None
+    limit: int | None = None
+    exclude: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Roots:
+    """Names audio without an absolute path: from the audio root, or else from the folder that the rest share."""
+
+    inside: tuple[str, ...]
+    outside: str
+
+    def name(self, location: Location) -> str:
+        path = path_of(location)
+        root = next((root for root in self.inside if path.startswith(root)), self.outside)
+        name = nfc(path.removeprefix(root))
+        return f"{name}:{location.name}" if isinstance(location, Member) else name
+
+
+@dataclass
+class Listing:
+    layout: str
+    listed: int
+    utterances: list[Listed]
+    ledger: Ledger
+    roots: Roots
+    corpus: Corpus
+
+    def claim(self, folders: Iterable[Tree]) -> None:
+        """Paired audio that lies inside the corpus is not unlisted."""
+        inside = (self.corpus.tree.relative(folder.root) for folder in folders)
+        prefixes = tuple(f"{path}/" for path in inside if path)
+        self.ledger.unlisted = [path for path in self.ledger.unlisted if not path.startswith(prefixes)]
+
+    def skip(self, utterance: Listed, fault: Fault) -> None:
+        """Set aside an utterance whose audio was found, saying where it is."""
+        where = dict.fromkeys([utterance.origin, self.roots.name(utterance.location)])
+        self.ledger.skip(utterance.id, fault.reason, f"{', '.join(where)}: {fault.detail}")
+
+
+def open_corpus(path: PathLike, audio_root: PathLike | None, options: ListOptions) -> Corpus:
+    path = os.path.abspath(path)
+    if not os.path.exists(path):
+        raise CorpusError(f"{path} does not exist; name a corpus's folder or its list")
+    if os.path.isdir(path):
+        lists = Tree(path)
+        return Corpus(lists, Tree(os.fspath(audio_root)) if audio_root else lists, options)
+    if without_audio_suffix(path) != path:
+        raise CorpusError(f"{path} is one recording; name the folder that holds it")
+    folder = os.path.dirname(path)
+    folder = os.path.dirname(folder) if basename(folder) in _LIST_FOLDERS else folder
+    return Corpus(path, Tree(os.fspath(audio_root or folder)), options)
+
+
+def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_first: bool) -> Listing:
+    name, reader, lists = detect(corpus, layout)
+    utterances = []
+    for path in lists:
+        file = corpus.name(path)
+        for utterance in reader.read(corpus, path):
+            utterance.file = utterance.file or file
+            utterances.append(utterance)
+    if not utterances:
+        raise CorpusError(f"{some(lists)}: no utterances are listed; check that this is the right corpus")
+    roots = _find_audio(utterances, corpus.tree, root_first)
+    _part_colliding_folders(utterances, corpus)
+    used = {path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | Wanted)}
+    used = {inside for path in used if (inside := corpus.tree.relative(path))}
+    ledger = Ledger(unlisted=[path for path in corpus.tree.visible_audio() if path not in used] + corpus.unlisted)
+    if corpus.tree.unreadable:
+        detail = f"these folders could not be read: {some(corpus.tree.unreadable)}; check their permissions"
+        ledger.warn(WHOLE_CORPUS, "unreadable", detail)
+    utterances = _select(utterances, corpus.options.splits, subset)
+    return Listing(name, len(utterances), _check(utterances, subset.exclude, ledger), ledger, roots, corpus)
+
+
+def _find_audio(utterances: list[Listed], tree: Tree, root_first: bool) -> Roots:
+    """Find each utterance's file, and give an id to those that have none."""
+    written = [u.audio.name if isinstance(u.audio, Wanted) and not u.id else "" for u in utterances]
+    Matcher(tree, root_first=root_first).resolve(utterances)
+    paths = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | Wanted))
+    outside = {dirname(path) or "/" for path in paths if tree.relative(path) is None}
+    roots = Roots(tree.prefixes, os.path.commonpath(outside or ["/"]).rstrip("/") + "/")
+    for utterance, name in zip(utterances, written, strict=True):
+        if name:
+            name = without_audio_suffix(clean_path(name))
+            if isinstance(utterance.audio, Fault):
+                name = tree.relative(name) or basename(name) if name.startswith("/") else name
+            else:
+                found = without_audio_suffix(roots.name(utterance.location))
+                is_relative = not name.startswith(("/", "../")) and tree.relative(path_of(utterance.location)) is None
+                name = name if is_relative or f"/{found}".endswith(f"/{name}") else found
+            start = utterance.segment.start
+            utterance.id = name if utterance.segment == WHOLE else f"{name}_{round(start * 1000):08}"
+        utterance.id = nfc(utterance.id) or utterance.origin
+    return roots
+
+
+def _part_colliding_folders(utterances: list[Listed], corpus: Corpus) -> None:
+    """Where lists in different folders use one id for different audio, put the folder before every id."""
+    if len({dirname(utterance.file) for utterance in utterances}) < 2:
+        return
+    first: dict[str, Listed] = {}
+    pairs = ((first.setdefault(u.id, u), u) for u in utterances if not isinstance(u.audio, Fault))
+    if any(a.audio != b.audio and dirname(a.file) != dirname(b.file) for a, b in pairs):
+        corpus.note("lists in different folders use the same ids, so each id begins with its folder")
+        for utterance in utterances:
+            if dirname(utterance.file) and utterance.id != utterance.origin:
+                utterance.id = nfc(f"{dirname(utterance.file)}/{utterance.id}")
+
+
+def _select(utterances: list[Listed], splits: Collection[str], subset: Subset) -> list[Listed]:
+    for utterance in utterances:
+        if subset.speaker_prefix and utterance.id != utterance.origin:
+            utterance.speaker = basename(utterance.id)[: subset.speaker_prefix]
+        utterance.speaker = utterance.speaker and sys.intern(nfc(utterance.speaker))
+        utterance.split = utterance.split and sys.intern(utterance.split)
+    for field, wanted in (("split", set(splits)), ("speaker", set(map(nfc, subset.speakers)))):
+        present = {getattr(utterance, field) for utterance in utterances} - {None}
+        for name in sorted(wanted - present):
+            raise UsageError(f"--{field}: the corpus has no {field} {name!r}; {hint(name, sorted(present))}")
+        if wanted:  # a line too malformed to tell may have been one of those wanted
+            utterances = [u for u in utterances if (getattr(u, field) or (u.id == u.origin and min(wanted))) in wanted]
+    return list(islice(utterances, subset.limit))
+
+
+def _check(utterances: list[Listed], exclude: Collection[str], ledger: Ledger) -> list[Listed]:
+    kept: dict[str, Listed] = {}
+    excluded = set(map(nfc, exclude))
+    for utterance in utterances:
+        try:
+            if utterance.id in excluded:
+                raise Fault("excluded", "it is in the list given to --exclude")
+            if isinstance(utterance.audio, Fault):
+                raise Fault(utterance.audio.reason, utterance.audio.detail)
+            check_id(utterance.id)
+            for what in ("transcript", "raw_transcript", "speaker", "split"):
+                check_text(getattr(utterance, what) or "", what)
+            if (first := kept.setdefault(utterance.id, utterance)) is not utterance:
+                if (first.audio, first.transcript) != (utterance.audio, utterance.transcript):
+                    ledger.warn(first.id, "duplicate_id", f"{first.origin} was packed; {utterance.origin} differs")
+                raise Fault("duplicate_id", f"{first.origin} has this id already; remove or rename one of them")
+            if utterance.raw_transcript == utterance.transcript:
+                utterance.raw_transcript = None
+        except Fault as fault:
+            id = storable(utterance.id[:1000]).replace("\0", "\\0")
+            ledger.skip(id, fault.reason, f"{utterance.origin}: {fault.detail}")
+    if unknown := sorted(excluded - {utterance.id for utterance in utterances}):
+        ledger.warn(
+            WHOLE_CORPUS,
+            "unknown_ids",
+            f"--exclude names {len(unknown)} ids that are not listed: {some(unknown)}",
+        )
+    return [kept[id] for id in sorted(kept)]

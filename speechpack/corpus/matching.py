@@ -1,0 +1,133 @@
+"""Finds the audio file that a list means. Names match whole, never in part, and never by a guess."""
+
+import os
+from collections import defaultdict
+from difflib import get_close_matches
+from itertools import islice, takewhile
+from pathlib import Path
+
+from speechpack.corpus.record import Listed, Wanted
+from speechpack.corpus.tree import AUDIO_SUFFIXES, Tree, basename, clean_path, nfc, without_audio_suffix
+from speechpack.errors import Fault, some
+
+_AUDIO_FOLDERS = ("wavs/", "wav/", "", "wavn/", "clips/", "audio/")
+_MAX_HINTS = 20
+_PARENTS = 4
+
+
+class Matcher:
+    def __init__(self, tree: Tree, *, root_first: bool = False) -> None:
+        """With ``root_first``, a file under the root beats the very path that a list gives."""
+        self.tree, self.root_first = tree, root_first
+        self._folder_names = {basename(folder) for folder in tree.audio_folders if folder}
+        self._bases: dict[tuple[str, bool], list[str]] = {}
+        self._hints = 0
+
+    def resolve(self, utterances: list[Listed]) -> None:
+        """Replace what each utterance wants by a path, or by a fault."""
+        taken, unsure = set(), []
+        for utterance in utterances:
+            if isinstance(wanted := utterance.audio, Wanted):
+                found = self._exact(wanted) or (None if self.root_first else self._on_disk(wanted))
+                if found:
+                    utterance.audio = found
+                    taken.add(found)
+                else:
+                    unsure.append((utterance, wanted))
+        # What is left may be matched by the end of its path, but only to a file that nothing else wants.
+        candidates = {wanted: self._by_ending(wanted) for _, wanted in unsure}
+        claims = defaultdict(list)
+        for wanted, (depth, files) in candidates.items():
+            for file in files:
+                claims[file].append((depth, clean_path(wanted.name)))
+        for utterance, wanted in unsure:
+            depth, files = candidates[wanted]
+            files = [file for file in files if file not in taken and depth == max(claims[file])[0]]
+            rivals = {without_audio_suffix(name) for file in files for d, name in claims[file] if d == depth}
+            if len(files) > 1 or len(rivals) > 1:
+                utterance.audio = self._ambiguous(wanted.name, files)
+            else:
+                utterance.audio = files[0] if files else self._on_disk(wanted) or self._missing(wanted, taken)
+
+    def _exact(self, wanted: Wanted) -> str | Fault | None:
+        name = clean_path(wanted.name)
+        stem = without_audio_suffix(name)
+        if name.startswith("/") or "../" in name:
+            inside = self.tree.relative(os.path.normpath(os.path.join(wanted.folder, name)))
+            if inside is None:
+                return None
+            name, stem, bases = inside, without_audio_suffix(inside), [""]
+        else:
+            bases = self._bases_for(wanted.folder, is_path="/" in name)
+        for base in bases:
+            files = self.tree.files_of(base + stem)
+            if stem != name and not any(nfc(file).lower() == (base + name).lower() for file in files):
+                files = self.tree.files_of(base + name) or files  # a7.WAV.wav
+            if files:
+                return self._choose(files, name)
+        return None
+
+    def _bases_for(self, folder: str, *, is_path: bool) -> list[str]:
+        if (folder, is_path) not in self._bases:
+            inside = nfc(self.tree.relative(folder) or "")
+            parents = [parent.as_posix() for parent in Path(inside).parents] * is_path
+            own = f"{inside}/" if inside else ""
+            bases = [own + name for name in (("", *_AUDIO_FOLDERS) if is_path else _AUDIO_FOLDERS)]
+            bases += [f"{parent}/".removeprefix("./") for parent in parents]
+            self._bases[folder, is_path] = [b for b in dict.fromkeys(bases) if b[:-1] in self.tree.audio_folders]
+        return self._bases[folder, is_path]
+
+    def _choose(self, files: list[str], name: str) -> str | Fault:
+        """Among files that differ in their suffix, take the one named, else the best format."""
+        if len(files) > 1:
+            suffixes = [name.rpartition(".")[2].lower(), *AUDIO_SUFFIXES]
+            ranks = [suffixes.index(file.rpartition(".")[2].lower()) for file in files]
+            files = [file for file, rank in zip(files, ranks, strict=True) if rank == min(ranks)]
+        return self.tree.absolute(files[0]) if len(files) == 1 else self._ambiguous(name, files)
+
+    def _on_disk(self, wanted: Wanted) -> str | None:
+        """A path may lead out of the tree, from the list's folder, one of its parents or the working folder."""
+        name = wanted.name.strip().replace("\\", "/")
+        if "/" not in name and "." not in name:
+            return None
+        for base in (wanted.folder, *map(str, Path(wanted.folder).parents[: _PARENTS * ("/" in name)]), ""):
+            path = os.path.abspath(os.path.join(base, name))
+            if (base or "/" in name) and os.path.isfile(path):
+                return path
+        return None
+
+    def _by_ending(self, wanted: Wanted) -> tuple[int, list[str]]:
+        """The files whose paths end most like the name, and in how many parts they agree."""
+        name = clean_path(wanted.name)
+        parts = without_audio_suffix(name).split("/")[::-1]
+        inside = nfc(self.tree.relative(wanted.folder) or "")
+        scope = f"{inside}/" if inside and inside in self.tree.audio_folders else ""
+        by_depth: dict[int, list[str]] = defaultdict(list)
+        for key in self.tree.keys_by_name.get(parts[0], ()):
+            theirs = key.split("/")[::-1]
+            depth = sum(takewhile(bool, map(str.__eq__, parts, theirs)))
+            names_another_folder = depth < len(parts) and parts[depth] in self._folder_names
+            if key.startswith(scope) and not names_another_folder:
+                chosen = self._choose(self.tree.files_of(key), name)
+                by_depth[depth] += [chosen] if isinstance(chosen, str) else []
+        return max(by_depth.items(), default=(0, []))
+
+    def _ambiguous(self, name: str, files: list[str]) -> Fault:
+        shown = some(self.tree.relative(file) or file for file in files)
+        return Fault(
+            "ambiguous_audio",
+            f"{basename(clean_path(name))!r} does not single out a file of its own ({shown}); "
+            "give its full relative path, or rename a file",
+        )
+
+    def _missing(self, wanted: Wanted, taken: set[str | Fault]) -> Fault:
+        name = clean_path(wanted.name)
+        name = basename(name) if name.startswith("/") or name[1:3] == ":/" else name  # no absolute path is stored
+        advice = "add it, correct the line, or say where the audio is with --audio-root"
+        self._hints += 1
+        if self._hints <= _MAX_HINTS:
+            free = (key for key, path in self.tree.audio.items() if self.tree.absolute(path) not in taken)
+            names = {basename(key).lower(): key for key in islice(free, 2000) if "/._" not in f"/{key}"}
+            nearest = get_close_matches(basename(without_audio_suffix(name))[:200].lower(), names, n=1)
+            advice = f"the nearest unused file is {self.tree.audio[names[nearest[0]]]!r}" if nearest else advice
+        return Fault("missing_audio", f"no audio file for {name[:200]!r}; {advice}")

@@ -1,0 +1,80 @@
+"""The one record that every layout yields."""
+
+import json
+import math
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from speechpack.audio.recording import Segment
+from speechpack.audio.source import Location
+from speechpack.errors import Fault
+
+WHOLE = Segment()
+
+
+class Wanted(NamedTuple):
+    """Audio as a list names it: an id or a path, seen from a folder."""
+
+    name: str
+    folder: str
+
+
+class Listed(Struct, gc=False):
+    """An utterance that a corpus lists, whether or not it can be used."""
+
+    id: str
+    """Empty where the corpus has none; it is then made from the audio's path."""
+    audio: Location | Wanted | Fault
+    transcript: str | None = None
+    raw_transcript: str | None = None
+    speaker: str | None = None
+    split: str | None = None
+    segment: Segment = WHOLE
+    extra: str | None = None
+    """Other columns, as JSON."""
+    file: str = ""
+    line: int = 0
+
+    @property
+    def origin(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def location(self) -> Location:
+        """Where the audio is, once it has been found."""
+        assert not isinstance(self.audio, Wanted | Fault)
+        return self.audio
+
+    def extras(self) -> dict[str, Any]:
+        return dict(json.loads(self.extra or "{}"))
+
+
+def extra(columns: Mapping[str, Any]) -> str | None:
+    """Encode other columns, without the empty ones."""
+    filled = {
+        key: value
+        for key, value in columns.items()
+        if value is not None and value != "" and not (isinstance(value, float) and not math.isfinite(value))
+    }
+    return sys.intern(json.dumps(filled, sort_keys=True, default=str)) if filled else None
+
+
+def malformed(line: int, problem: str) -> Listed:
+    return Listed("", Fault("malformed_line", problem), line=line)
+
+
+def seconds(value: Any) -> float:
+    """Read a time. Raises ValueError for anything that is none."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str) or not abs(float(value)) < 1e9:
+        raise ValueError(f"{value!r:.40} is no time in seconds")
+    return float(value)
+
+
+def with_segment(utterance: Listed, start: float, end: float | None, channel: int | None = None) -> Listed:
+    if start < 0 or (end is not None and end <= start):
+        utterance.audio = Fault("bad_segment", f"the segment runs from {start:g} to {end} s; correct its times")
+    utterance.segment = Segment(start, end, channel)
+    return utterance

@@ -1,0 +1,1 @@
+"""A module per kind of stream: how its rows are counted and made."""
