@@ -1,0 +1,1 @@
+"""Runs ``prepare``: plan, execute, resume, and account for every input."""
