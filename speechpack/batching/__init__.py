@@ -1,0 +1,1 @@
+"""From a bundle to a training loop, with numpy alone."""

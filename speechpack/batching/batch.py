@@ -1,0 +1,84 @@
+"""One batch: a dict of arrays, so that a DataLoader turns them all into tensors."""
+
+import math
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from speechpack.errors import at_least
+
+
+class Padding(NamedTuple):
+    """How the streams of a batch are laid out."""
+
+    main: str
+    """The stream that measures time."""
+    ratios: Mapping[str, Fraction]
+    """The rows for each frame of ``main``, of the streams that follow time."""
+    reduction_factor: int
+    window: int | None
+    time_first: bool
+
+    def widths(self, longest: Mapping[str, int]) -> dict[str, int]:
+        """The padded length of each stream, given its longest row."""
+        frames = self.window or longest[self.main] + -longest[self.main] % self.reduction_factor
+        widths = dict(longest)
+        for name in widths.keys() & self.ratios.keys():
+            if self.window or self.reduction_factor > 1:
+                widths[name] = max(longest[name], math.ceil(frames * self.ratios[name]))
+        return widths
+
+
+class Batch(dict[str, Any]):
+    """Holds each stream as ``name``, with ``name_lengths`` and ``name_mask``. ``ids`` names its rows."""
+
+    ids: list[str]
+    _padding: Padding | None = None
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Any], ids: list[str], padding: Padding | None = None) -> "Batch":
+        batch = cls(arrays)
+        batch.ids, batch._padding = ids, padding
+        return batch
+
+    @property
+    def lengths(self) -> Mapping[str, Any]:
+        return _Suffixed(self, "_lengths")
+
+    @property
+    def masks(self) -> Mapping[str, Any]:
+        return _Suffixed(self, "_mask")
+
+    def divide(self, devices: int) -> list["Batch"]:
+        """Share the rows between devices, each part padded to its own longest. No part is empty."""
+        at_least(1, devices=devices)
+        count = min(devices, len(self.ids))
+        return [self._part(slice(len(self.ids) * n // count, len(self.ids) * (n + 1) // count)) for n in range(count)]
+
+    def _part(self, rows: slice) -> "Batch":
+        padding, cuts = self._padding, dict[str, tuple[slice, slice]]()
+        if padding:
+            widths = padding.widths({name: int(lengths[rows].max()) for name, lengths in self.lengths.items()})
+            widths["stop_tokens"] = widths.get(padding.main, 0)
+            for name, width in widths.items():
+                cut = (slice(width), rows) if padding.time_first else (rows, slice(width))
+                cuts[name] = cuts[f"{name}_mask"] = cut
+        arrays = {key: values[cuts.get(key, rows)] if values.ndim else values for key, values in self.items()}
+        return Batch.of(arrays, self.ids[rows], padding)
+
+
+class _Suffixed(Mapping[str, Any]):
+    def __init__(self, batch: Batch, suffix: str) -> None:
+        self._batch, self._suffix = batch, suffix
+
+    def __getitem__(self, name: str) -> Any:
+        return self._batch[name + self._suffix]
+
+    def __iter__(self) -> Iterator[str]:
+        return (key.removesuffix(self._suffix) for key in self._batch if key.endswith(self._suffix))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))

@@ -1,0 +1,92 @@
+"""Which mean and std each stream is normalised by."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from speechpack.arrays import Array
+from speechpack.bundle.reader import Bundle
+from speechpack.errors import UsageError, some
+from speechpack.files import PathLike
+from speechpack.interop.ark import key_for
+from speechpack.statistics.measuring import moments_of
+from speechpack.statistics.reading import Scale, Scales, read_statistics
+
+Normalize: TypeAlias = bool | PathLike | Mapping[str, Any]
+
+_CONSTANT = 1e-6  # a std this small beside its mean is rounding noise
+
+
+def resolve_scales(bundle: Bundle, normalize: Normalize, names: list[str]) -> dict[str, Scales]:
+    """Read the statistics once, so that a sequence of batches depends on no other file."""
+    spectral = [name for name in names if bundle.streams[name].spectral]
+    if isinstance(normalize, Mapping):
+        found = {name: _given(bundle, name, choice) for name, choice in normalize.items() if choice is not False}
+    elif isinstance(normalize, str | os.PathLike):
+        found = _from_file(bundle, normalize, spectral or [name for name in names if bundle.streams[name].dense])
+    else:
+        found = {name: _given(bundle, name, True) for name in spectral if normalize}
+    return {
+        name: {key: _checked(bundle, name, scale) for key, scale in scales.items()} for name, scales in found.items()
+    }
+
+
+def _given(bundle: Bundle, name: str, choice: Any) -> Scales:
+    stream = bundle.stream(name)
+    if not stream.dense or stream.kind == "codes":
+        raise UsageError(f"normalize: stream {name!r} holds ids, which have no mean")
+    if choice is True:
+        moments = bundle.train_moments().get(name) or moments_of(bundle, name)
+        return {None: _as_batched(bundle, name, Scale(moments.mean, moments.std))}
+    if isinstance(choice, str | os.PathLike):
+        return _from_file(bundle, choice, [name])[name]
+    try:
+        mean, std = (choice["mean"], choice["std"]) if isinstance(choice, Mapping) else choice
+        return {None: Scale(np.asarray(mean, np.float64), np.asarray(std, np.float64))}
+    except (TypeError, ValueError, KeyError) as error:
+        raise UsageError(f"normalize: give stream {name!r} True, a file, or a pair of mean and std") from error
+
+
+def _as_batched(bundle: Bundle, name: str, scale: Scale) -> Scale:
+    """Statistics describe stored values, and a batch holds int16 waveforms in -1..1."""
+    unit = bundle.streams[name].full_scale
+    return Scale(scale.mean / unit, scale.std / unit)
+
+
+def _from_file(bundle: Bundle, path: PathLike, names: list[str]) -> dict[str, Scales]:
+    stored, found = read_statistics(path), {}
+    for key, scales in stored.items():
+        width = next((scale.mean.size for scale in scales.values()), 0)
+        is_foreign = key is None or (key not in bundle.streams and len(stored) == 1)
+        fitting = (n for n in names if n == key or (is_foreign and bundle.streams[n].width == width))
+        if name := next(fitting, None):
+            found[name] = {owner: _as_batched(bundle, name, scale) for owner, scale in scales.items()}
+    if not found:
+        raise UsageError(f"normalize: {path} has no statistics with the name or width of {some(names) or 'a stream'}")
+    return found
+
+
+def _checked(bundle: Bundle, name: str, scale: Scale) -> Scale:
+    shape = bundle.streams[name].shape
+    if not {scale.mean.size, scale.std.size} <= {1, bundle.streams[name].width}:
+        raise UsageError(f"normalize: stream {name!r} has rows of {shape}, and its mean has {scale.mean.size} values")
+    mean, std = (np.broadcast_to(v.reshape(shape if v.size > 1 else ()), shape) for v in scale)
+    if not (np.isfinite(mean).all() and np.isfinite(std).all() and (std >= 0).all()):
+        raise UsageError(f"normalize: the mean or std of stream {name!r} is negative or not finite")
+    return Scale(mean.astype(np.float32), np.where(std > _CONSTANT * np.abs(mean) + 1e-30, std, 1).astype(np.float32))
+
+
+def scales_for(bundle: Bundle, scales: Scales, utterances: Array) -> Scale:
+    """The mean and std for each utterance, or one pair for all."""
+    if scales.keys() == {None}:
+        return Scale(scales[None].mean[None], scales[None].std[None])
+    own = []
+    for utterance in (bundle[index] for index in utterances.tolist()):
+        speaker = utterance.speaker or ""
+        keys = (speaker, key_for(speaker), utterance.id, key_for(utterance.id), None)
+        if (scale := next((scales[key] for key in keys if key in scales), None)) is None:
+            raise UsageError(f"normalize: the file has no statistics for {utterance.id!r} or its speaker")
+        own.append(scale)
+    return Scale(*map(np.stack, zip(*own, strict=True)))

@@ -1,0 +1,95 @@
+"""Which utterances an epoch has, in what order, and how they fall into batches."""
+
+import heapq
+
+import numpy as np
+
+from speechpack.arrays import Array
+from speechpack.batching.options import Options
+from speechpack.bundle.reader import Bundle
+from speechpack.errors import UsageError
+
+_BUCKET_NOISE = 0.03  # of the mean length: enough to change an utterance's companions, at little padding
+SELECTING, BUCKETING, DEALING, CROPPING, MIXING = range(5)
+
+
+def select(bundle: Bundle, options: Options) -> Array:
+    """This epoch's utterances: in their final order, unless they are yet to be bucketed."""
+    lengths = bundle.lengths[options.sort_by]
+    indices = np.arange(len(bundle))
+    if options.ids is not None:
+        indices = np.array([bundle.index(id) for id in options.ids], np.int64)
+        if len(indices) and (uses := np.bincount(indices)).max() > 1:
+            raise UsageError(f"batches: ids has {bundle[int(uses.argmax())].id!r} twice; list each once")
+    epoch, part = divmod(options.epoch, options.sub_epochs)
+    if options.shuffled:
+        indices = options.random(SELECTING, epoch=epoch).permutation(indices)
+    elif options.order != "stored":
+        indices = indices[np.argsort(lengths[indices] * (1 if options.order == "ascending" else -1), kind="stable")]
+    if options.sub_epochs > max(len(indices), 1):
+        raise UsageError(f"batches: {len(indices)} utterances cannot fill {options.sub_epochs} sub-epochs")
+    indices = indices[len(indices) * part // options.sub_epochs : len(indices) * (part + 1) // options.sub_epochs]
+    if options.max_total_frames:
+        indices = indices[: np.searchsorted(np.cumsum(lengths[indices]), options.max_total_frames, side="right")]
+    return indices
+
+
+def arrange(lengths: Array, sizes: Array, options: Options) -> tuple[Array, Array]:
+    """Order rows of these ``lengths``, which pad to at least ``sizes``. Returns the order and the batches' bounds."""
+    count, order = len(lengths), np.arange(len(lengths))
+    random = options.random(BUCKETING)
+    if options.shuffled and options.chunk:
+        order = random.permutation(count)
+    if options.batch_size and options.drop_last:  # before bucketing, so that the longest are not always lost
+        count -= count % (options.batch_size * options.world_size)
+        order = order[:count]
+    if options.order == "bucketed" and count:
+        noise = random.uniform(-1, 1, count) * (_BUCKET_NOISE * lengths.mean())
+        order = order[np.argsort(lengths[order] + noise, kind="stable")]
+    if options.batch_size is None:
+        return order, _by_budget(sizes[order], options.max_frames or 0)
+    counts = np.full(count // options.batch_size, options.batch_size)
+    if rest := count % options.batch_size:  # anywhere among the buckets, which moves their edges
+        counts = np.insert(
+            counts, random.integers(len(counts) + 1) if options.order == "bucketed" else len(counts), rest
+        )
+    return order, np.concatenate([[0], np.cumsum(counts)])
+
+
+def _by_budget(sizes: Array, budget: int) -> Array:
+    bounds, rows, longest = [0], 0, 1
+    for size in sizes.tolist():
+        rows += 1
+        if size > longest:
+            longest = size
+        if rows * longest > budget:
+            bounds.append(bounds[-1] + rows - 1)
+            rows, longest = 1, max(size, 1)
+    return np.array(bounds + [len(sizes)] * bool(rows))
+
+
+def divide(bounds: Array, wanted: int, options: Options) -> Array:
+    """Halve the largest batches until there are ``wanted``."""
+    if wanted > bounds[-1]:
+        raise UsageError(
+            f"batches: {options.world_size} ranks cannot get equally many batches from {bounds[-1]} rows without "
+            "repeating some; make batches larger, use fewer ranks, or allow drop_last"
+        )
+    lacking = wanted - (len(bounds) - 1)
+    sizes = np.diff(bounds)
+    largest = np.argsort(sizes, kind="stable")[::-1][: max(lacking, 0)]
+    heap = [(-int(sizes[n]), int(bounds[n])) for n in largest]
+    heapq.heapify(heap)
+    cuts = []
+    for _ in range(lacking):
+        negative, start = heapq.heappop(heap)
+        cuts.append(middle := start + (1 - negative) // 2)
+        heapq.heappush(heap, (start - middle, start))
+        heapq.heappush(heap, (negative + middle - start, middle))
+    return np.sort(np.concatenate([bounds, cuts]).astype(np.int64))
+
+
+def even_out(bounds: Array, options: Options) -> Array:
+    """Make the number of batches a multiple of the number of ranks."""
+    count = len(bounds) - 1
+    return divide(bounds, count + -count % options.world_size, options)

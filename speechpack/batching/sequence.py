@@ -1,0 +1,138 @@
+"""``speechpack.batches``: an epoch as an immutable sequence."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, overload
+
+from speechpack.batching.batch import Batch
+from speechpack.batching.collating import Collator
+from speechpack.batching.frames import FrameBlocks, labels_frames
+from speechpack.batching.loading import Loader
+from speechpack.batching.normalizing import Normalize, resolve_scales
+from speechpack.batching.options import Options, Order
+from speechpack.bundle.reader import Bundle, BundleLike, as_paths
+from speechpack.errors import UsageError, several
+
+_OWN_KEYS = ("offsets", "reset", "stop_tokens")
+
+
+class Batches(Sequence[Batch]):
+    """Depends on its arguments alone. A pickle holds just those, and plans the epoch again when it is used."""
+
+    def __init__(self, bundle: Bundle, options: Options, normalize: Normalize) -> None:
+        self._bundle, self._options = bundle, options
+        self._names = list(options.streams or self._default_streams())
+        named = [*self._names, options.sort_by, *(options.pad if isinstance(options.pad, Mapping) else ())]
+        for name in (*named, *(options.one_hot if isinstance(options.one_hot, tuple) else ())):
+            bundle.stream(name)
+        if (options.window or options.frames or options.stop_tokens) and (taken := set(self._names) & set(_OWN_KEYS)):
+            raise UsageError(f"batches: the stream {min(taken)!r} has the name of an array that this mode adds")
+        self._scales = resolve_scales(bundle, normalize, self._names)
+        self._numbers = range(len(self._items))
+
+    def _default_streams(self) -> list[str]:
+        bundle, options = self._bundle, self._options
+        names = [name for name, stream in bundle.streams.items() if stream.kind != "strings"]
+        bundle.stream(options.sort_by)
+        return [name for name in names if not options.frames or labels_frames(bundle, name, options.sort_by)]
+
+    @cached_property
+    def _items(self) -> Collator | FrameBlocks:
+        bundle, options = self._bundle, self._options
+        loaders = {name: Loader(bundle, name, options, self._scales.get(name)) for name in self._names}
+        return (FrameBlocks if options.frames else Collator)(bundle, options, loaders)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_items"}
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (self._items[number] for number in self._numbers)
+
+    @overload
+    def __getitem__(self, key: int) -> Batch: ...
+    @overload
+    def __getitem__(self, key: slice) -> "Batches": ...
+    def __getitem__(self, key: int | slice) -> "Batch | Batches":
+        if not isinstance(key, slice):
+            return self._items[self._numbers[key]]
+        rest = copy.copy(self)
+        vars(rest).update(vars(self), _numbers=self._numbers[key])
+        return rest
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} batches of {self._bundle.name}>"
+
+
+def batches(
+    bundle: BundleLike,
+    *,
+    batch_size: int | None = None,
+    max_frames: int | None = None,
+    streams: str | Iterable[str] | None = None,
+    shuffle: bool = True,
+    order: Order | None = None,
+    sort_by: str | None = None,
+    seed: int = 0,
+    epoch: int = 0,
+    drop_last: bool = False,
+    ids: Iterable[str] | None = None,
+    sub_epochs: int = 1,
+    max_total_frames: int | None = None,
+    rank: int = 0,
+    world_size: int = 1,
+    normalize: Normalize = False,
+    time_first: bool = False,
+    one_hot: bool | str | Iterable[str] = False,
+    pad: float | Mapping[str, float] | None = None,
+    reduction_factor: int = 1,
+    stop_tokens: bool = False,
+    context: int = 0,
+    chunk: int | None = None,
+    chunk_step: int | None = None,
+    crop: int | None = None,
+    bptt: int | None = None,
+    overlap: int = 0,
+    frames: int | None = None,
+    buffer_frames: int = 100_000,
+) -> Batches:
+    """One epoch of padded batches, for one rank. docs/batches.md explains each option.
+
+    The result has an exact ``len``, resumes with ``[k:]``, and can be given to
+    ``torch.utils.data.DataLoader(..., batch_size=None)`` as it is.
+    """
+    source = bundle if isinstance(bundle, Bundle) else Bundle(as_paths(bundle))
+    if not shuffle and order in ("random", "bucketed"):
+        raise UsageError(f"batches: order={order!r} shuffles, so it cannot go with shuffle=False")
+    options = Options(
+        batch_size=batch_size,
+        max_frames=max_frames,
+        streams=None if streams is None else tuple(several(streams)),
+        order=order or ("bucketed" if shuffle else "stored"),
+        sort_by=sort_by or source.main_stream,
+        seed=seed,
+        epoch=epoch,
+        drop_last=drop_last,
+        ids=None if ids is None else tuple(several(ids)),
+        sub_epochs=sub_epochs,
+        max_total_frames=max_total_frames,
+        rank=rank,
+        world_size=world_size,
+        time_first=time_first,
+        one_hot=one_hot if isinstance(one_hot, bool) else tuple(several(one_hot)),
+        pad=dict(pad) if isinstance(pad, Mapping) else pad,
+        reduction_factor=reduction_factor,
+        stop_tokens=stop_tokens,
+        context=context,
+        chunk=chunk,
+        chunk_step=chunk_step,
+        crop=crop,
+        bptt=bptt,
+        overlap=overlap,
+        frames=frames,
+        buffer_frames=buffer_frames,
+    )
+    return Batches(source, options, normalize)

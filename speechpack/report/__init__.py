@@ -1,0 +1,1 @@
+"""What ``inspect`` tells people about a bundle."""
