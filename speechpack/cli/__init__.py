@@ -1,0 +1,42 @@
+"""The command line. Each command parses, calls the library and prints; heavy imports wait until then."""
+
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from speechpack import __version__
+from speechpack.cli import export, import_, inspect, prepare, recipes, split, stats
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="speechpack")
+def cli() -> None:
+    """Pack a speech corpus into HDF5 bundles for training.
+
+    \b
+      speechpack prepare LJSpeech-1.1 -o lj.h5 --recipe hifigan
+      speechpack inspect lj.h5
+      speechpack split lj.h5 -o splits --test 100
+    """
+
+
+for module in (prepare, split, stats, inspect, import_, export, recipes):
+    cli.add_command(module.command)
+
+
+def main() -> NoReturn:
+    # Workers are the parallelism, and starting BLAS's own threads would only cost time.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(cli.main(prog_name="speechpack", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        click.echo("Interrupted. Nothing is half written, and `prepare` carries on where it stopped.", err=True)
+        sys.exit(130)

@@ -1,0 +1,149 @@
+"""What all commands share: their options, their printing, and how they fail."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import click
+
+from speechpack.terminal import printable
+
+Report: TypeAlias = dict[str, Any]
+
+bundles_argument = click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=click.Path())
+force_option = click.option("--force", is_flag=True, help="Replace what is at the output.")
+exclude_option = click.option("--exclude", metavar="FILE", help="Leave out the ids in this file, one a line.")
+max_skipped_option = click.option(
+    "--max-skipped",
+    metavar="SIZE",
+    help="Fail if more is faulty; 0 is strict.  [default: 10% or 10, whichever is more]",
+)
+
+
+def recipe_names(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from speechpack.recipe.builtin import builtin_paths
+
+    return [name for name in builtin_paths() if name.startswith(typed)]
+
+
+def named_paths(pairs: Iterable[str], option: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs:
+        name, _, path = pair.partition("=")
+        if not name or not path or name in found:
+            raise click.UsageError(f"{option} {printable(pair)}: write NAME=PATH, and each name once")
+        found[name] = os.path.expanduser(path)
+    return found
+
+
+class Printer:
+    """Results go to stdout, and remarks to stderr. No text reaches either with its control characters."""
+
+    def __init__(self, quiet: bool, verbose: bool) -> None:
+        self.quiet, self.verbose = quiet, verbose
+
+    def line(self, text: str = "") -> None:
+        click.echo(printable(text))
+
+    def remark(self, text: str, label: str = "") -> None:
+        if not self.quiet or label == "error":
+            coloured = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+            head = click.style(f"{label}: ", fg="red" if label == "error" else "yellow") if coloured else f"{label}: "
+            click.echo(head * bool(label) + printable(text), err=True)
+
+    def table(self, rows: Sequence[Sequence[object]], indent: str = "  ") -> None:
+        cells = [[printable("-" if cell is None else str(cell)) for cell in row] for row in rows]
+        widths = [min(max(map(len, column)), 44) for column in zip(*cells, strict=True)]
+        for row in cells:
+            self.line(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+    def entries(self, entries: Iterable[Mapping[str, str]], label: str) -> None:
+        """Ledger entries by reason, with a few of each."""
+        groups: dict[str, list[Mapping[str, str]]] = {}
+        for entry in entries:
+            groups.setdefault(entry["reason"], []).append(entry)
+        for reason, group in groups.items():
+            if not group[0]["id"]:
+                for entry in group:
+                    self.remark(entry["detail"], label)
+                continue
+            self.remark(f"{len(group)} {reason}", label)
+            shown = group if self.verbose else group[:3]
+            for entry in shown:
+                self.remark(f"  {entry['id'][:200]}: {entry['detail']}")
+            if len(shown) < len(group):
+                self.remark(f"  ... and {len(group) - len(shown)} more (-v lists all)")
+
+    def ledger(self, report: Report, unlisted: str = "audio files that no prompt names") -> None:
+        for note in report.get("notes", ()):
+            self.remark(note, "note")
+        self.entries(report.get("skipped", ()), "skipped")
+        self.entries(report.get("warnings", ()), "warning")
+        if paths := report.get("unlisted"):
+            shown = paths if self.verbose else paths[:3]
+            self.remark(
+                f"{len(paths)} {unlisted}: {', '.join(shown)}{', ...' * (len(shown) < len(paths))}",
+                "unlisted",
+            )
+
+
+def reporting(
+    show: Callable[[Printer, Report, dict[str, Any]], None],
+) -> Callable[[Callable[..., Report]], Any]:
+    """Make a command of a function that returns a report. ``show`` prints it for people, and sees the options."""
+
+    def decorate(run: Callable[..., Report]) -> Any:
+        @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+        @click.option("-q", "--quiet", is_flag=True, help="No progress, notes or warnings.")
+        @click.option("-v", "--verbose", is_flag=True, help="List all, not just examples.")
+        @click.option("--debug", is_flag=True, help="Show a traceback on errors.")
+        @functools.wraps(run)
+        def command(as_json: bool, quiet: bool, verbose: bool, debug: bool, **options: Any) -> int:
+            import json
+
+            from speechpack.errors import RunFailed, SpeechpackError, UsageError
+
+            printer = Printer(quiet, verbose)
+            try:
+                report = run(printer, **options)
+            except (SpeechpackError, OSError, MemoryError) as error:
+                if debug:
+                    raise
+                report = error.report if isinstance(error, RunFailed) else {}
+                message = str(error) or "out of memory; free some, or use fewer --jobs"
+                printer.ledger(report)
+                printer.remark(message, "error")
+                if as_json:
+                    click.echo(json.dumps(report | {"error": message}))
+                return 2 if isinstance(error, UsageError) else 1
+            if as_json:
+                click.echo(json.dumps(report, allow_nan=False))
+            else:
+                show(printer, report, options)
+            return 0 if report.get("ok", True) else 1
+
+        return command
+
+    return decorate
+
+
+def quoted(path: str) -> str:
+    """A path as it would be typed in a command that we suggest."""
+    import shlex
+
+    return shlex.quote(f"./{path}" if path.startswith("-") else path)
+
+
+def describe_durations(durations: Mapping[str, float] | None) -> str:
+    from speechpack.sizes import format_duration
+
+    if durations is None:
+        return ""
+    spread = f"{durations['min_s']:.2f} to {durations['max_s']:.2f} s, median {durations['median_s']:.2f}"
+    return f", {format_duration(durations['total_s'])} ({spread})"
+
+
+def show_files(printer: Printer, report: Report) -> None:
+    for path in report.get("files", ()):
+        printer.remark(f"Wrote {path}")

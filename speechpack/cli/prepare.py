@@ -1,0 +1,93 @@
+"""``speechpack prepare``."""
+
+from typing import Any
+
+import click
+
+from speechpack.cli import common
+from speechpack.cli.common import Printer, Report
+
+_SEPARATOR_NAMES = {
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+    "comma": ",",
+    "semicolon": ";",
+    "colon": ":",
+    "pipe": "|",
+}
+
+
+def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
+    from speechpack.sizes import format_bytes, format_duration
+
+    printer.ledger(report)
+    size = format_bytes(report["bytes"]) + (f" in {report['shards']} shards" if report["shards"] else "")
+    counts = f"{report['packed']} of {report['listed']} utterances ({format_duration(report['hours'] * 3600)})"
+    printer.line(f"Layout: {report['layout']}. Streams: {', '.join(report['streams'])}.")
+    if report["dry_run"]:
+        printer.line(f"Would pack {counts} into {report['output']}: about {size}, before any trimming.")
+        printer.line("Nothing was written. Faults inside the audio show only in a real run.")
+        return
+    reused = f", {report['reused']} reused" if report["reused"] else ""
+    printer.line(f"Packed {counts} into {report['output']} ({size}): {len(report['skipped'])} skipped{reused}.")
+    output = common.quoted(report["output"])
+    printer.remark(f"Next: speechpack inspect {output}, then speechpack split {output} -o splits --test 5%")
+
+
+@click.command("prepare", short_help="Pack a corpus into a bundle.")
+@click.argument("corpus", type=click.Path())
+@click.option("-o", "--output", required=True, type=click.Path(), help="The bundle; with --shard-size, a folder.")
+@click.option(
+    "-r",
+    "--recipe",
+    metavar="NAME|FILE",
+    default="hifigan",
+    show_default=True,
+    shell_complete=common.recipe_names,
+    help="The features; `speechpack recipes` lists them.",
+)
+@click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a key of the recipe.")
+@click.option("--prompts", metavar="FILE", help="The list of ids and texts; CORPUS is then the audio folder.")
+@click.option("--layout", metavar="NAME", help="The corpus's layout, if it is not to be detected.")
+@click.option("--audio-root", metavar="DIR", help="Where the audio is, for a list written on another machine.")
+@click.option("--folder", "folders", metavar="NAME=DIR", multiple=True, help="Where a stream's `folder` is.")
+@click.option("--encoding", metavar="NAME", help="The encoding of text files without a BOM.  [default: utf-8]")
+@click.option("--separator", metavar="CHAR", help="What parts a list's columns, such as ';' or tab.")
+@click.option("--quoting", type=click.Choice(["csv", "none"]), help="Whether quotes are a spreadsheet's, or text.")
+@click.option("--id-column", metavar="NAME|N", help="The column with the id or audio file; N counts from 1.")
+@click.option("--text-column", metavar="NAME|N", help="The column with the transcript.")
+@click.option("--speaker-column", metavar="NAME|N", help="The column with the speaker.")
+@click.option("--speaker-prefix", metavar="N", type=int, help="The speaker is the first N characters of the name.")
+@click.option("--raw-rate", metavar="HZ", type=int, help="The rate of headerless 16-bit .raw and .pcm files.")
+@click.option("--split", "splits", metavar="NAME", multiple=True, help="Only this official split.")
+@click.option("--speaker", "speakers", metavar="NAME", multiple=True, help="Only this speaker.")
+@click.option("--limit", metavar="N", type=int, help="Only the first N utterances.")
+@common.exclude_option
+@common.max_skipped_option
+@click.option("--shard-size", metavar="SIZE", help="Write a folder of shards of about this size, such as 2GB.")
+@click.option("--scheduler", metavar="ADDRESS", help="Build the shards on this Dask cluster.")
+@click.option("-j", "--jobs", metavar="N", type=int, envvar="SPEECHPACK_JOBS", help="Workers.  [default: all cores]")
+@click.option("-n", "--dry-run", is_flag=True, help="Read lists and headers, and write nothing.")
+@common.force_option
+@common.reporting(show)
+def command(
+    printer: Printer, folders: tuple[str, ...], separator: str | None, exclude: str | None, **options: Any
+) -> Report:
+    """Pack a corpus (a folder, or its list) into a bundle.
+
+    \b
+      speechpack prepare LJSpeech-1.1 -o lj.h5
+      speechpack prepare wavs --prompts prompts.tsv -o corpus.h5 -r whisper-80
+
+    Run again, it carries on where it stopped, and computes only what is new or changed.
+    """
+    from speechpack.pipeline.run import prepare
+
+    return prepare(
+        folders=common.named_paths(folders, "--folder"),
+        separator=_SEPARATOR_NAMES.get(separator or "", separator),
+        exclude=exclude or (),
+        progress=not printer.quiet,
+        **options,
+    )

@@ -1,0 +1,75 @@
+"""``speechpack split``."""
+
+from typing import Any
+
+import click
+
+from speechpack.cli import common
+from speechpack.cli.common import Printer, Report
+
+
+def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
+    from speechpack.errors import some
+    from speechpack.sizes import format_duration
+
+    printer.entries(report["left_out"], "left out")
+    printer.entries(report["warnings"], "warning")
+    if report["removed"]:
+        printer.remark(f"removed parts of an earlier split: {some(report['removed'])}", "note")
+    rows = [
+        (
+            name,
+            part["utterances"],
+            part["hours"] and format_duration(part["hours"] * 3600),
+            part["speakers"],
+            part["path"],
+        )
+        for name, part in report["parts"].items()
+    ]
+    printer.table([("part", "utterances", "length", "speakers", "file"), *rows], indent="")
+    for shared in report["shared"]:
+        counts = [
+            f"{shared[key]} {name}"
+            for key, name in (
+                ("speakers", "speakers"),
+                ("sentences", "sentences"),
+                ("audio", "identical clips"),
+            )
+            if shared[key] is not None
+        ]
+        printer.line(f"{' and '.join(shared['parts'])} share {', '.join(counts)}")
+    for part, streams in report["unseen_symbols"].items():
+        for name, symbols in streams.items():
+            if symbols:
+                printer.line(
+                    f"{part} has {len(symbols)} symbols of {name} that train never sees: {some(map(repr, symbols), 20)}"
+                )
+
+
+@click.command("split", short_help="Split a bundle into train, dev and test.")
+@common.bundles_argument
+@click.option("-o", "--output", required=True, type=click.Path(), help="The folder for the parts.")
+@click.option("--test", metavar="SIZE", help="A count (100), a share (5%) or a duration (30min).")
+@click.option("--dev", metavar="SIZE", help="The size of a dev part, if one is wanted.")
+@click.option("--by", type=click.Choice(["speaker", "text"]), multiple=True, help="Keep these groups whole.")
+@click.option("--stratify", is_flag=True, help="Hold out some of every speaker.")
+@click.option("--seed", metavar="N", default=0, show_default=True, help="Another seed gives another split.")
+@click.option("--multiple-of", metavar="N", default=1, help="Round the held-out parts down to a multiple of N.")
+@click.option("--official", is_flag=True, help="Use the corpus's own splits.")
+@click.option("--part", "parts", metavar="NAME=IDS_FILE", multiple=True, help="A part with the ids in this file.")
+@common.exclude_option
+@common.force_option
+@common.reporting(show)
+def command(
+    printer: Printer, bundles: tuple[str, ...], parts: tuple[str, ...], exclude: str | None, **options: Any
+) -> Report:
+    """Split a bundle into parts that do not change when the corpus grows.
+
+    \b
+      speechpack split corpus.h5 -o splits --test 100 --dev 5% --by speaker
+      speechpack split corpus.h5 -o splits --official
+    """
+    from speechpack.splits.run import split
+
+    lists = common.named_paths(parts, "--part")
+    return split(bundles, parts=lists, exclude=exclude or (), progress=not printer.quiet, **options)

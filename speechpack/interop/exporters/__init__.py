@@ -1,0 +1,13 @@
+"""The registry of formats that ``export`` writes. Each is a module with ``write``."""
+
+from collections.abc import Callable
+
+from speechpack.interop.exporters import kaldi, npy, tacotron2, wav
+from speechpack.interop.exporters.target import Target
+
+EXPORTERS: dict[str, Callable[[Target], None]] = {
+    "kaldi": kaldi.write,
+    "tacotron2": tacotron2.write,
+    "npy": npy.write,
+    "wav": wav.write,
+}

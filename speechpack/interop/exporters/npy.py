@@ -1,0 +1,18 @@
+"""A folder of ``.npy`` files for each stream, with Kaldi-style files of transcripts and speakers."""
+
+import numpy as np
+
+from speechpack.interop.exporters.target import Target, file_keys
+
+
+def write(target: Target) -> None:
+    bundle = target.bundle
+    names = [name for name in target.streams if bundle.streams[name].kind != "strings"]
+    for name, folder in zip(names, file_keys(["transcripts", "utt2spk", "export.json", *names])[3:], strict=True):
+        (target.folder / folder).mkdir()
+        for index, key in enumerate(target.keys):
+            np.save(target.folder / folder / f"{key}.npy", target.read(name, index))
+        target.files[name] = folder
+    target.write_transcripts("transcripts")
+    if any(speakers := target.speaker_keys()):
+        target.write_table("utt2spk", speakers)

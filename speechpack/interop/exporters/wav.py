@@ -1,0 +1,25 @@
+"""WAV files, with a filelist as Tacotron and VITS read it."""
+
+from speechpack.errors import SpeechpackError
+from speechpack.interop.exporters.target import Target
+from speechpack.report.listening import Listener, wav_bytes
+
+
+def write(target: Target) -> None:
+    bundle, listener = target.bundle, Listener(target.bundle)
+    sounds = [name for name in target.streams if bundle.streams[name].sound]
+    if not sounds and not target.is_chosen:
+        raise SpeechpackError(
+            f"{bundle.name} stores no waveform; --stream {bundle.main_stream} rebuilds rough audio by Griffin-Lim"
+        )
+    name = (sounds or target.streams)[0]
+    (target.folder / "wavs").mkdir()
+    target.files[name] = "wavs"
+    for index, key in enumerate(target.keys):
+        samples, rate = listener.sound(name, target.read(name, index))
+        as_floats = bundle.streams[name].kind == "waveform" and bundle.streams[name].full_scale == 1
+        (target.folder / "wavs" / f"{key}.wav").write_bytes(wav_bytes(samples, rate, as_floats=as_floats))
+    speakers = target.speaker_keys()
+    columns = [[f"wavs/{key}.wav" for key in target.keys], *[speakers] * any(speakers)]
+    columns.append([target.pipe_free(utterance.transcript) for utterance in bundle])
+    target.write_lines("filelist.txt", map("|".join, zip(*columns, strict=True)))

@@ -1,0 +1,118 @@
+"""Spools imported arrays, and joins the streams by id, with a ledger entry for each id that falls out."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from speechpack.arrays import Array
+from speechpack.bundle.columns import fixed_width, take
+from speechpack.bundle.copying import Contents, Rows
+from speechpack.bundle.hdf import decoded
+from speechpack.bundle.schema import Stream, plain_stream
+from speechpack.bundle.spool import Spool
+from speechpack.errors import Fault
+from speechpack.interop.source import LABELS, Entries
+from speechpack.ledger import WHOLE_CORPUS, Ledger, storable
+from speechpack.limits import check_id
+from speechpack.progress import Advance
+
+
+@dataclass
+class Gathered:
+    """One stream's arrays. An id has either a position in ``rows`` or a fault."""
+
+    positions: dict[str, int] = field(default_factory=dict)
+    faults: dict[str, Fault] = field(default_factory=dict)
+    repeated: list[str] = field(default_factory=list)
+    rows: Rows | None = None
+
+
+def _describe(first: Array, known: Mapping[str, Any]) -> Stream:
+    """A stream is like its first sound array. Numbers in one column are stored as (rows, 1)."""
+    are_ids = first.ndim == 1 and first.dtype.kind in "iu"
+    known = dict(known)
+    if are_ids and known.get("kind") == "waveform":  # Tacotron-2's mu-law codes
+        del known["kind"]
+    dtype, shape = np.dtype(known.pop("dtype", first.dtype)), () if are_ids else first.shape[1:] or (1,)
+    return plain_stream(dtype, shape, len(known.get("labels") or ()), **known)
+
+
+def gather(
+    name: str, entries: Entries, known: Mapping[str, Any], folder: Path, stack: ExitStack, advance: Advance
+) -> Gathered:
+    gathered, spool = Gathered(), None
+    for id, rows in entries:
+        advance(1)
+        if id in gathered.positions or id in gathered.faults:
+            gathered.repeated.append(id)
+            continue
+        try:
+            if isinstance(rows, Fault):
+                raise rows
+            check_id(id)
+            if spool is None:
+                trial = Spool(name, _describe(rows, known), folder)
+                trial.conform(rows)
+                spool = stack.enter_context(trial)
+            spool.add(spool.conform(rows))
+            gathered.positions[id] = len(gathered.positions)
+        except Fault as fault:
+            gathered.faults[id] = Fault(fault.reason, fault.detail)
+    gathered.rows = spool.rows() if spool else None
+    return gathered
+
+
+def _skip(ledger: Ledger, id: str, fault: Fault) -> None:
+    ledger.skip(storable(id[:1000]), fault.reason, fault.detail)
+
+
+def start(name: str, gathered: Gathered) -> Contents:
+    """The contents that a first stream makes."""
+    contents = Contents(fixed_width(gathered.positions), {name: gathered.rows} if gathered.rows else {}, name)
+    for id, fault in gathered.faults.items():
+        _skip(contents.ledger, id, fault)
+    for id in gathered.repeated:
+        _skip(
+            contents.ledger,
+            id,
+            Fault("duplicate_id", "an earlier entry has this id; remove or rename one of them"),
+        )
+    return contents
+
+
+def join(contents: Contents, name: str, gathered: Gathered, frames_of: str | None) -> None:
+    """Add a stream, leaving out the utterances that lack it. ``frames_of`` is a stream whose length it must have."""
+    ledger, ids = contents.ledger, decoded(contents.tags)
+    accounted = {*ids, *(entry.id for entry in ledger.skipped)}
+    kept, positions = [], []
+    for index, id in enumerate(ids):
+        if gathered.rows is None or (position := gathered.positions.get(id)) is None:
+            reason = "missing_labels" if name == LABELS else "missing_stream"
+            _skip(ledger, id, gathered.faults.get(id) or Fault(reason, f"it has no {name}; add them"))
+        elif frames_of and (count := gathered.rows.lengths[position]) != (
+            frames := contents.rows[frames_of].lengths[index]
+        ):
+            _skip(
+                ledger,
+                id,
+                Fault("length_mismatch", f"it has {frames} frames and {count} labels; align it again"),
+            )
+        else:
+            kept.append(index)
+            positions.append(position)
+    for id, fault in gathered.faults.items():
+        if id not in accounted:
+            ledger.warn(WHOLE_CORPUS, fault.reason, f"{name} of {storable(id[:200])!r}: {fault.detail}")
+    for id in set(gathered.repeated) & set(ids):
+        ledger.warn(id, "duplicate_id", f"it has {name} twice, and the first were taken; remove one of them")
+    ledger.unlisted += [id for id in gathered.positions if id not in accounted]
+    indices = np.array(kept, np.int64)
+    contents.tags = contents.tags[indices]
+    contents.rows = {key: rows.take(indices) for key, rows in contents.rows.items()}
+    contents.table = {key: take(column, indices) for key, column in contents.table.items()}
+    if gathered.rows:
+        contents.rows[name] = gathered.rows.take(np.array(positions, np.int64))

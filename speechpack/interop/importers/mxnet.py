@@ -1,0 +1,73 @@
+"""The lists of MXNet's speech demo: feature files, each with a label file on its line or the next."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from speechpack.arrays import Array
+from speechpack.errors import CorpusError, Fault
+from speechpack.interop.importers import kaldi
+from speechpack.interop.importers.frame_files import FORMATS, format_of, read_labels
+from speechpack.interop.source import FEATURES, LABELS, Source, listed_file, read_each
+from speechpack.textfiles import filled_lines, find_listed, numbered_lines
+
+_NO_TRANSFORM = "NO_FEATURE_TRANSFORM"
+
+
+def claims(path: Path) -> bool:
+    if path.is_dir():
+        return False
+    words = [word for _, line in islice(numbered_lines(path, strict=False), 20) for word in line.split()[:1]]
+    is_named = path.name.removesuffix(".gz").endswith(".lst")
+    return is_named or _NO_TRANSFORM in words or any(find_listed(word[:1000], path.parent) for word in words)
+
+
+def read(path: Path) -> Source:
+    lines = [(number, line.split()) for number, line in filled_lines(path)]
+    if any(":" in words[-1][:6] for _, words in lines):
+        return _read_kaldi(path, lines)
+    if all(len(words) == 1 for _, words in lines) and _alternates([words[0] for _, words in lines[1:8:2]], path):
+        pairs = zip(lines[::2], [*lines[1::2], (0, [])], strict=False)
+        lines = [(number, features + labels) for (number, features), (_, labels) in pairs]
+    has_labels = any(len(words) > 1 for _, words in lines)
+    features: list[tuple[str, Path | Fault]] = []
+    labels = []
+    for number, words in lines:
+        if len(words) != 1 + has_labels:
+            features.append((f"{path.name}:{number}", Fault("malformed_line", "expected `features labels`; mend it")))
+            continue
+        id = Path(words[0]).name  # with its suffix, as MXNet has it
+        features.append((id, listed_file(words[0], path.parent)))
+        labels += [(id, listed_file(name, path.parent)) for name in words[1:]]
+    known: dict[str, Any] = {}
+
+    def read_features(file: Path) -> Array:
+        return (format_of(file) or FORMATS["htk"]).read_file(file, known)
+
+    source = Source({FEATURES: read_each(features, read_features)}, {FEATURES: known})
+    if has_labels:
+        source.streams[LABELS] = read_each(labels, lambda file: read_labels(file, {}))
+    return source
+
+
+def _alternates(second_lines: list[str], path: Path) -> bool:
+    files = (find_listed(name, path.parent) for name in second_lines)
+    return any(file and FORMATS["labels"].fits(file) for file in files)
+
+
+def _read_kaldi(path: Path, lines: list[tuple[int, list[str]]]) -> Source:
+    """A line ``NO_FEATURE_TRANSFORM scp:feats.scp``, then one such as ``ark:labels.post``."""
+    tables: list[Path] = []
+    for number, words in lines:
+        names = [word.partition(":")[2] for word in words if word != _NO_TRANSFORM]
+        files = [find_listed(name, path.parent) if name else None for name in names]
+        if not all(files):
+            raise CorpusError(
+                f"{path}:{number}: only {_NO_TRANSFORM} and `ark:FILE` or `scp:FILE` with an existing file are read; "
+                "apply any transform or pipe with Kaldi first"
+            )
+        tables += filter(None, files)
+    if len(tables) > 2:
+        raise CorpusError(f"{path} lists several tables; import the features as sources, with --labels")
+    names = [FEATURES, LABELS][: len(tables)]
+    return Source({n: kaldi.read_table(table, as_labels=n == LABELS) for n, table in zip(names, tables, strict=True)})

@@ -1,0 +1,38 @@
+"""A folder of ``.npy`` files, one for each utterance."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from speechpack.arrays import Array
+from speechpack.errors import Fault
+from speechpack.interop.source import FEATURES, Source, files_under, read_each, read_manifest, texts_in
+
+
+def read_npy(path: Path) -> Array:
+    """Mapping the file checks its size against its header before any memory is spent."""
+    if not path.is_file():
+        raise Fault("missing_file", "the file does not exist; add it, or remove its line")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return np.array(np.lib.format.open_memmap(path, "r"))
+    except Exception as error:  # a damaged header fails in the parser of Python literals, in many ways
+        if "object" in str(error).lower() and "dtype" in str(error):
+            raise Fault("unsafe_entry", "it holds a pickle, which is never loaded; save a plain array") from error
+        raise Fault("corrupt", "it is cut short, or no plain .npy array; write it again") from error
+
+
+def claims(path: Path) -> bool:
+    return path.suffix == ".npy" or (
+        path.is_dir() and not (path / "feats.scp").exists() and bool(files_under(path, (".npy",)))
+    )
+
+
+def read(path: Path) -> Source:
+    manifest = read_manifest(path)
+    folders = manifest.get("files", {FEATURES: ""})
+    streams = {
+        name: read_each(files_under(path / folder, (".npy",)).items(), read_npy) for name, folder in folders.items()
+    }
+    return Source(dict(streams), texts=texts_in(path))

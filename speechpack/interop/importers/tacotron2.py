@@ -1,0 +1,39 @@
+"""Tacotron-2's ``training_data`` folder."""
+
+from pathlib import Path
+
+from speechpack.errors import Fault
+from speechpack.interop.importers.npy import read_npy
+from speechpack.interop.source import Source, read_each
+from speechpack.textfiles import filled_lines
+
+STREAMS = {"mel": (1, "mels"), "linear": (2, "linear"), "audio": (0, "audio")}
+"""Each stream's column in train.txt, and its folder."""
+
+
+def _list(path: Path) -> Path:
+    places = (path / "train.txt", path / "training_data" / "train.txt")
+    return next((place for place in places if place.is_file()), path)
+
+
+def claims(path: Path) -> bool:
+    return _list(path).suffix == ".txt" and (_list(path).parent / "mels").is_dir()
+
+
+def read(path: Path) -> Source:
+    path = _list(path)
+    files: dict[str, list[tuple[str, Path | Fault]]] = {name: [] for name in STREAMS}
+    transcripts = {}
+    for number, line in filled_lines(path):
+        cells = line.split("|", 5)
+        if len(cells) < 6 or "\0" in line:
+            fault = Fault("malformed_line", "expected audio|mel|linear|samples|frames|text; mend the line")
+            files["mel"].append((f"{path.name}:{number}", fault))
+            continue
+        id = cells[1].strip().removeprefix("mel-").removesuffix(".npy")
+        transcripts[id] = cells[5].strip()
+        for name, (column, folder) in STREAMS.items():
+            files[name].append((id, path.parent / folder / Path(cells[column].strip()).name))
+    present = [name for name, (_, folder) in STREAMS.items() if (path.parent / folder).is_dir()]
+    known = {name: {"kind": "waveform" if name == "audio" else name} for name in present}
+    return Source({name: read_each(files[name], read_npy) for name in present}, known, {"transcript": transcripts})

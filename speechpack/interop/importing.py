@@ -1,0 +1,223 @@
+"""``speechpack.import_bundle``: other tools' files, or several bundles, into one bundle."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from speechpack.arrays import Array
+from speechpack.bundle import shards
+from speechpack.bundle.columns import Texts
+from speechpack.bundle.copying import Contents, Copy
+from speechpack.bundle.hdf import decoded, is_hdf
+from speechpack.bundle.reader import Bundle, Paths, as_paths
+from speechpack.bundle.schema import INPUT_KEY, check_stream_names
+from speechpack.errors import Fault, RunFailed, SpeechpackError, UsageError, choose, hint, some
+from speechpack.files import PathLike
+from speechpack.interop import gathering
+from speechpack.interop.importers import IMPORTERS, kaldi
+from speechpack.interop.importers.frame_files import FORMATS
+from speechpack.interop.merging import merge
+from speechpack.interop.relabelling import folded
+from speechpack.interop.source import FEATURES, LABELS, Entries, Source, read_manifest, read_pairs
+from speechpack.ledger import WHOLE_CORPUS, Allowance, Ledger
+from speechpack.progress import show_progress
+from speechpack.publishing import Workspace, check_free, publish, real_output
+from speechpack.recipe.tables import read_symbols
+from speechpack.text.label_maps import read_label_map
+
+_HDF_FORMATS = ("bundle", "returnn")
+
+
+def import_bundle(
+    sources: Paths,
+    output: PathLike,
+    *,
+    format: str | None = None,
+    labels: PathLike | None = None,
+    label_names: PathLike | None = None,
+    label_map: PathLike | None = None,
+    label_offset: int = 0,
+    text: PathLike | None = None,
+    utt2spk: PathLike | None = None,
+    inputs: str | None = None,
+    prefix: bool = False,
+    max_skipped: str | float | None = None,
+    force: bool = False,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Pack features that exist already, and return the report that ``speechpack import --json`` prints."""
+    paths, target, allowance = as_paths(sources), real_output(output), Allowance(max_skipped)
+    formats = [_format_of(path, format) for path in paths]
+    if len({name in _HDF_FORMATS for name in formats}) != 1:
+        raise UsageError("name sources that are all HDF5 files, or all of other kinds; merge the results afterwards")
+    prefixes = _prefixes(paths) if prefix else [""] * len(paths)
+    names = None if label_names is None else read_symbols(Path(label_names))
+    mapping = {} if label_map is None else read_label_map(label_map)
+    attached = {
+        column: read_pairs(Path(file)) for column, file in {"transcript": text, "speaker": utt2spk}.items() if file
+    }
+
+    with ExitStack() as stack:
+        folder = stack.enter_context(Workspace(target)).folder
+        check_free(target, force)
+        advance = stack.enter_context(show_progress("importing", None, shown=progress))
+        gather = partial(gathering.gather, folder=folder, stack=stack, advance=advance)
+        contents, source, inherited = None, Source({}), Ledger()
+        if formats[0] in _HDF_FORMATS:
+            contents = merge([stack.enter_context(Bundle([path])) for path in paths], prefixes)
+            inherited, contents.ledger = contents.ledger, Ledger()
+        else:
+            source = _combined([_read(path, name) for path, name in zip(paths, formats, strict=True)], prefixes)
+        if labels is not None:
+            if LABELS in source.streams or (contents and LABELS in contents.rows):
+                raise UsageError("--labels: the source has labels already")
+            source.streams[LABELS] = _read_labels(Path(labels), paths)
+        for name, entries in source.streams.items():
+            entries = _shifted(entries, label_offset) if name == LABELS else entries
+            gathered = gather(name, entries, source.known.get(name, {}))
+            if contents is None:
+                contents = gathering.start(name, gathered)
+            else:
+                gathering.join(contents, name, gathered, _frames(contents) if name == LABELS else None)
+        assert contents is not None
+
+        ledger, packed = contents.ledger, len(contents.tags)
+        report = {
+            "output": str(target),
+            "format": formats[0],
+            "listed": packed + len(ledger.skipped),
+            "packed": packed,
+        }
+        if problem := allowance.problem(ledger, packed + len(ledger.skipped), 0):
+            raise RunFailed(f"{target} was not written: {problem}", report | ledger.document())
+        _attach(contents, {**source.texts, **attached})
+        if names or mapping:
+            _fold(contents, names, mapping)
+        _choose_inputs(contents, inputs)
+        copy = Copy(contents, np.arange(packed), folder / "new.h5")
+        publish({target: copy.seal("import", Ledger.merged([inherited, ledger]))})
+    ledger.warnings += [entry for entry in inherited.warnings if entry.reason == "not_carried_over"]
+    return report | {"streams": list(contents.rows), "inputs": contents.inputs} | ledger.document()
+
+
+def _format_of(path: Path, asked: str | None) -> str:
+    if asked:
+        choose("format", asked, {**dict.fromkeys(_HDF_FORMATS), **IMPORTERS})
+    if not path.exists():
+        raise SpeechpackError(f"{path} does not exist; name a file or a folder (pipes and `ark:` are not read)")
+    if asked:
+        return asked
+    if is_hdf(path) or path.suffix in (".bundle", ".h5", ".hdf") or (path / shards.INDEX).is_file():
+        with Bundle([path]) as bundle:
+            return "bundle" if bundle.parts[0].header else "returnn"
+    if found := next((name for name, importer in IMPORTERS.items() if importer.claims(path)), None):
+        return found
+    raise SpeechpackError(
+        f"{path} is in no format that `import` knows ({', '.join(IMPORTERS)}, or HDF5), or is damaged; "
+        "--format names one, and audio is packed by `speechpack prepare`"
+    )
+
+
+def _prefixes(paths: Sequence[Path]) -> list[str]:
+    """Each source's name, with as many of its folders as tell it from the others."""
+    parts = [path.absolute().with_suffix("").parts[1:] for path in paths]
+    for depth in range(1, max(map(len, parts)) + 1):
+        if len(set(names := ["/".join(own[-depth:]) + "/" for own in parts])) == len(paths):
+            return names
+    raise UsageError("--prefix: the sources' names do not differ; name each once")
+
+
+def _read(path: Path, format: str) -> Source:
+    """Read a source. A folder that ``export`` wrote gets its ids and its streams' descriptions back."""
+    source, manifest = IMPORTERS[format].read(path), read_manifest(path)
+    if not manifest:
+        return source
+    ids = manifest["ids"]
+    source.known |= {name: manifest["streams"][name] for name in source.streams if name in manifest["streams"]}
+    source.streams = {
+        name: _renamed(entries, lambda key: ids.get(key, key)) for name, entries in source.streams.items()
+    }
+    source.texts = {
+        column: {ids.get(key, key): value for key, value in texts.items()} for column, texts in source.texts.items()
+    }
+    if "speaker" in source.texts:
+        source.texts["speaker"] = {id: manifest["speakers"].get(key, "") for id, key in source.texts["speaker"].items()}
+    return source
+
+
+def _renamed(entries: Entries, rename: Callable[[str], str]) -> Entries:
+    return ((rename(id), rows) for id, rows in entries)
+
+
+def _combined(sources: Sequence[Source], prefixes: Sequence[str]) -> Source:
+    streams: dict[str, list[Entries]] = defaultdict(list)
+    texts: dict[str, dict[str, str]] = defaultdict(dict)
+    for source, prefix in zip(sources, prefixes, strict=True):
+        for name, entries in source.streams.items():
+            streams[name].append(_renamed(entries, prefix.__add__))
+        for column, values in source.texts.items():
+            texts[column] |= {prefix + id: value for id, value in values.items()}
+    return Source({name: chain(*pieces) for name, pieces in streams.items()}, sources[0].known, texts)
+
+
+def _read_labels(path: Path, sources: Sequence[Path]) -> Entries:
+    """A Kaldi table, a folder of label files, or one label file for one feature file."""
+    files = FORMATS["labels"]
+    if path.is_dir():
+        return files.read(path).streams[FEATURES]
+    if len(sources) == 1 and files.claims(path) and not kaldi.claims(path):
+        return _renamed(files.read(path).streams[FEATURES], lambda _: sources[0].stem)
+    return kaldi.read_table(path, as_labels=True)
+
+
+def _shifted(entries: Entries, offset: int) -> Iterator[tuple[str, Array | Fault]]:
+    for id, rows in entries:
+        if not isinstance(rows, Fault) and (rows.ndim != 1 or rows.dtype.kind not in "iu"):
+            rows = Fault("bad_labels", "its labels are a matrix, not an alignment or posterior; check --labels")
+        yield id, rows if isinstance(rows, Fault) or not offset else rows - offset
+
+
+def _frames(contents: Contents) -> str | None:
+    return next((name for name, rows in contents.rows.items() if rows.stream.dense), contents.inputs)
+
+
+def _attach(contents: Contents, texts: dict[str, dict[str, str]]) -> None:
+    ids = decoded(contents.tags)
+    for column, values in texts.items():
+        if column == "speaker" and all(values.get(id) in (id, "") for id in ids):
+            continue  # Kaldi's way of saying that they are unknown
+        contents.table[column] = Texts.of(values.get(id) for id in ids)
+        if missing := [id for id in ids if id not in values]:
+            contents.ledger.warn(
+                WHOLE_CORPUS, "missing_text", f"{len(missing)} utterances have no {column}: {some(missing)}"
+            )
+
+
+def _fold(contents: Contents, names: list[str] | None, mapping: dict[str, str]) -> None:
+    sparse = [name for name, rows in contents.rows.items() if rows.stream.sparse]
+    name = next((name for name in (LABELS, "classes") if name in sparse), sparse[0] if len(sparse) == 1 else None)
+    if name is None:
+        raise UsageError("--label-names and --label-map need one stream of labels; give --labels")
+    known = names or contents.rows[name].stream.labels or map(str, range(contents.rows[name].stream.dim))
+    if mapping and not mapping.keys() & set(known):
+        raise UsageError(f"--label-map names none of the labels of {name!r}; give their names with --label-names")
+    contents.rows[name] = folded(contents.rows[name], names, mapping, name)
+
+
+def _choose_inputs(contents: Contents, inputs: str | None) -> None:
+    """``inputs`` chooses a stream, or else names the one that another tool left without a name."""
+    rows = contents.rows
+    if inputs and inputs not in rows:
+        if contents.inputs != INPUT_KEY:
+            raise UsageError(f"--inputs: there is no stream {inputs!r}; {hint(inputs, rows)}")
+        contents.rows = {inputs if name == INPUT_KEY else name: value for name, value in rows.items()}
+    elif inputs and inputs != INPUT_KEY and INPUT_KEY in rows:  # RETURNN refuses a target of that name
+        contents.rows = {"features" if name == INPUT_KEY else name: value for name, value in rows.items()}
+    contents.inputs = inputs or contents.inputs or _frames(contents) or next(iter(rows))
+    check_stream_names([name for name in contents.rows if name not in rows], contents.inputs)

@@ -1,0 +1,82 @@
+"""Joins bundles, and RETURNN's files, into the contents of one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from speechpack.arrays import Array, boundaries
+from speechpack.bundle import columns
+from speechpack.bundle.copying import Contents, Rows
+from speechpack.bundle.opening import stream_difference
+from speechpack.bundle.part import refuse_duplicates
+from speechpack.bundle.reader import Bundle
+from speechpack.errors import BundleError, some
+from speechpack.interop.relabelling import renumbered
+from speechpack.ledger import Entry, Ledger
+from speechpack.recipe.comparing import recipe_conflict
+
+
+def merge(bundles: Sequence[Bundle], prefixes: Sequence[str]) -> Contents:
+    first, pieces = bundles[0], [Contents.of(bundle) for bundle in bundles]
+    for bundle, piece, prefix in zip(bundles, pieces, prefixes, strict=True):
+        where = f"{first.name} and {bundle.name} cannot be merged"
+        if conflict := recipe_conflict(first.recipe, bundle.recipe):
+            raise BundleError(f"{where}: {conflict}; prepare them with one recipe")
+        if set(first.streams) != set(bundle.streams):
+            raise BundleError(f"{where}: their streams differ ({some(first.streams)} and {some(bundle.streams)})")
+        piece.tags = np.strings.add(prefix.encode(), piece.tags)
+        for entries in (piece.ledger.skipped, piece.ledger.warnings):
+            entries[:] = [Entry(id and prefix + id, reason, detail) for id, reason, detail in entries]
+    tags = np.concatenate([piece.tags for piece in pieces])
+    refuse_duplicates(tags, some(bundle.name for bundle in bundles), "--prefix puts each source's name before its ids")
+    counts, names = (
+        [len(bundle) for bundle in bundles],
+        sorted({name for piece in pieces for name in piece.table}),
+    )
+    joined = {name: columns.join([piece.table.get(name) for piece in pieces], counts) for name in names}
+    has_recipes = all(bundle.recipe for bundle in bundles)
+    return Contents(
+        tags,
+        {name: _concatenated(_united(name, [piece.rows[name] for piece in pieces], bundles)) for name in first.streams},
+        first.inputs,
+        {name: column for name, column in joined.items() if column is not None},
+        pieces[0].header if has_recipes else {},
+        Ledger.merged(piece.ledger for piece in pieces),
+    )
+
+
+def _united(name: str, pieces: list[Rows], bundles: Sequence[Bundle]) -> list[Rows]:
+    """Bring a stream's pieces to one vocabulary. The first keeps its ids, and new symbols follow."""
+    streams = [rows.stream for rows in pieces]
+    vocabularies = [stream.labels or [] for stream in streams]
+    if all(stream.sparse for stream in streams) and any(labels != vocabularies[0] for labels in vocabularies):
+        is_fixed = any((bundle.recipe or {}).get("streams", {}).get(name, {}).get("symbols") for bundle in bundles[:1])
+        if any(stream.model for stream in streams) or (is_fixed and set().union(*vocabularies) != set(vocabularies[0])):
+            raise BundleError(
+                f"stream {name!r} has different fixed or subword vocabularies, which cannot be united; prepare the "
+                f"corpora with --set streams.{name}.vocabulary={bundles[0].name}"
+            )
+        labels = list(dict.fromkeys(label for vocabulary in vocabularies for label in vocabulary))
+        ids = {label: number for number, label in enumerate(labels)}
+        pieces = [
+            renumbered(rows, [ids[label] for label in vocabulary], labels, name)
+            for rows, vocabulary in zip(pieces, vocabularies, strict=True)
+        ]
+        pieces = [replace(rows, stream=replace(rows.stream, pad=pieces[0].stream.pad)) for rows in pieces]
+    for rows, bundle in zip(pieces, bundles, strict=True):
+        if difference := stream_difference(pieces[0].stream, rows.stream):
+            raise BundleError(
+                f"{bundles[0].name} and {bundle.name} cannot be merged: {name!r} differs in its {difference}"
+            )
+    return pieces
+
+
+def _concatenated(pieces: list[Rows]) -> Rows:
+    firsts = boundaries(np.array([len(rows.lengths) for rows in pieces]))
+
+    def blocks(index: int) -> Iterable[Array]:
+        number = int(np.searchsorted(firsts, index, side="right")) - 1
+        return pieces[number].blocks(index - firsts.item(number))
+
+    return Rows(pieces[0].stream, np.concatenate([rows.lengths for rows in pieces]), blocks)

@@ -1,0 +1,82 @@
+"""What every importer hands over: for each stream, arrays by id."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from speechpack.arrays import Array
+from speechpack.corpus.tree import Tree
+from speechpack.errors import CorpusError, Fault
+from speechpack.textfiles import filled_lines, find_listed, split_key
+
+Entries: TypeAlias = Iterable[tuple[str, Array | Fault]]
+
+FEATURES = "data"
+LABELS = "labels"
+MANIFEST = "export.json"
+"""What ``export`` leaves in its folder, so that ids and streams come back as they were."""
+
+
+@dataclass
+class Source:
+    streams: dict[str, Entries]
+    """The first is the inputs."""
+    known: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What is known of each stream beyond its arrays. An importer may add to it while it is read."""
+    texts: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By column (``transcript``, ``speaker``), then by id."""
+
+
+def read_pairs(path: Path) -> dict[str, str]:
+    """A Kaldi-style file of ``id value`` lines."""
+    pairs: dict[str, str] = {}
+    for number, line in filled_lines(path):
+        key, value = split_key(line)
+        if pairs.setdefault(key, value) != value:
+            raise CorpusError(f"{path}:{number}: {key!r} is given twice; keep one of the lines")
+    return pairs
+
+
+def texts_in(folder: Path) -> dict[str, dict[str, str]]:
+    """The transcripts and speakers of a Kaldi-style folder."""
+    columns = {"text": "transcript", "transcripts": "transcript", "utt2spk": "speaker"}
+    return {column: read_pairs(folder / name) for name, column in columns.items() if (folder / name).is_file()}
+
+
+def files_under(path: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
+    """A file, or a folder's files with these suffixes, each under its relative path without suffix."""
+    if not path.is_dir():
+        return {path.stem: path}
+    names = [name for name in Tree(str(path)).others if name.lower().endswith(suffixes)]
+    stems = [name.rpartition(".")[0] for name in names]
+    return {id: path / name for id, name in zip(stems if len(set(stems)) == len(names) else names, names, strict=True)}
+
+
+def read_each(
+    files: Iterable[tuple[str, Path | Fault]], read: Callable[[Path], Array]
+) -> Iterator[tuple[str, Array | Fault]]:
+    for id, path in files:
+        if isinstance(path, Fault):
+            yield id, path
+            continue
+        try:
+            yield id, read(path)
+        except Fault as fault:
+            yield id, Fault(fault.reason, f"{path.name}: {fault.detail}")
+        except (OSError, CorpusError):
+            yield id, Fault("unreadable", f"{path.name} is no regular file, or cannot be read; check it")
+
+
+def listed_file(name: str, folder: Path) -> Path | Fault:
+    return find_listed(name, folder) or Fault("missing_file", f"{Path(name).name!r} was not found; correct its path")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """The manifest of an exported folder, or nothing."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        return dict(manifest) if manifest["made_by"] == "speechpack export" else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
