@@ -65,16 +65,14 @@ class Workspace:
         return [path for path in self.folder.iterdir() if path.name != "lock"]
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        try:
+        with suppress(OSError):  # a folder that holds something stays, and the next run clears what is left
             if error is None or not self.resumable:
                 self._empty()
             if not self._contents():
                 (self.folder / "lock").unlink()
-                with suppress(OSError):  # a folder that holds something stays
-                    for folder in (self.folder, *self._new_parents):
-                        folder.rmdir()
-        finally:
-            os.close(self._lock)
+                for folder in (self.folder, *self._new_parents):
+                    folder.rmdir()
+        os.close(self._lock)
         if isinstance(error, OSError):
             advice = "the same command carries on" if self.resumable else "run it again"
             raise SpeechpackError(

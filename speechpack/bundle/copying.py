@@ -11,7 +11,7 @@ import numpy as np
 from speechpack.arrays import Array
 from speechpack.bundle.columns import Table, take
 from speechpack.bundle.draft import Draft
-from speechpack.bundle.moments import Moments
+from speechpack.bundle.moments import Moments, count_labels
 from speechpack.bundle.reader import Bundle
 from speechpack.bundle.rows import RowWriter
 from speechpack.bundle.schema import Stream
@@ -48,8 +48,8 @@ class Contents:
     def of(cls, bundle: Bundle) -> "Contents":
         refuse_changed(bundle)
         rows = {
-            name: Rows(stream, bundle.lengths[name], partial(checked_blocks, bundle, name))
-            for name, stream in bundle.streams.items()
+            name: Rows(_labelled(bundle, name), bundle.lengths[name], partial(checked_blocks, bundle, name))
+            for name in bundle.streams
         }
         names = (name for name in bundle.column_names() if not name.startswith("crc32/"))
         table = {name: column for name in names if (column := bundle.column(name)) is not None}
@@ -58,6 +58,15 @@ class Contents:
         for name in bundle.unread():
             ledger.warn(WHOLE_CORPUS, "not_carried_over", f"`{name}` is dropped: a bundle has no place for it")
         return cls(bundle.tags, rows, bundle.inputs, table, header, ledger)
+
+
+def _labelled(bundle: Bundle, name: str) -> Stream:
+    """Other tools' files may declare fewer classes than they use, and name none."""
+    stream = bundle.streams[name]
+    if not stream.sparse or all(part.header for part in bundle.parts):
+        return stream
+    blocks = (block for index in range(len(bundle)) for block in bundle.blocks(name, index))
+    return stream.with_classes(len(count_labels(blocks, max(stream.dim, 1))))
 
 
 class Copy:

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -89,7 +88,7 @@ class Draft:
         with self.path.open("r+b", buffering=0) as file:
             self._clear_around_rows(file.fileno())
             counts = {name: self._count(file.fileno(), name) for name, s in self.streams.items() if s.sparse}
-            streams = self.streams | {name: _labelled(self.streams[name], len(counts[name])) for name in counts}
+            streams = self.streams
             target = _WriteThrough(file.fileno())
             with _creating(target) as h5:
                 offsets = self._allocate(h5)
@@ -123,7 +122,7 @@ class Draft:
     def _count(self, descriptor: int, name: str) -> Array:
         stream = self.streams[name]
         blocks = read_blocks(descriptor, stream, self.offsets[name], int(self.starts[name][-1]))
-        return count_labels(blocks, max(stream.dim, 1))
+        return count_labels(blocks, stream.dim)
 
 
 class _Discard(Window):
@@ -163,13 +162,6 @@ def _creating(target: _Discard) -> Iterator[Any]:
     finally:
         if target.error:
             raise target.error
-
-
-def _labelled(stream: Stream, classes: int) -> Stream:
-    """Give a sparse stream a label for each id, which other tools' files may lack."""
-    if stream.labels is not None and len(stream.labels) == stream.dim == classes:
-        return stream
-    return replace(stream, dim=classes, labels=[str(number) for number in range(classes)])
 
 
 def _described(stream: Stream) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,11 @@ class Stream:
     def block_rows(self) -> int:
         """How many rows are summed at a time. Stored moments depend on it in their last bit."""
         return max(1, _BLOCK_VALUES // max(1, self.width))
+
+    def with_classes(self, count: int) -> "Stream":
+        """This sparse stream with a label for each of ``count`` ids: its own if it has them, else their numbers."""
+        has_labels = self.labels is not None and len(self.labels) == count and self.labels != ["dummy-label"]
+        return replace(self, dim=count, labels=self.labels if has_labels else list(map(str, range(count))))
 
 
 def plain_stream(dtype: np.dtype[Any], shape: tuple[int, ...], dim: int = 0, **known: Any) -> Stream:

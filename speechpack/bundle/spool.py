@@ -3,7 +3,6 @@
 import tempfile
 from array import array
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +66,8 @@ class Spool:
 
     def rows(self) -> Rows:
         self._file.flush()
-        stream, lengths = replace(self.stream, dim=self._classes), np.array(self._lengths, np.int64)
+        stream = self.stream.with_classes(self._classes) if self.stream.sparse else self.stream
+        lengths = np.array(self._lengths, np.int64)
         starts = boundaries(lengths) * stream.row_bytes
 
         def blocks(index: int) -> Iterator[Array]:

@@ -122,7 +122,7 @@ def by_values(table: Mapping[str, Sequence[str]], known: dict[str, str], *, is_p
     names = [name for name in rest if _is_name_like(table[name])]
     texts = [name for name in rest if name not in names and not all(re.fullmatch(r"[\d.,]*", v) for v in table[name])]
     if not texts:  # single words: the text is the column that varies most
-        variety = {name: len(set(table[name])) for name in rest}
+        variety = {name: (len(set(table[name])), not table[name][0].isdigit()) for name in rest}
         texts = [name for name in rest if variety[name] == max(variety.values())]
         if len(texts) > 1:
             return None

@@ -65,20 +65,13 @@ class Analyser:
         """Put windowed frames in the buffer."""
         s = self.settings
         frames = as_frames(samples, s.win, s.hop)
-        out = self._frames[: len(frames), : s.win]
-        energy = None
         if s.remove_dc:
-            means = np.einsum("ij->i", frames)[:, None] / np.float32(s.win)
-        if self.with_energy:
-            centred = frames - means if s.remove_dc else frames
-            energy = np.einsum("ij,ij->i", centred, centred) * np.float32(self.scale**2)
-        # Pre-emphasis is done once on the signal, not on each overlapping frame. That differs only in a
-        # frame's first sample, which both windows set to zero.
+            frames = frames - np.einsum("ij->i", frames)[:, None] / np.float32(s.win)
+        energy = np.einsum("ij,ij->i", frames, frames) * np.float32(self.scale**2) if self.with_energy else None
         if s.frame_preemphasis:
-            frames = as_frames(preemphasize(samples, s.frame_preemphasis), s.win, s.hop)
-        if s.remove_dc:
-            frames = np.subtract(frames, means * np.float32(1 - s.frame_preemphasis), out=out)
-        np.multiply(frames, self.window, out=out)
+            # Run together, frames differ only in their first sample, which both windows set to zero.
+            frames = preemphasize(frames.ravel(), s.frame_preemphasis).reshape(frames.shape)
+        np.multiply(frames, self.window, out=self._frames[: len(frames), : s.win])
         return energy
 
     def _raise(self, magnitudes: Array) -> Array:

@@ -204,8 +204,7 @@ def _fold(contents: Contents, names: list[str] | None, mapping: dict[str, str]) 
     name = next((name for name in (LABELS, "classes") if name in sparse), sparse[0] if len(sparse) == 1 else None)
     if name is None:
         raise UsageError("--label-names and --label-map need one stream of labels; give --labels")
-    known = names or contents.rows[name].stream.labels or map(str, range(contents.rows[name].stream.dim))
-    if mapping and not mapping.keys() & set(known):
+    if mapping and not mapping.keys() & set(names or contents.rows[name].stream.labels or ()):
         raise UsageError(f"--label-map names none of the labels of {name!r}; give their names with --label-names")
     contents.rows[name] = folded(contents.rows[name], names, mapping, name)
 

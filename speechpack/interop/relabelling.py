@@ -39,10 +39,7 @@ def renumbered(rows: Rows, new_ids: Sequence[int], labels: list[str], name: str)
 
 def folded(rows: Rows, names: Sequence[str] | None, mapping: Mapping[str, str], name: str) -> Rows:
     """Name the labels, and fold them by a map. Labels that are all numbers stay their own ids."""
-    stream = rows.stream
-    old = list(
-        names or (stream.labels if stream.labels and len(stream.labels) == stream.dim else map(str, range(stream.dim)))
-    )
+    old = names or rows.stream.labels or []
     new = [mapping.get(label, label) for label in old]
     labels = list(dict.fromkeys(filter(None, new)))
     if not labels:

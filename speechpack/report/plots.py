@@ -48,7 +48,7 @@ def histograms(bundle: Bundle) -> Any:
     for number, (title, values) in enumerate(series.items(), start=1):
         axes = figure.add_subplot(rows, columns, number)
         low, high = float(values.min()), float(values.max())
-        axes.hist(values, 40, (low, max(high, low + 0.01)), color=_COLOUR)
+        axes.hist(values, bins=40, range=(low, max(high, low + 0.01)), color=_COLOUR)
         axes.set_xlabel(printable(title), parse_math=False)
         axes.set_ylabel("utterances" if number % 3 == 1 else "")
         axes.spines[["top", "right"]].set_visible(False)

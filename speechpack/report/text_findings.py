@@ -48,13 +48,12 @@ def rate_findings(bundle: Bundle) -> Iterator[Finding]:
     for members in np.array_split(np.argsort(letters[usable], kind="stable"), int(np.clip(len(rates) // 60, 1, 6))):
         spreads[members] = robust_spread(rates[members])
     limits = np.maximum(np.log(_LEAST_RATIO), _LEAST_SPREADS * spreads)
+    indices = np.flatnonzero(usable)
     for position in np.flatnonzero(np.abs(rates) > limits).tolist():
-        index, rate = (
-            int(np.flatnonzero(usable)[position]) if not usable.all() else position,
-            rates.item(position),
-        )
+        index, rate = indices.item(position), rates.item(position)
         length = f"{whole[index]} frames" if bundle.durations is None else f"{whole[index]:.1f} s"
-        detail = f"{len(texts[index])} characters in {length}: {np.exp(abs(rate)):.1f} times as {'fast' if rate > 0 else 'slow'} as usual"
+        pace = f"{np.exp(abs(rate)):.1f} times as {'fast' if rate > 0 else 'slow'} as usual"
+        detail = f"{len(texts[index])} characters in {length}: {pace}"
         yield Finding(
             index,
             "too_much_text" if rate > 0 else "too_little_text",

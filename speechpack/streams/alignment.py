@@ -87,5 +87,5 @@ class AlignmentLabeller(Labeller[Alignment]):
         kept = (durations > 0) | ((ends > 0.5) & (starts < count - 0.5))
         labels, durations = self._ids[ended["label"][kept]], durations[kept]
         if self.settings.output == "durations":
-            return durations[:, None]
-        return np.asarray(labels.repeat(durations) if self.settings.output == "frames" else labels)
+            return np.asarray(durations, np.int32)[:, None]
+        return np.asarray(labels.repeat(durations) if self.settings.output == "frames" else labels, np.int32)

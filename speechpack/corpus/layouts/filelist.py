@@ -13,8 +13,7 @@ _LINE = re.compile(rf"[^|\t]+\.(npy|{'|'.join(AUDIO_SUFFIXES)})\s*\|", re.IGNORE
 
 
 def find(corpus: Corpus) -> list[str]:
-    lists = [path for path in corpus.lists if corpus.mostly(path, _LINE)]
-    return without_rivals(corpus, [path for path in lists if not path.endswith(".cleaned")] or lists)
+    return without_rivals(corpus, [path for path in corpus.lists if corpus.mostly(path, _LINE)])
 
 
 def read(corpus: Corpus, path: str) -> Iterator[Listed]:

@@ -11,12 +11,12 @@ from speechpack.corpus.record import Listed, Wanted, malformed, seconds, with_se
 from speechpack.corpus.tree import dirname
 from speechpack.errors import Fault
 
-_AUDIO_KEY = re.compile(r'"(audio(_filepath|_filename|_path|_file)?|file_?name|file|path|wav)"\s*:\s*"')
+_LINE = re.compile(r'\{.*"(audio(_filepath|_filename|_path|_file)?|file_?name|file|path|wav)"\s*:\s*"')
+_LIST = re.compile(r'\s*\[\s*\{[^}]*"audio_file(path|name)"')
 
 
 def find(corpus: Corpus) -> list[str]:
-    samples = {path: "".join(corpus.sample(path)[:20]).lstrip() for path in corpus.lists}
-    return [path for path, text in samples.items() if text.startswith(("{", "[")) and _AUDIO_KEY.search(text)]
+    return [path for path in corpus.lists if corpus.mostly(path, _LINE) or _LIST.match("".join(corpus.sample(path)))]
 
 
 def read(corpus: Corpus, path: str) -> Iterator[Listed]:

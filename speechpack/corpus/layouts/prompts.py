@@ -27,6 +27,7 @@ def find(corpus: Corpus) -> list[str]:
 
 def without_rivals(corpus: Corpus, lists: list[str]) -> list[str]:
     """Lists may add up to a corpus, as its splits do. Two that name the same audio need a choice."""
+    lists = [path for path in lists if not path.endswith(".cleaned")] or lists
     names = {
         path: set(
             filter(

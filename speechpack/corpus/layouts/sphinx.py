@@ -19,7 +19,8 @@ def find(corpus: Corpus) -> list[str]:
 def _is_sphinx(corpus: Corpus, path: str) -> bool:
     """Prompts, too, may end in brackets."""
     matches = [match for line in corpus.sample(path) if (match := _LINE.match(line.strip()))]
-    return 2 * sum("<s>" in match[1] or corpus.tree.knows(match[2]) for match in matches) > len(matches)
+    unkeyed = (match for match in matches if not corpus.tree.knows(re.split(r"[\t|]", match[0])[0]))
+    return 2 * sum("<s>" in match[1] or corpus.tree.knows(match[2]) for match in unkeyed) > len(matches)
 
 
 def read(corpus: Corpus, path: str) -> Iterator[Listed]:

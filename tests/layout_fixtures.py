@@ -1,0 +1,233 @@
+"""A tiny corpus in each layout. Each returns, by id, the transcript, speaker, split and seconds to expect."""
+
+import gzip
+import json
+import zipfile
+
+import numpy as np
+from helpers import speech, write, write_audio
+
+
+def json_lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def textgrid(tiers, end):
+    lines = [
+        'File type = "ooTextFile"',
+        'Object class = "TextGrid"',
+        "",
+        "xmin = 0",
+        f"xmax = {end}",
+        "tiers? <exists>",
+    ]
+    lines += [f"size = {len(tiers)}", "item []:"]
+    for number, (name, intervals) in enumerate(tiers.items(), start=1):
+        lines += [f"item [{number}]:", 'class = "IntervalTier"', f'name = "{name}"', "xmin = 0", f"xmax = {end}"]
+        lines.append(f"intervals: size = {len(intervals)}")
+        for n, (start, stop, text) in enumerate(intervals, start=1):
+            lines += [f"intervals [{n}]:", f"xmin = {start}", f"xmax = {stop}", f'text = "{text}"']
+    return "\n".join(lines) + "\n"
+
+
+def ljspeech(root):
+    write(root / "metadata.csv", 'LJ1-1|"It cost 12 pounds|"It cost twelve pounds\nLJ1-2|he said."|he said."\n')
+    for id in ("LJ1-1", "LJ1-2"):
+        write_audio(root / f"wavs/{id}.wav")
+    return {"LJ1-1": ('"It cost twelve pounds', None, None, 0.5), "LJ1-2": ('he said."', None, None, 0.5)}
+
+
+def prompts(root):
+    write(root / "core.txt.gz", gzip.compress(b"; a comment\n\nmenu/1: One: the first.\n1: Just one\n"))
+    write_audio(root / "menu/1.wav")
+    write_audio(root / "1.wav", speech(0.4))
+    return {"1": ("Just one", None, None, 0.4), "menu/1": ("One: the first.", None, None, 0.5)}
+
+
+def festival(root):
+    for speaker in ("awb", "slt"):
+        write(root / f"cmu_us_{speaker}_arctic/etc/txt.done.data", '( a01 "She said \\"go\\" (twice)." )\n')
+        write_audio(root / f"cmu_us_{speaker}_arctic/wav/a01.wav")
+        write_audio(root / f"cmu_us_{speaker}_arctic/orig/a01.wav", speech(0.9))
+    return {f"{speaker}-a01": ('She said "go" (twice).', speaker, None, 0.5) for speaker in ("awb", "slt")}
+
+
+def blizzard(root):
+    for book in ("one", "two"):
+        write(root / book / "sentence_index.txt", f"# id\tetc\nchp1_1\t0\t1\t100\tx\tBook {book}.\tx\tx\n")
+        write_audio(root / book / "wav/chp1_1.wav")
+    return {f"{book}/chp1_1": (f"Book {book}.", None, None, 0.5) for book in ("one", "two")}
+
+
+def mailabs(root):
+    for folder, id in (("female/eva/buch", "b_1"), ("mix/viele", "v_1")):
+        write(root / f"de_DE/by_book/{folder}/metadata.csv", f"{id}|Nr. 1 ist da|Nummer 1 ist da\n")
+        write_audio(root / f"de_DE/by_book/{folder}/wavs/{id}.wav")
+    return {"b_1": ("Nummer 1 ist da", "eva", None, 0.5), "v_1": ("Nummer 1 ist da", None, None, 0.5)}
+
+
+def vctk(root):
+    write(root / "speaker-info.txt", "ID  AGE  GENDER  ACCENTS  REGION\np901  23  F    English    Southern  England\n")
+    write(root / "txt/p901/p901_004.txt", "Please call.\n")
+    write_audio(root / "wav48_silence_trimmed/p901/p901_004_mic1.flac")
+    write_audio(root / "wav48_silence_trimmed/p901/p901_004_mic2.flac", speech(0.9))
+    return {"p901_004": ("Please call.", "p901", None, 0.5)}
+
+
+def librispeech(root):
+    write(root / "SPEAKERS.TXT", "; a comment\n9001 | F | dev-clean | 8.0 | |a| b\n")
+    write(root / "dev-clean/9001/42/9001-42.trans.txt", "9001-42-0003 THE FERRY DIDN'T WAIT\n")
+    write_audio(root / "dev-clean/9001/42/9001-42-0003.flac")
+    return {"9001-42-0003": ("THE FERRY DIDN'T WAIT", "9001", "dev-clean", 0.5)}
+
+
+def libritts(root):
+    write(root / "test-other/9/4/9_4.trans.tsv", "9_4_0_1\tMr. Oak left.\tMister Oak left.\n")
+    write(root / "test-other/9/4/9_4.book.tsv", "9_4_0_0\tgone\tgone\t0.1\n")
+    write(root / "test-other/9/5/9_5_0_1.normalized.txt", "Only a sidecar.")
+    write_audio(root / "test-other/9/4/9_4_0_1.wav")
+    write_audio(root / "test-other/9/5/9_5_0_1.wav")
+    return {
+        "9_4_0_1": ("Mister Oak left.", "9", "test-other", 0.5),
+        "9_5_0_1": ("Only a sidecar.", "9", "test-other", 0.5),
+    }
+
+
+def commonvoice(root):
+    header = "client_id\tpath\tsentence_id\tsentence\tup_votes\tgender\n"
+    rows = {"train": 'c1\tcv_1.mp3\tx\t"Open quote\t2\t\n', "test": "c2\tcv_2.mp3\ty\tTwo.\t2\tmale\n"}
+    for name, row in {**rows, "validated": "".join(rows.values()), "other": ""}.items():
+        write(root / f"en/{name}.tsv", header + row)
+    write_audio(root / "en/clips/cv_1.mp3")
+    write_audio(root / "en/clips/cv_2.mp3")
+    return {"cv_1": ('"Open quote', "c1", "train", 0.5), "cv_2": ("Two.", "c2", "test", 0.5)}
+
+
+def kaldi(root):
+    write_audio(root / "audio/call.sph", np.stack([speech(2), speech(2, 9)], axis=1), format="NIST")
+    write(root / "data/train/wav.scp", "call sph2pipe -f wav -p -c 2 audio/call.sph |\n")
+    write(root / "data/train/segments", "ann-1 call 0.25 0.75\nann-2 call 1.2 -1\n")
+    write(root / "data/train/text", "ann-1 good  morning\nann-2 bye\n")
+    write(root / "data/train/utt2spk", "ann-1 ann\nann-2 ann\n")
+    wav = write_audio(root / "audio/x.wav").read_bytes()
+    write(root / "audio/wav.ark", b"x " + wav + b"y " + wav)
+    write(root / "data/test/wav.scp", "x audio/wav.ark:2\n")
+    write(root / "data/test/text", "x in an archive\n")
+    write(root / "data/test/utt2spk", "x x\n")
+    return {
+        "ann-1": ("good  morning", "ann", "train", 0.5),
+        "ann-2": ("bye", "ann", "train", 0.8),
+        "x": ("in an archive", None, "test", 0.5),
+    }
+
+
+def nemo(root):
+    write_audio(root / "wavs/a7.wav")
+    write_audio(root / "wavs/long.wav", speech(3))
+    rows = [
+        {"audio_filepath": "wavs/a7.wav", "duration": 0.4, "text": "good morning", "speaker": 0},
+        {"audio_filepath": "/another/machine/wavs/long.wav", "offset": 1.5, "duration": 1, "text": "a part"},
+    ]
+    write(root / "train_manifest.json", json_lines(rows))
+    return {"wavs/a7": ("good morning", "0", "train", 0.5), "wavs/long_00001500": ("a part", None, "train", 1)}
+
+
+def lhotse(root):
+    write_audio(root / "audio/r.flac", speech(3))
+    source = {"type": "file", "channels": [0], "source": "audio/r.flac"}
+    recording = {"id": "r", "sources": [source], "sampling_rate": 16000, "num_samples": 48000, "duration": 3}
+    supervision = {
+        "id": "s1",
+        "recording_id": "r",
+        "start": 1,
+        "duration": 0.5,
+        "channel": 0,
+        "text": "Hi",
+        "speaker": "ann",
+    }
+    write(root / "demo_recordings_dev.jsonl.gz", gzip.compress(json_lines([recording]).encode()))
+    write(root / "demo_supervisions_dev.jsonl.gz", gzip.compress(json_lines([supervision]).encode()))
+    return {"s1": ("Hi", "ann", "dev", 0.5)}
+
+
+def audiofolder(root):
+    write(root / "train/metadata.csv", 'file_name,transcription,speaker\ndata/a7.wav,"Well, ""hello"".",ann\n')
+    write(root / "validation/metadata.jsonl", json_lines([{"file_name": "b.wav", "text": "Bee."}]))
+    write_audio(root / "train/data/a7.wav")
+    write_audio(root / "validation/b.wav")
+    return {"data/a7": ('Well, "hello".', "ann", "train", 0.5), "b": ("Bee.", None, "dev", 0.5)}
+
+
+def filelist(root):
+    write(root / "filelists/x_train_filelist.txt", "DUMMY2/ann/a7.wav|14|Good morning.\n")
+    write(root / "filelists/x_train_filelist.txt.cleaned", "DUMMY2/ann/a7.wav|14|ɡʊd\n")
+    write(root / "filelists/x_val_filelist.txt", "DUMMY2/bob/a7.wav|15|Good night.\n")
+    write_audio(root / "wav/ann/a7.wav")
+    write_audio(root / "wav/bob/a7.wav", speech(0.7))
+    return {"wav/ann/a7": ("Good morning.", "14", "train", 0.5), "wav/bob/a7": ("Good night.", "15", "dev", 0.7)}
+
+
+def sidecar(root):
+    write(root / "ann/a.lab", "the lab wins\n")
+    write(root / "ann/a.txt", "not this\n")
+    write(root / "bob/a.txt", "two\nlines\n")
+    write(
+        root / "talk.TextGrid", textgrid({"cy": [(0, 1, ""), (1, 1.75, "a turn"), (1.75, 2, "")]}, 2).encode("utf-16")
+    )
+    write_audio(root / "ann/a.wav")
+    write_audio(root / "bob/a.wav")
+    write_audio(root / "talk.wav", speech(2))
+    return {
+        "ann/a": ("the lab wins", "ann", None, 0.5),
+        "bob/a": ("two lines", "bob", None, 0.5),
+        "talk_cy_00001000": ("a turn", "cy", None, 0.75),
+    }
+
+
+def sphinx(root):
+    write(root / "etc/db_train.fileids", "ann/take\nbob/take\n")
+    write(root / "etc/db_train.transcription", "<s> read(2) ++COUGH++ it <sil> </s> (take)\n<s> open </s> (take)\n")
+    write_audio(root / "wav/ann/take.wav")
+    write_audio(root / "wav/bob/take.wav", speech(0.6))
+    return {"ann/take": ("read it", "ann", "train", 0.5), "bob/take": ("open", "bob", "train", 0.6)}
+
+
+def bliss(root):
+    recording = """<corpus name="part"><recording name="r1" audio="r1.wav"><speaker name="ann"/>
+      <segment name="s1" start="0.5" end="1.25"><orth> gr\xfc\xdf  dich &amp; tsch\xfcss </orth></segment>
+      <segment start="1.5" end="inf"><speaker name="bob"/><orth>ja</orth></segment></recording></corpus>"""
+    write(root / "part.xml", f'<?xml version="1.0" encoding="ISO-8859-1"?>\n{recording}'.encode("latin-1"))
+    write(
+        root / "demo.corpus", '<corpus name="demo"><subcorpus name="a"><include file="part.xml"/></subcorpus></corpus>'
+    )
+    write_audio(root / "r1.wav", speech(2))
+    return {"demo/a/r1/s1": ("grüß dich & tschüss", "ann", None, 0.75), "demo/a/r1/2": ("ja", "bob", None, 0.5)}
+
+
+def oggzip(root):
+    ogg = write_audio(root / "x.ogg")
+    rows = [
+        {"text": "hi", "file": "r/a.ogg", "seq_name": "demo/r/1", "speaker_name": None},
+        {"text": "ho", "file": "b.ogg"},
+    ]
+    with zipfile.ZipFile(root / "renamed.zip", "w") as archive:
+        archive.writestr("demo.txt", repr(rows))
+        archive.write(ogg, "demo/r/a.ogg")
+        archive.write(ogg, "demo/b.ogg", zipfile.ZIP_DEFLATED)
+    ogg.unlink()
+    return {"demo/r/1": ("hi", None, None, 0.5), "b": ("ho", None, None, 0.5)}
+
+
+def timit(root):
+    write(root / "TRAIN/DR1/FXYZ0/SX3.TXT", "0 8000 A calm lake.\n")
+    write(root / "TRAIN/DR1/FXYZ0/SX3.PHN", "0 1600 h#\n1600 3000 ax-h\n3000 3400 q\n3400 4800 kcl\n4800 8000 zh\n")
+    write_audio(root / "TRAIN/DR1/FXYZ0/SX3.WAV", format="NIST")
+    write_audio(root / "TRAIN/DR1/FXYZ0/SX3.WAV.wav", speech(0.9))
+    return {"FXYZ0_SX3": ("A calm lake.", "FXYZ0", "train", 0.5)}
+
+
+def audio(root):
+    write(root / "README.txt", "Some sounds.\n")
+    write_audio(root / "test/cat/a.wav")
+    write_audio(root / "b.FLAC")
+    return {"b": (None, None, None, 0.5), "test/cat/a": (None, None, "test", 0.5)}

@@ -1,0 +1,102 @@
+"""Streams that come from a second file: alignments, and paired audio."""
+
+import layout_fixtures
+import numpy as np
+import pytest
+from helpers import reasons, run, speech, write, write_audio
+from layout_fixtures import textgrid
+
+import speechpack
+
+PHONES = [(0, 0.6, ""), (0.6, 0.804, "HH"), (0.804, 0.806, "T"), (0.806, 1.5, "AY"), (1.5, 2, "")]
+FILES = {
+    "a.TextGrid": textgrid({"words": [(0, 2, "hi")], "phones": PHONES}, 2),
+    "seconds/a.lab": "".join(f"{start:.3f}\t{end:.3f}\t{label}\n" for start, end, label in PHONES),
+    "htk/a.lab": "".join(
+        f"{start * 1e7:.0f} {end * 1e7:.0f} x^x-{label or 'sil'}+x=x -1.5\n" for start, end, label in PHONES
+    ),
+    "festival/a.lab": "separator ;\n#\n" + "".join(f"{end} 125 {label or 'sil'}\n" for _, end, label in PHONES),
+    "all.mlf": '#!MLF!#\n"*/a.lab"\n'
+    + "".join(f"{a * 1e7:.0f} {b * 1e7:.0f} {p or 'sil'}\n" for a, b, p in PHONES)
+    + ".\n",
+}
+
+
+def pack(tmp_path, base="whisper-80", audio=None, folders=None, **settings):
+    streams = {
+        output: {"kind": "alignment", "output": output, **settings} for output in ("frames", "labels", "durations")
+    }
+    recipe = {"extends": base, "audio": audio or {}, "streams": streams}
+    report = speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe=recipe, folders=folders)
+    bundle = speechpack.open(tmp_path / "out.h5")
+    for utterance in bundle:
+        assert utterance["durations"].sum() == len(utterance["frames"]) == len(utterance[bundle.inputs])
+        np.testing.assert_array_equal(utterance["labels"].repeat(utterance["durations"][:, 0]), utterance["frames"])
+    names = [bundle.streams["labels"].labels[id] for id in bundle[0]["labels"]]
+    return report, list(zip(names, bundle[0]["durations"][:, 0].tolist(), strict=True))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_kind_of_file_gives_the_same_labels(tmp_path, name):
+    write_audio(tmp_path / "c/a.wav", speech(2))
+    write(tmp_path / "aligned" / name, FILES[name])
+    labels = pack(tmp_path, folder="mfa", folders={"mfa": tmp_path / "aligned"})[1]
+    assert labels == [("sil", 60), ("HH", 20), ("T", 1), ("AY", 69), ("sil", 50)]
+
+
+def test_times_follow_trimming(tmp_path):
+    write_audio(tmp_path / "c/a.wav", np.pad(speech(0.9), (9600, 8000)))
+    write(tmp_path / "c/a.TextGrid", FILES["a.TextGrid"])
+    labels = pack(tmp_path, audio={"trim": {"win": 160, "hop": 160, "top_db": 80}})[1]
+    assert labels[:3] == [("HH", 20), ("T", 1), ("AY", 69)]
+
+
+def test_times_follow_a_segment(tmp_path):
+    write_audio(tmp_path / "c/a.wav", speech(2))
+    write(tmp_path / "c/a.TextGrid", FILES["a.TextGrid"])
+    write(tmp_path / "c/wav.scp", "a a.wav\n")
+    write(tmp_path / "c/segments", "u a 0.7 1.6\n")
+    assert pack(tmp_path)[1] == [("HH", 10), ("T", 1), ("AY", 69), ("sil", 10)]
+
+
+def test_timit_folds_to_39(tmp_path):
+    layout_fixtures.timit(tmp_path / "c")
+    assert pack(tmp_path, "kaldi-fbank", label_map="timit39")[1] == [("sil", 10), ("ah", 11), ("sil", 9), ("sh", 18)]
+
+
+def test_alignments_that_do_not_fit_are_reported(tmp_path):
+    for id, seconds in {"a": 2, "longer": 2.4, "shorter": 1, "none": 1, "broken": 1}.items():
+        write_audio(tmp_path / f"c/{id}.wav", speech(seconds))
+        write(tmp_path / f"c/{id}.txt", "hi")
+        if id != "none":
+            write(tmp_path / f"c/{id}.TextGrid", FILES["a.TextGrid"][: 40 if id == "broken" else None])
+    report = pack(tmp_path)[0]
+    assert reasons(report) == {"shorter": "alignment_mismatch", "none": "missing_alignment", "broken": "bad_alignment"}
+    assert reasons(report, "warnings") == {"longer": "alignment_gap"}
+
+
+def test_paired_audio_is_frame_for_frame_and_changes_end_reuse(tmp_path):
+    clean = np.pad(speech(1), 8000)
+    noisy = clean + np.pad(np.random.default_rng(0).integers(-300, 300, 20_000), 6000).astype(np.int16)
+    for id, partner in {"a": clean, "b": clean[:-1600], "c": None, "d": clean[:-32]}.items():
+        write_audio(tmp_path / f"noisy/{id}.wav", noisy)
+        if partner is not None:
+            write_audio(tmp_path / f"elsewhere/{id}.flac", partner)
+    recipe = write(
+        tmp_path / "r.yaml",
+        "audio: {sample_rate: 16000, trim: {}}\nstreams: {linear: {}, target: {kind: linear, folder: clean}}",
+    )
+    assert (
+        "--folder clean=DIR" in run("prepare", tmp_path / "noisy", "-o", tmp_path / "b.h5", "-r", recipe, code=2).stderr
+    )
+    options = {"recipe": recipe, "folders": {"clean": tmp_path / "elsewhere"}}
+    report = speechpack.prepare(tmp_path / "noisy", tmp_path / "b.h5", **options)
+    assert reasons(report) == {"b": "length_mismatch", "c": "missing_partner"}
+    assert reasons(report, "warnings") == {"d": "length_mismatch"}
+    with speechpack.open(tmp_path / "b.h5") as bundle:
+        kept = clean[bundle.numbers("trim_start")[0] : bundle.numbers("trim_stop")[0]]
+        expected = speechpack.FrontEnd(recipe, ["audio.trim=null"]).features(kept)["linear"]
+        np.testing.assert_array_equal(bundle["a"]["target"], expected)
+        assert bundle["a"]["linear"].shape == expected.shape
+    write_audio(tmp_path / "elsewhere/a.flac", noisy)
+    assert speechpack.prepare(tmp_path / "noisy", tmp_path / "b.h5", **options)["reused"] == 1
