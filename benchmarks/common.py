@@ -1,15 +1,19 @@
 """What the benchmarks share: corpora of real speech, and processes timed from outside."""
 
+import compileall
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import soundfile
 import soxr
+
+import speechpack
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "librivox"
 SPEECHPACK = [sys.executable, "-m", "speechpack"]
@@ -33,6 +37,11 @@ class Cost(NamedTuple):
     """The peak resident size of the largest process."""
 
 
+def compile_speechpack() -> None:
+    """An installed package comes with its bytecode, and a checkout may have none."""
+    compileall.compile_dir(Path(speechpack.__file__).parent, quiet=1)
+
+
 def measure(*command: object) -> Cost:
     os.sync()  # so that no run pays for the writes of the one before
     done = subprocess.run(
@@ -43,21 +52,18 @@ def measure(*command: object) -> Cost:
     return Cost(*map(float, done.stdout.split()))
 
 
-def best_time(action, repeats: int = 5) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def time_of(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
 
 
 def build_corpus(folder: Path, hours: float, *, rate: int = 22050, suffix: str = "wav", seconds=(1, 10)) -> Path:
-    """Different stretches of the example's speech, at different levels, in LJSpeech layout. Built only once."""
+    """Different stretches of the example's speech, at different levels, in LJSpeech layout. A finished one is kept."""
     if (folder / "metadata.csv").exists():
         return folder
     speech = np.concatenate([soundfile.read(path, dtype="float32")[0] for path in sorted(EXAMPLE.glob("*.wav"))])
-    speech = np.tile(soxr.resample(speech, 16000, rate), 3)
+    speech = np.tile(soxr.resample(speech, 16000, rate), 3)  # 74 s
     words = [word for word in (EXAMPLE / "transcription").read_text().split() if word.isalpha()] * 3
     random, lines, left = np.random.default_rng(0), [], hours * 3600
     (folder / "wavs").mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import SPEECHPACK, build_corpus, measure
+from common import SPEECHPACK, build_corpus, compile_speechpack, measure
 
 import speechpack
 
@@ -43,6 +43,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", help="one recipe")
     options = parser.parse_args()
+    compile_speechpack()
     print("| Recipe | Peer | Peer s | speechpack s | Ratio (range) | Target | Peer MB | speechpack MB | Difference |")
     print("|---|---|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:

@@ -1,19 +1,21 @@
 """Writes utterances' rows into their places in a draft. Any number of processes may do so at once."""
 
 import os
-import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from speechpack.arrays import Array, spans
 from speechpack.bundle.moments import Moments
 from speechpack.bundle.schema import Stream
 from speechpack.files import read_at, write_at
 
-_WORTH_SAVING_BYTES = 1 << 18
+_SAVE_EVERY_BYTES = 1 << 22
+_DROP_BEHIND_BYTES = 1 << 27
+_KEEP_CACHED_BYTES = 1 << 28
 
 
 class Slot(NamedTuple):
@@ -41,6 +43,7 @@ def read_blocks(descriptor: int, stream: Stream, offset: int, rows: int) -> Iter
 class RowWriter:
     def __init__(self, draft: Path, streams: Mapping[str, Stream]) -> None:
         self.path, self.streams = draft, streams
+        self._unsaved: dict[str, int] = {}
         self.rows = os.open(draft, os.O_RDWR)
         self.tallies = os.open(tallies_path(draft), os.O_RDWR)
 
@@ -62,14 +65,22 @@ class RowWriter:
         sinks = {name: _Sink(self, self.streams[name], slot, name in in_place) for name, slot in slots.items()}
         for name, block in blocks:
             sinks[name].add(block)
+        for name, slot in slots.items():
+            self._start_saving(name, slot.offset, slot.offset + slot.rows * self.streams[name].row_bytes)
         return {name: sink.finish() for name, sink in sinks.items()}
 
-    def start_saving(self, first: Mapping[str, Slot], last: Mapping[str, Slot]) -> None:
-        """Have the system write the rows between two utterances out now, so the final sync has little to do."""
-        for name, stream in self.streams.items():
-            size = last[name].offset + last[name].rows * stream.row_bytes - first[name].offset
-            if size > _WORTH_SAVING_BYTES and hasattr(os, "posix_fadvise"):
-                os.posix_fadvise(self.rows, first[name].offset, size, os.POSIX_FADV_DONTNEED)
+    def _start_saving(self, name: str, start: int, stop: int) -> None:
+        """Have the system write rows out as they come, so that the final sync has little to do.
+
+        The same advice drops pages that are saved already. Far into a file it reaches back to those, since
+        using the same pages again is much cheaper than filling all of memory once.
+        """
+        start = self._unsaved.setdefault(name, start)
+        if not 0 <= stop - start < _SAVE_EVERY_BYTES:
+            self._unsaved[name] = stop
+            start -= _DROP_BEHIND_BYTES * (start > _KEEP_CACHED_BYTES)
+            if start < stop and hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(self.rows, start, stop - start, os.POSIX_FADV_DONTNEED)
 
 
 class _Sink:
@@ -101,7 +112,7 @@ class _Sink:
     def _store(self, block: Array) -> None:
         if not self.in_place:
             write_at(self.writer.rows, block, self.slot.offset + self.done * self.stream.row_bytes)
-        self.crc = zlib.crc32(block.data, self.crc)
+        self.crc = crc32(block.data, self.crc)
         if self.stream.dense:
             moments = Moments.of(block)
             self.moments = self.moments.merge(moments) if self.moments else moments

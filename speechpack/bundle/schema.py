@@ -33,7 +33,7 @@ STREAMS = f"{ROOT}/streams"
 UTTERANCES = f"{ROOT}/utterances"
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
-_BLOCK_VALUES = 1 << 16
+_BLOCK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Stream:
     @property
     def block_rows(self) -> int:
         """How many rows are summed at a time. Stored moments depend on it in their last bit."""
-        return max(1, _BLOCK_VALUES // max(1, self.width))
+        return max(1, _BLOCK_VALUES >> (self.width - 1).bit_length())  # a power of two, as blocks of spectra are
 
     def with_classes(self, count: int) -> "Stream":
         """This sparse stream with a label for each of ``count`` ids: its own if it has them, else their numbers."""

@@ -1,7 +1,8 @@
 """Checks a bundle against its own checksums."""
 
-import zlib
 from collections.abc import Iterator
+
+from zlib_ng.zlib_ng import crc32
 
 from speechpack.arrays import Array
 from speechpack.bundle import schema
@@ -17,7 +18,7 @@ def checked_blocks(bundle: Bundle, name: str, index: int) -> Iterator[Array]:
     """An utterance's rows, a few at a time, ending in an error if their checksum is wrong."""
     crc = 0
     for block in bundle.blocks(name, index):
-        crc = zlib.crc32(block.data, crc)
+        crc = crc32(block.data, crc)
         yield block
     stored = bundle.numbers(f"crc32/{name}")
     if stored is not None and bundle.locate(index)[0].header and crc != stored[index]:

@@ -36,7 +36,7 @@ def logarithm(values: Array, settings: Linear) -> Array:
     """A new array of floored logarithms, or a copy where there is no logarithm."""
     if settings.log is None:
         return values.copy()
-    floored: Array = np.maximum(values, np.float32(settings.floor))
+    floored: Array = values.clip(np.float32(settings.floor), np.float32(np.inf))  # quicker than np.maximum
     (np.log if settings.log == "ln" else np.log10)(floored, out=floored)
     return floored
 

@@ -127,8 +127,6 @@ class Work:
                 if outcome.rows or not outcome.reused:
                     journal.append(self.journal, [outcome])
                 outcomes.append(outcome)
-            if writer:
-                writer.start_saving(items[0].slots or {}, items[-1].slots or {})
         return outcomes
 
 

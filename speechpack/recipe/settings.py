@@ -68,7 +68,7 @@ class Audio(Settings, frozen=True, kw_only=True):
     length: Annotated[
         Annotated[int, Meta(ge=1, le=1 << 27)] | None, _doc("Pad with zeros, or cut, to this many samples.")
     ] = None
-    scale: Annotated[float, _doc("A factor on the samples, for spectra only.", gt=0, le=1 << 31)] = 1.0
+    scale: Annotated[float, _doc("A factor on the samples, for spectra only.", gt=0, le=1 << 24)] = 1.0
 
 
 class Filters(Settings, frozen=True, kw_only=True):

@@ -3,11 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-import numpy as np
-
 from speechpack.arrays import Array
 from speechpack.bundle.schema import Stream
-from speechpack.errors import Fault
 from speechpack.features.chain import Signal
 
 
@@ -28,12 +25,3 @@ class Producer(ABC):
     def facts(self, signal: Signal) -> dict[str, int]:
         """What else to store about the utterance, by column."""
         return {}
-
-    def cast(self, name: str, rows: Array) -> tuple[str, Array]:
-        """Give rows their stored type, which must be able to hold them."""
-        dtype = self.streams[name].dtype
-        with np.errstate(over="ignore"):
-            rows = rows.astype(dtype, copy=False)
-        if not np.isfinite(rows).all():
-            raise Fault("not_finite", f"stream {name!r} has values that {dtype} cannot hold; change the recipe")
-        return name, rows

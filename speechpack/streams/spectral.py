@@ -7,6 +7,7 @@ import numpy as np
 
 from speechpack.arrays import Array
 from speechpack.bundle.schema import Stream
+from speechpack.errors import Fault
 from speechpack.features import scaling
 from speechpack.features.chain import Signal
 from speechpack.features.filterbank import cepstral_matrix
@@ -89,9 +90,19 @@ class SpectralProducer(Producer):
                 if output.needs_all_frames:
                     held[name].append(output.begin(block))
                 else:
-                    yield self.cast(name, output.finish(output.begin(block)))
+                    yield self._cast(name, output.finish(output.begin(block)))
         for name in list(held):
-            yield self.cast(name, self.outputs[name].finish(_joined(held.pop(name))))
+            yield self._cast(name, self.outputs[name].finish(_joined(held.pop(name))))
+
+    def _cast(self, name: str, rows: Array) -> tuple[str, Array]:
+        """Give rows their stored type. Within a recipe's limits, float32 can overflow only above the power 2."""
+        dtype = self.streams[name].dtype
+        if dtype != rows.dtype or self.frames.power > 2:
+            with np.errstate(over="ignore"):
+                rows = rows.astype(dtype, copy=False)
+            if not np.isfinite(rows).all():
+                raise Fault("not_finite", f"stream {name!r} has values that {dtype} cannot hold; change the recipe")
+        return name, rows
 
 
 def _joined(blocks: list[Block]) -> Block:
