@@ -1,6 +1,7 @@
 """What the benchmarks share: corpora of real speech, and processes timed from outside."""
 
 import compileall
+import io
 import os
 import subprocess
 import sys
@@ -71,7 +72,8 @@ def build_corpus(folder: Path, hours: float, *, rate: int = 22050, suffix: str =
         id, length, start = f"LJ{len(lines):07}", random.uniform(*seconds), random.random() / 3
         clip = speech[int(start * len(speech)) :][: int(length * rate)] * random.uniform(0.5, 1)
         # Dither fills the bands that resampling left empty, as a microphone's own noise would.
-        soundfile.write(folder / "wavs" / f"{id}.{suffix}", clip + random.normal(0, 1e-4, len(clip)), rate, "PCM_16")
+        soundfile.write(data := io.BytesIO(), clip + random.normal(0, 1e-4, len(clip)), rate, "PCM_16", format=suffix)
+        (folder / "wavs" / f"{id}.{suffix}").write_bytes(data.getvalue())
         text = " ".join(words[int(start * len(words)) :][: 1 + int(length * 2.8)])
         lines.append(f"{id}|{text}|{text}\n")
         left -= length

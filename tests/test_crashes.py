@@ -3,7 +3,6 @@
 import errno
 import itertools
 import json
-import multiprocessing
 import os
 import resource
 import shutil
@@ -11,26 +10,26 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from helpers import COMMAND, files_in, reasons, run_process, speech, write, write_audio, write_corpus
 
 import speechpack
-from speechpack.pipeline import worker
+from speechpack.pipeline import pool, run, worker
 from speechpack.publishing import Workspace
 
 
 @contextmanager
 def failing(number):
-    """Make the Nth write, sync, rename or removal fail, in this process or a forked one. Yields the count."""
-    calls = multiprocessing.Value("i", 0, lock=False)
+    """Make the Nth write, sync, rename or removal fail. Yields the count."""
+    calls = SimpleNamespace(value=0)
 
     def wrapped(real):
         def call(*arguments, **options):
-            is_pipe = real.__name__ == "write" and not os.path.isfile(arguments[0])
-            calls.value += not is_pipe
-            if calls.value == number and not is_pipe:
+            calls.value += 1
+            if calls.value == number:
                 raise OSError(errno.ENOSPC, "No space left on device")
             return real(*arguments, **options)
 
@@ -47,15 +46,18 @@ def published(folder):
 
 
 @pytest.mark.parametrize("job", ["prepare", "shards", "split"])
-def test_every_failing_write_leaves_old_or_new_and_the_next_run_succeeds(tmp_path, job):
-    corpus = write_corpus(tmp_path / "c", 3)
+def test_every_failing_write_leaves_old_or_new_and_the_next_run_succeeds(tmp_path, monkeypatch, job):
+    # Hundreds of runs follow, so they neither fork nor wait for the disk.
+    monkeypatch.setattr(run, "Pool", lambda jobs: pool.Pool(0))
+    monkeypatch.setattr(os, "fsync", os.fstat)
+    corpus = write_corpus(tmp_path / "c", 3 if job == "split" else 2)
     options = {"recipe": "waveform", "jobs": 1, "overrides": ["streams.text=null"]}
     speechpack.prepare(corpus, tmp_path / "all.h5", **options)
 
     def make(folder, is_new):
         if job == "split":
             return speechpack.split(tmp_path / "all.h5", folder, test=1, dev=None if is_new else 1, seed=is_new)
-        return speechpack.prepare(corpus, folder / "out", shard_size="85kB" if job == "shards" else None, **options)
+        return speechpack.prepare(corpus, folder / "out", shard_size="1kB" if job == "shards" else None, **options)
 
     make(tmp_path / "old", False)
     write_audio(corpus / "wavs/u000.wav", speech(0.3, 50))

@@ -55,8 +55,8 @@ class Collator:
         widths = self.padding.widths({name: int(lengths.max()) for name, (_, _, lengths) in spans.items()})
         arrays, timed = {}, {}
         for name, loader in self.loaders.items():
-            (starts, overlap, lengths), steps = spans[name], np.arange(widths[name])
-            mask = steps < (lengths + overlap)[:, None]
+            (starts, overlap, lengths), steps = spans[name], np.arange(widths[name], dtype=np.int32)
+            mask = steps < (lengths + overlap).astype(np.int32)[:, None]
             values = _load(loader, item.utterances, starts - overlap, starts + lengths, mask)
             mask[:, :overlap] = False  # context is never a target
             timed[name], timed[f"{name}_mask"], arrays[f"{name}_lengths"] = (

@@ -1,6 +1,7 @@
 """Reads windows of one stream into a padded array, in the type and scale that a model takes."""
 
 from collections.abc import Mapping
+from itertools import cycle
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from speechpack.batching.normalizing import scales_for
 from speechpack.batching.options import Options
 from speechpack.bundle.reader import Bundle
 from speechpack.errors import UsageError
-from speechpack.statistics.reading import Scales
+from speechpack.statistics.reading import Scale, Scales
 
 
 class Loader:
@@ -30,43 +31,34 @@ class Loader:
 
     def load(self, utterances: Array, starts: Array, stops: Array, width: int) -> Array:
         """Rows ``starts`` to ``stops`` of each utterance, as (utterances, width, ...). What they lack is silence."""
-        stream, lengths = self.stream, self.bundle.lengths[self.name][utterances]
-        firsts = np.clip(starts, 0, lengths)
-        lefts = np.clip(firsts - starts, 0, width)
-        rights = (lefts + np.maximum(np.minimum(stops, lengths) - firsts, 0)).tolist()
-        is_as_stored = self.dtype == stream.dtype and not self.scales
-        out = (np.empty if is_as_stored else np.zeros)((len(utterances), width, *stream.shape), stream.dtype)
-        places = list(zip(out, lefts.tolist(), rights, strict=True))
-        self.bundle.read_many(self.name, utterances, firsts, [row[left:right] for row, left, right in places])
-        out = out.astype(self.dtype, copy=False)
-        if stream.full_scale != 1:
-            out /= stream.full_scale
-        pads = self._silence(utterances)
-        if self.scales:
-            mean, std = scales_for(self.bundle, self.scales, utterances)
-            out -= mean[:, None]
-            out /= std[:, None]
-            pads = (pads - mean) / std
-        if self.pad is not None:
-            pads = np.full((1,), self.pad)
-        pads = pads.astype(self.dtype)
-        for number, (_, left, right) in enumerate(places):
-            pad = pads[number % len(pads)]
+        lengths = self.bundle.lengths[self.name][utterances]
+        firsts = np.minimum(np.maximum(starts, 0), lengths)
+        pieces = self.bundle.views(self.name, utterances, firsts, np.maximum(np.minimum(stops, lengths), firsts))
+        lefts = np.maximum(-starts, 0).tolist()
+        scales = scales_for(self.bundle, self.scales, utterances) if self.scales else None
+        pads, unit = self._silence(utterances, scales), self.stream.full_scale
+        out = np.empty((len(utterances), width, *self.stream.shape), self.dtype)
+        for number, (row, piece, left, pad) in enumerate(zip(out, pieces, lefts, cycle(pads))):
+            own = row[left : left + len(piece)]
+            own[...] = piece
+            if unit != 1:
+                own /= unit
+            if scales:
+                own -= scales.mean[number % len(scales.mean)]
+                own /= scales.std[number % len(scales.std)]
             if left:
-                out[number, :left] = pad
-            out[number, right:] = pad
+                row[:left] = pad
+            row[left + len(piece) :] = pad
+        self.bundle.check(utterances)
         return out
 
-    def _silence(self, utterances: Array) -> Array:
-        """The silence of each utterance, or one for all."""
-        shape = (-1, *(1 for _ in self.stream.shape))
+    def _silence(self, utterances: Array, scales: Scale | None) -> Array:
+        """What pads each utterance, or one value for all."""
+        if self.pad is not None or self.stream.kind == "strings":
+            return np.array([b"" if self.pad is None else self.pad]).astype(self.dtype)
         codes = self.bundle.numbers(f"zero_code/{self.name}") if self.stream.kind == "codes" else None
-        if codes is not None:
-            return codes[utterances].reshape(shape)
-        if self.stream.kind == "strings":
-            return np.array([b""])
-        pad = np.array([self.stream.pad])
-        return pad.reshape(shape) if pad.ndim == 1 and self.scales else pad
+        pads = np.array([self.stream.pad]) if codes is None else codes[utterances]
+        return ((pads - scales.mean) / scales.std if scales else pads).astype(self.dtype)
 
     def finish(self, values: Array) -> Array:
         """One-hot ids, where asked. A pad value that is no id gives a row of zeros."""

@@ -1,11 +1,12 @@
 """HDF5 files opened with care: they may be damaged, replaced while in use, or point at other files."""
 
 import json
+import mmap
 import os
 import weakref
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,14 +49,17 @@ class HdfFile:
         except OSError as error:
             raise BundleError(f"{path}: {error.strerror}; check the path") from error
         self.identity, self.size = _identity(status), status.st_size
-        self._release = weakref.finalize(self, os.close, self.descriptor)
+        # This runs at exit too. Left to itself, HDF5 would close the file after Python is gone, and crash.
+        resources = ExitStack()
+        resources.callback(os.close, self.descriptor)
+        self.close = weakref.finalize(self, resources.close)
         if not is_hdf(path):
             raise BundleError(
                 f"{path} is not a bundle (it is no HDF5 file); make one with `speechpack prepare` "
                 "or `speechpack import`"
             )
         with self.reading():
-            self.h5 = h5py.File(Window(self.descriptor, self.size), "r")
+            self.h5 = resources.enter_context(h5py.File(Window(self.descriptor, self.size), "r"))
             self._refuse_links()
 
     def _refuse_links(self) -> None:
@@ -87,7 +91,7 @@ class HdfFile:
 
     def check(self) -> None:
         """Refuse to go on if the file was written over, which would mix old data and new."""
-        if not self._release.alive:
+        if not self.close.alive:
             raise BundleError(f"{self.path} was closed; read it inside the `with` block, or open it again")
         if _identity(os.fstat(self.descriptor)) != self.identity:
             raise BundleError(f"{self.path} was changed after it was opened; open it again")
@@ -123,9 +127,8 @@ class HdfFile:
             self.check()
             raise self.damaged("rows are missing at its end")
 
-    def close(self) -> None:
-        self.h5.close()
-        self._release()
+    def memory(self) -> mmap.mmap:
+        return mmap.mmap(self.descriptor, self.size, access=mmap.ACCESS_READ)
 
 
 def decoded(values: Array) -> list[str]:
@@ -155,6 +158,7 @@ def checksums(h5: Any, only: Collection[str] | None = None) -> dict[str, int]:
 def holds_utterances(path: Path) -> bool:
     """Whether a file is a bundle, or is like one and too damaged to tell."""
     try:
-        return is_hdf(path) and schema.LENGTHS in HdfFile(path).h5
+        file = HdfFile(path) if is_hdf(path) else None
+        return file is not None and schema.LENGTHS in file.h5
     except BundleError:
         return True

@@ -80,13 +80,32 @@ class HdfDataset(Part):
         """Where an utterance's rows start in the file, for a stream that lies there in one piece."""
         return self._offsets[name] + int(self._starts[name].item(index)) * self.streams[name].row_bytes
 
-    def read_into(self, name: str, index: int, start: int, out: Array) -> None:
-        if name in self._offsets:
-            self.file.read_into(out, self.offset_of(name, index) + start * self.streams[name].row_bytes)
-            return
-        start += self._starts[name].item(index)
+    def read(self, name: str, index: int, start: int, stop: int) -> Array:
+        stream, first = self.streams[name], self._starts[name].item(index)
+        if name not in self._offsets:
+            with self.file.reading():
+                return np.array(self._rows[name][first + start : first + stop], stream.dtype)
+        rows = np.empty((stop - start, *stream.shape), stream.dtype)
+        self.file.read_into(rows, self.offset_of(name, index) + start * stream.row_bytes)
+        return rows
+
+    @cached_property
+    def _mapped(self) -> dict[str, Array]:
         with self.file.reading():
-            out[...] = self._rows[name][start : start + len(out)]
+            memory, rows = self.file.memory(), self._rows
+            return {
+                name: np.ndarray(rows[name].shape, rows[name].dtype, memory, at) for name, at in self._offsets.items()
+            }
+
+    def view(self, name: str, index: int, start: int, stop: int) -> Array:
+        if name not in self._offsets:
+            return self.read(name, index, start, stop)
+        first = self._starts[name].item(index)
+        return self._mapped[name][first + start : first + stop]
+
+    def close(self) -> None:
+        vars(self).pop("_mapped", None)
+        super().close()
 
 
 def _offset(rows: Any) -> int | None:

@@ -40,8 +40,12 @@ class Part(ABC):
         """The ids, as fixed-width UTF-8."""
 
     @abstractmethod
-    def read_into(self, name: str, index: int, start: int, out: Array) -> None:
-        """Fill ``out`` with an utterance's rows from ``start`` on."""
+    def read(self, name: str, index: int, start: int, stop: int) -> Array:
+        """A copy of some of an utterance's rows."""
+
+    def view(self, name: str, index: int, start: int, stop: int) -> Array:
+        """The same rows, for a moment, and perhaps without a copy."""
+        return self.read(name, index, start, stop)
 
     @cached_property
     def tags(self) -> Array:
@@ -49,6 +53,9 @@ class Part(ABC):
 
     def __len__(self) -> int:
         return len(next(iter(self.lengths.values())))
+
+    def close(self) -> None:
+        self.file.close()
 
     def column_names(self) -> list[str]:
         return []

@@ -34,9 +34,9 @@ class _PerSequence(Part):
     def _rows(self, name: str, path: str) -> Any:
         return self.file.dataset(path)
 
-    def read_into(self, name: str, index: int, start: int, out: Array) -> None:
+    def read(self, name: str, index: int, start: int, stop: int) -> Array:
         with self.file.reading():
-            out[...] = self._rows(name, self._paths[name][index])[start : start + len(out)]
+            return np.array(self._rows(name, self._paths[name][index])[start:stop], self.streams[name].dtype)
 
 
 class NextGenFile(_PerSequence):

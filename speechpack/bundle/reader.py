@@ -60,7 +60,7 @@ class Bundle:
 
     def close(self) -> None:
         for part in vars(self).get("parts", ()):
-            part.file.close()
+            part.close()
 
     def __repr__(self) -> str:
         return f"<bundle {self.name}: {len(self)} utterances; {', '.join(self.streams)}>"
@@ -155,24 +155,23 @@ class Bundle:
         return self.parts[number], index - self._firsts[number]
 
     def read(self, name: str, index: int, start: int = 0, stop: int | None = None) -> Array:
-        stream = self.stream(name)
+        """A copy, made without the map, so that reading a whole bundle does not grow the process."""
+        self.stream(name)
         part, position = self.locate(index)
-        stop = part.lengths[name].item(position) if stop is None else stop
-        rows = np.empty((stop - start, *stream.shape), stream.dtype)
         part.file.check()
-        part.read_into(name, position, start, rows)
-        return rows
+        return part.read(name, position, start, part.lengths[name].item(position) if stop is None else stop)
 
-    def read_many(self, name: str, indices: Array, starts: Array, outs: list[Array]) -> None:
-        """Fill each array with an utterance's rows from its start on."""
-        parts = set()
-        for index, start, out in zip(indices.tolist(), starts.tolist(), outs, strict=True):
-            part, position = self.locate(index)
-            if part not in parts:
-                part.file.check()
-                parts.add(part)
-            part.read_into(name, position, start, out)
-        for part in parts:  # again, in case it was written over meanwhile
+    def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
+        """Stretches of utterances' rows, mapped into memory where possible. Copy them, and then ``check``."""
+        self.check(indices)
+        places = map(self.locate, indices.tolist())
+        return [
+            part.view(name, n, a, b) for (part, n), a, b in zip(places, starts.tolist(), stops.tolist(), strict=True)
+        ]
+
+    def check(self, indices: Array) -> None:
+        """Refuse to go on if a file that holds these utterances was written over."""
+        for part in self.parts if len(self.parts) < 4 else {self.locate(index)[0] for index in indices.tolist()}:
             part.file.check()
 
     def blocks(self, name: str, index: int) -> Iterator[Array]:

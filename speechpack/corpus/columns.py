@@ -44,7 +44,7 @@ class Columns(NamedTuple):
             without_audio_suffix(clean_path(id)),
             Wanted(audio, folder),
             (text or raw) if self.text else None,
-            raw or None,
+            raw if raw and text and raw != text else None,
             speaker or None,
             split or None,
             extra=extra({name: value for name, value in row.items() if name not in self}),

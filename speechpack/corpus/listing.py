@@ -89,9 +89,8 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
         raise CorpusError(f"{some(lists)}: no utterances are listed; check that this is the right corpus")
     roots = _find_audio(utterances, corpus.tree, root_first)
     _part_colliding_folders(utterances, corpus)
-    used = {path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | Wanted)}
-    used = {inside for path in used if (inside := corpus.tree.relative(path))}
-    ledger = Ledger(unlisted=[path for path in corpus.tree.visible_audio() if path not in used] + corpus.unlisted)
+    used = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | Wanted))
+    ledger = Ledger(unlisted=corpus.tree.unused(used) + corpus.unlisted)
     if corpus.tree.unreadable:
         detail = f"these folders could not be read: {some(corpus.tree.unreadable)}; check their permissions"
         ledger.warn(WHOLE_CORPUS, "unreadable", detail)

@@ -3,8 +3,10 @@
 import os
 import re
 import unicodedata
+from array import array
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from speechpack.errors import CorpusError
@@ -84,7 +86,7 @@ class Tree:
                 self.unreadable.append(folder or ".")
 
     def absolute(self, path: str) -> str:
-        return os.path.join(self.root, path) if path else self.root
+        return self.prefixes[0] + path
 
     @cached_property
     def prefixes(self) -> tuple[str, ...]:
@@ -116,10 +118,22 @@ class Tree:
         folders = {dirname(key) for key in self.audio}
         return {"/".join(parts[:n]) for parts in (f.split("/") for f in folders) for n in range(len(parts) + 1)}
 
+    @cached_property
+    def _name_hashes(self) -> "array[int]":
+        """A tenth of the size of the names themselves."""
+        return array("q", sorted(hash(basename(key)) for key in self.audio))
+
     def knows(self, name: str) -> bool:
         """Whether some audio file has this name, in any folder."""
-        name = basename(clean_path(name))
-        return name in self.keys_by_name or without_audio_suffix(name) in self.keys_by_name
+        name, known = basename(clean_path(name)), self._name_hashes
+        wanted = {hash(name), hash(without_audio_suffix(name))}
+        return any(bisect_left(known, number) < bisect_right(known, number) for number in wanted)
+
+    def unused(self, paths: Iterable[str]) -> list[str]:
+        """The audio that none of these absolute paths names."""
+        own, real = self.prefixes
+        used = {path if path.startswith(own) else path.replace(real, own, 1) for path in paths}
+        return [path for path in self.visible_audio() if own + path not in used]
 
     def forget(self) -> None:
         """Free the lists of files, which are large, once nothing more is sought."""

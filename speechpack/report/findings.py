@@ -95,9 +95,10 @@ def audio_findings(bundle: Bundle) -> Iterator[Finding]:
         10,
         lambda v: f"the top {v:.0f}% of the band is empty, as in upsampled audio",
     )
-    end = m["end_db"] - speech
+    # An end that is no louder than the clip's own noise is a natural one.
+    end = np.minimum(m["end_db"] - speech, np.where(m["end_db"] > m["noise_db"] + 10, np.inf, -25))
     yield from _judge(
-        "abrupt_end", end, -12, 10, lambda v: f"it ends at {v:+.0f} dB from its speech, as if cut off", 0.9
+        "abrupt_end", end, -25, 15, lambda v: f"it ends at {v:+.0f} dB from its speech, as if cut off", 0.9
     )
 
 
