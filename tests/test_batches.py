@@ -4,6 +4,7 @@ import pickle
 import shutil
 import threading
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -169,7 +170,7 @@ def test_truncated_backpropagation(bundle):
     assert len(chunks) == -(-len(bundle[1]["codes"]) // 1000)
     assert [bool(chunk["reset"]) for chunk in chunks] == [True] + [False] * (len(chunks) - 1)
     assert (chunks[0]["codes"][:, :16] == 128).all()
-    for before, chunk in zip(chunks, chunks[1:], strict=False):
+    for before, chunk in pairwise(chunks):
         np.testing.assert_array_equal(chunk["codes"][:, :16], before["codes"][:, -16:])
         np.testing.assert_array_equal(chunk["text"], before["text"])
         assert not chunk["codes_mask"][:, :16].any()

@@ -51,7 +51,8 @@ def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     readme = (ROOT / "README.md").read_text()
-    commands = re.findall(r"^(?:.*&& )?(?:\.venv/bin/)?speechpack (.+?)(?: +#.*)?$", readme, re.MULTILINE)
+    shell = "".join(re.findall(r"```sh\n(.*?)```", readme, re.DOTALL))
+    commands = re.findall(r"^(?:.*&& )?(?:\.venv/bin/)?speechpack (.+?)(?: +#.*)?$", shell, re.MULTILINE)
     assert len(commands) > 3
     for command in commands:
         run(*shlex.split(command))

@@ -58,7 +58,7 @@ def test_labels_transcripts_and_speakers_are_attached(tmp_path, text, as_posteri
         labels = {"u2": [[(0, 0.5), (1, 0.5)]]} | {key: [[(id, 1.0)] for id in ids] for key, ids in labels.items()}
     write_table(kio.PosteriorWriter if as_posteriors else kio.Int32VectorWriter, f"ark{text}:{tmp_path}/ali", labels)
     options = {"text": write(tmp_path / "text", "u0 a b\n"), "utt2spk": write(tmp_path / "utt2spk", "u0 ann\n")}
-    report, bundle = imported(tmp_path, tmp_path / "f.ark", labels=tmp_path / "ali", inputs="mfcc", **options)
+    report, _ = imported(tmp_path, tmp_path / "f.ark", labels=tmp_path / "ali", inputs="mfcc", **options)
     assert reasons(report) == {"u1": "length_mismatch", "u2": "soft_posterior" if as_posteriors else "missing_labels"}
     assert (report["listed"], report["unlisted"]) == (3, ["other"])
     assert contents(tmp_path / "out.h5") == {

@@ -206,7 +206,7 @@ def test_an_audio_root_serves_a_list_from_another_machine(tmp_path):
 
 def test_nothing_in_a_corpus_is_expanded_or_evaluated(tmp_path):
     write(tmp_path / "x/c.xml", '<!DOCTYPE corpus [<!ENTITY a "aaaa">]>\n<corpus name="c">&a;</corpus>')
-    with pytest.raises(speechpack.SpeechpackError, match="c.xml:1: the XML entity 'a' is not expanded"):
+    with pytest.raises(speechpack.SpeechpackError, match=r"c\.xml:1: the XML entity 'a' is not expanded"):
         pack(tmp_path / "x")
     layout_fixtures.oggzip(tmp_path / "z")
     write(tmp_path / "z/renamed.txt.gz", f"[open({str(tmp_path / 'ran')!r}, 'w')]")

@@ -1,15 +1,21 @@
 """Files that RETURNN wrote, read directly."""
 
 import json
+import shutil
+from random import Random
 
 import h5py
 import numpy as np
 import pytest
-from helpers import assert_returnn_agrees, contents, returnn_reads, run, run_json, write
+from click.testing import CliRunner
+from helpers import FIXTURES, assert_returnn_agrees, contents, returnn_reads, run, run_json, run_process, write
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from returnn.datasets.generating import StaticDataset
 from returnn.datasets.hdf import HDFDatasetWriter, SimpleHDFWriter
 
 import speechpack
+from speechpack.cli import cli
 
 LENGTHS = [5, 3, 4, 6]
 
@@ -140,3 +146,27 @@ def test_the_reference_files(shared, tmp_path):
         parts = speechpack.split(shared / "foreign" / name, tmp_path / "parts", test=1)["parts"]
         assert contents([part["path"] for part in parts.values()]) == contents(shared / "foreign" / name)
         assert_returnn_agrees(tmp_path / "parts/test.h5")
+
+
+def test_a_damaged_heap_of_strings_is_an_error_and_no_hang(tmp_path):
+    simple(tmp_path / "x.hdf")
+    data = bytearray((tmp_path / "x.hdf").read_bytes())
+    start = data.index(b"GCOL") + 16
+    data[start : start + 16] = bytes(16)
+    result = run_process("inspect", write(tmp_path / "x.hdf", bytes(data)))
+    assert result.returncode == 1 and "damaged" in result.stderr
+
+
+@pytest.mark.parametrize("make", [simple, dumped, lambda path: shutil.copy(FIXTURES / "format-1.h5", path)])
+@settings(max_examples=30)
+@given(st.integers(0, 10**6), st.booleans())
+def test_cut_and_corrupted_files_give_our_own_errors(tmp_path, make, seed, is_cut):
+    random = Random(seed)
+    if not (tmp_path / "sound.hdf").exists():
+        make(tmp_path / "sound.hdf")
+    data = np.fromfile(tmp_path / "sound.hdf", np.uint8)
+    data[random.sample(np.flatnonzero(data).tolist(), 3)] = random.choice([0, 1, 127, 255])
+    path = write(tmp_path / "x.hdf", data[: random.randrange(len(data)) if is_cut else None].tobytes())
+    for command in (["inspect", "--verify"], ["stats"], ["split", "-o", tmp_path / "parts", "--test", 1]):
+        result = CliRunner().invoke(cli, [*map(str, command), str(path)], catch_exceptions=False, standalone_mode=False)
+        assert result.return_value == 1 if is_cut else result.return_value in (0, 1)

@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import struct
 import weakref
 import zlib
 from collections.abc import Collection, Iterator
@@ -16,7 +17,7 @@ import numpy as np
 from speechpack.arrays import Array, spans
 from speechpack.bundle import schema
 from speechpack.errors import BundleError, SpeechpackError
-from speechpack.files import Window, open_regular, read_at
+from speechpack.files import Bytes, Window, open_regular, read_at
 
 _MAX_COMPRESSION = 1100  # what deflate reaches on zeros
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -34,6 +35,22 @@ def is_hdf(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return any(os.pread(file.fileno(), 8, at) == _SIGNATURE for at in (0, *(512 << n for n in range(12))))
+
+
+class _GuardedWindow(Window):
+    """Checks each heap of variable-length strings as HDF5 asks for it, since a damaged one makes HDF5 loop for ever."""
+
+    def readinto(self, buffer: Bytes) -> int:
+        start, count = self.position, super().readinto(buffer)
+        if count >= 16 and bytes(buffer[:8]) == b"GCOL\1\0\0\0":
+            heap = os.pread(self.descriptor, min(int.from_bytes(buffer[8:16], "little"), self.size), start)
+            position = 16
+            while position + 16 <= len(heap):
+                index, size = struct.unpack_from("<H6xQ", heap, position)
+                if size > len(heap) or not (index or size):
+                    raise OSError("a heap of strings is malformed")
+                position += 16 + size + -size % 8 if index else size  # object 0 is the free space, head included
+        return count
 
 
 class HdfFile:
@@ -59,7 +76,7 @@ class HdfFile:
                 "or `speechpack import`"
             )
         with self.reading():
-            self.h5 = resources.enter_context(h5py.File(Window(self.descriptor, self.size), "r"))
+            self.h5 = resources.enter_context(h5py.File(_GuardedWindow(self.descriptor, self.size), "r"))
             self._refuse_links()
 
     def _refuse_links(self) -> None:

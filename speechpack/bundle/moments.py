@@ -31,6 +31,7 @@ class Moments(NamedTuple):
         return cls(0, np.zeros(width), np.zeros(width), np.full(width, np.inf), np.full(width, -np.inf))
 
     @classmethod
+    @np.errstate(all="ignore")  # another tool's file may hold NaN
     def of(cls, block: Array) -> "Moments":
         """Measure a block of at least one row."""
         count = len(block)

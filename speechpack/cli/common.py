@@ -118,7 +118,7 @@ def reporting(
                     click.echo(json.dumps(report | {"error": message}))
                 return 2 if isinstance(error, UsageError) else 1
             if as_json:
-                click.echo(json.dumps(report, allow_nan=False))
+                click.echo(json.dumps(json.loads(json.dumps(report), parse_constant=lambda _: None)))  # no NaN
             else:
                 show(printer, report, options)
             return 0 if report.get("ok", True) else 1

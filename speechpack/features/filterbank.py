@@ -9,15 +9,17 @@ _SLANEY_STEP = np.log(6.4) / 27
 
 
 def hz_to_mel(hz: Array, scale: str) -> Array:
-    if scale == "htk":
-        return np.asarray(1127 * np.log1p(hz / 700), np.float64)
-    return np.where(hz < 1000, 3 * hz / 200, 15 + np.log(np.maximum(hz, 1000) / 1000) / _SLANEY_STEP)
+    slaney = np.where(hz < 1000, 3 * hz / 200, 15 + np.log(np.maximum(hz, 1000) / 1000) / _SLANEY_STEP)
+    mel: Array = 1127 * np.log1p(hz / 700) if scale == "htk" else slaney
+    return mel
 
 
 def mel_to_hz(mel: Array, scale: str) -> Array:
     if scale == "htk":
-        return np.asarray(700 * np.expm1(mel / 1127), np.float64)
-    return np.where(mel < 15, 200 * mel / 3, 1000 * np.exp((mel - 15) * _SLANEY_STEP))
+        hz: Array = 700 * np.expm1(mel / 1127)
+    else:
+        hz = np.where(mel < 15, 200 * mel / 3, 1000 * np.exp((mel - 15) * _SLANEY_STEP))
+    return hz
 
 
 def mel_filters(settings: Mel, sample_rate: int) -> Array:
