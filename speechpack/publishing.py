@@ -105,11 +105,12 @@ def publish(finished: Mapping[Path, Path], stale: Iterable[Path] = ()) -> None:
 def write_files(files: Mapping[Path, bytes]) -> None:
     """Publish small files that belong together, such as a report. They may replace others, but never a bundle."""
     from speechpack.bundle.hdf import holds_utterances
+    from speechpack.bundle.shards import INDEX, shards_in
 
     targets = [real_output(path) for path in files]
     for target in targets:
         check_free(target, force=True)
-        if holds_utterances(target):
+        if holds_utterances(target) or (target.name == INDEX and shards_in(target.parent)):
             raise SpeechpackError(f"{target} is a bundle, and would be lost; choose another output")
     with Workspace(targets[0]) as workspace:
         finished = {target: workspace.folder / str(number) for number, target in enumerate(targets)}

@@ -210,3 +210,12 @@ def test_the_messy_files(shared, tmp_path, monkeypatch, recipe, has_media):
             assert (outcome, (skipped | warned).get(id)) == (expected["outcome"], expected.get("cause")), id
             if outcome != "rejected":
                 assert bundle[id].duration == pytest.approx(expected["samples"] / expected["rate"], abs=1e-4), id
+
+
+def test_audio_that_a_decoder_would_quietly_lose_is_refused(tmp_path):
+    with pytest.raises(Fault, match="joined"):
+        decode(tmp_path / "a", encoded("FLAC/PCM_16") * 2)
+    webm = bytearray(encoded("webm/libopus", speech(3) / 32768))
+    webm[len(webm) // 2 : len(webm) // 2 + 2000] = bytes(2000)
+    with pytest.raises(Fault, match="cut short or damaged"):
+        decode(tmp_path / "a", bytes(webm))

@@ -98,6 +98,8 @@ def test_orders_and_selections(bundle):
         ({"batch_size": 2, "sort_by": "audio", "bptt": 100}, "multiples"),
         ({"frames": 8, "streams": ["mel", "text"]}, "no row for each frame"),
         ({"batch_size": 2, "normalize": {"text": True}}, "no mean"),
+        ({"batch_size": 2, "normalize": (0, 1)}, "dict by stream"),
+        ({"batch_size": 2, "max_total_frames": 3}, "no utterance"),
     ],
 )
 def test_what_cannot_be_done_is_said_at_once(bundle, options, message):
@@ -237,3 +239,10 @@ def test_a_replaced_bundle_gives_the_old_data_or_an_error(rich_bundle, example_b
     shutil.copy(rich_bundle, tmp_path / "b.h5")
     with pytest.raises(speechpack.SpeechpackError, match="changed"):
         sequence[0]
+
+
+def test_sizes_count_a_stream_that_was_asked_for(bundle):
+    assert speechpack.batches(bundle, batch_size=2, streams="audio", crop=512)[0]["audio"].shape == (2, 512, 1)
+    batch = speechpack.batches(bundle, batch_size=4, sort_by="audio", crop=512)[0]
+    assert batch["mel"].shape == (4, 4, 12) and not (batch["offsets"] % 128).any()
+    assert len(speechpack.batches(bundle, batch_size=4, streams="text")[0].divide(2)) == 2

@@ -1,6 +1,7 @@
 """Failed writes, kills and full disks: no output is ever half written, and the next run carries on."""
 
 import errno
+import gc
 import itertools
 import json
 import os
@@ -188,3 +189,25 @@ def test_a_second_run_is_told_that_the_output_is_in_use(corpus, tmp_path):
     with Workspace(tmp_path / "out.h5"):
         result = run_process("prepare", corpus, "-o", tmp_path / "out.h5")
     assert result.returncode == 1 and "in use" in result.stderr
+
+
+def test_workers_do_not_collect_their_parents_garbage(tmp_path):
+    class Garbage:
+        def __del__(self):
+            write(tmp_path / str(os.getpid()), "")
+
+    gc.disable()
+    try:
+        garbage = Garbage()
+        garbage.cycle = garbage
+        del garbage
+        with pool.Pool(1) as workers:
+            assert len(list(workers.map(collect, [[0]]))) == 1
+    finally:
+        gc.enable()
+    gc.collect()
+    assert os.listdir(tmp_path) == [str(os.getpid())]
+
+
+def collect(batch):
+    return [gc.collect()]

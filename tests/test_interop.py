@@ -258,3 +258,12 @@ def test_exported_wavs_are_a_corpus_again(awkward, example_bundle, tmp_path):
     run("export", awkward, "-o", tmp_path / "w", "--format", "npy", "--force")
     assert (tmp_path / "w/mine").exists() and not (tmp_path / "w/wavs").exists()
     assert "stores no waveform" in run("export", example_bundle, "-o", tmp_path / "x", "--format", "wav", code=1).stderr
+
+
+def test_an_odd_first_array_does_not_decide_for_the_rest(tmp_path):
+    arrays = {"a": np.ones((2, 9)), "b": np.ones((2, 4), np.float16), "c": MATRICES["u0"], "d": MATRICES["u1"]}
+    for id, array in arrays.items():
+        np.save(write(tmp_path / f"n/{id}.npy", ""), array)
+    report, bundle = imported(tmp_path, tmp_path / "n")
+    assert reasons(report) == {"a": "bad_shape"}
+    np.testing.assert_array_equal(bundle["c"]["data"], arrays["c"], strict=True)

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import layout_fixtures
@@ -233,3 +234,35 @@ def test_a_dry_run_foresees_the_run_and_writes_nothing(corpus, tmp_path):
     real = run_json("prepare", corpus, "-o", tmp_path / "new/out.h5", "-r", "vits")
     assert all(dry[key] == real[key] for key in ("layout", "listed", "packed", "hours", "skipped", "warnings"))
     assert dry["bytes"] == pytest.approx(real["bytes"], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "line"), [("MD5SUMS", "ab" * 16 + "  a1.wav"), ("lengths.txt", "a1 1.0"), ("speakers.tsv", "a1\tann")]
+)
+@pytest.mark.parametrize("transcript", [("a1.txt", "Hello."), ("labels.tsv", "a1\tHello.")])
+def test_other_lists_of_the_audio_are_not_taken_for_transcripts(tmp_path, name, line, transcript):
+    write_audio(tmp_path / "c/a1.wav")
+    write(tmp_path / "c" / name, line)
+    write(tmp_path / "c" / transcript[0], transcript[1])
+    assert pack(tmp_path / "c")[1][0].transcript == "Hello."
+
+
+def test_a_malformed_sphinx_line_does_not_shift_the_rest(tmp_path):
+    layout_fixtures.sphinx(tmp_path / "c")
+    write(tmp_path / "c/etc/db_train.transcription", "<s> ann </s> take)\n<s> bob </s> (take)\n")
+    assert [(u.id, u.transcript) for u in pack(tmp_path / "c")[1]] == [("bob/take", "bob")]
+
+
+def test_gzipped_kaldi_files(tmp_path):
+    expected = layout_fixtures.kaldi(tmp_path / "c")
+    for path in list((tmp_path / "c/data").glob("*/*")):
+        write(f"{path}.gz", gzip.compress(path.read_bytes()))
+        path.unlink()
+    assert {u.id: (u.transcript, u.speaker, u.split, u.duration) for u in pack(tmp_path / "c")[1]} == expected
+
+
+def test_a_speaker_without_audio_does_not_get_anothers(tmp_path):
+    for speaker, id in (("ann", "a1"), ("bob", "a2")):
+        write(tmp_path / f"c/{speaker}/metadata.csv", f"{id}|Some words.\n")
+        write_audio(tmp_path / f"c/ann/wavs/{id}.wav")
+    assert reasons(pack(tmp_path / "c")[0]) == {"a2": "missing_audio"}

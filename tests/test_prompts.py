@@ -107,6 +107,9 @@ def test_text_stays_as_written(audio, tmp_path, texts):
         ("a1|Only raw|\na10|Text\n", "Only raw", None),
         ("a1|ann|Good morning.\na10|bob|Good night.\n", "Good morning.", "ann"),
         ("a1|ann|yes\na10|ann|no\n", "yes", "ann"),
+        ("a1|Hello there.|Ann Lee\na10|Good night.|Bob Ray\n", "Hello there.", "Ann Lee"),
+        ("a1|12|twelve\na10|1813|eighteen thirteen\n", "twelve", None),
+        ("a1|你好|ni3 hao3\na10|再见|zai4 jian4\n", "ni3 hao3", None),
         ("a1.wav|Good morning.|7\na10.wav|Good night.|8\n", "Good morning.", "7"),
         ("a1.wav|ann|EN|Good morning.\na10.wav|bob|EN|Good night.\n", "Good morning.", "ann"),
     ],
@@ -203,3 +206,29 @@ def test_any_list_is_accounted_for(audio, tmp_path, pieces, has_good_rows):
         assert "list.txt" in str(error)
         return
     assert report["listed"] == report["packed"] + len(report["skipped"])
+
+
+@pytest.mark.parametrize("header", ["no,file_name,text", "no,id,text", ",name,text"])
+def test_a_column_of_row_numbers_never_names_the_audio(tmp_path, header):
+    for number in range(1, 4):
+        write_audio(tmp_path / f"c/{number}.wav")
+    report = pack(tmp_path / "c", tmp_path, f"{header}\n1,2,clip two\n2,3,clip three\n3,4,clip four\n")
+    assert packed(tmp_path) == [("2", "clip two"), ("3", "clip three")]
+    assert reasons(report) == {"4": "missing_audio"}
+
+
+def test_a_path_is_not_served_from_another_speakers_folder(tmp_path):
+    write_audio(tmp_path / "c/wavs/ann/a1.wav")
+    write_audio(tmp_path / "c/wavs/ann/a2.wav")
+    for root in ("wavs", "/elsewhere"):
+        report = pack(tmp_path / "c", tmp_path, f"{root}/ann/a1.wav|Ann one.\n{root}/bob/a2.wav|Bob two.\n")
+        assert packed(tmp_path) == [("wavs/ann/a1", "Ann one.")] and len(report["skipped"]) == 1
+
+
+def test_a_first_row_without_audio_is_no_header(audio, tmp_path):
+    assert reasons(pack(audio, tmp_path, "a0\ttext\n" + table())) == {"a0": "missing_audio"}
+
+
+def test_rows_that_share_a_file_are_cut_by_their_times(audio, tmp_path):
+    pack(audio, tmp_path, "file,start,end,text\na1.wav,0,0.1,one\na1.wav,0.1,0.2,two\n")
+    assert packed(tmp_path) == [("a1_00000000", "one"), ("a1_00000100", "two")]

@@ -159,7 +159,9 @@ def test_earlier_parts_go_and_other_files_stay(example_bundle, tmp_path):
     write(tmp_path / "mine.h5", "mine")
     speechpack.split(example_bundle, tmp_path, test=1, dev=1)
     assert speechpack.split(example_bundle, tmp_path, test=2)["removed"] == [str(tmp_path / "dev.h5")]
-    assert list(files_in(tmp_path)) == ["mine.h5", "test.h5", "train.h5"]
+    (tmp_path / "test.h5").rename(tmp_path / "kept.h5")
+    speechpack.split(example_bundle, tmp_path, test=2)
+    assert list(files_in(tmp_path)) == ["kept.h5", "mine.h5", "test.h5", "train.h5"]
     assert "would be lost" in run("split", tmp_path / "train.h5", "-o", tmp_path, "--test", 1, "--force", code=1).stderr
     write(tmp_path / "test.h5", "mine too")
     assert "--force" in run("split", example_bundle, "-o", tmp_path, "--test", 1, code=1).stderr

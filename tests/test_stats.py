@@ -102,3 +102,13 @@ def test_our_files_agree_with_those_of_the_tools_themselves(shared, tmp_path):
 def test_statistics_never_replace_a_bundle(rich_bundle, example_bundle):
     for output in (rich_bundle, example_bundle):
         assert "would be lost" in run("stats", rich_bundle, "-o", output, code=1).stderr
+
+
+def test_a_file_that_fits_two_streams_needs_a_choice(tmp_path):
+    with speechpack.Writer(tmp_path / "b.h5", {"noisy": {"dim": 2}, "clean": {"dim": 2}}) as writer:
+        writer.add("a", {"noisy": np.eye(2), "clean": 5 * np.eye(2)})
+    speechpack.stats(tmp_path / "b.h5", streams="clean", output=tmp_path / "s.mat")
+    with pytest.raises(speechpack.SpeechpackError, match="say which"):
+        speechpack.batches(tmp_path / "b.h5", batch_size=1, normalize=tmp_path / "s.mat")
+    batch = speechpack.batches(tmp_path / "b.h5", batch_size=1, normalize={"clean": tmp_path / "s.mat"})[0]
+    assert batch["clean"].tolist() == [[[1, -1], [-1, 1]]]

@@ -7,6 +7,7 @@ from speechpack.audio.header import Header, bad_header, truncated
 from speechpack.audio.source import Source
 
 _MAX_CHUNKS = 1000
+_SOX_PLACEHOLDERS = range(0x7EFFFF00, 0x7F000010)  # what sox writes to a pipe, in whole frames
 _MAX_OGG_PAGE = 65307
 _MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded before it is believed
 
@@ -52,7 +53,8 @@ def _by_data_chunk(source: Source, position: int, layout: str, name: bytes, alig
         found, size = struct.unpack(layout, source.read(position, head))
         position, size = position + head, size - head * counts_head
         if found.startswith(name):
-            return sndfile.read_header(source, size if 0 < size < 1 << 62 else None, source.size - position)
+            is_known = 0 < size < 1 << 62 and size not in _SOX_PLACEHOLDERS
+            return sndfile.read_header(source, size if is_known else None, source.size - position)
         position += max(size, 0) + -size % alignment
     raise bad_header("its chunks do not lead to the data")
 

@@ -33,13 +33,13 @@ def read_header(source: Source, container: str, name: str) -> Header:
     _check_size(source, container)
     try:
         with _opened(source, container) as (file, stream):
-            rate, channels = stream.sample_rate, stream.channels
+            rate, channels, is_alone = stream.sample_rate, stream.channels, len(file.streams) == 1
             seconds = float(stream.duration * stream.time_base) if stream.duration else (file.duration or 0) / 1e6
     except (av.FFmpegError, OSError, ValueError) as error:
         raise bad_header(f"FFmpeg cannot open it as {name}") from error
     frames = round(seconds * rate)
-    declared = frames if container == "mov" and frames else None
-    return Header(rate, channels, frames or source.size, declared, "media", False, True, encoding=container)
+    declared = {"mov": frames, "matroska": max(0, frames - round(_MAX_CODEC_DELAY_S * rate)) * is_alone}.get(container)
+    return Header(rate, channels, frames or source.size, declared or None, "media", False, True, encoding=container)
 
 
 def _check_size(source: Source, container: str) -> None:
@@ -67,7 +67,7 @@ def blocks(source: Source, header: Header) -> Iterator[Array]:
     """Yield (samples, channels) float32, without the padding that AAC adds after the declared length."""
     import av
 
-    left = header.declared or 1 << 62
+    left = header.declared if header.declared and header.encoding == "mov" else 1 << 62
     try:
         with _opened(source, header.encoding) as (file, stream):
             as_float = av.AudioResampler(format="flt")

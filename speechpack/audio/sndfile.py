@@ -45,6 +45,8 @@ def read_header(source: Source, declared_bytes: int | None = None, held_bytes: i
 
 def blocks(source: Source, header: Header, start: int, stop: int | None) -> Iterator[Array]:
     """Yield (samples, channels) float32. Only lossless formats may ``start`` after 0."""
+    if not start and source.count(b"fLaC\0\0\0\x22") > 1:
+        raise bad_header("it is several FLAC files joined, of which a decoder reads only the first")
     with _input(source, header) as stream, _open(stream) as file:
         if (file.samplerate, file.channels) != (header.rate, header.channels):
             raise bad_header("it disagrees with the audio that follows")

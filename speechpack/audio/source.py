@@ -90,6 +90,15 @@ class Source:
     def read(self, offset: int, count: int) -> bytes:
         return bytes(self.view(offset, count))
 
+    def count(self, marker: bytes) -> int:
+        """How often a small file holds these bytes. A large one is not searched."""
+        self._load()
+        return self._cached.count(marker)
+
+    def _load(self) -> None:
+        if len(self._cached) < self.size <= _CACHE_BYTES:
+            self._cached = self._fetch(0, self.size)
+
     def file(self) -> IO[bytes]:
         """A file object for a decoding library, with no name to mislead it."""
         if len(self._cached) == self.size:
@@ -99,8 +108,7 @@ class Source:
     def digest(self) -> bytes:
         """128 bits of every byte. A small file stays in memory for decoding."""
         if self._digest is None:
-            if len(self._cached) < self.size <= _CACHE_BYTES:
-                self._cached = self._fetch(0, self.size)
+            self._load()
             hasher = xxhash.xxh3_128()
             for offset in range(0, self.size, _CACHE_BYTES):
                 hasher.update(self.view(offset, _CACHE_BYTES))

@@ -34,7 +34,8 @@ def read_wav(source: Source) -> Header:
     held = source.size - start
     size, notes = _true_size(source, order, start, size, block)
     if code not in (_PCM, _FLOAT, 6, 7):
-        return sndfile.read_header(source, size, held)._replace(exact=False, lossy=True, notes=notes)
+        header = sndfile.read_header(source, size, held)._replace(exact=False, lossy=True, notes=notes)
+        return header if size > held else header._replace(declared=None)  # a codec's frame count is a guess
     width, odd = divmod(block, channels)
     if odd or (code, width) not in _ENCODINGS or not ((bits + 7) // 8 == width or (bits, width) == (24, 4)):
         raise bad_header(f"{channels} channels of {bits} bits do not make blocks of {block} bytes")

@@ -58,8 +58,13 @@ class Batch(dict[str, Any]):
     def _part(self, rows: slice) -> "Batch":
         padding, cuts = self._padding, dict[str, tuple[slice, slice]]()
         if padding:
-            widths = padding.widths({name: int(lengths[rows].max()) for name, lengths in self.lengths.items()})
-            widths["stop_tokens"] = widths.get(padding.main, 0)
+            longest = {name: int(lengths[rows].max()) for name, lengths in self.lengths.items()}
+            widths: dict[str, int | None] = dict.fromkeys(longest)
+            if padding.main in longest:
+                widths |= padding.widths(longest)
+            else:  # without the stream that sets their padding, those that follow it stay as they are
+                widths |= {name: width for name, width in longest.items() if name not in padding.ratios}
+            widths["stop_tokens"] = widths.get(padding.main)
             for name, width in widths.items():
                 cut = (slice(width), rows) if padding.time_first else (rows, slice(width))
                 cuts[name] = cuts[f"{name}_mask"] = cut

@@ -1,5 +1,6 @@
 """An item of the plan to a batch."""
 
+import math
 from collections.abc import Mapping
 from fractions import Fraction
 
@@ -14,6 +15,8 @@ from speechpack.bundle.hdf import decoded
 from speechpack.bundle.reader import Bundle
 from speechpack.errors import UsageError
 
+_SLACK_FRAMES = 3  # tools differ by so many in how they frame the ends
+
 
 def rows_per_frame(bundle: Bundle, name: str, main: str) -> Fraction | None:
     """How a stream keeps step with the main one, if it follows time at all."""
@@ -24,6 +27,8 @@ def rows_per_frame(bundle: Bundle, name: str, main: str) -> Fraction | None:
     if rate and main_rate:
         return Fraction(rate / main_rate).limit_denominator(1 << 17)
     lengths, frames = bundle.lengths[name], bundle.lengths[main]
+    if not is_listed and np.abs(lengths - frames).max() <= _SLACK_FRAMES:
+        return Fraction(1)
     multiple = int(lengths[0] // max(frames[0], 1))  # another tool's waveform tells its hop by its lengths alone
     return Fraction(multiple) if not is_listed and multiple and np.array_equal(lengths, frames * multiple) else None
 
@@ -33,16 +38,16 @@ class Collator:
 
     def __init__(self, bundle: Bundle, options: Options, loaders: Mapping[str, Loader]) -> None:
         self.bundle, self.options, self.loaders = bundle, options, loaders
-        self.plan = Plan(bundle, options)
         main = options.sort_by
         ratios = {name: ratio for name in {main, *loaders} if (ratio := rows_per_frame(bundle, name, main))}
         for name, ratio in ratios.items():
-            sizes = (options.window, options.overlap, 1 if options.crop else options.chunk_step)
+            sizes = (options.window, options.overlap, options.chunk_step)
             if options.window and any((size or 0) * ratio % 1 for size in sizes):
                 raise UsageError(
                     f"batches: a row of {name!r} spans {1 / ratio} of {main!r}, so it cannot follow these windows; "
                     f"make their sizes multiples of that, count in sort_by={name!r}, or leave it out of streams"
                 )
+        self.plan = Plan(bundle, options, math.lcm(*(ratio.denominator for ratio in ratios.values())))
         window = options.window and options.window + options.overlap
         self.padding = Padding(main, ratios, options.reduction_factor, window, options.time_first)
 

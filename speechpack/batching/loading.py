@@ -20,6 +20,8 @@ class Loader:
         self.context = options.context * (name == options.sort_by)
         self.pad = options.pad.get(name) if isinstance(options.pad, Mapping) else options.pad
         are_ids = stream.sparse or stream.kind == "codes"
+        if are_ids and self.pad is not None and not float(self.pad).is_integer():
+            self.pad = None  # a value for spectra is no id
         self.one_hot = are_ids and not stream.shape if options.one_hot is True else name in (options.one_hot or ())
         if self.one_hot and not are_ids:
             raise UsageError(f"one_hot: stream {name!r} holds no ids")

@@ -8,6 +8,7 @@ import numpy as np
 
 from speechpack.arrays import Array
 from speechpack.bundle.reader import Bundle
+from speechpack.bundle.schema import INPUT_KEY
 from speechpack.errors import UsageError, some
 from speechpack.files import PathLike
 from speechpack.interop.ark import key_for
@@ -26,8 +27,10 @@ def resolve_scales(bundle: Bundle, normalize: Normalize, names: list[str]) -> di
         found = {name: _given(bundle, name, choice) for name, choice in normalize.items() if choice is not False}
     elif isinstance(normalize, str | os.PathLike):
         found = _from_file(bundle, normalize, spectral or [name for name in names if bundle.streams[name].dense])
-    else:
+    elif isinstance(normalize, bool | np.bool_) or normalize is None:
         found = {name: _given(bundle, name, True) for name in spectral if normalize}
+    else:
+        raise UsageError("normalize takes True, a file, or a dict by stream, such as {'mel': (mean, std)}")
     return {
         name: {key: _checked(bundle, name, scale) for key, scale in scales.items()} for name, scales in found.items()
     }
@@ -59,9 +62,11 @@ def _from_file(bundle: Bundle, path: PathLike, names: list[str]) -> dict[str, Sc
     stored, found = read_statistics(path), {}
     for key, scales in stored.items():
         width = next((scale.mean.size for scale in scales.values()), 0)
-        is_foreign = key is None or (key not in bundle.streams and len(stored) == 1)
-        fitting = (n for n in names if n == key or (is_foreign and bundle.streams[n].width == width))
-        if name := next(fitting, None):
+        is_unnamed = key is None or (key == INPUT_KEY and key not in bundle.streams)
+        fitting = [n for n in names if n == key or (is_unnamed and bundle.streams[n].width == width)]
+        if len(fitting) > 1:
+            raise UsageError(f"normalize: {path} fits {some(fitting)}; say which, as in {{{fitting[0]!r}: FILE}}")
+        for name in fitting:
             found[name] = {owner: _as_batched(bundle, name, scale) for owner, scale in scales.items()}
     if not found:
         raise UsageError(f"normalize: {path} has no statistics with the name or width of {some(names) or 'a stream'}")

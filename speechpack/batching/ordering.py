@@ -31,6 +31,8 @@ def select(bundle: Bundle, options: Options) -> Array:
     indices = indices[len(indices) * part // options.sub_epochs : len(indices) * (part + 1) // options.sub_epochs]
     if options.max_total_frames:
         indices = indices[: np.searchsorted(np.cumsum(lengths[indices]), options.max_total_frames, side="right")]
+        if not len(indices):
+            raise UsageError(f"batches: max_total_frames ({options.max_total_frames}) leaves no utterance; raise it")
     return indices
 
 

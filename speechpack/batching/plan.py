@@ -21,7 +21,8 @@ class Item(NamedTuple):
 class Plan:
     """This rank's items. A row is an utterance, or a window of one."""
 
-    def __init__(self, bundle: Bundle, options: Options) -> None:
+    def __init__(self, bundle: Bundle, options: Options, grain: int) -> None:
+        """Crops start at multiples of ``grain`` frames, where every stream has a row."""
         self.options = options
         all_lengths = bundle.lengths[options.sort_by]
         utterances = ordering.select(bundle, options)
@@ -33,7 +34,7 @@ class Plan:
             offsets = (np.arange(len(utterances)) - boundaries(counts)[:-1].repeat(counts)) * step
         elif options.crop:
             draws = options.random(ordering.CROPPING).random(len(bundle))[utterances]
-            offsets = (draws * (np.maximum(lengths - options.crop, 0) + 1)).astype(np.int64)
+            offsets = (draws * (np.maximum(lengths - options.crop, 0) // grain + 1)).astype(np.int64) * grain
         sizes = lengths + -lengths % options.reduction_factor
         if options.window:
             sizes = np.full(len(utterances), options.window + options.overlap)

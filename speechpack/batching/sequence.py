@@ -28,6 +28,8 @@ class Batches(Sequence[Batch]):
             bundle.stream(name)
         if (options.window or options.frames or options.stop_tokens) and (taken := set(self._names) & set(_OWN_KEYS)):
             raise UsageError(f"batches: the stream {min(taken)!r} has the name of an array that this mode adds")
+        if options.context and options.sort_by not in self._names:
+            raise UsageError(f"batches: context stacks the frames of {options.sort_by!r}; add it to streams")
         self._scales = resolve_scales(bundle, normalize, self._names)
         self._numbers = range(len(self._items))
 
@@ -107,12 +109,13 @@ def batches(
     source = bundle if isinstance(bundle, Bundle) else Bundle(as_paths(bundle))
     if not shuffle and order in ("random", "bucketed"):
         raise UsageError(f"batches: order={order!r} shuffles, so it cannot go with shuffle=False")
+    chosen = None if streams is None else tuple(several(streams))
     options = Options(
         batch_size=batch_size,
         max_frames=max_frames,
-        streams=None if streams is None else tuple(several(streams)),
+        streams=chosen,
         order=order or ("bucketed" if shuffle else "stored"),
-        sort_by=sort_by or source.main_stream,
+        sort_by=sort_by or source.main_of(chosen or ()) or source.main_stream,
         seed=seed,
         epoch=epoch,
         drop_last=drop_last,

@@ -6,7 +6,7 @@ import operator
 import os
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -145,9 +145,12 @@ class Bundle:
     @cached_property
     def main_stream(self) -> str:
         """The stream that measures time: the first spectral one, else the sound, else the inputs."""
-        spectral = [name for name, stream in self.streams.items() if stream.spectral]
-        sound = [name for name, stream in self.streams.items() if stream.sound]
-        return (spectral or sound or [self.inputs or next(iter(self.streams))])[0]
+        return self.main_of(self.streams) or self.inputs or next(iter(self.streams))
+
+    def main_of(self, names: Collection[str]) -> str | None:
+        """The first of these streams that is spectral, else sound."""
+        timed = [name for name, stream in self.streams.items() if name in names and (stream.spectral or stream.sound)]
+        return min(timed, key=lambda name: self.streams[name].sound, default=None)
 
     def locate(self, index: int) -> tuple[Part, int]:
         """The file that holds an utterance, and its position there."""
@@ -273,7 +276,8 @@ class Utterance(Mapping[str, Array]):
     @property
     def duration(self) -> float | None:
         """Seconds, after trimming."""
-        durations = self._bundle.durations
+        stored = self._bundle.numbers("duration")
+        durations = stored if stored is not None and stored[self._index] >= 0 else self._bundle.durations
         return None if durations is None else float(durations[self._index])
 
     @property

@@ -41,7 +41,10 @@ class Spool:
             rows = rows[:, None]
         if rows.ndim < 1 or rows.shape[1:] != stream.shape or rows.dtype.kind not in "fiub":
             wanted = ", ".join(["rows", *map(str, stream.shape)])
-            raise Fault("bad_shape", f"{what} holds numbers of shape ({wanted}), not {rows.dtype} {rows.shape}")
+            raise Fault(
+                "bad_shape",
+                f"{what} holds numbers of shape ({wanted}), not {rows.dtype} {rows.shape}; time comes first",
+            )
         if not rows.size:
             raise Fault("empty", f"{what} has no rows")
         with np.errstate(all="ignore"):

@@ -162,8 +162,8 @@ class Writer:
             contents = Contents(fixed_width(self._facts), rows, self._inputs)
             *texts, durations = zip(*self._facts.values(), strict=True)
             contents.table = {name: Texts.of(values) for name, values in zip(_TEXTS, texts, strict=True) if any(values)}
-            if None not in durations:
-                contents.table["duration"] = np.array(durations)
+            if any(durations):
+                contents.table["duration"] = np.array(durations, float)
             return contents
         if missing := [id for id in self._base.ids if id not in self._facts]:
             raise BundleError(

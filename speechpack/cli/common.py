@@ -75,7 +75,7 @@ class Printer:
             if len(shown) < len(group):
                 self.remark(f"  ... and {len(group) - len(shown)} more (-v lists all)")
 
-    def ledger(self, report: Report, unlisted: str = "audio files that no prompt names") -> None:
+    def ledger(self, report: Report, unlisted: str = "that the corpus holds, and no list names") -> None:
         for note in report.get("notes", ()):
             self.remark(note, "note")
         self.entries(report.get("skipped", ()), "skipped")

@@ -21,7 +21,7 @@ _SEPARATOR_NAMES = {
 def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     from speechpack.sizes import format_bytes, format_duration
 
-    printer.ledger(report)
+    printer.ledger(report, unlisted="audio files that no prompt names")
     size = format_bytes(report["bytes"]) + (f" in {report['shards']} shards" if report["shards"] else "")
     counts = f"{report['packed']} of {report['listed']} utterances ({format_duration(report['hours'] * 3600)})"
     printer.line(f"Layout: {report['layout']}. Streams: {', '.join(report['streams'])}.")

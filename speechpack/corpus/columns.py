@@ -1,6 +1,7 @@
 """Which column of a list holds what: by its name, by the user's choice, or by the look of its values."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from speechpack.corpus.context import Corpus, ListOptions, split_named
 from speechpack.corpus.record import Listed, Wanted, extra, malformed
 from speechpack.corpus.tree import clean_path, dirname, without_audio_suffix
 from speechpack.errors import CorpusError, UsageError, hint
+from speechpack.text.numbers import english_numbers
 
 _NAMES = {  # in order of preference
     "audio": "file_name filename audio_filepath audio_filename audio_file audio_path wav_filename wav_path "
@@ -57,8 +59,10 @@ def _plain(name: str) -> str:
 
 
 def looks_like_header(cells: Sequence[str], options: ListOptions) -> bool:
+    """One known name will do, unless another cell has a digit, as an id does."""
     asked = {options.id_column, options.text_column, options.speaker_column}
-    return any(_plain(cell) in _KNOWN or (cell.strip() in asked and not cell.strip().isdigit()) for cell in cells)
+    known = sum(_plain(cell) in _KNOWN or (cell.strip() in asked and not cell.strip().isdigit()) for cell in cells)
+    return known > bool(re.search(r"\d", cells[0]))
 
 
 def chosen(names: Sequence[str], options: ListOptions, where: str) -> dict[str, str]:
@@ -76,16 +80,20 @@ def chosen(names: Sequence[str], options: ListOptions, where: str) -> dict[str, 
     return roles
 
 
-def by_names(names: Sequence[str], options: ListOptions, where: str, audio: str | None = None) -> Columns:
-    """``audio`` is the column that was seen to name audio files, if one was."""
+def by_names(names: Sequence[str], options: ListOptions, where: str, hits: Mapping[str, int] | None = None) -> Columns:
+    """``hits`` counts the audio files that each column names. It decides only where the header does not."""
     roles = chosen(names, options, where)
     plain = {_plain(name): name for name in reversed(names)}
-    if audio or (audio := next((name for name in names if name.endswith("_file_name")), None)):
+    if audio := next((name for name in names if name.endswith("_file_name")), None):
         roles["audio"] = audio
     for role, known in _NAMES.items():
         free = (plain[n] for n in known.split() if n in plain and plain[n] not in roles.values())
         if role not in roles and (name := next(free, None)) and (role != "raw" or options.text_column is None):
             roles[role] = name
+    if "audio" in roles and options.id_column is None and _plain(roles.get("id", "")) == "name":
+        del roles["id"]  # beside a file, it is more likely a person's
+    if hits and any(hits.values()) and not hits.get(roles.get("audio", "")):
+        roles["audio"] = roles["id"] if hits.get(roles.get("id", "")) else max(hits, key=hits.__getitem__)
     if "audio" not in roles and "id" not in roles:
         raise CorpusError(f"{where}: no column names the audio ({', '.join(names)}); choose one with --id-column")
     if "audio" not in roles or roles["audio"] == roles.get("id"):
@@ -101,14 +109,18 @@ def _is_name_like(values: Sequence[str]) -> bool:
         return False
     if any(re.search(r"[!?。]$|[a-z]{2}\.$|^\d+[.,]\d+$", value) for value in values):
         return False
-    is_word = all(" " not in value and (value.isascii() or len(value) <= 12) for value in values)
-    return is_word or 2 * len(set(values)) <= len(values)
+    is_word = all(" " not in value and unicodedata.east_asian_width(value[:1] or "a") != "W" for value in values)
+    return is_word or all(map(str.istitle, values)) or 2 * len(set(values)) <= len(values)
 
 
 def _are_alike(first: Sequence[str], second: Sequence[str]) -> bool:
     """Whether one column is a normalised form of the other."""
+
+    def alike(raw: str, text: str) -> bool:
+        return not text or SequenceMatcher(None, raw, text).ratio() > 0.6 or english_numbers(raw) == text
+
     pairs = [(a[:200].casefold(), b[:200].casefold()) for a, b in zip(first[:50], second, strict=False)]
-    return 2 * sum(not b or SequenceMatcher(None, a, b).ratio() > 0.6 for a, b in pairs) >= len(pairs)
+    return 2 * sum(alike(*pair) for pair in pairs) >= len(pairs)
 
 
 def by_values(table: Mapping[str, Sequence[str]], known: dict[str, str], *, is_piped: bool) -> Columns | None:
@@ -122,9 +134,10 @@ def by_values(table: Mapping[str, Sequence[str]], known: dict[str, str], *, is_p
     names = [name for name in rest if _is_name_like(table[name])]
     texts = [name for name in rest if name not in names and not all(re.fullmatch(r"[\d.,]*", v) for v in table[name])]
     if not texts:  # single words: the text is the column that varies most
-        variety = {name: (len(set(table[name])), not table[name][0].isdigit()) for name in rest}
-        texts = [name for name in rest if variety[name] == max(variety.values())]
-        if len(texts) > 1:
+        variety = {name: len(set(table[name])) for name in rest}
+        words = [name for name in rest if not all(map(str.isdigit, table[name]))] or rest
+        texts = [max(words, key=variety.__getitem__)]
+        if any(2 * variety[name] > variety[texts[0]] for name in words if name not in texts):
             return None
     if len(texts) > 2 or (len(texts) == 2 and not is_piped and not _are_alike(table[texts[0]], table[texts[1]])):
         return None

@@ -22,6 +22,7 @@ SIDECAR_SUFFIXES = (".lab", ".txt", ".textgrid")  # in order of preference
 _SAMPLE_LINES = 200
 _MAX_SNIFFED = 300
 _LIST = re.compile(r"(^[^.]*|\.(txt|[tcp]sv|tab|li?st|data|cleaned|trans\w*|trn|jsonl?|xml|corpus))(\.gz)?$", re.I)
+_TEXT_FOLDER = re.compile(r"(^|/)(?:txt|texts?|lab|transcripts?|transcriptions?)/")
 _PAPERWORK = re.compile(r"readme|licen[cs]e|copying|changelog|changes|credits|notice|citation|^info\.txt", re.I)
 _SPLITS = {
     "train": ("train", "training"),
@@ -88,7 +89,7 @@ class Corpus:
             for path in self._home.others
             if _LIST.search(basename(path))
             and not is_paperwork(path)
-            and nfc(os.path.splitext(path)[0]) not in self._home.audio
+            and self.audio_key(os.path.splitext(path)[0]) not in self.tree.audio
         )
         nearest = sorted(paths, key=lambda path: path.count("/"))[:_MAX_SNIFFED]
         return [self._home.absolute(path) for path in sorted(nearest)]
@@ -97,7 +98,15 @@ class Corpus:
     def has_sidecars(self) -> bool:
         """Whether any audio file has a transcript or a TextGrid of its own name."""
         pairs = map(os.path.splitext, self.tree.others)
-        return any(suffix.lower() in SIDECAR_SUFFIXES and nfc(key) in self.tree.audio for key, suffix in pairs)
+        return any(
+            suffix.lower() in SIDECAR_SUFFIXES and self.audio_key(key) in self.tree.audio for key, suffix in pairs
+        )
+
+    def audio_key(self, sidecar: str) -> str:
+        """The key of a sidecar's audio: beside it, or in a folder such as ``wav`` beside its ``txt``."""
+        key = nfc(sidecar)
+        moved = (_TEXT_FOLDER.sub(rf"\1{folder}/", key, 1) for folder in ("wav", "wavs", "audio"))
+        return key if key in self.tree.audio else next((other for other in moved if other in self.tree.audio), key)
 
     def once(self, read: Callable[["Corpus", str], T], path: str) -> T:
         """Read something that many utterances need, such as a table of speakers, only once."""
@@ -126,7 +135,7 @@ class Corpus:
 
     def optional_lines(self, path: str) -> Iterator[str]:
         """The lines of a side table that may be absent."""
-        return (line for _, line in self.lines(path)) if os.path.isfile(path) else iter(())
+        return (line for _, line in self.lines(found)) if (found := existing(path)) else iter(())
 
     def read_sidecar(self, utterance: Listed, path: str) -> Listed:
         """Give an utterance the transcript that fills a file of its own."""
@@ -169,6 +178,11 @@ def _parse_json(text: str) -> Any:
             return json.loads(text, parse_constant=lambda name: None)
         except (ValueError, RecursionError):
             return None
+
+
+def existing(path: str) -> str | None:
+    """A file, or its gzipped form."""
+    return next(filter(os.path.isfile, (path, f"{path}.gz")), None)
 
 
 def is_paperwork(path: str) -> bool:

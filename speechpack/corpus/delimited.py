@@ -11,6 +11,7 @@ from speechpack.textfiles import numbered_lines
 SEPARATORS = {"\t": "tab", "|": "|", ";": "semicolon", ",": "comma", ":": "colon", " ": "space"}
 _FREE_TEXT = ": "  # after these, the rest of the line is the text
 _MAX_CELL_LINES = 50
+_JSON = re.compile(r'\{\s*"\w+"\s*:')
 
 
 class Row(NamedTuple):
@@ -34,6 +35,8 @@ def _split(line: str, separator: str) -> list[str]:
 def sniff(corpus: Corpus, path: str) -> Sniffed | None:
     """Find the separator by which most lines name audio that exists, or else one that most lines hold."""
     lines = corpus.sample(path)
+    if corpus.mostly(path, _JSON):
+        return None
     scores = {}
     for separator in [corpus.options.separator] if corpus.options.separator else SEPARATORS:
         rows = (cells for line in lines if len(cells := _split(line, separator)) > 1)

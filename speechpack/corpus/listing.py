@@ -87,7 +87,7 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
             utterances.append(utterance)
     if not utterances:
         raise CorpusError(f"{some(lists)}: no utterances are listed; check that this is the right corpus")
-    roots = _find_audio(utterances, corpus.tree, root_first)
+    roots = _find_audio(utterances, corpus, root_first)
     _part_colliding_folders(utterances, corpus)
     used = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | Wanted))
     ledger = Ledger(unlisted=corpus.tree.unused(used) + corpus.unlisted)
@@ -98,10 +98,13 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
     return Listing(name, len(utterances), _check(utterances, subset.exclude, ledger), ledger, roots, corpus)
 
 
-def _find_audio(utterances: list[Listed], tree: Tree, root_first: bool) -> Roots:
+def _find_audio(utterances: list[Listed], corpus: Corpus, root_first: bool) -> Roots:
     """Find each utterance's file, and give an id to those that have none."""
     written = [u.audio.name if isinstance(u.audio, Wanted) and not u.id else "" for u in utterances]
-    Matcher(tree, root_first=root_first).resolve(utterances)
+    matcher = Matcher(tree := corpus.tree, root_first=root_first)
+    matcher.resolve(utterances)
+    if matcher.example:
+        corpus.note("some paths were matched by their ending: {!r} is {!r}".format(*matcher.example))
     paths = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | Wanted))
     outside = {dirname(path) or "/" for path in paths if tree.relative(path) is None}
     roots = Roots(tree.prefixes, os.path.commonpath(outside or ["/"]).rstrip("/") + "/")

@@ -7,12 +7,26 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from speechpack.corpus.record import Listed, Wanted
-from speechpack.corpus.tree import AUDIO_SUFFIXES, Tree, basename, clean_path, nfc, without_audio_suffix
+from speechpack.corpus.tree import AUDIO_SUFFIXES, Tree, basename, clean_path, dirname, nfc, without_audio_suffix
 from speechpack.errors import Fault, some
 
 _AUDIO_FOLDERS = ("wavs/", "wav/", "", "wavn/", "clips/", "audio/")
 _MAX_HINTS = 20
 _PARENTS = 4
+
+
+def _source(wanted: Wanted) -> tuple[str, str]:
+    """The list's folder, and the folder that it writes before the name."""
+    return wanted.folder, dirname(clean_path(wanted.name))
+
+
+def _differ(ours: tuple[str, str], theirs: tuple[str, str]) -> bool:
+    """Whether another line knows a folder by another name, so that a file there is a namesake, not ours."""
+    return ours[1] != theirs[1] if ours[1] and theirs[1] else ours[0] != theirs[0]
+
+
+def _parents(path: str) -> set[str]:
+    return {path[:end] for end, character in enumerate(path) if character == "/"}
 
 
 class Matcher:
@@ -22,20 +36,32 @@ class Matcher:
         self._folder_names = {basename(folder) for folder in tree.audio_folders if folder}
         self._bases: dict[tuple[str, bool], list[str]] = {}
         self._hints = 0
+        self.example: tuple[str, str | None] | None = None
+        """A name that was matched by its ending, and its file."""
 
     def resolve(self, utterances: list[Listed]) -> None:
         """Replace what each utterance wants by a path, or by a fault."""
-        taken, unsure = set(), []
+        taken, unsure, folders = set(), [], set()
+        sources: dict[str, set[tuple[str, str]]] = defaultdict(set)  # for each folder, how lists refer to it
         for utterance in utterances:
             if isinstance(wanted := utterance.audio, Wanted):
+                folders.add(wanted.folder)
                 found = self._exact(wanted) or (None if self.root_first else self._on_disk(wanted))
                 if found:
                     utterance.audio = found
                     taken.add(found)
+                    sources[dirname(str(found))].add(_source(wanted))
                 else:
                     unsure.append((utterance, wanted))
         # What is left may be matched by the end of its path, but only to a file that nothing else wants.
         candidates = {wanted: self._by_ending(wanted) for _, wanted in unsure}
+        for wanted, (depth, files) in candidates.items():
+            if depth > 1 and files:
+                sources[dirname(files[0])].add(_source(wanted))
+        for wanted, (depth, files) in candidates.items():
+            if depth == 1:  # a name alone does not claim a file among another list's
+                files[:] = [f for f in files if not any(_differ(_source(wanted), s) for s in sources[dirname(f)])]
+                files[:] = [f for f in files if not folders & (_parents(f) - _parents(f"{wanted.folder}/"))]
         claims = defaultdict(list)
         for wanted, (depth, files) in candidates.items():
             for file in files:
@@ -46,8 +72,11 @@ class Matcher:
             rivals = {without_audio_suffix(name) for file in files for d, name in claims[file] if d == depth}
             if len(files) > 1 or len(rivals) > 1:
                 utterance.audio = self._ambiguous(wanted.name, files)
+            elif files:
+                utterance.audio = files[0]
+                self.example = self.example or (wanted.name, self.tree.relative(files[0]))
             else:
-                utterance.audio = files[0] if files else self._on_disk(wanted) or self._missing(wanted, taken)
+                utterance.audio = self._on_disk(wanted) or self._missing(wanted, taken)
 
     def _exact(self, wanted: Wanted) -> str | Fault | None:
         name = clean_path(wanted.name)

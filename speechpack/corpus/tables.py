@@ -8,8 +8,8 @@ from speechpack.corpus import columns
 from speechpack.corpus.columns import Columns
 from speechpack.corpus.context import Corpus, split_named
 from speechpack.corpus.delimited import SEPARATORS, Row, read_rows, sniff
-from speechpack.corpus.record import Listed, malformed
-from speechpack.corpus.tree import dirname
+from speechpack.corpus.record import Listed, malformed, seconds, with_segment
+from speechpack.corpus.tree import dirname, without_audio_suffix
 from speechpack.errors import CorpusError
 from speechpack.textfiles import numbered_lines
 
@@ -31,6 +31,7 @@ def read_table(corpus: Corpus, path: str) -> Iterator[Listed]:
     if sample and sample[0].cells[0].endswith(".npy"):
         raise CorpusError(f"{path} lists features, not audio; pack them with `speechpack import`")
     names, roles = _plan(corpus, path, separator, header, sample)
+    times = _time_columns(names, roles, sample)
     folder, split = dirname(path), split_named(corpus.name(path))
     for row in chain(sample, rows):
         cells = _fit(row.cells, names, roles, separator)
@@ -41,8 +42,20 @@ def read_table(corpus: Corpus, path: str) -> Iterator[Listed]:
         else:
             values = {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
             utterance = roles.listed(values, folder, row.line)
+            try:
+                if times:
+                    with_segment(utterance, seconds(values.get(times[0])), seconds(values.get(times[1])))
+            except ValueError as error:
+                utterance = malformed(row.line, f"{error}; mend the line")
         utterance.split = utterance.split or split
         yield utterance
+
+
+def _time_columns(names: list[str], roles: Columns, rows: list[Row]) -> list[str] | None:
+    """Starts and ends cut segments where rows share a file. Otherwise they may tell where a clip once came from."""
+    times = [name for edge in ("start", "end") for name in names if name.lower() in (edge, f"{edge}_time", f"{edge}_s")]
+    files = ["".join(row.cells[names.index(roles.audio) :][:1]) for row in rows]
+    return times if len(times) == 2 and len(set(files)) < len(files) else None
 
 
 def _filled(row: Row) -> int:
@@ -52,17 +65,17 @@ def _filled(row: Row) -> int:
 def _take_header(corpus: Corpus, path: str, rows: list[Row]) -> tuple[Row | None, list[Row]]:
     """Part the header from the data, passing over a title above either."""
     header, start = None, 0
-    for number, row in enumerate(rows[: min(_MAX_TITLE_ROWS, len(rows) - 1)]):
+    for number, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         if any(corpus.tree.knows(cell) for cell in row.cells[:2]):
             break
         if _filled(row) > 1 and columns.looks_like_header(row.cells, corpus.options):
             header, start = row, number + 1
-        elif (
-            header is None and rows[number + 1].line > row.line + 1 and all(_filled(r) == 1 for r in rows[: number + 1])
-        ):
-            start = number + 1
         elif header:
             break
+        elif (
+            row is not rows[-1] and rows[number + 1].line > row.line + 1 and max(map(_filled, rows[: number + 1])) == 1
+        ):
+            start = number + 1
     if titles := start - bool(header):
         corpus.note(f"{corpus.name(path)}: {titles} lines of title were passed over")
     return header, rows[start:]
@@ -91,18 +104,20 @@ def _plan(corpus: Corpus, path: str, separator: str, header: Row | None, rows: l
     rows = [row for row in rows if len(row.cells) > 1]
     table = {name: ["".join(row.cells[n : n + 1]).strip() for row in rows] for n, name in enumerate(names)}
     hits = {name: len(set(filter(corpus.tree.knows, values))) for name, values in table.items()}
-    # Where an id and a path both name the audio, the path is the surer.
-    audio = max(hits, key=lambda name: (hits[name], bool(header) and any("." in v or "/" in v for v in table[name])))
     if header:
-        roles = columns.by_names(names, options, where, audio if hits[audio] else None)
+        roles = columns.by_names(names, options, where, hits)
         if roles.text:
             return names, roles
         known = {role: name for role, name in roles._asdict().items() if name}
-        rest = [name for name in names if name not in known.values() and any(table[name])]
-        if not any(" " in value for name in rest for value in table[name]) and known.keys() - {"audio"} | set(rest[1:]):
+        worded = [name for name in names if name not in known.values() and any(map(str.isalpha, "".join(table[name])))]
+        is_plain = len(names) == 2 or any(" " in value for name in worded for value in table[name])
+        if not worded or not is_plain:
             corpus.note(f"{where}: no column holds text ({', '.join(names)}); --text-column chooses one")
             return names, roles
     else:
+        # A column of row numbers or speakers may name some files too, so a path is surest, and then the first.
+        likely = [name for name in names if 2 * hits[name] >= max(hits.values())]
+        audio = max(likely, key=lambda name: any(without_audio_suffix(value) != value for value in table[name]))
         known = columns.chosen(names, options, where)
         known["audio"] = known.pop("id", audio)
     guessed = columns.by_values(table, known, is_piped=separator == "|")

@@ -1,8 +1,10 @@
 """Spools imported arrays, and joins the streams by id, with a ledger entry for each id that falls out."""
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from speechpack.ledger import WHOLE_CORPUS, Ledger, storable
 from speechpack.limits import check_id
 from speechpack.progress import Advance
 
+_FIRST_ARRAYS = 7
+
 
 @dataclass
 class Gathered:
@@ -31,8 +35,16 @@ class Gathered:
     rows: Rows | None = None
 
 
+def _typical(arrays: list[Array]) -> Array | None:
+    """Of a stream's first arrays, one with the usual shape of row, in the widest of their types."""
+    arrays = [rows for rows in arrays if rows.ndim and rows.size and rows.dtype.kind in "fiub"]
+    shapes = Counter((rows.shape[1:], rows.dtype.kind == "f") for rows in arrays)
+    alike = [rows for rows in arrays if (rows.shape[1:], rows.dtype.kind == "f") == shapes.most_common(1)[0][0]]
+    return max(alike, key=lambda rows: rows.itemsize, default=None)
+
+
 def _describe(first: Array, known: Mapping[str, Any]) -> Stream:
-    """A stream is like its first sound array. Numbers in one column are stored as (rows, 1)."""
+    """Numbers in one column are stored as (rows, 1)."""
     are_ids = first.ndim == 1 and first.dtype.kind in "iu"
     known = dict(known)
     if are_ids and known.get("kind") == "waveform":  # Tacotron-2's mu-law codes
@@ -44,8 +56,10 @@ def _describe(first: Array, known: Mapping[str, Any]) -> Stream:
 def gather(
     name: str, entries: Entries, known: Mapping[str, Any], folder: Path, stack: ExitStack, advance: Advance
 ) -> Gathered:
-    gathered, spool = Gathered(), None
-    for id, rows in entries:
+    gathered, spool, entries = Gathered(), None, iter(entries)
+    first = list(islice(entries, _FIRST_ARRAYS))
+    typical = _typical([rows for _, rows in first if not isinstance(rows, Fault)])
+    for id, rows in chain(first, entries):
         advance(1)
         if id in gathered.positions or id in gathered.faults:
             gathered.repeated.append(id)
@@ -55,10 +69,13 @@ def gather(
                 raise rows
             check_id(id)
             if spool is None:
-                trial = Spool(name, _describe(rows, known), folder)
+                trial = Spool(name, _describe(rows if typical is None else typical, known), folder)
                 trial.conform(rows)
                 spool = stack.enter_context(trial)
-            spool.add(spool.conform(rows))
+            stored = spool.conform(rows)
+            if rows.itemsize > stored.itemsize and not np.array_equal(stored.ravel(), rows.ravel()):
+                raise Fault("out_of_range", f"it is {rows.dtype} and the first arrays are {stored.dtype}; use one type")
+            spool.add(stored)
             gathered.positions[id] = len(gathered.positions)
         except Fault as fault:
             gathered.faults[id] = Fault(fault.reason, fault.detail)

@@ -32,6 +32,7 @@ from speechpack.recipe.tables import read_symbols
 from speechpack.text.label_maps import read_label_map
 
 _HDF_FORMATS = ("bundle", "returnn")
+_STREAM_OF = {"transcript": "text", "speaker": "speaker"}
 
 
 def import_bundle(
@@ -57,6 +58,7 @@ def import_bundle(
     if len({name in _HDF_FORMATS for name in formats}) != 1:
         raise UsageError("name sources that are all HDF5 files, or all of other kinds; merge the results afterwards")
     prefixes = _prefixes(paths) if prefix else [""] * len(paths)
+    id_of = _namer(paths, prefixes)
     names = None if label_names is None else read_symbols(Path(label_names))
     mapping = {} if label_map is None else read_label_map(label_map)
     attached = {
@@ -77,7 +79,9 @@ def import_bundle(
         if labels is not None:
             if LABELS in source.streams or (contents and LABELS in contents.rows):
                 raise UsageError("--labels: the source has labels already")
-            source.streams[LABELS] = _read_labels(Path(labels), paths)
+            source.streams[LABELS] = _renamed(_read_labels(Path(labels), paths), id_of)
+        if label_offset and LABELS not in source.streams:
+            raise UsageError("--label-offset goes with --labels, or with a list that names label files")
         for name, entries in source.streams.items():
             entries = _shifted(entries, label_offset) if name == LABELS else entries
             gathered = gather(name, entries, source.known.get(name, {}))
@@ -96,7 +100,8 @@ def import_bundle(
         }
         if problem := allowance.problem(ledger, packed + len(ledger.skipped), 0):
             raise RunFailed(f"{target} was not written: {problem}", report | ledger.document())
-        _attach(contents, {**source.texts, **attached})
+        attached = {column: {id_of(key): value for key, value in pairs.items()} for column, pairs in attached.items()}
+        _attach(contents, source.texts | attached)
         if names or mapping:
             _fold(contents, names, mapping)
         _choose_inputs(contents, inputs)
@@ -131,6 +136,14 @@ def _prefixes(paths: Sequence[Path]) -> list[str]:
         if len(set(names := ["/".join(own[-depth:]) + "/" for own in parts])) == len(paths):
             return names
     raise UsageError("--prefix: the sources' names do not differ; name each once")
+
+
+def _namer(paths: Sequence[Path], prefixes: Sequence[str]) -> Callable[[str], str]:
+    """From a key in a side file to its id. With one source, keys are that source's own."""
+    if len(paths) > 1:
+        return str
+    ids = read_manifest(paths[0]).get("ids", {})
+    return lambda key: prefixes[0] + ids.get(key, key)
 
 
 def _read(path: Path, format: str) -> Source:
@@ -192,11 +205,14 @@ def _attach(contents: Contents, texts: dict[str, dict[str, str]]) -> None:
     for column, values in texts.items():
         if column == "speaker" and all(values.get(id) in (id, "") for id in ids):
             continue  # Kaldi's way of saying that they are unknown
+        if column in contents.table:
+            if any(rows.stream.kind == _STREAM_OF[column] for rows in contents.rows.values()):
+                raise UsageError(f"a stream was made from the bundle's own {column}s; change them with `prepare`")
+            values = dict(zip(ids, contents.table[column], strict=True)) | values
         contents.table[column] = Texts.of(values.get(id) for id in ids)
         if missing := [id for id in ids if id not in values]:
-            contents.ledger.warn(
-                WHOLE_CORPUS, "missing_text", f"{len(missing)} utterances have no {column}: {some(missing)}"
-            )
+            detail = f"{len(missing)} utterances have no {column}: {some(missing)}"
+            contents.ledger.warn(WHOLE_CORPUS, "missing_text", detail)
 
 
 def _fold(contents: Contents, names: list[str] | None, mapping: dict[str, str]) -> None:
@@ -218,5 +234,10 @@ def _choose_inputs(contents: Contents, inputs: str | None) -> None:
         contents.rows = {inputs if name == INPUT_KEY else name: value for name, value in rows.items()}
     elif inputs and inputs != INPUT_KEY and INPUT_KEY in rows:  # RETURNN refuses a target of that name
         contents.rows = {"features" if name == INPUT_KEY else name: value for name, value in rows.items()}
+    contents.train_moments = {
+        new: contents.train_moments[old]
+        for old, new in zip(rows, contents.rows, strict=True)
+        if old in contents.train_moments
+    }
     contents.inputs = inputs or contents.inputs or _frames(contents) or next(iter(rows))
     check_stream_names([name for name in contents.rows if name not in rows], contents.inputs)

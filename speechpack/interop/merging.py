@@ -43,6 +43,7 @@ def merge(bundles: Sequence[Bundle], prefixes: Sequence[str]) -> Contents:
         {name: column for name, column in joined.items() if column is not None},
         pieces[0].header if has_recipes else {},
         Ledger.merged(piece.ledger for piece in pieces),
+        first.train_moments() if len(bundles) == 1 else {},
     )
 
 

@@ -1,5 +1,6 @@
 """Worker processes that may die, and that never outlive their parent."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -88,7 +89,14 @@ class Pool:
         if self.jobs and self._executor is None:
             context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
             self._executor = ProcessPoolExecutor(self.jobs, context, _start_worker)
-            self._executor.submit(int)  # an executor forks when it first has work
+            # A child that collected this process's garbage could wait for ever on threads that it does not have.
+            was_frozen = gc.get_freeze_count()
+            gc.freeze()
+            try:
+                self._executor.submit(int)  # an executor forks when it first has work
+            finally:
+                if not was_frozen:
+                    gc.unfreeze()
 
     def stop(self) -> None:
         if executor := self._executor:

@@ -116,6 +116,10 @@ class Assignment:
         drawing.round_down(parts, groups, list(wanted), multiple)
         if len(by) == 2:  # what rounding frees would link its speaker to train
             parts[parts != before] = drawing.LEFT_OUT
+        for part, target in wanted.items():
+            if not 0.5 < (ratio := target.weights[parts == part].sum() / target.amount) < 2:
+                detail = f"{drawing.NAMES[part]} is {ratio:.1f} times the size asked for, since groups stay whole"
+                self.ledger.warn(WHOLE_CORPUS, "size_missed", detail)
         detail = "its speaker is in one part and its sentence in another"
         self._leave_out(self.kept[parts == drawing.LEFT_OUT], "links_parts", detail)
         self.parts = {

@@ -81,7 +81,11 @@ def draw(groups: Groups, wanted: Mapping[int, Target], what: str, *, exact: bool
     owners = np.full(groups.total, TRAIN)
     for number, (part, target) in enumerate(wanted.items()):
         free, is_count = _free(owners, part), bool((target.weights == 1).all())
-        taken = _take(groups.sums(target.weights)[free], target.amount, len(wanted) - number, exact=exact and is_count)
+        sums, spare = groups.sums(target.weights)[free], len(wanted) - number
+        # A group that dwarfs the part is left to train, if others can fill it.
+        if not exact and sums[fits := sums <= 2 * target.amount].sum() >= target.amount / 2 and not fits.all():
+            free, sums, spare = free[fits], sums[fits], max(0, spare - int((~fits).sum()))
+        taken = _take(sums, target.amount, spare, exact=exact and is_count)
         owners[free[taken]] = part
     return owners
 

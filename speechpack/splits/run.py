@@ -86,7 +86,7 @@ def _earlier_parts(folder: Path, targets: list[Path], source: Bundle, force: boo
     stale = []
     for path in sorted(folder.glob("*.h5")):
         with suppress(SpeechpackError), Bundle([path]) as found:
-            stale += [path] * (found.parts[0].header.get("made_by") == "split")
+            stale += [path] * (found.parts[0].header.get("part") == path.stem)  # a renamed one is the user's
     for path in {*stale, *targets}:
         source.refuse_as_output(path)
         check_free(path, force or path in stale)
@@ -110,6 +110,7 @@ def _write(
     for name, copy in copies.items():
         own = np.isin([entry.id.encode() for entry in ledger.warnings], contents.tags[copy.indices])
         warnings = [e for e, is_own in zip(ledger.warnings, own, strict=True) if is_own or e.id == WHOLE_CORPUS]
+        contents.header["part"] = name
         sealed[name] = copy.seal("split", Ledger(ledger.skipped, warnings, ledger.unlisted))
     return sealed
 

@@ -7,6 +7,7 @@ from speechpack.corpus.columns import read_objects
 from speechpack.corpus.context import Corpus, split_named
 from speechpack.corpus.record import Listed
 from speechpack.corpus.tables import read_table
+from speechpack.corpus.tree import basename, dirname
 from speechpack.errors import CorpusError, require
 
 
@@ -26,9 +27,10 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
         utterances = (utterance for utterance, _ in read_objects(corpus, path, corpus.objects(path)))
     else:
         utterances = read_table(corpus, path)
+    own_split = split_named(name) if (name := basename(dirname(path))).isalpha() else None
     for utterance in utterances:
         folders = getattr(utterance.audio, "name", "").rpartition("/")[0]
-        utterance.split = utterance.split or split_named(folders)
+        utterance.split = utterance.split or split_named(folders) or own_split
         yield utterance
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from speechpack.corpus.context import Corpus
+from speechpack.corpus.context import Corpus, split_named
 from speechpack.corpus.record import Listed, Wanted, malformed
 from speechpack.corpus.tree import basename, dirname
 
@@ -13,19 +13,19 @@ _ARCTIC = re.compile(r"cmu_[a-z]+_(\w+)_arctic")
 
 def find(corpus: Corpus) -> list[str]:
     # A voice's folder keeps copies of its prompts under other names.
-    lists = corpus.named(r"txt\.done\.data") or [path for path in corpus.lists if corpus.mostly(path, _LINE)]
-    return list({dirname(path): path for path in reversed(lists)}.values())[::-1]
+    return corpus.named(r"txt\.done\.data") or [path for path in corpus.lists if corpus.mostly(path, _LINE)]
 
 
 def read(corpus: Corpus, path: str) -> Iterator[Listed]:
     folder = dirname(path).removesuffix("/etc")
     speaker = voice[1] if (voice := _ARCTIC.fullmatch(basename(folder))) else None
+    split = split_named(basename(path))
     # Other folders of a voice hold copies with a laryngograph's channel.
     has_wav = f"{corpus.tree.relative(folder) or ''}/wav".lstrip("/") in corpus.tree.audio_folders
     for number, line in corpus.lines(path):
         if match := _LINE.match(line):
             id, text = match[1], re.sub(r'\\(["\\])', r"\1", match[2]).strip()
             audio = Wanted(id, f"{folder}/wav" if has_wav else folder)
-            yield Listed(f"{speaker}-{id}" if speaker else id, audio, text, speaker=speaker, line=number)
+            yield Listed(f"{speaker}-{id}" if speaker else id, audio, text, speaker=speaker, split=split, line=number)
         elif not line.startswith(";"):
             yield malformed(number, 'expected ( id "text" ); mend the line')

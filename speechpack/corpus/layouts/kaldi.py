@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from speechpack.audio.recording import Segment
 from speechpack.audio.source import Member
-from speechpack.corpus.context import Corpus, split_named
+from speechpack.corpus.context import Corpus, existing, split_named
 from speechpack.corpus.pipes import understand
 from speechpack.corpus.record import WHOLE, Listed, Wanted, extra, malformed, seconds, with_segment
 from speechpack.corpus.tree import basename, dirname
@@ -17,8 +17,9 @@ _CHANNELS = {"A": 0, "B": 1} | {str(number): number for number in range(256)}
 
 
 def find(corpus: Corpus) -> list[str]:
-    copies = re.compile(r"/split\d+\w*/\d+/wav\.scp$")  # made for parallel jobs
-    return [path for path in corpus.named(r"wav\.scp") if corpus.given or not copies.search(path)]
+    copies = re.compile(r"/(split\d+\w*/\d+|data/local/.*)/wav\.scp")  # for parallel jobs, and a recipe's drafts
+    lists = corpus.named(r"wav\.scp")
+    return [path for path in lists if not copies.search(path)] or lists
 
 
 def read(corpus: Corpus, path: str) -> Iterator[Listed]:
@@ -31,7 +32,7 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
         speakers = {}
     # A directory is a split, unless it is the corpus itself under some other name.
     split = basename(folder) if folder != corpus.root or split_named(basename(folder)) else None
-    for utterance in _with_text(corpus, f"{folder}/text", _utterances(corpus, path)):
+    for utterance in _with_text(corpus, existing(f"{folder}/text"), _utterances(corpus, path)):
         utterance.speaker, utterance.split = speakers.get(utterance.id) or None, split
         utterance.extra = extra(
             {"gender": genders.get(utterance.speaker or ""), "language": languages.get(utterance.id)}
@@ -39,8 +40,8 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
         yield utterance
 
 
-def _with_text(corpus: Corpus, path: str, utterances: Iterator[Listed]) -> Iterator[Listed]:
-    if not os.path.isfile(path):
+def _with_text(corpus: Corpus, path: str | None, utterances: Iterator[Listed]) -> Iterator[Listed]:
+    if path is None:
         yield from utterances
         return
     texts: dict[str, tuple[int, str]] = {}
@@ -61,8 +62,8 @@ def _with_text(corpus: Corpus, path: str, utterances: Iterator[Listed]) -> Itera
 
 def _utterances(corpus: Corpus, path: str) -> Iterator[Listed]:
     recordings = (_recording(line, number, dirname(path)) for number, line in corpus.lines(path))
-    segments = f"{dirname(path)}/segments"
-    if not os.path.isfile(segments):
+    segments = existing(f"{dirname(path)}/segments")
+    if segments is None:
         yield from recordings
         return
     by_id: dict[str, Listed] = {}

@@ -1,6 +1,7 @@
 """lhotse manifests: recordings with supervisions, or cuts."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from speechpack.corpus.tree import basename, dirname
 from speechpack.errors import CorpusError, Fault
 
 _KINDS = ("supervisions", "cuts", "recordings")  # a folder may hold the same corpus in each form
+_CUT = re.compile(r'\{.*"(supervisions"\s*:\s*\[|type"\s*:\s*"\w+Cut")')
 _KEYS = ('"recording_id"', '"sources"', '"supervisions"')
 
 
@@ -19,7 +21,7 @@ def find(corpus: Corpus) -> list[str]:
         paths = corpus.named(rf"[^/]*{kind}[^/]*\.jsonl?")
         if lists := [path for path in paths if any(key in "".join(corpus.sample(path)[:30]) for key in _KEYS)]:
             return lists
-    return []
+    return [path for path in corpus.lists if corpus.mostly(path, _CUT)]
 
 
 def _sibling(path: str, old: str, new: str) -> str:
@@ -34,7 +36,7 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
         if not os.path.isfile(partner := _sibling(path, "supervisions", "recordings")):
             raise CorpusError(f"{path} needs {basename(partner)} beside it")
         recordings = {str(row.get("id")): row for _, row in corpus.objects(partner) if isinstance(row, dict)}
-    stem = basename(path).partition(".json")[0]
+    stem = re.sub(r"(\.\d+)?\.json.*", "", basename(path))  # without a shard's number
     part = next((stem.partition(kind)[2].strip("_-.") for kind in _KINDS if kind in stem), "")
     for number, row in corpus.objects(path):
         try:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from speechpack.corpus.columns import read_objects
-from speechpack.corpus.context import Corpus
+from speechpack.corpus.context import Corpus, split_named
 from speechpack.corpus.record import Listed, Wanted, malformed, seconds, with_segment
 from speechpack.corpus.tree import dirname
 from speechpack.errors import Fault
@@ -16,7 +16,11 @@ _LIST = re.compile(r'\s*\[\s*\{[^}]*"audio_file(path|name)"')
 
 
 def find(corpus: Corpus) -> list[str]:
-    return [path for path in corpus.lists if corpus.mostly(path, _LINE) or _LIST.match("".join(corpus.sample(path)))]
+    lists = [path for path in corpus.lists if corpus.mostly(path, _LINE) or _LIST.match("".join(corpus.sample(path)))]
+    splits = [path for path in lists if split_named(corpus.name(path))]
+    if splits and (rest := [corpus.name(path) for path in lists if path not in splits]):
+        corpus.note(f"not read, since other manifests are named for splits: {', '.join(rest)}")
+    return splits or lists
 
 
 def read(corpus: Corpus, path: str) -> Iterator[Listed]:

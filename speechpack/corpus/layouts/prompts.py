@@ -12,6 +12,8 @@ from speechpack.corpus.tree import basename, dirname
 from speechpack.errors import CorpusError
 
 TELLING_NAME = re.compile(r"prompt|metadata|transcri|sentence|script|^text\b", re.IGNORECASE)
+_OTHER_LIST = re.compile(r"^(speakers?\b|spk|utt2)", re.IGNORECASE)
+_WORD, _DIGEST = re.compile(r"[^\W\d]"), re.compile(r"[0-9a-f]{32,}")
 
 
 def find(corpus: Corpus) -> list[str]:
@@ -19,10 +21,20 @@ def find(corpus: Corpus) -> list[str]:
         return [corpus.given]
     found = {path: sniffed.matches for path in corpus.lists if (sniffed := sniff(corpus, path))}
     telling = [path for path in found if TELLING_NAME.search(basename(path))]
-    matching = [path for path in found if 2 * found[path] >= len(corpus.sample(path))]
-    lists = [path for path in telling if found[path]] or matching
-    # A list that names no audio is still the corpus's, unless transcripts lie beside the audio.
-    return without_rivals(corpus, lists or (telling if corpus.tree.audio and not corpus.has_sidecars else []))
+    worded = [path for path in found if found[path] and _holds_words(corpus, path)]
+    choices = [[path for path in telling if path in worded]]
+    if not corpus.has_sidecars:  # else a list must call itself one of transcripts
+        choices.append([path for path in worded if 2 * found[path] >= len(corpus.sample(path))])
+        choices += [[path for path in telling if found[path]], telling if corpus.tree.audio else []]
+    return without_rivals(corpus, next(filter(None, choices), []))
+
+
+def _holds_words(corpus: Corpus, path: str) -> bool:
+    """Lists of checksums, durations and speakers name the audio too."""
+    lines = corpus.sample(path)[-20:]
+    cells = ([cell for cell in re.split(r'[\s|;,:"*]+', line) if not corpus.tree.knows(cell)] for line in lines)
+    worded = sum(any(_WORD.search(cell) and not _DIGEST.fullmatch(cell) for cell in row) for row in cells)
+    return 2 * worded > len(lines) and not _OTHER_LIST.search(basename(path))
 
 
 def without_rivals(corpus: Corpus, lists: list[str]) -> list[str]:
@@ -48,4 +60,6 @@ def without_rivals(corpus: Corpus, lists: list[str]) -> list[str]:
 
 
 def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+    if not corpus.given and not TELLING_NAME.search(basename(path)):
+        corpus.note(f"the transcripts are from {corpus.name(path)} (--prompts names another list)")
     return read_table(corpus, path)

@@ -9,7 +9,7 @@ from speechpack.audio.recording import Recording
 from speechpack.corpus.alignments import Interval, is_timed, read_textgrid
 from speechpack.corpus.context import SIDECAR_SUFFIXES, Corpus, is_paperwork, split_named
 from speechpack.corpus.record import Listed, Wanted, with_segment
-from speechpack.corpus.tree import basename, dirname, nfc
+from speechpack.corpus.tree import basename, dirname
 from speechpack.errors import Fault
 
 _NO_SPEAKER = {"", "wav", "wavs", "audio", "clips", "data", "recordings"}
@@ -27,7 +27,7 @@ def _sidecars(corpus: Corpus) -> Iterator[tuple[str, str]]:
     for path in tree.others:
         key, suffix = os.path.splitext(path)
         if suffix.lower() in SIDECAR_SUFFIXES:
-            found[nfc(key)][suffix.lower()] = tree.absolute(path)
+            found[corpus.audio_key(key)][suffix.lower()] = tree.absolute(path)
     paired = {(dirname(key), suffix) for key in found if key in tree.audio for suffix in found[key]}
     for key, files in found.items():
         for suffix in (suffix for suffix in SIDECAR_SUFFIXES if suffix in files):
@@ -44,8 +44,9 @@ def _holds_times(corpus: Corpus, path: str) -> bool:
 def read(corpus: Corpus, root: str) -> Iterator[Listed]:
     for key, path in _sidecars(corpus):
         folder = basename(dirname(key))
-        split = split_named(dirname(key))
-        speaker = None if folder.lower() in _NO_SPEAKER or split_named(folder) else folder
+        is_split = split_named(folder) and not folder.istitle()  # Val is a person
+        split = split_named(dirname(key) if is_split else dirname(dirname(key)))
+        speaker = None if folder.lower() in _NO_SPEAKER or is_split else folder
         utterance = Listed(key, Wanted(f"{root}/{key}", root), speaker=speaker, split=split, file=corpus.name(path))
         if path.lower().endswith(".textgrid"):
             yield from _from_textgrid(corpus, utterance, path)

@@ -1,7 +1,7 @@
 """Sphinx: ``<s> text </s> (id)`` in a transcription, with the paths in ``fileids``."""
 
 import re
-from collections import defaultdict, deque
+from collections import Counter
 from collections.abc import Iterator
 
 from speechpack.corpus.context import Corpus, split_named
@@ -25,15 +25,19 @@ def _is_sphinx(corpus: Corpus, path: str) -> bool:
 
 def read(corpus: Corpus, path: str) -> Iterator[Listed]:
     folder, split = dirname(path).removesuffix("/etc"), split_named(basename(path))
-    # A transcription usually gives base names alone; those that repeat follow the order of the file ids.
-    paths: dict[str, deque[str]] = defaultdict(deque)
-    if (fileids := re.sub(r"transcription(\.gz)?$", "fileids", path)) != path:
-        for line in corpus.optional_lines(fileids):
-            paths[basename(clean_path(line))].append(clean_path(line))
-    for number, line in corpus.lines(path):
+    fileids = re.sub(r"transcription(\.gz)?$", "fileids", path)
+    paths = list(map(clean_path, corpus.optional_lines(fileids))) if fileids != path else []
+    lines, uses = list(corpus.lines(path)), Counter(map(basename, paths))
+    unique = {basename(path): path for path in paths if uses[basename(path)] == 1}
+    for position, (number, line) in enumerate(lines):
         if match := _LINE.match(line):
+            # A transcription usually gives base names alone. Where one does not tell the file, the order does.
             id = clean_path(match[2])
-            id = without_audio_suffix(paths[id].popleft() if paths.get(id) else id)
+            if id in unique or (
+                len(paths) == len(lines) and (basename(paths[position]) == id or (id not in uses and "/" not in id))
+            ):
+                id = unique.get(id) or paths[position]
+            id = without_audio_suffix(id)
             text = " ".join(_MARKS.sub("", match[1]).split())
             yield Listed(id, Wanted(id, folder), text, None, basename(dirname(id)) or None, split, line=number)
         else:

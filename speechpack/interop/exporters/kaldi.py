@@ -10,9 +10,8 @@ def write(target: Target) -> None:
     bundle, speakers = target.bundle, target.speaker_keys()
     # Kaldi sorts by key and needs each speaker's utterances together, so keys begin with the speaker.
     keys = list(map(ark.key_for, bundle.ids))
-    prefixed = [
-        key if key.startswith(speaker) else f"{speaker}-{key}" for key, speaker in zip(keys, speakers, strict=True)
-    ]
+    prefixes = (speaker and f"{speaker}-" for speaker in speakers)
+    prefixed = [prefix + key.removeprefix(prefix) for key, prefix in zip(keys, prefixes, strict=True)]
     if len(set(prefixed)) < len(keys):
         prefixed = [f"{speaker}-{key}-{n}" for n, (key, speaker) in enumerate(zip(keys, speakers, strict=True))]
     target.keys = prefixed

@@ -1,7 +1,10 @@
 """Tacotron-2's ``training_data`` folder."""
 
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from speechpack.arrays import Array
 from speechpack.errors import Fault
 from speechpack.interop.importers.npy import read_npy
 from speechpack.interop.source import Source, read_each
@@ -35,5 +38,16 @@ def read(path: Path) -> Source:
         for name, (column, folder) in STREAMS.items():
             files[name].append((id, path.parent / folder / Path(cells[column].strip()).name))
     present = [name for name, (_, folder) in STREAMS.items() if (path.parent / folder).is_dir()]
-    known = {name: {"kind": "waveform" if name == "audio" else name} for name in present}
-    return Source({name: read_each(files[name], read_npy) for name in present}, known, {"transcript": transcripts})
+    known: dict[str, dict[str, Any]] = {name: {"kind": "waveform" if name == "audio" else name} for name in present}
+
+    def read_stream(name: str, path: Path) -> Array:
+        rows = read_npy(path)
+        if name != "audio" and rows.dtype.kind == "f" and rows.size:  # the scale is symmetric, or starts at 0
+            known[name].setdefault("pad", -4.0 if rows.min() < 0 else 0.0)
+        return rows
+
+    return Source(
+        {name: read_each(files[name], partial(read_stream, name)) for name in present},
+        known,
+        {"transcript": transcripts},
+    )
