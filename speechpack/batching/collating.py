@@ -60,8 +60,11 @@ class Collator:
         widths = self.padding.widths({name: int(lengths.max()) for name, (_, _, lengths) in spans.items()})
         arrays, timed = {}, {}
         for name, loader in self.loaders.items():
-            (starts, overlap, lengths), steps = spans[name], np.arange(widths[name], dtype=np.int32)
-            mask = steps < (lengths + overlap).astype(np.int32)[:, None]
+            (starts, overlap, lengths), steps = (
+                spans[name],
+                np.arange(widths[name], dtype=np.min_scalar_type(widths[name])),
+            )
+            mask = steps < (lengths + overlap).astype(steps.dtype)[:, None]  # a narrow type compares faster
             values = _load(loader, item.utterances, starts - overlap, starts + lengths, mask)
             mask[:, :overlap] = False  # context is never a target
             timed[name], timed[f"{name}_mask"], arrays[f"{name}_lengths"] = (

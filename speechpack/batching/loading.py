@@ -40,17 +40,16 @@ class Loader:
         scales = scales_for(self.bundle, self.scales, utterances) if self.scales else None
         pads, unit = self._silence(utterances, scales), self.stream.full_scale
         out = np.empty((len(utterances), width, *self.stream.shape), self.dtype)
-        for number, (row, piece, left, pad) in enumerate(zip(out, pieces, lefts, cycle(pads))):
-            own = row[left : left + len(piece)]
-            own[...] = piece
-            if unit != 1:
-                own /= unit
-            if scales:
-                own -= scales.mean[number % len(scales.mean)]
-                own /= scales.std[number % len(scales.std)]
+        is_scaled = unit != 1 or scales is not None
+        for number, (piece, left, pad) in enumerate(zip(pieces, lefts, cycle(pads))):
+            right = left + len(piece)
+            out[number, left:right] = piece
+            if is_scaled:
+                _rescale(out[number, left:right], unit, scales, number)
             if left:
-                row[:left] = pad
-            row[left + len(piece) :] = pad
+                out[number, :left] = pad
+            if right < width:
+                out[number, right:] = pad
         self.bundle.check(utterances)
         return out
 
@@ -73,3 +72,12 @@ class Loader:
             )
         hot: Array = (values[..., None] == np.arange(classes)).astype(np.float32)
         return hot
+
+
+def _rescale(rows: Array, unit: int, scales: Scale | None, number: int) -> None:
+    """In place, while the rows are still in the cache."""
+    if unit != 1:
+        rows /= unit
+    if scales:
+        rows -= scales.mean[number % len(scales.mean)]
+        rows /= scales.std[number % len(scales.std)]

@@ -97,11 +97,11 @@ class HdfDataset(Part):
                 name: np.ndarray(rows[name].shape, rows[name].dtype, memory, at) for name, at in self._offsets.items()
             }
 
-    def view(self, name: str, index: int, start: int, stop: int) -> Array:
+    def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
         if name not in self._offsets:
-            return self.read(name, index, start, stop)
-        first = self._starts[name].item(index)
-        return self._mapped[name][first + start : first + stop]
+            return super().views(name, indices, starts, stops)
+        rows, firsts = self._mapped[name], self._starts[name][indices]
+        return [rows[a:b] for a, b in zip((firsts + starts).tolist(), (firsts + stops).tolist(), strict=True)]
 
     def close(self) -> None:
         vars(self).pop("_mapped", None)

@@ -43,9 +43,9 @@ class Part(ABC):
     def read(self, name: str, index: int, start: int, stop: int) -> Array:
         """A copy of some of an utterance's rows."""
 
-    def view(self, name: str, index: int, start: int, stop: int) -> Array:
-        """The same rows, for a moment, and perhaps without a copy."""
-        return self.read(name, index, start, stop)
+    def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
+        """Such rows of several utterances, for a moment, and perhaps without a copy."""
+        return [self.read(name, *span) for span in zip(indices.tolist(), starts.tolist(), stops.tolist(), strict=True)]
 
     @cached_property
     def tags(self) -> Array:

@@ -167,10 +167,10 @@ class Bundle:
     def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
         """Stretches of utterances' rows, mapped into memory where possible. Copy them, and then ``check``."""
         self.check(indices)
-        places = map(self.locate, indices.tolist())
-        return [
-            part.view(name, n, a, b) for (part, n), a, b in zip(places, starts.tolist(), stops.tolist(), strict=True)
-        ]
+        if len(self.parts) == 1:
+            return self.parts[0].views(name, indices, starts, stops)
+        places = enumerate(map(self.locate, indices.tolist()))
+        return [part.views(name, np.array([n]), starts[row, None], stops[row, None])[0] for row, (part, n) in places]
 
     def check(self, indices: Array) -> None:
         """Refuse to go on if a file that holds these utterances was written over."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from speechpack.corpus.context import Corpus, split_named
 from speechpack.corpus.record import Listed, Wanted, malformed
 from speechpack.corpus.tree import basename, dirname
+from speechpack.errors import Fault
 
 _LINE = re.compile(r'\(\s*([^\s"]+)\s*"(.*)"\s*\)$')
 _ARCTIC = re.compile(r"cmu_[a-z]+_(\w+)_arctic")
@@ -21,11 +22,14 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
     speaker = voice[1] if (voice := _ARCTIC.fullmatch(basename(folder))) else None
     split = split_named(basename(path))
     # Other folders of a voice hold copies with a laryngograph's channel.
-    has_wav = f"{corpus.tree.relative(folder) or ''}/wav".lstrip("/") in corpus.tree.audio_folders
+    inside = corpus.tree.relative(folder) or ""
+    has_wav = f"{inside}/wav".lstrip("/") in corpus.tree.audio_folders
     for number, line in corpus.lines(path):
         if match := _LINE.match(line):
             id, text = match[1], re.sub(r'\\(["\\])', r"\1", match[2]).strip()
-            audio = Wanted(id, f"{folder}/wav" if has_wav else folder)
+            audio: Wanted | Fault = Wanted(id, f"{folder}/wav" if has_wav else folder)
+            if speaker and inside and inside not in corpus.tree.audio_folders:  # other voices have the same names
+                audio = Fault("missing_audio", "this voice's folder holds no audio; add its wav/")
             yield Listed(f"{speaker}-{id}" if speaker else id, audio, text, speaker=speaker, split=split, line=number)
         elif not line.startswith(";"):
             yield malformed(number, 'expected ( id "text" ); mend the line')
