@@ -40,3 +40,11 @@ def fit(rows: Array, length: int) -> Array:
 def json_numbers(values: Array) -> list[float | None]:
     """Numbers for JSON, which has no NaN."""
     return [value if math.isfinite(value) else None for value in values.ravel().tolist()]
+
+
+def keep_heap() -> None:
+    """Have arrays of a few megabytes reuse freed memory, where they would cost fresh pages from the kernel.
+
+    Once glibc has seen a block of this size freed, it keeps as much heap. Elsewhere this does nothing.
+    """
+    np.empty(30 << 20, np.uint8)

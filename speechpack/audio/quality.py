@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from speechpack.arrays import Array, fit
 from speechpack.audio.checks import Clip
+from speechpack.features.framing import as_frames
 
 _FRAME_S = 0.02
 _ACTIVE = 10 ** (-25 / 10)  # of the speech level
 _SPECTRUM_FRAMES = 16
 _SPECTRUM_SIZE = 256
 _TAPER = np.blackman(_SPECTRUM_SIZE).astype(np.float32)
-_STEPS = np.arange(_SPECTRUM_SIZE)
 _EMPTY_BAND = 10 ** (-70 / 10)  # of the strongest band
 
 
@@ -38,8 +39,8 @@ def measure_quality(clip: Clip) -> Quality:
     samples, rate = clip.samples, clip.rate
     size = min(round(_FRAME_S * rate), len(samples))
     frames = samples[len(samples) % size :].reshape(-1, size)  # the last frame ends with the clip
-    means = np.einsum("ij->i", frames) / size
-    energies = np.einsum("ij,ij->i", frames, frames) / size - means * means
+    means = np.vecdot(frames, np.ones(size, np.float32)) / size
+    energies = np.vecdot(frames, frames) / size - means * means
     ranked = np.sort(energies)
     speech = max(ranked.item(len(ranked) * 9 // 10), ranked.item(-1) * _ACTIVE)
     active = np.flatnonzero(energies >= min(speech * _ACTIVE, ranked.item(-1)))
@@ -65,8 +66,9 @@ def _decibels(energy: float) -> float:
     return 10 * math.log10(max(energy, 1e-12))
 
 
-def _bandwidth(clip: Clip, starts: np.ndarray) -> float:
+def _bandwidth(clip: Clip, starts: Array) -> float:
     """The highest frequency with any real energy, in a few frames of speech."""
-    frames = clip.samples.take(starts[:, None] + _STEPS, mode="clip") * _TAPER
+    windows = as_frames(fit(clip.samples, max(len(clip.samples), _SPECTRUM_SIZE)), _SPECTRUM_SIZE, 1)
+    frames = windows[np.minimum(starts, len(windows) - 1)] * _TAPER
     power = np.square(np.abs(np.fft.rfft(frames, norm="forward"))).sum(axis=0)
     return float(np.flatnonzero(power >= power[3:].max() * _EMPTY_BAND)[-1]) * clip.rate / _SPECTRUM_SIZE

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, overload
 
+from speechpack.arrays import keep_heap
 from speechpack.batching.batch import Batch
 from speechpack.batching.collating import Collator
 from speechpack.batching.frames import FrameBlocks, labels_frames
@@ -42,6 +43,7 @@ class Batches(Sequence[Batch]):
     @cached_property
     def _items(self) -> Collator | FrameBlocks:
         bundle, options = self._bundle, self._options
+        keep_heap()
         loaders = {name: Loader(bundle, name, options, self._scales.get(name)) for name in self._names}
         return (FrameBlocks if options.frames else Collator)(bundle, options, loaders)
 

@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls the library and prints; heavy imports wait until then."""
 
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -29,6 +30,7 @@ for module in (prepare, split, stats, inspect, import_, export, recipes):
 def main() -> NoReturn:
     # Workers are the parallelism, and starting BLAS's own threads would only cost time.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.set_threshold(50_000)  # imports and listings make many objects, and next to no cycles
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -53,7 +53,16 @@ class Matcher:
                     sources[dirname(str(found))].add(_source(wanted))
                 else:
                     unsure.append((utterance, wanted))
-        # What is left may be matched by the end of its path, but only to a file that nothing else wants.
+        self._match_endings(unsure, taken, sources, folders)
+
+    def _match_endings(
+        self,
+        unsure: list[tuple[Listed, Wanted]],
+        taken: set[str | Fault],
+        sources: dict[str, set[tuple[str, str]]],
+        folders: set[str],
+    ) -> None:
+        """What is left may be matched by the end of its path, but only to a file that nothing else wants."""
         candidates = {wanted: self._by_ending(wanted) for _, wanted in unsure}
         for wanted, (depth, files) in candidates.items():
             if depth > 1 and files:

@@ -15,14 +15,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
+from speechpack.arrays import keep_heap
 from speechpack.errors import Fault, SpeechpackError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_KEPT_HEAP_BYTES = 30 << 20
 _MAX_DEATHS_IN_A_ROW = 20
 
 
@@ -50,9 +48,7 @@ def one_blas_thread() -> Any:
 
 def tune_process() -> None:
     one_blas_thread()
-    # Once glibc has seen a large block freed, it keeps that much heap, and the arrays of each utterance no
-    # longer cost fresh pages from the kernel.
-    np.empty(_KEPT_HEAP_BYTES, np.uint8)
+    keep_heap()
 
 
 def _start_worker() -> None:
