@@ -3,7 +3,7 @@
 import struct
 
 from speechpack.audio import media, sndfile
-from speechpack.audio.header import Header, bad_header, truncated
+from speechpack.audio.header import Header, bad_header, cut_in_header, truncated
 from speechpack.audio.source import Source
 
 _MAX_CHUNKS = 1000
@@ -17,7 +17,7 @@ def read_sphere(source: Source) -> Header:
         start = int(source.read(8, 8))
         text, end, _ = source.read(16, min(start, 1 << 16)).partition(b"end_head")
         if not end or start > source.size:
-            raise truncated("the file ends before its audio starts")
+            raise cut_in_header()
         lines = (line.split(maxsplit=2) for line in text.decode("latin-1").splitlines())
         fields = {line[0]: line[2].strip() for line in lines if len(line) == 3}
         coding = fields.get("sample_coding", "pcm").replace("mu-law", "ulaw")
@@ -49,7 +49,7 @@ def _by_data_chunk(source: Source, position: int, layout: str, name: bytes, alig
     counts_head = layout.startswith("<")  # only Wave64's sizes include the chunk's own head
     for _ in range(_MAX_CHUNKS):
         if position + head > source.size:
-            raise truncated("the file ends before its audio starts")
+            raise cut_in_header()
         found, size = struct.unpack(layout, source.read(position, head))
         position, size = position + head, size - head * counts_head
         if found.startswith(name):
@@ -78,7 +78,7 @@ def read_au(source: Source) -> Header:
 
 def read_flac(source: Source, start: int = 0) -> Header:
     if source.size < start + 42:
-        raise truncated("the file ends before its audio starts")
+        raise cut_in_header()
     fields = int.from_bytes(source.read(start + 18, 8), "big")
     rate, channels, frames = fields >> 44, (fields >> 41 & 7) + 1, fields & (1 << 36) - 1
     if not frames:  # written to a pipe

@@ -32,3 +32,7 @@ def bad_header(what: str) -> Fault:
 
 def truncated(what: str) -> Fault:
     return Fault("truncated", f"{what}; the file was cut short or damaged, so fetch it again")
+
+
+def cut_in_header() -> Fault:
+    return truncated("the file ends before its audio starts")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from speechpack.audio import containers, media, mpeg
-from speechpack.audio.header import Header, bad_header, truncated
+from speechpack.audio.header import Header, bad_header, cut_in_header
 from speechpack.audio.source import Source
 from speechpack.audio.wav import read_wav
 from speechpack.errors import Fault
@@ -61,7 +61,7 @@ def _read_unsigned(source: Source, head: bytes) -> Header:
         raise Fault("not_audio", "the file is a macOS side file, not audio; remove its line")
     start = mpeg.skip_tags(source)
     if start >= source.size or (source.size < 12 and head.startswith(b"RIFF")):
-        raise truncated("the file ends before its audio starts")
+        raise cut_in_header()
     if source.read(start, 4) == b"fLaC":
         return containers.read_flac(source, start)
     # Samples can look like frames by chance, so frames are sought only after a tag or padding.

@@ -4,7 +4,7 @@ import re
 import struct
 
 from speechpack.audio import sndfile
-from speechpack.audio.header import Header, Note, bad_header, truncated
+from speechpack.audio.header import Header, Note, bad_header, cut_in_header
 from speechpack.audio.source import Source
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
@@ -52,7 +52,7 @@ def _find_data(source: Source, order: str) -> tuple[bytes, int, int]:
     for _ in range(_MAX_CHUNKS):
         head = source.read(position, 8)
         if len(head) < 8:
-            raise truncated("the file ends before its audio starts")
+            raise cut_in_header()
         name, size = struct.unpack(f"{order}4sI", head)
         position += 8
         if name == b"data":

@@ -88,17 +88,16 @@ class Draft:
         with self.path.open("r+b", buffering=0) as file:
             self._clear_around_rows(file.fileno())
             counts = {name: self._count(file.fileno(), name) for name, s in self.streams.items() if s.sparse}
-            streams = self.streams
             target = _WriteThrough(file.fileno())
             with _creating(target) as h5:
                 offsets = self._allocate(h5)
                 assert offsets == self.offsets
-                _write_returnn(h5, streams, self.inputs, tags, self.lengths)
+                _write_returnn(h5, self.streams, self.inputs, tags, self.lengths)
                 h5.create_group(schema.ROOT).attrs[schema.VERSION] = schema.FORMAT_VERSION
-                described = {name: _described(stream) for name, stream in streams.items()}
+                described = {name: stream.described() for name, stream in self.streams.items()}
                 _write_json(h5, schema.HEADER, {**header, "inputs": self.inputs, "streams": described})
                 _write_json(h5, schema.LEDGER, ledger.document())
-                for name, stream in streams.items():
+                for name, stream in self.streams.items():
                     group = h5.create_group(f"{schema.STREAMS}/{name}")
                     _write_moments(group, "moments", self.moments.get(name))
                     _write_moments(group, "train_moments", (train_moments or {}).get(name))
@@ -162,10 +161,6 @@ def _creating(target: _Discard) -> Iterator[Any]:
     finally:
         if target.error:
             raise target.error
-
-
-def _described(stream: Stream) -> dict[str, Any]:
-    return {"kind": stream.kind, "frame_rate": stream.frame_rate, "pad": stream.pad, "levels": stream.levels}
 
 
 def _write_returnn(

@@ -40,7 +40,7 @@ class NativeFile(HdfDataset):
         stream, model = self.streams[name], f"{schema.STREAMS}/{name}/model"
         return replace(
             stream,
-            **{key: facts[key] for key in ("kind", "frame_rate", "pad", "levels")},
+            **{key: facts[key] for key in schema.DESCRIBED},
             labels=stream.labels if stream.sparse else None,
             model=self.file.array(model).tobytes() if model in self.file.h5 else None,
         )

@@ -147,6 +147,10 @@ class Bundle:
         """The stream that measures time: the first spectral one, else the sound, else the inputs."""
         return self.main_of(self.streams) or self.inputs or next(iter(self.streams))
 
+    def main_first(self) -> list[str]:
+        """The streams' names, with the main one moved to the front."""
+        return sorted(self.streams, key=lambda name: name != self.main_stream)
+
     def main_of(self, names: Collection[str]) -> str | None:
         """The first of these streams that is spectral, else sound."""
         timed = [name for name, stream in self.streams.items() if name in names and (stream.spectral or stream.sound)]

@@ -32,6 +32,9 @@ CHECKSUMS = f"{ROOT}/checksums"
 STREAMS = f"{ROOT}/streams"
 UTTERANCES = f"{ROOT}/utterances"
 
+DESCRIBED = ("kind", "frame_rate", "pad", "levels")
+"""What a stream's rows do not tell of it, and the header therefore keeps."""
+
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _BLOCK_VALUES = 1 << 17
 
@@ -90,6 +93,9 @@ class Stream:
     def block_rows(self) -> int:
         """How many rows are summed at a time. Stored moments depend on it in their last bit."""
         return max(1, _BLOCK_VALUES >> (self.width - 1).bit_length())  # a power of two, as blocks of spectra are
+
+    def described(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in DESCRIBED}
 
     def with_classes(self, count: int) -> "Stream":
         """This sparse stream with a label for each of ``count`` ids: its own if it has them, else their numbers."""

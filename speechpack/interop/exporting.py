@@ -29,7 +29,7 @@ def export_bundle(
     with opened(bundle) as source, Workspace(folder, is_folder=True) as workspace:
         if not force and any(path != workspace.folder for path in folder.iterdir()):
             raise refuse_existing(folder, "is not empty")
-        names = list(dict.fromkeys(chosen)) or sorted(source.streams, key=lambda name: name != source.main_stream)
+        names = list(dict.fromkeys(chosen)) or source.main_first()
         for name in names:
             source.stream(name)
         target = Target(source, names, bool(chosen), workspace.folder / "new", folder.absolute(), file_keys(source.ids))
@@ -61,7 +61,7 @@ def export_bundle(
 
 
 def _known(stream: Stream, format: str) -> dict[str, Any]:
-    known = {key: getattr(stream, key) for key in ("kind", "frame_rate", "pad", "levels")}
+    known = stream.described()
     known["labels"] = stream.labels if len(stream.labels or ()) == stream.dim > 1 and stream.sparse else None
     return known | ({"dtype": stream.dtype.name} if format == "kaldi" else {})  # an ark has few types
 

@@ -79,7 +79,7 @@ class FrontEnd:
         return {name: np.concatenate(blocks[name]) for name in recipe.audio_streams()}
 
     def _clip(self, audio: PathLike | Array, rate: int | None) -> Clip:
-        channel = self._recipe.audio.channel if isinstance(self._recipe.audio.channel, int) else None
+        channel = self._recipe.audio.picked_channel
         if isinstance(audio, str | os.PathLike):
             try:
                 with Recording(os.fspath(audio)) as recording:

@@ -45,9 +45,9 @@ class Job:
         )
 
     def item(self, position: int) -> Item:
-        utterance, channel = self.utterances[position], self.recipe.audio.channel
+        utterance, channel = self.utterances[position], self.recipe.audio.picked_channel
         segment = utterance.segment
-        if segment.channel is None and isinstance(channel, int):
+        if segment.channel is None and channel is not None:
             segment = segment._replace(channel=channel)
         sources: dict[str | None, tuple[Location, Segment]] = {None: (utterance.location, segment)}
         for folder, partners in self.partners.items():

@@ -70,6 +70,11 @@ class Audio(Settings, frozen=True, kw_only=True):
     ] = None
     scale: Annotated[float, _doc("A factor on the samples, for spectra only.", gt=0, le=1 << 24)] = 1.0
 
+    @property
+    def picked_channel(self) -> int | None:
+        """None for the mix."""
+        return self.channel if isinstance(self.channel, int) else None
+
 
 class Filters(Settings, frozen=True, kw_only=True):
     """Which utterances to keep. The others are in the ledger, and do not count as faults."""

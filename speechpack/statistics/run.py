@@ -27,7 +27,7 @@ def stats(
         raise UsageError(f"--by takes `speaker`, not {by!r}")
     format = format_for(output, format)
     with opened(bundle) as source:
-        names = several(streams) or sorted(source.streams, key=lambda name: name != source.main_stream)
+        names = several(streams) or source.main_first()
         dense = [name for name in names if source.stream(name).dense]
         sparse = [name for name in names if source.stream(name).sparse]
         groups = by_speaker(source, "--by speaker") if by else {}
