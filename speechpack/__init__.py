@@ -6,22 +6,23 @@ The names in ``__all__`` are the public API. They load on first use, which keeps
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from speechpack.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from speechpack.batching.prefetching import prefetch
     from speechpack.batching.sequence import batches
     from speechpack.bundle.reader import open_bundle as open
-    from speechpack.bundle.writer import Writer
-    from speechpack.errors import SpeechpackError
+    from speechpack.core.errors import SpeechpackError
+    from speechpack.inference.front_end import FrontEnd
+    from speechpack.inspection.inspect import inspect
     from speechpack.interop.exporting import export_bundle
     from speechpack.interop.importing import import_bundle
-    from speechpack.pipeline.inference import FrontEnd
-    from speechpack.pipeline.run import prepare
+    from speechpack.interop.writer import Writer
+    from speechpack.packing.prepare import prepare
     from speechpack.recipe.loading import load_recipe
-    from speechpack.report.inspection import inspect
-    from speechpack.splits.run import split
-    from speechpack.statistics.run import stats
+    from speechpack.splits.split import split
+    from speechpack.statistics.stats import stats
 
-__version__ = "0.1.0"
 __all__ = [
     "FrontEnd",
     "SpeechpackError",
@@ -39,19 +40,19 @@ __all__ = [
 ]
 
 _HOMES = {
-    "FrontEnd": "pipeline.inference",
-    "SpeechpackError": "errors",
-    "Writer": "bundle.writer",
+    "FrontEnd": "inference.front_end",
+    "SpeechpackError": "core.errors",
+    "Writer": "interop.writer",
     "batches": "batching.sequence",
     "export_bundle": "interop.exporting",
     "import_bundle": "interop.importing",
-    "inspect": "report.inspection",
+    "inspect": "inspection.inspect",
     "load_recipe": "recipe.loading",
     "open": "bundle.reader",
     "prefetch": "batching.prefetching",
-    "prepare": "pipeline.run",
-    "split": "splits.run",
-    "stats": "statistics.run",
+    "prepare": "packing.prepare",
+    "split": "splits.split",
+    "stats": "statistics.stats",
 }
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from functools import cache
 from pathlib import Path
 
@@ -119,3 +120,10 @@ def assert_returnn_agrees(path):
             for name in utterance:
                 key = "data" if name == bundle.inputs else name
                 np.testing.assert_array_equal(theirs[utterance.id][key], utterance[name], strict=True)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)

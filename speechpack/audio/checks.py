@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speechpack.arrays import Array, fit
 from speechpack.audio.header import Note
-from speechpack.errors import Fault
+from speechpack.core.arrays import Array, fit
+from speechpack.core.errors import Fault
 
 _MAX_PEAK = 16.0  # beyond this, samples are on another scale, not merely loud
 _LOSSY_PEAK = 1.2  # lossy codecs overshoot by themselves

@@ -4,7 +4,7 @@ import struct
 
 from speechpack.audio import media, sndfile
 from speechpack.audio.header import Header, bad_header, cut_in_header, truncated
-from speechpack.audio.source import Source
+from speechpack.audio.source import AudioBytes
 
 _MAX_CHUNKS = 1000
 _SOX_PLACEHOLDERS = range(0x7EFFFF00, 0x7F000010)  # what sox writes to a pipe, in whole frames
@@ -12,7 +12,7 @@ _MAX_OGG_PAGE = 65307
 _MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded before it is believed
 
 
-def read_sphere(source: Source) -> Header:
+def read_sphere(source: AudioBytes) -> Header:
     try:
         start = int(source.read(8, 8))
         text, end, _ = source.read(16, min(start, 1 << 16)).partition(b"end_head")
@@ -43,7 +43,7 @@ def read_sphere(source: Source) -> Header:
     return Header(rate, channels, frames, declared, "pcm", offset=start, encoding=encoding, notes=notes)
 
 
-def _by_data_chunk(source: Source, position: int, layout: str, name: bytes, alignment: int) -> Header:
+def _by_data_chunk(source: AudioBytes, position: int, layout: str, name: bytes, alignment: int) -> Header:
     """Compare the size of the chunk that holds the audio with what is left of the file."""
     head = struct.calcsize(layout)
     counts_head = layout.startswith("<")  # only Wave64's sizes include the chunk's own head
@@ -59,24 +59,24 @@ def _by_data_chunk(source: Source, position: int, layout: str, name: bytes, alig
     raise bad_header("its chunks do not lead to the data")
 
 
-def read_aiff(source: Source) -> Header:
+def read_aiff(source: AudioBytes) -> Header:
     return _by_data_chunk(source, 12, ">4sI", b"SSND", 2)
 
 
-def read_wave64(source: Source) -> Header:
+def read_wave64(source: AudioBytes) -> Header:
     return _by_data_chunk(source, 40, "<16sQ", b"data", 8)
 
 
-def read_caf(source: Source) -> Header:
+def read_caf(source: AudioBytes) -> Header:
     return _by_data_chunk(source, 8, ">4sq", b"data", 1)
 
 
-def read_au(source: Source) -> Header:
+def read_au(source: AudioBytes) -> Header:
     start, size = (int.from_bytes(source.read(offset, 4), "big") for offset in (4, 8))
     return sndfile.read_header(source, None if size == 0xFFFFFFFF else size, source.size - start)
 
 
-def read_flac(source: Source, start: int = 0) -> Header:
+def read_flac(source: AudioBytes, start: int = 0) -> Header:
     if source.size < start + 42:
         raise cut_in_header()
     fields = int.from_bytes(source.read(start + 18, 8), "big")
@@ -86,7 +86,7 @@ def read_flac(source: Source, start: int = 0) -> Header:
     return Header(rate, channels, frames, frames, "sndfile", exact=frames < _MAX_SAMPLES_PER_BYTE * source.size)
 
 
-def read_ogg(source: Source) -> Header:
+def read_ogg(source: AudioBytes) -> Header:
     tail = source.read(max(0, source.size - 2 * _MAX_OGG_PAGE), 2 * _MAX_OGG_PAGE)
     page = tail[max(0, tail.rfind(b"OggS\0")) :]
     sizes = page[27 : 27 + page[26]] if len(page) > 26 else b""

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
-from speechpack.errors import Fault
+from speechpack.core.errors import Fault
 
 Note: TypeAlias = tuple[str, str]
 """A warning: its reason and its detail."""

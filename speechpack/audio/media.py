@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from speechpack.arrays import Array
 from speechpack.audio.header import Header, bad_header, truncated
-from speechpack.audio.source import Source
-from speechpack.errors import Fault, need_extra
+from speechpack.audio.source import AudioBytes
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault, need_extra
 
 _MAX_CODEC_DELAY_S = 0.15  # other containers count the encoder's padding in their duration
 
 
 @contextmanager
-def _opened(source: Source, container: str) -> Iterator[tuple[Any, Any]]:
+def _opened(source: AudioBytes, container: str) -> Iterator[tuple[Any, Any]]:
     import av
 
     # The container is named, so a playlist in disguise cannot make FFmpeg open other files or hosts.
@@ -24,7 +24,7 @@ def _opened(source: Source, container: str) -> Iterator[tuple[Any, Any]]:
         yield file, file.streams.audio[0]
 
 
-def read_header(source: Source, container: str, name: str) -> Header:
+def read_header(source: AudioBytes, container: str, name: str) -> Header:
     try:
         import av
     except ImportError:
@@ -42,7 +42,7 @@ def read_header(source: Source, container: str, name: str) -> Header:
     return Header(rate, channels, frames or source.size, declared or None, "media", False, True, encoding=container)
 
 
-def _check_size(source: Source, container: str) -> None:
+def _check_size(source: AudioBytes, container: str) -> None:
     """FFmpeg stops quietly at the end of a cut file, so compare the container's own sizes with the file's."""
     position = 0
     if container == "mov":
@@ -63,7 +63,7 @@ def _check_size(source: Source, container: str) -> None:
         raise truncated(f"the container declares {position:,} bytes, and the file has {source.size:,}")
 
 
-def blocks(source: Source, header: Header) -> Iterator[Array]:
+def blocks(source: AudioBytes, header: Header) -> Iterator[Array]:
     """Yield (samples, channels) float32, without the padding that AAC adds after the declared length."""
     import av
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from speechpack.audio import sndfile
 from speechpack.audio.header import Header, Note, bad_header
-from speechpack.audio.source import Source
+from speechpack.audio.source import AudioBytes
 
 _LOW_RATES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
 _KILOBITS = {  # by (is MPEG-1, layer)
@@ -42,14 +42,14 @@ def _frame(head: bytes) -> _Frame | None:
     return _Frame(size, samples, rate, 1 if head[3] >> 6 == 3 else 2)
 
 
-def skip_tags(source: Source, position: int = 0) -> int:
+def skip_tags(source: AudioBytes, position: int = 0) -> int:
     """The position after any ID3v2 tags."""
     while len(head := source.read(position, 10)) == 10 and head.startswith(b"ID3"):
         position += 10 + 10 * bool(head[5] & 16) + sum(byte << 7 * n for n, byte in enumerate(head[:5:-1]))
     return position
 
 
-def find_frame(source: Source, position: int) -> int | None:
+def find_frame(source: AudioBytes, position: int) -> int | None:
     """Where a run of MPEG frames starts, at or soon after ``position``."""
     for match in re.finditer(rb"\xff(?=[\xe2-\xff])", source.read(position, _SEARCH_BYTES)):
         at = start = position + match.start()
@@ -64,7 +64,7 @@ def find_frame(source: Source, position: int) -> int | None:
     return None
 
 
-def read_mpeg(source: Source, start: int) -> Header:
+def read_mpeg(source: AudioBytes, start: int) -> Header:
     first = _frame(source.read(start, 4))
     assert first is not None
     xing = re.search(rb"(?:Xing|Info)\0\0\0(.)(.{8})", source.read(start, 56), re.DOTALL)
@@ -80,7 +80,7 @@ def read_mpeg(source: Source, start: int) -> Header:
     return Header(first.rate, first.channels, frames, frames, "pipe", False, True, start, notes=notes)
 
 
-def _count_frames(source: Source, position: int, first: _Frame) -> tuple[int, tuple[Note, ...]]:
+def _count_frames(source: AudioBytes, position: int, first: _Frame) -> tuple[int, tuple[Note, ...]]:
     count, notes = 0, {}
     while position < source.size:
         frame = _frame(source.read(position, 4))

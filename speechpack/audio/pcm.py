@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from speechpack.arrays import Array, spans
 from speechpack.audio.header import Header
 from speechpack.audio.sndfile import BLOCK_SAMPLES
-from speechpack.audio.source import Source
+from speechpack.audio.source import AudioBytes
+from speechpack.core.arrays import Array, spans
 
 
-def blocks(source: Source, header: Header, start: int, stop: int | None) -> Iterator[Array]:
+def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
     """Yield (samples, channels) float32."""
     width = 1 if header.encoding.endswith("law") else int(header.encoding[-1])
     size = width * header.channels

@@ -4,14 +4,14 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
-from speechpack.arrays import Array
 from speechpack.audio import media, pcm, sndfile
 from speechpack.audio.checks import Clip, to_clip
 from speechpack.audio.header import Header, Note, truncated
 from speechpack.audio.sniffing import read_header
-from speechpack.audio.source import Location, Source, path_of
-from speechpack.errors import Fault
-from speechpack.limits import check_duration
+from speechpack.audio.source import AudioBytes, Location, path_of
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault
+from speechpack.core.limits import check_duration
 
 _FILE_SLACK_S = 0.025
 _SEGMENT_SLACK_S = 0.05
@@ -49,7 +49,7 @@ def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note
 
 class Recording:
     def __init__(self, location: Location, raw_rate: int | None = None) -> None:
-        self.source = Source(location)
+        self.source = AudioBytes(location)
         try:
             is_raw = raw_rate and path_of(location).lower().endswith((".raw", ".pcm"))
             self.header = read_header(self.source, raw_rate if is_raw else None)

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
-from speechpack.arrays import Array
 from speechpack.audio.header import Header, bad_header, truncated
-from speechpack.audio.source import Source
+from speechpack.audio.source import AudioBytes
+from speechpack.core.arrays import Array
 
 BLOCK_SAMPLES = 1 << 20
 
@@ -34,7 +34,7 @@ def _open(file: Any) -> Any:
         raise bad_header("libsndfile cannot open it") from error
 
 
-def read_header(source: Source, declared_bytes: int | None = None, held_bytes: int = 0) -> Header:
+def read_header(source: AudioBytes, declared_bytes: int | None = None, held_bytes: int = 0) -> Header:
     """libsndfile trims the length to the file's size, so the container's own sizes tell what is missing."""
     with _open(source.file()) as file:
         frames = declared = int(file.frames)
@@ -43,7 +43,7 @@ def read_header(source: Source, declared_bytes: int | None = None, held_bytes: i
         return Header(file.samplerate, file.channels, frames, declared, "sndfile")
 
 
-def blocks(source: Source, header: Header, start: int, stop: int | None) -> Iterator[Array]:
+def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
     """Yield (samples, channels) float32. Only lossless formats may ``start`` after 0."""
     if not start and source.count(b"fLaC\0\0\0\x22") > 1:
         raise bad_header("it is several FLAC files joined, of which a decoder reads only the first")
@@ -65,7 +65,7 @@ def blocks(source: Source, header: Header, start: int, stop: int | None) -> Iter
 
 
 @contextmanager
-def _input(source: Source, header: Header) -> Iterator[Any]:
+def _input(source: AudioBytes, header: Header) -> Iterator[Any]:
     """Through a pipe, libsndfile cannot guess a length, and so reads an MP3 to its true end."""
     if header.decoder != "pipe":
         yield source.file()

@@ -6,15 +6,15 @@ from functools import partial
 
 from speechpack.audio import containers, media, mpeg
 from speechpack.audio.header import Header, bad_header, cut_in_header
-from speechpack.audio.source import Source
+from speechpack.audio.source import AudioBytes
 from speechpack.audio.wav import read_wav
-from speechpack.errors import Fault
+from speechpack.core.errors import Fault
 
 _RATES = range(1000, 768_001)
 _MAX_CHANNELS = 256
 
 
-def _media(container: str, name: str) -> Callable[[Source], Header]:
+def _media(container: str, name: str) -> Callable[[AudioBytes], Header]:
     return partial(media.read_header, container=container, name=name)
 
 
@@ -39,7 +39,7 @@ _READERS = [
 ]
 
 
-def read_header(source: Source, raw_rate: int | None = None) -> Header:
+def read_header(source: AudioBytes, raw_rate: int | None = None) -> Header:
     """``raw_rate`` is for a file that is known to be headerless 16-bit mono."""
     if not source.size:
         raise Fault("empty", "the file has no bytes; fetch it again")
@@ -53,7 +53,7 @@ def read_header(source: Source, raw_rate: int | None = None) -> Header:
     return header
 
 
-def _read_unsigned(source: Source, head: bytes) -> Header:
+def _read_unsigned(source: AudioBytes, head: bytes) -> Header:
     """A file with no signature at its start: tagged, an MP3, or no audio at all."""
     if head.startswith(b"version https://git-lfs"):
         raise Fault("lfs_pointer", "the file is a Git LFS pointer, not audio; run `git lfs pull`")

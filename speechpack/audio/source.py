@@ -8,8 +8,8 @@ from typing import IO, NamedTuple, TypeAlias, cast
 
 import xxhash
 
-from speechpack.errors import Fault
-from speechpack.files import Window, open_regular
+from speechpack.core.errors import Fault
+from speechpack.storage.files import FileSlice, open_regular
 
 _CACHE_BYTES = 1 << 23
 _HEAD_BYTES = 4096
@@ -40,7 +40,7 @@ def unreadable(error: OSError) -> Fault:
     return Fault("unreadable", "the audio is no regular file or cannot be read; check its permissions")
 
 
-class Source:
+class AudioBytes:
     def __init__(self, location: Location) -> None:
         try:
             self._descriptor, status = open_regular(path_of(location))
@@ -103,7 +103,7 @@ class Source:
         """A file object for a decoding library, with no name to mislead it."""
         if len(self._cached) == self.size:
             return io.BytesIO(self._cached)
-        return cast(IO[bytes], Window(self._descriptor, self.size, self._offset))
+        return cast(IO[bytes], FileSlice(self._descriptor, self.size, self._offset))
 
     def digest(self) -> bytes:
         """128 bits of every byte. A small file stays in memory for decoding."""

@@ -5,7 +5,7 @@ import struct
 
 from speechpack.audio import sndfile
 from speechpack.audio.header import Header, Note, bad_header, cut_in_header
-from speechpack.audio.source import Source
+from speechpack.audio.source import AudioBytes
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _ENCODINGS = {(_PCM, 1): "u1", (_PCM, 2): "i2", (_PCM, 3): "i3", (_PCM, 4): "i4"} | {
@@ -21,7 +21,7 @@ _MAX_CHUNKS = 1000
 _SLACK_BYTES = 64
 
 
-def read_wav(source: Source) -> Header:
+def read_wav(source: AudioBytes) -> Header:
     order = ">" if source.read(0, 4) == b"RIFX" else "<"
     format_chunk, start, size = _find_data(source, order)
     if len(format_chunk) < 16:
@@ -46,7 +46,7 @@ def read_wav(source: Source) -> Header:
     return Header(rate, channels, frames, size // block, "pcm", offset=start, encoding=encoding, notes=notes)
 
 
-def _find_data(source: Source, order: str) -> tuple[bytes, int, int]:
+def _find_data(source: AudioBytes, order: str) -> tuple[bytes, int, int]:
     """The format chunk, and the start and declared size of the data."""
     position, format_chunk, long_size = 12, b"", 0
     for _ in range(_MAX_CHUNKS):
@@ -67,7 +67,7 @@ def _find_data(source: Source, order: str) -> tuple[bytes, int, int]:
     raise bad_header("its chunks do not lead to the data")
 
 
-def _true_size(source: Source, order: str, start: int, size: int, block: int) -> tuple[int, tuple[Note, ...]]:
+def _true_size(source: AudioBytes, order: str, start: int, size: int, block: int) -> tuple[int, tuple[Note, ...]]:
     """Settle a declared size that is a placeholder, or that leaves bytes unexplained."""
     held = source.size - start
     if size > held:
@@ -81,7 +81,7 @@ def _true_size(source: Source, order: str, start: int, size: int, block: int) ->
     return size, (("trailing_data", detail),)
 
 
-def _is_metadata(source: Source, order: str, position: int) -> bool:
+def _is_metadata(source: AudioBytes, order: str, position: int) -> bool:
     head = source.read(position, 8)
     if head.startswith((b"ID3", b"TAG", b"LIST", b"APETAG")):
         return True

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from speechpack.errors import at_least
+from speechpack.core.errors import at_least
 
 
 class Padding(NamedTuple):

@@ -6,37 +6,37 @@ from fractions import Fraction
 
 import numpy as np
 
-from speechpack.arrays import Array
 from speechpack.batching.batch import Batch, Padding
 from speechpack.batching.loading import Loader
 from speechpack.batching.options import Options
-from speechpack.batching.plan import Item, Plan
-from speechpack.bundle.hdf import decoded
-from speechpack.bundle.reader import Bundle
-from speechpack.errors import UsageError
+from speechpack.batching.plan import BatchRows, Plan
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array
+from speechpack.core.errors import UsageError
+from speechpack.storage.hdf import decoded
 
 _SLACK_FRAMES = 3  # tools differ by so many in how they frame the ends
 
 
-def rows_per_frame(bundle: Bundle, name: str, main: str) -> Fraction | None:
+def rows_per_frame(bundle: BundleReader, name: str, main: str) -> Fraction | None:
     """How a stream keeps step with the main one, if it follows time at all."""
     rate, main_rate = bundle.streams[name].frame_rate, bundle.streams[main].frame_rate
-    is_listed = bundle.streams[name].kind in ("text", "speaker", "durations", "alignment") and not rate
-    if name == main or (not is_listed and np.array_equal(bundle.lengths[name], bundle.lengths[main])):
+    is_sequence = bundle.streams[name].is_sequence
+    if name == main or (not is_sequence and np.array_equal(bundle.lengths[name], bundle.lengths[main])):
         return Fraction(1)
     if rate and main_rate:
         return Fraction(rate / main_rate).limit_denominator(1 << 17)
     lengths, frames = bundle.lengths[name], bundle.lengths[main]
-    if not is_listed and np.abs(lengths - frames).max() <= _SLACK_FRAMES:
+    if not is_sequence and np.abs(lengths - frames).max() <= _SLACK_FRAMES:
         return Fraction(1)
     multiple = int(lengths[0] // max(frames[0], 1))  # another tool's waveform tells its hop by its lengths alone
-    return Fraction(multiple) if not is_listed and multiple and np.array_equal(lengths, frames * multiple) else None
+    return Fraction(multiple) if not is_sequence and multiple and np.array_equal(lengths, frames * multiple) else None
 
 
 class Collator:
     """Batches whose rows are utterances, or windows of them."""
 
-    def __init__(self, bundle: Bundle, options: Options, loaders: Mapping[str, Loader]) -> None:
+    def __init__(self, bundle: BundleReader, options: Options, loaders: Mapping[str, Loader]) -> None:
         self.bundle, self.options, self.loaders = bundle, options, loaders
         main = options.sort_by
         ratios = {name: ratio for name in {main, *loaders} if (ratio := rows_per_frame(bundle, name, main))}
@@ -83,7 +83,7 @@ class Collator:
             timed = {key: np.ascontiguousarray(values.swapaxes(0, 1)) for key, values in timed.items()}
         return Batch.of(timed | arrays, decoded(self.bundle.tags[item.utterances]), self.padding)
 
-    def _span(self, name: str, item: Item) -> tuple[Array, int, Array]:
+    def _span(self, name: str, item: BatchRows) -> tuple[Array, int, Array]:
         """Where each row's own steps start, how many steps of overlap come before them, and their count."""
         options, lengths = self.options, self.bundle.lengths[name][item.utterances]
         ratio = self.padding.ratios.get(name)

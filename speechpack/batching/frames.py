@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speechpack.arrays import Array, boundaries
 from speechpack.batching import ordering
 from speechpack.batching.batch import Batch
 from speechpack.batching.loading import Loader
 from speechpack.batching.options import Options
-from speechpack.bundle.hdf import decoded
-from speechpack.bundle.reader import Bundle
-from speechpack.errors import UsageError
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array, boundaries
+from speechpack.core.errors import UsageError
+from speechpack.storage.hdf import decoded
 
 
-def labels_frames(bundle: Bundle, name: str, main: str) -> bool:
+def labels_frames(bundle: BundleReader, name: str, main: str) -> bool:
     """Whether a stream has a row for each frame, or one for the whole utterance."""
     lengths = bundle.lengths[name]
     return np.array_equal(lengths, bundle.lengths[main]) or bool((lengths == 1).all())
@@ -35,7 +35,7 @@ class _Pool(NamedTuple):
 class FrameBlocks:
     """The epoch's utterances are laid end to end and cut into blocks. Frames are mixed within a pool of blocks."""
 
-    def __init__(self, bundle: Bundle, options: Options, loaders: Mapping[str, Loader]) -> None:
+    def __init__(self, bundle: BundleReader, options: Options, loaders: Mapping[str, Loader]) -> None:
         assert options.frames
         self.bundle, self.options, self.loaders = bundle, options, loaders
         for name in (name for name in loaders if not labels_frames(bundle, name, options.sort_by)):

@@ -5,21 +5,21 @@ from itertools import cycle
 
 import numpy as np
 
-from speechpack.arrays import Array
 from speechpack.batching.normalizing import scales_for
 from speechpack.batching.options import Options
-from speechpack.bundle.reader import Bundle
-from speechpack.errors import UsageError
-from speechpack.statistics.reading import Scale, Scales
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array
+from speechpack.core.errors import UsageError
+from speechpack.formats.statistics_reader import Scale, Scales
 
 
 class Loader:
-    def __init__(self, bundle: Bundle, name: str, options: Options, scales: Scales | None) -> None:
+    def __init__(self, bundle: BundleReader, name: str, options: Options, scales: Scales | None) -> None:
         self.bundle, self.name, self.scales = bundle, name, scales
         self.stream = stream = bundle.stream(name)
         self.context = options.context * (name == options.sort_by)
         self.pad = options.pad.get(name) if isinstance(options.pad, Mapping) else options.pad
-        are_ids = stream.sparse or stream.kind == "codes"
+        are_ids = stream.holds_ids
         if are_ids and self.pad is not None and not float(self.pad).is_integer():
             self.pad = None  # a value for spectra is no id
         self.one_hot = are_ids and not stream.shape if options.one_hot is True else name in (options.one_hot or ())

@@ -6,21 +6,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from speechpack.arrays import Array
-from speechpack.bundle.reader import Bundle
+from speechpack.bundle.measuring import moments_of
+from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY
-from speechpack.errors import UsageError, some
-from speechpack.files import PathLike
-from speechpack.interop.ark import key_for
-from speechpack.statistics.measuring import moments_of
-from speechpack.statistics.reading import Scale, Scales, read_statistics
+from speechpack.core.arrays import Array
+from speechpack.core.errors import UsageError, some
+from speechpack.formats.ark import key_for
+from speechpack.formats.statistics_reader import Scale, Scales, read_statistics
+from speechpack.storage.files import PathLike
 
 Normalize: TypeAlias = bool | PathLike | Mapping[str, Any]
 
 _CONSTANT = 1e-6  # a std this small beside its mean is rounding noise
 
 
-def resolve_scales(bundle: Bundle, normalize: Normalize, names: list[str]) -> dict[str, Scales]:
+def resolve_scales(bundle: BundleReader, normalize: Normalize, names: list[str]) -> dict[str, Scales]:
     """Read the statistics once, so that a sequence of batches depends on no other file."""
     spectral = [name for name in names if bundle.streams[name].spectral]
     if isinstance(normalize, Mapping):
@@ -36,9 +36,9 @@ def resolve_scales(bundle: Bundle, normalize: Normalize, names: list[str]) -> di
     }
 
 
-def _given(bundle: Bundle, name: str, choice: Any) -> Scales:
+def _given(bundle: BundleReader, name: str, choice: Any) -> Scales:
     stream = bundle.stream(name)
-    if not stream.dense or stream.kind == "codes":
+    if not stream.dense or stream.holds_ids:
         raise UsageError(f"normalize: stream {name!r} holds ids, which have no mean")
     if choice is True:
         moments = bundle.train_moments().get(name) or moments_of(bundle, name)
@@ -52,13 +52,13 @@ def _given(bundle: Bundle, name: str, choice: Any) -> Scales:
         raise UsageError(f"normalize: give stream {name!r} True, a file, or a pair of mean and std") from error
 
 
-def _as_batched(bundle: Bundle, name: str, scale: Scale) -> Scale:
+def _as_batched(bundle: BundleReader, name: str, scale: Scale) -> Scale:
     """Statistics describe stored values, and a batch holds int16 waveforms in -1..1."""
     unit = bundle.streams[name].full_scale
     return Scale(scale.mean / unit, scale.std / unit)
 
 
-def _from_file(bundle: Bundle, path: PathLike, names: list[str]) -> dict[str, Scales]:
+def _from_file(bundle: BundleReader, path: PathLike, names: list[str]) -> dict[str, Scales]:
     stored, found = read_statistics(path), {}
     for key, scales in stored.items():
         width = next((scale.mean.size for scale in scales.values()), 0)
@@ -73,7 +73,7 @@ def _from_file(bundle: Bundle, path: PathLike, names: list[str]) -> dict[str, Sc
     return found
 
 
-def _checked(bundle: Bundle, name: str, scale: Scale) -> Scale:
+def _checked(bundle: BundleReader, name: str, scale: Scale) -> Scale:
     shape = bundle.streams[name].shape
     if not {scale.mean.size, scale.std.size} <= {1, bundle.streams[name].width}:
         raise UsageError(f"normalize: stream {name!r} has rows of {shape}, and its mean has {scale.mean.size} values")
@@ -83,7 +83,7 @@ def _checked(bundle: Bundle, name: str, scale: Scale) -> Scale:
     return Scale(mean.astype(np.float32), np.where(std > _CONSTANT * np.abs(mean) + 1e-30, std, 1).astype(np.float32))
 
 
-def scales_for(bundle: Bundle, scales: Scales, utterances: Array) -> Scale:
+def scales_for(bundle: BundleReader, scales: Scales, utterances: Array) -> Scale:
     """The mean and std for each utterance, or one pair for all."""
     if scales.keys() == {None}:
         return Scale(scales[None].mean[None], scales[None].std[None])

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from speechpack.errors import UsageError, at_least, hint
+from speechpack.core.errors import UsageError, at_least, hint
 
 Order: TypeAlias = Literal["stored", "ascending", "descending", "random", "bucketed"]
 _WINDOWS = ("chunk", "crop", "bptt", "frames")

@@ -4,16 +4,16 @@ import heapq
 
 import numpy as np
 
-from speechpack.arrays import Array
 from speechpack.batching.options import Options
-from speechpack.bundle.reader import Bundle
-from speechpack.errors import UsageError
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array
+from speechpack.core.errors import UsageError
 
 _BUCKET_NOISE = 0.03  # of the mean length: enough to change an utterance's companions, at little padding
 SELECTING, BUCKETING, DEALING, CROPPING, MIXING = range(5)
 
 
-def select(bundle: Bundle, options: Options) -> Array:
+def select(bundle: BundleReader, options: Options) -> Array:
     """This epoch's utterances: in their final order, unless they are yet to be bucketed."""
     lengths = bundle.lengths[options.sort_by]
     indices = np.arange(len(bundle))

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speechpack.arrays import Array, boundaries
 from speechpack.batching import ordering
 from speechpack.batching.options import Options
-from speechpack.bundle.reader import Bundle
-from speechpack.errors import UsageError
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array, boundaries
+from speechpack.core.errors import UsageError
 
 
-class Item(NamedTuple):
+class BatchRows(NamedTuple):
     utterances: Array
     offsets: Array
     """The frame at which each row starts."""
@@ -21,7 +21,7 @@ class Item(NamedTuple):
 class Plan:
     """This rank's items. A row is an utterance, or a window of one."""
 
-    def __init__(self, bundle: Bundle, options: Options, grain: int) -> None:
+    def __init__(self, bundle: BundleReader, options: Options, grain: int) -> None:
         """Crops start at multiples of ``grain`` frames, where every stream has a row."""
         self.options = options
         all_lengths = bundle.lengths[options.sort_by]
@@ -75,7 +75,9 @@ class Plan:
     def __len__(self) -> int:
         return len(self._batches)
 
-    def __getitem__(self, number: int) -> Item:
+    def __getitem__(self, number: int) -> BatchRows:
         batch = self._batches.item(number)
         rows = slice(self._bounds.item(batch), self._bounds.item(batch + 1))
-        return Item(self._utterances[rows], self._offsets[rows] + self._steps.item(number) * (self.options.bptt or 0))
+        return BatchRows(
+            self._utterances[rows], self._offsets[rows] + self._steps.item(number) * (self.options.bptt or 0)
+        )

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Generator, Iterable
 from typing import Any, TypeVar
 
-from speechpack.errors import at_least
+from speechpack.core.errors import at_least
 
 T = TypeVar("T")
 

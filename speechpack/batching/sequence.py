@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, overload
 
-from speechpack.arrays import keep_heap
 from speechpack.batching.batch import Batch
 from speechpack.batching.collating import Collator
 from speechpack.batching.frames import FrameBlocks, labels_frames
 from speechpack.batching.loading import Loader
 from speechpack.batching.normalizing import Normalize, resolve_scales
 from speechpack.batching.options import Options, Order
-from speechpack.bundle.reader import Bundle, BundleLike, as_paths
-from speechpack.errors import UsageError, several
+from speechpack.bundle.reader import BundleLike, BundleReader, as_paths
+from speechpack.core.arrays import keep_heap
+from speechpack.core.errors import UsageError, several
 
 _OWN_KEYS = ("offsets", "reset", "stop_tokens")
 
@@ -21,7 +21,7 @@ _OWN_KEYS = ("offsets", "reset", "stop_tokens")
 class Batches(Sequence[Batch]):
     """Depends on its arguments alone. A pickle holds just those, and plans the epoch again when it is used."""
 
-    def __init__(self, bundle: Bundle, options: Options, normalize: Normalize) -> None:
+    def __init__(self, bundle: BundleReader, options: Options, normalize: Normalize) -> None:
         self._bundle, self._options = bundle, options
         self._names = list(options.streams or self._default_streams())
         named = [*self._names, options.sort_by, *(options.pad if isinstance(options.pad, Mapping) else ())]
@@ -108,7 +108,7 @@ def batches(
     The result has an exact ``len``, resumes with ``[k:]``, and can be given to
     ``torch.utils.data.DataLoader(..., batch_size=None)`` as it is.
     """
-    source = bundle if isinstance(bundle, Bundle) else Bundle(as_paths(bundle))
+    source = bundle if isinstance(bundle, BundleReader) else BundleReader(as_paths(bundle))
     if not shuffle and order in ("random", "bucketed"):
         raise UsageError(f"batches: order={order!r} shuffles, so it cannot go with shuffle=False")
     chosen = None if streams is None else tuple(several(streams))

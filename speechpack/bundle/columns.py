@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from speechpack.arrays import Array
+from speechpack.core.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from speechpack.arrays import Array
 from speechpack.bundle.columns import Table, take
 from speechpack.bundle.draft import Draft
-from speechpack.bundle.moments import Moments, count_labels
-from speechpack.bundle.reader import Bundle
-from speechpack.bundle.rows import RowWriter
-from speechpack.bundle.schema import Stream
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.rows import RowWriter, count_labels
+from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.verifying import checked_blocks, refuse_changed
-from speechpack.ledger import WHOLE_CORPUS, Ledger
-from speechpack.progress import Advance
+from speechpack.core.arrays import Array
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger
+from speechpack.core.progress import Advance
+from speechpack.features.moments import Moments
 
 
 @dataclass
 class Rows:
     """One stream's rows, wherever they lie."""
 
-    stream: Stream
+    stream: StreamInfo
     lengths: Array
     blocks: Callable[[int], Iterable[Array]]
 
@@ -45,7 +45,7 @@ class Contents:
     train_moments: dict[str, Moments] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, bundle: Bundle) -> "Contents":
+    def of(cls, bundle: BundleReader) -> "Contents":
         refuse_changed(bundle)
         rows = {
             name: Rows(_labelled(bundle, name), bundle.lengths[name], partial(checked_blocks, bundle, name))
@@ -60,7 +60,7 @@ class Contents:
         return cls(bundle.tags, rows, bundle.inputs, table, header, ledger)
 
 
-def _labelled(bundle: Bundle, name: str) -> Stream:
+def _labelled(bundle: BundleReader, name: str) -> StreamInfo:
     """Other tools' files may declare fewer classes than they use, and name none."""
     stream = bundle.streams[name]
     if not stream.sparse or all(part.header for part in bundle.parts):

@@ -11,20 +11,20 @@ from typing import Any
 import h5py
 import numpy as np
 
-from speechpack.arrays import Array, boundaries, spans
 from speechpack.bundle import schema
+from speechpack.bundle.checksums import checksums
 from speechpack.bundle.columns import Table, Texts, fixed_width
-from speechpack.bundle.hdf import checksums
-from speechpack.bundle.moments import Moments, count_labels, merged, pooled
-from speechpack.bundle.rows import Slot, read_blocks, tallies_path
-from speechpack.bundle.schema import Stream
-from speechpack.files import Bytes, Window, read_at, write_at
-from speechpack.ledger import Ledger
+from speechpack.bundle.rows import Slot, count_labels, read_blocks, tallies_path
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array, boundaries, spans
+from speechpack.core.ledger import Ledger
+from speechpack.features.moments import Moments, merged, pooled
+from speechpack.storage.files import Bytes, FileSlice, read_at, write_at
 
 
 class Draft:
     def __init__(
-        self, path: Path, streams: Mapping[str, Stream], inputs: str | None, lengths: Mapping[str, Array]
+        self, path: Path, streams: Mapping[str, StreamInfo], inputs: str | None, lengths: Mapping[str, Array]
     ) -> None:
         """Lay the rows out. If the file exists, the rows in it stay."""
         self.path, self.streams, self.inputs, self.lengths = path, dict(streams), inputs, lengths
@@ -124,7 +124,7 @@ class Draft:
         return count_labels(blocks, stream.dim)
 
 
-class _Discard(Window):
+class _Discard(FileSlice):
     """An empty file that stays empty, to learn where HDF5 puts things."""
 
     def __init__(self, descriptor: int = -1) -> None:
@@ -164,7 +164,7 @@ def _creating(target: _Discard) -> Iterator[Any]:
 
 
 def _write_returnn(
-    h5: Any, streams: Mapping[str, Stream], inputs: str | None, tags: Array, lengths: Mapping[str, Array]
+    h5: Any, streams: Mapping[str, StreamInfo], inputs: str | None, tags: Array, lengths: Mapping[str, Array]
 ) -> None:
     table = np.stack([lengths[name] for name in schema.length_columns(list(streams), inputs)], axis=1)
     h5[schema.LENGTHS] = table.astype(np.int32 if table.max() < 2**31 else np.int64)

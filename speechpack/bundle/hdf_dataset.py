@@ -6,15 +6,15 @@ from typing import Any
 import h5py
 import numpy as np
 
-from speechpack.arrays import Array, boundaries
 from speechpack.bundle import schema
-from speechpack.bundle.hdf import HdfFile
-from speechpack.bundle.part import Part
-from speechpack.bundle.schema import Stream, plain_stream
-from speechpack.limits import MAX_CLASSES
+from speechpack.bundle.file import BundleFile
+from speechpack.bundle.schema import StreamInfo, plain_stream
+from speechpack.core.arrays import Array, boundaries
+from speechpack.core.limits import MAX_CLASSES
+from speechpack.storage.hdf import HdfFile
 
 
-class HdfDataset(Part):
+class HdfDataset(BundleFile):
     format = "returnn"
 
     @staticmethod
@@ -43,7 +43,7 @@ class HdfDataset(Part):
             raise self.file.damaged(f"{path} holds no rows of numbers")
         return dataset
 
-    def _describe(self, name: str, rows: Any) -> Stream:
+    def _describe(self, name: str, rows: Any) -> StreamInfo:
         h5, is_input = self.file.h5, name == self.inputs
         labels_path = schema.INPUT_LABELS if is_input else f"{schema.TARGET_LABELS}/{name}"
         labels = self.file.strings(labels_path) if labels_path in h5 else []

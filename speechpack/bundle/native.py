@@ -5,14 +5,14 @@ from typing import Any
 
 import h5py
 
-from speechpack.arrays import Array
 from speechpack.bundle import schema
 from speechpack.bundle.columns import Column, Texts
-from speechpack.bundle.hdf import HdfFile
 from speechpack.bundle.hdf_dataset import HdfDataset
-from speechpack.bundle.moments import Moments
-from speechpack.errors import BundleError
-from speechpack.ledger import Ledger
+from speechpack.core.arrays import Array
+from speechpack.core.errors import BundleError
+from speechpack.core.ledger import Ledger
+from speechpack.features.moments import Moments
+from speechpack.storage.hdf import HdfFile
 
 
 class NativeFile(HdfDataset):
@@ -36,11 +36,12 @@ class NativeFile(HdfDataset):
         described = {name: self._complete(name, facts) for name, facts in header["streams"].items()}
         self.streams = described | {name: found[name] for name in found if name not in described}
 
-    def _complete(self, name: str, facts: dict[str, Any]) -> schema.Stream:
+    def _complete(self, name: str, facts: dict[str, Any]) -> schema.StreamInfo:
         stream, model = self.streams[name], f"{schema.STREAMS}/{name}/model"
         return replace(
             stream,
             **{key: facts[key] for key in schema.DESCRIBED},
+            traits=schema.traits_of(facts),
             labels=stream.labels if stream.sparse else None,
             model=self.file.array(model).tobytes() if model in self.file.h5 else None,
         )

@@ -6,24 +6,25 @@ from contextlib import suppress
 from pathlib import Path
 
 from speechpack.bundle import shards
-from speechpack.bundle.hdf import HdfFile, is_hdf
+from speechpack.bundle.comparing import recipe_conflict
+from speechpack.bundle.file import BundleFile, refuse_duplicates
 from speechpack.bundle.hdf_dataset import HdfDataset
 from speechpack.bundle.native import NativeFile
-from speechpack.bundle.part import Part, refuse_duplicates
 from speechpack.bundle.per_sequence import NextGenFile, StereoFile
-from speechpack.bundle.schema import Stream
-from speechpack.errors import BundleError, UsageError, some
-from speechpack.textfiles import filled_lines, find_listed
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.errors import BundleError, UsageError, some
+from speechpack.storage.hdf import HdfFile, is_hdf
+from speechpack.storage.textfiles import filled_lines, find_listed
 
-FORMATS: list[type[Part]] = [NativeFile, HdfDataset, NextGenFile, StereoFile]
+FORMATS: list[type[BundleFile]] = [NativeFile, HdfDataset, NextGenFile, StereoFile]
 
 
-def open_parts(paths: Sequence[Path]) -> list[Part]:
+def open_parts(paths: Sequence[Path]) -> list[BundleFile]:
     files = [entry for path in paths for entry in _files(path)]
     if not files:
         raise UsageError("the list of bundles is empty; name at least one")
     _allow_open_files(len(files))
-    parts: list[Part] = []
+    parts: list[BundleFile] = []
     count = 0
     for path, fingerprint in files:
         part = _open_part(HdfFile(path), count)
@@ -53,7 +54,7 @@ def _allow_open_files(count: int) -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
 
 
-def _open_part(file: HdfFile, first: int) -> Part:
+def _open_part(file: HdfFile, first: int) -> BundleFile:
     with file.reading():
         format = next((format for format in FORMATS if format.claims(file.h5)), None)
         if format is None:
@@ -69,7 +70,7 @@ def _open_part(file: HdfFile, first: int) -> Part:
     return part
 
 
-def stream_difference(ours: Stream, theirs: Stream) -> str | None:
+def stream_difference(ours: StreamInfo, theirs: StreamInfo) -> str | None:
     """How two streams differ, if they do."""
     if ours.sparse and theirs.sparse and (ours.labels, ours.model) != (theirs.labels, theirs.model):
         return "vocabulary"
@@ -80,7 +81,7 @@ def stream_difference(ours: Stream, theirs: Stream) -> str | None:
     return key and f"{key} ({getattr(ours, key)} and {getattr(theirs, key)})"
 
 
-def _check_alike(first: Part, other: Part) -> None:
+def _check_alike(first: BundleFile, other: BundleFile) -> None:
     where = f"{first.file.path} and {other.file.path} cannot be read as one"
     if set(first.streams) != set(other.streams):
         raise BundleError(f"{where}: their streams differ ({some(first.streams)} and {some(other.streams)})")
@@ -88,8 +89,5 @@ def _check_alike(first: Part, other: Part) -> None:
         if difference := stream_difference(stream, other.streams[name]):
             advice = "; merge them with `speechpack import`" if difference == "vocabulary" else ""
             raise BundleError(f"{where}: stream {name!r} differs in its {difference}{advice}")
-    if first.header.get("recipe") != other.header.get("recipe"):
-        from speechpack.recipe.comparing import recipe_conflict
-
-        if conflict := recipe_conflict(first.header.get("recipe"), other.header.get("recipe")):
-            raise BundleError(f"{where}: {conflict}")
+    if conflict := recipe_conflict(first.header.get("recipe"), other.header.get("recipe")):
+        raise BundleError(f"{where}: {conflict}")

@@ -5,16 +5,16 @@ from typing import Any
 import h5py
 import numpy as np
 
-from speechpack.arrays import Array
 from speechpack.bundle import schema
 from speechpack.bundle.columns import fixed_width
-from speechpack.bundle.hdf import HdfFile, decoded
-from speechpack.bundle.part import Part
+from speechpack.bundle.file import BundleFile
 from speechpack.bundle.schema import plain_stream
-from speechpack.limits import MAX_CLASSES
+from speechpack.core.arrays import Array
+from speechpack.core.limits import MAX_CLASSES
+from speechpack.storage.hdf import HdfFile, decoded
 
 
-class _PerSequence(Part):
+class _PerSequence(BundleFile):
     def __init__(self, file: HdfFile, first: int) -> None:
         super().__init__(file, first)
         self.streams, self.lengths = {}, {}

@@ -14,20 +14,20 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from speechpack.arrays import Array, boundaries, spans
 from speechpack.bundle import columns
 from speechpack.bundle.columns import Column, Texts
-from speechpack.bundle.hdf import Identity, decoded
-from speechpack.bundle.moments import Moments
+from speechpack.bundle.file import BundleFile, refuse_duplicates
 from speechpack.bundle.opening import open_parts
-from speechpack.bundle.part import Part, refuse_duplicates
-from speechpack.bundle.schema import Stream
-from speechpack.errors import BundleError, NotFoundError, hint, some
-from speechpack.files import PathLike
-from speechpack.ledger import Ledger
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array, boundaries, spans
+from speechpack.core.errors import BundleError, NotFoundError, hint, some
+from speechpack.core.ledger import Ledger
+from speechpack.features.moments import Moments
+from speechpack.storage.files import PathLike
+from speechpack.storage.hdf import Identity, decoded
 
 
-class Bundle:
+class BundleReader:
     """Utterances by position or id. It can be pickled, and used from forked or spawned processes."""
 
     def __init__(self, paths: list[Path], identities: list[Identity] | None = None) -> None:
@@ -42,17 +42,17 @@ class Bundle:
                 refuse_duplicates(self.tags, self.name, "merge them with `speechpack import --prefix`")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bundle, (self._paths, self._identities)
+        return BundleReader, (self._paths, self._identities)
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[BundleFile]:
         """The files. After unpickling they open on first use, and must still be the same files."""
         parts = open_parts(self._paths)
         if [part.file.identity for part in parts] != self._identities:
             raise BundleError(f"{self.name} was replaced after it was opened; open it again")
         return parts
 
-    def __enter__(self) -> "Bundle":
+    def __enter__(self) -> "BundleReader":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -82,7 +82,7 @@ class Bundle:
         return decoded(self.tags)
 
     @property
-    def streams(self) -> dict[str, Stream]:
+    def streams(self) -> dict[str, StreamInfo]:
         return self.parts[0].streams
 
     @property
@@ -137,7 +137,7 @@ class Bundle:
             raise NotFoundError(f"{self.name} has no utterance {id!r}; {why}")
         return index
 
-    def stream(self, name: str) -> Stream:
+    def stream(self, name: str) -> StreamInfo:
         if name not in self.streams:
             raise NotFoundError(f"{self.name} has no stream {name!r}; {hint(name, self.streams)}")
         return self.streams[name]
@@ -156,7 +156,7 @@ class Bundle:
         timed = [name for name, stream in self.streams.items() if name in names and (stream.spectral or stream.sound)]
         return min(timed, key=lambda name: self.streams[name].sound, default=None)
 
-    def locate(self, index: int) -> tuple[Part, int]:
+    def locate(self, index: int) -> tuple[BundleFile, int]:
         """The file that holds an utterance, and its position there."""
         number = bisect_right(self._firsts, index) - 1
         return self.parts[number], index - self._firsts[number]
@@ -236,7 +236,7 @@ class Utterance(Mapping[str, Array]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    def __init__(self, bundle: Bundle, index: int) -> None:
+    def __init__(self, bundle: BundleReader, index: int) -> None:
         self._bundle, self._index = bundle, index
 
     def __getitem__(self, name: str) -> Array:
@@ -292,27 +292,27 @@ class Utterance(Mapping[str, Array]):
 
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
-BundleLike: TypeAlias = Bundle | Paths | Iterable[Bundle]
+BundleLike: TypeAlias = BundleReader | Paths | Iterable[BundleReader]
 
 
 def as_paths(source: BundleLike) -> list[Path]:
-    if isinstance(source, Bundle):
+    if isinstance(source, BundleReader):
         return source._paths
     if isinstance(source, str | os.PathLike):
         return [Path(source)]
     return [path for item in source for path in as_paths(item)]
 
 
-def open_bundle(source: Paths) -> Bundle:
+def open_bundle(source: Paths) -> BundleReader:
     """Open a bundle, a folder of shards, a file of RETURNN's, or a list of them as one."""
-    return Bundle(as_paths(source))
+    return BundleReader(as_paths(source))
 
 
 @contextmanager
-def opened(source: BundleLike) -> Iterator[Bundle]:
+def opened(source: BundleLike) -> Iterator[BundleReader]:
     """Use the caller's bundle, or open one for the length of the block."""
-    if isinstance(source, Bundle):
+    if isinstance(source, BundleReader):
         yield source
     else:
-        with Bundle(as_paths(source)) as bundle:
+        with BundleReader(as_paths(source)) as bundle:
             yield bundle

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
-from speechpack.arrays import Array, spans
-from speechpack.bundle.moments import Moments
-from speechpack.bundle.schema import Stream
-from speechpack.files import read_at, write_at
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array, spans
+from speechpack.core.errors import BundleError
+from speechpack.core.limits import MAX_CLASSES
+from speechpack.features.moments import Moments
+from speechpack.storage.files import read_at, write_at
 
 _SAVE_EVERY_BYTES = 1 << 22
 _DROP_BEHIND_BYTES = 1 << 27
@@ -31,7 +33,7 @@ def tallies_path(draft: Path) -> Path:
     return draft.with_suffix(".tallies")
 
 
-def read_blocks(descriptor: int, stream: Stream, offset: int, rows: int) -> Iterator[Array]:
+def read_blocks(descriptor: int, stream: StreamInfo, offset: int, rows: int) -> Iterator[Array]:
     """Read consecutive rows a few at a time. If the file ends early, so do they."""
     for start, stop in spans(rows, stream.block_rows):
         block = np.empty((stop - start, *stream.shape), stream.dtype)
@@ -41,7 +43,7 @@ def read_blocks(descriptor: int, stream: Stream, offset: int, rows: int) -> Iter
 
 
 class RowWriter:
-    def __init__(self, draft: Path, streams: Mapping[str, Stream]) -> None:
+    def __init__(self, draft: Path, streams: Mapping[str, StreamInfo]) -> None:
         self.path, self.streams = draft, streams
         self._unsaved: dict[str, int] = {}
         self.rows = os.open(draft, os.O_RDWR)
@@ -86,7 +88,7 @@ class RowWriter:
 class _Sink:
     """Regroups rows into blocks of a fixed size, so that moments do not depend on how they arrived."""
 
-    def __init__(self, writer: RowWriter, stream: Stream, slot: Slot, in_place: bool) -> None:
+    def __init__(self, writer: RowWriter, stream: StreamInfo, slot: Slot, in_place: bool) -> None:
         self.writer, self.stream, self.slot, self.in_place = writer, stream, slot, in_place
         self.block_rows = stream.block_rows
         self.pending: Array | None = None
@@ -122,3 +124,16 @@ class _Sink:
         if self.moments:
             write_at(self.writer.tallies, np.concatenate(self.moments[1:]), self.slot.tally_offset)
         return self.crc if self.done == self.slot.rows else None
+
+
+def count_labels(blocks: Iterable[Array], classes: int) -> Array:
+    """How often each id occurs. Negative ids, which some tools use for "none", are not counted."""
+    counts = np.zeros(classes, np.int64)
+    for block in blocks:
+        if block.max(initial=0) >= MAX_CLASSES:
+            raise BundleError(f"the class id {block.max()} is over the limit of {MAX_CLASSES:,}; check the file")
+        found = np.bincount((block if block.dtype.kind == "u" else block[block >= 0]).astype(np.intp))
+        if len(found) > len(counts):
+            counts = np.pad(counts, (0, len(found) - len(counts)))
+        counts[: len(found)] += found
+    return counts

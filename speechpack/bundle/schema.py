@@ -2,12 +2,13 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from speechpack.errors import UsageError
+from speechpack.core.errors import UsageError
 
 FORMAT_VERSION = 1
 
@@ -39,8 +40,29 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _BLOCK_VALUES = 1 << 17
 
 
+Trait: TypeAlias = Literal["spectral", "sound", "symbolic", "ids"]
+"""What a reader must know about a kind of stream. docs/format.md explains each."""
+
+_TRAITS_BY_KIND: dict[str, list[Trait]] = {
+    "linear": ["spectral"],
+    "mel": ["spectral"],
+    "mfcc": ["spectral"],
+    "waveform": ["sound"],
+    "codes": ["sound", "ids"],
+    "text": ["symbolic"],
+    "speaker": ["symbolic"],
+    "alignment": ["symbolic"],
+    "durations": ["symbolic"],
+}
+"""For files that name a stream's kind and not its traits. New kinds store theirs, so this table never grows."""
+
+
+def traits_of(described: Mapping[str, Any]) -> frozenset[Trait]:
+    return frozenset(described.get("traits", _TRAITS_BY_KIND.get(described["kind"], ())))
+
+
 @dataclass(frozen=True)
-class Stream:
+class StreamInfo:
     """What every row of a stream is like."""
 
     kind: str
@@ -58,6 +80,7 @@ class Stream:
     """The number of codes of a quantised waveform."""
     model: bytes | None = None
     """The sentencepiece model of a stream of subwords."""
+    traits: frozenset[Trait] = frozenset()
 
     @property
     def sparse(self) -> bool:
@@ -70,11 +93,21 @@ class Stream:
 
     @property
     def spectral(self) -> bool:
-        return self.kind in ("mel", "linear", "mfcc") or (self.kind == "features" and self.width > 1)
+        return "spectral" in self.traits or (self.kind == "features" and self.width > 1)
 
     @property
     def sound(self) -> bool:
-        return self.kind in ("waveform", "codes")
+        return "sound" in self.traits
+
+    @property
+    def holds_ids(self) -> bool:
+        """Whether values are class ids, of which a row may have several."""
+        return self.sparse or "ids" in self.traits
+
+    @property
+    def is_sequence(self) -> bool:
+        """Whether rows are symbols, or one value for each symbol, and do not follow time."""
+        return "symbolic" in self.traits and not self.frame_rate
 
     @property
     def full_scale(self) -> int:
@@ -97,19 +130,21 @@ class Stream:
     def described(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in DESCRIBED}
 
-    def with_classes(self, count: int) -> "Stream":
+    def with_classes(self, count: int) -> "StreamInfo":
         """This sparse stream with a label for each of ``count`` ids: its own if it has them, else their numbers."""
         has_labels = self.labels is not None and len(self.labels) == count and self.labels != ["dummy-label"]
         return replace(self, dim=count, labels=self.labels if has_labels else list(map(str, range(count))))
 
 
-def plain_stream(dtype: np.dtype[Any], shape: tuple[int, ...], dim: int = 0, **known: Any) -> Stream:
+def plain_stream(dtype: np.dtype[Any], shape: tuple[int, ...], dim: int = 0, **known: Any) -> StreamInfo:
     """Describe rows of which little is known but their type. ``dim`` counts the classes of ids."""
-    kind = {"f": "features", "S": "strings"}.get(dtype.kind, "integers")
     if shape == () and dtype.kind in "iu":
-        return Stream(**{"kind": "classes", **known}, dtype=dtype.newbyteorder("="), shape=shape, dim=dim)
-    dim = shape[-1] if shape else 1
-    return Stream(**{"kind": kind, **known}, dtype=dtype.newbyteorder("="), shape=shape, dim=dim)
+        known.setdefault("kind", "classes")
+    else:
+        known.setdefault("kind", {"f": "features", "S": "strings"}.get(dtype.kind, "integers"))
+        dim = shape[-1] if shape else 1
+    known["traits"] = traits_of(known)
+    return StreamInfo(**known, dtype=dtype.newbyteorder("="), shape=shape, dim=dim)
 
 
 def rows_path(name: str, inputs: str | None) -> str:

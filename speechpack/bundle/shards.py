@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from speechpack.bundle import schema
-from speechpack.bundle.hdf import HdfFile
-from speechpack.errors import BundleError
+from speechpack.core.errors import BundleError
+from speechpack.storage.hdf import HdfFile
 
 INDEX = "index.json"
 _SHARD = re.compile(r"\d{5,}\.h5")

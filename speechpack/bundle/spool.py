@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from speechpack.arrays import Array, boundaries
 from speechpack.bundle.copying import Rows
 from speechpack.bundle.rows import read_blocks
-from speechpack.bundle.schema import Stream
-from speechpack.errors import Fault
-from speechpack.limits import MAX_CLASSES
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array, boundaries
+from speechpack.core.errors import Fault
+from speechpack.core.limits import MAX_CLASSES
 
 
 class Spool:
-    def __init__(self, name: str, stream: Stream, folder: Path) -> None:
+    def __init__(self, name: str, stream: StreamInfo, folder: Path) -> None:
         """A sparse stream whose ``dim`` is 0 takes its number of classes from its ids."""
         self.name, self.stream = name, stream
         self._folder = folder

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from zlib_ng.zlib_ng import crc32
 
-from speechpack.arrays import Array
 from speechpack.bundle import schema
-from speechpack.bundle.hdf import checksums
-from speechpack.bundle.part import Part
-from speechpack.bundle.reader import Bundle
-from speechpack.errors import BundleError
+from speechpack.bundle.checksums import checksums
+from speechpack.bundle.file import BundleFile
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array
+from speechpack.core.errors import BundleError
 
 _ADVICE = "`speechpack inspect --verify` lists all damage, and `prepare --force` builds the bundle again"
 
 
-def checked_blocks(bundle: Bundle, name: str, index: int) -> Iterator[Array]:
+def checked_blocks(bundle: BundleReader, name: str, index: int) -> Iterator[Array]:
     """An utterance's rows, a few at a time, ending in an error if their checksum is wrong."""
     crc = 0
     for block in bundle.blocks(name, index):
@@ -25,7 +25,7 @@ def checked_blocks(bundle: Bundle, name: str, index: int) -> Iterator[Array]:
         raise BundleError(f"{bundle.name}: stream {name!r} of {bundle[index].id!r} is damaged; {_ADVICE}")
 
 
-def damaged_rows(bundle: Bundle) -> Iterator[tuple[int, str]]:
+def damaged_rows(bundle: BundleReader) -> Iterator[tuple[int, str]]:
     """Yield each utterance and stream that cannot be read, or whose checksum is wrong."""
     for name in bundle.streams:
         for index in range(len(bundle)):
@@ -36,7 +36,7 @@ def damaged_rows(bundle: Bundle) -> Iterator[tuple[int, str]]:
                 yield index, name
 
 
-def changed_objects(part: Part, *, count_added: bool = False) -> list[str]:
+def changed_objects(part: BundleFile, *, count_added: bool = False) -> list[str]:
     """The datasets and attributes, rows aside, that are not as they were written."""
     if not part.header:
         return []
@@ -46,7 +46,7 @@ def changed_objects(part: Part, *, count_added: bool = False) -> list[str]:
         return [name for name in stored | found if stored.get(name) != found.get(name)]
 
 
-def refuse_changed(bundle: Bundle) -> None:
+def refuse_changed(bundle: BundleReader) -> None:
     """Keep damage from getting a fresh checksum in a copy."""
     for part in bundle.parts:
         if changed := changed_objects(part):

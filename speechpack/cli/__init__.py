@@ -7,8 +7,8 @@ from typing import NoReturn
 
 import click
 
-from speechpack import __version__
 from speechpack.cli import export, import_, inspect, prepare, recipes, split, stats
+from speechpack.core.version import __version__
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from speechpack.terminal import printable
+from speechpack.core.terminal import printable
 
 Report: TypeAlias = dict[str, Any]
 
@@ -102,7 +102,7 @@ def reporting(
         def command(as_json: bool, quiet: bool, verbose: bool, debug: bool, **options: Any) -> int:
             import json
 
-            from speechpack.errors import RunFailed, SpeechpackError, UsageError
+            from speechpack.core.errors import RunFailed, SpeechpackError, UsageError
 
             printer = Printer(quiet, verbose)
             try:
@@ -136,7 +136,7 @@ def quoted(path: str) -> str:
 
 
 def describe_durations(durations: Mapping[str, float] | None) -> str:
-    from speechpack.sizes import format_duration
+    from speechpack.core.sizes import format_duration
 
     if durations is None:
         return ""

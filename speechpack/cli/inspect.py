@@ -129,6 +129,6 @@ def command(printer: Printer, bundles: tuple[str, ...], skipped: bool, **options
       speechpack inspect corpus.h5 --html report.html
       speechpack inspect corpus.h5 --id LJ001-0001 --wav heard.wav
     """
-    from speechpack.report.inspection import inspect
+    from speechpack.inspection.inspect import inspect
 
     return inspect(bundles, **options)

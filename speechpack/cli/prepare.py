@@ -19,7 +19,7 @@ _SEPARATOR_NAMES = {
 
 
 def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
-    from speechpack.sizes import format_bytes, format_duration
+    from speechpack.core.sizes import format_bytes, format_duration
 
     printer.ledger(report, unlisted="audio files that no prompt names")
     size = format_bytes(report["bytes"]) + (f" in {report['shards']} shards" if report["shards"] else "")
@@ -82,7 +82,7 @@ def command(
 
     Run again, it carries on where it stopped, and computes only what is new or changed.
     """
-    from speechpack.pipeline.run import prepare
+    from speechpack.packing.prepare import prepare
 
     return prepare(
         folders=common.named_paths(folders, "--folder"),

@@ -9,8 +9,8 @@ from speechpack.cli.common import Printer, Report
 
 
 def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
-    from speechpack.errors import some
-    from speechpack.sizes import format_duration
+    from speechpack.core.errors import some
+    from speechpack.core.sizes import format_duration
 
     printer.entries(report["left_out"], "left out")
     printer.entries(report["warnings"], "warning")
@@ -69,7 +69,7 @@ def command(
       speechpack split corpus.h5 -o splits --test 100 --dev 5% --by speaker
       speechpack split corpus.h5 -o splits --official
     """
-    from speechpack.splits.run import split
+    from speechpack.splits.split import split
 
     lists = common.named_paths(parts, "--part")
     return split(bundles, parts=lists, exclude=exclude or (), progress=not printer.quiet, **options)

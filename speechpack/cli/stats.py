@@ -11,7 +11,7 @@ _FIGURES = ("mean", "std", "min", "max")
 
 
 def _show_summary(printer: Printer, title: str, summary: Report) -> None:
-    from speechpack.errors import some
+    from speechpack.core.errors import some
 
     printer.line(f"{title}{summary['utterances']} utterances{common.describe_durations(summary['durations'])}")
     for name, stream in summary["streams"].items():
@@ -53,6 +53,6 @@ def command(printer: Printer, bundles: tuple[str, ...], **options: Any) -> Repor
       speechpack stats splits/train.h5
       speechpack stats splits/train.h5 -o cmvn.mat --format kaldi
     """
-    from speechpack.statistics.run import stats
+    from speechpack.statistics.stats import stats
 
     return stats(bundles, **options)

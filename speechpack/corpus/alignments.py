@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from speechpack.core.errors import CorpusError, Fault, hint
 from speechpack.corpus.partners import Partners
-from speechpack.corpus.record import Listed, seconds
-from speechpack.corpus.tree import Tree, basename, nfc
-from speechpack.errors import CorpusError, Fault, hint
-from speechpack.textfiles import filled_lines, numbered_lines
+from speechpack.corpus.record import ListedUtterance, seconds
+from speechpack.storage.textfiles import filled_lines, numbered_lines
+from speechpack.storage.tree import Tree, basename, nfc
 
 _TIMIT_RATE = 16_000
 _HTK_RATE = 10_000_000
@@ -68,7 +68,9 @@ def _read_labels(lines: Sequence[str], whole_number_rate: int) -> list[Interval]
 
 
 class AlignmentFinder:
-    def __init__(self, tree: Tree, corpus: Tree, utterances: Sequence[Listed], tier: str, encoding: str | None) -> None:
+    def __init__(
+        self, tree: Tree, corpus: Tree, utterances: Sequence[ListedUtterance], tier: str, encoding: str | None
+    ) -> None:
         self._tier, self._encoding = tier, encoding
         self._master: dict[str, list[str]] = {}
         self._last: tuple[str, list[Interval]] = ("", [])
@@ -101,7 +103,7 @@ class AlignmentFinder:
                 lines.append(line)
         return entries
 
-    def read(self, utterance: Listed) -> list[Interval]:
+    def read(self, utterance: ListedUtterance) -> list[Interval]:
         """An utterance's intervals in order, with times from its own start."""
         found = self._partners.find(utterance)
         if found is None:

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from speechpack.corpus.context import Corpus, ListOptions, split_named
-from speechpack.corpus.record import Listed, Wanted, extra, malformed
-from speechpack.corpus.tree import clean_path, dirname, without_audio_suffix
-from speechpack.errors import CorpusError, UsageError, hint
+from speechpack.core.errors import CorpusError, UsageError, hint
+from speechpack.corpus.files import Corpus, ListOptions, split_named
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
+from speechpack.storage.tree import clean_path, dirname, without_audio_suffix
 from speechpack.text.numbers import english_numbers
 
 _NAMES = {  # in order of preference
@@ -34,7 +34,7 @@ class Columns(NamedTuple):
     speaker: str | None = None
     split: str | None = None
 
-    def listed(self, row: Mapping[str, Any], folder: str, line: int) -> Listed:
+    def listed(self, row: Mapping[str, Any], folder: str, line: int) -> ListedUtterance:
         """One row as an utterance. The columns without a role become its extras."""
         values = [row.get(name) if name else None for name in self]
         if any(isinstance(value, list | dict | bytes) for value in values):
@@ -42,9 +42,9 @@ class Columns(NamedTuple):
         audio, id, text, raw, speaker, split = ("" if value is None else str(value).strip() for value in values)
         if not audio:
             return malformed(line, "the id or audio file is missing; add it")
-        return Listed(
+        return ListedUtterance(
             without_audio_suffix(clean_path(id)),
-            Wanted(audio, folder),
+            AudioName(audio, folder),
             (text or raw) if self.text else None,
             raw if raw and text and raw != text else None,
             speaker or None,
@@ -150,14 +150,14 @@ def by_values(table: Mapping[str, Sequence[str]], known: dict[str, str], *, is_p
 def read_objects(
     corpus: Corpus,
     path: str,
-    rows: Iterable[tuple[int, dict[str, Any] | Listed]],
+    rows: Iterable[tuple[int, dict[str, Any] | ListedUtterance]],
     hidden: Collection[str] = (),
-) -> Iterator[tuple[Listed, dict[str, Any]]]:
+) -> Iterator[tuple[ListedUtterance, dict[str, Any]]]:
     """Read rows whose keys name their columns. Yields each utterance with its row, whose ``hidden`` keys it lacks."""
     where, folder = corpus.name(path), dirname(path)
     split, known = split_named(where), {}
     for line, row in rows:
-        if isinstance(row, Listed):
+        if isinstance(row, ListedUtterance):
             yield row, {}
             continue
         values = {key: value for key, value in row.items() if key not in hidden}

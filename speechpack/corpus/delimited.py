@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from speechpack.corpus.context import Corpus
-from speechpack.textfiles import numbered_lines
+from speechpack.corpus.files import Corpus
+from speechpack.storage.textfiles import numbered_lines
 
 SEPARATORS = {"\t": "tab", "|": "|", ";": "semicolon", ",": "comma", ":": "colon", " ": "space"}
 _FREE_TEXT = ": "  # after these, the rest of the line is the text

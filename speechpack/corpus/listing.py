@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from itertools import islice
 
 from speechpack.audio.source import Location, Member, path_of
-from speechpack.corpus.context import Corpus, ListOptions
+from speechpack.core.errors import CorpusError, Fault, UsageError, hint, some
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger, storable
+from speechpack.core.limits import check_id, check_text
+from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.layouts import detect
 from speechpack.corpus.matching import Matcher
-from speechpack.corpus.record import WHOLE, Listed, Wanted
-from speechpack.corpus.tree import Tree, basename, clean_path, dirname, nfc, without_audio_suffix
-from speechpack.errors import CorpusError, Fault, UsageError, hint, some
-from speechpack.files import PathLike
-from speechpack.ledger import WHOLE_CORPUS, Ledger, storable
-from speechpack.limits import check_id, check_text
+from speechpack.corpus.record import WHOLE, AudioName, ListedUtterance
+from speechpack.storage.files import PathLike
+from speechpack.storage.tree import Tree, basename, clean_path, dirname, nfc, without_audio_suffix
 
 _LIST_FOLDERS = ("etc", "filelists")  # the audio is beside such a folder, not in it
 
@@ -46,7 +46,7 @@ class Roots:
 class Listing:
     layout: str
     listed: int
-    utterances: list[Listed]
+    utterances: list[ListedUtterance]
     ledger: Ledger
     roots: Roots
     corpus: Corpus
@@ -57,7 +57,7 @@ class Listing:
         prefixes = tuple(f"{path}/" for path in inside if path)
         self.ledger.unlisted = [path for path in self.ledger.unlisted if not path.startswith(prefixes)]
 
-    def skip(self, utterance: Listed, fault: Fault) -> None:
+    def skip(self, utterance: ListedUtterance, fault: Fault) -> None:
         """Set aside an utterance whose audio was found, saying where it is."""
         where = dict.fromkeys([utterance.origin, self.roots.name(utterance.location)])
         self.ledger.skip(utterance.id, fault.reason, f"{', '.join(where)}: {fault.detail}")
@@ -89,7 +89,7 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
         raise CorpusError(f"{some(lists)}: no utterances are listed; check that this is the right corpus")
     roots = _find_audio(utterances, corpus, root_first)
     _part_colliding_folders(utterances, corpus)
-    used = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | Wanted))
+    used = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | AudioName))
     ledger = Ledger(unlisted=corpus.tree.unused(used) + corpus.unlisted)
     if corpus.tree.unreadable:
         detail = f"these folders could not be read: {some(corpus.tree.unreadable)}; check their permissions"
@@ -98,14 +98,14 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
     return Listing(name, len(utterances), _check(utterances, subset.exclude, ledger), ledger, roots, corpus)
 
 
-def _find_audio(utterances: list[Listed], corpus: Corpus, root_first: bool) -> Roots:
+def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: bool) -> Roots:
     """Find each utterance's file, and give an id to those that have none."""
-    written = [u.audio.name if isinstance(u.audio, Wanted) and not u.id else "" for u in utterances]
+    written = [u.audio.name if isinstance(u.audio, AudioName) and not u.id else "" for u in utterances]
     matcher = Matcher(tree := corpus.tree, root_first=root_first)
     matcher.resolve(utterances)
     if matcher.example:
         corpus.note("some paths were matched by their ending: {!r} is {!r}".format(*matcher.example))
-    paths = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | Wanted))
+    paths = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | AudioName))
     outside = {dirname(path) or "/" for path in paths if tree.relative(path) is None}
     roots = Roots(tree.prefixes, os.path.commonpath(outside or ["/"]).rstrip("/") + "/")
     for utterance, name in zip(utterances, written, strict=True):
@@ -123,11 +123,11 @@ def _find_audio(utterances: list[Listed], corpus: Corpus, root_first: bool) -> R
     return roots
 
 
-def _part_colliding_folders(utterances: list[Listed], corpus: Corpus) -> None:
+def _part_colliding_folders(utterances: list[ListedUtterance], corpus: Corpus) -> None:
     """Where lists in different folders use one id for different audio, put the folder before every id."""
     if len({dirname(utterance.file) for utterance in utterances}) < 2:
         return
-    first: dict[str, Listed] = {}
+    first: dict[str, ListedUtterance] = {}
     pairs = ((first.setdefault(u.id, u), u) for u in utterances if not isinstance(u.audio, Fault))
     if any(a.audio != b.audio and dirname(a.file) != dirname(b.file) for a, b in pairs):
         corpus.note("lists in different folders use the same ids, so each id begins with its folder")
@@ -136,7 +136,7 @@ def _part_colliding_folders(utterances: list[Listed], corpus: Corpus) -> None:
                 utterance.id = nfc(f"{dirname(utterance.file)}/{utterance.id}")
 
 
-def _select(utterances: list[Listed], splits: Collection[str], subset: Subset) -> list[Listed]:
+def _select(utterances: list[ListedUtterance], splits: Collection[str], subset: Subset) -> list[ListedUtterance]:
     for utterance in utterances:
         if subset.speaker_prefix and utterance.id != utterance.origin:
             utterance.speaker = basename(utterance.id)[: subset.speaker_prefix]
@@ -151,8 +151,8 @@ def _select(utterances: list[Listed], splits: Collection[str], subset: Subset) -
     return list(islice(utterances, subset.limit))
 
 
-def _check(utterances: list[Listed], exclude: Collection[str], ledger: Ledger) -> list[Listed]:
-    kept: dict[str, Listed] = {}
+def _check(utterances: list[ListedUtterance], exclude: Collection[str], ledger: Ledger) -> list[ListedUtterance]:
+    kept: dict[str, ListedUtterance] = {}
     excluded = set(map(nfc, exclude))
     for utterance in utterances:
         try:

@@ -6,16 +6,16 @@ from difflib import get_close_matches
 from itertools import islice, takewhile
 from pathlib import Path
 
-from speechpack.corpus.record import Listed, Wanted
-from speechpack.corpus.tree import AUDIO_SUFFIXES, Tree, basename, clean_path, dirname, nfc, without_audio_suffix
-from speechpack.errors import Fault, some
+from speechpack.core.errors import Fault, some
+from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.storage.tree import AUDIO_SUFFIXES, Tree, basename, clean_path, dirname, nfc, without_audio_suffix
 
 _AUDIO_FOLDERS = ("wavs/", "wav/", "", "wavn/", "clips/", "audio/")
 _MAX_HINTS = 20
 _PARENTS = 4
 
 
-def _source(wanted: Wanted) -> tuple[str, str]:
+def _source(wanted: AudioName) -> tuple[str, str]:
     """The list's folder, and the folder that it writes before the name."""
     return wanted.folder, dirname(clean_path(wanted.name))
 
@@ -39,12 +39,12 @@ class Matcher:
         self.example: tuple[str, str | None] | None = None
         """A name that was matched by its ending, and its file."""
 
-    def resolve(self, utterances: list[Listed]) -> None:
+    def resolve(self, utterances: list[ListedUtterance]) -> None:
         """Replace what each utterance wants by a path, or by a fault."""
         taken, unsure, folders = set(), [], set()
         sources: dict[str, set[tuple[str, str]]] = defaultdict(set)  # for each folder, how lists refer to it
         for utterance in utterances:
-            if isinstance(wanted := utterance.audio, Wanted):
+            if isinstance(wanted := utterance.audio, AudioName):
                 folders.add(wanted.folder)
                 found = self._exact(wanted) or (None if self.root_first else self._on_disk(wanted))
                 if found:
@@ -57,7 +57,7 @@ class Matcher:
 
     def _match_endings(
         self,
-        unsure: list[tuple[Listed, Wanted]],
+        unsure: list[tuple[ListedUtterance, AudioName]],
         taken: set[str | Fault],
         sources: dict[str, set[tuple[str, str]]],
         folders: set[str],
@@ -87,7 +87,7 @@ class Matcher:
             else:
                 utterance.audio = self._on_disk(wanted) or self._missing(wanted, taken)
 
-    def _exact(self, wanted: Wanted) -> str | Fault | None:
+    def _exact(self, wanted: AudioName) -> str | Fault | None:
         name = clean_path(wanted.name)
         stem = without_audio_suffix(name)
         if name.startswith("/") or "../" in name:
@@ -123,7 +123,7 @@ class Matcher:
             files = [file for file, rank in zip(files, ranks, strict=True) if rank == min(ranks)]
         return self.tree.absolute(files[0]) if len(files) == 1 else self._ambiguous(name, files)
 
-    def _on_disk(self, wanted: Wanted) -> str | None:
+    def _on_disk(self, wanted: AudioName) -> str | None:
         """A path may lead out of the tree, from the list's folder, one of its parents or the working folder."""
         name = wanted.name.strip().replace("\\", "/")
         if "/" not in name and "." not in name:
@@ -134,7 +134,7 @@ class Matcher:
                 return path
         return None
 
-    def _by_ending(self, wanted: Wanted) -> tuple[int, list[str]]:
+    def _by_ending(self, wanted: AudioName) -> tuple[int, list[str]]:
         """The files whose paths end most like the name, and in how many parts they agree."""
         name = clean_path(wanted.name)
         parts = without_audio_suffix(name).split("/")[::-1]
@@ -158,7 +158,7 @@ class Matcher:
             "give its full relative path, or rename a file",
         )
 
-    def _missing(self, wanted: Wanted, taken: set[str | Fault]) -> Fault:
+    def _missing(self, wanted: AudioName, taken: set[str | Fault]) -> Fault:
         name = clean_path(wanted.name)
         name = basename(name) if name.startswith("/") or name[1:3] == ":/" else name  # no absolute path is stored
         advice = "add it, correct the line, or say where the audio is with --audio-root"

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from speechpack.audio.source import path_of
-from speechpack.corpus.record import Listed
-from speechpack.corpus.tree import Tree, basename, nfc, without_audio_suffix
+from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.tree import Tree, basename, nfc, without_audio_suffix
 
 
-def audio_key(utterance: Listed, corpus: Tree) -> str:
+def audio_key(utterance: ListedUtterance, corpus: Tree) -> str:
     path = path_of(utterance.location)
     return nfc(without_audio_suffix(corpus.relative(path) or path))
 
@@ -16,7 +16,7 @@ def audio_key(utterance: Listed, corpus: Tree) -> str:
 class Partners:
     """Finds a file by the utterance's id or its audio's path, or by an ending of these that is unique."""
 
-    def __init__(self, files: Mapping[str, str], utterances: Sequence[Listed], corpus: Tree) -> None:
+    def __init__(self, files: Mapping[str, str], utterances: Sequence[ListedUtterance], corpus: Tree) -> None:
         """The keys of ``files`` are relative paths in NFC, without their suffix."""
         self._corpus, self._exact = corpus, files
         self._by_ending: dict[str, str | None] = {}
@@ -26,7 +26,7 @@ class Partners:
         keys = {audio_key(utterance, corpus) for utterance in utterances}
         self._users = Counter(ending for key in keys for ending in _endings(key))
 
-    def find(self, utterance: Listed) -> tuple[str, bool] | None:
+    def find(self, utterance: ListedUtterance) -> tuple[str, bool] | None:
         """The file, and whether it spans the utterance's whole recording and not just its segment."""
         key = audio_key(utterance, self._corpus)
         is_recording = basename(utterance.id) == basename(key)

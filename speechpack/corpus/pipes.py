@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Callable
 
-from speechpack.errors import Fault
+from speechpack.core.errors import Fault
 
 _SHELL = re.compile(r"[|;&<>()*?]|[$`]")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"$`]*\"")

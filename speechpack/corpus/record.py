@@ -10,24 +10,24 @@ from msgspec import Struct
 
 from speechpack.audio.recording import Segment
 from speechpack.audio.source import Location
-from speechpack.errors import Fault
+from speechpack.core.errors import Fault
 
 WHOLE = Segment()
 
 
-class Wanted(NamedTuple):
+class AudioName(NamedTuple):
     """Audio as a list names it: an id or a path, seen from a folder."""
 
     name: str
     folder: str
 
 
-class Listed(Struct, gc=False):
+class ListedUtterance(Struct, gc=False):
     """An utterance that a corpus lists, whether or not it can be used."""
 
     id: str
     """Empty where the corpus has none; it is then made from the audio's path."""
-    audio: Location | Wanted | Fault
+    audio: Location | AudioName | Fault
     transcript: str | None = None
     raw_transcript: str | None = None
     speaker: str | None = None
@@ -45,7 +45,7 @@ class Listed(Struct, gc=False):
     @property
     def location(self) -> Location:
         """Where the audio is, once it has been found."""
-        assert not isinstance(self.audio, Wanted | Fault)
+        assert not isinstance(self.audio, AudioName | Fault)
         return self.audio
 
     def extras(self) -> dict[str, Any]:
@@ -62,8 +62,8 @@ def extra(columns: Mapping[str, Any]) -> str | None:
     return sys.intern(json.dumps(filled, sort_keys=True, default=str)) if filled else None
 
 
-def malformed(line: int, problem: str) -> Listed:
-    return Listed("", Fault("malformed_line", problem), line=line)
+def malformed(line: int, problem: str) -> ListedUtterance:
+    return ListedUtterance("", Fault("malformed_line", problem), line=line)
 
 
 def seconds(value: Any) -> float:
@@ -73,7 +73,9 @@ def seconds(value: Any) -> float:
     return float(value)
 
 
-def with_segment(utterance: Listed, start: float, end: float | None, channel: int | None = None) -> Listed:
+def with_segment(
+    utterance: ListedUtterance, start: float, end: float | None, channel: int | None = None
+) -> ListedUtterance:
     if start < 0 or (end is not None and end <= start):
         utterance.audio = Fault("bad_segment", f"the segment runs from {start:g} to {end} s; correct its times")
     utterance.segment = Segment(start, end, channel)

@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from speechpack.core.errors import CorpusError
 from speechpack.corpus import columns
 from speechpack.corpus.columns import Columns
-from speechpack.corpus.context import Corpus, split_named
 from speechpack.corpus.delimited import SEPARATORS, Row, read_rows, sniff
-from speechpack.corpus.record import Listed, malformed, seconds, with_segment
-from speechpack.corpus.tree import dirname, without_audio_suffix
-from speechpack.errors import CorpusError
-from speechpack.textfiles import numbered_lines
+from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.record import ListedUtterance, malformed, seconds, with_segment
+from speechpack.storage.textfiles import numbered_lines
+from speechpack.storage.tree import dirname, without_audio_suffix
 
 _SAMPLE_ROWS = 1000
 _MAX_TITLE_ROWS = 12
 
 
-def read_table(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read_table(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     sniffed = sniff(corpus, path)
     if sniffed is None:
         for _ in numbered_lines(path, corpus.options.encoding):

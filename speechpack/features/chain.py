@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speechpack.arrays import Array, fit, spans
-from speechpack.errors import Fault, require
-from speechpack.features.quantizing import quantize
+from speechpack.core.arrays import Array, fit, spans
+from speechpack.core.errors import Fault, require
+from speechpack.features.chain_settings import Chain, Loudness
+from speechpack.features.quantizing import Codes, quantize
 from speechpack.features.silence import trim_bounds
 from speechpack.features.spectrum import preemphasize
-from speechpack.recipe.settings import Codes, Loudness, Recipe, Waveform
 
 BLOCK_SAMPLES = 1 << 16
 _LUFS_BLOCK_S = 0.4
@@ -70,14 +70,9 @@ class Signal:
         return replace(self, samples=samples[self.trimmed : self.trimmed + len(self.samples)])
 
 
-def keeps_length(recipe: Recipe) -> bool:
-    """Whether an utterance's rows follow from its header alone."""
-    return recipe.audio.trim is None and recipe.audio.gate is None
-
-
-def run_chain(samples: Array, recipe: Recipe, source_peak: float, *, bounds_only: bool = False) -> Signal:
+def run_chain(samples: Array, chain: Chain, source_peak: float, *, bounds_only: bool = False) -> Signal:
     """Run the chain on mono float32 samples at the recipe's rate. ``bounds_only`` skips what it can."""
-    audio = recipe.audio
+    audio = chain.audio
     start, stop = trim_bounds(samples, audio.trim, audio.sample_rate) if audio.trim else (0, len(samples))
     samples = samples[start:stop]
     if stop <= start:
@@ -85,18 +80,17 @@ def run_chain(samples: Array, recipe: Recipe, source_peak: float, *, bounds_only
     level = spectral_level = Level()
     overshoot = 0.0
     if not bounds_only or audio.gate is not None:
-        level, spectral_level, overshoot = _levels(samples, recipe, source_peak)
+        level, spectral_level, overshoot = _levels(samples, chain, source_peak)
     signal = Signal(samples, 0, len(samples), start, len(samples), audio.preemphasis, level, spectral_level, overshoot)
-    if audio.gate is not None:
-        codes = next(stream for stream in recipe.streams.values() if isinstance(stream, Codes))
-        start, stop = _gate(signal, codes, audio.gate)
+    if audio.gate is not None and chain.gate_codes:
+        start, stop = _gate(signal, chain.gate_codes, audio.gate)
         signal = replace(signal, start=start, stop=stop, length=stop - start)
     return signal if audio.length is None else replace(signal, length=audio.length)
 
 
-def _levels(samples: Array, recipe: Recipe, source_peak: float) -> tuple[Level, Level, float]:
+def _levels(samples: Array, chain: Chain, source_peak: float) -> tuple[Level, Level, float]:
     """The levels of the waveform and of the spectral branch, and the peak if it would pass full scale."""
-    audio = recipe.audio
+    audio = chain.audio
     if audio.normalize is not None and not isinstance(audio.normalize, Loudness):
         level = _by_extremes(samples, audio.normalize)
         if audio.preemphasis:
@@ -106,14 +100,8 @@ def _levels(samples: Array, recipe: Recipe, source_peak: float) -> tuple[Level, 
         return Level(), Level(), 0.0
     gain = _loudness_gain(samples, audio.normalize, audio.sample_rate) if audio.normalize else 1.0
     peak = gain * max(float(samples.max()), -float(samples.min()))
-    level = Level(target=gain / peak if peak > 1 and stores_integers(recipe) else gain)
+    level = Level(target=gain / peak if peak > 1 and chain.stores_integers else gain)
     return level, level, peak if peak > 1 else 0.0
-
-
-def stores_integers(recipe: Recipe) -> bool:
-    """Whether a stream would clip above full scale."""
-    streams = recipe.streams.values()
-    return any(isinstance(s, Codes) or (isinstance(s, Waveform) and s.dtype == "int16") for s in streams)
 
 
 def _by_extremes(samples: Array, target: float | str) -> Level:

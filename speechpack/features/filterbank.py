@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from speechpack.arrays import Array
-from speechpack.recipe.settings import Mel, Mfcc
+from speechpack.core.arrays import Array
+from speechpack.features.spectral_settings import Mel, Mfcc
 
 _SLANEY_STEP = np.log(6.4) / 27
 

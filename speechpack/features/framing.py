@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from speechpack.arrays import Array
-from speechpack.recipe.settings import Linear
+from speechpack.core.arrays import Array
+from speechpack.features.spectral_settings import Linear
 
 
 def count_frames(num_samples: int, settings: Linear) -> int:

@@ -2,19 +2,15 @@
 
 import numpy as np
 
-from speechpack.arrays import Array, spans
+from speechpack.core.arrays import Array, spans
+from speechpack.features.chain_settings import Audio
 from speechpack.features.filterbank import mel_filters
 from speechpack.features.framing import as_frames, window
-from speechpack.features.quantizing import dequantize
-from speechpack.recipe.settings import Audio, Codes, Linear, Mel, Mfcc, StreamSettings
+from speechpack.features.spectral_settings import Linear, Mel
 
 _ITERATIONS = 48
 _MOMENTUM = 0.99
 _PIECE_FRAMES = 6000  # longer utterances are rebuilt piece by piece, to bound memory
-
-
-def can_invert(settings: StreamSettings | None) -> bool:
-    return isinstance(settings, Codes | Linear) and not isinstance(settings, Mfcc)
 
 
 def as_samples(rows: Array) -> Array:
@@ -22,11 +18,8 @@ def as_samples(rows: Array) -> Array:
     return rows.reshape(-1).astype(np.float32) / np.float32(32768 if rows.dtype == np.int16 else 1)
 
 
-def to_sound(rows: Array, settings: StreamSettings, audio: Audio) -> Array:
-    """Codes come back directly; spectra by Griffin-Lim, which sounds rough but true."""
-    if isinstance(settings, Codes):
-        return dequantize(rows.reshape(-1), settings)
-    assert isinstance(settings, Linear) and can_invert(settings)
+def spectrum_to_sound(rows: Array, settings: Linear, audio: Audio) -> Array:
+    """Rebuild samples from a linear or mel spectrum by Griffin-Lim. They sound rough, but are intelligible."""
     static = rows[:, : rows.shape[1] // (settings.deltas + 1)]
     padded = np.zeros((len(rows) - 1) * settings.hop + settings.win, np.float32)
     for start, stop in spans(len(rows), _PIECE_FRAMES):

@@ -1,9 +1,24 @@
 """Samples to codes and back: mu-law, or even steps."""
 
+from typing import Annotated, Literal
+
 import numpy as np
 
-from speechpack.arrays import Array
-from speechpack.recipe.settings import Codes
+from speechpack.core.arrays import Array
+from speechpack.core.settings import AlignedTo, AudioStreamSettings, FolderName, described
+
+
+class Codes(AudioStreamSettings, frozen=True, kw_only=True):
+    """Quantised samples, from 0 to `levels - 1`."""
+
+    mu: Annotated[float, described("The mu-law's constant; 0 gives even steps.", ge=0, le=1 << 20)] = 255.0
+    levels: Annotated[int, described("The number of codes.", ge=2, le=1 << 16)] = 256
+    rounding: Annotated[
+        Literal["floor", "round", "ceil"], described("As Tacotron-2, torchaudio or librosa (plus 128) rounds.")
+    ] = "round"
+    frame_size: Annotated[int, described("Codes in a row. The last row is padded.", ge=1, le=1 << 16)] = 1
+    align: AlignedTo = None
+    folder: FolderName = None
 
 
 def code_dtype(settings: Codes) -> np.dtype[np.integer]:

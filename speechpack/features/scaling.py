@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from speechpack.arrays import Array
+from speechpack.core.arrays import Array
 from speechpack.features.filterbank import cepstral_matrix, mel_filters
-from speechpack.recipe.settings import Linear, Mel, Mfcc
+from speechpack.features.spectral_settings import Linear, Mel, Mfcc
 
 _BAND = 16
 _DELTA_TAPS = np.arange(-2, 3) / 10

@@ -1,14 +1,24 @@
 """Finds where the sound in a clip starts and ends."""
 
 from math import gcd
+from typing import Annotated
 
 import numpy as np
 
-from speechpack.arrays import Array, spans
+from speechpack.core.arrays import Array, spans
+from speechpack.core.settings import Settings, described
 from speechpack.features.framing import as_frames, padded_slice
-from speechpack.recipe.settings import Trim
 
 _BLOCK_FRAMES = 4096
+
+
+class Trim(Settings, frozen=True, kw_only=True):
+    """Cuts the silence off both ends."""
+
+    top_db: Annotated[float, described("Frames this far below the loudest are silence.", gt=0, le=200)] = 40.0
+    win: Annotated[int, described("Samples in a frame.", ge=2, le=1 << 16)] = 2048
+    hop: Annotated[int, described("Samples between frames.", ge=1, le=1 << 16)] = 512
+    keep_ms: Annotated[float, described("A margin of silence to keep at each end.", ge=0, le=60_000)] = 0.0
 
 
 def trim_bounds(samples: Array, settings: Trim, sample_rate: int) -> tuple[int, int]:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speechpack.arrays import Array, spans
+from speechpack.core.arrays import Array, spans
 from speechpack.features.framing import as_frames, count_frames, padded_slice, window
-from speechpack.recipe.settings import Linear
+from speechpack.features.spectral_settings import Linear
 
 _BLOCK_SAMPLES = 1 << 17  # a block's frames and spectra stay in the second-level cache
 _FRAMING = (

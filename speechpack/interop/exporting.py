@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from speechpack.bundle.reader import BundleLike, opened
-from speechpack.bundle.schema import Stream
-from speechpack.errors import SpeechpackError, choose, several
-from speechpack.files import PathLike
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.errors import SpeechpackError, choose, several
 from speechpack.interop.exporters import EXPORTERS
-from speechpack.interop.exporters.target import Target, file_keys
+from speechpack.interop.exporters.folder import ExportFolder, file_keys
 from speechpack.interop.source import MANIFEST, read_manifest
-from speechpack.publishing import Workspace, real_output, refuse_existing
+from speechpack.storage.files import PathLike
+from speechpack.storage.publishing import Workspace, real_output, refuse_existing
 
 
 def export_bundle(
@@ -32,7 +32,9 @@ def export_bundle(
         names = list(dict.fromkeys(chosen)) or source.main_first()
         for name in names:
             source.stream(name)
-        target = Target(source, names, bool(chosen), workspace.folder / "new", folder.absolute(), file_keys(source.ids))
+        target = ExportFolder(
+            source, names, bool(chosen), workspace.folder / "new", folder.absolute(), file_keys(source.ids)
+        )
         target.folder.mkdir()
         write(target)
         if not target.files:
@@ -60,7 +62,7 @@ def export_bundle(
         }
 
 
-def _known(stream: Stream, format: str) -> dict[str, Any]:
+def _known(stream: StreamInfo, format: str) -> dict[str, Any]:
     known = stream.described()
     known["labels"] = stream.labels if len(stream.labels or ()) == stream.dim > 1 and stream.sparse else None
     return known | ({"dtype": stream.dtype.name} if format == "kaldi" else {})  # an ark has few types

@@ -10,23 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from speechpack.arrays import Array
 from speechpack.bundle.columns import fixed_width, take
 from speechpack.bundle.copying import Contents, Rows
-from speechpack.bundle.hdf import decoded
-from speechpack.bundle.schema import Stream, plain_stream
+from speechpack.bundle.schema import StreamInfo, plain_stream
 from speechpack.bundle.spool import Spool
-from speechpack.errors import Fault
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger, storable
+from speechpack.core.limits import check_id
+from speechpack.core.progress import Advance
 from speechpack.interop.source import LABELS, Entries
-from speechpack.ledger import WHOLE_CORPUS, Ledger, storable
-from speechpack.limits import check_id
-from speechpack.progress import Advance
+from speechpack.storage.hdf import decoded
 
 _FIRST_ARRAYS = 7
 
 
 @dataclass
-class Gathered:
+class ImportedStream:
     """One stream's arrays. An id has either a position in ``rows`` or a fault."""
 
     positions: dict[str, int] = field(default_factory=dict)
@@ -43,7 +43,7 @@ def _typical(arrays: list[Array]) -> Array | None:
     return max(alike, key=lambda rows: rows.itemsize, default=None)
 
 
-def _describe(first: Array, known: Mapping[str, Any]) -> Stream:
+def _describe(first: Array, known: Mapping[str, Any]) -> StreamInfo:
     """Numbers in one column are stored as (rows, 1)."""
     are_ids = first.ndim == 1 and first.dtype.kind in "iu"
     known = dict(known)
@@ -55,8 +55,8 @@ def _describe(first: Array, known: Mapping[str, Any]) -> Stream:
 
 def gather(
     name: str, entries: Entries, known: Mapping[str, Any], folder: Path, stack: ExitStack, advance: Advance
-) -> Gathered:
-    gathered, spool, entries = Gathered(), None, iter(entries)
+) -> ImportedStream:
+    gathered, spool, entries = ImportedStream(), None, iter(entries)
     first = list(islice(entries, _FIRST_ARRAYS))
     typical = _typical([rows for _, rows in first if not isinstance(rows, Fault)])
     for id, rows in chain(first, entries):
@@ -87,7 +87,7 @@ def _skip(ledger: Ledger, id: str, fault: Fault) -> None:
     ledger.skip(storable(id[:1000]), fault.reason, fault.detail)
 
 
-def start(name: str, gathered: Gathered) -> Contents:
+def start(name: str, gathered: ImportedStream) -> Contents:
     """The contents that a first stream makes."""
     contents = Contents(fixed_width(gathered.positions), {name: gathered.rows} if gathered.rows else {}, name)
     for id, fault in gathered.faults.items():
@@ -101,7 +101,7 @@ def start(name: str, gathered: Gathered) -> Contents:
     return contents
 
 
-def join(contents: Contents, name: str, gathered: Gathered, frames_of: str | None) -> None:
+def join(contents: Contents, name: str, gathered: ImportedStream, frames_of: str | None) -> None:
     """Add a stream, leaving out the utterances that lack it. ``frames_of`` is a stream whose length it must have."""
     ledger, ids = contents.ledger, decoded(contents.tags)
     accounted = {*ids, *(entry.id for entry in ledger.skipped)}

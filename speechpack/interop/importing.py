@@ -10,25 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from speechpack.arrays import Array
 from speechpack.bundle import shards
 from speechpack.bundle.columns import Texts
 from speechpack.bundle.copying import Contents, Copy
-from speechpack.bundle.hdf import decoded, is_hdf
-from speechpack.bundle.reader import Bundle, Paths, as_paths
+from speechpack.bundle.reader import BundleReader, Paths, as_paths
 from speechpack.bundle.schema import INPUT_KEY, check_stream_names
-from speechpack.errors import Fault, RunFailed, SpeechpackError, UsageError, choose, hint, some
-from speechpack.files import PathLike
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault, RunFailed, SpeechpackError, UsageError, choose, hint, some
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger, SkipLimit
+from speechpack.core.progress import show_progress
 from speechpack.interop import gathering
 from speechpack.interop.importers import IMPORTERS, kaldi
 from speechpack.interop.importers.frame_files import FORMATS
 from speechpack.interop.merging import merge
 from speechpack.interop.relabelling import folded
-from speechpack.interop.source import FEATURES, LABELS, Entries, Source, read_manifest, read_pairs
-from speechpack.ledger import WHOLE_CORPUS, Allowance, Ledger
-from speechpack.progress import show_progress
-from speechpack.publishing import Workspace, check_free, publish, real_output
+from speechpack.interop.source import FEATURES, LABELS, Entries, ImportSource, read_manifest, read_pairs
 from speechpack.recipe.tables import read_symbols
+from speechpack.storage.files import PathLike
+from speechpack.storage.hdf import decoded, is_hdf
+from speechpack.storage.publishing import Workspace, check_free, publish, real_output
 from speechpack.text.label_maps import read_label_map
 
 _HDF_FORMATS = ("bundle", "returnn")
@@ -53,7 +53,7 @@ def import_bundle(
     progress: bool = False,
 ) -> dict[str, Any]:
     """Pack features that exist already, and return the report that ``speechpack import --json`` prints."""
-    paths, target, allowance = as_paths(sources), real_output(output), Allowance(max_skipped)
+    paths, target, allowance = as_paths(sources), real_output(output), SkipLimit(max_skipped)
     formats = [_format_of(path, format) for path in paths]
     if len({name in _HDF_FORMATS for name in formats}) != 1:
         raise UsageError("name sources that are all HDF5 files, or all of other kinds; merge the results afterwards")
@@ -70,9 +70,9 @@ def import_bundle(
         check_free(target, force)
         advance = stack.enter_context(show_progress("importing", None, shown=progress))
         gather = partial(gathering.gather, folder=folder, stack=stack, advance=advance)
-        contents, source, inherited = None, Source({}), Ledger()
+        contents, source, inherited = None, ImportSource({}), Ledger()
         if formats[0] in _HDF_FORMATS:
-            contents = merge([stack.enter_context(Bundle([path])) for path in paths], prefixes)
+            contents = merge([stack.enter_context(BundleReader([path])) for path in paths], prefixes)
             inherited, contents.ledger = contents.ledger, Ledger()
         else:
             source = _combined([_read(path, name) for path, name in zip(paths, formats, strict=True)], prefixes)
@@ -119,7 +119,7 @@ def _format_of(path: Path, asked: str | None) -> str:
     if asked:
         return asked
     if is_hdf(path) or path.suffix in (".bundle", ".h5", ".hdf") or (path / shards.INDEX).is_file():
-        with Bundle([path]) as bundle:
+        with BundleReader([path]) as bundle:
             return "bundle" if bundle.parts[0].header else "returnn"
     if found := next((name for name, importer in IMPORTERS.items() if importer.claims(path)), None):
         return found
@@ -146,7 +146,7 @@ def _namer(paths: Sequence[Path], prefixes: Sequence[str]) -> Callable[[str], st
     return lambda key: prefixes[0] + ids.get(key, key)
 
 
-def _read(path: Path, format: str) -> Source:
+def _read(path: Path, format: str) -> ImportSource:
     """Read a source. A folder that ``export`` wrote gets its ids and its streams' descriptions back."""
     source, manifest = IMPORTERS[format].read(path), read_manifest(path)
     if not manifest:
@@ -168,7 +168,7 @@ def _renamed(entries: Entries, rename: Callable[[str], str]) -> Entries:
     return ((rename(id), rows) for id, rows in entries)
 
 
-def _combined(sources: Sequence[Source], prefixes: Sequence[str]) -> Source:
+def _combined(sources: Sequence[ImportSource], prefixes: Sequence[str]) -> ImportSource:
     streams: dict[str, list[Entries]] = defaultdict(list)
     texts: dict[str, dict[str, str]] = defaultdict(dict)
     for source, prefix in zip(sources, prefixes, strict=True):
@@ -176,7 +176,7 @@ def _combined(sources: Sequence[Source], prefixes: Sequence[str]) -> Source:
             streams[name].append(_renamed(entries, prefix.__add__))
         for column, values in source.texts.items():
             texts[column] |= {prefix + id: value for id, value in values.items()}
-    return Source({name: chain(*pieces) for name, pieces in streams.items()}, sources[0].known, texts)
+    return ImportSource({name: chain(*pieces) for name, pieces in streams.items()}, sources[0].known, texts)
 
 
 def _read_labels(path: Path, sources: Sequence[Path]) -> Entries:

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from speechpack.arrays import Array, boundaries
 from speechpack.bundle import columns
+from speechpack.bundle.comparing import recipe_conflict
 from speechpack.bundle.copying import Contents, Rows
+from speechpack.bundle.file import refuse_duplicates
 from speechpack.bundle.opening import stream_difference
-from speechpack.bundle.part import refuse_duplicates
-from speechpack.bundle.reader import Bundle
-from speechpack.errors import BundleError, some
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array, boundaries
+from speechpack.core.errors import BundleError, some
+from speechpack.core.ledger import Entry, Ledger
 from speechpack.interop.relabelling import renumbered
-from speechpack.ledger import Entry, Ledger
-from speechpack.recipe.comparing import recipe_conflict
 
 
-def merge(bundles: Sequence[Bundle], prefixes: Sequence[str]) -> Contents:
+def merge(bundles: Sequence[BundleReader], prefixes: Sequence[str]) -> Contents:
     first, pieces = bundles[0], [Contents.of(bundle) for bundle in bundles]
     for bundle, piece, prefix in zip(bundles, pieces, prefixes, strict=True):
         where = f"{first.name} and {bundle.name} cannot be merged"
@@ -47,7 +47,7 @@ def merge(bundles: Sequence[Bundle], prefixes: Sequence[str]) -> Contents:
     )
 
 
-def _united(name: str, pieces: list[Rows], bundles: Sequence[Bundle]) -> list[Rows]:
+def _united(name: str, pieces: list[Rows], bundles: Sequence[BundleReader]) -> list[Rows]:
     """Bring a stream's pieces to one vocabulary. The first keeps its ids, and new symbols follow."""
     streams = [rows.stream for rows in pieces]
     vocabularies = [stream.labels or [] for stream in streams]

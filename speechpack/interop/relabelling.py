@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from speechpack.arrays import Array
 from speechpack.bundle.copying import Rows
-from speechpack.errors import SpeechpackError
+from speechpack.core.arrays import Array
+from speechpack.core.errors import SpeechpackError
 
 DELETED = -1
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from speechpack.arrays import Array
-from speechpack.corpus.tree import Tree
-from speechpack.errors import CorpusError, Fault
-from speechpack.textfiles import filled_lines, find_listed, split_key
+from speechpack.core.arrays import Array
+from speechpack.core.errors import CorpusError, Fault
+from speechpack.storage.textfiles import filled_lines, find_listed, split_key
+from speechpack.storage.tree import Tree
 
 Entries: TypeAlias = Iterable[tuple[str, Array | Fault]]
 
@@ -20,7 +20,7 @@ MANIFEST = "export.json"
 
 
 @dataclass
-class Source:
+class ImportSource:
     streams: dict[str, Entries]
     """The first is the inputs."""
     known: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -6,14 +6,15 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from speechpack.errors import CorpusError, UsageError, hint
-from speechpack.files import PathLike
-from speechpack.limits import MAX_RECIPE_BYTES
+from speechpack.core.errors import CorpusError, UsageError, hint
+from speechpack.core.limits import MAX_RECIPE_BYTES
 from speechpack.recipe.builtin import builtin_paths
-from speechpack.recipe.settings import Recipe
 from speechpack.recipe.validation import validate
 from speechpack.recipe.yaml_reader import Key, Origins, read_yaml
-from speechpack.textfiles import numbered_lines
+from speechpack.storage.files import PathLike
+from speechpack.storage.textfiles import numbered_lines
+from speechpack.streams.kinds import KINDS
+from speechpack.streams.recipe import Recipe
 
 RecipeLike: TypeAlias = PathLike | Mapping[str, Any]
 Overrides: TypeAlias = Mapping[str, Any] | Iterable[str]
@@ -155,4 +156,6 @@ def _changes_kind(base: dict[str, Any], change: dict[str, Any], key: Key) -> boo
         return False
     old = base.get("kind", key[1])
     new = change.get("kind", old)
-    return bool(new != old and (old, new) not in (("linear", "mel"), ("linear", "mfcc"), ("mel", "mfcc")))
+    if str(old) in KINDS and str(new) in KINDS:  # a mel has all the keys of a linear spectrum, for one
+        return not issubclass(KINDS[new].settings, KINDS[old].settings)
+    return bool(new != old)

@@ -7,11 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from speechpack.errors import UsageError, hint
-from speechpack.recipe.settings import Alignment, StreamSettings, Text
+from speechpack.core.errors import UsageError, hint
+from speechpack.core.settings import StreamSettings
+from speechpack.storage.textfiles import numbered_lines, open_binary
+from speechpack.streams.kinds.alignment import Alignment
 from speechpack.text.label_maps import read_label_map
+from speechpack.text.settings import Text
 from speechpack.text.vocabulary import special_symbols
-from speechpack.textfiles import numbered_lines, open_binary
 
 
 def inline_tables(name: str, stream: StreamSettings) -> StreamSettings:
@@ -23,7 +25,7 @@ def inline_tables(name: str, stream: StreamSettings) -> StreamSettings:
 
 
 def _read_vocabulary(path: Path, name: str, stream: StreamSettings) -> dict[str, Any]:
-    from speechpack.bundle.hdf import is_hdf
+    from speechpack.storage.hdf import is_hdf
 
     if path.is_dir() or is_hdf(path):
         return _from_bundle(path, name, stream)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import yaml
 
-from speechpack.errors import UsageError
+from speechpack.core.errors import UsageError
 
 Key: TypeAlias = tuple[str, ...]
 Origins: TypeAlias = dict[Key, str]

@@ -7,21 +7,22 @@ from functools import cached_property
 
 import numpy as np
 
-from speechpack.arrays import Array
-from speechpack.bundle.reader import Bundle
-from speechpack.errors import SpeechpackError, UsageError, some
-from speechpack.files import PathLike
-from speechpack.ledger import WHOLE_CORPUS, Ledger
-from speechpack.sizes import Size
-from speechpack.splits import drawing, grouping
-from speechpack.textfiles import read_ids
+from speechpack.bundle import grouping
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array
+from speechpack.core.errors import SpeechpackError, UsageError, some
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger
+from speechpack.core.sizes import Size
+from speechpack.splits import drawing
+from speechpack.storage.files import PathLike
+from speechpack.storage.textfiles import read_ids
 
 _PART_NAME = re.compile(r"\w[\w.+-]{0,99}")
 
 
 @dataclass
 class Assignment:
-    bundle: Bundle
+    bundle: BundleReader
     parts: dict[str, Array] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
     """Its skipped entries are the utterances that no part gets."""

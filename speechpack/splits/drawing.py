@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speechpack.arrays import Array
-from speechpack.errors import SpeechpackError
-from speechpack.sizes import Size
-from speechpack.splits.grouping import Groups
+from speechpack.bundle.grouping import Groups
+from speechpack.core.arrays import Array
+from speechpack.core.errors import SpeechpackError
+from speechpack.core.sizes import Size
 
 TRAIN, TEST, DEV, LEFT_OUT = 0, 1, 2, -1
 NAMES = {TRAIN: "train", TEST: "test", DEV: "dev"}
 
 
 @dataclass(frozen=True)
-class Target:
+class PartSize:
     amount: float
     weights: Array
     """What each utterance counts for: 1, or its seconds."""
@@ -26,7 +26,7 @@ class Target:
         return self.amount / float(self.weights.sum())
 
 
-def targets(sizes: Mapping[int, Size], kept: Array, durations: Array | None, multiple: int) -> dict[int, Target]:
+def targets(sizes: Mapping[int, Size], kept: Array, durations: Array | None, multiple: int) -> dict[int, PartSize]:
     found = {}
     for part, size in sizes.items():
         if size.unit != "seconds":
@@ -35,11 +35,11 @@ def targets(sizes: Mapping[int, Size], kept: Array, durations: Array | None, mul
                 raise SpeechpackError(
                     f"--{NAMES[part]} gives {count:g} utterances, fewer than --multiple-of {multiple}"
                 )
-            found[part] = Target(count // multiple * multiple, np.ones(len(kept)))
+            found[part] = PartSize(count // multiple * multiple, np.ones(len(kept)))
         elif durations is None:
             raise SpeechpackError(f"--{NAMES[part]}: this file does not say how long its utterances last; give a count")
         else:
-            found[part] = Target(size.amount, durations[kept])
+            found[part] = PartSize(size.amount, durations[kept])
     if sum(target.share for target in found.values()) >= 1:
         raise SpeechpackError(f"the held-out parts would take all {len(kept)} utterances and leave none to train on")
     return found
@@ -71,7 +71,7 @@ def _take(sums: Array, amount: float, spare: int, *, exact: bool) -> Array:
     return np.array(taken or [0])
 
 
-def draw(groups: Groups, wanted: Mapping[int, Target], what: str, *, exact: bool = False) -> Array:
+def draw(groups: Groups, wanted: Mapping[int, PartSize], what: str, *, exact: bool = False) -> Array:
     """The part of each group."""
     if groups.total <= len(wanted):
         raise SpeechpackError(
@@ -90,7 +90,7 @@ def draw(groups: Groups, wanted: Mapping[int, Target], what: str, *, exact: bool
     return owners
 
 
-def draw_stratified(groups: Groups, wanted: Mapping[int, Target], speakers: Array) -> Array:
+def draw_stratified(groups: Groups, wanted: Mapping[int, PartSize], speakers: Array) -> Array:
     """Each part gets one group of every speaker, and then more in proportion to the speaker's size."""
     speaker_of = np.zeros(groups.total, np.int64)
     speaker_of[groups.of] = speakers
@@ -115,7 +115,7 @@ def draw_stratified(groups: Groups, wanted: Mapping[int, Target], speakers: Arra
     return owners
 
 
-def draw_crossed(speakers: Groups, sentences: Groups, wanted: Mapping[int, Target]) -> Array:
+def draw_crossed(speakers: Groups, sentences: Groups, wanted: Mapping[int, PartSize]) -> Array:
     """The part of each utterance, so that no speaker and no sentence is in two. Those that would link are left out.
 
     Where speakers read the same sentences, a part that has a share s of the speakers and of the sentences gets
@@ -124,7 +124,7 @@ def draw_crossed(speakers: Groups, sentences: Groups, wanted: Mapping[int, Targe
     pairs = np.unique(sentences.of * speakers.total + speakers.of)
     common = float((np.bincount(pairs // speakers.total)[sentences.of] > 1).mean())
     widened = {
-        part: Target(target.amount / (1 - common + common * math.sqrt(target.share)), target.weights)
+        part: PartSize(target.amount / (1 - common + common * math.sqrt(target.share)), target.weights)
         for part, target in wanted.items()
     }
     parts = draw(speakers, widened, "speakers")[speakers.of]

@@ -1,39 +1,41 @@
-"""All of a recipe's streams that are made from audio. Packing and inference both go through here."""
+"""Computes all of a recipe's streams that are made from audio. Packing and inference both go through here."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TypeAlias, cast
 
-from speechpack.arrays import Array
-from speechpack.errors import Fault, require
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault, require
 from speechpack.features.chain import Signal
-from speechpack.recipe.settings import Codes, Energy, Linear, Loudness, Recipe, Text, Waveform
-from speechpack.streams import sound, spectral
-from speechpack.streams.producer import Producer
-from speechpack.text import phonemes
+from speechpack.features.chain_settings import Chain, Loudness
+from speechpack.features.quantizing import Codes
+from speechpack.streams.kinds import kind_of
+from speechpack.streams.maker import Maker
+from speechpack.streams.recipe import Recipe
+from speechpack.streams.spectral import SharedTransform, SpectralMaker
 
 NUMERICS = 1
-"""The revision of all that decides stored values. Raise it with any such fix, so that no old row is reused."""
+"""The revision of decoding and of the audio chain. Raise it when their results change, so that no old row is reused."""
 
-_FAMILIES: dict[Any, Callable[[Any, Recipe], Iterator[Producer]]] = {
-    Linear | Energy: spectral.producers,
-    Waveform | Codes: sound.producers,
-}
+Signals: TypeAlias = Mapping[str | None, Signal]
+"""The corpus's audio under None, and paired audio under its folder's name."""
 
 
 class Extractor:
-    """It holds buffers, so one thread uses it at a time."""
+    """Computes a recipe's audio streams. Not thread-safe."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-        self.producers = [
-            producer
-            for kinds, make in _FAMILIES.items()
-            for producer in make({n: s for n, s in recipe.streams.items() if isinstance(s, kinds)}, recipe)
-        ]
-        self.streams = {name: stream for p in self.producers for name, stream in p.streams.items()}
-        spectra = [stream for stream in recipe.streams.values() if isinstance(stream, Linear)]
-        mirrored = [max(stream.pad) + 1 for stream in spectra if stream.pad_mode != "zeros"]
-        self._least_samples = max([1, *mirrored, *(stream.win for stream in spectra)])
+        self.recipe, self.chain = recipe, chain_of(recipe)
+        self.makers: dict[str, Maker] = {}
+        self.streams: dict[str, StreamInfo] = {}
+        for name, settings in recipe.audio_streams().items():
+            kind = kind_of(settings)
+            self.makers[name] = cast(Callable[..., Maker], kind.maker)(name, settings, recipe)
+            self.streams[name] = replace(self.makers[name].stream, traits=kind.traits)
+        self._least_samples = max(maker.least_samples for maker in self.makers.values())
+        self._transforms: dict[tuple[str, ...], dict[SharedTransform, str | None]] = {}
 
     def count_rows(self, num_samples: int) -> dict[str, int]:
         """The rows of each stream, for this many samples after trimming and before any fixed length."""
@@ -43,23 +45,52 @@ class Extractor:
                 f"{num_samples} samples are fewer than the {self._least_samples} of one window; check the file",
             )
         length = self.recipe.audio.length or num_samples
-        return {name: producer.count_rows(length) for producer in self.producers for name in producer.streams}
+        return {name: maker.count_rows(length) for name, maker in self.makers.items()}
 
-    def blocks(self, signals: Mapping[str | None, Signal]) -> Iterator[tuple[str, Array]]:
-        """``signals`` holds the corpus's audio under None, and paired audio under its folder's name."""
-        for producer in self.producers:
-            yield from producer.blocks(signals[producer.folder])
+    def blocks(self, signals: Signals, names: Iterable[str]) -> Iterator[tuple[str, Array]]:
+        """Yield the rows of the named streams, a few at a time."""
+        names = tuple(names)
+        if names not in self._transforms:
+            self._transforms[names] = self._share_transforms(names)
+        for transform, folder in self._transforms[names].items():
+            yield from transform.blocks(signals[folder])
+        for name in names:
+            if not isinstance(maker := self.makers[name], SpectralMaker):
+                yield from ((name, rows) for rows in maker.blocks(signals[maker.folder]))
 
-    def facts(self, signals: Mapping[str | None, Signal]) -> dict[str, int]:
-        return {key: value for p in self.producers for key, value in p.facts(signals[p.folder]).items()}
+    def _share_transforms(self, names: Iterable[str]) -> dict[SharedTransform, str | None]:
+        groups = defaultdict(list)
+        for name in names:
+            if isinstance(maker := self.makers[name], SpectralMaker):
+                groups[maker.frames, maker.folder].append(maker)
+        return {SharedTransform(makers): folder for (_, folder), makers in groups.items()}
+
+    def columns(self) -> list[str]:
+        """The keys of ``facts``."""
+        return [f"{column}/{name}" for name, maker in self.makers.items() for column in maker.columns]
+
+    def facts(self, signals: Signals) -> dict[str, int]:
+        return {
+            f"{column}/{name}": value
+            for name, maker in self.makers.items()
+            for column, value in maker.facts(signals[maker.folder]).items()
+        }
 
 
-def check_extras(recipe: Recipe) -> None:
-    """Find out before any slow work whether what the recipe needs is installed."""
+def chain_of(recipe: Recipe) -> Chain:
+    streams = recipe.streams.values()
+    gate_codes = None
+    if recipe.audio.gate is not None:
+        first = next(stream for stream in streams if isinstance(stream, Codes))
+        gate_codes = Codes(mu=first.mu, levels=first.levels, rounding=first.rounding)
+    return Chain(recipe.audio, gate_codes, any(kind_of(stream).stores_integer_samples(stream) for stream in streams))
+
+
+def required_tools(recipe: Recipe) -> dict[str, str]:
+    """Check that the recipe's extras are installed. Returns the versions of the outside programs that it runs."""
     if isinstance(recipe.audio.normalize, Loudness) and recipe.audio.normalize.lufs is not None:
         require("pyloudnorm", "loudness", "LUFS loudness")
+    tools: dict[str, str] = {}
     for stream in recipe.streams.values():
-        if isinstance(stream, Text) and phonemes.needs_espeak(stream):
-            phonemes.espeak_version(stream.language)
-        if isinstance(stream, Text) and stream.units == "subwords":
-            require("sentencepiece", "subwords", "subwords")
+        tools |= kind_of(stream).tools(stream)
+    return tools

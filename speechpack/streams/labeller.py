@@ -5,22 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from speechpack.arrays import Array
-from speechpack.bundle.schema import Stream
-from speechpack.corpus.record import Listed
-from speechpack.corpus.tree import Tree
-from speechpack.errors import Fault
-from speechpack.ledger import Ledger
-from speechpack.recipe.settings import Recipe, StreamSettings
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault
+from speechpack.core.ledger import Ledger
+from speechpack.core.settings import AudioStreamSettings, Conflicts, StreamSettings
+from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.tree import Tree
+from speechpack.streams.recipe import Recipe
 
 S = TypeVar("S", bound=StreamSettings)
 
 
 @dataclass(frozen=True)
-class Survey:
+class LabelInputs:
     """What is known of a corpus before any audio is decoded."""
 
-    utterances: Sequence[Listed]
+    utterances: Sequence[ListedUtterance]
     durations: Array
     tree: Tree
     folders: Mapping[str, Tree]
@@ -42,15 +43,23 @@ class Labeller(ABC, Generic[S]):
     Between the two, an utterance's labels are a few bytes, so that millions of them fit in memory.
     """
 
-    stream: Stream
+    stream: StreamInfo
     """Set by ``encode``."""
 
-    def __init__(self, name: str, settings: S, recipe: Recipe, audio_streams: Mapping[str, Stream]) -> None:
+    def __init__(self, name: str, settings: S, recipe: Recipe, audio_streams: Mapping[str, StreamInfo]) -> None:
         self.name, self.settings, self.recipe, self.audio_streams = name, settings, recipe, audio_streams
 
     @abstractmethod
-    def encode(self, survey: Survey) -> list[bytes | Fault]:
+    def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
         """For each utterance, its labels or why it has none."""
 
     @abstractmethod
     def rows(self, encoded: bytes, timing: Timing) -> Array: ...
+
+
+def label_conflicts(symbols: list[str] | None, align: str | None, recipe: Recipe) -> Conflicts:
+    """Check the keys that streams of labels share."""
+    if align is not None:
+        yield from recipe.align_conflicts(align, AudioStreamSettings)
+    if symbols is not None and (len(set(symbols)) < len(symbols) or not symbols or not all(symbols)):
+        yield "symbols", "the table must list each symbol once, and none may be empty"

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeAlias
 
-from speechpack.errors import UsageError, choose
-from speechpack.recipe.settings import Step
+from speechpack.core.errors import UsageError, choose
 from speechpack.text.numbers import number_speller
 from speechpack.text.phonemes import ipa
+from speechpack.text.settings import Step
 
 Cleaner: TypeAlias = Callable[[str], str]
 

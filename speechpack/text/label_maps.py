@@ -1,8 +1,8 @@
 """Maps that fold one set of labels into a smaller one."""
 
-from speechpack.errors import UsageError
-from speechpack.files import PathLike
-from speechpack.textfiles import filled_lines
+from speechpack.core.errors import UsageError
+from speechpack.storage.files import PathLike
+from speechpack.storage.textfiles import filled_lines
 
 
 def _folding(groups: dict[str, str]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from speechpack.errors import UsageError, hint
+from speechpack.core.errors import UsageError, hint
 
 _MAX_DIGITS = 30
 _POINT_LANGUAGES = ("he", "ja", "ko", "th")  # others that num2words knows write a decimal comma

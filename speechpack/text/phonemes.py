@@ -5,8 +5,8 @@ import re
 from functools import cache
 from typing import Any
 
-from speechpack.errors import SpeechpackError, UsageError, hint, require
-from speechpack.recipe.settings import Text
+from speechpack.core.errors import SpeechpackError, UsageError, hint, require
+from speechpack.text.settings import Text
 
 _PHONE_GAP = "\x1f"
 _MARKS = ';:,.!?¡¿—…"«»“”(){}[]'

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable
 from typing import Any
 
-from speechpack.errors import UsageError, require
+from speechpack.core.errors import UsageError, require
 
 
 def _library() -> Any:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import partial
 
-from speechpack.recipe.settings import Text
 from speechpack.text import phonemes
 from speechpack.text.cleaning import build_step, chained
+from speechpack.text.settings import Text
 from speechpack.text.subwords import Subwords
 from speechpack.text.vocabulary import special_symbols
 

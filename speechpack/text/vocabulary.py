@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from speechpack.errors import UsageError
-from speechpack.recipe.settings import Text
+from speechpack.core.errors import UsageError
+from speechpack.text.settings import Text
 
 
 def special_symbols(settings: Text) -> dict[str, str]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Protocol
 
-from speechpack.corpus.context import Corpus
+from speechpack.core.errors import CorpusError, choose
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import (
     audio,
     audiofolder,
@@ -27,15 +28,14 @@ from speechpack.corpus.layouts import (
     timit,
     vctk,
 )
-from speechpack.corpus.record import Listed
-from speechpack.errors import CorpusError, choose
+from speechpack.corpus.record import ListedUtterance
 
 
 class Layout(Protocol):
     def find(self, corpus: Corpus) -> list[str]:
         """The lists that this layout claims, if any."""
 
-    def read(self, corpus: Corpus, path: str) -> Iterator[Listed]:
+    def read(self, corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         """The utterances of one of those lists."""
 
 

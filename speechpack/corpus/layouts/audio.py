@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from speechpack.corpus.context import Corpus, is_paperwork, split_named
+from speechpack.core.errors import some
+from speechpack.corpus.files import Corpus, is_paperwork, split_named
 from speechpack.corpus.layouts.prompts import TELLING_NAME
-from speechpack.corpus.record import Listed, Wanted, extra
-from speechpack.corpus.tree import basename, dirname
-from speechpack.errors import some
+from speechpack.corpus.record import AudioName, ListedUtterance, extra
+from speechpack.storage.tree import basename, dirname
 
 _DOCUMENT = re.compile(r"\.(xlsx?|ods|docx?|[tc]sv|srt|vtt|stm|eaf)$", re.IGNORECASE)
 
@@ -20,11 +20,13 @@ def find(corpus: Corpus) -> list[str]:
     return [corpus.tree.root] if next(corpus.tree.visible_audio(), None) else []
 
 
-def read(corpus: Corpus, root: str) -> Iterator[Listed]:
+def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
     if others := [path for path in corpus.tree.others if not is_paperwork(path)]:
         corpus.note(f"no transcripts were recognised in {some(others)} (--prompts names a list)")
     for key, path in corpus.tree.audio.items():
         if not basename(key).startswith("._"):
             folder = basename(dirname(key))
             facts = None if split_named(folder) else extra({"label": folder})
-            yield Listed(key, Wanted(f"{root}/{key}", root), split=split_named(dirname(key)), extra=facts, file=path)
+            yield ListedUtterance(
+                key, AudioName(f"{root}/{key}", root), split=split_named(dirname(key)), extra=facts, file=path
+            )

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from speechpack.core.errors import CorpusError, require
 from speechpack.corpus.columns import read_objects
-from speechpack.corpus.context import Corpus, split_named
-from speechpack.corpus.record import Listed
+from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tables import read_table
-from speechpack.corpus.tree import basename, dirname
-from speechpack.errors import CorpusError, require
+from speechpack.storage.tree import basename, dirname
 
 
 def find(corpus: Corpus) -> list[str]:
@@ -19,8 +19,8 @@ def find(corpus: Corpus) -> list[str]:
     ]
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
-    utterances: Iterator[Listed]
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
+    utterances: Iterator[ListedUtterance]
     if path.endswith(".parquet"):
         utterances = (utterance for utterance, _ in read_objects(corpus, path, _parquet_rows(path)))
     elif "".join(corpus.sample(path)[:1]).lstrip().startswith("{"):

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from speechpack.corpus.context import Corpus, split_named
-from speechpack.corpus.record import Listed, Wanted, extra, malformed, seconds, with_segment
-from speechpack.corpus.tree import basename, dirname
-from speechpack.errors import CorpusError, UsageError
-from speechpack.textfiles import check_encoding, numbered_lines
+from speechpack.core.errors import CorpusError, UsageError
+from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.storage.textfiles import check_encoding, numbered_lines
+from speechpack.storage.tree import basename, dirname
 
 _INCLUDE = re.compile(r"<include\s+file=[\"']([^\"']+)")
 _MAX_INCLUDE_DEPTH = 16
@@ -23,7 +23,7 @@ def find(corpus: Corpus) -> list[str]:
     return [path for path in lists if basename(path) not in included] or list(lists)
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     reader = _Reader(corpus)
     reader.parse(path)
     for utterance in reader.utterances:
@@ -46,7 +46,7 @@ class _Element:
 class _Reader:
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
-        self.utterances: list[Listed] = []
+        self.utterances: list[ListedUtterance] = []
         self.speakers: dict[str, dict[str, str]] = {}
         self._open: list[_Element] = []
         self._files: list[str] = []
@@ -110,15 +110,15 @@ class _Reader:
         if parent.tag in ("corpus", "subcorpus", "included"):
             parent.text.clear()
 
-    def _segment(self, segment: _Element, recording: _Element) -> Listed:
+    def _segment(self, segment: _Element, recording: _Element) -> ListedUtterance:
         names = [e.attributes.get("name", "") for e in self._open if e.tag in ("corpus", "subcorpus", "recording")]
         id = "/".join([*names, segment.attributes.get("name") or str(recording.segments)])
         speaker = next((e.speaker for e in (segment, *reversed(self._open)) if e.speaker), None)
         try:
-            audio = Wanted(recording.attributes["audio"], dirname(self._files[-1]))
+            audio = AudioName(recording.attributes["audio"], dirname(self._files[-1]))
             start, end = segment.attributes.get("start", "0"), segment.attributes.get("end", "inf")
             track = int(segment.attributes["track"]) if "track" in segment.attributes else None
-            utterance = Listed(id, audio, segment.orth, speaker=speaker, line=segment.line)
+            utterance = ListedUtterance(id, audio, segment.orth, speaker=speaker, line=segment.line)
             return with_segment(utterance, seconds(start), None if end.lower() == "inf" else seconds(end), track)
         except (KeyError, ValueError):
             return malformed(segment.line, "a segment needs times in seconds, and a recording with audio; mend it")

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from speechpack.corpus.context import Corpus
-from speechpack.corpus.record import Listed
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tables import read_table
-from speechpack.corpus.tree import basename, dirname
+from speechpack.storage.tree import basename, dirname
 
 _HEADER = re.compile(r'"?client_id\W+path\W')
 _SPLITS = ("train", "dev", "test")
@@ -28,7 +28,7 @@ def find(corpus: Corpus) -> list[str]:
     return chosen
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     is_split = _split(path) in (*_SPLITS, *corpus.options.splits)
     for utterance in read_table(corpus, path):
         utterance.split = _split(path) if is_split else None

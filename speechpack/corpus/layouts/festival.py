@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from speechpack.corpus.context import Corpus, split_named
-from speechpack.corpus.record import Listed, Wanted, malformed
-from speechpack.corpus.tree import basename, dirname
-from speechpack.errors import Fault
+from speechpack.core.errors import Fault
+from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.record import AudioName, ListedUtterance, malformed
+from speechpack.storage.tree import basename, dirname
 
 _LINE = re.compile(r'\(\s*([^\s"]+)\s*"(.*)"\s*\)$')
 _ARCTIC = re.compile(r"cmu_[a-z]+_(\w+)_arctic")
@@ -17,7 +17,7 @@ def find(corpus: Corpus) -> list[str]:
     return corpus.named(r"txt\.done\.data") or [path for path in corpus.lists if corpus.mostly(path, _LINE)]
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     folder = dirname(path).removesuffix("/etc")
     speaker = voice[1] if (voice := _ARCTIC.fullmatch(basename(folder))) else None
     split = split_named(basename(path))
@@ -27,9 +27,11 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
     for number, line in corpus.lines(path):
         if match := _LINE.match(line):
             id, text = match[1], re.sub(r'\\(["\\])', r"\1", match[2]).strip()
-            audio: Wanted | Fault = Wanted(id, f"{folder}/wav" if has_wav else folder)
+            audio: AudioName | Fault = AudioName(id, f"{folder}/wav" if has_wav else folder)
             if speaker and inside and inside not in corpus.tree.audio_folders:  # other voices have the same names
                 audio = Fault("missing_audio", "this voice's folder holds no audio; add its wav/")
-            yield Listed(f"{speaker}-{id}" if speaker else id, audio, text, speaker=speaker, split=split, line=number)
+            yield ListedUtterance(
+                f"{speaker}-{id}" if speaker else id, audio, text, speaker=speaker, split=split, line=number
+            )
         elif not line.startswith(";"):
             yield malformed(number, 'expected ( id "text" ); mend the line')

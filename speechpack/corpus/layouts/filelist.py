@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from speechpack.corpus.context import Corpus
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts.prompts import without_rivals
-from speechpack.corpus.record import Listed
+from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tables import read_table
-from speechpack.corpus.tree import AUDIO_SUFFIXES
+from speechpack.storage.tree import AUDIO_SUFFIXES
 
 _LINE = re.compile(rf"[^|\t]+\.(npy|{'|'.join(AUDIO_SUFFIXES)})\s*\|", re.IGNORECASE)
 
@@ -16,6 +16,6 @@ def find(corpus: Corpus) -> list[str]:
     return without_rivals(corpus, [path for path in corpus.lists if corpus.mostly(path, _LINE)])
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     corpus.is_cleaned = path.endswith(".cleaned")
     return read_table(corpus, path)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from speechpack.audio.recording import Segment
 from speechpack.audio.source import Member
-from speechpack.corpus.context import Corpus, existing, split_named
+from speechpack.core.errors import Fault
+from speechpack.corpus.files import Corpus, existing, split_named
 from speechpack.corpus.pipes import understand
-from speechpack.corpus.record import WHOLE, Listed, Wanted, extra, malformed, seconds, with_segment
-from speechpack.corpus.tree import basename, dirname
-from speechpack.errors import Fault
-from speechpack.textfiles import find_listed, split_key
+from speechpack.corpus.record import WHOLE, AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.storage.textfiles import find_listed, split_key
+from speechpack.storage.tree import basename, dirname
 
 _CHANNELS = {"A": 0, "B": 1} | {str(number): number for number in range(256)}
 
@@ -22,7 +22,7 @@ def find(corpus: Corpus) -> list[str]:
     return [path for path in lists if not copies.search(path)] or lists
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     folder = dirname(path)
     speakers, genders, languages = (
         dict(map(split_key, corpus.optional_lines(f"{folder}/{name}")))
@@ -40,7 +40,7 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
         yield utterance
 
 
-def _with_text(corpus: Corpus, path: str | None, utterances: Iterator[Listed]) -> Iterator[Listed]:
+def _with_text(corpus: Corpus, path: str | None, utterances: Iterator[ListedUtterance]) -> Iterator[ListedUtterance]:
     if path is None:
         yield from utterances
         return
@@ -49,7 +49,7 @@ def _with_text(corpus: Corpus, path: str | None, utterances: Iterator[Listed]) -
         id, text = split_key(line)
         if texts.setdefault(id, (number, text))[0] != number:
             fault = Fault("duplicate_id", f"line {texts[id][0]} has this id already; remove or rename one of them")
-            yield Listed(id, fault, file=corpus.name(path), line=number)
+            yield ListedUtterance(id, fault, file=corpus.name(path), line=number)
     unused = set(texts)
     for utterance in utterances:
         utterance.transcript = texts.get(utterance.id, (0, ""))[1]
@@ -57,16 +57,16 @@ def _with_text(corpus: Corpus, path: str | None, utterances: Iterator[Listed]) -
         yield utterance
     for id in sorted(unused):
         fault = Fault("missing_audio", "neither wav.scp nor segments has this id; add it, or remove the line")
-        yield Listed(id, fault, file=corpus.name(path), line=texts[id][0])
+        yield ListedUtterance(id, fault, file=corpus.name(path), line=texts[id][0])
 
 
-def _utterances(corpus: Corpus, path: str) -> Iterator[Listed]:
+def _utterances(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     recordings = (_recording(line, number, dirname(path)) for number, line in corpus.lines(path))
     segments = existing(f"{dirname(path)}/segments")
     if segments is None:
         yield from recordings
         return
-    by_id: dict[str, Listed] = {}
+    by_id: dict[str, ListedUtterance] = {}
     for recording in recordings:
         if (first := by_id.setdefault(recording.id, recording)).audio != recording.audio:
             first.audio = Fault("duplicate_id", f"wav.scp gives two files for {first.id!r}; keep one")
@@ -74,10 +74,10 @@ def _utterances(corpus: Corpus, path: str) -> Iterator[Listed]:
         try:
             id, name, start, end, *channel = line.split()
             missing = Fault("missing_audio", f"wav.scp has no recording {name!r}; add it, or remove the line")
-            recording = by_id.get(name) or Listed(name, missing)
+            recording = by_id.get(name) or ListedUtterance(name, missing)
             chosen = _CHANNELS[" ".join(channel)] if channel else None
             chosen = chosen if recording.segment.channel is None else recording.segment.channel
-            utterance = Listed(id, recording.audio, line=number)
+            utterance = ListedUtterance(id, recording.audio, line=number)
             with_segment(utterance, seconds(start), None if seconds(end) == -1 else seconds(end), chosen)
         except (ValueError, KeyError):
             utterance = malformed(number, "expected `utterance recording start end`, in seconds; mend the line")
@@ -85,7 +85,7 @@ def _utterances(corpus: Corpus, path: str) -> Iterator[Listed]:
         yield utterance
 
 
-def _recording(line: str, number: int, folder: str) -> Listed:
+def _recording(line: str, number: int, folder: str) -> ListedUtterance:
     id, value = split_key(line)
     if not value:
         return malformed(number, "expected an id and a path; mend the line")
@@ -93,12 +93,12 @@ def _recording(line: str, number: int, folder: str) -> Listed:
         if value.endswith("|"):
             file, channel = understand(value)
             segment = WHOLE if channel is None else Segment(channel=channel)
-            return Listed(id, Wanted(file, folder), segment=segment, line=number)
+            return ListedUtterance(id, AudioName(file, folder), segment=segment, line=number)
         if match := re.fullmatch(r"(.+):(\d{1,15})", value):
-            return Listed(id, _in_archive(match[1], int(match[2]), folder), line=number)
+            return ListedUtterance(id, _in_archive(match[1], int(match[2]), folder), line=number)
     except Fault as fault:
-        return Listed(id, Fault(fault.reason, fault.detail), line=number)
-    return Listed(id, Wanted(value, folder), line=number)
+        return ListedUtterance(id, Fault(fault.reason, fault.detail), line=number)
+    return ListedUtterance(id, AudioName(value, folder), line=number)
 
 
 def _in_archive(name: str, offset: int, folder: str) -> Member:

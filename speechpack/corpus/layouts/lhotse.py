@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from speechpack.corpus.context import Corpus, split_named
+from speechpack.core.errors import CorpusError, Fault
+from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.pipes import understand
-from speechpack.corpus.record import Listed, Wanted, extra, malformed, seconds, with_segment
-from speechpack.corpus.tree import basename, dirname
-from speechpack.errors import CorpusError, Fault
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.storage.tree import basename, dirname
 
 _KINDS = ("supervisions", "cuts", "recordings")  # a folder may hold the same corpus in each form
 _CUT = re.compile(r'\{.*"(supervisions"\s*:\s*\[|type"\s*:\s*"\w+Cut")')
@@ -28,7 +28,7 @@ def _sibling(path: str, old: str, new: str) -> str:
     return f"{dirname(path)}/{basename(path).replace(old, new)}"
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     if os.path.isfile(_sibling(path, "recordings", "supervisions")):
         path = _sibling(path, "recordings", "supervisions")
     recordings = {}
@@ -40,7 +40,9 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
     part = next((stem.partition(kind)[2].strip("_-.") for kind in _KINDS if kind in stem), "")
     for number, row in corpus.objects(path):
         try:
-            utterances = [row] if isinstance(row, Listed) else list(_utterances(row, recordings, dirname(path)))
+            utterances = (
+                [row] if isinstance(row, ListedUtterance) else list(_utterances(row, recordings, dirname(path)))
+            )
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
             utterances = [malformed(number, f"a field is missing or wrong ({error}); mend it")]
         for utterance in utterances:
@@ -52,7 +54,7 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
             yield utterance
 
 
-def _utterances(row: dict[str, Any], recordings: dict[str, Any], folder: str) -> Iterator[Listed]:
+def _utterances(row: dict[str, Any], recordings: dict[str, Any], folder: str) -> Iterator[ListedUtterance]:
     if "recording_id" in row:
         yield _utterance(row, recordings.get(str(row["recording_id"])), 0, folder)
     elif "sources" in row:
@@ -63,23 +65,27 @@ def _utterances(row: dict[str, Any], recordings: dict[str, Any], folder: str) ->
             supervision = {"channel": row.get("channel"), **supervision}
             yield _utterance(supervision, row.get("recording"), seconds(row["start"]), folder)
     else:
-        yield Listed(str(row["id"]), Fault("unsupported_source", f"a {row['type']} is no plain slice; save its audio"))
+        yield ListedUtterance(
+            str(row["id"]), Fault("unsupported_source", f"a {row['type']} is no plain slice; save its audio")
+        )
 
 
-def _utterance(supervision: dict[str, Any], recording: Any, offset: float, folder: str) -> Listed:
+def _utterance(supervision: dict[str, Any], recording: Any, offset: float, folder: str) -> ListedUtterance:
     custom = dict(supervision.get("custom") or {})
     raw, speaker = supervision.get("text"), supervision.get("speaker")
     text = custom.pop("normalized_text", None) or raw
     if not isinstance(text, str | None) or not isinstance(raw, str | None):
         raise TypeError("the text is no string")
-    audio: Wanted | Fault
+    audio: AudioName | Fault
     try:
         name, channel = _source(recording, supervision.get("channel"))
-        audio = Wanted(name, folder)
+        audio = AudioName(name, folder)
     except Fault as fault:
         audio, channel = Fault(fault.reason, fault.detail), None
     facts = extra(custom | {key: supervision.get(key) for key in ("language", "gender")})
-    utterance = Listed(str(supervision["id"]), audio, text, raw, None if speaker is None else str(speaker), extra=facts)
+    utterance = ListedUtterance(
+        str(supervision["id"]), audio, text, raw, None if speaker is None else str(speaker), extra=facts
+    )
     start, duration = round(offset + seconds(supervision["start"]), 8), supervision.get("duration")
     return with_segment(utterance, start, None if duration is None else start + seconds(duration), channel)
 

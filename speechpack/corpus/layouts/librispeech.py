@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from speechpack.corpus.context import Corpus
-from speechpack.corpus.record import Listed, Wanted, extra
-from speechpack.corpus.tree import basename, dirname
-from speechpack.textfiles import split_key
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.record import AudioName, ListedUtterance, extra
+from speechpack.storage.textfiles import split_key
+from speechpack.storage.tree import basename, dirname
 
 _SUBSET = re.compile(r"(train|dev|test)-(clean|other)(-\d+)?")
 
@@ -17,13 +17,13 @@ def find(corpus: Corpus) -> list[str]:
     return corpus.named(r"[^/]+-[^/]+\.trans\.txt")
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     for number, line in corpus.lines(path):
         id, text = split_key(line)
-        yield in_chapter(corpus, path, Listed(id, Wanted(id, dirname(path)), text, line=number))
+        yield in_chapter(corpus, path, ListedUtterance(id, AudioName(id, dirname(path)), text, line=number))
 
 
-def in_chapter(corpus: Corpus, path: str, utterance: Listed) -> Listed:
+def in_chapter(corpus: Corpus, path: str, utterance: ListedUtterance) -> ListedUtterance:
     """Add what the id and the folders around a chapter's file tell."""
     subset = dirname(dirname(dirname(path)))
     utterance.speaker = re.split("[-_]", utterance.id)[0]

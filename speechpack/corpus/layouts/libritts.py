@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from speechpack.corpus.context import Corpus
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts.librispeech import in_chapter
-from speechpack.corpus.record import Listed, Wanted, malformed
-from speechpack.corpus.tree import basename, dirname
+from speechpack.corpus.record import AudioName, ListedUtterance, malformed
+from speechpack.storage.tree import basename, dirname
 
 _SIDECAR = ".normalized.txt"
 
@@ -16,12 +16,12 @@ def find(corpus: Corpus) -> list[str]:
     return tables + [path for path in corpus.named(r"[^/]+\.normalized\.txt") if dirname(path) not in chapters]
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     folder = dirname(path)
     if path.endswith(_SIDECAR):
         id = basename(path).removesuffix(_SIDECAR)
         raw = " ".join(corpus.optional_lines(f"{folder}/{id}.original.txt")) or None
-        yield in_chapter(corpus, path, corpus.read_sidecar(Listed(id, Wanted(id, folder), None, raw), path))
+        yield in_chapter(corpus, path, corpus.read_sidecar(ListedUtterance(id, AudioName(id, folder), None, raw), path))
         return
     for number, line in corpus.lines(path):
         id, *texts = (cell.strip() for cell in line.split("\t"))
@@ -29,4 +29,4 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
             yield malformed(number, "expected an id, the text and its normalised form, parted by tabs")
         else:
             raw, text = (texts or [""])[0], (texts or [""])[-1]
-            yield in_chapter(corpus, path, Listed(id, Wanted(id, folder), text, raw, line=number))
+            yield in_chapter(corpus, path, ListedUtterance(id, AudioName(id, folder), text, raw, line=number))

@@ -1,7 +1,7 @@
 """LJSpeech, its home-made forms, and Piper's: ``metadata.csv`` with pipes, beside ``wavs/``."""
 
-from speechpack.corpus.context import Corpus
 from speechpack.corpus.delimited import sniff
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts.prompts import without_rivals
 from speechpack.corpus.tables import read_table
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from speechpack.corpus.context import Corpus
-from speechpack.corpus.record import Listed, extra
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.record import ListedUtterance, extra
 from speechpack.corpus.tables import read_table
 
 _BOOK = (
@@ -16,7 +16,7 @@ def find(corpus: Corpus) -> list[str]:
     return corpus.named(_BOOK)
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     match = re.search(_BOOK, path, re.IGNORECASE)
     facts = match.groupdict() if match else {}
     speaker = facts.pop("speaker", None)

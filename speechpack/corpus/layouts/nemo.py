@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from speechpack.core.errors import Fault
 from speechpack.corpus.columns import read_objects
-from speechpack.corpus.context import Corpus, split_named
-from speechpack.corpus.record import Listed, Wanted, malformed, seconds, with_segment
-from speechpack.corpus.tree import dirname
-from speechpack.errors import Fault
+from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.record import AudioName, ListedUtterance, malformed, seconds, with_segment
+from speechpack.storage.tree import dirname
 
 _LINE = re.compile(r'\{.*"(audio(_filepath|_filename|_path|_file)?|file_?name|file|path|wav)"\s*:\s*"')
 _LIST = re.compile(r'\s*\[\s*\{[^}]*"audio_file(path|name)"')
@@ -23,15 +23,15 @@ def find(corpus: Corpus) -> list[str]:
     return splits or lists
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     for utterance, row in read_objects(corpus, path, corpus.objects(path), ("offset", "duration", "text_filepath")):
         try:
-            yield (_complete(corpus, path, utterance, row) if isinstance(utterance.audio, Wanted) else utterance)
+            yield (_complete(corpus, path, utterance, row) if isinstance(utterance.audio, AudioName) else utterance)
         except ValueError as error:
             yield malformed(utterance.line, f"{error}; mend it")
 
 
-def _complete(corpus: Corpus, path: str, utterance: Listed, row: dict[str, Any]) -> Listed:
+def _complete(corpus: Corpus, path: str, utterance: ListedUtterance, row: dict[str, Any]) -> ListedUtterance:
     if "shard_id" in row:
         utterance.audio = Fault("unsupported_source", "the audio is in a tar shard; unpack it, and list the files")
     elif row.get("offset") is not None:  # a duration alone is often rounded, and cuts nothing

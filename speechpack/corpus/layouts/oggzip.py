@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from speechpack.audio.source import Member
-from speechpack.corpus.context import Corpus, split_named
-from speechpack.corpus.record import Listed, extra, malformed
-from speechpack.corpus.tree import basename, without_audio_suffix
-from speechpack.errors import CorpusError, Fault
-from speechpack.textfiles import open_binary
+from speechpack.core.errors import CorpusError, Fault
+from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.record import ListedUtterance, extra, malformed
+from speechpack.storage.textfiles import open_binary
+from speechpack.storage.tree import basename, without_audio_suffix
 
 _MAX_LIST_BYTES = 1 << 28
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError, struct.error)
@@ -49,7 +49,7 @@ def _read_list(archive: zipfile.ZipFile, path: str, limit: int) -> tuple[str, by
         return inner, file.read(limit)
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     try:
         with zipfile.ZipFile(path) as archive, open(path, "rb") as file:
             inner, text = _read_list(archive, path, _MAX_LIST_BYTES)
@@ -71,7 +71,9 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
         id = _text(row, "seq_name") or without_audio_suffix(row["file"])
         facts = extra({str(key): value for key, value in row.items() if key not in _KEYS})
         split = split_named(basename(path))
-        yield Listed(id, audio, _text(row, "text"), None, _text(row, "speaker_name"), split, extra=facts, line=number)
+        yield ListedUtterance(
+            id, audio, _text(row, "text"), None, _text(row, "speaker_name"), split, extra=facts, line=number
+        )
     corpus.unlisted += [f"{corpus.name(path)}:{name}" for name in unused]
 
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import combinations
 
-from speechpack.corpus.context import Corpus
+from speechpack.core.errors import CorpusError
 from speechpack.corpus.delimited import sniff
-from speechpack.corpus.record import Listed
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tables import read_table
-from speechpack.corpus.tree import basename, dirname
-from speechpack.errors import CorpusError
+from speechpack.storage.tree import basename, dirname
 
 TELLING_NAME = re.compile(r"prompt|metadata|transcri|sentence|script|^text\b", re.IGNORECASE)
 _OTHER_LIST = re.compile(r"^(speakers?\b|spk|utt2)", re.IGNORECASE)
@@ -59,7 +59,7 @@ def without_rivals(corpus: Corpus, lists: list[str]) -> list[str]:
     return lists
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     if not corpus.given and not TELLING_NAME.search(basename(path)):
         corpus.note(f"the transcripts are from {corpus.name(path)} (--prompts names another list)")
     return read_table(corpus, path)

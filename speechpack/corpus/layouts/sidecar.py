@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from speechpack.audio.recording import Recording
+from speechpack.core.errors import Fault
 from speechpack.corpus.alignments import Interval, is_timed, read_textgrid
-from speechpack.corpus.context import SIDECAR_SUFFIXES, Corpus, is_paperwork, split_named
-from speechpack.corpus.record import Listed, Wanted, with_segment
-from speechpack.corpus.tree import basename, dirname
-from speechpack.errors import Fault
+from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_paperwork, split_named
+from speechpack.corpus.record import AudioName, ListedUtterance, with_segment
+from speechpack.storage.tree import basename, dirname
 
 _NO_SPEAKER = {"", "wav", "wavs", "audio", "clips", "data", "recordings"}
 _SILENCES = {"", "sil", "sp", "<eps>"}
@@ -41,20 +41,22 @@ def _holds_times(corpus: Corpus, path: str) -> bool:
     return is_timed([line.strip() for line in corpus.first_lines(path)])
 
 
-def read(corpus: Corpus, root: str) -> Iterator[Listed]:
+def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
     for key, path in _sidecars(corpus):
         folder = basename(dirname(key))
         is_split = split_named(folder) and not folder.istitle()  # Val is a person
         split = split_named(dirname(key) if is_split else dirname(dirname(key)))
         speaker = None if folder.lower() in _NO_SPEAKER or is_split else folder
-        utterance = Listed(key, Wanted(f"{root}/{key}", root), speaker=speaker, split=split, file=corpus.name(path))
+        utterance = ListedUtterance(
+            key, AudioName(f"{root}/{key}", root), speaker=speaker, split=split, file=corpus.name(path)
+        )
         if path.lower().endswith(".textgrid"):
             yield from _from_textgrid(corpus, utterance, path)
         else:
             yield corpus.read_sidecar(utterance, path)
 
 
-def _from_textgrid(corpus: Corpus, whole: Listed, path: str) -> Iterator[Listed]:
+def _from_textgrid(corpus: Corpus, whole: ListedUtterance, path: str) -> Iterator[ListedUtterance]:
     try:
         tiers = read_textgrid(path, corpus.options.encoding)
     except Fault as fault:
@@ -71,9 +73,9 @@ def _from_textgrid(corpus: Corpus, whole: Listed, path: str) -> Iterator[Listed]
         yield from (_turn(whole, speaker, interval, channel) for interval in intervals if interval.label)
 
 
-def _turn(whole: Listed, speaker: str, interval: Interval, channel: int | None) -> Listed:
+def _turn(whole: ListedUtterance, speaker: str, interval: Interval, channel: int | None) -> ListedUtterance:
     id = f"{whole.id}_{speaker}_{round(interval.start * 1000):08}"
-    utterance = Listed(id, whole.audio, interval.label, None, speaker, whole.split, file=whole.file)
+    utterance = ListedUtterance(id, whole.audio, interval.label, None, speaker, whole.split, file=whole.file)
     return with_segment(utterance, interval.start, interval.end, channel)
 
 

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from speechpack.corpus.context import Corpus, split_named
-from speechpack.corpus.record import Listed, Wanted, malformed
-from speechpack.corpus.tree import basename, clean_path, dirname, without_audio_suffix
+from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.record import AudioName, ListedUtterance, malformed
+from speechpack.storage.tree import basename, clean_path, dirname, without_audio_suffix
 
 _LINE = re.compile(r"(.*)\(\s*([^()\s][^()]*)\)$")
 _MARKS = re.compile(r"</?s>|<sil>|\+\+\S+\+\+|(?<=\S)\(\d+\)")
@@ -23,7 +23,7 @@ def _is_sphinx(corpus: Corpus, path: str) -> bool:
     return 2 * sum("<s>" in match[1] or corpus.tree.knows(match[2]) for match in unkeyed) > len(matches)
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     folder, split = dirname(path).removesuffix("/etc"), split_named(basename(path))
     fileids = re.sub(r"transcription(\.gz)?$", "fileids", path)
     paths = list(map(clean_path, corpus.optional_lines(fileids))) if fileids != path else []
@@ -39,6 +39,8 @@ def read(corpus: Corpus, path: str) -> Iterator[Listed]:
                 id = unique.get(id) or paths[position]
             id = without_audio_suffix(id)
             text = " ".join(_MARKS.sub("", match[1]).split())
-            yield Listed(id, Wanted(id, folder), text, None, basename(dirname(id)) or None, split, line=number)
+            yield ListedUtterance(
+                id, AudioName(id, folder), text, None, basename(dirname(id)) or None, split, line=number
+            )
         else:
             yield malformed(number, "expected `text (id)`; mend the line")

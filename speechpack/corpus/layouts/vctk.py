@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 
-from speechpack.corpus.context import Corpus
-from speechpack.corpus.record import Listed, Wanted, extra
-from speechpack.corpus.tree import basename, dirname
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.record import AudioName, ListedUtterance, extra
+from speechpack.storage.tree import basename, dirname
 
 
 def find(corpus: Corpus) -> list[str]:
     return corpus.named(r"txt/([^/]+)/\1_\d+\.txt")
 
 
-def read(corpus: Corpus, path: str) -> Iterator[Listed]:
+def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     id, speaker, root = basename(path)[:-4], basename(dirname(path)), dirname(dirname(dirname(path)))
     # The two microphones recorded one take, so only one is packed.
     name = next((name for name in (f"{id}_mic1", id, f"{id}_mic2") if corpus.tree.knows(name)), id)
     facts = corpus.once(_speakers, root).get(speaker.removeprefix("p"))
-    yield corpus.read_sidecar(Listed(id, Wanted(f"{speaker}/{name}", root), speaker=speaker, extra=facts), path)
+    yield corpus.read_sidecar(
+        ListedUtterance(id, AudioName(f"{speaker}/{name}", root), speaker=speaker, extra=facts), path
+    )
 
 
 def _speakers(corpus: Corpus, root: str) -> dict[str, str | None]:

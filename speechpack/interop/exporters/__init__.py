@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from speechpack.interop.exporters import kaldi, npy, tacotron2, wav
-from speechpack.interop.exporters.target import Target
+from speechpack.interop.exporters.folder import ExportFolder
 
-EXPORTERS: dict[str, Callable[[Target], None]] = {
+EXPORTERS: dict[str, Callable[[ExportFolder], None]] = {
     "kaldi": kaldi.write,
     "tacotron2": tacotron2.write,
     "npy": npy.write,

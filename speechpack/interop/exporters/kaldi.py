@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from speechpack.interop import ark
-from speechpack.interop.exporters.target import Target, file_keys
+from speechpack.formats import ark
+from speechpack.interop.exporters.folder import ExportFolder, file_keys
 
 
-def write(target: Target) -> None:
+def write(target: ExportFolder) -> None:
     bundle, speakers = target.bundle, target.speaker_keys()
     # Kaldi sorts by key and needs each speaker's utterances together, so keys begin with the speaker.
     keys = list(map(ark.key_for, bundle.ids))

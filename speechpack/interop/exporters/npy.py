@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from speechpack.interop.exporters.target import Target, file_keys
+from speechpack.interop.exporters.folder import ExportFolder, file_keys
 
 
-def write(target: Target) -> None:
+def write(target: ExportFolder) -> None:
     bundle = target.bundle
     names = [name for name in target.streams if bundle.streams[name].kind != "strings"]
     for name, folder in zip(names, file_keys(["transcripts", "utt2spk", "export.json", *names])[3:], strict=True):

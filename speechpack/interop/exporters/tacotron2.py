@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from speechpack.errors import SpeechpackError
+from speechpack.core.errors import SpeechpackError
 from speechpack.features.inversion import as_samples
-from speechpack.interop.exporters.target import Target
+from speechpack.interop.exporters.folder import ExportFolder
 from speechpack.interop.importers.tacotron2 import STREAMS
 
 
-def write(target: Target) -> None:
+def write(target: ExportFolder) -> None:
     bundle, chosen = target.bundle, {}
     for name in reversed(target.streams):
         stream = bundle.streams[name]

@@ -1,12 +1,12 @@
 """WAV files, with a filelist as Tacotron and VITS read it."""
 
-from speechpack.errors import SpeechpackError
-from speechpack.interop.exporters.target import Target
-from speechpack.report.listening import Listener, wav_bytes
+from speechpack.core.errors import SpeechpackError
+from speechpack.inference.sound import SoundDecoder, wav_bytes
+from speechpack.interop.exporters.folder import ExportFolder
 
 
-def write(target: Target) -> None:
-    bundle, listener = target.bundle, Listener(target.bundle)
+def write(target: ExportFolder) -> None:
+    bundle, listener = target.bundle, SoundDecoder(target.bundle)
     sounds = [name for name in target.streams if bundle.streams[name].sound]
     if not sounds and not target.is_chosen:
         raise SpeechpackError(

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Protocol
 
 from speechpack.interop.importers import frame_files, kaldi, mxnet, npy, tacotron2
-from speechpack.interop.source import Source
+from speechpack.interop.source import ImportSource
 
 
 class Importer(Protocol):
     def claims(self, path: Path) -> bool: ...
 
-    def read(self, path: Path) -> Source: ...
+    def read(self, path: Path) -> ImportSource: ...
 
 
 IMPORTERS: dict[str, Importer] = {  # from the most specific to the most general

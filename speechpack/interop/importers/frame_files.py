@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from speechpack.arrays import Array
-from speechpack.errors import Fault
-from speechpack.interop.source import FEATURES, Source, files_under, read_each
-from speechpack.textfiles import open_binary
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault
+from speechpack.interop.source import FEATURES, ImportSource, files_under, read_each
+from speechpack.storage.textfiles import open_binary
 
 _ATRACK_MAGIC = 0x56782
 _COMPRESSED, _CHECKSUM = 0x400, 0x1000
@@ -106,10 +106,10 @@ class FrameFiles:
             return bool(files_under(path, self.suffixes))
         return format_of(path) is self
 
-    def read(self, path: Path) -> Source:
+    def read(self, path: Path) -> ImportSource:
         known: dict[str, Any] = {}
         files = files_under(path, self.suffixes).items()
-        return Source({FEATURES: read_each(files, lambda file: self.read_file(file, known))}, {FEATURES: known})
+        return ImportSource({FEATURES: read_each(files, lambda file: self.read_file(file, known))}, {FEATURES: known})
 
 
 FORMATS = {

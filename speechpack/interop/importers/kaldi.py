@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from speechpack.arrays import Array
-from speechpack.errors import CorpusError, Fault, attempt
-from speechpack.interop import ark
-from speechpack.interop.source import FEATURES, Entries, Source, listed_file, read_manifest, texts_in
-from speechpack.textfiles import filled_lines, open_binary, split_key
+from speechpack.core.arrays import Array
+from speechpack.core.errors import CorpusError, Fault, attempt
+from speechpack.formats import ark
+from speechpack.interop.source import FEATURES, Entries, ImportSource, listed_file, read_manifest, texts_in
+from speechpack.storage.textfiles import filled_lines, open_binary, split_key
 
 _ARCHIVE = re.compile(rb"\s*([^\s\0]+[ \t]+)?(\0B|\[|PKL)|[^\s\0]+( +-?\d+)+ *(\r?\n|$)")
 _SCRIPT = re.compile(rb"\S+[ \t]+(\S+:\d+(\[\S*\])?|.*\||\S+\.(mat|ark))[ \t]*(\r?\n|$)")
@@ -32,11 +32,11 @@ def claims(path: Path) -> bool:
     return path.suffix == ".ark" or _is_script(path) or bool(_ARCHIVE.match(_head(path)))
 
 
-def read(path: Path) -> Source:
+def read(path: Path) -> ImportSource:
     if not path.is_dir():
-        return Source({FEATURES: read_table(path)})
+        return ImportSource({FEATURES: read_table(path)})
     files = read_manifest(path).get("files", {FEATURES: "feats.scp"})
-    return Source({name: read_table(path / file) for name, file in files.items()}, texts=texts_in(path))
+    return ImportSource({name: read_table(path / file) for name, file in files.items()}, texts=texts_in(path))
 
 
 def read_table(path: Path, *, as_labels: bool = False) -> Entries:

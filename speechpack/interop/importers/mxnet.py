@@ -4,12 +4,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from speechpack.arrays import Array
-from speechpack.errors import CorpusError, Fault
+from speechpack.core.arrays import Array
+from speechpack.core.errors import CorpusError, Fault
 from speechpack.interop.importers import kaldi
 from speechpack.interop.importers.frame_files import FORMATS, format_of, read_labels
-from speechpack.interop.source import FEATURES, LABELS, Source, listed_file, read_each
-from speechpack.textfiles import filled_lines, find_listed, numbered_lines
+from speechpack.interop.source import FEATURES, LABELS, ImportSource, listed_file, read_each
+from speechpack.storage.textfiles import filled_lines, find_listed, numbered_lines
 
 _NO_TRANSFORM = "NO_FEATURE_TRANSFORM"
 
@@ -22,7 +22,7 @@ def claims(path: Path) -> bool:
     return is_named or _NO_TRANSFORM in words or any(find_listed(word[:1000], path.parent) for word in words)
 
 
-def read(path: Path) -> Source:
+def read(path: Path) -> ImportSource:
     lines = [(number, line.split()) for number, line in filled_lines(path)]
     if any(":" in words[-1][:6] for _, words in lines):
         return _read_kaldi(path, lines)
@@ -44,7 +44,7 @@ def read(path: Path) -> Source:
     def read_features(file: Path) -> Array:
         return (format_of(file) or FORMATS["htk"]).read_file(file, known)
 
-    source = Source({FEATURES: read_each(features, read_features)}, {FEATURES: known})
+    source = ImportSource({FEATURES: read_each(features, read_features)}, {FEATURES: known})
     if has_labels:
         source.streams[LABELS] = read_each(labels, lambda file: read_labels(file, {}))
     return source
@@ -55,7 +55,7 @@ def _alternates(second_lines: list[str], path: Path) -> bool:
     return any(file and FORMATS["labels"].fits(file) for file in files)
 
 
-def _read_kaldi(path: Path, lines: list[tuple[int, list[str]]]) -> Source:
+def _read_kaldi(path: Path, lines: list[tuple[int, list[str]]]) -> ImportSource:
     """A line ``NO_FEATURE_TRANSFORM scp:feats.scp``, then one such as ``ark:labels.post``."""
     tables: list[Path] = []
     for number, words in lines:
@@ -70,4 +70,6 @@ def _read_kaldi(path: Path, lines: list[tuple[int, list[str]]]) -> Source:
     if len(tables) > 2:
         raise CorpusError(f"{path} lists several tables; import the features as sources, with --labels")
     names = [FEATURES, LABELS][: len(tables)]
-    return Source({n: kaldi.read_table(table, as_labels=n == LABELS) for n, table in zip(names, tables, strict=True)})
+    return ImportSource(
+        {n: kaldi.read_table(table, as_labels=n == LABELS) for n, table in zip(names, tables, strict=True)}
+    )

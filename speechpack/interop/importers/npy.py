@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from speechpack.arrays import Array
-from speechpack.errors import Fault
-from speechpack.interop.source import FEATURES, Source, files_under, read_each, read_manifest, texts_in
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault
+from speechpack.interop.source import FEATURES, ImportSource, files_under, read_each, read_manifest, texts_in
 
 
 def read_npy(path: Path) -> Array:
@@ -29,10 +29,10 @@ def claims(path: Path) -> bool:
     )
 
 
-def read(path: Path) -> Source:
+def read(path: Path) -> ImportSource:
     manifest = read_manifest(path)
     folders = manifest.get("files", {FEATURES: ""})
     streams = {
         name: read_each(files_under(path / folder, (".npy",)).items(), read_npy) for name, folder in folders.items()
     }
-    return Source(dict(streams), texts=texts_in(path))
+    return ImportSource(dict(streams), texts=texts_in(path))

@@ -4,11 +4,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from speechpack.arrays import Array
-from speechpack.errors import Fault
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault
 from speechpack.interop.importers.npy import read_npy
-from speechpack.interop.source import Source, read_each
-from speechpack.textfiles import filled_lines
+from speechpack.interop.source import ImportSource, read_each
+from speechpack.storage.textfiles import filled_lines
 
 STREAMS = {"mel": (1, "mels"), "linear": (2, "linear"), "audio": (0, "audio")}
 """Each stream's column in train.txt, and its folder."""
@@ -23,7 +23,7 @@ def claims(path: Path) -> bool:
     return _list(path).suffix == ".txt" and (_list(path).parent / "mels").is_dir()
 
 
-def read(path: Path) -> Source:
+def read(path: Path) -> ImportSource:
     path = _list(path)
     files: dict[str, list[tuple[str, Path | Fault]]] = {name: [] for name in STREAMS}
     transcripts = {}
@@ -46,7 +46,7 @@ def read(path: Path) -> Source:
             known[name].setdefault("pad", -4.0 if rows.min() < 0 else 0.0)
         return rows
 
-    return Source(
+    return ImportSource(
         {name: read_each(files[name], partial(read_stream, name)) for name in present},
         known,
         {"transcript": transcripts},

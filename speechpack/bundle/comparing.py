@@ -1,0 +1,42 @@
+"""What differs between two resolved recipes."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+Document: TypeAlias = dict[str, Any]
+
+_TABLE_KEYS = ("symbols", "model")
+
+
+class Difference(NamedTuple):
+    key: str
+    ours: Any
+    theirs: Any
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.ours!r:.40} and {self.theirs!r:.40}"
+
+
+def differences(ours: Any, theirs: Any, key: str = "") -> Iterator[Difference]:
+    """
+    >>> list(differences({"a": {"b": 1, "c": 2}}, {"a": {"b": 1, "c": 3}}))
+    [Difference(key='a.c', ours=2, theirs=3)]
+    """
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for name in ours | theirs:
+            yield from differences(ours.get(name), theirs.get(name), f"{key}.{name}" if key else name)
+    elif ours != theirs:
+        yield Difference(key, ours, theirs)
+
+
+def recipe_conflict(ours: Document | None, theirs: Document | None) -> str | None:
+    """Why rows of two recipes must not be mixed. Filters and symbol tables do not change a row's meaning."""
+    if ours is None or theirs is None:
+        return None
+    found = [
+        str(difference)
+        for section in ("audio", "streams")
+        for difference in differences(ours[section], theirs[section], section)
+        if difference.key.rpartition(".")[2] not in _TABLE_KEYS
+    ]
+    return f"their recipes differ ({'; '.join(found[:5])})" if found else None

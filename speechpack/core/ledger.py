@@ -1,0 +1,99 @@
+"""The account of what a run skipped or warned about, and why."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from speechpack.core.errors import some
+from speechpack.core.sizes import Size, parse_size
+
+WHOLE_CORPUS = ""
+"""The id of an entry that concerns no single utterance."""
+
+CHOSEN = frozenset({"excluded", "filtered_characters", "filtered_duration", "filtered_frames"})
+"""Reasons for which the user left an utterance out. They are no faults."""
+
+
+class Entry(NamedTuple):
+    id: str
+    reason: str
+    detail: str
+
+
+def storable(text: str) -> str:
+    r"""Escape what UTF-8 cannot hold, such as the bytes of a file name in another encoding.
+
+    >>> storable("caf\udce9")
+    'caf\\udce9'
+    """
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def documents(entries: Iterable[Entry]) -> list[dict[str, str]]:
+    """Entries as they appear in JSON."""
+    return [Entry(*map(storable, entry))._asdict() for entry in sorted(entries)]
+
+
+@dataclass
+class Ledger:
+    skipped: list[Entry] = field(default_factory=list)
+    warnings: list[Entry] = field(default_factory=list)
+    unlisted: list[str] = field(default_factory=list)
+
+    def skip(self, id: str, reason: str, detail: str) -> None:
+        self.skipped.append(Entry(id, reason, detail))
+
+    def warn(self, id: str, reason: str, detail: str) -> None:
+        self.warnings.append(Entry(id, reason, detail))
+
+    def document(self) -> dict[str, Any]:
+        """The ledger as JSON, in an order that does not depend on how the run went."""
+        return {
+            "skipped": documents(self.skipped),
+            "warnings": documents(self.warnings),
+            "unlisted": sorted(map(storable, self.unlisted)),
+        }
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> "Ledger":
+        skipped, warnings = (
+            [Entry(entry["id"], entry["reason"], entry["detail"]) for entry in document[key]]
+            for key in ("skipped", "warnings")
+        )
+        return cls(skipped, warnings, list(document["unlisted"]))
+
+    @classmethod
+    def merged(cls, ledgers: Iterable["Ledger"]) -> "Ledger":
+        """Join ledgers. Parts of one split carry the same entries, which appear once."""
+        result = cls()
+        for ledger in ledgers:
+            for ours, theirs in zip(vars(result).values(), vars(ledger).values(), strict=True):
+                seen = set(ours)
+                ours.extend(item for item in theirs if item not in seen)
+        return result
+
+
+class SkipLimit:
+    """How much may be faulty before a run fails: ``--max-skipped``."""
+
+    def __init__(self, max_skipped: str | float | None) -> None:
+        self._size = None if max_skipped is None else parse_size(max_skipped, "--max-skipped")
+
+    def problem(self, ledger: Ledger, listed: int, mean_seconds: float) -> str | None:
+        """Why the run must fail, if it must. Faulty audio has no known length, so it counts as average."""
+        faults = [entry.reason for entry in ledger.skipped if entry.reason not in CHOSEN]
+        if not listed:
+            return "the source holds no utterances"
+        if len(ledger.skipped) == listed:
+            reasons = Counter(entry.reason for entry in ledger.skipped).most_common()
+            counts = some(f"{count} {reason}" for reason, count in reasons)
+            return f"none of the {listed} listed utterances could be packed ({counts})"
+        size = self._size or Size("count", max(10, listed // 10))
+        per_utterance = {"count": 1, "share": 1 / listed, "seconds": mean_seconds}[size.unit]
+        if len(faults) * per_utterance <= size.amount * (1 + 1e-9) and (size.amount or not faults):
+            return None
+        return (
+            f"{len(faults)} of the {listed} listed utterances are faulty, more than --max-skipped allows; "
+            f"mend them, or pack the rest with --max-skipped {len(faults)} or more"
+        )

@@ -1,0 +1,43 @@
+"""The base classes and key types of recipe settings. docs/recipe-keys.md is generated from their descriptions."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+
+def described(description: str, **limits: Any) -> Meta:
+    return Meta(description=description, **limits)
+
+
+Count: TypeAlias = Annotated[int, Meta(ge=0)]
+Positive: TypeAlias = Annotated[float, Meta(gt=0)]
+FolderName: TypeAlias = Annotated[
+    str | None, described("Take the files from the folder of this name (`--folder NAME=DIR`), matched by id.")
+]
+Symbols: TypeAlias = Annotated[
+    list[str] | None, described("The symbol table, in order of id. By default it is built from the corpus.")
+]
+VocabularyFile: TypeAlias = Annotated[
+    str | None,
+    described("Read `symbols` from a bundle, a JSON list, a text file with one a line, or a sentencepiece model."),
+]
+FloatType: TypeAlias = Annotated[Literal["float32", "float16"], described("The stored type.")]
+AlignedTo: TypeAlias = Annotated[
+    str | None, described("Pad with zeros, or cut, to the frames of this spectral stream times its hop.")
+]
+
+Conflicts: TypeAlias = Iterator[tuple[str, str]]
+"""Each key whose value cannot work with the others, and why."""
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One section of a recipe."""
+
+
+class StreamSettings(Settings, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
+    """The settings of one stream. The name of a subclass, in lower case, is its kind."""
+
+
+class AudioStreamSettings(StreamSettings, frozen=True, kw_only=True):
+    """The settings of a stream that is made from audio."""

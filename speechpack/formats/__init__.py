@@ -1,0 +1,1 @@
+"""Other toolkits' file formats: Kaldi archives and files of statistics."""

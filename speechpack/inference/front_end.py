@@ -1,0 +1,133 @@
+"""``speechpack.FrontEnd``: features for new audio and ids for new text, by the code that packs them."""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from speechpack.audio.checks import Clip, to_clip
+from speechpack.audio.pcm import to_float
+from speechpack.audio.recording import Recording, Segment
+from speechpack.bundle.reader import BundleReader, opened
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array
+from speechpack.core.blas import one_blas_thread
+from speechpack.core.errors import Fault, UsageError, at_least, hint
+from speechpack.core.limits import check_duration, check_text
+from speechpack.features.chain import run_chain
+from speechpack.recipe.builtin import builtin_paths
+from speechpack.recipe.loading import Overrides, RecipeLike, resolve
+from speechpack.storage.files import PathLike
+from speechpack.storage.hdf import is_hdf
+from speechpack.streams.extractor import Extractor
+from speechpack.streams.kinds.text import encode_units, given_model
+from speechpack.text.settings import Text
+from speechpack.text.tokenizer import Tokenizer
+from speechpack.text.vocabulary import Vocabulary
+
+_MAX_CHANNELS = 64
+
+
+class FrontEnd:
+    """The front end of a bundle (open, or by its path) or of a recipe. Threads may share it, and it pickles.
+
+    >>> FrontEnd("tacotron2").encode("Hi!").tolist()
+    [9, 36, 54, 1]
+    """
+
+    def __init__(self, source: BundleReader | RecipeLike, overrides: Overrides = ()) -> None:
+        self._stored: dict[str, StreamInfo] = {}
+        if isinstance(source, BundleReader) or _is_bundle_path(source):
+            with opened(source) as bundle:
+                if (recipe := bundle.recipe) is None:
+                    raise UsageError(f"{bundle.name} was not made from a recipe, so its front end is unknown")
+                source, self._stored = recipe, dict(bundle.streams)
+        self._recipe = resolve(source, overrides)
+        self._local = threading.local()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._recipe, self._stored
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        (self._recipe, self._stored), self._local = state, threading.local()
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return self._recipe.document()
+
+    def features(self, audio: PathLike | Array, sample_rate: int | None = None) -> dict[str, Array]:
+        """Every stream that is made from audio, as it would be stored. The recipe's filters do not apply.
+
+        ``audio`` is a file, or samples at ``sample_rate`` (by default the recipe's): (samples,) or
+        (samples, channels), as floats in -1..1 or as 16- or 32-bit integers.
+        """
+        recipe = self._recipe
+        if not hasattr(self._local, "extractor"):
+            self._local.extractor = Extractor(recipe)
+        extractor: Extractor = self._local.extractor
+        clip = self._clip(audio, sample_rate)
+        signal = run_chain(clip.resampled(recipe.audio.sample_rate), extractor.chain, clip.peak)
+        extractor.count_rows(signal.stop - signal.start)
+        blocks = defaultdict(list)
+        with one_blas_thread():
+            for name, block in extractor.blocks(
+                dict.fromkeys([None, *recipe.paired_folders()], signal), extractor.streams
+            ):
+                blocks[name].append(block)
+        return {name: np.concatenate(blocks[name]) for name in recipe.audio_streams()}
+
+    def _clip(self, audio: PathLike | Array, rate: int | None) -> Clip:
+        channel = self._recipe.audio.picked_channel
+        if isinstance(audio, str | os.PathLike):
+            try:
+                with Recording(os.fspath(audio)) as recording:
+                    return recording.clip(Segment(channel=channel))
+            except Fault as fault:
+                raise Fault(fault.reason, f"{audio}: {fault.detail}") from None
+        at_least(1000, sample_rate=rate)
+        samples, rate = np.asarray(audio), rate or self._recipe.audio.sample_rate
+        samples = samples[:, None] if samples.ndim == 1 else samples
+        if samples.ndim != 2 or not 0 < samples.shape[1] <= _MAX_CHANNELS:
+            raise UsageError(f"samples must be (samples,) or (samples, channels), not {samples.shape}; transpose them")
+        if samples.dtype.kind != "f" and samples.dtype not in (np.int16, np.int32):
+            raise UsageError(f"samples must be floats, int16 or int32, not {samples.dtype}")
+        check_duration(len(samples) / rate)
+        return to_clip([to_float(samples)], rate, samples.shape[1], channel)
+
+    def encode(self, text: str, stream: str | None = None) -> Array:
+        """The int32 ids of a text, in the first text stream unless another is named."""
+        tokenizer, vocabulary = self._text(stream)
+        check_text(text, "text")
+        return np.array(encode_units(tokenizer.split(tokenizer.clean(text)), vocabulary)[0], np.int32)
+
+    def decode(self, ids: Iterable[int], stream: str | None = None) -> str:
+        """The cleaned text that ids stand for, without padding, start, end and blank symbols."""
+        tokenizer, vocabulary = self._text(stream)
+        return tokenizer.join(vocabulary.decode(ids))
+
+    def _text(self, name: str | None) -> tuple[Tokenizer, Vocabulary]:
+        texts = {key: stream for key, stream in self._recipe.streams.items() if isinstance(stream, Text)}
+        name = name or next(iter(texts), "text")
+        if name not in texts:
+            raise UsageError(f"the recipe has no text stream {name!r}; {hint(name, texts)}")
+        made: dict[str, tuple[Tokenizer, Vocabulary]] = vars(self._local).setdefault("texts", {})
+        if name not in made:
+            settings, stored = texts[name], self._stored.get(name)
+            tokenizer = Tokenizer(settings, stored.model if stored else given_model(settings))
+            symbols = stored.labels if stored else tokenizer.symbols(())
+            if symbols is None:
+                raise UsageError(
+                    f"the vocabulary of stream {name!r} is built from a corpus; make the FrontEnd from the bundle"
+                )
+            made[name] = tokenizer, Vocabulary(symbols, settings)
+        return made[name]
+
+
+def _is_bundle_path(source: RecipeLike) -> bool:
+    if not isinstance(source, str | os.PathLike) or source in builtin_paths():
+        return False
+    return Path(source).is_dir() or is_hdf(Path(source))

@@ -1,0 +1,57 @@
+"""A stored stream as sound."""
+
+import struct
+from collections.abc import Callable
+
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array
+from speechpack.core.errors import SpeechpackError
+from speechpack.features.inversion import as_samples
+from speechpack.features.quantizing import to_int16
+from speechpack.recipe.loading import resolve
+from speechpack.streams.kinds import KINDS, kind_of
+
+
+class SoundDecoder:
+    """Turns a bundle's stored rows back into samples."""
+
+    def __init__(self, bundle: BundleReader) -> None:
+        self.bundle = bundle
+        self.recipe = resolve(bundle.recipe) if bundle.recipe else None
+
+    def _inverse(self, name: str) -> Callable[[Array], tuple[Array, int]] | None:
+        stream = self.bundle.stream(name)
+        if stream.kind == "waveform" and (rate := stream.frame_rate):  # this one needs no recipe
+            return lambda rows: (as_samples(rows), round(rate))
+        if self.recipe is None or name not in self.recipe.streams:
+            return None
+        settings, audio = self.recipe.streams[name], self.recipe.audio
+        if inverse := kind_of(settings).inverse:
+            return lambda rows: (inverse(rows, settings, audio), audio.sample_rate)
+        return None
+
+    def best_stream(self) -> str | None:
+        """The stream that sounds most like the recording."""
+        names = filter(self._inverse, self.bundle.streams)
+        return max(names, key=lambda name: KINDS[self.bundle.streams[name].kind].fidelity, default=None)
+
+    def sound(self, name: str, rows: Array) -> tuple[Array, int]:
+        """Float32 samples, and their rate."""
+        if inverse := self._inverse(name):
+            return inverse(rows)
+        why = (
+            f"its kind is {self.bundle.streams[name].kind}" if self.recipe else "the file does not say how it was made"
+        )
+        best = self.best_stream()
+        advice = f"try --stream {best}" if best else "only waveforms, codes, spectra and mels from a recipe can"
+        raise SpeechpackError(f"stream {name!r} cannot be inverted into sound: {why}; {advice}")
+
+
+def wav_bytes(samples: Array, rate: int, *, as_floats: bool = False) -> bytes:
+    """A mono WAV file: 16-bit, or else float32."""
+    data = samples.astype("<f4") if as_floats else to_int16(samples).astype("<i2")
+    layout = struct.pack(
+        "<HHIIHH", 3 if as_floats else 1, 1, rate, rate * data.itemsize, data.itemsize, 8 * data.itemsize
+    )
+    head = struct.pack("<4sI8sI16s4sI", b"RIFF", 36 + data.nbytes, b"WAVEfmt ", 16, layout, b"data", data.nbytes)
+    return head + data.tobytes()

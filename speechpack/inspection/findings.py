@@ -1,0 +1,124 @@
+"""Finds the clips that are likely to be bad, by judging each against its own corpus."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from speechpack.bundle.grouping import same_audio
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array
+from speechpack.core.ledger import WHOLE_CORPUS
+
+_TRAIT_SHARE = 0.3  # what this much of a corpus has is its nature, and is said once
+_LEAST_FOR_TRAIT = 4
+
+
+class Finding(NamedTuple):
+    position: int | None
+    """The utterance, or None for a trait of the whole corpus."""
+    kind: str
+    detail: str
+    severity: float
+    """About 1 at the threshold, and higher the worse it is."""
+    is_original: bool = False
+    """Whether it is only that others copy this one."""
+
+
+def robust_spread(values: Array) -> float:
+    """A standard deviation that outliers do not move."""
+    return 1.4826 * float(np.median(np.abs(values - np.median(values))))
+
+
+def _judge(
+    kind: str, values: Array, limit: float, margin: float, word: Callable[[float], str], weight: float = 1
+) -> Iterator[Finding]:
+    """Flag values above a limit. Where many are, that is one trait, and only those far beyond the rest are flagged."""
+    known = values[np.isfinite(values)]
+    above = known[known > limit]
+    if len(above) >= max(_LEAST_FOR_TRAIT, _TRAIT_SHARE * len(known)):
+        typical = float(np.median(above))
+        yield Finding(None, kind, f"{len(above)} of {len(known)} utterances: typically, {word(typical)}", 0)
+        limit = typical + max(margin, 5 * robust_spread(above))
+    elif len(known) >= 10:
+        limit = max(limit, float(np.median(known)) + 4 * robust_spread(known))
+    for index in np.flatnonzero(values > limit).tolist():
+        yield Finding(index, kind, word(values[index]), weight * (1 + np.log1p((values[index] - limit) / margin)))
+
+
+class Measures:
+    """The quality measures that ``prepare`` stored. Those of utterances from other tools are NaN."""
+
+    def __init__(self, bundle: BundleReader) -> None:
+        self.bundle = bundle
+
+    def __getitem__(self, name: str) -> Array:
+        values = self.bundle.numbers(name)
+        return np.full(len(self.bundle), np.nan) if values is None else values.astype(np.float64)
+
+    def edge_silences(self) -> tuple[Array, Array]:
+        """The seconds of silence that are left at each end after trimming."""
+        rate = (self.bundle.recipe or {}).get("audio", {}).get("sample_rate", np.nan)
+        lead = self["lead_s"] - self["trim_start"] / rate
+        tail = self["trim_stop"] / rate - (self["source_s"] - self["tail_s"])
+        return np.maximum(lead, 0), np.maximum(tail, 0)
+
+
+def audio_findings(bundle: BundleReader) -> Iterator[Finding]:
+    m = Measures(bundle)
+    speech = m["speech_db"]
+    if np.isnan(speech).all():
+        return
+    # Any clip has a sample or two at its extremes.
+    clipped = 100 * m["clipped"] * (m["clipped"] * m["source_s"] * m["source_rate"] >= 20)
+    yield from _judge("clipping", clipped, 0.2, 1, lambda v: f"{v:.1f}% of the samples are at the extremes", 1.5)
+    usual = float(np.nanmedian(speech))
+    yield from _judge(
+        "quiet",
+        -speech,
+        min(45, 15 - usual),
+        10,
+        lambda v: f"speech is at {-v:.0f} dBFS (median {usual:.0f})",
+    )
+    # A short word may have no pause in which to hear the noise.
+    noise = np.where(m["source_s"] >= 1, m["noise_db"] - speech, np.nan)
+    yield from _judge("noisy", noise, -15, 5, lambda v: f"its quietest parts are only {-v:.0f} dB below its speech")
+    for kind, seconds in zip(("leading_silence", "trailing_silence"), m.edge_silences(), strict=True):
+        yield from _judge(kind, seconds, 0.8, 0.7, lambda v: f"{v:.1f} s of silence")
+    yield from _judge("dc_offset", np.abs(m["dc"]), 0.02, 0.03, lambda v: f"the mean is {v:.3f} away from 0", 0.7)
+    nyquist = np.minimum(m["source_rate"], (bundle.recipe or {}).get("audio", {}).get("sample_rate", np.inf)) / 2
+    empty = 100 * (1 - m["bandwidth_hz"] / nyquist)
+    yield from _judge(
+        "low_bandwidth",
+        empty,
+        35,
+        10,
+        lambda v: f"the top {v:.0f}% of the band is empty, as in upsampled audio",
+    )
+    # An end that is no louder than the clip's own noise is a natural one.
+    end = np.minimum(m["end_db"] - speech, np.where(m["end_db"] > m["noise_db"] + 10, np.inf, -25))
+    yield from _judge(
+        "abrupt_end", end, -25, 15, lambda v: f"it ends at {v:+.0f} dB from its speech, as if cut off", 0.9
+    )
+
+
+def duplicates(bundle: BundleReader) -> Iterator[Finding]:
+    firsts = same_audio(bundle)
+    copies = np.flatnonzero(firsts != np.arange(len(bundle)))
+    if len(copies) >= max(20, _TRAIT_SHARE * len(bundle)):
+        yield Finding(None, "duplicate", f"{len(copies)} of {len(bundle)} utterances repeat another's audio", 0)
+        return
+    for first, copy in dict(zip(firsts[copies[::-1]].tolist(), copies[::-1].tolist(), strict=True)).items():
+        yield Finding(first, "duplicate", f"the same audio as {bundle[copy].id!r}", 1, is_original=True)
+    for copy in copies.tolist():
+        yield Finding(copy, "duplicate", f"the same audio as {bundle[firsts.item(copy)].id!r}", 2.5)
+
+
+def ranked(findings: list[Finding]) -> list[Finding]:
+    """Worst first, after the corpus's traits."""
+    return sorted(findings, key=lambda f: (f.position is not None, -f.severity, f.position, f.kind))
+
+
+def document(bundle: BundleReader, finding: Finding) -> dict[str, str]:
+    id = WHOLE_CORPUS if finding.position is None else bundle[finding.position].id
+    return {"id": id, "kind": finding.kind, "detail": finding.detail}

@@ -1,0 +1,176 @@
+"""``speechpack.Writer``: a bundle from arrays of your own."""
+
+import json
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from speechpack.bundle.columns import Texts, fixed_width
+from speechpack.bundle.copying import Contents, Copy
+from speechpack.bundle.reader import BundleLike, opened
+from speechpack.bundle.schema import StreamInfo, check_stream_names, plain_stream
+from speechpack.bundle.spool import Spool
+from speechpack.core.errors import BundleError, Fault, UsageError, at_least, hint, some
+from speechpack.core.limits import MAX_CLASSES, check_id, check_text
+from speechpack.storage.files import PathLike
+from speechpack.storage.publishing import Workspace, check_free, publish, real_output
+from speechpack.streams.kinds import KINDS
+
+_KEYS = ("dim", "dtype", "sparse", "labels", "frame_rate", "pad", "kind")
+_PLAIN_KINDS = ("features", "classes")
+_TEXTS = ("transcript", "speaker", "split", "extra")
+
+
+def _declare(name: str, declared: Mapping[str, Any] | StreamInfo) -> StreamInfo:
+    if isinstance(declared, StreamInfo):
+        return declared
+    if not isinstance(declared, Mapping):
+        raise UsageError(f"stream {name!r}: declare it as a mapping, such as {{'dim': 80}} or {{'labels': [...]}}")
+    for key in declared.keys() - set(_KEYS):
+        raise UsageError(f"stream {name!r}: unknown key {key!r}; {hint(key, _KEYS)}")
+    labels = None if declared.get("labels") is None else [str(label) for label in declared["labels"]]
+    sparse, dim = declared.get("sparse", labels is not None), declared.get("dim", len(labels or ()))
+    at_least(0 if sparse else 1, **{f"the dim of stream {name!r}": dim})
+    try:
+        dtype = np.dtype(declared.get("dtype", "int32" if sparse else "float32"))
+        known = {key: float(declared[key]) for key in ("frame_rate", "pad") if declared.get(key) is not None}
+        check_text("".join(set("".join(labels or ()))), "labels")
+    except (TypeError, ValueError, Fault) as error:
+        raise UsageError(f"stream {name!r}: {error}") from error
+    if (
+        dtype.kind not in ("iu" if sparse else "fiu")
+        or dim > MAX_CLASSES
+        or (labels and (len(labels) != dim or not sparse))
+    ):
+        raise UsageError(f"stream {name!r}: a sparse stream has integers and a label for each id; a dense one, numbers")
+    known |= _declared_kind(name, declared.get("kind"), dtype)
+    return plain_stream(dtype, () if sparse else (dim,), dim, labels=labels, **known)
+
+
+def _declared_kind(name: str, kind: str | None, dtype: np.dtype[Any]) -> dict[str, Any]:
+    if kind is None:
+        return {}
+    if kind in _PLAIN_KINDS:
+        return {"kind": kind}
+    if str(kind) not in KINDS:
+        raise UsageError(f"stream {name!r}: unknown kind {kind!r}; {hint(kind, [*_PLAIN_KINDS, *KINDS])}")
+    if "ids" in KINDS[kind].traits and dtype.kind == "f":
+        raise UsageError(f"stream {name!r}: the kind {kind!r} holds ids; declare it sparse, or give an integer dtype")
+    return {"kind": kind, "traits": KINDS[kind].traits}
+
+
+class Writer:
+    """Writes a bundle from utterances that are added one at a time, in any order.
+
+    ``streams`` declares each stream: ``{"dim": 80}`` is dense, ``{"labels": [...]}`` or ``{"sparse": True}``
+    holds ids; ``dtype``, ``frame_rate``, ``pad`` and ``kind`` are optional. With ``base``, the result is a copy
+    of that bundle with these streams added. Nothing appears unless the ``with`` block ends well.
+    """
+
+    def __init__(
+        self,
+        output: PathLike,
+        streams: Mapping[str, Mapping[str, Any] | StreamInfo],
+        *,
+        inputs: str | None = None,
+        base: BundleLike | None = None,
+        force: bool = False,
+    ) -> None:
+        self._output, self._inputs, self._source, self._force = real_output(output), inputs, base, force
+        self._streams = {name: _declare(name, declared) for name, declared in streams.items()}
+        if not self._streams:
+            raise UsageError("declare at least one stream")
+        self._spools: dict[str, Spool] = {}
+
+    def __enter__(self) -> "Writer":
+        with ExitStack() as stack:
+            self._base = None if self._source is None else stack.enter_context(opened(self._source))
+            inherited = self._base.streams if self._base else {}
+            for name in inherited.keys() & self._streams.keys():
+                raise UsageError(f"the base has a stream {name!r} already; choose another name")
+            names = [*inherited, *self._streams]
+            self._inputs = self._inputs or (self._base.inputs if self._base else names[0])
+            if self._inputs not in (None, *names):
+                raise UsageError(f"inputs: there is no stream {self._inputs!r}; {hint(self._inputs, names)}")
+            check_stream_names(names, self._inputs)
+            self._workspace = stack.enter_context(Workspace(self._output))
+            check_free(self._output, self._force)
+            for name, stream in self._streams.items():
+                self._spools[name] = stack.enter_context(Spool(name, stream, self._workspace.folder))
+            self._facts: dict[str, tuple[Any, ...]] = {}
+            self._is_sound = True
+            self._stack = stack.pop_all()
+        return self
+
+    def add(
+        self,
+        id: str,
+        streams: Mapping[str, Any],
+        *,
+        transcript: str | None = None,
+        speaker: str | None = None,
+        split: str | None = None,
+        duration: float | None = None,
+        extra: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Add one utterance, with an array for each declared stream. After a refusal, others can still be added."""
+        if not self._spools:
+            raise UsageError("a Writer works inside its `with` block")
+        try:
+            texts = (
+                transcript,
+                None if speaker is None else str(speaker),
+                split,
+                json.dumps(dict(extra)) if extra else None,
+            )
+            facts = (*(text or None for text in texts), None if duration is None else float(duration))
+            check_id(id)
+            for what, text in zip(_TEXTS, texts, strict=True):
+                check_text(text or "", what)
+            if id in self._facts:
+                raise Fault("duplicate_id", "it was added already")
+            if set(streams) != set(self._spools):
+                raise Fault("bad_shape", f"give the streams {some(self._spools)}, not {some(streams)}")
+            rows = {name: spool.conform(streams[name]) for name, spool in self._spools.items()}
+        except (Fault, TypeError, ValueError) as error:
+            raise UsageError(f"utterance {id!r:.80}: {error}") from error
+        if self._base:
+            id = self._base[id].id
+            if any(fact is not None for fact in facts):
+                raise UsageError(f"utterance {id!r}: a copy keeps the base's transcript and other facts")
+        self._is_sound = False  # a write that fails half way spoils the whole
+        for name, spool in self._spools.items():
+            spool.add(rows[name])
+        self._facts[id], self._is_sound = facts, True
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        spools, self._spools = self._spools, {}
+        with self._stack:
+            if error is None:
+                contents = self._contents(spools)
+                copy = Copy(contents, np.arange(len(contents.tags)), self._workspace.folder / "new.h5")
+                publish({self._output: copy.seal("writer")})
+
+    def _contents(self, spools: Mapping[str, Spool]) -> Contents:
+        if not self._facts or not self._is_sound:
+            raise BundleError(f"{self._output} was not written: no utterance was added, or a write failed")
+        rows = {name: spool.rows() for name, spool in spools.items()}
+        if self._base is None:
+            contents = Contents(fixed_width(self._facts), rows, self._inputs)
+            *texts, durations = zip(*self._facts.values(), strict=True)
+            contents.table = {name: Texts.of(values) for name, values in zip(_TEXTS, texts, strict=True) if any(values)}
+            if any(durations):
+                contents.table["duration"] = np.array(durations, float)
+            return contents
+        if missing := [id for id in self._base.ids if id not in self._facts]:
+            raise BundleError(
+                f"{self._output} was not written: {len(missing)} utterances were not added ({some(missing)})"
+            )
+        arrival = {id: number for number, id in enumerate(self._facts)}
+        order = np.array([arrival[id] for id in self._base.ids])
+        contents = Contents.of(self._base)
+        contents.rows |= {name: added.take(order) for name, added in rows.items()}
+        contents.inputs, contents.train_moments = self._inputs, self._base.train_moments()
+        return contents

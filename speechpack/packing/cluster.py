@@ -1,0 +1,62 @@
+"""Builds shards on a Dask cluster whose workers share a file system with this machine."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from speechpack.audio.source import path_of
+from speechpack.core.errors import SpeechpackError, require
+from speechpack.core.progress import Advance
+from speechpack.core.version import __version__
+from speechpack.packing.building import ShardResult, build
+from speechpack.packing.pool import Pool
+from speechpack.packing.shard_plan import ShardPlan
+from speechpack.streams.extractor import NUMERICS
+
+_CONNECT_TIMEOUT_S = 15
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    distributed = require("distributed", "cluster", "--scheduler")
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise SpeechpackError(f"no Dask scheduler answers at {address}; start one with `dask scheduler`") from error
+    with client:
+        yield client
+
+
+def _build_shard(version: tuple[str, int], job: bytes, folder: Path, shard: int) -> ShardResult:
+    if version != (__version__, NUMERICS):
+        raise SpeechpackError(f"a Dask worker has speechpack {__version__}, not {version[0]}; install the same one")
+    unpacked: ShardPlan = pickle.loads(job)
+    if not folder.is_dir() or not Path(path_of(unpacked.utterances[0].location)).exists():
+        raise SpeechpackError(f"a Dask worker cannot see the corpus or {folder}; put both on a shared file system")
+    return build(unpacked, folder, shard, Pool(0), lambda count: None)
+
+
+def build_on_cluster(client: Any, jobs: Sequence[ShardPlan], folder: Path, advance: Advance) -> list[ShardResult]:
+    """A shard whose worker dies is built again elsewhere, and carries on from its journal."""
+    distributed = require("distributed", "cluster", "--scheduler")
+    # Jobs go as bytes, since Dask would search every utterance for futures.
+    futures = [
+        client.submit(_build_shard, (__version__, NUMERICS), pickle.dumps(job), folder, shard, pure=False)
+        for shard, job in enumerate(jobs)
+    ]
+    try:
+        for future in distributed.as_completed(futures, loop=client.loop):
+            advance(len(future.result().facts))
+        return [future.result() for future in futures]
+    except distributed.KilledWorker as error:
+        raise SpeechpackError(
+            "one shard killed several Dask workers. Run the command without --scheduler: it keeps the finished "
+            "work, and sets aside the utterance that is to blame"
+        ) from error
+    except CancelledError as error:
+        raise SpeechpackError(
+            "the Dask scheduler went away; start it again, and the same command carries on"
+        ) from error

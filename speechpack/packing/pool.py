@@ -1,0 +1,147 @@
+"""Worker processes that may die, and that never outlive their parent."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from speechpack.core.arrays import keep_heap
+from speechpack.core.blas import one_blas_thread
+from speechpack.core.errors import Fault, SpeechpackError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MAX_DEATHS_IN_A_ROW = 20
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, -(-int(quota) // int(period)))
+    except (OSError, ValueError):
+        return cores
+
+
+def tune_process() -> None:
+    one_blas_thread()
+    keep_heap()
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the MP3 decoder prints there; errors come back as values
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    tune_process()
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+class Pool:
+    """Runs a function on batches of items. With no ``jobs``, or where children are forbidden, it runs here."""
+
+    def __init__(self, jobs: int) -> None:
+        self.jobs = 0 if multiprocessing.current_process().daemon else jobs
+        self._executor: ProcessPoolExecutor | None = None
+        self._deaths = 0
+        if not self.jobs:
+            tune_process()
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        if self.jobs and self._executor is None:
+            context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+            self._executor = ProcessPoolExecutor(self.jobs, context, _start_worker)
+            # A child that collected this process's garbage could wait for ever on threads that it does not have.
+            was_frozen = gc.get_freeze_count()
+            gc.freeze()
+            try:
+                self._executor.submit(int)  # an executor forks when it first has work
+            finally:
+                if not was_frozen:
+                    gc.unfreeze()
+
+    def stop(self) -> None:
+        if executor := self._executor:
+            self._executor = None
+            for process in list(executor._processes.values()):
+                process.kill()
+            executor.shutdown(cancel_futures=True)
+
+    def _submit(self, work: Callable[[Sequence[T]], list[R]], batch: Sequence[T]) -> Future[list[R]]:
+        self.start()
+        assert self._executor is not None
+        try:
+            return self._executor.submit(work, batch)
+        except BrokenProcessPool as error:
+            failed: Future[list[R]] = Future()
+            failed.set_exception(error)
+            return failed
+
+    def map(
+        self, work: Callable[[Sequence[T]], list[R]], batches: Iterable[Sequence[T]]
+    ) -> Iterator[tuple[T, R | Fault]]:
+        """Yield each item with its result, in any order. An item that kills its worker gets a fault."""
+        batches = iter(batches)
+        if not self.jobs:
+            yield from (pair for batch in batches for pair in zip(batch, work(batch), strict=True))
+        running: dict[Future[list[R]], Sequence[T]] = {}
+        while True:
+            running |= {self._submit(work, batch): batch for batch in islice(batches, 2 * self.jobs - len(running))}
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                if isinstance(future.exception(), BrokenProcessPool):
+                    self.stop()
+                    yield from self._one_at_a_time(work, deque(running.values()))
+                    running.clear()
+                    break
+                yield from zip(running.pop(future), future.result(), strict=True)
+
+    def _one_at_a_time(
+        self, work: Callable[[Sequence[T]], list[R]], suspects: deque[Sequence[T]]
+    ) -> Iterator[tuple[T, R | Fault]]:
+        """Run again what was in flight when a worker died, halving any batch that kills one again."""
+        while suspects:
+            batch = suspects.popleft()
+            try:
+                results = self._submit(work, batch).result()
+            except BrokenProcessPool:
+                self.stop()
+                if len(batch) > 1:
+                    suspects.extendleft([batch[len(batch) // 2 :], batch[: len(batch) // 2]])
+                    continue
+                self._deaths += 1
+                if self._deaths > _MAX_DEATHS_IN_A_ROW:
+                    raise SpeechpackError(
+                        "every worker dies, whatever it is given; check the memory limit. On macOS, a script must "
+                        'call `prepare` under `if __name__ == "__main__":`'
+                    ) from None
+                yield (
+                    batch[0],
+                    Fault("worker_died", "it killed its worker twice; check the file and the memory limit"),
+                )
+            else:
+                self._deaths = 0
+                yield from zip(batch, results, strict=True)

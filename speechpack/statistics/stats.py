@@ -1,0 +1,78 @@
+"""``speechpack.stats``."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from speechpack.bundle.guarding import write_files
+from speechpack.bundle.measuring import by_speaker, moments_of, summarise_durations, symbol_counts
+from speechpack.bundle.reader import BundleLike, BundleReader, opened
+from speechpack.core.arrays import json_numbers
+from speechpack.core.errors import SpeechpackError, UsageError, several
+from speechpack.features.moments import Moments
+from speechpack.formats.statistics_writer import MeasuredMoments, encode_statistics, format_for
+from speechpack.storage.files import PathLike
+
+
+def stats(
+    bundle: BundleLike,
+    *,
+    streams: str | Iterable[str] = (),
+    by: Literal["speaker"] | None = None,
+    output: PathLike | None = None,
+    format: str | None = None,
+) -> dict[str, Any]:
+    """Measure one or many bundles, and return the report that ``speechpack stats --json`` prints."""
+    if by not in (None, "speaker"):
+        raise UsageError(f"--by takes `speaker`, not {by!r}")
+    format = format_for(output, format)
+    with opened(bundle) as source:
+        names = several(streams) or source.main_first()
+        dense = [name for name in names if source.stream(name).dense]
+        sparse = [name for name in names if source.stream(name).sparse]
+        groups = by_speaker(source, "--by speaker") if by else {}
+        measured = MeasuredMoments(
+            {name: moments_of(source, name) for name in dense},
+            {speaker: {name: moments_of(source, name, own) for name in dense} for speaker, own in groups.items()},
+        )
+        report = {
+            **_summary(source, None, measured.overall, sparse),
+            "train": _described({name: m for name, m in source.train_moments().items() if name in dense}),
+            "speakers": {s: _summary(source, own, measured.speakers[s], sparse) for s, own in groups.items()},
+            "files": [],
+            "notes": [],
+        }
+        if output is not None and format:
+            if not dense and format != "json":
+                raise SpeechpackError(
+                    f"{source.name} has no dense stream here, so no mean; --format json has its counts"
+                )
+            source.refuse_as_output(output)
+            files, notes = encode_statistics(output, format, measured, report)
+            write_files(files)
+            report["files"], report["notes"] = list(map(str, files)), notes
+        return report
+
+
+def _summary(
+    bundle: BundleReader, indices: list[int] | None, moments: Mapping[str, Moments], sparse: list[str]
+) -> dict[str, Any]:
+    durations = bundle.durations
+    return {
+        "utterances": len(bundle if indices is None else indices),
+        "durations": None if durations is None else summarise_durations(durations[indices or slice(None)]),
+        "streams": _described(moments),
+        "symbols": {name: symbol_counts(bundle, name, indices) for name in sparse},
+    }
+
+
+def _described(moments: Mapping[str, Moments]) -> dict[str, Any]:
+    return {
+        name: {
+            "frames": m.frames,
+            "mean": json_numbers(m.mean),
+            "std": json_numbers(m.std),
+            "min": json_numbers(m.minimum),
+            "max": json_numbers(m.maximum),
+        }
+        for name, m in moments.items()
+    }

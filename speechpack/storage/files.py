@@ -1,0 +1,72 @@
+"""Positioned reads and writes, which threads and forked processes can share."""
+
+import io
+import os
+import stat
+from pathlib import Path
+from typing import Any, TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Bytes: TypeAlias = Any  # anything with the buffer protocol, contiguous
+
+
+def open_regular(path: PathLike) -> tuple[int, os.stat_result]:
+    """Open a file for reading, refusing folders, and pipes or devices that could block for ever."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
+        raise OSError(0, "not a regular file", os.fspath(path))
+    return descriptor, status
+
+
+def _flat(data: Bytes) -> memoryview:
+    view = memoryview(data)
+    return view.cast("B") if view.nbytes else memoryview(bytearray())
+
+
+def read_at(descriptor: int, out: Bytes, offset: int) -> int:
+    """Fill ``out``, and return the count of bytes, which is lower only at the end of the file."""
+    view, done = _flat(out), 0
+    while done < len(view) and (count := os.preadv(descriptor, [view[done:]], offset + done)):
+        done += count
+    return done
+
+
+def write_at(descriptor: int, data: Bytes, offset: int) -> None:
+    view, done = _flat(data), 0
+    while done < len(view):
+        done += os.pwrite(descriptor, view[done:], offset + done)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class FileSlice(io.RawIOBase):
+    """A stretch of an open file, as a file object with a position of its own."""
+
+    def __init__(self, descriptor: int, size: int, offset: int = 0) -> None:
+        self.descriptor, self.size, self.offset = descriptor, size, offset
+        self.position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = max(0, offset + (0, self.position, self.size)[whence])
+        return self.position
+
+    def readinto(self, buffer: Bytes) -> int:
+        wanted = _flat(buffer)[: max(0, self.size - self.position)]
+        count = read_at(self.descriptor, wanted, self.offset + self.position)
+        self.position += count
+        return count

@@ -1,0 +1,152 @@
+"""The files under a folder, walked once."""
+
+import os
+import re
+import unicodedata
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from speechpack.core.errors import CorpusError
+
+AUDIO_SUFFIXES = (  # in order of preference, where one name has several
+    *("wav", "wave", "flac", "sph", "wv1", "aif", "aiff", "aifc", "au", "snd", "w64", "rf64", "caf", "wv"),
+    *("ogg", "oga", "opus", "mp3", "mp2", "m4a", "mp4", "aac", "webm", "mka", "wma", "amr", "raw", "pcm"),
+)
+_AUDIO = re.compile(rf"\.({'|'.join(AUDIO_SUFFIXES)})\Z", re.IGNORECASE)
+
+
+def nfc(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def clean_path(name: str) -> str:
+    r"""A path as any system writes it, in the form in which we compare paths.
+
+    >>> clean_path(".\\wavs\\a7.WAV")
+    'wavs/a7.WAV'
+    """
+    return nfc(name.strip().replace("\\", "/").replace("//", "/").removeprefix("./"))
+
+
+def without_audio_suffix(name: str) -> str:
+    return _AUDIO.sub("", name)
+
+
+def basename(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def dirname(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+class Tree:
+    """Paths are relative to ``root``, and sorted. A file's key is its path in NFC, less an audio suffix."""
+
+    def __init__(self, root: str) -> None:
+        self.root = os.path.abspath(root)
+        self.audio: dict[str, str] = {}
+        self.twins: dict[str, list[str]] = {}
+        """All the files of a key that has several."""
+        self.others: list[str] = []
+        self.unreadable: list[str] = []
+        if not os.path.isdir(root):
+            raise CorpusError(f"{root} is not a folder; check the path")
+        for path in sorted(self._walk()):
+            key = without_audio_suffix(path)
+            if key == path:
+                if not basename(path).startswith("."):
+                    self.others.append(path)
+            elif (first := self.audio.setdefault(key := nfc(key), path)) is not path:
+                self.twins.setdefault(key, [first]).append(path)
+
+    def _walk(self) -> Iterator[str]:
+        """Follow links to folders too, but enter no folder twice. Links come last, so real names win."""
+        folders, links, seen = [""], list[str](), set()
+        while folders or links:
+            folder = folders.pop() if folders else links.pop(0)
+            try:
+                status = os.stat(f"{self.root}/{folder}")
+                if (status.st_dev, status.st_ino) in seen:
+                    continue
+                seen.add((status.st_dev, status.st_ino))
+                with os.scandir(f"{self.root}/{folder}") as entries:
+                    inner = []
+                    for entry in entries:
+                        if not _is_folder(entry):
+                            yield folder + entry.name
+                        elif not entry.name.startswith(".") and entry.name != "__MACOSX":
+                            inner.append((f"{folder}{entry.name}/", entry.is_symlink()))
+                for path, is_link in sorted(inner):
+                    (links if is_link else folders).append(path)
+            except OSError:
+                self.unreadable.append(folder or ".")
+
+    def absolute(self, path: str) -> str:
+        return self.prefixes[0] + path
+
+    @cached_property
+    def prefixes(self) -> tuple[str, ...]:
+        return tuple(root.rstrip("/") + "/" for root in (self.root, os.path.realpath(self.root)))
+
+    def relative(self, path: str) -> str | None:
+        """An absolute path as seen from the root, if it lies under it."""
+        for prefix in self.prefixes:
+            if path.startswith(prefix) or path == prefix[:-1]:
+                return path[len(prefix) :]
+        return None
+
+    def files_of(self, key: str) -> list[str]:
+        return self.twins.get(key) or ([self.audio[key]] if key in self.audio else [])
+
+    def visible_audio(self) -> Iterator[str]:
+        return (path for key in self.audio if not basename(key).startswith("._") for path in self.files_of(key))
+
+    @cached_property
+    def keys_by_name(self) -> dict[str, list[str]]:
+        keys = defaultdict(list)
+        for key in self.audio:
+            keys[basename(key)].append(key)
+        return dict(keys)
+
+    @cached_property
+    def audio_folders(self) -> set[str]:
+        """Every folder with audio somewhere below it."""
+        folders = {dirname(key) for key in self.audio}
+        return {"/".join(parts[:n]) for parts in (f.split("/") for f in folders) for n in range(len(parts) + 1)}
+
+    @cached_property
+    def _name_hashes(self) -> "array[int]":
+        """A tenth of the size of the names themselves."""
+        return array("q", sorted(hash(basename(key)) for key in self.audio))
+
+    def knows(self, name: str) -> bool:
+        """Whether some audio file has this name, in any folder."""
+        name, known = basename(clean_path(name)), self._name_hashes
+        wanted = {hash(name), hash(without_audio_suffix(name))}
+        return any(bisect_left(known, number) < bisect_right(known, number) for number in wanted)
+
+    def unused(self, paths: Iterable[str]) -> list[str]:
+        """The audio that none of these absolute paths names."""
+        own, real = self.prefixes
+        used = {path if path.startswith(own) else path.replace(real, own, 1) for path in paths}
+        return [path for path in self.visible_audio() if own + path not in used]
+
+    def forget(self) -> None:
+        """Free the lists of files, which are large, once nothing more is sought."""
+        self.audio, self.others, self.keys_by_name = {}, [], {}
+
+    def describe(self) -> str:
+        suffixes = Counter(os.path.splitext(path)[1].lower() or "(no suffix)" for path in self.others)
+        found = [f"{count} {suffix}" for suffix, count in suffixes.most_common(6)]
+        return f"{sum(1 for _ in self.visible_audio())} audio files and {', '.join(found) or 'no other'} files"
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a loop of links
+        return False

@@ -1,0 +1,121 @@
+"""Timed labels as a label per frame, or as labels with durations that add up to the frame count."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault, attempt, some
+from speechpack.core.settings import FolderName, StreamSettings, Symbols, VocabularyFile, described
+from speechpack.corpus.alignments import AlignmentFinder, Interval
+from speechpack.corpus.record import ListedUtterance
+from speechpack.streams.kind import Kind
+from speechpack.streams.labeller import LabelInputs, Labeller, Timing, label_conflicts
+
+_GAP_FRAMES = 5
+_MAX_OVERRUN_S = 0.5
+_ENDED_LABEL = np.dtype([("end", "<f8"), ("label", "<i4")])
+
+
+class Alignment(StreamSettings, frozen=True, kw_only=True):
+    """Timed labels from a TextGrid, `.lab`, `.PHN` or master label file."""
+
+    output: Annotated[
+        Literal["frames", "labels", "durations"],
+        described("A label for each frame, each label once, or the frames that each lasts."),
+    ] = "frames"
+    align: Annotated[str | None, described("The stream whose rows are the frames; by default the first.")] = None
+    tier: Annotated[str, described("The TextGrid tier. For TIMIT, `words` reads `.WRD`.")] = "phones"
+    folder: FolderName = None
+    silence: Annotated[str, described("The label of gaps and of empty intervals.")] = "sil"
+    label_map: Annotated[
+        str | dict[str, str] | None,
+        described("Renames labels: a mapping, a file of pairs, `timit48` or `timit39`. An empty name deletes."),
+    ] = None
+    symbols: Symbols = None
+    vocabulary: VocabularyFile = None
+
+
+class AlignmentLabeller(Labeller[Alignment]):
+    def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
+        settings = self.settings
+        self._frames = settings.align or self.recipe.main_stream()
+        self._rate = self.audio_streams[self._frames].frame_rate or 0.0
+        tree = inputs.folders[settings.folder] if settings.folder else inputs.tree
+        finder = AlignmentFinder(tree, inputs.tree, inputs.utterances, settings.tier, inputs.encoding)
+        # Labels get numbers as they are met, and their final ids once all are known.
+        numbers = {settings.silence: 0}
+
+        def encode(utterance: ListedUtterance, duration: float) -> bytes:
+            labels = self._cover(finder.read(utterance), duration, utterance, inputs)
+            if settings.symbols and (lacking := {label for _, label in labels} - set(settings.symbols)):
+                raise Fault("unknown_label", f"the recipe's table lacks {some(sorted(lacking))}; add or map them")
+            ended = [(end, numbers.setdefault(label, len(numbers))) for end, label in labels]
+            return np.array(ended, _ENDED_LABEL).tobytes()
+
+        encoded = [attempt(encode, *pair) for pair in zip(inputs.utterances, inputs.durations, strict=True)]
+        symbols = settings.symbols or [settings.silence, *sorted(numbers.keys() - {settings.silence})]
+        ids = {symbol: number for number, symbol in enumerate(symbols)}
+        self._ids = np.array([ids.get(label, 0) for label in numbers], np.int32)
+        if settings.output == "durations":
+            self.stream = StreamInfo("durations", self._ids.dtype, (1,), 1)
+        else:
+            rate = self._rate if settings.output == "frames" else None
+            pad = int(self._ids[0])
+            self.stream = StreamInfo("alignment", self._ids.dtype, (), len(symbols), symbols, rate, pad)
+        return encoded
+
+    def _cover(
+        self, intervals: list[Interval], duration: float, utterance: ListedUtterance, inputs: LabelInputs
+    ) -> list[tuple[float, str]]:
+        """Each label with its end, so that they cover the utterance without gaps."""
+        silence, mapping, slack = (
+            self.settings.silence,
+            self.settings.label_map or {},
+            _GAP_FRAMES / self._rate,
+        )
+        assert isinstance(mapping, dict)
+        end = max(interval.end for interval in intervals)
+        if abs(end - duration) > max(slack, 0.05):
+            what = f"the alignment ends at {end:.2f} s and the audio at {duration:.2f} s"
+            if end - duration > _MAX_OVERRUN_S:
+                raise Fault("alignment_mismatch", f"{what}; align this audio again")
+            inputs.ledger.warn(utterance.id, "alignment_gap", f"{what}; check that they belong together")
+        labels: list[tuple[float, str]] = []
+        position = 0.0
+        for start, end, label in intervals:
+            if start - position > slack:
+                what = f"nothing is aligned from {position:.2f} to {start:.2f} s"
+                inputs.ledger.warn(utterance.id, "alignment_gap", f"{what}; it is labelled {silence!r}")
+            if start - position > 0.5 / self._rate:
+                labels.append((start, silence))
+            position = max(position, end)
+            label = mapping.get(label, label) if label else silence
+            # A deleted label's time goes to the one before it.
+            labels.append((position, label or (labels.pop()[1] if labels else silence)))
+        if self.recipe.audio.length or duration - position > slack:
+            labels.append((np.inf, silence))
+        return labels
+
+    def rows(self, encoded: bytes, timing: Timing) -> Array:
+        ended, count = np.frombuffer(encoded, _ENDED_LABEL), timing.rows[self._frames]
+        ends = (ended["end"] - timing.trimmed_s) * self._rate
+        # Trimming removes labels; one that is merely shorter than a frame stays, with a duration of 0.
+        starts = np.append(-np.inf, ends[:-1])
+        ends[-1] = np.inf
+        edges = np.clip(np.floor(ends + 0.5), 0, count).astype(np.int32)
+        durations = np.diff(edges, prepend=np.int32(0))
+        kept = (durations > 0) | ((ends > 0.5) & (starts < count - 0.5))
+        labels, durations = self._ids[ended["label"][kept]], durations[kept]
+        if self.settings.output == "durations":
+            return np.asarray(durations, np.int32)[:, None]
+        return np.asarray(labels.repeat(durations) if self.settings.output == "frames" else labels, np.int32)
+
+
+KIND = Kind(
+    settings=Alignment,
+    maker=AlignmentLabeller,
+    traits=frozenset({"symbolic"}),
+    conflicts=lambda settings, recipe: label_conflicts(settings.symbols, settings.align, recipe),
+)

@@ -1,0 +1,115 @@
+"""Transcripts as ids."""
+
+import base64
+from collections import Counter
+
+import numpy as np
+
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault, UsageError, attempt, require, some
+from speechpack.core.ledger import WHOLE_CORPUS
+from speechpack.core.settings import Conflicts
+from speechpack.corpus.record import ListedUtterance
+from speechpack.streams.kind import Kind
+from speechpack.streams.labeller import LabelInputs, Labeller, Timing, label_conflicts
+from speechpack.streams.recipe import Recipe
+from speechpack.text import subwords
+from speechpack.text.cleaning import build_step
+from speechpack.text.phonemes import espeak_version, needs_espeak
+from speechpack.text.settings import Text
+from speechpack.text.tokenizer import Tokenizer
+from speechpack.text.vocabulary import Vocabulary, special_symbols
+
+
+def source_text(utterance: ListedUtterance, settings: Text) -> str | None:
+    if settings.source in ("transcript", "raw_transcript"):
+        return getattr(utterance, settings.source) or utterance.transcript
+    value = utterance.extras().get(settings.source)
+    return None if value is None else str(value)
+
+
+def given_model(settings: Text) -> bytes | None:
+    return base64.b64decode(settings.model) if settings.model else None
+
+
+def encode_units(units: list[str], vocabulary: Vocabulary) -> tuple[list[int], list[str]]:
+    """The ids, and the units that the table lacks. Text of which nothing is known is a fault."""
+    ids, lacking = vocabulary.encode(units)
+    if not units:
+        raise Fault("empty_transcript", "the recipe's text steps leave nothing of the transcript; check it")
+    if lacking and set(units) - set(lacking) <= {" ", "▁"}:
+        shown = some(map(repr, dict.fromkeys(lacking)))
+        raise Fault("no_known_symbols", f"the table has none of {shown}; use a recipe whose text covers them")
+    return ids, lacking
+
+
+class TextLabeller(Labeller[Text]):
+    def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
+        settings, model = self.settings, given_model(self.settings)
+        tokenizer = Tokenizer(settings, model)
+        cleaned = [attempt(self._clean, tokenizer, utterance) for utterance in inputs.utterances]
+        texts = [text for text in cleaned if isinstance(text, str)]
+        if settings.units == "subwords" and model is None and any(texts):
+            model = subwords.train(texts, settings.vocab_size)
+            tokenizer = Tokenizer(settings, model)
+        symbols = tokenizer.symbols(texts) or list(special_symbols(settings).values())
+        vocabulary = Vocabulary(symbols, settings)
+        pad = vocabulary.special.get("pad", 0)
+        self.stream = StreamInfo("text", np.dtype(np.int32), (), len(symbols), symbols, pad=pad, model=model)
+        self._compact = np.min_scalar_type(len(symbols))
+        lost: Counter[str] = Counter()
+        affected: list[str] = []
+
+        def encode(id: str, text: str) -> bytes:
+            ids, lacking = encode_units(tokenizer.split(text), vocabulary)
+            if lacking:
+                lost.update(lacking)
+                affected.append(id)
+            return bytes(ids) if self._compact == np.uint8 else np.array(ids, self._compact).tobytes()
+
+        encoded = [
+            text if isinstance(text, Fault) else attempt(encode, utterance.id, text)
+            for utterance, text in zip(inputs.utterances, cleaned, strict=True)
+        ]
+        if lost:
+            fate = "dropped" if settings.unknown is None else f"stored as {settings.unknown}"
+            counts = some((f"{symbol!r} x{count}" for symbol, count in lost.most_common()), 60)
+            detail = f"stream {self.name!r}: {lost.total()} symbols that its table lacks were {fate}: {counts}"
+            reason = "dropped_symbols" if settings.unknown is None else "unknown_symbols"
+            inputs.ledger.warn(WHOLE_CORPUS, reason, f"{detail}; in {len(affected)} utterances ({some(affected, 3)})")
+        return encoded
+
+    def _clean(self, tokenizer: Tokenizer, utterance: ListedUtterance) -> str:
+        text = source_text(utterance, self.settings)
+        if not text or text.isspace():
+            raise Fault("empty_transcript", f"the {self.settings.source} is empty; write it, or remove the line")
+        return tokenizer.clean(text)
+
+    def rows(self, encoded: bytes, timing: Timing) -> Array:
+        return np.frombuffer(encoded, self._compact).astype(np.int32)
+
+
+def _conflicts(settings: Text, recipe: Recipe) -> Conflicts:
+    yield from label_conflicts(settings.symbols, None, recipe)
+    for step in settings.steps:
+        try:
+            build_step(step, settings.language)
+        except UsageError as error:
+            yield "steps", str(error)
+    if settings.units == "subwords" and settings.symbols and not settings.model:
+        yield "symbols", "subwords come from a model; set `vocabulary` to a sentencepiece model or a bundle"
+    if settings.model and settings.units != "subwords":
+        yield "units", "the vocabulary is a sentencepiece model, so set `units: subwords`"
+    for role, symbol in special_symbols(settings).items():
+        if settings.symbols and symbol not in settings.symbols:
+            yield (role, f"the table lacks {symbol!r}; add it, or set `{role}` to one of its symbols or to null")
+
+
+def _tools(settings: Text) -> dict[str, str]:
+    if settings.units == "subwords":
+        require("sentencepiece", "subwords", "subwords")
+    return {"espeak-ng": espeak_version(settings.language)} if needs_espeak(settings) else {}
+
+
+KIND = Kind(settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), conflicts=_conflicts, tools=_tools)

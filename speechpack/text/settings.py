@@ -1,0 +1,28 @@
+"""The settings of a text stream."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from speechpack.core.settings import StreamSettings, Symbols, VocabularyFile, described
+
+Step: TypeAlias = str | dict[str, dict[str, str]]
+
+
+class Text(StreamSettings, frozen=True, kw_only=True):
+    """A transcript as ids."""
+
+    source: Annotated[str, described("`transcript`, `raw_transcript`, or another column.")] = "transcript"
+    steps: Annotated[tuple[Step, ...], described("What is done to the text, in order.")] = ("nfc",)
+    language: Annotated[str, described("The language of `numbers`, `ipa` and `phonemes`.")] = "en-us"
+    units: Annotated[
+        Literal["characters", "bytes", "tokens", "phonemes", "subwords"], described("What a symbol is.")
+    ] = "characters"
+    arpabet: Annotated[bool, described("Read `{HH AH0}` as the symbols `@HH` and `@AH0`.")] = False
+    symbols: Symbols = None
+    vocabulary: VocabularyFile = None
+    vocab_size: Annotated[int, described("The most subwords to learn from the corpus.", ge=8, le=1 << 20)] = 1000
+    model: Annotated[str | None, described("A sentencepiece model in base64, as `vocabulary` leaves it.")] = None
+    pad: Annotated[str | None, described("The symbol that pads batches.")] = "<pad>"
+    unknown: Annotated[str | None, described("The symbol for what the table lacks; null drops it.")] = "<unk>"
+    start: Annotated[str | None, described("A symbol put first.")] = None
+    end: Annotated[str | None, described("A symbol put last.")] = None
+    blank: Annotated[str | None, described("A symbol put between the others and around them.")] = None
