@@ -1,1 +1,1 @@
-"""A file to checked float32 samples, or a named reason why not."""
+"""Decodes audio files to checked float32 samples. An unusable file raises a fault with a reason code."""

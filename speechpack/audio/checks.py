@@ -1,4 +1,4 @@
-"""Decoded blocks to one channel of samples that are fit to use."""
+"""Turns decoded blocks into one channel of samples, and checks the samples."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -43,7 +43,8 @@ class Clip(NamedTuple):
 
 
 def resampled_length(count: int, old_rate: int, new_rate: int) -> int:
-    """
+    """The number of samples after resampling, rounded to the nearest integer.
+
     >>> resampled_length(8000, 16000, 22050)
     11025
     """
@@ -52,7 +53,7 @@ def resampled_length(count: int, old_rate: int, new_rate: int) -> int:
 
 def check_channel(channel: int | None, channels: int) -> None:
     if channel is not None and not 0 <= channel < channels:
-        raise Fault("bad_channel", f"channel {channel} is asked for, counting from 0, and the file has {channels}")
+        raise Fault("bad_channel", f"channel {channel} (counted from 0) was requested, but the file has {channels}")
 
 
 def to_clip(blocks: Iterable[Array], rate: int, channels: int, channel: int | None, *, lossy: bool = False) -> Clip:
@@ -96,7 +97,7 @@ def _mix(blocks: Iterable[Array], channels: int, notes: list[Note]) -> Array:
             total += column
         return total
 
-    with np.errstate(all="ignore"):  # what is not finite is refused afterwards
+    with np.errstate(all="ignore"):  # non-finite samples are rejected later
         samples = _join(map(summed, blocks))
         silent = np.flatnonzero(energies < _SILENT_CHANNEL * energies.max())
         live = channels - len(silent)

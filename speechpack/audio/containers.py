@@ -1,4 +1,4 @@
-"""The declared length in the simpler containers: SPHERE, AIFF, AU, Wave64, CAF, FLAC and Ogg."""
+"""Reads the headers of the simpler containers: SPHERE, AIFF, AU, Wave64, CAF, FLAC and Ogg."""
 
 import struct
 
@@ -9,7 +9,7 @@ from speechpack.audio.source import AudioBytes
 _MAX_CHUNKS = 1000
 _SOX_PLACEHOLDERS = range(0x7EFFFF00, 0x7F000010)  # what sox writes to a pipe, in whole frames
 _MAX_OGG_PAGE = 65307
-_MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded before it is believed
+_MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded to check its length
 
 
 def read_sphere(source: AudioBytes) -> Header:
@@ -25,7 +25,7 @@ def read_sphere(source: AudioBytes) -> Header:
         width = int(fields.get("sample_n_bytes", 2 if coding == "pcm" else 1))
         declared = int(fields["sample_count"]) if "sample_count" in fields else None
     except (ValueError, KeyError, OverflowError) as error:
-        raise bad_header("a SPHERE field is missing or is no number") from error
+        raise bad_header("a SPHERE field is missing or is not a number") from error
     if "shorten" in coding:
         return media.read_header(source, "nistsphere", "shorten-compressed SPHERE")._replace(declared=declared)
     if (
@@ -37,7 +37,7 @@ def read_sphere(source: AudioBytes) -> Header:
     order = "<" if fields.get("sample_byte_format", "01").startswith("0") else ">"
     held = (source.size - start) // (width * channels)
     frames = min(held, declared or held)
-    detail = "samples follow the declared audio and were left out; if they are sound, mend the header"
+    detail = "samples follow the declared audio and were left out; if they are audio, fix the header"
     notes = (("trailing_data", f"{held - frames:,} {detail}"),) if held - frames > rate // 10 else ()
     encoding = order + (f"i{width}" if coding == "pcm" else coding)
     return Header(rate, channels, frames, declared, "pcm", offset=start, encoding=encoding, notes=notes)
@@ -51,7 +51,9 @@ def _by_data_chunk(source: AudioBytes, position: int, layout: str, name: bytes, 
         if position + head > source.size:
             raise cut_in_header()
         found, size = struct.unpack(layout, source.read(position, head))
-        position, size = position + head, size - head * counts_head
+        position += head
+        if counts_head:
+            size -= head
         if found.startswith(name):
             is_known = 0 < size < 1 << 62 and size not in _SOX_PLACEHOLDERS
             return sndfile.read_header(source, size if is_known else None, source.size - position)
@@ -92,7 +94,7 @@ def read_ogg(source: AudioBytes) -> Header:
     sizes = page[27 : 27 + page[26]] if len(page) > 26 else b""
     if not sizes or len(page) < 27 + page[26] + sum(sizes) or not page[5] & 4:
         raise truncated("the Ogg stream has no last page")
-    if page[14:18] != source.read(14, 4):  # libsndfile would read the first of them alone
+    if page[14:18] != source.read(14, 4):  # libsndfile would read only the first stream
         return media.read_header(source, "ogg", "a chain of several Ogg streams")._replace(declared=None)
     if source.read(29, 4) == b"FLAC":
         return media.read_header(source, "ogg", "FLAC in Ogg")

@@ -1,4 +1,4 @@
-"""What a file says about itself, before it is decoded."""
+"""The information in an audio file's header, available before decoding."""
 
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -9,15 +9,17 @@ Note: TypeAlias = tuple[str, str]
 
 
 class Header(NamedTuple):
+    """The format and length of an audio file, and how to decode it."""
+
     rate: int
     channels: int
     frames: int
     """The samples per channel that the file seems to hold."""
     declared: int | None
-    """What the container promises, if it promises anything."""
+    """The samples per channel that the container declares, if any."""
     decoder: Literal["pcm", "sndfile", "pipe", "media"]
     exact: bool = True
-    """Whether decoding a sound file gives just ``frames``."""
+    """Whether decoding an undamaged file gives exactly ``frames`` samples."""
     lossy: bool = False
     offset: int = 0
     """Where the audio starts, for ``pcm`` and ``pipe``."""

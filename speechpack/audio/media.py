@@ -1,4 +1,4 @@
-"""m4a, WebM and other containers, through FFmpeg's libraries (the ``media`` extra)."""
+"""Decodes m4a, WebM and other containers with FFmpeg's libraries (the ``media`` extra)."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ _MAX_CODEC_DELAY_S = 0.15  # other containers count the encoder's padding in the
 def _opened(source: AudioBytes, container: str) -> Iterator[tuple[Any, Any]]:
     import av
 
-    # The container is named, so a playlist in disguise cannot make FFmpeg open other files or hosts.
+    # The container is named, so a disguised playlist cannot make FFmpeg open other files or hosts.
     options = {"protocol_whitelist": "none"}
     with av.open(source.file(), "r", container, options, metadata_errors="replace") as file:
         if not file.streams.audio or file.streams.audio[0].codec_context is None:
@@ -43,7 +43,7 @@ def read_header(source: AudioBytes, container: str, name: str) -> Header:
 
 
 def _check_size(source: AudioBytes, container: str) -> None:
-    """FFmpeg stops quietly at the end of a cut file, so compare the container's own sizes with the file's."""
+    """FFmpeg reports no error for a truncated file, so compare the container's sizes with the file size."""
     position = 0
     if container == "mov":
         while len(head := source.read(position, 16)) >= 8 and head[4:8].isalnum():
@@ -55,7 +55,9 @@ def _check_size(source: AudioBytes, container: str) -> None:
             width = min(9 - head[0].bit_length(), 8)
             unknown = (1 << 7 * width) - 1
             size = int.from_bytes(head[:width], "big") & unknown
-            position += 4 + width + size * (size != unknown)
+            position += 4 + width
+            if size != unknown:
+                position += size
     elif container == "aac":
         while len(head := source.read(position, 6)) == 6 and head[0] == 0xFF:
             position += max(7, int.from_bytes(head[3:], "big") >> 5 & 0x1FFF)

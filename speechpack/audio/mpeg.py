@@ -1,4 +1,4 @@
-"""MP3 headers. Without a Xing frame a file declares no length, and libsndfile would stop at a guess."""
+"""Reads MP3 headers. Without a Xing frame a file declares no length, and libsndfile would stop at an estimate."""
 
 import re
 from typing import NamedTuple
@@ -45,7 +45,9 @@ def _frame(head: bytes) -> _Frame | None:
 def skip_tags(source: AudioBytes, position: int = 0) -> int:
     """The position after any ID3v2 tags."""
     while len(head := source.read(position, 10)) == 10 and head.startswith(b"ID3"):
-        position += 10 + 10 * bool(head[5] & 16) + sum(byte << 7 * n for n, byte in enumerate(head[:5:-1]))
+        position += 10 + sum(byte << 7 * n for n, byte in enumerate(head[:5:-1]))
+        if head[5] & 16:  # the tag has a footer
+            position += 10
     return position
 
 
@@ -74,7 +76,8 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
             header = sndfile.read_header(source)._replace(lossy=True)
             is_whole = 0 < size <= source.size - start and header.frames < 200 * source.size
             return header._replace(exact=is_whole)
-    start += first.size * bool(xing)
+    if xing:
+        start += first.size
     count, notes = _count_frames(source, start, first)
     frames = count * first.samples
     return Header(first.rate, first.channels, frames, frames, "pipe", False, True, start, notes=notes)
@@ -88,7 +91,7 @@ def _count_frames(source: AudioBytes, position: int, first: _Frame) -> tuple[int
             after_tags = skip_tags(source, position)
             following = find_frame(source, after_tags)
             if not source.read(position, 8).startswith(_TAGS) and any(source.read(position, _SEARCH_BYTES)):
-                notes["damaged_frames"] = "some bytes are no MP3 frames and were passed over; listen to it"
+                notes["damaged_frames"] = "some bytes are not MP3 frames and were skipped; listen to it"
             if following is None:
                 break
             position = following

@@ -1,4 +1,4 @@
-"""One recording, from which utterances are cut in order of their start."""
+"""Cuts utterances out of a recording, in order of their start time."""
 
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -26,7 +26,7 @@ class Segment(NamedTuple):
 
 
 def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note]]:
-    """The samples that a segment gets from a recording of ``held`` samples, and what to say about it."""
+    """Count a segment's samples in a recording of ``held`` samples. Returns the count and any warnings."""
     rate, notes = header.rate, list(header.notes)
     start = round(segment.start * rate)
     stop = held if segment.end is None else round(segment.end * rate)
@@ -34,20 +34,22 @@ def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note
         what = f"the header declares {header.declared / rate:.3f} s, but the file holds {held / rate:.3f} s"
         if min(header.declared, header.declared if segment.end is None else stop) - held > _FILE_SLACK_S * rate:
             raise truncated(what)
-        notes.append(("short_of_declared", f"{what}; what is there was used"))
+        notes.append(("short_of_declared", f"{what}; the available audio was used"))
     if not held:
         raise Fault("empty", "the file holds no samples; fetch it again")
     if stop > held or start >= held:
         what = f"the segment is {segment.start:.3f} to {stop / rate:.3f} s, and the audio ends at {held / rate:.3f} s"
         if start >= held or stop - held > _SEGMENT_SLACK_S * rate:
             raise Fault("bad_segment", f"{what}; correct its times")
-        notes.append(("short_of_declared", f"{what}; what is there was used"))
+        notes.append(("short_of_declared", f"{what}; the available audio was used"))
     count = min(stop, held) - start
     check_duration(count / rate)
     return count, notes
 
 
 class Recording:
+    """An open audio file from which segments are decoded."""
+
     def __init__(self, location: Location, raw_rate: int | None = None) -> None:
         self.source = AudioBytes(location)
         try:
@@ -73,7 +75,7 @@ class Recording:
         self.source.close()
 
     def clip(self, segment: Segment, next_start: float | None = None) -> Clip:
-        """Decode and check a segment. ``next_start`` tells what to keep for the following one."""
+        """Decode and check a segment. Decoded audio from ``next_start`` on is kept for the next segment."""
         header = self.header
         start = round(segment.start * header.rate)
         stop = None if segment.end is None else round(segment.end * header.rate)

@@ -1,4 +1,4 @@
-"""Decoding by libsndfile, kept away from the ways in which it loses or invents audio."""
+"""Decodes with libsndfile, avoiding the cases in which it drops or adds samples."""
 
 import os
 import threading
@@ -35,7 +35,7 @@ def _open(file: Any) -> Any:
 
 
 def read_header(source: AudioBytes, declared_bytes: int | None = None, held_bytes: int = 0) -> Header:
-    """libsndfile trims the length to the file's size, so the container's own sizes tell what is missing."""
+    """Read the header. libsndfile trims the length to the file size, so the byte counts show what is missing."""
     with _open(source.file()) as file:
         frames = declared = int(file.frames)
         if declared_bytes is not None and declared_bytes > held_bytes:
@@ -46,7 +46,7 @@ def read_header(source: AudioBytes, declared_bytes: int | None = None, held_byte
 def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
     """Yield (samples, channels) float32. Only lossless formats may ``start`` after 0."""
     if not start and source.count(b"fLaC\0\0\0\x22") > 1:
-        raise bad_header("it is several FLAC files joined, of which a decoder reads only the first")
+        raise bad_header("several FLAC files are joined, and a decoder reads only the first")
     with _input(source, header) as stream, _open(stream) as file:
         if (file.samplerate, file.channels) != (header.rate, header.channels):
             raise bad_header("it disagrees with the audio that follows")
@@ -66,7 +66,7 @@ def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> 
 
 @contextmanager
 def _input(source: AudioBytes, header: Header) -> Iterator[Any]:
-    """Through a pipe, libsndfile cannot guess a length, and so reads an MP3 to its true end."""
+    """Open the input for libsndfile. Through a pipe it cannot estimate a length, so it reads an MP3 to the end."""
     if header.decoder != "pipe":
         yield source.file()
         return

@@ -1,4 +1,4 @@
-"""Tells a file's format by its first bytes, never by its name, and reads its header."""
+"""Detects a file's format from its first bytes, never from its name, and reads its header."""
 
 import re
 from collections.abc import Callable
@@ -40,36 +40,36 @@ _READERS = [
 
 
 def read_header(source: AudioBytes, raw_rate: int | None = None) -> Header:
-    """``raw_rate`` is for a file that is known to be headerless 16-bit mono."""
+    """Read the header of any supported format. ``raw_rate`` is for a file known to be headerless 16-bit mono."""
     if not source.size:
         raise Fault("empty", "the file has no bytes; fetch it again")
     head = source.read(0, 48)
     read = next((read for signature, read in _READERS if signature.match(head)), None)
     if read is None and raw_rate:
         return Header(raw_rate, 1, source.size // 2, None, "pcm", encoding="<i2")
-    header = read(source) if read else _read_unsigned(source, head)
+    header = read(source) if read else _read_without_signature(source, head)
     if header.rate not in _RATES or not 1 <= header.channels <= _MAX_CHANNELS:
         raise bad_header(f"it gives {header.channels} channels at {header.rate} Hz")
     return header
 
 
-def _read_unsigned(source: AudioBytes, head: bytes) -> Header:
-    """A file with no signature at its start: tagged, an MP3, or no audio at all."""
+def _read_without_signature(source: AudioBytes, head: bytes) -> Header:
+    """Read a file with no signature at its start: a tagged file, an MP3, or not audio at all."""
     if head.startswith(b"version https://git-lfs"):
         raise Fault("lfs_pointer", "the file is a Git LFS pointer, not audio; run `git lfs pull`")
     if head.startswith(b"\0\5\x16\7"):
-        raise Fault("not_audio", "the file is a macOS side file, not audio; remove its line")
+        raise Fault("not_audio", "the file is a macOS metadata file, not audio; remove its line")
     start = mpeg.skip_tags(source)
     if start >= source.size or (source.size < 12 and head.startswith(b"RIFF")):
         raise cut_in_header()
     if source.read(start, 4) == b"fLaC":
         return containers.read_flac(source, start)
-    # Samples can look like frames by chance, so frames are sought only after a tag or padding.
+    # Samples can look like frames by chance, so frames are searched for only after a tag or padding.
     first_frame = mpeg.find_frame(source, start)
     if first_frame is not None and (start or not any(source.read(0, first_frame)) or b"WAVE" not in head):
         return mpeg.read_mpeg(source, first_frame)
     raise Fault(
         "not_audio",
-        f"the file starts with {head[:8]!r}, which is no audio format that speechpack knows; convert it to WAV, "
+        f"the file starts with {head[:8]!r}, which is not a known audio format; convert it to WAV, "
         "or, for headerless 16-bit samples in a .raw or .pcm file, give --raw-rate",
     )

@@ -34,13 +34,15 @@ def path_of(location: Location) -> str:
 
 
 def unreadable(error: OSError) -> Fault:
-    """Word a system error ourselves, since the ledger must be the same on any machine."""
+    """Turn a system error into a fault with fixed wording, so that the ledger is the same on any machine."""
     if error.errno in (errno.ENOENT, errno.ENOTDIR):
         return Fault("missing_audio", "the audio file does not exist; add it, or remove the line")
-    return Fault("unreadable", "the audio is no regular file or cannot be read; check its permissions")
+    return Fault("unreadable", "the audio is not a regular file or cannot be read; check its permissions")
 
 
 class AudioBytes:
+    """Random access to the bytes of a file or of an archive member."""
+
     def __init__(self, location: Location) -> None:
         try:
             self._descriptor, status = open_regular(path_of(location))
@@ -91,7 +93,7 @@ class AudioBytes:
         return bytes(self.view(offset, count))
 
     def count(self, marker: bytes) -> int:
-        """How often a small file holds these bytes. A large one is not searched."""
+        """Count the occurrences of ``marker`` in a small file. A large file is not searched."""
         self._load()
         return self._cached.count(marker)
 
@@ -100,13 +102,13 @@ class AudioBytes:
             self._cached = self._fetch(0, self.size)
 
     def file(self) -> IO[bytes]:
-        """A file object for a decoding library, with no name to mislead it."""
+        """A file object for a decoding library, without a file name that could suggest the wrong format."""
         if len(self._cached) == self.size:
             return io.BytesIO(self._cached)
         return cast(IO[bytes], FileSlice(self._descriptor, self.size, self._offset))
 
     def digest(self) -> bytes:
-        """128 bits of every byte. A small file stays in memory for decoding."""
+        """A 128-bit hash of the whole file. A small file stays in memory for decoding."""
         if self._digest is None:
             self._load()
             hasher = xxhash.xxh3_128()

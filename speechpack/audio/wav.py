@@ -1,4 +1,4 @@
-"""WAV headers, read here because libraries hide a wrong length."""
+"""Reads WAV headers. Audio libraries are not used for this, because they hide a wrong declared length."""
 
 import re
 import struct
@@ -68,7 +68,7 @@ def _find_data(source: AudioBytes, order: str) -> tuple[bytes, int, int]:
 
 
 def _true_size(source: AudioBytes, order: str, start: int, size: int, block: int) -> tuple[int, tuple[Note, ...]]:
-    """Settle a declared size that is a placeholder, or that leaves bytes unexplained."""
+    """Determine the data size when the declared size is a placeholder or leaves extra bytes at the end."""
     held = source.size - start
     if size > held:
         return held if size in _PLACEHOLDERS or size == 0x7FFFF000 // block * block else size, ()
@@ -77,7 +77,7 @@ def _true_size(source: AudioBytes, order: str, start: int, size: int, block: int
         return size, ()
     if size == 0:
         return held, (("bad_header", "the header gives no length, so all bytes after it were taken as audio"),)
-    detail = f"{rest:,} bytes follow the declared audio and were left out; if they are sound, mend the header"
+    detail = f"{rest:,} bytes follow the declared audio and were left out; if they are audio, fix the header"
     return size, (("trailing_data", detail),)
 
 

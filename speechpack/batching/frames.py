@@ -22,7 +22,7 @@ def labels_frames(bundle: BundleReader, name: str, main: str) -> bool:
 
 
 class _Pool(NamedTuple):
-    """The frames of several consecutive blocks, in the order in which they are dealt."""
+    """The frames of several consecutive blocks, in the order in which they are returned."""
 
     number: int
     utterances: Array
@@ -33,13 +33,16 @@ class _Pool(NamedTuple):
 
 
 class FrameBlocks:
-    """The epoch's utterances are laid end to end and cut into blocks. Frames are mixed within a pool of blocks."""
+    """An epoch as blocks of frames, cut from the joined utterances. Frames are shuffled within a pool of blocks."""
 
     def __init__(self, bundle: BundleReader, options: Options, loaders: Mapping[str, Loader]) -> None:
         assert options.frames
         self.bundle, self.options, self.loaders = bundle, options, loaders
-        for name in (name for name in loaders if not labels_frames(bundle, name, options.sort_by)):
-            raise UsageError(f"batches: stream {name!r} has no row for each frame of {options.sort_by!r}; leave it out")
+        for name in loaders:
+            if not labels_frames(bundle, name, options.sort_by):
+                raise UsageError(
+                    f"batches: stream {name!r} does not have a row for each frame of {options.sort_by!r}; leave it out"
+                )
         self._utterances = ordering.select(bundle, options)
         self._starts = boundaries(bundle.lengths[options.sort_by][self._utterances])
         total = int(self._starts[-1])

@@ -14,6 +14,8 @@ _WINDOWS = ("chunk", "crop", "bptt", "frames")
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The validated arguments of ``speechpack.batches``."""
+
     batch_size: int | None
     max_frames: int | None
     streams: tuple[str, ...] | None
@@ -53,25 +55,22 @@ class Options:
         )
         at_least(1, **{key: values[key] for key in (*counts, *_WINDOWS, "chunk_step", "buffer_frames")})
         at_least(0, **{key: values[key] for key in ("seed", "epoch", "rank", "context", "overlap")})
-        rules = {
-            "give one of batch_size, max_frames and frames": [
-                self.batch_size,
-                self.max_frames,
-                self.frames,
-            ].count(None)
-            == 2,
-            "chunk, crop, bptt and frames exclude each other": sum(values[key] is not None for key in _WINDOWS) < 2,
-            "rank must be below world_size": self.rank < self.world_size,
-            "overlap goes with bptt": not self.overlap or self.bptt is not None,
-            "chunk_step goes with chunk, and a larger step would lose frames": (self.chunk_step or 0)
-            <= (self.chunk or 0),
-            "the window must be a multiple of reduction_factor": (self.window or 0) % self.reduction_factor == 0,
-            "frames have no time axis, so no reduction_factor or stop_tokens": not self.frames
-            or (self.reduction_factor == 1 and not self.stop_tokens),
-            f"unknown order {self.order!r}; {hint(self.order, get_args(Order))}": self.order in get_args(Order),
-        }
-        for problem in (problem for problem, holds in rules.items() if not holds):
-            raise UsageError(f"batches: {problem}")
+        if [self.batch_size, self.max_frames, self.frames].count(None) != 2:
+            raise UsageError("batches: give one of batch_size, max_frames and frames")
+        if sum(values[key] is not None for key in _WINDOWS) > 1:
+            raise UsageError("batches: chunk, crop, bptt and frames exclude each other")
+        if self.rank >= self.world_size:
+            raise UsageError("batches: rank must be below world_size")
+        if self.overlap and self.bptt is None:
+            raise UsageError("batches: overlap needs bptt")
+        if (self.chunk_step or 0) > (self.chunk or 0):
+            raise UsageError("batches: chunk_step needs chunk, and a step larger than chunk would lose frames")
+        if (self.window or 0) % self.reduction_factor != 0:
+            raise UsageError("batches: the window must be a multiple of reduction_factor")
+        if self.frames and (self.reduction_factor != 1 or self.stop_tokens):
+            raise UsageError("batches: frames have no time axis, so reduction_factor and stop_tokens cannot be used")
+        if self.order not in get_args(Order):
+            raise UsageError(f"batches: unknown order {self.order!r}; {hint(self.order, get_args(Order))}")
 
     @property
     def window(self) -> int | None:
@@ -83,5 +82,5 @@ class Options:
         return self.order in ("random", "bucketed")
 
     def random(self, *purpose: int, epoch: int | None = None) -> np.random.Generator:
-        """A generator of its own for each purpose, so that no option disturbs another's draw."""
+        """A separate random generator for each purpose, so that one option does not change another's random choices."""
         return np.random.default_rng([self.seed, self.epoch if epoch is None else epoch, *purpose])

@@ -9,12 +9,12 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError
 
-_BUCKET_NOISE = 0.03  # of the mean length: enough to change an utterance's companions, at little padding
+_BUCKET_NOISE = 0.03  # of the mean length: enough to vary the batches, with little extra padding
 SELECTING, BUCKETING, DEALING, CROPPING, MIXING = range(5)
 
 
 def select(bundle: BundleReader, options: Options) -> Array:
-    """This epoch's utterances: in their final order, unless they are yet to be bucketed."""
+    """This epoch's utterances: in their final order, unless bucketing reorders them later."""
     lengths = bundle.lengths[options.sort_by]
     indices = np.arange(len(bundle))
     if options.ids is not None:
@@ -67,7 +67,9 @@ def _by_budget(sizes: Array, budget: int) -> Array:
         if rows * longest > budget:
             bounds.append(bounds[-1] + rows - 1)
             rows, longest = 1, max(size, 1)
-    return np.array(bounds + [len(sizes)] * bool(rows))
+    if rows:
+        bounds.append(len(sizes))
+    return np.array(bounds)
 
 
 def divide(bounds: Array, wanted: int, options: Options) -> Array:

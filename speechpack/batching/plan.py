@@ -13,6 +13,8 @@ from speechpack.core.errors import UsageError
 
 
 class BatchRows(NamedTuple):
+    """The utterance and the offset of each row in a batch."""
+
     utterances: Array
     offsets: Array
     """The frame at which each row starts."""
@@ -22,7 +24,7 @@ class Plan:
     """This rank's items. A row is an utterance, or a window of one."""
 
     def __init__(self, bundle: BundleReader, options: Options, grain: int) -> None:
-        """Crops start at multiples of ``grain`` frames, where every stream has a row."""
+        """Plan the epoch. Crops start at multiples of ``grain`` frames, where every stream has a row."""
         self.options = options
         all_lengths = bundle.lengths[options.sort_by]
         utterances = ordering.select(bundle, options)
@@ -59,7 +61,7 @@ class Plan:
         return self.options.random(ordering.DEALING).permutation(count) if self.options.shuffled else np.arange(count)
 
     def _deal_steps(self, lengths: Array, size: int) -> tuple[Array, Array]:
-        """Give each batch to the rank with the fewest steps. A rank's last batch runs on, masked, to even them out."""
+        """Give each batch to the rank with the fewest steps. Masked steps after a rank's last batch equalise them."""
         if not len(lengths):
             return lengths, lengths
         steps = np.maximum(1, -(-np.maximum.reduceat(lengths, self._bounds[:-1]) // size))
@@ -67,7 +69,8 @@ class Plan:
         for batch in self._turns().tolist():
             load, rank = loads[0]
             heapq.heapreplace(loads, (load + steps.item(batch), rank))
-            own += [batch] * (rank == self.options.rank)
+            if rank == self.options.rank:
+                own.append(batch)
         counts = steps[own]
         counts[-1] += max(loads)[0] - counts.sum()
         return np.repeat(own, counts), np.arange(counts.sum()) - boundaries(counts)[:-1].repeat(counts)

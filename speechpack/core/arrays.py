@@ -43,8 +43,8 @@ def json_numbers(values: Array) -> list[float | None]:
 
 
 def keep_heap() -> None:
-    """Have arrays of a few megabytes reuse freed memory, where they would cost fresh pages from the kernel.
+    """Make arrays of a few megabytes reuse freed memory instead of requesting new pages from the kernel.
 
-    Once glibc has seen a block of this size freed, it keeps as much heap. Elsewhere this does nothing.
+    After a block of this size is freed, glibc keeps that much heap. With other allocators this does nothing.
     """
     np.empty(30 << 20, np.uint8)

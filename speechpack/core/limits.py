@@ -1,4 +1,4 @@
-"""What one utterance may be. Over a limit, the answer is a refusal that names it."""
+"""Limits on utterances and other input. The error for exceeding a limit names that limit."""
 
 import re
 
@@ -40,4 +40,4 @@ def check_duration(seconds: float) -> None:
             "list segments of the recording instead",
         )
     if seconds < MIN_DURATION_S:
-        raise Fault("too_short", f"{seconds * 1000:.1f} ms of audio cannot hold speech; check the file")
+        raise Fault("too_short", f"{seconds * 1000:.1f} ms of audio is too short for speech; check the file")

@@ -20,7 +20,7 @@ Symbols: TypeAlias = Annotated[
 ]
 VocabularyFile: TypeAlias = Annotated[
     str | None,
-    described("Read `symbols` from a bundle, a JSON list, a text file with one a line, or a sentencepiece model."),
+    described("Read `symbols` from a bundle, a JSON list, a text file with one per line, or a sentencepiece model."),
 ]
 FloatType: TypeAlias = Annotated[Literal["float32", "float16"], described("The stored type.")]
 AlignedTo: TypeAlias = Annotated[

@@ -44,7 +44,8 @@ def parse_size(value: str | float, option: str) -> Size:
     if unit == "" and number.is_integer() and (number == 0 or "." not in str(value)):
         return Size("count", number)
     raise UsageError(
-        f"{option}: {value!r} is no size; give a count (100), a share (5% or 0.05) or a duration (90s, 30min, 2h)"
+        f"{option}: {value!r} is not a valid size; "
+        "give a count (100), a share (5% or 0.05) or a duration (90s, 30min, 2h)"
     )
 
 
@@ -56,12 +57,13 @@ def parse_bytes(value: str | int, option: str) -> int:
     """
     number, unit = _number_and_unit(value)
     if unit not in _BYTES or number * _BYTES[unit] < 1:
-        raise UsageError(f"{option}: {value!r} is no size on disk; write it like 500MB or 2GB")
+        raise UsageError(f"{option}: {value!r} is not a valid size on disk; write it like 500MB or 2GB")
     return int(number * _BYTES[unit])
 
 
 def format_bytes(count: float) -> str:
-    """
+    """Format a number of bytes with a decimal unit.
+
     >>> format_bytes(1_250_000)
     '1.2 MB'
     """
@@ -70,7 +72,8 @@ def format_bytes(count: float) -> str:
 
 
 def format_duration(seconds: float) -> str:
-    """
+    """Format a duration in seconds, minutes or hours.
+
     >>> format_duration(90), format_duration(5400)
     ('1.5 min', '1.50 h')
     """

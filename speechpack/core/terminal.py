@@ -1,4 +1,4 @@
-"""Keeps users' text from acting on a terminal."""
+"""Escapes text from users, so that it cannot control a terminal."""
 
 import re
 
@@ -6,7 +6,7 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 
 def printable(text: str) -> str:
-    r"""Show control characters, and those that turn the direction of writing, as escapes.
+    r"""Show control characters, and those that change the writing direction, as escapes.
 
     >>> printable("red\x1b[31m")
     'red\\x1b[31m'

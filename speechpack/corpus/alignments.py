@@ -1,4 +1,4 @@
-"""Timed labels from TextGrid, HTK, Festival and TIMIT files."""
+"""Reads timed labels from TextGrid, HTK, Festival and TIMIT files."""
 
 import os
 import re
@@ -38,7 +38,9 @@ def read_textgrid(path: str, encoding: str | None) -> dict[str, list[Interval]]:
         if not tiers:
             raise ValueError("no tiers")
     except Exception as error:  # the parser's errors on a damaged file are of any kind
-        raise Fault("bad_alignment", f"{basename(path)} is no readable TextGrid; check it, and --encoding") from error
+        raise Fault(
+            "bad_alignment", f"{basename(path)} is not a readable TextGrid; check it, and --encoding"
+        ) from error
     return tiers
 
 
@@ -51,7 +53,7 @@ def is_timed(lines: Sequence[str]) -> bool:
 
 
 def _read_labels(lines: Sequence[str], whole_number_rate: int) -> list[Interval]:
-    """``start end label`` lines, in seconds if any has a point; or Festival's ``end colour label``."""
+    """Parse ``start end label`` lines (seconds if any time has a decimal point) or Festival's ``end colour label``."""
     is_festival = "#" in lines
     matches = [_TIMED.fullmatch(line) for line in (lines[lines.index("#") + 1 :] if is_festival else lines)]
     rows = [(match[1], match[2], match[3] or "") for match in matches if match]
@@ -68,6 +70,8 @@ def _read_labels(lines: Sequence[str], whole_number_rate: int) -> list[Interval]
 
 
 class AlignmentFinder:
+    """Finds and reads the alignment file of each utterance."""
+
     def __init__(
         self, tree: Tree, corpus: Tree, utterances: Sequence[ListedUtterance], tier: str, encoding: str | None
     ) -> None:
@@ -75,7 +79,7 @@ class AlignmentFinder:
         self._master: dict[str, list[str]] = {}
         self._last: tuple[str, list[Interval]] = ("", [])
         files: dict[str, str] = {}
-        for suffix in (".mlf", ".lab", ".wrd" if tier == "words" else ".phn", ".textgrid"):  # the later win
+        for suffix in (".mlf", ".lab", ".wrd" if tier == "words" else ".phn", ".textgrid"):  # later ones take priority
             for path in (path for path in tree.others if path.lower().endswith(suffix)):
                 if suffix == ".mlf":
                     files |= self._read_master(tree.absolute(path))

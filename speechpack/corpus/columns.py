@@ -1,4 +1,4 @@
-"""Which column of a list holds what: by its name, by the user's choice, or by the look of its values."""
+"""Assigns roles to a list's columns: from their names, from the user's options, or from their values."""
 
 import re
 import unicodedata
@@ -27,6 +27,8 @@ _KNOWN = {name for names in _NAMES.values() for name in names.split()}
 
 
 class Columns(NamedTuple):
+    """The name of the column that has each role."""
+
     audio: str
     id: str | None = None
     text: str | None = None
@@ -38,7 +40,7 @@ class Columns(NamedTuple):
         """One row as an utterance. The columns without a role become its extras."""
         values = [row.get(name) if name else None for name in self]
         if any(isinstance(value, list | dict | bytes) for value in values):
-            return malformed(line, "a value that should be text is a list or an object; mend it")
+            return malformed(line, "a value that should be text is a list or an object; fix it")
         audio, id, text, raw, speaker, split = ("" if value is None else str(value).strip() for value in values)
         if not audio:
             return malformed(line, "the id or audio file is missing; add it")
@@ -59,10 +61,11 @@ def _plain(name: str) -> str:
 
 
 def looks_like_header(cells: Sequence[str], options: ListOptions) -> bool:
-    """One known name will do, unless another cell has a digit, as an id does."""
+    """Whether a row is a header. It needs one known column name, or two if its first cell has a digit, as ids do."""
     asked = {options.id_column, options.text_column, options.speaker_column}
     known = sum(_plain(cell) in _KNOWN or (cell.strip() in asked and not cell.strip().isdigit()) for cell in cells)
-    return known > bool(re.search(r"\d", cells[0]))
+    needed = 2 if re.search(r"\d", cells[0]) else 1
+    return known >= needed
 
 
 def chosen(names: Sequence[str], options: ListOptions, where: str) -> dict[str, str]:
@@ -81,7 +84,10 @@ def chosen(names: Sequence[str], options: ListOptions, where: str) -> dict[str, 
 
 
 def by_names(names: Sequence[str], options: ListOptions, where: str, hits: Mapping[str, int] | None = None) -> Columns:
-    """``hits`` counts the audio files that each column names. It decides only where the header does not."""
+    """Assign roles from column names.
+
+    ``hits`` counts the audio files that each column names. It is used only where the header is not enough.
+    """
     roles = chosen(names, options, where)
     plain = {_plain(name): name for name in reversed(names)}
     if audio := next((name for name in names if name.endswith("_file_name")), None):
@@ -91,7 +97,7 @@ def by_names(names: Sequence[str], options: ListOptions, where: str, hits: Mappi
         if role not in roles and (name := next(free, None)) and (role != "raw" or options.text_column is None):
             roles[role] = name
     if "audio" in roles and options.id_column is None and _plain(roles.get("id", "")) == "name":
-        del roles["id"]  # beside a file, it is more likely a person's
+        del roles["id"]  # next to an audio column, "name" is more likely a person's name
     if hits and any(hits.values()) and not hits.get(roles.get("audio", "")):
         roles["audio"] = roles["id"] if hits.get(roles.get("id", "")) else max(hits, key=hits.__getitem__)
     if "audio" not in roles and "id" not in roles:
@@ -124,7 +130,7 @@ def _are_alike(first: Sequence[str], second: Sequence[str]) -> bool:
 
 
 def by_values(table: Mapping[str, Sequence[str]], known: dict[str, str], *, is_piped: bool) -> Columns | None:
-    """Give roles to unnamed columns, beside those ``known``. None means that the values do not settle it."""
+    """Assign roles to the columns that are not in ``known``. Returns None if their values are ambiguous."""
     rest = [name for name in table if name not in known.values() and any(table[name])]
     if "text" in known or not rest:
         empty = next((name for name in table if name not in known.values()), None)
@@ -153,7 +159,7 @@ def read_objects(
     rows: Iterable[tuple[int, dict[str, Any] | ListedUtterance]],
     hidden: Collection[str] = (),
 ) -> Iterator[tuple[ListedUtterance, dict[str, Any]]]:
-    """Read rows whose keys name their columns. Yields each utterance with its row, whose ``hidden`` keys it lacks."""
+    """Read rows whose keys name their columns. Yields (utterance, row); the utterance omits ``hidden`` keys."""
     where, folder = corpus.name(path), dirname(path)
     split, known = split_named(where), {}
     for line, row in rows:

@@ -1,4 +1,4 @@
-"""Splits a list into rows of cells, settling its separator and quoting for the whole file."""
+"""Splits a list into rows of cells, with one separator and one quoting style for the whole file."""
 
 import re
 from collections import Counter
@@ -20,7 +20,9 @@ class Row(NamedTuple):
     """As written, with the spaces around them."""
 
 
-class Sniffed(NamedTuple):
+class DetectedSeparator(NamedTuple):
+    """The column separator that was detected in a list."""
+
     separator: str
     matches: int
     """How many of the sampled lines name an audio file."""
@@ -32,8 +34,8 @@ def _split(line: str, separator: str) -> list[str]:
     return line.split(separator, 1 if separator in _FREE_TEXT else -1)
 
 
-def sniff(corpus: Corpus, path: str) -> Sniffed | None:
-    """Find the separator by which most lines name audio that exists, or else one that most lines hold."""
+def sniff(corpus: Corpus, path: str) -> DetectedSeparator | None:
+    """Detect the separator: the one with which most lines name existing audio, or else one that most lines contain."""
     lines = corpus.sample(path)
     if corpus.mostly(path, _JSON):
         return None
@@ -41,28 +43,28 @@ def sniff(corpus: Corpus, path: str) -> Sniffed | None:
     for separator in [corpus.options.separator] if corpus.options.separator else SEPARATORS:
         rows = (cells for line in lines if len(cells := _split(line, separator)) > 1)
         hits = Counter(n for cells in rows for n, cell in enumerate(cells[:12]) if corpus.tree.knows(cell.strip(' "')))
-        # Spaces also part the cells of most other files, so they must do far better to count.
+        # Spaces occur in most files with other separators too, so a space needs a much higher score to win.
         scores[separator] = max(hits.values(), default=0), 3 if separator == " " else 1
     best = max(scores, key=lambda separator: scores[separator][0] / scores[separator][1])
     if scores[best][0] or corpus.options.separator:
-        return Sniffed(best, scores[best][0])
+        return DetectedSeparator(best, scores[best][0])
     common = (s for s in SEPARATORS if s != " " and 2 * sum(s in line for line in lines) >= max(len(lines), 1))
-    return next((Sniffed(separator, 0) for separator in common), None)
+    return next((DetectedSeparator(separator, 0) for separator in common), None)
 
 
 def read_rows(corpus: Corpus, path: str, separator: str) -> Iterator[Row]:
     """Yield the rows that are neither blank nor comments."""
-    quoting = corpus.options.quoting or _settle_quoting(corpus, path, separator)
+    quoting = corpus.options.quoting or _detect_quoting(corpus, path, separator)
     comments = 0
     for row in _quoted_rows(corpus, path, separator) if quoting == "csv" else _plain_rows(corpus, path, separator):
         first = row.cells[0].strip() if row.cells else ""
-        is_remark = first.startswith("# ") or (first.startswith("#") and len(row.cells) == 1)
-        if (is_remark or first.startswith(";")) and not corpus.tree.knows(first) and not _is_header(row):
+        is_comment = first.startswith("# ") or (first.startswith("#") and len(row.cells) == 1)
+        if (is_comment or first.startswith(";")) and not corpus.tree.knows(first) and not _is_header(row):
             comments += 1
         elif any(cell.strip() for cell in row.cells) and not (row.line == 1 and first.lower().startswith("sep=")):
             yield row
     if comments:
-        corpus.note(f"{corpus.name(path)}: {comments} comment lines were passed over")
+        corpus.note(f"{corpus.name(path)}: {comments} comment lines were ignored")
 
 
 def _is_header(row: Row) -> bool:
@@ -92,13 +94,13 @@ def _parse_quoted(text: str, cell: re.Pattern[str]) -> list[str] | None:
 def _records(corpus: Corpus, path: str, separator: str) -> Iterator[tuple[int, str, list[str] | None]]:
     """Read with a spreadsheet's quoting: each record's line, its text, and its cells if it is well formed.
 
-    A quoted cell may span lines, but never swallows a line that begins another utterance.
+    A quoted cell may span lines, but never includes a line that begins another utterance.
     """
     cell = _cell_pattern(separator)
     held: list[tuple[int, str]] = []
     for number, line in numbered_lines(path, corpus.options.encoding):
-        head, parted, _ = line.partition(separator)
-        if held and (len(held) > _MAX_CELL_LINES or (parted and corpus.tree.knows(head.strip(' "')))):
+        head, has_separator, _ = line.partition(separator)
+        if held and (len(held) > _MAX_CELL_LINES or (has_separator and corpus.tree.knows(head.strip(' "')))):
             yield from ((at, text, None) for at, text in held)
             held = []
         if not held and '"' not in line:
@@ -121,8 +123,8 @@ def _quoted_rows(corpus: Corpus, path: str, separator: str) -> Iterator[Row]:
         yield Row(number, [text] if cells is None else [re.sub(r" *\n\s*", " ", cell) for cell in cells])
 
 
-def _settle_quoting(corpus: Corpus, path: str, separator: str) -> str:
-    """Quotes are a spreadsheet's only if they are in place, and something shows that they are not the text's."""
+def _detect_quoting(corpus: Corpus, path: str, separator: str) -> str:
+    """Choose "csv" if the quotes are well formed and evidently not part of the text, and otherwise "none"."""
     if separator in _FREE_TEXT:
         return "none"
     wrapped = needed = stray = 0
@@ -136,8 +138,8 @@ def _settle_quoting(corpus: Corpus, path: str, separator: str) -> str:
     name = corpus.name(path)
     # Commas and semicolons come from spreadsheets, so one broken row does not change how the rest are read.
     if (wrapped > stray) if separator in ",;" else (needed and not stray):
-        corpus.note(f"{name}: quotes are read as a spreadsheet's (--quoting none keeps them as text)")
+        corpus.note(f"{name}: quotes are read as CSV quoting (--quoting none keeps them as text)")
         return "csv"
     if wrapped:
-        corpus.note(f"{name}: quotes are kept as text (--quoting csv reads them as a spreadsheet's)")
+        corpus.note(f"{name}: quotes are kept as text (--quoting csv reads them as CSV quoting)")
     return "none"

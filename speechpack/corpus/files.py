@@ -1,4 +1,4 @@
-"""What a layout is given: the corpus's files, the user's options, and ways to read lists."""
+"""The input of a layout: the corpus's files, the user's options, and helpers for reading lists."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _SAMPLE_LINES = 200
 _MAX_SNIFFED = 300
 _LIST = re.compile(r"(^[^.]*|\.(txt|[tcp]sv|tab|li?st|data|cleaned|trans\w*|trn|jsonl?|xml|corpus))(\.gz)?$", re.I)
 _TEXT_FOLDER = re.compile(r"(^|/)(?:txt|texts?|lab|transcripts?|transcriptions?)/")
-_PAPERWORK = re.compile(r"readme|licen[cs]e|copying|changelog|changes|credits|notice|citation|^info\.txt", re.I)
+_DOCUMENTATION = re.compile(r"readme|licen[cs]e|copying|changelog|changes|credits|notice|citation|^info\.txt", re.I)
 _SPLITS = {
     "train": ("train", "training"),
     "dev": ("dev", "val", "valid", "validation", "development"),
@@ -33,7 +33,7 @@ _SPLITS = {
 
 @dataclass(frozen=True)
 class ListOptions:
-    """How to read lists, where the user says so."""
+    """The user's options for reading lists."""
 
     encoding: str | None = None
     separator: str | None = None
@@ -51,7 +51,10 @@ class ListOptions:
 
 
 class Corpus:
-    """``lists`` is the folder with the lists, or one list; ``tree`` holds the audio. Paths are absolute."""
+    """The files of a corpus.
+
+    ``lists`` is the folder with the lists, or one list; ``tree`` holds the audio. Paths are absolute.
+    """
 
     def __init__(self, lists: Tree | str, tree: Tree, options: ListOptions) -> None:
         self.tree, self.options = tree, options
@@ -60,7 +63,7 @@ class Corpus:
         self.root = self._home.root
         self.notes: list[str] = []
         self.unlisted: list[str] = []
-        """Audio that no tree shows, such as an archive's members."""
+        """Unlisted audio that is not in the tree, such as archive members."""
         self.is_cleaned = False
         """Whether the transcripts went through a text front end already."""
         self._read: dict[object, object] = {}
@@ -81,14 +84,14 @@ class Corpus:
 
     @cached_property
     def lists(self) -> list[str]:
-        """The files that may be lists, and are worth a look inside."""
+        """The files that may be lists, judging by their names."""
         if self.given:
             return [self.given]
         paths = (
             path
             for path in self._home.others
             if _LIST.search(basename(path))
-            and not is_paperwork(path)
+            and not is_documentation(path)
             and self.audio_key(os.path.splitext(path)[0]) not in self.tree.audio
         )
         nearest = sorted(paths, key=lambda path: path.count("/"))[:_MAX_SNIFFED]
@@ -96,7 +99,7 @@ class Corpus:
 
     @cached_property
     def has_sidecars(self) -> bool:
-        """Whether any audio file has a transcript or a TextGrid of its own name."""
+        """Whether any audio file has a transcript or a TextGrid with the same name."""
         pairs = map(os.path.splitext, self.tree.others)
         return any(
             suffix.lower() in SIDECAR_SUFFIXES and self.audio_key(key) in self.tree.audio for key, suffix in pairs
@@ -138,7 +141,7 @@ class Corpus:
         return (line for _, line in self.lines(found)) if (found := existing(path)) else iter(())
 
     def read_sidecar(self, utterance: ListedUtterance, path: str) -> ListedUtterance:
-        """Give an utterance the transcript that fills a file of its own."""
+        """Set an utterance's transcript from a file that holds only that transcript."""
         utterance.file, lines, size = self.name(path), [], 0
         try:
             for _, line in self.lines(path):
@@ -152,19 +155,19 @@ class Corpus:
         return utterance
 
     def objects(self, path: str) -> Iterator[tuple[int, dict[str, Any] | ListedUtterance]]:
-        """The JSON objects of a file, one a line or in one list. A bad one comes as a malformed line."""
+        """The JSON objects of a file, one per line or in one list. A bad one is yielded as a malformed line."""
         rows: Iterator[tuple[int, Any]]
         if "".join(self.sample(path)[:1]).lstrip().startswith("["):
             document = _parse_json("\n".join(line for _, line in self.lines(path)))
             if not isinstance(document, list):
-                raise CorpusError(f"{path} is not valid JSON; mend it, or write one object on each line")
+                raise CorpusError(f"{path} is not valid JSON; fix it, or write one object on each line")
             rows = enumerate(document, start=1)
         else:
             rows = ((number, _parse_json(line)) for number, line in self.lines(path))
         for number, row in rows:
             yield (
                 number,
-                row if isinstance(row, dict) else malformed(number, "expected a JSON object; mend it"),
+                row if isinstance(row, dict) else malformed(number, "expected a JSON object; fix it"),
             )
 
 
@@ -185,12 +188,12 @@ def existing(path: str) -> str | None:
     return next(filter(os.path.isfile, (path, f"{path}.gz")), None)
 
 
-def is_paperwork(path: str) -> bool:
-    return bool(_PAPERWORK.search(basename(path)))
+def is_documentation(path: str) -> bool:
+    return bool(_DOCUMENTATION.search(basename(path)))
 
 
 def split_named(path: str) -> str | None:
-    """The split that a file's name, or else its nearest folder's, speaks of.
+    """The split named in a file's name, or else in the name of the nearest folder that has one.
 
     >>> split_named("ljs_val_filelist.txt"), split_named("training/a.csv"), split_named("contest.txt")
     ('dev', 'train', None)

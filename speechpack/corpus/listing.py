@@ -1,4 +1,4 @@
-"""From a folder or a list to checked utterances in order of id, with an account of all the rest."""
+"""Lists a corpus: its checked utterances in order of id, and a ledger of everything else."""
 
 import os
 import sys
@@ -22,6 +22,8 @@ _LIST_FOLDERS = ("etc", "filelists")  # the audio is beside such a folder, not i
 
 @dataclass(frozen=True)
 class Subset:
+    """The user's options for selecting utterances."""
+
     speakers: Collection[str] = ()
     speaker_prefix: int | None = None
     limit: int | None = None
@@ -30,7 +32,7 @@ class Subset:
 
 @dataclass(frozen=True)
 class Roots:
-    """Names audio without an absolute path: from the audio root, or else from the folder that the rest share."""
+    """The folders that audio names are relative to: the audio root, or the common folder of files outside it."""
 
     inside: tuple[str, ...]
     outside: str
@@ -44,6 +46,8 @@ class Roots:
 
 @dataclass
 class Listing:
+    """A corpus's usable utterances, with the ledger of those that were skipped."""
+
     layout: str
     listed: int
     utterances: list[ListedUtterance]
@@ -52,13 +56,13 @@ class Listing:
     corpus: Corpus
 
     def claim(self, folders: Iterable[Tree]) -> None:
-        """Paired audio that lies inside the corpus is not unlisted."""
+        """Remove paired audio that lies inside the corpus from the unlisted files."""
         inside = (self.corpus.tree.relative(folder.root) for folder in folders)
         prefixes = tuple(f"{path}/" for path in inside if path)
         self.ledger.unlisted = [path for path in self.ledger.unlisted if not path.startswith(prefixes)]
 
     def skip(self, utterance: ListedUtterance, fault: Fault) -> None:
-        """Set aside an utterance whose audio was found, saying where it is."""
+        """Record in the ledger that an utterance is skipped, with the location of its audio."""
         where = dict.fromkeys([utterance.origin, self.roots.name(utterance.location)])
         self.ledger.skip(utterance.id, fault.reason, f"{', '.join(where)}: {fault.detail}")
 
@@ -88,7 +92,7 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
     if not utterances:
         raise CorpusError(f"{some(lists)}: no utterances are listed; check that this is the right corpus")
     roots = _find_audio(utterances, corpus, root_first)
-    _part_colliding_folders(utterances, corpus)
+    _prefix_colliding_ids(utterances, corpus)
     used = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | AudioName))
     ledger = Ledger(unlisted=corpus.tree.unused(used) + corpus.unlisted)
     if corpus.tree.unreadable:
@@ -123,7 +127,7 @@ def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: b
     return roots
 
 
-def _part_colliding_folders(utterances: list[ListedUtterance], corpus: Corpus) -> None:
+def _prefix_colliding_ids(utterances: list[ListedUtterance], corpus: Corpus) -> None:
     """Where lists in different folders use one id for different audio, put the folder before every id."""
     if len({dirname(utterance.file) for utterance in utterances}) < 2:
         return
@@ -144,9 +148,10 @@ def _select(utterances: list[ListedUtterance], splits: Collection[str], subset: 
         utterance.split = utterance.split and sys.intern(utterance.split)
     for field, wanted in (("split", set(splits)), ("speaker", set(map(nfc, subset.speakers)))):
         present = {getattr(utterance, field) for utterance in utterances} - {None}
-        for name in sorted(wanted - present):
+        if missing := wanted - present:
+            name = min(missing)
             raise UsageError(f"--{field}: the corpus has no {field} {name!r}; {hint(name, sorted(present))}")
-        if wanted:  # a line too malformed to tell may have been one of those wanted
+        if wanted:  # malformed lines are kept, because they may belong to the selection
             utterances = [u for u in utterances if (getattr(u, field) or (u.id == u.origin and min(wanted))) in wanted]
     return list(islice(utterances, subset.limit))
 

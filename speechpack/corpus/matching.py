@@ -1,4 +1,4 @@
-"""Finds the audio file that a list means. Names match whole, never in part, and never by a guess."""
+"""Finds the audio file that a list refers to. Only whole names match, and nothing is guessed."""
 
 import os
 from collections import defaultdict
@@ -21,7 +21,7 @@ def _source(wanted: AudioName) -> tuple[str, str]:
 
 
 def _differ(ours: tuple[str, str], theirs: tuple[str, str]) -> bool:
-    """Whether another line knows a folder by another name, so that a file there is a namesake, not ours."""
+    """Whether two lines refer to different folders, so that a file with the same name is not the one we want."""
     return ours[1] != theirs[1] if ours[1] and theirs[1] else ours[0] != theirs[0]
 
 
@@ -30,8 +30,10 @@ def _parents(path: str) -> set[str]:
 
 
 class Matcher:
+    """Matches the audio names in lists to files."""
+
     def __init__(self, tree: Tree, *, root_first: bool = False) -> None:
-        """With ``root_first``, a file under the root beats the very path that a list gives."""
+        """With ``root_first``, a file under the root is preferred to the exact path that a list gives."""
         self.tree, self.root_first = tree, root_first
         self._folder_names = {basename(folder) for folder in tree.audio_folders if folder}
         self._bases: dict[tuple[str, bool], list[str]] = {}
@@ -40,7 +42,7 @@ class Matcher:
         """A name that was matched by its ending, and its file."""
 
     def resolve(self, utterances: list[ListedUtterance]) -> None:
-        """Replace what each utterance wants by a path, or by a fault."""
+        """Replace each utterance's audio name with a path, or with a fault."""
         taken, unsure, folders = set(), [], set()
         sources: dict[str, set[tuple[str, str]]] = defaultdict(set)  # for each folder, how lists refer to it
         for utterance in utterances:
@@ -62,13 +64,13 @@ class Matcher:
         sources: dict[str, set[tuple[str, str]]],
         folders: set[str],
     ) -> None:
-        """What is left may be matched by the end of its path, but only to a file that nothing else wants."""
+        """Match the remaining names by the end of their path, but only to files that no other line refers to."""
         candidates = {wanted: self._by_ending(wanted) for _, wanted in unsure}
         for wanted, (depth, files) in candidates.items():
             if depth > 1 and files:
                 sources[dirname(files[0])].add(_source(wanted))
         for wanted, (depth, files) in candidates.items():
-            if depth == 1:  # a name alone does not claim a file among another list's
+            if depth == 1:  # a bare name must not match a file that belongs to another list
                 files[:] = [f for f in files if not any(_differ(_source(wanted), s) for s in sources[dirname(f)])]
                 files[:] = [f for f in files if not folders & (_parents(f) - _parents(f"{wanted.folder}/"))]
         claims = defaultdict(list)
@@ -108,7 +110,7 @@ class Matcher:
     def _bases_for(self, folder: str, *, is_path: bool) -> list[str]:
         if (folder, is_path) not in self._bases:
             inside = nfc(self.tree.relative(folder) or "")
-            parents = [parent.as_posix() for parent in Path(inside).parents] * is_path
+            parents = [parent.as_posix() for parent in Path(inside).parents] if is_path else []
             own = f"{inside}/" if inside else ""
             bases = [own + name for name in (("", *_AUDIO_FOLDERS) if is_path else _AUDIO_FOLDERS)]
             bases += [f"{parent}/".removeprefix("./") for parent in parents]
@@ -124,11 +126,12 @@ class Matcher:
         return self.tree.absolute(files[0]) if len(files) == 1 else self._ambiguous(name, files)
 
     def _on_disk(self, wanted: AudioName) -> str | None:
-        """A path may lead out of the tree, from the list's folder, one of its parents or the working folder."""
+        """Look outside the tree too: from the list's folder, from its parents and from the working folder."""
         name = wanted.name.strip().replace("\\", "/")
         if "/" not in name and "." not in name:
             return None
-        for base in (wanted.folder, *map(str, Path(wanted.folder).parents[: _PARENTS * ("/" in name)]), ""):
+        parents = Path(wanted.folder).parents[:_PARENTS] if "/" in name else ()
+        for base in (wanted.folder, *map(str, parents), ""):
             path = os.path.abspath(os.path.join(base, name))
             if (base or "/" in name) and os.path.isfile(path):
                 return path
@@ -154,7 +157,7 @@ class Matcher:
         shown = some(self.tree.relative(file) or file for file in files)
         return Fault(
             "ambiguous_audio",
-            f"{basename(clean_path(name))!r} does not single out a file of its own ({shown}); "
+            f"{basename(clean_path(name))!r} does not match exactly one file that no other line uses ({shown}); "
             "give its full relative path, or rename a file",
         )
 

@@ -41,7 +41,8 @@ class Partners:
 
 
 def _endings(key: str) -> list[str]:
-    """
+    """Every ending of a path, longest first.
+
     >>> _endings("ann/wavs/a7")
     ['ann/wavs/a7', 'wavs/a7', 'a7']
     """

@@ -1,4 +1,4 @@
-"""Understands the plain commands of a ``wav.scp`` without running them."""
+"""Parses the simple decoding commands of a ``wav.scp`` without running them."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _SOX_QUIET = dict.fromkeys(("-q", "-R", "-D", "-V0", "-V1", "-V2", "--no-dither"
 _FFMPEG = dict.fromkeys(("-ar", "-f", "-acodec", "-c:a", "-sample_fmt", "-ab", "-v", "-loglevel", "-threads"), 1)
 _FFMPEG_QUIET = dict.fromkeys(("-nostdin", "-hide_banner", "-nostats", "-y", "-vn", "-", "pipe:", "pipe:1"), 0)
 
-Understood = tuple[str, int | None] | None
+_FileAndChannel = tuple[str, int | None] | None
 
 
 def _without(options: dict[str, int], words: list[str]) -> list[str]:
@@ -29,7 +29,7 @@ def _without(options: dict[str, int], words: list[str]) -> list[str]:
     return kept
 
 
-def _flac(words: list[str]) -> Understood:
+def _flac(words: list[str]) -> _FileAndChannel:
     plain = re.compile(r"-[cdsf]+|--(decode|stdout|silent|totally-silent|force)")
     match [word for word in words if not plain.fullmatch(word)]:
         case [file] if any(re.fullmatch(r"-\w*d\w*|--decode", word) for word in words):
@@ -37,7 +37,7 @@ def _flac(words: list[str]) -> Understood:
     return None
 
 
-def _sph2pipe(words: list[str]) -> Understood:
+def _sph2pipe(words: list[str]) -> _FileAndChannel:
     match _without({"-f": 1, "-p": 0}, words):
         case [file]:
             return file, None
@@ -46,7 +46,7 @@ def _sph2pipe(words: list[str]) -> Understood:
     return None
 
 
-def _sox(words: list[str]) -> Understood:
+def _sox(words: list[str]) -> _FileAndChannel:
     words = _without(_SOX_QUIET, words)
     if words[:1] == ["-t"] and words[1:2] != ["raw"]:
         words = words[2:]
@@ -58,7 +58,7 @@ def _sox(words: list[str]) -> Understood:
     return None
 
 
-def _ffmpeg(words: list[str]) -> Understood:
+def _ffmpeg(words: list[str]) -> _FileAndChannel:
     before = words[: words.index("-i")] if "-i" in words else words
     if "-f" in before or "-ar" in before:  # these would change how the input is read
         return None
@@ -70,7 +70,7 @@ def _ffmpeg(words: list[str]) -> Understood:
     return None
 
 
-_PROGRAMS: dict[str, Callable[[list[str]], Understood]] = {
+_PROGRAMS: dict[str, Callable[[list[str]], _FileAndChannel]] = {
     "flac": _flac,
     "sph2pipe": _sph2pipe,
     "sox": _sox,

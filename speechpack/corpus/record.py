@@ -16,7 +16,7 @@ WHOLE = Segment()
 
 
 class AudioName(NamedTuple):
-    """Audio as a list names it: an id or a path, seen from a folder."""
+    """Audio as a list names it: an id or a path, relative to a folder."""
 
     name: str
     folder: str
@@ -67,9 +67,9 @@ def malformed(line: int, problem: str) -> ListedUtterance:
 
 
 def seconds(value: Any) -> float:
-    """Read a time. Raises ValueError for anything that is none."""
+    """Parse a time in seconds. Raises ValueError if the value is not one."""
     if isinstance(value, bool) or not isinstance(value, int | float | str) or not abs(float(value)) < 1e9:
-        raise ValueError(f"{value!r:.40} is no time in seconds")
+        raise ValueError(f"{value!r:.40} is not a time in seconds")
     return float(value)
 
 

@@ -1,4 +1,4 @@
-"""Reads a delimited list as people save it, with or without a header. Several layouts share this."""
+"""Reads a delimited list in any common form, with or without a header. Several layouts share this."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def read_table(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     sniffed = sniff(corpus, path)
     if sniffed is None:
         for _ in numbered_lines(path, corpus.options.encoding):
-            pass  # a wrong encoding is the likeliest cause, and says so itself
+            pass  # a wrong encoding is the most likely cause, and reading raises its own error for that
         raise CorpusError(
             f"{path}: no lines of an id and a text were found; write `id<TAB>text`, or give --separator or --layout"
         )
@@ -46,13 +46,13 @@ def read_table(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
                 if times:
                     with_segment(utterance, seconds(values.get(times[0])), seconds(values.get(times[1])))
             except ValueError as error:
-                utterance = malformed(row.line, f"{error}; mend the line")
+                utterance = malformed(row.line, f"{error}; fix the line")
         utterance.split = utterance.split or split
         yield utterance
 
 
 def _time_columns(names: list[str], roles: Columns, rows: list[Row]) -> list[str] | None:
-    """Starts and ends cut segments where rows share a file. Otherwise they may tell where a clip once came from."""
+    """The start and end columns, if rows share a file. Otherwise the times may refer to a clip's original recording."""
     times = [name for edge in ("start", "end") for name in names if name.lower() in (edge, f"{edge}_time", f"{edge}_s")]
     files = ["".join(row.cells[names.index(roles.audio) :][:1]) for row in rows]
     return times if len(times) == 2 and len(set(files)) < len(files) else None
@@ -63,7 +63,7 @@ def _filled(row: Row) -> int:
 
 
 def _take_header(corpus: Corpus, path: str, rows: list[Row]) -> tuple[Row | None, list[Row]]:
-    """Part the header from the data, passing over a title above either."""
+    """Separate the header from the data, skipping any title lines at the top."""
     header, start = None, 0
     for number, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         if any(corpus.tree.knows(cell) for cell in row.cells[:2]):
@@ -76,8 +76,9 @@ def _take_header(corpus: Corpus, path: str, rows: list[Row]) -> tuple[Row | None
             row is not rows[-1] and rows[number + 1].line > row.line + 1 and max(map(_filled, rows[: number + 1])) == 1
         ):
             start = number + 1
-    if titles := start - bool(header):
-        corpus.note(f"{corpus.name(path)}: {titles} lines of title were passed over")
+    titles = start - 1 if header else start
+    if titles:
+        corpus.note(f"{corpus.name(path)}: {titles} title lines were ignored")
     return header, rows[start:]
 
 
@@ -115,23 +116,25 @@ def _plan(corpus: Corpus, path: str, separator: str, header: Row | None, rows: l
             corpus.note(f"{where}: no column holds text ({', '.join(names)}); --text-column chooses one")
             return names, roles
     else:
-        # A column of row numbers or speakers may name some files too, so a path is surest, and then the first.
+        # A column of row numbers or speakers may match some files too, so prefer paths, then the first column.
         likely = [name for name in names if 2 * hits[name] >= max(hits.values())]
         audio = max(likely, key=lambda name: any(without_audio_suffix(value) != value for value in table[name]))
         known = columns.chosen(names, options, where)
         known["audio"] = known.pop("id", audio)
     guessed = columns.by_values(table, known, is_piped=separator == "|")
     if guessed is None and separator == "\t" and not header and known == {"audio": names[0]}:
-        corpus.note(f"{where}: the text is all after the first tab (--text-column chooses one column)")
+        corpus.note(f"{where}: the text is everything after the first tab (--text-column chooses one column)")
         return names[:2], Columns(names[0], text=names[1])
     if guessed is None:
         raise CorpusError(
-            f"{path}: which of its {len(names)} columns is the transcript cannot be told from their values; "
+            f"{path}: cannot determine from the values which of its {len(names)} columns is the transcript; "
             "choose with --text-column N, and --speaker-column N if there is one"
         )
     if len(names) > 2 or header:
-        told = ", ".join(f"{name.replace('_', ' ')} is the {role}" for role, name in guessed._asdict().items() if name)
-        corpus.note(f"{where}: {told} (--text-column and --speaker-column overrule this)")
+        summary = ", ".join(
+            f"{name.replace('_', ' ')} is the {role}" for role, name in guessed._asdict().items() if name
+        )
+        corpus.note(f"{where}: {summary} (--text-column and --speaker-column override this)")
     return names, guessed
 
 
@@ -142,11 +145,13 @@ def _fit(cells: list[str], names: list[str], roles: Columns, separator: str) -> 
     if len(cells) < max(needed, min(2, len(names))):
         if len(cells) == 1 and separator in cells[0]:
             return "a quote is out of place; double the quotes inside a quoted cell, or give --quoting none"
-        return f"expected {len(names)} columns parted by {name}, found {len(cells)}; mend the line"
+        return f"expected {len(names)} columns separated by {name}, found {len(cells)}; fix the line"
     surplus = cells[len(names) :]
     runs_on = roles.text == names[-1] and separator != "|"
     if not any(cell.strip() for cell in surplus) and not (runs_on and len(surplus) == 1 and separator in ",;"):
         return cells[: len(names)]
     if not runs_on:
-        return f"expected {len(names)} columns parted by {name}, found {len(cells)}; quote or remove the extra {name}"
+        return (
+            f"expected {len(names)} columns separated by {name}, found {len(cells)}; quote or remove the extra {name}"
+        )
     return [*cells[: len(names) - 1], separator.join(cells[len(names) - 1 :])]

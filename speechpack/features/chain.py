@@ -33,13 +33,13 @@ class Level(NamedTuple):
 
 @dataclass(frozen=True)
 class Signal:
-    """An utterance after the chain. Its two branches are made from ``samples`` when they are needed."""
+    """An utterance after the chain. Its waveform and spectral branches are computed from ``samples`` on demand."""
 
     samples: Array
-    """Trimmed, and otherwise as they came."""
+    """The samples after trimming, otherwise unchanged."""
     start: int
     stop: int
-    """With ``start``, what the gate keeps of ``samples``."""
+    """The gate keeps ``samples[start:stop]``."""
     trimmed: int
     """How many samples trimming took from the front."""
     length: int
@@ -66,7 +66,7 @@ class Signal:
         return fit(self.spectral_level(samples[self.start : self.stop]), self.length)
 
     def paired(self, samples: Array) -> "Signal":
-        """Another recording of the same length, cut and scaled as this one was, so that the two stay in step."""
+        """Another recording of the same length, cut and scaled as this one was, so that the two stay aligned."""
         return replace(self, samples=samples[self.trimmed : self.trimmed + len(self.samples)])
 
 
@@ -107,7 +107,7 @@ def _levels(samples: Array, chain: Chain, source_peak: float) -> tuple[Level, Le
 def _by_extremes(samples: Array, target: float | str) -> Level:
     low, high = float(samples.min()), float(samples.max())
     if low == high:
-        raise Fault("silent", "what trimming left is constant, and has no level to set; check the recording")
+        raise Fault("silent", "the trimmed audio is constant, so it cannot be normalised; check the recording")
     if isinstance(target, str):
         return Level((high + low) / 2, (high - low) / 2)
     return Level(0.0, max(high, -low), target)

@@ -1,4 +1,4 @@
-"""From stored rows back to sound."""
+"""Converts stored rows back to audio."""
 
 import numpy as np
 

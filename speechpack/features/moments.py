@@ -7,10 +7,12 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 
-_LANES = 8  # rows are reduced this many abreast, since numpy is slow on short inner loops
+_LANES = 8  # rows are reduced this many at a time, since numpy is slow on short inner loops
 
 
 class Moments(NamedTuple):
+    """The statistics of a set of frames, per dimension."""
+
     frames: int
     mean: Array
     m2: Array

@@ -1,4 +1,4 @@
-"""Cheap measures of a clip, taken while it is in memory, by which ``inspect`` finds the bad ones."""
+"""Cheap measures of a clip, taken while it is in memory. ``inspect`` uses them to find bad clips."""
 
 import math
 from typing import NamedTuple
@@ -17,6 +17,8 @@ _EMPTY_BAND = 10 ** (-70 / 10)  # of the strongest band
 
 
 class Quality(NamedTuple):
+    """The quality measures of one clip."""
+
     peak: float
     dc: float
     clipped: float

@@ -1,4 +1,4 @@
-"""Samples to codes and back: mu-law, or even steps."""
+"""Converts samples to codes and back, with mu-law or uniform steps."""
 
 from typing import Annotated, Literal
 
@@ -11,10 +11,10 @@ from speechpack.core.settings import AlignedTo, AudioStreamSettings, FolderName,
 class Codes(AudioStreamSettings, frozen=True, kw_only=True):
     """Quantised samples, from 0 to `levels - 1`."""
 
-    mu: Annotated[float, described("The mu-law's constant; 0 gives even steps.", ge=0, le=1 << 20)] = 255.0
+    mu: Annotated[float, described("The mu-law's constant; 0 gives uniform steps.", ge=0, le=1 << 20)] = 255.0
     levels: Annotated[int, described("The number of codes.", ge=2, le=1 << 16)] = 256
     rounding: Annotated[
-        Literal["floor", "round", "ceil"], described("As Tacotron-2, torchaudio or librosa (plus 128) rounds.")
+        Literal["floor", "round", "ceil"], described("Round like Tacotron-2, torchaudio or librosa (plus 128).")
     ] = "round"
     frame_size: Annotated[int, described("Codes in a row. The last row is padded.", ge=1, le=1 << 16)] = 1
     align: AlignedTo = None
@@ -42,7 +42,7 @@ def quantize(samples: Array, settings: Codes) -> Array:
 
 
 def dequantize(codes: Array, settings: Codes) -> Array:
-    """The samples that the makers of each rounding decode to, as float32."""
+    """Decode codes to float32 samples, in the same way as the toolkit that each rounding comes from."""
     if settings.rounding == "ceil":
         values = codes.astype(np.float64) / (settings.levels // 2) - 1
     else:

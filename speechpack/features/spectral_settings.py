@@ -23,11 +23,11 @@ class Linear(AudioStreamSettings, frozen=True, kw_only=True):
     power: Annotated[float, described("1 for magnitudes, 2 for power.", gt=0, le=4)] = 1.0
     eps: Annotated[float, described("Added to the squared magnitude.", ge=0, le=1)] = 0.0
     log: Annotated[Literal["ln", "log10"] | None, described("The logarithm, if any.")] = "ln"
-    floor: Annotated[float, described("The least value under the logarithm.", ge=1e-37, le=1e30)] = 1e-5
-    top: Annotated[Positive | None, described("Raise values to the utterance's maximum less this.")] = None
+    floor: Annotated[float, described("The minimum input of the logarithm.", ge=1e-37, le=1e30)] = 1e-5
+    top: Annotated[Positive | None, described("Raise values to the utterance's maximum minus this.")] = None
     gain: Annotated[float, described("A factor, after the logarithm.", gt=0, le=1e6)] = 1.0
     offset: Annotated[float, described("Added after `gain`.", ge=-1e6, le=1e6)] = 0.0
-    clip: Annotated[tuple[float, float] | None, described("The least and greatest value, after `offset`.")] = None
+    clip: Annotated[tuple[float, float] | None, described("The minimum and maximum value, after `offset`.")] = None
     deltas: Annotated[int, described("Append differences up to this order, as Kaldi does.", ge=0, le=3)] = 0
     dtype: FloatType = "float32"
     folder: FolderName = None

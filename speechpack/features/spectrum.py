@@ -37,9 +37,9 @@ class Block(NamedTuple):
 
 
 class Analyser:
-    """Holds the window and the buffers of one short-time transform.
+    """Computes a short-time spectrum. It reuses its buffers, so it is not thread-safe.
 
-    Blocks have a fixed size and start at an utterance's first frame, so results never depend on its company.
+    Blocks have a fixed size and start at an utterance's first frame, so other utterances never affect the result.
     """
 
     def __init__(self, settings: Linear, *, scale: float, bins: int, with_energy: bool) -> None:
@@ -59,7 +59,7 @@ class Analyser:
             count = stop - first
             energy = self._fill(padded_slice(samples, start, start + (count - 1) * s.hop + s.win, s.pad_mode))
             transform = np.fft.rfft(self._frames[:count], norm="forward", out=self._transform[:count])
-            yield Block(self._raise(np.abs(transform[:, : self.bins], out=self._spectrum[:count])), energy)
+            yield Block(self._apply_power(np.abs(transform[:, : self.bins], out=self._spectrum[:count])), energy)
 
     def _fill(self, samples: Array) -> Array | None:
         """Put windowed frames in the buffer."""
@@ -69,12 +69,12 @@ class Analyser:
             frames = frames - np.einsum("ij->i", frames)[:, None] / np.float32(s.win)
         energy = np.einsum("ij,ij->i", frames, frames) * np.float32(self.scale**2) if self.with_energy else None
         if s.frame_preemphasis:
-            # Run together, frames differ only in their first sample, which both windows set to zero.
+            # Filtering the joined frames changes only each frame's first sample, which both windows set to zero.
             frames = preemphasize(frames.ravel(), s.frame_preemphasis).reshape(frames.shape)
         np.multiply(frames, self.window, out=self._frames[: len(frames), : s.win])
         return energy
 
-    def _raise(self, magnitudes: Array) -> Array:
+    def _apply_power(self, magnitudes: Array) -> Array:
         s = self.settings
         if s.power == 1 and not s.eps:
             return magnitudes

@@ -20,22 +20,22 @@ _FOREIGN = (b"PKL", b"NPY", b"AUDIO", b"RIFF", b"fLaC")
 _SIZED_INT = np.dtype([("size", "u1"), ("value", "<i4")])
 
 
-class _Unusable(Fault):
-    """An entry that was read to its end, so that the next can still be."""
+class _SkippableFault(Fault):
+    """A fault in an entry that was read to its end, so the next entry can still be read."""
 
 
 def _damaged(what: str) -> Fault:
     return Fault("corrupt", f"the Kaldi data is damaged ({what}); write it again")
 
 
-def _soft() -> Fault:
-    return _Unusable(
-        "soft_posterior", "a frame has not just one label of weight 1; turn the posteriors into alignments"
+def _soft_posterior() -> Fault:
+    return _SkippableFault(
+        "soft_posterior", "a frame does not have exactly one label of weight 1; turn the posteriors into alignments"
     )
 
 
 def _take(file: IO[bytes], count: int) -> bytes:
-    """Read in pieces, so that a false size cannot claim more memory than the file has bytes."""
+    """Read in pieces, so that a wrong size cannot allocate more memory than the file has bytes."""
     pieces = []
     while count > 0:
         pieces.append(file.read(min(count, 1 << 22)))
@@ -64,7 +64,7 @@ def _peek(file: IO[bytes]) -> bytes:
 
 
 def read_object(file: IO[bytes], *, as_labels: bool = False) -> Array:
-    """A matrix, as (rows, columns), or the ids of an alignment or of certain posteriors."""
+    """A matrix, as (rows, columns), or the ids of an alignment or of one-hot posteriors."""
     if _peek(file) != b"\0":
         return _read_text(file, as_labels)
     if _take(file, 2) != b"\0B":
@@ -101,7 +101,7 @@ def _read_compressed(file: IO[bytes], token: bytes) -> Array:
 
 
 def _read_labels(file: IO[bytes], frames: int) -> Array:
-    """An int vector and a posterior begin alike. Only a posterior has a weight, a float, as its third value."""
+    """Read an int vector or a posterior. They begin alike, but a posterior's third value is a float weight."""
     start = file.tell()
     head = file.read(15)
     file.seek(start)
@@ -123,26 +123,26 @@ def _read_posterior(file: IO[bytes], frames: int) -> Array:
         is_certain &= len(pairs) == 1 and abs(pairs[0][1] - 1) < 1e-4
         ids.append(pairs[0][0] if pairs else 0)
     if not is_certain:
-        raise _soft()
+        raise _soft_posterior()
     return np.array(ids, np.int32)
 
 
 def _read_text(file: IO[bytes], as_labels: bool) -> Array:
     line = file.readline(_MAX_LINE_BYTES)
     if line.startswith(_FOREIGN):
-        what = "a pickle, which is never loaded" if line.startswith(b"PKL") else "no Kaldi matrix"
+        what = "a pickle, which is never loaded" if line.startswith(b"PKL") else "not a Kaldi matrix"
         raise Fault("unsafe_entry", f"the entry is {what}; write the archive again with plain matrices")
     try:
         if not line.lstrip().startswith(b"["):
             if not line.endswith(b"\n"):
-                raise Fault("truncated", "the last line has no end, so it may be cut short; check it, and end it")
+                raise Fault("truncated", "the last line has no newline, so it may be cut short; check it, and add one")
             return np.array(line.split(), np.int32)
         if line.count(b"]") > 1 or (as_labels and b"]" in line):
             frames = [frame.split() for frame in re.findall(rb"\[([^\]]*)\]", line)]
             if not line.endswith(b"\n"):
                 raise Fault("truncated", "the archive ends inside this entry; it was cut short, so fetch it again")
             if any(len(frame) != 2 or abs(float(frame[1]) - 1) > 1e-4 for frame in frames):
-                raise _soft()
+                raise _soft_posterior()
             return np.array([frame[0] for frame in frames], np.int32)
         lines = [line.lstrip()[1:]]
         while b"]" not in lines[-1]:
@@ -151,11 +151,11 @@ def _read_text(file: IO[bytes], as_labels: bool) -> Array:
         with np.errstate(over="ignore"):
             return np.array(rows, np.float32) if rows else np.zeros((0, 0), np.float32)
     except (ValueError, OverflowError) as error:
-        raise _damaged("text that is no table of numbers") from error
+        raise _damaged("text that is not a table of numbers") from error
 
 
 def _read_key(file: IO[bytes]) -> str | None:
-    """None at the end of the file, and an empty key for a file that is one bare object."""
+    """Read the next key. Returns None at the end of the file, and "" for a file that is one object without a key."""
     while _peek(file).isspace():
         file.read(1)
     if _peek(file) in (b"", b"\0", b"["):
@@ -171,7 +171,7 @@ def _read_key(file: IO[bytes]) -> str | None:
 
 
 def read_ark(path: PathLike, *, as_labels: bool = False) -> Iterator[tuple[str, Array | Fault]]:
-    """Yield each key with its array or its fault. After damage, nothing more can be found."""
+    """Yield each key with its array or its fault. Reading stops at a damaged entry."""
     with open_binary(path) as file:
         while True:
             key: str | None = f"byte {file.tell()}"
@@ -180,12 +180,12 @@ def read_ark(path: PathLike, *, as_labels: bool = False) -> Iterator[tuple[str, 
                     return
                 yield key, read_object(file, as_labels=as_labels)
             except Fault as fault:
-                goes_on = isinstance(fault, _Unusable) or not _peek(file)
+                can_continue = isinstance(fault, _SkippableFault) or not _peek(file)
                 yield (
                     key or "",
-                    Fault(fault.reason, fault.detail + ("" if goes_on else ". Nothing after it could be read")),
+                    Fault(fault.reason, fault.detail + ("" if can_continue else ". Nothing after it could be read")),
                 )
-                if not goes_on:
+                if not can_continue:
                     return
 
 

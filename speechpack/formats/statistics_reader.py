@@ -1,4 +1,4 @@
-"""Reads a mean and a std back from any file that ``stats -o`` or its peers write."""
+"""Reads a mean and a std back from any file that ``stats -o`` or another toolkit writes."""
 
 import json
 import struct
@@ -47,7 +47,7 @@ def read_statistics(source: PathLike) -> dict[str | None, Scales]:
         raise SpeechpackError(f"{error.filename or path}: {error.strerror or 'not found'}; check the path") from error
     except Exception as error:
         raise SpeechpackError(
-            f"{path} is no file of statistics ({error}); write one with `speechpack stats -o`"
+            f"{path} is not a statistics file ({error}); write one with `speechpack stats -o`"
         ) from error
 
 

@@ -1,4 +1,4 @@
-"""Statistics as each toolkit keeps them, with its own convention for the variance."""
+"""Writes statistics in each toolkit's format, with that toolkit's convention for the variance."""
 
 import io
 import json
@@ -26,7 +26,7 @@ _BY_SUFFIX = {".npz": "npz", ".json": "json", ".mat": "kaldi", ".ark": "kaldi", 
 
 
 class MeasuredMoments(NamedTuple):
-    """Moments by stream. A format with room for one stream takes the first."""
+    """Moments by stream. A format that holds only one stream takes the first."""
 
     overall: dict[str, Moments]
     speakers: dict[str, dict[str, Moments]]
@@ -76,7 +76,7 @@ def _returnn_hdf(measured: MeasuredMoments) -> bytes:
 def _mxnet(measured: MeasuredMoments) -> bytes:
     m = measured.first
     if m.frames >= 2**31:
-        raise SpeechpackError("MXNet's file counts frames in 32 bits, and these are more; choose another --format")
+        raise SpeechpackError("MXNet's file counts frames in 32 bits, and there are too many; choose another --format")
     sample_std = np.sqrt(m.m2 / max(m.frames - 1, 1))
     values = np.concatenate([m.mean, 1 / np.where(sample_std > 0, sample_std, 1)])
     return struct.pack("<iii", MXNET_MAGIC, m.frames, len(m.mean)) + values.astype("<f4").tobytes()
@@ -89,7 +89,7 @@ def _column(values: Array) -> bytes:
 class _Format(NamedTuple):
     encode: Callable[[MeasuredMoments], bytes] | None
     streams: int | None
-    """How many streams it has room for."""
+    """How many streams the format can hold."""
     holds_speakers: bool
 
 
@@ -110,7 +110,7 @@ def format_for(output: PathLike | None, format: str | None) -> str | None:
         return None
     format = format or _BY_SUFFIX.get(Path(output).suffix.lower())
     if format is None:
-        raise UsageError(f"the name {output} does not tell its format; give --format ({', '.join(FORMATS)})")
+        raise UsageError(f"cannot determine the format from the name {output}; give --format ({', '.join(FORMATS)})")
     choose("format", format, FORMATS)
     return format
 
@@ -118,10 +118,10 @@ def format_for(output: PathLike | None, format: str | None) -> str | None:
 def encode_statistics(
     output: PathLike, name: str, measured: MeasuredMoments, report: dict[str, Any]
 ) -> tuple[dict[Path, bytes], list[str]]:
-    """Return the files to write, and notes on what the format could not say."""
+    """Return the files to write, and notes on what the format could not store."""
     format, notes = FORMATS[name], []
     if measured.speakers and not format.holds_speakers:
-        raise UsageError(f"the format {name} has no room for speakers; choose npz, json or kaldi")
+        raise UsageError(f"the format {name} cannot store statistics per speaker; choose npz, json or kaldi")
     if format.encode:
         files = {Path(output): format.encode(measured)}
     elif name == "json":
@@ -135,6 +135,6 @@ def encode_statistics(
         if rest := names[format.streams :]:
             notes.append(f"the file holds {', '.join(names[: format.streams])}, not {', '.join(rest)}; see --stream")
         if constant := int((measured.first.std == 0).sum()):
-            fate = "their inverse std is written as 1" if name == "mxnet" else "do not divide by their std of 0"
-            notes.append(f"{constant} dimensions of {names[0]} are constant; {fate}")
+            advice = "their inverse std is written as 1" if name == "mxnet" else "do not divide by their std of 0"
+            notes.append(f"{constant} dimensions of {names[0]} are constant; {advice}")
     return files, notes

@@ -10,11 +10,13 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
 from speechpack.core.ledger import WHOLE_CORPUS
 
-_TRAIT_SHARE = 0.3  # what this much of a corpus has is its nature, and is said once
+_TRAIT_SHARE = 0.3  # a finding in this share of the corpus is a trait, and is reported once
 _LEAST_FOR_TRAIT = 4
 
 
 class Finding(NamedTuple):
+    """A likely problem with one utterance or with the whole corpus."""
+
     position: int | None
     """The utterance, or None for a trait of the whole corpus."""
     kind: str
@@ -22,7 +24,7 @@ class Finding(NamedTuple):
     severity: float
     """About 1 at the threshold, and higher the worse it is."""
     is_original: bool = False
-    """Whether it is only that others copy this one."""
+    """Whether this is the first of a set of duplicates."""
 
 
 def robust_spread(values: Array) -> float:
@@ -31,19 +33,19 @@ def robust_spread(values: Array) -> float:
 
 
 def _judge(
-    kind: str, values: Array, limit: float, margin: float, word: Callable[[float], str], weight: float = 1
+    kind: str, values: Array, limit: float, margin: float, describe: Callable[[float], str], weight: float = 1
 ) -> Iterator[Finding]:
     """Flag values above a limit. Where many are, that is one trait, and only those far beyond the rest are flagged."""
     known = values[np.isfinite(values)]
     above = known[known > limit]
     if len(above) >= max(_LEAST_FOR_TRAIT, _TRAIT_SHARE * len(known)):
         typical = float(np.median(above))
-        yield Finding(None, kind, f"{len(above)} of {len(known)} utterances: typically, {word(typical)}", 0)
+        yield Finding(None, kind, f"{len(above)} of {len(known)} utterances: typically, {describe(typical)}", 0)
         limit = typical + max(margin, 5 * robust_spread(above))
     elif len(known) >= 10:
         limit = max(limit, float(np.median(known)) + 4 * robust_spread(known))
     for index in np.flatnonzero(values > limit).tolist():
-        yield Finding(index, kind, word(values[index]), weight * (1 + np.log1p((values[index] - limit) / margin)))
+        yield Finding(index, kind, describe(values[index]), weight * (1 + np.log1p((values[index] - limit) / margin)))
 
 
 class Measures:

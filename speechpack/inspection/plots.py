@@ -23,7 +23,7 @@ def _figure(width: float, height: float) -> Any:
 def render(figure: Any, format: str) -> bytes:
     if format not in (formats := figure.canvas.get_supported_filetypes()):
         raise UsageError(
-            f"--plot: {format!r} is no picture format; end the name in .png, or another of {', '.join(formats)}"
+            f"--plot: there is no picture format {format!r}; end the name in .png, or in one of {', '.join(formats)}"
         )
     with warnings.catch_warnings(action="ignore"):  # about letters that the font lacks
         figure.savefig(data := io.BytesIO(), format=format)

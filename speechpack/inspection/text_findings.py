@@ -15,7 +15,7 @@ from speechpack.core.errors import some
 from speechpack.inspection.findings import Finding, Measures, robust_spread
 
 _LETTERS_PER_DIGIT = 5
-_EXTRA_LETTERS = 4  # the briefest word still takes a while
+_EXTRA_LETTERS = 4  # even the shortest word takes some time to say
 _LEAST_RATIO = 1.65
 _LEAST_SPREADS = 3.5
 _LEAST_PER_SPEAKER = 10
@@ -82,7 +82,7 @@ def _family(character: str) -> str:
 
 
 def rare_characters(bundle: BundleReader) -> Iterator[Finding]:
-    """Characters that a model would hardly see. A large script has many rare ones by nature, and they are let be."""
+    """Find characters too rare for a model to learn. Large scripts always have many, and those are ignored."""
     texts = bundle.texts("transcript")
     if texts is None:
         return
@@ -98,9 +98,9 @@ def rare_characters(bundle: BundleReader) -> Iterator[Finding]:
         family = _family(character)
         if users[character] > most or (character.isascii() and (character.isalpha() or character in " .,!?'\"-:;")):
             return False
-        is_alien = families[family] <= max(most, 0.01 * families.total()) and family != "DIGIT"
+        is_foreign = families[family] <= max(most, 0.01 * families.total()) and family != "DIGIT"
         return unicodedata.category(character)[0] == "C" or (
-            is_large and (is_alien or (sizes[family] < 100 and family != "DIGIT"))
+            is_large and (is_foreign or (sizes[family] < 100 and family != "DIGIT"))
         )
 
     rare = set(filter(is_rare, users))
@@ -118,4 +118,4 @@ def rare_characters(bundle: BundleReader) -> Iterator[Finding]:
         )
         return
     for index, found in holders:
-        yield Finding(index, "rare_characters", f"hardly another transcript has {some(map(repr, sorted(found)))}", 0.5)
+        yield Finding(index, "rare_characters", f"almost no other transcript has {some(map(repr, sorted(found)))}", 0.5)

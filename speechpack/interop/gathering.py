@@ -1,4 +1,4 @@
-"""Spools imported arrays, and joins the streams by id, with a ledger entry for each id that falls out."""
+"""Spools imported arrays, and joins the streams by id, with a ledger entry for each id that is skipped."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -36,7 +36,7 @@ class ImportedStream:
 
 
 def _typical(arrays: list[Array]) -> Array | None:
-    """Of a stream's first arrays, one with the usual shape of row, in the widest of their types."""
+    """Pick from a stream's first arrays one that has the most common row shape and the widest type."""
     arrays = [rows for rows in arrays if rows.ndim and rows.size and rows.dtype.kind in "fiub"]
     shapes = Counter((rows.shape[1:], rows.dtype.kind == "f") for rows in arrays)
     alike = [rows for rows in arrays if (rows.shape[1:], rows.dtype.kind == "f") == shapes.most_common(1)[0][0]]
@@ -44,7 +44,7 @@ def _typical(arrays: list[Array]) -> Array | None:
 
 
 def _describe(first: Array, known: Mapping[str, Any]) -> StreamInfo:
-    """Numbers in one column are stored as (rows, 1)."""
+    """Describe a stream from its first array. Numbers in one column are stored as (rows, 1)."""
     are_ids = first.ndim == 1 and first.dtype.kind in "iu"
     known = dict(known)
     if are_ids and known.get("kind") == "waveform":  # Tacotron-2's mu-law codes
@@ -88,7 +88,7 @@ def _skip(ledger: Ledger, id: str, fault: Fault) -> None:
 
 
 def start(name: str, gathered: ImportedStream) -> Contents:
-    """The contents that a first stream makes."""
+    """Create the bundle's contents from its first stream."""
     contents = Contents(fixed_width(gathered.positions), {name: gathered.rows} if gathered.rows else {}, name)
     for id, fault in gathered.faults.items():
         _skip(contents.ledger, id, fault)
@@ -125,7 +125,7 @@ def join(contents: Contents, name: str, gathered: ImportedStream, frames_of: str
         if id not in accounted:
             ledger.warn(WHOLE_CORPUS, fault.reason, f"{name} of {storable(id[:200])!r}: {fault.detail}")
     for id in set(gathered.repeated) & set(ids):
-        ledger.warn(id, "duplicate_id", f"it has {name} twice, and the first were taken; remove one of them")
+        ledger.warn(id, "duplicate_id", f"it has {name} twice, and the first entry was used; remove one of them")
     ledger.unlisted += [id for id in gathered.positions if id not in accounted]
     indices = np.array(kept, np.int64)
     contents.tags = contents.tags[indices]

@@ -13,7 +13,7 @@ DELETED = -1
 
 
 def renumbered(rows: Rows, new_ids: Sequence[int], labels: list[str], name: str) -> Rows:
-    """``new_ids`` has an entry for each old id. A frame whose label is deleted takes the one before it."""
+    """Replace each id with ``new_ids[id]``. A frame whose label is deleted takes the label before it."""
     table = np.array(new_ids, np.int32)
 
     def blocks(index: int) -> Iterator[Array]:
@@ -38,7 +38,7 @@ def renumbered(rows: Rows, new_ids: Sequence[int], labels: list[str], name: str)
 
 
 def folded(rows: Rows, names: Sequence[str] | None, mapping: Mapping[str, str], name: str) -> Rows:
-    """Name the labels, and fold them by a map. Labels that are all numbers stay their own ids."""
+    """Name the labels, and fold them by a map. If all labels are numbers, each number is its own id."""
     old = names or rows.stream.labels or []
     new = [mapping.get(label, label) for label in old]
     labels = list(dict.fromkeys(filter(None, new)))

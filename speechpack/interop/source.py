@@ -1,4 +1,4 @@
-"""What every importer hands over: for each stream, arrays by id."""
+"""The result of every importer: for each stream, arrays by id."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -16,13 +16,15 @@ Entries: TypeAlias = Iterable[tuple[str, Array | Fault]]
 FEATURES = "data"
 LABELS = "labels"
 MANIFEST = "export.json"
-"""What ``export`` leaves in its folder, so that ids and streams come back as they were."""
+"""The file that ``export`` writes in its folder, so that ``import`` can restore the ids and streams."""
 
 
 @dataclass
 class ImportSource:
+    """The arrays and texts that an importer found."""
+
     streams: dict[str, Entries]
-    """The first is the inputs."""
+    """The entries of each stream. The first stream is the bundle's inputs."""
     known: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What is known of each stream beyond its arrays. An importer may add to it while it is read."""
     texts: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -66,7 +68,7 @@ def read_each(
         except Fault as fault:
             yield id, Fault(fault.reason, f"{path.name}: {fault.detail}")
         except (OSError, CorpusError):
-            yield id, Fault("unreadable", f"{path.name} is no regular file, or cannot be read; check it")
+            yield id, Fault("unreadable", f"{path.name} is not a regular file, or cannot be read; check it")
 
 
 def listed_file(name: str, folder: Path) -> Path | Fault:

@@ -1,4 +1,4 @@
-"""Plain data to a ``Recipe``. One that cannot work is refused here, before any audio is read."""
+"""Builds a ``Recipe`` from plain data. An invalid recipe is rejected here, before any audio is read."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -20,7 +20,7 @@ S = TypeVar("S", bound=Settings)
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
-class _Invalid(Exception):
+class _InvalidSetting(Exception):
     def __init__(self, key: Key, problem: str) -> None:
         self.key, self.problem = key, problem
 
@@ -28,9 +28,9 @@ class _Invalid(Exception):
 def validate(document: dict[str, Any], origins: Origins) -> Recipe:
     try:
         recipe = _build(document)
-        for key, problem in _conflicts(recipe):
-            raise _Invalid(key, problem)
-    except _Invalid as error:
+        if conflict := next(_conflicts(recipe), None):
+            raise _InvalidSetting(*conflict)
+    except _InvalidSetting as error:
         where = next(origins[error.key[:n]] for n in range(len(error.key), -1, -1) if error.key[:n] in origins)
         raise UsageError(f"{where}: {'.'.join(map(str, error.key))}: {error.problem}") from None
     return recipe
@@ -40,10 +40,10 @@ def _build(document: dict[str, Any]) -> Recipe:
     _refuse_unknown(document, [*Recipe.__struct_fields__, "extends"], ())
     streams = document.get("streams")
     if not streams or not isinstance(streams, dict):
-        raise _Invalid(("streams",), "a recipe needs streams; start from a built-in one with `extends: hifigan`")
+        raise _InvalidSetting(("streams",), "a recipe needs streams; start from a built-in one with `extends: hifigan`")
     inputs = document.get("inputs") or next(iter(streams))
     if not isinstance(inputs, str) or inputs not in streams:
-        raise _Invalid(("inputs",), f"there is no stream {inputs!r}; set `inputs`: {hint(inputs, streams)}")
+        raise _InvalidSetting(("inputs",), f"there is no stream {inputs!r}; set `inputs`: {hint(inputs, streams)}")
     check_stream_names(list(map(str, streams)), inputs)
     return Recipe(
         audio=_convert(document.get("audio") or {}, Audio, ("audio",)),
@@ -56,28 +56,28 @@ def _build(document: dict[str, Any]) -> Recipe:
 def _stream(name: str, values: Any) -> StreamSettings:
     key = ("streams", name)
     if not isinstance(values, dict):
-        raise _Invalid(key, "expected a mapping of settings, or null to remove the stream")
+        raise _InvalidSetting(key, "expected a mapping of settings, or null to remove the stream")
     kind = str(values.get("kind", name))
     if kind not in KINDS:
         advice = hint(kind, KINDS) if "kind" in values else f"give it a `kind`, or rename it: {hint(name, KINDS)}"
-        raise _Invalid((*key, "kind"), f"{kind!r} is no kind of stream; {advice}")
+        raise _InvalidSetting((*key, "kind"), f"{kind!r} is not a kind of stream; {advice}")
     stream: StreamSettings = _convert({k: v for k, v in values.items() if k != "kind"}, KINDS[kind].settings, key)
     try:
         return inline_tables(name, stream)
     except SpeechpackError as error:
-        raise _Invalid(key, str(error)) from error
+        raise _InvalidSetting(key, str(error)) from error
 
 
 def _refuse_unknown(values: dict[str, Any], known: list[str], key: Key) -> None:
     for name in values:
         if name not in known:
-            raise _Invalid((*key, name), f"unknown key; {hint(name, known)}")
+            raise _InvalidSetting((*key, name), f"unknown key; {hint(name, known)}")
 
 
 def _convert(values: Any, kind: type[S], key: Key) -> S:
-    """Convert key by key, to say which is wrong and what it could be."""
+    """Convert a section key by key, so that an error can name the wrong key and its valid values."""
     if not isinstance(values, dict):
-        raise _Invalid(key, f"expected a mapping, got {values!r:.60}")
+        raise _InvalidSetting(key, f"expected a mapping, got {values!r:.60}")
     types = {field.name: field.type for field in msgspec.structs.fields(kind)}
     _refuse_unknown(values, list(types), key)
     return kind(**{name: _value(value, types[name], (*key, name)) for name, value in values.items()})
@@ -93,12 +93,12 @@ def _value(value: Any, annotation: Any, key: Key) -> Any:
         value = _SWITCHES.get(value.lower(), value)
     elif isinstance(value, str) and words:
         if value.lower() not in words:
-            raise _Invalid(key, f"{value!r:.60} is no choice; {hint(value, words)}")
+            raise _InvalidSetting(key, f"{value!r:.60} is not a valid choice; {hint(value, words)}")
         value = value.lower()
     try:
         return msgspec.convert(value, annotation)
     except msgspec.ValidationError as error:
-        raise _Invalid(key, f"{value!r:.60} will not do. {error}") from error
+        raise _InvalidSetting(key, f"{value!r:.60} is not valid. {error}") from error
 
 
 def alternatives(annotation: Any) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""YAML without its traps: ``1e-5`` is a number, ``no`` is a word, and no key is given twice."""
+"""Reads and writes recipe YAML. ``1e-5`` is a number, ``no`` is a string, and duplicate keys are errors."""
 
 import re
 from typing import Any, TypeAlias
@@ -19,7 +19,8 @@ _MAX_VALUES = 1_000_000
 
 
 def read_yaml(text: str, source: str) -> tuple[Any, Origins]:
-    """
+    """Parse YAML text. Returns its value, and the place where each key was written.
+
     >>> read_yaml("floor: 1e-5\\nlanguage: no", "x.yaml")[0]
     {'floor': 1e-05, 'language': 'no'}
     """
@@ -54,7 +55,7 @@ class _Reader:
 
     def value(self, event: Any, key: Key) -> Any:
         if len(key) > _MAX_DEPTH or self.values > _MAX_VALUES:
-            raise UsageError(f"{self.where(event)}: over the limit of a recipe's depth or size; simplify it")
+            raise UsageError(f"{self.where(event)}: the recipe exceeds the size or nesting limit; simplify it")
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event)
         if event.tag is not None:
@@ -70,7 +71,7 @@ class _Reader:
             value = self.mapping(key)
         if event.anchor:
             if self.aliases > aliases:
-                raise UsageError(f"{self.where(event)}: nested aliases are over a recipe's limit; write them out")
+                raise UsageError(f"{self.where(event)}: nested aliases are not allowed in a recipe; write them out")
             self.anchors[event.anchor] = value, self.values - values
         return value
 
@@ -107,7 +108,7 @@ def _scalar(text: str) -> Any:
 
 
 def write_yaml(document: dict[str, Any]) -> str:
-    """Write a recipe so that ``read_yaml`` gives it back: a key a line, and lists run together."""
+    """Write a recipe so that ``read_yaml`` gives it back: one key per line, and lists in flow style."""
 
     class Dumper(yaml.SafeDumper):
         pass

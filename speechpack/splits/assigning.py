@@ -22,6 +22,8 @@ _PART_NAME = re.compile(r"\w[\w.+-]{0,99}")
 
 @dataclass
 class Assignment:
+    """The assignment of a bundle's utterances to parts."""
+
     bundle: BundleReader
     parts: dict[str, Array] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
@@ -89,7 +91,7 @@ class Assignment:
         if keys is None:
             what = "speakers" if by == "speaker" else "transcripts"
             raise SpeechpackError(f"--by {by} needs {what}, and {self.bundle.name} has none")
-        if by:  # an unknown speaker or text is its own
+        if by:  # an utterance without a speaker or text is a group by itself
             keys = (key or f"\0{tag}" for key, tag in zip(keys, tags, strict=True))
         ranks = grouping.hashes(keys, seed)[self.kept]
         links = [np.unique(values, return_inverse=True)[1] for values in (ranks, self.audio[self.kept])]
@@ -115,7 +117,7 @@ class Assignment:
             raise SpeechpackError(f"too few speakers or sentences are left for {empty[0]}; change the sizes or --by")
         before = parts.copy()
         drawing.round_down(parts, groups, list(wanted), multiple)
-        if len(by) == 2:  # what rounding frees would link its speaker to train
+        if len(by) == 2:  # moving these utterances to train would put their speakers in two parts
             parts[parts != before] = drawing.LEFT_OUT
         for part, target in wanted.items():
             if not 0.5 < (ratio := target.weights[parts == part].sum() / target.amount) < 2:

@@ -17,6 +17,8 @@ NAMES = {TRAIN: "train", TEST: "test", DEV: "dev"}
 
 @dataclass(frozen=True)
 class PartSize:
+    """The requested size of a held-out part."""
+
     amount: float
     weights: Array
     """What each utterance counts for: 1, or its seconds."""
@@ -51,7 +53,7 @@ def _free(owners: Array, part: int) -> Array:
 
 
 def _take(sums: Array, amount: float, spare: int, *, exact: bool) -> Array:
-    """Which groups to take, in order: as near the amount as they come, at least one, and never the spare ones."""
+    """Choose groups in order, to get close to ``amount``. Takes at least one, but leaves ``spare`` groups."""
     most = len(sums) - spare
     if most < 1:
         return np.arange(0)
@@ -59,7 +61,7 @@ def _take(sums: Array, amount: float, spare: int, *, exact: bool) -> Array:
     count = int(np.searchsorted(reached, amount, side="right"))
     lacking = amount - (reached[count - 1] if count else 0)
     taken = list(range(count))
-    if exact:  # pass over groups that would overshoot
+    if exact:  # skip groups that would overshoot
         for group in range(count, len(sums)):
             if lacking < 1 or len(taken) == most:
                 break
@@ -82,7 +84,7 @@ def draw(groups: Groups, wanted: Mapping[int, PartSize], what: str, *, exact: bo
     for number, (part, target) in enumerate(wanted.items()):
         free, is_count = _free(owners, part), bool((target.weights == 1).all())
         sums, spare = groups.sums(target.weights)[free], len(wanted) - number
-        # A group that dwarfs the part is left to train, if others can fill it.
+        # A group much larger than the part stays in train, if other groups can fill the part.
         if not exact and sums[fits := sums <= 2 * target.amount].sum() >= target.amount / 2 and not fits.all():
             free, sums, spare = free[fits], sums[fits], max(0, spare - int((~fits).sum()))
         taken = _take(sums, target.amount, spare, exact=exact and is_count)
@@ -116,7 +118,7 @@ def draw_stratified(groups: Groups, wanted: Mapping[int, PartSize], speakers: Ar
 
 
 def draw_crossed(speakers: Groups, sentences: Groups, wanted: Mapping[int, PartSize]) -> Array:
-    """The part of each utterance, so that no speaker and no sentence is in two. Those that would link are left out.
+    """Assign utterances to parts so that no speaker or sentence is in two parts. Conflicting ones are left out.
 
     Where speakers read the same sentences, a part that has a share s of the speakers and of the sentences gets
     only s² of the utterances, so it takes more speakers than its size alone would need.
@@ -144,7 +146,7 @@ def draw_crossed(speakers: Groups, sentences: Groups, wanted: Mapping[int, PartS
 
 
 def round_down(parts: Array, groups: Groups, held_out: Sequence[int], multiple: int) -> None:
-    """Give train the fewest utterances, in whole groups, that leave a multiple in each held-out part."""
+    """Move as few utterances as possible to train, in whole groups, so that each held-out size is a multiple."""
     for part in held_out:
         sizes = np.bincount(groups.of[parts == part], minlength=groups.total)
         excess = int(sizes.sum()) % multiple

@@ -1,4 +1,4 @@
-"""Text files as people save them: with any BOM or line ending, gzipped or not."""
+"""Reads text files with any BOM or line ending, gzipped or not."""
 
 import codecs
 import gzip
@@ -29,7 +29,7 @@ codecs.register_error("speechpack-mark", lambda error: (_UNDECODED, cast(Unicode
 
 @contextmanager
 def open_binary(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a file, unzipping it if its first bytes say so."""
+    """Open a file, and decompress it if it starts with the gzip signature."""
     try:
         file = open(open_regular(path)[0], "rb")  # noqa: SIM115
     except OSError as error:
@@ -53,7 +53,7 @@ def numbered_lines(path: PathLike, encoding: str | None = None, *, strict: bool 
     """Yield each line with its number. Only LF, CRLF and CR end a line.
 
     The encoding is the BOM's, else ``encoding``, else UTF-8. It is never guessed: bytes that do not
-    decode refuse the file, unless ``strict`` is off for a look at what kind of file it is.
+    decode raise an error, unless ``strict`` is off (which is used to detect the kind of file).
     """
     with open_binary(path) as binary:
         head = binary.read(8)
@@ -92,7 +92,7 @@ def split_key(line: str) -> tuple[str, str]:
 
 
 def find_listed(name: str, folder: PathLike) -> Path | None:
-    """A file that a list names: from the working folder as Kaldi does, else from the list's or its parents."""
+    """Find a listed file: from the working folder, like Kaldi, else from the list's folder or its parents."""
     home = Path(folder).absolute()
     places = (Path(name), *(base / name for base in (home, *home.parents)), home / os.path.basename(name))
     return next((place for place in places if os.path.isfile(place)), None)

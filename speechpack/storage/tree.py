@@ -44,7 +44,10 @@ def dirname(path: str) -> str:
 
 
 class Tree:
-    """Paths are relative to ``root``, and sorted. A file's key is its path in NFC, less an audio suffix."""
+    """The audio files and other files under a folder.
+
+    Paths are relative to ``root``, and sorted. A file's key is its path in NFC, without an audio suffix.
+    """
 
     def __init__(self, root: str) -> None:
         self.root = os.path.abspath(root)
@@ -120,7 +123,7 @@ class Tree:
 
     @cached_property
     def _name_hashes(self) -> "array[int]":
-        """A tenth of the size of the names themselves."""
+        """Sorted hashes of the audio names. They take a tenth of the memory of the names."""
         return array("q", sorted(hash(basename(key)) for key in self.audio))
 
     def knows(self, name: str) -> bool:
@@ -136,7 +139,7 @@ class Tree:
         return [path for path in self.visible_audio() if own + path not in used]
 
     def forget(self) -> None:
-        """Free the lists of files, which are large, once nothing more is sought."""
+        """Free the lists of files, which are large, after the last lookup."""
         self.audio, self.others, self.keys_by_name = {}, [], {}
 
     def describe(self) -> str:

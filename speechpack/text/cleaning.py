@@ -28,14 +28,14 @@ _ABBREVIATIONS = {
     "ltd": "limited",
     "maj": "major",
     "mr": "mister",
-    "mrs": "misess",  # as the Tacotron models learnt it
+    "mrs": "misess",  # the spelling that the Tacotron models were trained on
     "rev": "reverend",
     "sgt": "sergeant",
     "st": "saint",
 }
 _ABBREVIATION = re.compile(rf"\b((?a:{'|'.join(_ABBREVIATIONS)}))\.", re.IGNORECASE)
 
-# Latin letters and signs that the Tacotron cleaners spell otherwise than anyascii does.
+# Latin letters and signs that the Tacotron cleaners spell differently from anyascii.
 _TACOTRON_SPELLINGS = str.maketrans(
     {"¢": "C/", "£": "PS", "¤": "$?", "¥": "Y=", "§": "SS", "©": "(c)", "®": "(r)", "·": "*", "×": "x"}
     | {"Æ": "AE", "Œ": "OE", "Ŋ": "NG", "ĸ": "k", "¼": " 1/4", "½": " 1/2", "¾": " 3/4", "\u200b": " "}
@@ -109,7 +109,8 @@ def chained(steps: list[Cleaner]) -> Cleaner:
 
 
 def build_step(step: Step, language: str) -> Cleaner:
-    """
+    """Build the function for one text step of a recipe.
+
     >>> build_step({"replace": {"&": "and"}}, "en")("you & me")
     'you and me'
     """

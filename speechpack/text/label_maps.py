@@ -22,7 +22,7 @@ BUILT_IN = {
 
 
 def read_label_map(source: PathLike) -> dict[str, str]:
-    """A built-in map, or a file whose lines go from their first word to their last. A lone word is deleted.
+    """Read a built-in map or a file. A line maps its first word to its last; a word alone on a line is deleted.
 
     >>> read_label_map("timit39")["ax-h"]
     'ah'

@@ -1,4 +1,4 @@
-"""Numbers as words. English follows the Tacotron cleaners, whose wording those models were trained on."""
+"""Spells out numbers. English follows the Tacotron cleaners, because those models were trained on their output."""
 
 import re
 from collections.abc import Callable
@@ -16,7 +16,7 @@ def _words(digits: str, language: str = "en", to: str = "cardinal") -> str:
         try:
             return str(num2words(int(digits), lang=language, to=to))
         except (OverflowError, NotImplementedError, KeyError, IndexError):
-            pass  # beyond the language's names for numbers
+            pass  # the language has no name for a number this large
     return " ".join(num2words(int(digit), lang=language) for digit in digits)
 
 
@@ -24,7 +24,12 @@ def _cardinal_or_year(digits: str) -> str:
     century, year = divmod(int(digits), 100) if len(digits) <= _MAX_DIGITS else (0, 0)
     if not 1000 < century * 100 + year < 3000 or (century == 20 and year < 10):
         return _words(digits).replace(" and ", " ")
-    ending = "hundred" if year == 0 else "oh " * (year < 10) + _words(str(year))
+    if year == 0:
+        ending = "hundred"
+    elif year < 10:
+        ending = f"oh {_words(str(year))}"
+    else:
+        ending = _words(str(year))
     return f"{_words(str(century))} {ending}"
 
 
@@ -33,12 +38,16 @@ def _dollars(amount: str) -> str:
     if len(parts) > 2:
         return f"{amount} dollars"
     counts = (part.lstrip("0") for part in parts)
-    said = [f"{n} {unit}{'s' * (n != '1')}" for n, unit in zip(counts, ("dollar", "cent"), strict=False) if n]
+    said = []
+    for count, unit in zip(counts, ("dollar", "cent"), strict=False):
+        if count:
+            said.append(f"1 {unit}" if count == "1" else f"{count} {unit}s")
     return ", ".join(said) or "zero dollars"
 
 
 def english_numbers(text: str) -> str:
-    """
+    """Spell out the numbers in English text.
+
     >>> english_numbers("$3.50 on the 21st, in 1905")
     'three dollars, fifty cents on the twenty-first, in nineteen oh five'
     """
@@ -51,7 +60,8 @@ def english_numbers(text: str) -> str:
 
 
 def number_speller(language: str) -> Callable[[str], str]:
-    """
+    """Build a function that spells out the numbers in a text of this language.
+
     >>> number_speller("de")("1.200 oder 3,5")
     'eintausendzweihundert oder drei Komma fünf'
     """

@@ -36,12 +36,12 @@ def ipa(text: str, language: str, phone_gap: str = "") -> str:
     """IPA with stress and punctuation."""
     backend = _backend(language)
     separator = require("phonemizer.separator", "phonemes", "phonemes").Separator(" ", "", phone_gap)
-    # The library may break a sentence at its punctuation, so each is asked for alone.
+    # The library may break a sentence at its punctuation, so each text gets its own call.
     return " ".join(backend.phonemize([" ".join(text.split())], separator, strip=True)) if text.strip() else ""
 
 
 def marked_phones(text: str, language: str) -> str:
-    """IPA with the phones marked off, for ``split_phones``."""
+    """IPA with a separator between phones, for ``split_phones``."""
     return ipa(text, language, _PHONE_GAP)
 
 

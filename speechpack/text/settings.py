@@ -19,10 +19,12 @@ class Text(StreamSettings, frozen=True, kw_only=True):
     arpabet: Annotated[bool, described("Read `{HH AH0}` as the symbols `@HH` and `@AH0`.")] = False
     symbols: Symbols = None
     vocabulary: VocabularyFile = None
-    vocab_size: Annotated[int, described("The most subwords to learn from the corpus.", ge=8, le=1 << 20)] = 1000
-    model: Annotated[str | None, described("A sentencepiece model in base64, as `vocabulary` leaves it.")] = None
+    vocab_size: Annotated[
+        int, described("The maximum number of subwords to learn from the corpus.", ge=8, le=1 << 20)
+    ] = 1000
+    model: Annotated[str | None, described("A sentencepiece model in base64; `vocabulary` sets it.")] = None
     pad: Annotated[str | None, described("The symbol that pads batches.")] = "<pad>"
-    unknown: Annotated[str | None, described("The symbol for what the table lacks; null drops it.")] = "<unk>"
+    unknown: Annotated[str | None, described("Replaces symbols not in the table; null drops them.")] = "<unk>"
     start: Annotated[str | None, described("A symbol put first.")] = None
     end: Annotated[str | None, described("A symbol put last.")] = None
     blank: Annotated[str | None, described("A symbol put between the others and around them.")] = None

@@ -12,7 +12,7 @@ def _library() -> Any:
 
 
 def train(texts: Iterable[str], vocab_size: int) -> bytes:
-    """Learn a model that covers every character and changes none. On one thread, it is repeatable."""
+    """Learn a model that covers every character and changes none. One thread makes it reproducible."""
     model = io.BytesIO()
     try:
         _library().SentencePieceTrainer.train(
@@ -30,16 +30,18 @@ def train(texts: Iterable[str], vocab_size: int) -> bytes:
         )
     except (RuntimeError, ValueError) as error:
         reason = str(error).rpartition("] ")[2]
-        raise UsageError(f"no subwords could be learnt with vocab_size {vocab_size}: {reason}") from error
+        raise UsageError(f"no subwords could be learned with vocab_size {vocab_size}: {reason}") from error
     return model.getvalue()
 
 
 class Subwords:
+    """Splits text into subwords, and joins them, with a sentencepiece model."""
+
     def __init__(self, model: bytes) -> None:
         try:
             self._processor = _library().SentencePieceProcessor(model_proto=model)
         except (RuntimeError, ValueError) as error:
-            raise UsageError("the `vocabulary` of subwords is no sentencepiece model or bundle") from error
+            raise UsageError("the `vocabulary` of subwords is not a sentencepiece model or bundle") from error
         self.pieces: list[str] = self._processor.id_to_piece(list(range(self._processor.get_piece_size())))
 
     def split(self, text: str) -> list[str]:

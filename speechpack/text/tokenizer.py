@@ -1,4 +1,4 @@
-"""A transcript to the symbols of one text stream."""
+"""Converts a transcript to the symbols of one text stream."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _BRACES = re.compile(r"\{([^{}]+)\}")
 
 
 class Tokenizer:
-    """``clean`` is the slow half, and needs no vocabulary; ``split`` is the quick one."""
+    """Cleans text and splits it into symbols. ``clean`` is slow and needs no vocabulary; ``split`` is fast."""
 
     def __init__(self, settings: Text, model: bytes | None = None) -> None:
         self.settings = settings
@@ -59,7 +59,7 @@ class Tokenizer:
         return text.replace("}{", " ") if self.settings.arpabet else text
 
     def symbols(self, cleaned: Iterable[str]) -> list[str] | None:
-        """The table: the recipe's, or the units' own, or else one of what ``cleaned`` holds, if anything."""
+        """The symbol table: the recipe's, else the subwords or bytes, else the symbols in ``cleaned``, if any."""
         specials = list(special_symbols(self.settings).values())
         if self.settings.symbols:
             return self.settings.symbols

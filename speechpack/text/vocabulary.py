@@ -1,4 +1,4 @@
-"""Symbols to ids and back."""
+"""Converts symbols to ids and back."""
 
 from collections.abc import Iterable
 
@@ -7,12 +7,14 @@ from speechpack.text.settings import Text
 
 
 def special_symbols(settings: Text) -> dict[str, str]:
-    """The symbols that have a role. No transcript can spell them."""
+    """The symbols that have a role. Text in a transcript never maps to them."""
     roles = ("pad", "unknown", "start", "end", "blank")
     return {role: symbol for role in roles if (symbol := getattr(settings, role)) is not None}
 
 
 class Vocabulary:
+    """A symbol table with its special symbols."""
+
     def __init__(self, symbols: list[str], settings: Text) -> None:
         self.symbols = symbols
         ids = {symbol: number for number, symbol in enumerate(symbols)}

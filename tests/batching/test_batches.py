@@ -96,7 +96,7 @@ def test_orders_and_selections(bundle):
         ({"batch_size": 2, "streams": ["mell"]}, "did you mean 'mel'"),
         ({"batch_size": 2, "ids": ["u001", "u001"]}, "twice"),
         ({"batch_size": 2, "sort_by": "audio", "bptt": 100}, "multiples"),
-        ({"frames": 8, "streams": ["mel", "text"]}, "no row for each frame"),
+        ({"frames": 8, "streams": ["mel", "text"]}, "does not have a row for each frame"),
         ({"batch_size": 2, "normalize": {"text": True}}, "no mean"),
         ({"batch_size": 2, "normalize": (0, 1)}, "dict by stream"),
         ({"batch_size": 2, "max_total_frames": 3}, "no utterance"),

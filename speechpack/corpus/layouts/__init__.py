@@ -33,7 +33,7 @@ from speechpack.corpus.record import ListedUtterance
 
 class Layout(Protocol):
     def find(self, corpus: Corpus) -> list[str]:
-        """The lists that this layout claims, if any."""
+        """The lists that this layout recognises, if any."""
 
     def read(self, corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         """The utterances of one of those lists."""

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from speechpack.core.errors import some
-from speechpack.corpus.files import Corpus, is_paperwork, split_named
-from speechpack.corpus.layouts.prompts import TELLING_NAME
+from speechpack.corpus.files import Corpus, is_documentation, split_named
+from speechpack.corpus.layouts.prompts import TRANSCRIPT_FILE_NAME
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.storage.tree import basename, dirname
 
@@ -13,15 +13,15 @@ _DOCUMENT = re.compile(r"\.(xlsx?|ods|docx?|[tc]sv|srt|vtt|stm|eaf)$", re.IGNORE
 
 
 def find(corpus: Corpus) -> list[str]:
-    """A folder that seems to hold transcripts in an unknown form must not be packed without them."""
+    """The root folder, unless it seems to hold transcripts in an unknown format, which must not be lost."""
     names = map(basename, corpus.tree.others)
-    if any(_DOCUMENT.search(name) or TELLING_NAME.search(name) for name in names if not is_paperwork(name)):
+    if any(_DOCUMENT.search(name) or TRANSCRIPT_FILE_NAME.search(name) for name in names if not is_documentation(name)):
         return []
     return [corpus.tree.root] if next(corpus.tree.visible_audio(), None) else []
 
 
 def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
-    if others := [path for path in corpus.tree.others if not is_paperwork(path)]:
+    if others := [path for path in corpus.tree.others if not is_documentation(path)]:
         corpus.note(f"no transcripts were recognised in {some(others)} (--prompts names a list)")
     for key, path in corpus.tree.audio.items():
         if not basename(key).startswith("._"):

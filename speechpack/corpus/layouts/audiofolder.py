@@ -40,4 +40,4 @@ def _parquet_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
         batches = parquet.ParquetFile(path).iter_batches()
         yield from enumerate((row for batch in batches for row in batch.to_pylist()), start=1)
     except (OSError, ValueError) as error:
-        raise CorpusError(f"{path} is no readable Parquet file; fetch it again") from error
+        raise CorpusError(f"{path} is not a readable Parquet file; fetch it again") from error

@@ -73,7 +73,7 @@ class _Reader:
                 parser.Parse(line + "\n")
             parser.Parse("", True)
         except expat.ExpatError as error:
-            raise CorpusError(f"{path}:{error.lineno}: bad XML ({expat.ErrorString(error.code)}); mend it") from error
+            raise CorpusError(f"{path}:{error.lineno}: bad XML ({expat.ErrorString(error.code)}); fix it") from error
         self._files.pop()
 
     def _encoding(self, path: str) -> str | None:
@@ -121,4 +121,4 @@ class _Reader:
             utterance = ListedUtterance(id, audio, segment.orth, speaker=speaker, line=segment.line)
             return with_segment(utterance, seconds(start), None if end.lower() == "inf" else seconds(end), track)
         except (KeyError, ValueError):
-            return malformed(segment.line, "a segment needs times in seconds, and a recording with audio; mend it")
+            return malformed(segment.line, "a segment needs times in seconds, and a recording with audio; fix it")

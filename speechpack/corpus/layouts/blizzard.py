@@ -21,4 +21,4 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
                     id, AudioName(id, dirname(path)), text, extra=extra({"confidence": confidence}), line=number
                 )
             case _:
-                yield malformed(number, "expected 8 columns parted by tabs; mend the line")
+                yield malformed(number, "expected 8 columns separated by tabs; fix the line")

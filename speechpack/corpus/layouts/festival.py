@@ -34,4 +34,4 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
                 f"{speaker}-{id}" if speaker else id, audio, text, speaker=speaker, split=split, line=number
             )
         elif not line.startswith(";"):
-            yield malformed(number, 'expected ( id "text" ); mend the line')
+            yield malformed(number, 'expected ( id "text" ); fix the line')

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.layouts.prompts import without_rivals
+from speechpack.corpus.layouts.prompts import distinct_lists
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tables import read_table
 from speechpack.storage.tree import AUDIO_SUFFIXES
@@ -13,7 +13,7 @@ _LINE = re.compile(rf"[^|\t]+\.(npy|{'|'.join(AUDIO_SUFFIXES)})\s*\|", re.IGNORE
 
 
 def find(corpus: Corpus) -> list[str]:
-    return without_rivals(corpus, [path for path in corpus.lists if corpus.mostly(path, _LINE)])
+    return distinct_lists(corpus, [path for path in corpus.lists if corpus.mostly(path, _LINE)])
 
 
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:

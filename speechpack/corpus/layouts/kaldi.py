@@ -80,7 +80,7 @@ def _utterances(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             utterance = ListedUtterance(id, recording.audio, line=number)
             with_segment(utterance, seconds(start), None if seconds(end) == -1 else seconds(end), chosen)
         except (ValueError, KeyError):
-            utterance = malformed(number, "expected `utterance recording start end`, in seconds; mend the line")
+            utterance = malformed(number, "expected `utterance recording start end`, in seconds; fix the line")
         utterance.file = corpus.name(segments)
         yield utterance
 
@@ -88,7 +88,7 @@ def _utterances(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 def _recording(line: str, number: int, folder: str) -> ListedUtterance:
     id, value = split_key(line)
     if not value:
-        return malformed(number, "expected an id and a path; mend the line")
+        return malformed(number, "expected an id and a path; fix the line")
     try:
         if value.endswith("|"):
             file, channel = understand(value)

@@ -44,7 +44,7 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
                 [row] if isinstance(row, ListedUtterance) else list(_utterances(row, recordings, dirname(path)))
             )
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-            utterances = [malformed(number, f"a field is missing or wrong ({error}); mend it")]
+            utterances = [malformed(number, f"a field is missing or wrong ({error}); fix it")]
         for utterance in utterances:
             utterance.file, utterance.line, utterance.split = (
                 corpus.name(path),
@@ -66,7 +66,7 @@ def _utterances(row: dict[str, Any], recordings: dict[str, Any], folder: str) ->
             yield _utterance(supervision, row.get("recording"), seconds(row["start"]), folder)
     else:
         yield ListedUtterance(
-            str(row["id"]), Fault("unsupported_source", f"a {row['type']} is no plain slice; save its audio")
+            str(row["id"]), Fault("unsupported_source", f"a {row['type']} is not a plain slice; save its audio")
         )
 
 
@@ -75,7 +75,7 @@ def _utterance(supervision: dict[str, Any], recording: Any, offset: float, folde
     raw, speaker = supervision.get("text"), supervision.get("speaker")
     text = custom.pop("normalized_text", None) or raw
     if not isinstance(text, str | None) or not isinstance(raw, str | None):
-        raise TypeError("the text is no string")
+        raise TypeError("the text is not a string")
     audio: AudioName | Fault
     try:
         name, channel = _source(recording, supervision.get("channel"))

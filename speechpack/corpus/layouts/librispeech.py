@@ -24,7 +24,7 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 
 
 def in_chapter(corpus: Corpus, path: str, utterance: ListedUtterance) -> ListedUtterance:
-    """Add what the id and the folders around a chapter's file tell."""
+    """Set the speaker, split and gender from the id and from the folders above a chapter's file."""
     subset = dirname(dirname(dirname(path)))
     utterance.speaker = re.split("[-_]", utterance.id)[0]
     utterance.split = basename(subset) if _SUBSET.fullmatch(basename(subset)) else None

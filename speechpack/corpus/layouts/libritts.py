@@ -26,7 +26,7 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     for number, line in corpus.lines(path):
         id, *texts = (cell.strip() for cell in line.split("\t"))
         if len(texts) > 2 or " " in id:
-            yield malformed(number, "expected an id, the text and its normalised form, parted by tabs")
+            yield malformed(number, "expected an id, the text and its normalised form, separated by tabs")
         else:
             raw, text = (texts or [""])[0], (texts or [""])[-1]
             yield in_chapter(corpus, path, ListedUtterance(id, AudioName(id, folder), text, raw, line=number))

@@ -2,7 +2,7 @@
 
 from speechpack.corpus.delimited import sniff
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.layouts.prompts import without_rivals
+from speechpack.corpus.layouts.prompts import distinct_lists
 from speechpack.corpus.tables import read_table
 
 read = read_table
@@ -10,4 +10,4 @@ read = read_table
 
 def find(corpus: Corpus) -> list[str]:
     lists = corpus.named(r"metadata\.(csv|txt)") or corpus.named(r"metadata[^/]*\.(csv|txt)")
-    return without_rivals(corpus, [path for path in lists if (found := sniff(corpus, path)) and found.separator == "|"])
+    return distinct_lists(corpus, [path for path in lists if (found := sniff(corpus, path)) and found.separator == "|"])

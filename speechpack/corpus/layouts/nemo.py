@@ -28,7 +28,7 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         try:
             yield (_complete(corpus, path, utterance, row) if isinstance(utterance.audio, AudioName) else utterance)
         except ValueError as error:
-            yield malformed(utterance.line, f"{error}; mend it")
+            yield malformed(utterance.line, f"{error}; fix it")
 
 
 def _complete(corpus: Corpus, path: str, utterance: ListedUtterance, row: dict[str, Any]) -> ListedUtterance:

@@ -57,13 +57,13 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         rows = list(ast.literal_eval(text.decode(corpus.options.encoding or "utf-8-sig").strip()))
     except (*_ZIP_ERRORS, SyntaxError, TypeError, MemoryError) as error:
         raise CorpusError(
-            f"{path} is no ogg-zip: it is damaged, or holds no plain list of utterances (under 256 MB, in UTF-8 or "
-            "--encoding). Unpack other archives first"
+            f"{path} is not an ogg-zip: it is damaged, or holds no plain list of utterances (under 256 MB, in UTF-8 "
+            "or --encoding). Unpack other archives first"
         ) from error
     unused = {name for name in members if without_audio_suffix(name) != name and not basename(name).startswith("._")}
     for number, row in enumerate(rows, start=1):
         if not isinstance(row, dict) or not isinstance(row.get("file"), str):
-            yield malformed(number, "expected a mapping with a `file`; mend the entry")
+            yield malformed(number, "expected a mapping with a `file`; fix the entry")
             continue
         name = f"{inner}/{row['file']}"
         unused.discard(name)
@@ -83,7 +83,7 @@ def _text(row: dict[str, Any], key: str) -> str | None:
 
 def _member(path: str, descriptor: int, info: zipfile.ZipInfo) -> Member | Fault:
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or info.flag_bits & 1:
-        return Fault("unsupported_source", "the zip's member is encrypted or oddly compressed; unpack it")
+        return Fault("unsupported_source", "the zip's member is encrypted or has an unsupported compression; unpack it")
     name_bytes, extra_bytes = struct.unpack("<HH", os.pread(descriptor, 4, info.header_offset + 26))
     offset = info.header_offset + 30 + name_bytes + extra_bytes
     return Member(path, info.filename, offset, info.compress_size, info.compress_type == zipfile.ZIP_DEFLATED)

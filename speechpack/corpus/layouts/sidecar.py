@@ -8,7 +8,7 @@ from contextlib import suppress
 from speechpack.audio.recording import Recording
 from speechpack.core.errors import Fault
 from speechpack.corpus.alignments import Interval, is_timed, read_textgrid
-from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_paperwork, split_named
+from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, with_segment
 from speechpack.storage.tree import basename, dirname
 
@@ -21,7 +21,7 @@ def find(corpus: Corpus) -> list[str]:
 
 
 def _sidecars(corpus: Corpus) -> Iterator[tuple[str, str]]:
-    """Each key with its best file. Text without audio counts only among files that are paired."""
+    """Each key with its best file. Text without audio counts only in a folder where other text has audio."""
     tree = corpus.tree
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for path in tree.others:
@@ -31,7 +31,7 @@ def _sidecars(corpus: Corpus) -> Iterator[tuple[str, str]]:
     paired = {(dirname(key), suffix) for key in found if key in tree.audio for suffix in found[key]}
     for key, files in found.items():
         for suffix in (suffix for suffix in SIDECAR_SUFFIXES if suffix in files):
-            is_orphan = suffix == ".lab" or ((dirname(key), suffix) in paired and not is_paperwork(key))
+            is_orphan = suffix == ".lab" or ((dirname(key), suffix) in paired and not is_documentation(key))
             if (key in tree.audio or is_orphan) and not (suffix == ".lab" and _holds_times(corpus, files[suffix])):
                 yield key, files[suffix]
                 break

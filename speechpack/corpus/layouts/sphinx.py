@@ -17,7 +17,7 @@ def find(corpus: Corpus) -> list[str]:
 
 
 def _is_sphinx(corpus: Corpus, path: str) -> bool:
-    """Prompts, too, may end in brackets."""
+    """Whether a list is a Sphinx transcription. Lines of other prompt files may also end in brackets."""
     matches = [match for line in corpus.sample(path) if (match := _LINE.match(line.strip()))]
     unkeyed = (match for match in matches if not corpus.tree.knows(re.split(r"[\t|]", match[0])[0]))
     return 2 * sum("<s>" in match[1] or corpus.tree.knows(match[2]) for match in unkeyed) > len(matches)
@@ -31,7 +31,7 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     unique = {basename(path): path for path in paths if uses[basename(path)] == 1}
     for position, (number, line) in enumerate(lines):
         if match := _LINE.match(line):
-            # A transcription usually gives base names alone. Where one does not tell the file, the order does.
+            # A transcription usually gives base names alone. If a name is ambiguous, the line order decides.
             id = clean_path(match[2])
             if id in unique or (
                 len(paths) == len(lines) and (basename(paths[position]) == id or (id not in uses and "/" not in id))
@@ -43,4 +43,4 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
                 id, AudioName(id, folder), text, None, basename(dirname(id)) or None, split, line=number
             )
         else:
-            yield malformed(number, "expected `text (id)`; mend the line")
+            yield malformed(number, "expected `text (id)`; fix the line")

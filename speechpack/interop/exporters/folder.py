@@ -1,4 +1,4 @@
-"""What every exporter is given: a bundle, a folder to fill, and names that are safe to write."""
+"""The input of every exporter: a bundle, a folder to fill, and names that are safe to write."""
 
 import hashlib
 import re
@@ -18,7 +18,7 @@ _MAX_NAME = 180
 
 
 def file_keys(ids: Iterable[str]) -> list[str]:
-    """One plain file name for each id. None leaves its folder, and no two collide, even ignoring case.
+    """One plain file name for each id. No name escapes its folder, and no two collide, even ignoring case.
 
     >>> file_keys(["a7", "../a 7", "A7"])
     ['a7', '%2E.%2Fa%207', 'A7~724f7bdf7e74']
@@ -39,9 +39,11 @@ def one_line(text: str | None) -> str:
 
 @dataclass
 class ExportFolder:
+    """The folder that an export writes, with a record of what was written."""
+
     bundle: BundleReader
     streams: list[str]
-    """Those that the user chose, or else all, the main one first."""
+    """The streams that the user chose, or else all streams with the main one first."""
     is_chosen: bool
     folder: Path
     final_folder: Path
@@ -80,7 +82,7 @@ class ExportFolder:
         return [keys[name] for name in names]
 
     def pipe_free(self, text: str | None) -> str:
-        note = "`|` parts this format's columns, so in transcripts it is written as a space"
+        note = "`|` separates this format's columns, so in transcripts it is written as a space"
         if "|" in (text or "") and note not in self.notes:
             self.notes.append(note)
         return one_line(text).replace("|", " ")

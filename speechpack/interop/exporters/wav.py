@@ -6,7 +6,7 @@ from speechpack.interop.exporters.folder import ExportFolder
 
 
 def write(target: ExportFolder) -> None:
-    bundle, listener = target.bundle, SoundDecoder(target.bundle)
+    bundle, decoder = target.bundle, SoundDecoder(target.bundle)
     sounds = [name for name in target.streams if bundle.streams[name].sound]
     if not sounds and not target.is_chosen:
         raise SpeechpackError(
@@ -16,10 +16,12 @@ def write(target: ExportFolder) -> None:
     (target.folder / "wavs").mkdir()
     target.files[name] = "wavs"
     for index, key in enumerate(target.keys):
-        samples, rate = listener.sound(name, target.read(name, index))
+        samples, rate = decoder.sound(name, target.read(name, index))
         as_floats = bundle.streams[name].kind == "waveform" and bundle.streams[name].full_scale == 1
         (target.folder / "wavs" / f"{key}.wav").write_bytes(wav_bytes(samples, rate, as_floats=as_floats))
     speakers = target.speaker_keys()
-    columns = [[f"wavs/{key}.wav" for key in target.keys], *[speakers] * any(speakers)]
+    columns = [[f"wavs/{key}.wav" for key in target.keys]]
+    if any(speakers):
+        columns.append(speakers)
     columns.append([target.pipe_free(utterance.transcript) for utterance in bundle])
     target.write_lines("filelist.txt", map("|".join, zip(*columns, strict=True)))

@@ -39,14 +39,14 @@ def read_htk(path: Path, known: dict[str, Any]) -> Array:
     sizes = {
         order: 12 + count * width + 2 * bool(kind & _CHECKSUM) for order, (count, _, width, kind) in headers.items()
     }
-    order = min(sizes, key=lambda order: abs(sizes[order] - len(data)))  # HTK has no mark of its byte order
+    order = min(sizes, key=lambda order: abs(sizes[order] - len(data)))  # HTK files do not record their byte order
     count, period, width, kind = headers[order]
     if sizes[order] != len(data) or width <= 0 or count < 0:
         raise _wrong_size(count, width, len(data) - 12)
     body = data[12 : 12 + count * width]
     is_short = bool(kind & _COMPRESSED) or kind & 63 in _SHORT_KINDS
     if width % (2 if is_short else 4) or (kind & _COMPRESSED and count < 4):
-        raise Fault("bad_header", f"{count} frames of {width} bytes do not suit the kind {kind}; write it again")
+        raise Fault("bad_header", f"{count} frames of {width} bytes do not match the kind {kind}; write it again")
     if kind & _CHECKSUM:
         words = np.frombuffer(body, f"{order}u2").astype(">u2")
         if int.from_bytes(words.tobytes(), "big") % 36897 != struct.unpack(f"{order}H", data[-2:])[0]:
@@ -91,6 +91,8 @@ def read_labels(path: Path, known: dict[str, Any]) -> Array:
 
 @dataclass(frozen=True)
 class FrameFiles:
+    """The importer for one format with one utterance per file."""
+
     read_file: Callable[[Path, dict[str, Any]], Array]
     suffixes: tuple[str, ...]
 
@@ -121,7 +123,7 @@ FORMATS = {
 
 
 def format_of(path: Path) -> FrameFiles | None:
-    """By the suffix where that tells, and otherwise by which format's sizes add up."""
+    """Detect a file's format from its suffix, or else by trying which format can read it."""
     by_suffix = (
         format for format in FORMATS.values() if path.name.lower().removesuffix(".gz").endswith(format.suffixes)
     )

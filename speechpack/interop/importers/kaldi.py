@@ -53,7 +53,7 @@ def _read_script(path: Path, as_labels: bool) -> Iterator[tuple[str, Array | Fau
             if value.endswith("|") or value.startswith("|") or value == "-":
                 raise Fault("unsupported_command", "a pipe is never run; run it yourself, and import what it writes")
             if not (place := _PLACE.fullmatch(value)):
-                raise Fault("malformed_line", "expected `key path:offset`; mend the line")
+                raise Fault("malformed_line", "expected `key path:offset`; fix the line")
             if place[1] not in current:
                 if isinstance(file := listed_file(place[1], path.parent), Fault):
                     raise file
@@ -76,12 +76,12 @@ def _read_script(path: Path, as_labels: bool) -> Iterator[tuple[str, Array | Fau
 
 
 def _select(rows: Array, ranges: tuple[str | None, ...]) -> Array:
-    """Both ends of a range are included. Kaldi lets it run up to three rows over."""
+    """Select a range of rows and columns, both ends included. As in Kaldi, it may end up to three rows too late."""
     for axis, (first, last) in enumerate(zip(ranges[::2], ranges[1::2], strict=True)):
         if first or last:
             size = rows.shape[axis] if axis < rows.ndim else 0
             start, stop = int(first or 0), int(last or size - 1) + 1
             if not start < min(stop, size) or stop > size + 3 * (axis == 0):
-                raise Fault("bad_range", f"the range {first}:{last} is not within a matrix of {rows.shape}; mend it")
+                raise Fault("bad_range", f"the range {first}:{last} is not within a matrix of {rows.shape}; fix it")
             rows = rows[:, start:stop] if axis else rows[start:stop]
     return rows

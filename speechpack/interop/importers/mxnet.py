@@ -33,8 +33,8 @@ def read(path: Path) -> ImportSource:
     features: list[tuple[str, Path | Fault]] = []
     labels = []
     for number, words in lines:
-        if len(words) != 1 + has_labels:
-            features.append((f"{path.name}:{number}", Fault("malformed_line", "expected `features labels`; mend it")))
+        if len(words) != (2 if has_labels else 1):
+            features.append((f"{path.name}:{number}", Fault("malformed_line", "expected `features labels`; fix it")))
             continue
         id = Path(words[0]).name  # with its suffix, as MXNet has it
         features.append((id, listed_file(words[0], path.parent)))
@@ -56,7 +56,7 @@ def _alternates(second_lines: list[str], path: Path) -> bool:
 
 
 def _read_kaldi(path: Path, lines: list[tuple[int, list[str]]]) -> ImportSource:
-    """A line ``NO_FEATURE_TRANSFORM scp:feats.scp``, then one such as ``ark:labels.post``."""
+    """Read a list with the line ``NO_FEATURE_TRANSFORM scp:feats.scp``, then one such as ``ark:labels.post``."""
     tables: list[Path] = []
     for number, words in lines:
         names = [word.partition(":")[2] for word in words if word != _NO_TRANSFORM]

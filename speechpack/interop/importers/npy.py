@@ -11,7 +11,7 @@ from speechpack.interop.source import FEATURES, ImportSource, files_under, read_
 
 
 def read_npy(path: Path) -> Array:
-    """Mapping the file checks its size against its header before any memory is spent."""
+    """Read one array. Memory-mapping checks the file's size against its header before memory is allocated."""
     if not path.is_file():
         raise Fault("missing_file", "the file does not exist; add it, or remove its line")
     try:
@@ -20,7 +20,7 @@ def read_npy(path: Path) -> Array:
     except Exception as error:  # a damaged header fails in the parser of Python literals, in many ways
         if "object" in str(error).lower() and "dtype" in str(error):
             raise Fault("unsafe_entry", "it holds a pickle, which is never loaded; save a plain array") from error
-        raise Fault("corrupt", "it is cut short, or no plain .npy array; write it again") from error
+        raise Fault("corrupt", "it is cut short, or is not a plain .npy array; write it again") from error
 
 
 def claims(path: Path) -> bool:

@@ -30,7 +30,7 @@ def read(path: Path) -> ImportSource:
     for number, line in filled_lines(path):
         cells = line.split("|", 5)
         if len(cells) < 6 or "\0" in line:
-            fault = Fault("malformed_line", "expected audio|mel|linear|samples|frames|text; mend the line")
+            fault = Fault("malformed_line", "expected audio|mel|linear|samples|frames|text; fix the line")
             files["mel"].append((f"{path.name}:{number}", fault))
             continue
         id = cells[1].strip().removeprefix("mel-").removesuffix(".npy")

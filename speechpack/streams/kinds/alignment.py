@@ -38,13 +38,15 @@ class Alignment(StreamSettings, frozen=True, kw_only=True):
 
 
 class AlignmentLabeller(Labeller[Alignment]):
+    """Computes an alignment stream from timed labels."""
+
     def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
         settings = self.settings
         self._frames = settings.align or self.recipe.main_stream()
         self._rate = self.audio_streams[self._frames].frame_rate or 0.0
         tree = inputs.folders[settings.folder] if settings.folder else inputs.tree
         finder = AlignmentFinder(tree, inputs.tree, inputs.utterances, settings.tier, inputs.encoding)
-        # Labels get numbers as they are met, and their final ids once all are known.
+        # Labels get numbers as they are found, and their final ids once all are known.
         numbers = {settings.silence: 0}
 
         def encode(utterance: ListedUtterance, duration: float) -> bytes:

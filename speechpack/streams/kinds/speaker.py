@@ -21,6 +21,8 @@ class Speaker(StreamSettings, frozen=True, kw_only=True):
 
 
 class SpeakerLabeller(Labeller[Speaker]):
+    """Computes a stream of speaker ids."""
+
     def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
         names = self.settings.symbols or sorted({u.speaker for u in inputs.utterances if u.speaker})
         rate = self.audio_streams[self.settings.align].frame_rate if self.settings.align else None
