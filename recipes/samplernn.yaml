@@ -1,4 +1,4 @@
-# SampleRNN bins: 256 even steps between each clip's extremes, at 16 kHz, as in training.
+# SampleRNN bins: 256 uniform steps from each clip's minimum to its maximum, at 16 kHz, as in training.
 # Follows Kyle Kastner's kdllib. Set `frame_size` for rows of several samples.
 # `text` is kdllib's own table, which drops spaces, digits and apostrophes. For language-neutral
 # characters: --set streams.text=null --set 'streams.text={}'

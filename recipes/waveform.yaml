@@ -1,5 +1,5 @@
 # 16-bit samples at 16 kHz, for models that learn their own features.
-# Follows the input of wav2vec 2.0 and HuBERT, before any normalisation of theirs.
+# Follows the input of wav2vec 2.0 and HuBERT, before their own normalisation.
 # `text` is language-neutral characters, not those models' own tokenizer.
 audio:
   sample_rate: 16000

@@ -1,5 +1,5 @@
 # Whisper log-mels, 80 bands: the real frames only, for training and inference.
-# Follows openai/whisper, up to large-v2. The encoder wants 3000 frames: `--set audio.length=480000` pads
+# Follows openai/whisper, up to large-v2. The encoder expects 3000 frames: `--set audio.length=480000` pads
 # (or cuts) the audio to 30 s as its feature extractor does.
 # `text` is language-neutral characters, not the model's own tokenizer.
 audio:
