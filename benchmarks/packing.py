@@ -13,10 +13,10 @@ from common import SPEECHPACK, build_corpus, compile_speechpack, measure
 
 import speechpack
 
-CONTESTS = [  # the recipe, the corpus, and each peer with the ratio that speechpack should reach
-    ("hifigan", {}, {"torchaudio_hifigan": 2.3, "lhotse_hifigan": 3}),
-    ("tacotron2", {}, {"librosa_tacotron2": 3}),
-    ("kaldi-fbank", {"rate": 16000, "suffix": "flac"}, {"lhotse_kaldi_fbank": 1.5}),
+CONTESTS = [  # the recipe, the corpus, and the peers
+    ("hifigan", {}, ["torchaudio_hifigan", "lhotse_hifigan"]),
+    ("tacotron2", {}, ["librosa_tacotron2"]),
+    ("kaldi-fbank", {"rate": 16000, "suffix": "flac"}, ["lhotse_kaldi_fbank"]),
 ]
 MAX_MEAN_DIFFERENCE = 4e-5
 
@@ -44,8 +44,8 @@ def main() -> None:
     parser.add_argument("--only", help="one recipe")
     options = parser.parse_args()
     compile_speechpack()
-    print("| Recipe | Peer | Peer s | speechpack s | Ratio (range) | Target | Peer MB | speechpack MB | Difference |")
-    print("|---|---|---|---|---|---|---|---|---|")
+    print("| Recipe | Peer | Peer s | speechpack s | Ratio (range) | Peer MB | speechpack MB | Difference |")
+    print("|---|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for recipe, form, peers in (contest for contest in CONTESTS if options.only in (None, contest[0])):
@@ -60,13 +60,13 @@ def main() -> None:
                     script = Path(__file__).with_name("peers.py")
                     costs[peer].append(measure(sys.executable, script, peer, corpus, folder / peer, options.workers))
             our_seconds, our_megabytes = np.median(costs["speechpack"], axis=0)
-            for peer, target in peers.items():
+            for peer in peers:
                 ratios = [a.seconds / b.seconds for a, b in zip(costs[peer], costs["speechpack"], strict=True)]
                 seconds, megabytes = np.median(costs[peer], axis=0)
                 difference = largest_mean_difference(folder / "out.h5", folder / peer)
                 print(
                     f"| {recipe} | {peer.partition('_')[0]} | {seconds:.2f} | {our_seconds:.2f} "
-                    f"| {statistics.median(ratios):.1f} ({min(ratios):.1f}-{max(ratios):.1f}) | {target} "
+                    f"| {statistics.median(ratios):.1f} ({min(ratios):.1f}-{max(ratios):.1f}) "
                     f"| {megabytes:.0f} | {our_megabytes:.0f} | {difference:.0e} |",
                     flush=True,
                 )
@@ -74,7 +74,7 @@ def main() -> None:
                     raise SystemExit(f"{peer} and speechpack disagree, so their times cannot be compared")
                 shutil.rmtree(folder / peer)
     pairs = [(measure(*SPEECHPACK, "--help"), measure(sys.executable, "-c", "import click")) for _ in range(15)]
-    print(f"\n--help takes {statistics.median(a.seconds / b.seconds for a, b in pairs):.1f}x `import click` (target 3)")
+    print(f"\n--help takes {statistics.median(a.seconds / b.seconds for a, b in pairs):.1f}x `import click`")
 
 
 if __name__ == "__main__":

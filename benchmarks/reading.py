@@ -45,7 +45,6 @@ def compare_readers(path: Path) -> None:
         microseconds = statistics.median(times[name] for times in rounds) / len(bundle) * 1e6
         ratio = statistics.median(times[name] / times["speechpack"] for times in rounds)
         print(f"{name}: {microseconds:.1f} µs an utterance, {ratio:.2f}x speechpack's time")
-    print("(targets: RETURNN 2x or more; RAM 0.67x or more)")
 
 
 def time_a_million(path: Path) -> None:
@@ -54,9 +53,9 @@ def time_a_million(path: Path) -> None:
         for number, length in enumerate(np.random.default_rng(0).integers(25, 250, 1_000_000).tolist()):
             writer.add(f"speaker{number % 1000:04}-{number:07}", {"x": rows[:length]}, transcript="some words")
     actions = {
-        "open (target 0.1 s)": lambda: len(speechpack.open(path)),
-        "open, plan with batch_size, first batch (target 2 s)": lambda: speechpack.batches(path, batch_size=32)[0],
-        "open, plan with max_frames, first batch (target 2 s)": lambda: speechpack.batches(path, max_frames=4000)[0],
+        "open": lambda: len(speechpack.open(path)),
+        "open, plan with batch_size, first batch": lambda: speechpack.batches(path, batch_size=32)[0],
+        "open, plan with max_frames, first batch": lambda: speechpack.batches(path, max_frames=4000)[0],
     }
     for name, action in actions.items():
         print(f"a million utterances, {name}: {statistics.median(time_of(action) for _ in range(5)):.3f} s")

@@ -25,12 +25,12 @@ def main(folder: Path) -> None:
         "stats": ["stats", bundle],
         "inspect --verify": ["inspect", bundle, "--verify"],
     }
-    print(f"| Corpus | Allowed | {' | '.join(commands)} |\n{'|---' * (len(commands) + 2)}|")
+    print(f"| Corpus | {' | '.join(commands)} |\n{'|---' * (len(commands) + 1)}|")
     for name, (hours, seconds) in CORPORA.items():
-        count = len((build_corpus(corpus, hours, seconds=seconds) / "metadata.csv").read_text().splitlines())
+        build_corpus(corpus, hours, seconds=seconds)
         costs = [measure(*SPEECHPACK, *command) for command in commands.values()]
         cells = " | ".join(f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB" for cost in costs)
-        print(f"| {name} | {120 + count / 1000:.0f} MB | {cells} |", flush=True)
+        print(f"| {name} | {cells} |", flush=True)
         shutil.rmtree(corpus)
         shutil.rmtree(bundle.parent)
     corpus.mkdir()

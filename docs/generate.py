@@ -1,4 +1,4 @@
-"""Writes the two reference pages from the code: python docs/generate.py"""
+"""Writes the reference pages from the code: python docs/generate.py"""
 
 import inspect
 import json
@@ -7,11 +7,12 @@ from typing import Annotated, Literal, get_args, get_origin
 
 import click
 import msgspec
+from generate_api import api
 
 from speechpack.cli import cli
+from speechpack.core.settings import alternatives
 from speechpack.features.chain_settings import Audio, Loudness
 from speechpack.features.silence import Trim
-from speechpack.recipe.validation import alternatives
 from speechpack.streams.filters import Filters
 from speechpack.streams.kinds import KINDS
 
@@ -34,7 +35,7 @@ def describe(annotation: object) -> str:
     words = [
         f"`{word}`" for option in alternatives(annotation) if get_origin(option) is Literal for word in get_args(option)
     ]
-    return get_args(annotation)[-1].description + (f" Words: {', '.join(words)}." if words else "")
+    return get_args(annotation)[-1].description + (f" Choices: {', '.join(words)}." if words else "")
 
 
 def recipe_keys() -> str:
@@ -56,7 +57,7 @@ def recipe_keys() -> str:
 
 
 def pages() -> dict[str, str]:
-    return {"commands.md": commands(), "recipe-keys.md": recipe_keys()}
+    return {"api.md": api(NOTICE), "commands.md": commands(), "recipe-keys.md": recipe_keys()}
 
 
 if __name__ == "__main__":

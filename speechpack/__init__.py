@@ -4,28 +4,19 @@ The names in ``__all__`` are the public API. They load on first use, which keeps
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from speechpack.core.version import __version__ as __version__
 
-if TYPE_CHECKING:
-    from speechpack.batching.prefetching import prefetch
-    from speechpack.batching.sequence import batches
-    from speechpack.bundle.reader import open_bundle as open
-    from speechpack.core.errors import SpeechpackError
-    from speechpack.inference.front_end import FrontEnd
-    from speechpack.inspection.inspect import inspect
-    from speechpack.interop.exporting import export_bundle
-    from speechpack.interop.importing import import_bundle
-    from speechpack.interop.writer import Writer
-    from speechpack.packing.prepare import prepare
-    from speechpack.recipe.loading import load_recipe
-    from speechpack.splits.split import split
-    from speechpack.statistics.stats import stats
-
 __all__ = [
+    "Batch",
+    "Batches",
+    "Bundle",
     "FrontEnd",
     "SpeechpackError",
+    "Stream",
+    "UsageError",
+    "Utterance",
     "Writer",
     "batches",
     "export_bundle",
@@ -40,26 +31,49 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Batch": "batching.batch",
+    "Batches": "batching.sequence",
+    "Bundle": "inference.reader",
     "FrontEnd": "inference.front_end",
     "SpeechpackError": "core.errors",
+    "Stream": "inference.reader",
+    "UsageError": "core.errors",
+    "Utterance": "bundle.utterance",
     "Writer": "interop.writer",
     "batches": "batching.sequence",
     "export_bundle": "interop.exporting",
     "import_bundle": "interop.importing",
     "inspect": "inspection.inspect",
     "load_recipe": "recipe.loading",
-    "open": "bundle.reader",
+    "open": "inference.reader",
     "prefetch": "batching.prefetching",
     "prepare": "packing.prepare",
     "split": "splits.split",
     "stats": "statistics.stats",
 }
 
+if TYPE_CHECKING:
+    from speechpack.batching.batch import Batch
+    from speechpack.batching.prefetching import prefetch
+    from speechpack.batching.sequence import Batches, batches
+    from speechpack.bundle.utterance import Utterance
+    from speechpack.core.errors import SpeechpackError, UsageError
+    from speechpack.inference.front_end import FrontEnd
+    from speechpack.inference.reader import Bundle, Stream, open
+    from speechpack.inspection.inspect import inspect
+    from speechpack.interop.exporting import export_bundle
+    from speechpack.interop.importing import import_bundle
+    from speechpack.interop.writer import Writer
+    from speechpack.packing.prepare import prepare
+    from speechpack.recipe.loading import load_recipe
+    from speechpack.splits.split import split
+    from speechpack.statistics.stats import stats
+else:  # a type checker must not see this function, or it would accept any name
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'speechpack' has no attribute {name!r}")
-    return getattr(import_module(f"speechpack.{_HOMES[name]}"), "open_bundle" if name == "open" else name)
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'speechpack' has no attribute {name!r}")
+        return getattr(import_module(f"speechpack.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

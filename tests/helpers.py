@@ -8,13 +8,16 @@ import time
 from functools import cache
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
 
 import speechpack
+from speechpack.bundle.checksums import checksums
 from speechpack.cli import cli
+from speechpack.inference.reader import reader_of
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "examples" / "librivox"
@@ -84,6 +87,20 @@ def contents(path):
     """All of a bundle's utterances, in a form that can be compared."""
     with speechpack.open(path) as bundle:
         return {u.id: (u.transcript, u.speaker, {name: u[name].tolist() for name in u}) for u in bundle}
+
+
+def stored_column(bundle, name):
+    return reader_of(bundle).numbers(name)
+
+
+def rewrite_header(path, change):
+    """Change a bundle's header in place, with valid checksums, as if another release had written it."""
+    with h5py.File(path, "r+") as h5:
+        header = json.loads(h5["speechpack/header"][()].tobytes())
+        change(header)
+        del h5["speechpack/header"], h5["speechpack/checksums"]
+        h5["speechpack/header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+        h5["speechpack/checksums"] = np.frombuffer(json.dumps(checksums(h5)).encode(), np.uint8)
 
 
 def reasons(report, key="skipped"):

@@ -3,7 +3,7 @@
 import struct
 
 from speechpack.audio import media, sndfile
-from speechpack.audio.header import Header, bad_header, cut_in_header, truncated
+from speechpack.audio.header import Header, Note, bad_header, cut_in_header, truncated
 from speechpack.audio.source import AudioBytes
 
 _MAX_CHUNKS = 1000
@@ -38,7 +38,7 @@ def read_sphere(source: AudioBytes) -> Header:
     held = (source.size - start) // (width * channels)
     frames = min(held, declared or held)
     detail = "samples follow the declared audio and were left out; if they are audio, fix the header"
-    notes = (("trailing_data", f"{held - frames:,} {detail}"),) if held - frames > rate // 10 else ()
+    notes: tuple[Note, ...] = (("trailing_data", f"{held - frames:,} {detail}"),) if held - frames > rate // 10 else ()
     encoding = order + (f"i{width}" if coding == "pcm" else coding)
     return Header(rate, channels, frames, declared, "pcm", offset=start, encoding=encoding, notes=notes)
 

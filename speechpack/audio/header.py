@@ -4,7 +4,20 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from speechpack.core.errors import Fault
 
-Note: TypeAlias = tuple[str, str]
+NoteReason: TypeAlias = Literal[
+    "bad_header",
+    "cut_frame",
+    "cut_to_length",
+    "damaged_frames",
+    "length_mismatch",
+    "over_full_scale",
+    "short_of_declared",
+    "silent_channel",
+    "trailing_data",
+]
+"""The warnings that come from reading an utterance's audio. They are reused along with its rows."""
+
+Note: TypeAlias = tuple[NoteReason, str]
 """A warning: its reason and its detail."""
 
 

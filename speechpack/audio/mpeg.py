@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from speechpack.audio import sndfile
-from speechpack.audio.header import Header, Note, bad_header
+from speechpack.audio.header import Header, Note, NoteReason, bad_header
 from speechpack.audio.source import AudioBytes
 
 _LOW_RATES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
@@ -84,7 +84,8 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
 
 
 def _count_frames(source: AudioBytes, position: int, first: _Frame) -> tuple[int, tuple[Note, ...]]:
-    count, notes = 0, {}
+    count = 0
+    notes: dict[NoteReason, str] = {}
     while position < source.size:
         frame = _frame(source.read(position, 4))
         if frame is None:

@@ -30,27 +30,31 @@ class Padding(NamedTuple):
 
 
 class Batch(dict[str, Any]):
-    """Holds each stream as ``name``, with ``name_lengths`` and ``name_mask``. ``ids`` names its rows."""
+    """One padded batch: a dict of arrays. Each stream is there as `NAME`, `NAME_lengths` and `NAME_mask`.
+
+    Attributes:
+        ids: The utterance of each row.
+    """
 
     ids: list[str]
     _padding: Padding | None = None
 
-    @classmethod
-    def of(cls, arrays: Mapping[str, Any], ids: list[str], padding: Padding | None = None) -> "Batch":
-        batch = cls(arrays)
-        batch.ids, batch._padding = ids, padding
-        return batch
-
     @property
     def lengths(self) -> Mapping[str, Any]:
+        """For each stream, the length of each row without its padding."""
         return _Suffixed(self, "_lengths")
 
     @property
     def masks(self) -> Mapping[str, Any]:
+        """For each stream, an array that is true where a row has data."""
         return _Suffixed(self, "_mask")
 
     def divide(self, devices: int) -> list["Batch"]:
-        """Share the rows between devices, each part padded to its own longest. No part is empty."""
+        """Divide the rows into smaller batches, each padded to its own longest row. None of them is empty.
+
+        Args:
+            devices: The number of parts. There are fewer if the batch has fewer rows.
+        """
         at_least(1, devices=devices)
         count = min(devices, len(self.ids))
         return [self._part(slice(len(self.ids) * n // count, len(self.ids) * (n + 1) // count)) for n in range(count)]
@@ -69,7 +73,13 @@ class Batch(dict[str, Any]):
                 cut = (slice(width), rows) if padding.time_first else (rows, slice(width))
                 cuts[name] = cuts[f"{name}_mask"] = cut
         arrays = {key: values[cuts.get(key, rows)] if values.ndim else values for key, values in self.items()}
-        return Batch.of(arrays, self.ids[rows], padding)
+        return new_batch(arrays, self.ids[rows], padding)
+
+
+def new_batch(arrays: Mapping[str, Any], ids: list[str], padding: Padding | None = None) -> Batch:
+    batch = Batch(arrays)
+    batch.ids, batch._padding = ids, padding
+    return batch
 
 
 class _Suffixed(Mapping[str, Any]):

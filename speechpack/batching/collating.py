@@ -1,4 +1,4 @@
-"""An item of the plan to a batch."""
+"""Turns the planned rows into a batch."""
 
 import math
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from speechpack.batching.batch import Batch, Padding
+from speechpack.batching.batch import Batch, Padding, new_batch
 from speechpack.batching.loading import Loader
 from speechpack.batching.options import Options
 from speechpack.batching.plan import BatchRows, Plan
@@ -29,7 +29,7 @@ def rows_per_frame(bundle: BundleReader, name: str, main: str) -> Fraction | Non
     lengths, frames = bundle.lengths[name], bundle.lengths[main]
     if not is_sequence and np.abs(lengths - frames).max() <= _SLACK_FRAMES:
         return Fraction(1)
-    multiple = int(lengths[0] // max(frames[0], 1))  # another tool's waveform tells its hop by its lengths alone
+    multiple = int(lengths[0] // max(frames[0], 1))  # another tool's waveform shows its hop by its lengths alone
     return Fraction(multiple) if not is_sequence and multiple and np.array_equal(lengths, frames * multiple) else None
 
 
@@ -60,18 +60,13 @@ class Collator:
         widths = self.padding.widths({name: int(lengths.max()) for name, (_, _, lengths) in spans.items()})
         arrays, timed = {}, {}
         for name, loader in self.loaders.items():
-            (starts, overlap, lengths), steps = (
-                spans[name],
-                np.arange(widths[name], dtype=np.min_scalar_type(widths[name])),
-            )
+            starts, overlap, lengths = spans[name]
+            steps = np.arange(widths[name], dtype=np.min_scalar_type(widths[name]))
             mask = steps < (lengths + overlap).astype(steps.dtype)[:, None]  # a narrow type compares faster
             values = _load(loader, item.utterances, starts - overlap, starts + lengths, mask)
             mask[:, :overlap] = False  # context is never a target
-            timed[name], timed[f"{name}_mask"], arrays[f"{name}_lengths"] = (
-                loader.finish(values),
-                mask,
-                lengths,
-            )
+            timed[name], timed[f"{name}_mask"] = loader.finish(values), mask
+            arrays[f"{name}_lengths"] = lengths
         if options.stop_tokens:
             last = self.bundle.lengths[options.sort_by][item.utterances] - 1 - item.offsets + options.overlap
             timed["stop_tokens"] = (np.arange(widths[options.sort_by]) >= last[:, None]).astype(np.float32)
@@ -81,7 +76,7 @@ class Collator:
             arrays["reset"] = np.array(not item.offsets[0])
         if options.time_first:
             timed = {key: np.ascontiguousarray(values.swapaxes(0, 1)) for key, values in timed.items()}
-        return Batch.of(timed | arrays, decoded(self.bundle.tags[item.utterances]), self.padding)
+        return new_batch(timed | arrays, decoded(self.bundle.tags[item.utterances]), self.padding)
 
     def _span(self, name: str, item: BatchRows) -> tuple[Array, int, Array]:
         """Where each row's own steps start, how many steps of overlap come before them, and their count."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speechpack.batching import ordering
-from speechpack.batching.batch import Batch
+from speechpack.batching.batch import Batch, new_batch
 from speechpack.batching.loading import Loader
 from speechpack.batching.options import Options
 from speechpack.bundle.reader import BundleReader
@@ -68,7 +68,7 @@ class FrameBlocks:
             places, context = pool.places[name][chosen], loader.context
             values = pool.rows[name][places[:, None] + np.arange(-context, context + 1) if context else places]
             arrays[name] = loader.finish(values.reshape(len(places), -1) if context else values)
-        return Batch.of(arrays, decoded(self.bundle.tags[pool.utterances[chosen]]))
+        return new_batch(arrays, decoded(self.bundle.tags[pool.utterances[chosen]]))
 
     def _fill(self, number: int) -> _Pool:
         start, stop = self._bounds[[number * self._pool_blocks, min((number + 1) * self._pool_blocks, len(self))]]

@@ -14,14 +14,16 @@ from speechpack.formats.statistics_reader import Scale, Scales
 
 
 class Loader:
+    """Loads one stream."""
+
     def __init__(self, bundle: BundleReader, name: str, options: Options, scales: Scales | None) -> None:
         self.bundle, self.name, self.scales = bundle, name, scales
         self.stream = stream = bundle.stream(name)
-        self.context = options.context * (name == options.sort_by)
+        self.context = options.context if name == options.sort_by else 0
         self.pad = options.pad.get(name) if isinstance(options.pad, Mapping) else options.pad
         are_ids = stream.holds_ids
         if are_ids and self.pad is not None and not float(self.pad).is_integer():
-            self.pad = None  # a value for spectra is no id
+            self.pad = None  # a value for spectra is not an id
         self.one_hot = are_ids and not stream.shape if options.one_hot is True else name in (options.one_hot or ())
         if self.one_hot and not are_ids:
             raise UsageError(f"one_hot: stream {name!r} holds no ids")
@@ -62,13 +64,13 @@ class Loader:
         return ((pads - scales.mean) / scales.std if scales else pads).astype(self.dtype)
 
     def finish(self, values: Array) -> Array:
-        """One-hot ids, where asked. A pad value that is no id gives a row of zeros."""
+        """One-hot ids, where asked. A pad value that is not an id gives a row of zeros."""
         if not self.one_hot:
             return values
         classes = self.stream.levels or self.stream.dim
         if values.max(initial=0) >= classes and self.pad is None:
             raise UsageError(
-                f"one_hot: {self.name!r} has ids beyond its declared {classes}; `speechpack import` mends that"
+                f"one_hot: {self.name!r} has ids beyond its declared {classes}; `speechpack import` corrects that"
             )
         hot: Array = (values[..., None] == np.arange(classes)).astype(np.float32)
         return hot

@@ -12,9 +12,13 @@ T = TypeVar("T")
 
 
 def prefetch(batches: Iterable[T], depth: int = 2) -> Generator[T, None, None]:
-    """Yield the same items, with up to ``depth`` read ahead by a thread.
+    """Yield the same items, while a thread reads ahead.
 
     The thread's errors are raised here, and it ends when this generator is closed or dropped.
+
+    Args:
+        batches: Any iterable, such as the result of `speechpack.batches`.
+        depth: The most items to read ahead.
     """
     at_least(1, depth=depth)
     return _prefetched(batches, depth)

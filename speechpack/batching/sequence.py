@@ -11,15 +11,20 @@ from speechpack.batching.frames import FrameBlocks, labels_frames
 from speechpack.batching.loading import Loader
 from speechpack.batching.normalizing import Normalize, resolve_scales
 from speechpack.batching.options import Options, Order
-from speechpack.bundle.reader import BundleLike, BundleReader, as_paths
+from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import keep_heap
 from speechpack.core.errors import UsageError, several
+from speechpack.inference.reader import BundleLike, reader_of
 
 _OWN_KEYS = ("offsets", "reset", "stop_tokens")
 
 
 class Batches(Sequence[Batch]):
-    """Depends on its arguments alone. A pickle holds just those, and plans the epoch again when it is used."""
+    """One epoch as an immutable sequence of `Batch`, as `speechpack.batches` returns it.
+
+    It depends on its arguments alone. `len` is exact, `batches[k:]` resumes after k steps, and it can be pickled, or
+    given to `torch.utils.data.DataLoader(batches, batch_size=None)`.
+    """
 
     def __init__(self, bundle: BundleReader, options: Options, normalize: Normalize) -> None:
         self._bundle, self._options = bundle, options
@@ -103,12 +108,49 @@ def batches(
     frames: int | None = None,
     buffer_frames: int = 100_000,
 ) -> Batches:
-    """One epoch of padded batches, for one rank. docs/batches.md explains each option.
+    """Plan one epoch of padded batches, for one rank. Give one of `batch_size`, `max_frames` and `frames`.
 
-    The result has an exact ``len``, resumes with ``[k:]``, and can be given to
-    ``torch.utils.data.DataLoader(..., batch_size=None)`` as it is.
+    Sizes count the rows ("frames") of the stream `sort_by`. `chunk`, `crop`, `bptt` and `frames` exclude each other.
+
+    Args:
+        bundle: An open bundle, its path, or a list of these.
+        batch_size: The number of utterances in a batch.
+        max_frames: Instead, a bound on the number of utterances times the longest. An utterance above it is an error.
+        streams: Load only these streams.
+        shuffle: False means `order="stored"`.
+        order: `bucketed` (the default: similar lengths together, in other groups each epoch), `random`, `ascending`,
+            `descending` or `stored`.
+        sort_by: The stream that measures time. The default is the first spectral one of `streams`, else the
+            waveform, else the inputs.
+        seed: Another seed gives other orders and crops.
+        epoch: The epoch's number. Each has a new order.
+        drop_last: Drop the utterances that do not fill a batch on every rank.
+        ids: Use only these utterances; with `shuffle=False`, in this order.
+        sub_epochs: Cut an epoch into so many. `epoch` then counts those, and so many in a row see everything once.
+        max_total_frames: End the epoch at this many frames.
+        rank: This process's number, from 0.
+        world_size: The number of processes. Each gets equally many batches, and each utterance is seen once. Batches
+            are divided to achieve that, or it is an error.
+        normalize: True normalises spectral streams by the training part's mean and std, or else by the bundle's own.
+            Or a file from `stats`. Or a choice for each stream: `{"mel": True, "energy": (mean, std)}`. A constant
+            dimension is only centred.
+        time_first: Give arrays as (time, batch, ...).
+        one_hot: True turns all sparse streams into one-hot vectors. Or the names of some.
+        pad: A value to pad with, or one for each stream. By default each has its own silence: the floor of a
+            log-mel, the utterance's code of 0.0, or the pad id.
+        reduction_factor: Pad the frames to a multiple of this.
+        stop_tokens: Add `stop_tokens`, which is 1 from each utterance's last frame on.
+        context: Put frames t-k to t+k of `sort_by` side by side, earliest first. Padding lies beyond the ends;
+            `pad=0` gives RETURNN's.
+        chunk: Cut each utterance into chunks of this many frames.
+        chunk_step: The frames from one chunk's start to the next. The default is `chunk`.
+        crop: Take one random stretch of this many frames from each utterance.
+        bptt: Give each batch as consecutive chunks of this many frames. `reset` is true on the first.
+        overlap: With `bptt`, begin each chunk with so many masked steps from before it.
+        frames: Give blocks of this many single frames, shuffled across utterances.
+        buffer_frames: With `frames`, shuffle within a buffer of this many.
     """
-    source = bundle if isinstance(bundle, BundleReader) else BundleReader(as_paths(bundle))
+    source = reader_of(bundle)
     if not shuffle and order in ("random", "bucketed"):
         raise UsageError(f"batches: order={order!r} shuffles, so it cannot go with shuffle=False")
     chosen = None if streams is None else tuple(several(streams))

@@ -1,4 +1,4 @@
-"""What differs between two resolved recipes."""
+"""What differs between two recipes. Fill in their defaults first, or a key that was added later differs."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -29,10 +29,8 @@ def differences(ours: Any, theirs: Any, key: str = "") -> Iterator[Difference]:
         yield Difference(key, ours, theirs)
 
 
-def recipe_conflict(ours: Document | None, theirs: Document | None) -> str | None:
-    """Why rows of two recipes must not be mixed. Filters and symbol tables do not change a row's meaning."""
-    if ours is None or theirs is None:
-        return None
+def recipe_conflict(ours: Document, theirs: Document) -> str | None:
+    """Why rows of two recipes must not be mixed, if so. Filters and symbol tables do not change a row's meaning."""
     found = [
         str(difference)
         for section in ("audio", "streams")

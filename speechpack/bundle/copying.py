@@ -1,18 +1,20 @@
 """Makes a bundle from rows that exist already, in any selection or order."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from speechpack.bundle.columns import Table, take
+from speechpack.bundle.columns import Table, Texts, take
 from speechpack.bundle.draft import Draft
+from speechpack.bundle.finishing import FilledDraft, NewBundle
+from speechpack.bundle.header import BundleHeader
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.rows import RowWriter, count_labels
 from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.shards import BYTES_PER_UTTERANCE, shard_ranges
 from speechpack.bundle.verifying import checked_blocks, refuse_changed
 from speechpack.core.arrays import Array
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
@@ -22,7 +24,7 @@ from speechpack.features.moments import Moments
 
 @dataclass
 class Rows:
-    """One stream's rows, wherever they lie."""
+    """One stream's rows, wherever they are stored."""
 
     stream: StreamInfo
     lengths: Array
@@ -40,7 +42,7 @@ class Contents:
     rows: dict[str, Rows]
     inputs: str | None
     table: Table = field(default_factory=dict)
-    header: dict[str, Any] = field(default_factory=dict)
+    header: BundleHeader = field(default_factory=BundleHeader)
     ledger: Ledger = field(default_factory=Ledger)
     train_moments: dict[str, Moments] = field(default_factory=dict)
 
@@ -51,56 +53,84 @@ class Contents:
             name: Rows(_labelled(bundle, name), bundle.lengths[name], partial(checked_blocks, bundle, name))
             for name in bundle.streams
         }
-        names = (name for name in bundle.column_names() if not name.startswith("crc32/"))
+        names = [name for name in bundle.column_names() if not name.startswith("crc32/")]
+        bundle.load_columns(names)
         table = {name: column for name in names if (column := bundle.column(name)) is not None}
-        header = {key: bundle.parts[0].header.get(key) for key in ("recipe", "numerics", "tools")}
+        header = shared_header(file.header for file in bundle.files.leading)
         ledger = bundle.ledger()
         for name in bundle.unread():
             ledger.warn(WHOLE_CORPUS, "not_carried_over", f"`{name}` is dropped: a bundle has no place for it")
         return cls(bundle.tags, rows, bundle.inputs, table, header, ledger)
 
 
+def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
+    """The header of a copy of several files. Where their code or tools differed, it claims no revision."""
+    first, *rest = (header or BundleHeader() for header in headers)
+    if any(other.recipe is None for other in rest):
+        return BundleHeader()
+    made_with = {(header.numerics, str(header.revisions), str(header.tools)) for header in (first, *rest)}
+    return replace(first, part=None, numerics=first.numerics if len(made_with) == 1 else None)
+
+
 def _labelled(bundle: BundleReader, name: str) -> StreamInfo:
     """Other tools' files may declare fewer classes than they use, and name none."""
     stream = bundle.streams[name]
-    if not stream.sparse or all(part.header for part in bundle.parts):
+    if not stream.sparse or bundle.has_checksums:
         return stream
     blocks = (block for index in range(len(bundle)) for block in bundle.blocks(name, index))
     return stream.with_classes(len(count_labels(blocks, max(stream.dim, 1))))
 
 
 class Copy:
-    """Writes the rows of some utterances, in order of id. ``seal`` makes the file a bundle."""
+    """Writes the rows of some utterances, in order of id, into one draft or into one for each shard."""
 
-    def __init__(self, contents: Contents, indices: Array, path: Path, advance: Advance | None = None) -> None:
-        self.contents = contents
+    def __init__(
+        self, contents: Contents, indices: Array, folder: Path, shard_bytes: int | None, advance: Advance | None = None
+    ) -> None:
+        self._contents, self._sharded, self._advance = contents, shard_bytes is not None, advance
         self.indices = indices[np.argsort(contents.tags[indices], kind="stable")]
-        rows = contents.rows
-        streams = {name: source.stream for name, source in rows.items()}
-        self.draft = Draft(path, streams, contents.inputs, {n: r.lengths[self.indices] for n, r in rows.items()})
-        self._crcs = {name: np.zeros(len(indices), np.uint32) for name in rows}
-        with RowWriter(path, streams) as writer:
-            for position, index in enumerate(map(int, self.indices)):
-                blocks = ((name, block) for name, source in rows.items() for block in source.blocks(index))
-                for name, crc in writer.write(self.draft.slots(position), blocks).items():
-                    assert crc is not None, "fewer rows than their length says"
-                    self._crcs[name][position] = crc
-                if advance:
-                    advance(1)
+        ranges = shard_ranges(self._sizes(), shard_bytes) if shard_bytes else [range(len(indices))]
+        folder.mkdir()
+        self.drafts = [
+            self._fill(self.indices[own.start : own.stop], folder / f"{number}.rows")
+            for number, own in enumerate(ranges)
+        ]
 
-    def seal(self, made_by: str, ledger: Ledger | None = None) -> Path:
-        contents = self.contents
-        table = {name: take(column, self.indices) for name, column in contents.table.items()}
-        header = {"made_by": made_by, "recipe": None, **contents.header}
-        tags = contents.tags[self.indices]
-        self.draft.seal(
-            tags,
-            table | checksum_columns(self._crcs),
-            header,
-            ledger or contents.ledger,
-            contents.train_moments,
-        )
-        return self.draft.path
+    def _sizes(self) -> Array:
+        """About how many bytes each utterance takes."""
+        contents = self._contents
+        sizes = np.full(len(contents.tags), BYTES_PER_UTTERANCE + contents.tags.itemsize)
+        for rows in contents.rows.values():
+            sizes += rows.lengths * rows.stream.row_bytes
+        for column in contents.table.values():
+            if isinstance(column, Texts):
+                sizes += np.diff(column.ends, prepend=0)
+        return sizes[self.indices]
+
+    def _fill(self, indices: Array, path: Path) -> FilledDraft:
+        contents, rows = self._contents, self._contents.rows
+        streams = {name: source.stream for name, source in rows.items()}
+        draft = Draft(path, streams, contents.inputs, {name: source.lengths[indices] for name, source in rows.items()})
+        crcs = {name: np.zeros(len(indices), np.uint32) for name in rows}
+        with RowWriter(path, streams) as writer:
+            for position, index in enumerate(map(int, indices)):
+                blocks = ((name, block) for name, source in rows.items() for block in source.blocks(index))
+                for name, crc in writer.write(draft.slots(position), blocks).items():
+                    assert crc is not None, "fewer rows than their length says"
+                    crcs[name][position] = crc
+                if self._advance:
+                    self._advance(1)
+
+        def table() -> Table:
+            return {name: take(column, indices) for name, column in contents.table.items()} | checksum_columns(crcs)
+
+        return FilledDraft(draft, contents.tags[indices], table)
+
+    def as_bundle(self, output: Path, made_by: str, ledger: Ledger | None = None, part: str | None = None) -> NewBundle:
+        """The copy, ready for ``finish``."""
+        contents = self._contents
+        header = replace(contents.header, made_by=made_by, part=part)
+        return NewBundle(output, self._sharded, self.drafts, header, ledger or contents.ledger, contents.train_moments)
 
 
 def checksum_columns(crcs: Mapping[str, Array]) -> Table:

@@ -1,10 +1,10 @@
-"""A bundle in the making. Its rows get their places first; the HDF5 structure is written around them last."""
+"""An unfinished bundle file. Its rows get their places first; the HDF5 structure is written around them last."""
 
 import json
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from speechpack.bundle import schema
 from speechpack.bundle.checksums import checksums
 from speechpack.bundle.columns import Table, Texts, fixed_width
+from speechpack.bundle.header import BundleHeader
 from speechpack.bundle.rows import Slot, count_labels, read_blocks, tallies_path
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, boundaries, spans
@@ -23,6 +24,8 @@ from speechpack.storage.files import Bytes, FileSlice, read_at, write_at
 
 
 class Draft:
+    """A file in which every utterance's rows have their place."""
+
     def __init__(
         self, path: Path, streams: Mapping[str, StreamInfo], inputs: str | None, lengths: Mapping[str, Array]
     ) -> None:
@@ -59,7 +62,6 @@ class Draft:
             for name, stream in self.streams.items()
         }
 
-    @cached_property
     def moments(self) -> dict[str, Moments]:
         """The moments of each dense stream, merged in order of id, once all rows are written."""
         with tallies_path(self.path).open("rb") as file:
@@ -80,14 +82,14 @@ class Draft:
         self,
         tags: Array,
         table: Table,
-        header: Mapping[str, Any],
+        header: BundleHeader,
         ledger: Ledger,
         train_moments: Mapping[str, Moments] | None = None,
-    ) -> None:
-        """Make the file a bundle, by writing everything but the rows."""
+    ) -> int:
+        """Make the file a bundle, by writing everything but the rows. Returns the checksum for an index."""
+        moments, counts = self.moments(), self.label_counts()
         with self.path.open("r+b", buffering=0) as file:
             self._clear_around_rows(file.fileno())
-            counts = {name: self._count(file.fileno(), name) for name, s in self.streams.items() if s.sparse}
             target = _WriteThrough(file.fileno())
             with _creating(target) as h5:
                 offsets = self._allocate(h5)
@@ -95,19 +97,20 @@ class Draft:
                 _write_returnn(h5, self.streams, self.inputs, tags, self.lengths)
                 h5.create_group(schema.ROOT).attrs[schema.VERSION] = schema.FORMAT_VERSION
                 described = {name: stream.described() for name, stream in self.streams.items()}
-                _write_json(h5, schema.HEADER, {**header, "inputs": self.inputs, "streams": described})
+                _write_json(h5, schema.HEADER, {**header.document(), "inputs": self.inputs, "streams": described})
                 _write_json(h5, schema.LEDGER, ledger.document())
                 for name, stream in self.streams.items():
                     group = h5.create_group(f"{schema.STREAMS}/{name}")
-                    _write_moments(group, "moments", self.moments.get(name))
+                    _write_moments(group, "moments", moments.get(name))
                     _write_moments(group, "train_moments", (train_moments or {}).get(name))
                     if stream.sparse:
                         group["label_counts"] = counts[name]
                     if stream.model:
                         group["model"] = np.frombuffer(stream.model, np.uint8)
                 _write_table(h5.create_group(schema.UTTERANCES), table)
-                _write_json(h5, schema.CHECKSUMS, checksums(h5))
+                checksum = zlib.crc32(_write_json(h5, schema.CHECKSUMS, checksums(h5)))
             os.ftruncate(file.fileno(), target.size)
+        return checksum
 
     def _clear_around_rows(self, descriptor: int) -> None:
         """Remove what an earlier attempt at sealing left."""
@@ -118,10 +121,16 @@ class Draft:
                 position = self.offsets[name] + size
         os.ftruncate(descriptor, position)
 
-    def _count(self, descriptor: int, name: str) -> Array:
-        stream = self.streams[name]
-        blocks = read_blocks(descriptor, stream, self.offsets[name], int(self.starts[name][-1]))
-        return count_labels(blocks, stream.dim)
+    def label_counts(self) -> dict[str, Array]:
+        """How often each id of each sparse stream occurs, once all rows are written."""
+        with self.path.open("rb") as file:
+            return {
+                name: count_labels(
+                    read_blocks(file.fileno(), stream, self.offsets[name], int(self.starts[name][-1])), stream.dim
+                )
+                for name, stream in self.streams.items()
+                if stream.sparse
+            }
 
 
 class _Discard(FileSlice):
@@ -143,7 +152,7 @@ class _Discard(FileSlice):
 
 
 class _WriteThrough(_Discard):
-    """A file that HDF5 takes for empty. HDF5 can crash on a failed write, so errors are kept from it."""
+    """A file that looks empty to HDF5. HDF5 can crash on a failed write, so errors are kept from it."""
 
     def write(self, data: Bytes) -> int:
         try:
@@ -187,8 +196,10 @@ def _write_strings(h5: Any, path: str, values: Array) -> None:
     h5[path] = values.view(h5py.string_dtype("utf-8", values.itemsize))
 
 
-def _write_json(h5: Any, path: str, document: object) -> None:
-    h5[path] = np.frombuffer(json.dumps(document, separators=(",", ":")).encode(), np.uint8)
+def _write_json(h5: Any, path: str, document: object) -> bytes:
+    data = json.dumps(document, separators=(",", ":")).encode()
+    h5[path] = np.frombuffer(data, np.uint8)
+    return data
 
 
 def _write_moments(group: Any, name: str, moments: Moments | None) -> None:

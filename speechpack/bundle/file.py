@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from speechpack.bundle.columns import Column
+from speechpack.bundle.header import BundleHeader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError
@@ -23,10 +24,12 @@ class BundleFile(ABC):
     inputs: str | None
     lengths: dict[str, Array]
 
-    def __init__(self, file: HdfFile, first: int) -> None:
-        """``first`` is the number of utterances in the files before this one."""
-        self.file = file
-        self.header: dict[str, Any] = {}
+    def __init__(self, hdf: HdfFile, h5: Any, first: int) -> None:
+        """``first`` is the number of utterances in the files before this one. Call it within ``hdf.reading``."""
+        self.hdf = hdf
+        self.header: BundleHeader | None = None
+        """None for another tool's file."""
+        self._columns: dict[str, Column | None] = {}
         self.unread: list[str] = []
         """What the file holds that speechpack cannot carry over."""
 
@@ -44,7 +47,7 @@ class BundleFile(ABC):
         """A copy of some of an utterance's rows."""
 
     def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
-        """Such rows of several utterances, for a moment, and perhaps without a copy."""
+        """The same for several utterances. These may be views of the mapped file, so copy them soon."""
         return [self.read(name, *span) for span in zip(indices.tolist(), starts.tolist(), stops.tolist(), strict=True)]
 
     @cached_property
@@ -55,13 +58,19 @@ class BundleFile(ABC):
         return len(next(iter(self.lengths.values())))
 
     def close(self) -> None:
-        self.file.close()
+        self.hdf.close()
 
     def column_names(self) -> list[str]:
         return []
 
-    def column(self, name: str) -> Column | None:
+    def read_column(self, name: str) -> Column | None:
         return None
+
+    def column(self, name: str) -> Column | None:
+        """A column, which is then kept in memory."""
+        if name not in self._columns:
+            self._columns[name] = self.read_column(name)
+        return self._columns[name]
 
     def moments(self, name: str, which: str) -> Moments | None:
         return None

@@ -1,5 +1,6 @@
 """RETURNN's ``HDFDataset``, as each of its writers leaves it."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -21,56 +22,58 @@ class HdfDataset(BundleFile):
     def claims(h5: Any) -> bool:
         return schema.LENGTHS in h5 and schema.TAGS in h5
 
-    def __init__(self, file: HdfFile, first: int, inputs: str = schema.INPUT_KEY) -> None:
-        super().__init__(file, first)
-        h5 = file.h5
+    def __init__(self, hdf: HdfFile, h5: Any, first: int, inputs: str = schema.INPUT_KEY) -> None:
+        super().__init__(hdf, h5, first)
         self.inputs = inputs if schema.INPUTS in h5 else None
-        names = [*([inputs] if self.inputs else []), *h5.get(schema.TARGETS, ())]
+        names = list(h5.get(schema.TARGETS, ()))
+        if self.inputs:
+            names.append(self.inputs)
         if not names or len(set(names)) < len(names):
-            raise file.damaged("it has no streams, or a target with the name of the inputs")
-        self._rows = {name: self._open_rows(name) for name in schema.length_columns(names, self.inputs)}
-        self.streams = {name: self._describe(name, rows) for name, rows in self._rows.items()}
-        self._offsets = {name: offset for name, rows in self._rows.items() if (offset := _offset(rows))}
-        self.lengths = self._read_lengths()
+            raise hdf.damaged("it has no streams, or a target with the name of the inputs")
+        rows = {name: self._open_rows(name) for name in schema.length_columns(names, self.inputs)}
+        self.streams = {name: self._describe(h5, name, dataset) for name, dataset in rows.items()}
+        self._strings = {name: values for name, values in rows.items() if isinstance(values, np.ndarray)}
+        self._offsets = {name: offset for name, dataset in rows.items() if (offset := _offset(dataset))}
+        self.lengths = self._read_lengths({name: len(dataset) for name, dataset in rows.items()})
         self.unread = [name for name in schema.UNREAD if name in h5]
 
     def _open_rows(self, name: str) -> Any:
         path = schema.rows_path(name, self.inputs)
-        dataset = self.file.dataset(path)
+        dataset = self.hdf.dataset(path)
         if dataset.dtype.kind in "OS":
-            return self.file.byte_strings(path)
+            return self.hdf.byte_strings(path)
         if dataset.dtype.kind not in "fiub" or not dataset.shape:
-            raise self.file.damaged(f"{path} holds no rows of numbers")
+            raise self.hdf.damaged(f"{path} holds no rows of numbers")
         return dataset
 
-    def _describe(self, name: str, rows: Any) -> StreamInfo:
-        h5, is_input = self.file.h5, name == self.inputs
+    def _describe(self, h5: Any, name: str, rows: Any) -> StreamInfo:
+        is_input = name == self.inputs
         labels_path = schema.INPUT_LABELS if is_input else f"{schema.TARGET_LABELS}/{name}"
-        labels = self.file.strings(labels_path) if labels_path in h5 else []
+        labels = self.hdf.strings(labels_path) if labels_path in h5 else []
         sizes = h5[schema.TARGET_SIZES].attrs if schema.TARGET_SIZES in h5 else {}
         dim = h5.attrs.get(schema.INPUT_DIM) if is_input else sizes.get(name, h5.attrs.get("numLabels"))
         classes = len(labels) if dim is None else int(np.ravel(dim)[0])
         if rows.ndim == 1 and not 0 <= classes <= MAX_CLASSES:
-            raise self.file.damaged(f"{name!r} claims {classes} classes")
+            raise self.hdf.damaged(f"{name!r} claims {classes} classes")
         return plain_stream(rows.dtype, rows.shape[1:], classes, labels=labels or None)
 
-    def _read_lengths(self) -> dict[str, Array]:
-        table = self.file.array(schema.LENGTHS)
+    def _read_lengths(self, stored_rows: Mapping[str, int]) -> dict[str, Array]:
+        table = self.hdf.array(schema.LENGTHS)
         if table.ndim == 1:
             table = np.broadcast_to(table[:, None], (len(table), len(self.streams)))
-        count = len(self.file.dataset(schema.TAGS))
+        count = len(self.hdf.dataset(schema.TAGS))
         if table.dtype.kind not in "iu" or len(table) != count or table.shape[1] < len(self.streams):
-            raise self.file.damaged(f"{schema.LENGTHS} does not fit the tags and streams")
+            raise self.hdf.damaged(f"{schema.LENGTHS} does not fit the tags and streams")
         lengths = {name: table[:, column].astype(np.int64) for column, name in enumerate(self.streams)}
         for name, values in lengths.items():
-            held, total = len(self._rows[name]), int(values.sum())
+            held, total = stored_rows[name], int(values.sum())
             if total > held or values.min(initial=0) < 0 or values.max(initial=0) > held:
-                raise self.file.damaged(f"the lengths of {name!r} add up to {total} rows, but it has {held}")
+                raise self.hdf.damaged(f"the lengths of {name!r} add up to {total} rows, but it has {held}")
             values.flags.writeable = False
         return lengths
 
     def read_tags(self) -> Array:
-        return self.file.byte_strings(schema.TAGS)
+        return self.hdf.byte_strings(schema.TAGS)
 
     @cached_property
     def _starts(self) -> dict[str, Array]:
@@ -83,19 +86,22 @@ class HdfDataset(BundleFile):
     def read(self, name: str, index: int, start: int, stop: int) -> Array:
         stream, first = self.streams[name], self._starts[name].item(index)
         if name not in self._offsets:
-            with self.file.reading():
-                return np.array(self._rows[name][first + start : first + stop], stream.dtype)
+            with self.hdf.reading():
+                stored = self._strings[name] if name in self._strings else self._open_rows(name)
+                return np.array(stored[first + start : first + stop], stream.dtype)
         rows = np.empty((stop - start, *stream.shape), stream.dtype)
-        self.file.read_into(rows, self.offset_of(name, index) + start * stream.row_bytes)
+        self.hdf.read_into(rows, self.offset_of(name, index) + start * stream.row_bytes)
         return rows
 
     @cached_property
     def _mapped(self) -> dict[str, Array]:
-        with self.file.reading():
-            memory, rows = self.file.memory(), self._rows
-            return {
-                name: np.ndarray(rows[name].shape, rows[name].dtype, memory, at) for name, at in self._offsets.items()
-            }
+        memory, mapped = self.hdf.memory(), {}
+        for name, offset in self._offsets.items():
+            stream, count = self.streams[name], int(self._starts[name][-1])
+            if offset + count * stream.row_bytes > len(memory):
+                raise self.hdf.damaged("rows are missing at its end")
+            mapped[name] = np.ndarray((count, *stream.shape), stream.dtype, memory, offset)
+        return mapped
 
     def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
         if name not in self._offsets:

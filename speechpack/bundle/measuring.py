@@ -1,12 +1,14 @@
-"""A bundle's moments and counts: from what it stores where it can, and from its rows where it must."""
+"""A bundle's moments and counts: the stored ones, or else measured from its rows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import TypedDict
 
 import numpy as np
 
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.rows import count_labels
+from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError
 from speechpack.features.moments import Moments, merged
@@ -18,10 +20,10 @@ def _blocks(bundle: BundleReader, name: str, indices: Iterable[int]) -> Iterator
 
 def moments_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> Moments:
     width = bundle.streams[name].width
-    if indices is None:
-        stored = [part.moments(name, "moments") for part in bundle.parts]
-        if all(stored):
-            return merged(filter(None, stored), width)
+    if indices is None and bundle.has_checksums:
+        stored = merged(filter(None, (file.moments(name, "moments") for file in bundle.files)), width)
+        if stored.frames == bundle.lengths[name].sum():
+            return stored
     blocks = _blocks(bundle, name, range(len(bundle)) if indices is None else indices)
     return merged(map(Moments.of, blocks), width)
 
@@ -29,17 +31,24 @@ def moments_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = 
 def counts_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> Array:
     """How often each id of a sparse stream occurs."""
     if indices is None:
-        stored = [counts for part in bundle.parts if (counts := part.label_counts(name)) is not None]
-        if len(stored) == len(bundle.parts):
-            total: Array = np.sum(stored, axis=0)
+        total = np.zeros(bundle.streams[name].dim, np.int64)
+        for file in bundle.files:
+            if (counts := file.label_counts(name)) is None or counts.shape != total.shape:
+                break
+            total += counts
+        else:
             return total
     blocks = _blocks(bundle, name, range(len(bundle)) if indices is None else indices)
     return count_labels(blocks, bundle.streams[name].dim)
 
 
 def symbol_counts(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> dict[str, int]:
-    """The symbols that occur, most frequent first."""
-    counts, labels = counts_of(bundle, name, indices), bundle.streams[name].labels or []
+    return by_symbol(counts_of(bundle, name, indices), bundle.streams[name])
+
+
+def by_symbol(counts: Array, stream: StreamInfo) -> dict[str, int]:
+    """The counts of the symbols that occur, most frequent first."""
+    labels = stream.labels or []
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
     return {labels[id] if len(labels) == len(counts) else str(id): int(counts[id]) for id in order}
 
@@ -55,6 +64,29 @@ def by_speaker(bundle: BundleReader, purpose: str) -> dict[str, list[int]]:
     return dict(sorted(groups.items()))
 
 
-def summarise_durations(seconds: Array) -> dict[str, float]:
-    figures = {"total": np.sum, "min": np.min, "median": np.median, "mean": np.mean, "max": np.max}
-    return {f"{name}_s": float(figure(seconds)) for name, figure in figures.items()}  # type: ignore[operator]
+class DurationsReport(TypedDict):
+    """The lengths of utterances, in seconds.
+
+    Attributes:
+        total_s: Of all together.
+        min_s: Of the shortest.
+        median_s: The median.
+        mean_s: The mean.
+        max_s: Of the longest.
+    """
+
+    total_s: float
+    min_s: float
+    median_s: float
+    mean_s: float
+    max_s: float
+
+
+def summarise_durations(seconds: Array) -> DurationsReport:
+    return {
+        "total_s": float(seconds.sum()),
+        "min_s": float(seconds.min()),
+        "median_s": float(np.median(seconds)),
+        "mean_s": float(seconds.mean()),
+        "max_s": float(seconds.max()),
+    }

@@ -1,44 +1,79 @@
-"""From the paths that a user names to open files that belong together."""
+"""From the paths that a user names to files that belong together."""
 
-import resource
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from speechpack.bundle import shards
-from speechpack.bundle.comparing import recipe_conflict
 from speechpack.bundle.file import BundleFile, refuse_duplicates
 from speechpack.bundle.hdf_dataset import HdfDataset
 from speechpack.bundle.native import NativeFile
 from speechpack.bundle.per_sequence import NextGenFile, StereoFile
 from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.shards import IndexEntry
 from speechpack.core.errors import BundleError, UsageError, some
+from speechpack.storage.handles import OpenFiles
 from speechpack.storage.hdf import HdfFile, is_hdf
 from speechpack.storage.textfiles import filled_lines, find_listed
 
 FORMATS: list[type[BundleFile]] = [NativeFile, HdfDataset, NextGenFile, StereoFile]
 
 
-def open_parts(paths: Sequence[Path]) -> list[BundleFile]:
-    files = [entry for path in paths for entry in _files(path)]
-    if not files:
-        raise UsageError("the list of bundles is empty; name at least one")
-    _allow_open_files(len(files))
-    parts: list[BundleFile] = []
-    count = 0
-    for path, fingerprint in files:
-        part = _open_part(HdfFile(path), count)
-        if fingerprint is not None and shards.fingerprint(part.file) != fingerprint:
-            raise BundleError(f"{path} is not the shard that {shards.INDEX} lists; build the folder again")
-        parts.append(part)
-        count += len(part)
-        _check_alike(parts[0], part)
-    return parts
+class FileSet(Sequence[BundleFile]):
+    """The files of a bundle. A shard that an index lists is opened when it is first needed."""
+
+    def __init__(self, paths: Sequence[Path], open_files: OpenFiles) -> None:
+        found = [pair for path in paths for pair in _files(path)]
+        if not found:
+            raise UsageError("the list of bundles is empty; name at least one")
+        self.hdf_files = [HdfFile(path, open_files) for path, _ in found]
+        self.can_map = len(found) <= open_files.limit
+        """Whether all files can be mapped into memory, which keeps them open."""
+        self.firsts = [0]
+        """The position of each file's first utterance, and then the number of all utterances."""
+        self.leading: list[BundleFile] = []
+        """The files that may differ in how they were made: all, but only the first shard of each folder."""
+        self._entries = [entry for _, entry in found]
+        self._opened: dict[int, BundleFile] = {}
+        for number, (path, entry) in enumerate(found):
+            if entry is None or number == 0 or path.parent != found[number - 1][0].parent:
+                self.leading.append(self[number])
+            self.firsts.append(self.firsts[-1] + (entry.utterances if entry else len(self[number])))
+
+    def __len__(self) -> int:
+        return len(self.hdf_files)
+
+    def __iter__(self) -> Iterator[BundleFile]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, number: int) -> BundleFile:  # type: ignore[override]
+        if number not in self._opened:
+            self._opened[number] = self._open(number)
+        return self._opened[number]
+
+    def _open(self, number: int) -> BundleFile:
+        hdf, entry = self.hdf_files[number], self._entries[number]
+        file = open_file(hdf, self.firsts[number])
+        if entry and (not file.header or (len(file), shards.checksum_of(hdf)) != (entry.utterances, entry.checksum)):
+            raise BundleError(f"{hdf.path} is not the shard that {shards.INDEX} lists; build the folder again")
+        if number:
+            first = self[0]
+            _check_alike(first, file)
+            file.streams = first.streams  # thousands of shards keep one copy of their labels and recipe
+            if file.header == first.header:
+                file.header = first.header
+        return file
+
+    def close(self) -> None:
+        for file in self._opened.values():
+            file.close()
+        for hdf in self.hdf_files:
+            hdf.close()
 
 
-def _files(path: Path) -> Iterator[tuple[Path, int | None]]:
+def _files(path: Path) -> Iterator[tuple[Path, IndexEntry | None]]:
     if path.is_dir() or path.name == shards.INDEX:
-        yield from shards.read_index(path if path.is_dir() else path.parent).items()
+        folder = path if path.is_dir() else path.parent
+        yield from ((folder / entry.file, entry) for entry in shards.read_index(folder))
     elif path.suffix == ".bundle" and path.is_file() and not is_hdf(path):  # StereoHdfDataset's list of files
         for _, name in filled_lines(path):
             yield find_listed(name, path.parent) or Path(name), None
@@ -46,28 +81,25 @@ def _files(path: Path) -> Iterator[tuple[Path, int | None]]:
         yield path, None
 
 
-def _allow_open_files(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < 4 * count:
-        with suppress(ValueError):
-            wanted = soft + 4 * count
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+def is_bundle_path(path: Path) -> bool:
+    """Whether a path is a bundle's file or a folder of shards, by a quick look."""
+    return is_hdf(path) or (path / shards.INDEX).is_file() or (path.name == shards.INDEX and path.is_file())
 
 
-def _open_part(file: HdfFile, first: int) -> BundleFile:
-    with file.reading():
-        format = next((format for format in FORMATS if format.claims(file.h5)), None)
+def open_file(hdf: HdfFile, first: int = 0) -> BundleFile:
+    with hdf.reading() as h5:
+        format = next((format for format in FORMATS if format.claims(h5)), None)
         if format is None:
             raise BundleError(
-                f"{file.path} is not a bundle: an HDF5 file, but in no layout of speechpack's or RETURNN's "
-                f"(it holds: {some(file.h5) or 'nothing'})"
+                f"{hdf.path} is not a bundle: an HDF5 file, but in no layout of speechpack's or RETURNN's "
+                f"(it holds: {some(h5) or 'nothing'})"
             )
-        part = format(file, first)
-        if not len(part):
-            raise BundleError(f"{file.path} holds no utterances")
-        if not part.header:
-            refuse_duplicates(part.tags, file.path, "write the file again with unique tags")
-    return part
+        file = format(hdf, h5, first)
+        if not len(file):
+            raise BundleError(f"{hdf.path} holds no utterances")
+        if not file.header:
+            refuse_duplicates(file.tags, hdf.path, "write the file again with unique tags")
+    return file
 
 
 def stream_difference(ours: StreamInfo, theirs: StreamInfo) -> str | None:
@@ -82,12 +114,10 @@ def stream_difference(ours: StreamInfo, theirs: StreamInfo) -> str | None:
 
 
 def _check_alike(first: BundleFile, other: BundleFile) -> None:
-    where = f"{first.file.path} and {other.file.path} cannot be read as one"
+    where = f"{first.hdf.path} and {other.hdf.path} cannot be read as one"
     if set(first.streams) != set(other.streams):
         raise BundleError(f"{where}: their streams differ ({some(first.streams)} and {some(other.streams)})")
     for name, stream in first.streams.items():
         if difference := stream_difference(stream, other.streams[name]):
             advice = "; merge them with `speechpack import`" if difference == "vocabulary" else ""
             raise BundleError(f"{where}: stream {name!r} differs in its {difference}{advice}")
-    if conflict := recipe_conflict(first.header.get("recipe"), other.header.get("recipe")):
-        raise BundleError(f"{where}: {conflict}")

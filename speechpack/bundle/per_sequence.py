@@ -15,8 +15,8 @@ from speechpack.storage.hdf import HdfFile, decoded
 
 
 class _PerSequence(BundleFile):
-    def __init__(self, file: HdfFile, first: int) -> None:
-        super().__init__(file, first)
+    def __init__(self, hdf: HdfFile, h5: Any, first: int) -> None:
+        super().__init__(hdf, h5, first)
         self.streams, self.lengths = {}, {}
         self._paths: dict[str, list[str]] = {}
 
@@ -27,15 +27,16 @@ class _PerSequence(BundleFile):
             types.add((rows.dtype, rows.shape[1:]))
             lengths.append(len(rows))
         if len(types) != 1 or next(iter(types))[0].kind not in "fiub":
-            raise self.file.damaged(f"the sequences of {name!r} are missing, or differ in type or width")
+            raise self.hdf.damaged(f"the sequences of {name!r} are missing, or differ in type or width")
         self.streams[name] = plain_stream(*types.pop(), len(labels or ()), labels=labels)
         self.lengths[name], self._paths[name] = np.array(lengths, np.int64), paths
 
     def _rows(self, name: str, path: str) -> Any:
-        return self.file.dataset(path)
+        """One sequence of a stream. Use it within ``hdf.reading``."""
+        return self.hdf.dataset(path)
 
     def read(self, name: str, index: int, start: int, stop: int) -> Array:
-        with self.file.reading():
+        with self.hdf.reading():
             return np.array(self._rows(name, self._paths[name][index])[start:stop], self.streams[name].dtype)
 
 
@@ -46,29 +47,29 @@ class NextGenFile(_PerSequence):
     def claims(h5: Any) -> bool:
         return "seq_names" in h5 and "streams" in h5
 
-    def __init__(self, file: HdfFile, first: int) -> None:
-        super().__init__(file, first)
+    def __init__(self, hdf: HdfFile, h5: Any, first: int) -> None:
+        super().__init__(hdf, h5, first)
         keys = [tag.replace("/", "\\") for tag in decoded(self.tags)]
         self._parsers: dict[str, str] = {}
-        for name, group in file.h5["streams"].items():
+        for name, group in h5["streams"].items():
             parser = group.attrs["parser"]
             self._parsers[name] = parser = parser.decode() if isinstance(parser, bytes) else parser
             if parser not in ("feature_sequence", "sparse", "segment_alignment"):
-                raise file.damaged(f"stream {name!r} has the unknown parser {parser!r}")
-            labels = None if parser == "feature_sequence" else file.strings(f"streams/{name}/feature_names")
+                raise hdf.damaged(f"stream {name!r} has the unknown parser {parser!r}")
+            labels = None if parser == "feature_sequence" else hdf.strings(f"streams/{name}/feature_names")
             self._add(name, [f"streams/{name}/data/{key}" for key in keys], labels)
         # The file does not say which stream is the input; RETURNN's config does.
         self.inputs = min(self.streams, key=lambda name: (name != schema.INPUT_KEY, self.streams[name].sparse))
 
     def read_tags(self) -> Array:
-        return self.file.byte_strings("seq_names")
+        return self.hdf.byte_strings("seq_names")
 
     def _rows(self, name: str, path: str) -> Any:
         if self._parsers[name] != "segment_alignment":
-            return self.file.dataset(path)
-        classes, durations = self.file.array(path).T.astype(np.int64)
+            return self.hdf.dataset(path)
+        classes, durations = self.hdf.array(path).T.astype(np.int64)
         if durations.min(initial=0) < 0 or durations.sum(dtype=float) > MAX_CLASSES:
-            raise self.file.damaged(f"{path} has impossible durations")
+            raise self.hdf.damaged(f"{path} has impossible durations")
         # As RETURNN gives it: for each frame its class, then whether it ends a segment.
         frames = np.zeros((durations.sum(), 2), np.int32)
         frames[:, 0] = np.repeat(classes, durations)
@@ -84,12 +85,12 @@ class StereoFile(_PerSequence):
         group = h5.get("inputs")
         return isinstance(group, h5py.Group) and "mean" not in group
 
-    def __init__(self, file: HdfFile, first: int) -> None:
-        super().__init__(file, first)
+    def __init__(self, hdf: HdfFile, h5: Any, first: int) -> None:
+        super().__init__(hdf, h5, first)
         self.inputs, self._first = schema.INPUT_KEY, first
-        keys = sorted(file.h5["inputs"])
+        keys = sorted(h5["inputs"])
         for name, group in ((schema.INPUT_KEY, "inputs"), ("classes", "outputs")):
-            if group in file.h5:
+            if group in h5:
                 self._add(name, [f"{group}/{key}" for key in keys])
 
     def read_tags(self) -> Array:

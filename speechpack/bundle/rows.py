@@ -1,7 +1,7 @@
 """Writes utterances' rows into their places in a draft. Any number of processes may do so at once."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +43,8 @@ def read_blocks(descriptor: int, stream: StreamInfo, offset: int, rows: int) -> 
 
 
 class RowWriter:
+    """Writes rows into a draft, and measures their checksums and moments."""
+
     def __init__(self, draft: Path, streams: Mapping[str, StreamInfo]) -> None:
         self.path, self.streams = draft, streams
         self._unsaved: dict[str, int] = {}
@@ -57,14 +59,14 @@ class RowWriter:
         os.close(self.tallies)
 
     def write(
-        self, slots: Mapping[str, Slot], blocks: Iterable[tuple[str, Array]], in_place: Collection[str] = ()
+        self, slots: Mapping[str, Slot], blocks: Iterable[tuple[str, Array]], *, in_place: bool = False
     ) -> dict[str, int | None]:
         """Store blocks, which may come in any size and with their streams mixed.
 
         Returns the CRC-32 of each stream, or None where the blocks did not fill its slot.
-        The rows of streams that are ``in_place`` are there already, and are only measured.
+        With ``in_place`` the rows are there already, and are only measured.
         """
-        sinks = {name: _Sink(self, self.streams[name], slot, name in in_place) for name, slot in slots.items()}
+        sinks = {name: _Sink(self, self.streams[name], slot, in_place) for name, slot in slots.items()}
         for name, block in blocks:
             sinks[name].add(block)
         for name, slot in slots.items():

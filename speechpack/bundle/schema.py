@@ -34,7 +34,7 @@ STREAMS = f"{ROOT}/streams"
 UTTERANCES = f"{ROOT}/utterances"
 
 DESCRIBED = ("kind", "frame_rate", "pad", "levels")
-"""What a stream's rows do not tell of it, and the header therefore keeps."""
+"""The facts about a stream that its rows do not show, which the header therefore keeps."""
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _BLOCK_VALUES = 1 << 17
@@ -128,7 +128,9 @@ class StreamInfo:
         return max(1, _BLOCK_VALUES >> (self.width - 1).bit_length())  # a power of two, as blocks of spectra are
 
     def described(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in DESCRIBED}
+        """What the header keeps."""
+        described = {key: getattr(self, key) for key in DESCRIBED}
+        return described if self.traits == traits_of(described) else described | {"traits": sorted(self.traits)}
 
     def with_classes(self, count: int) -> "StreamInfo":
         """This sparse stream with a label for each of ``count`` ids: its own if it has them, else their numbers."""

@@ -1,58 +1,87 @@
-"""A folder of shards and its index."""
+"""A folder of shards: its index, and where shards begin and end."""
 
 import json
 import re
 import zlib
+from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from speechpack.bundle import schema
+from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError
+from speechpack.core.sizes import parse_bytes
 from speechpack.storage.hdf import HdfFile
 
 INDEX = "index.json"
+BYTES_PER_FILE = 40_000
+BYTES_PER_UTTERANCE = 220  # its measures, checksums and lengths
 _SHARD = re.compile(r"\d{5,}\.h5")
+
+
+class IndexEntry(NamedTuple):
+    file: str
+    utterances: int
+    checksum: int
+    """The CRC-32 of the shard's own checksums, so that shards of different runs cannot be mixed."""
 
 
 def shard_name(number: int) -> str:
     return f"{number:05}.h5"
 
 
-def shards_in(folder: Path) -> list[Path]:
-    """The files that are named like shards, whether or not an index lists them."""
-    return sorted(path for path in folder.glob("*.h5") if _SHARD.fullmatch(path.name))
+def parse_shard_size(shard_size: str | int | None) -> int | None:
+    return None if shard_size is None else parse_bytes(shard_size, "--shard-size")
 
 
-def fingerprint(file: HdfFile) -> int:
-    """A number that tells one shard from any other, so that runs cannot be mixed."""
-    return zlib.crc32(file.array(schema.CHECKSUMS).tobytes())
+def shard_ranges(sizes: Array, shard_bytes: int) -> list[range]:
+    """Group consecutive utterances of these sizes, in bytes, into shards. Each shard has at least one.
+
+    >>> import numpy as np
+    >>> shard_ranges(np.full(5, 20_000), 90_000)
+    [range(0, 2), range(2, 4), range(4, 5)]
+    """
+    firsts, held = [0], float(BYTES_PER_FILE)
+    for position, size in enumerate(sizes.tolist()):
+        if held + size > shard_bytes and position:
+            firsts.append(position)
+            held = BYTES_PER_FILE
+        held += size
+    return [range(first, end) for first, end in pairwise([*firsts, len(sizes)])]
 
 
-def write_index(path: Path, shards: list[Path]) -> None:
-    """List finished shards, under the names that they are about to get."""
-    entries = []
-    for number, shard in enumerate(shards):
-        file = HdfFile(shard)
-        count = len(file.dataset(schema.TAGS))
-        entries.append({"file": shard_name(number), "utterances": count, "checksum": fingerprint(file)})
-        file.close()
-    path.write_text(json.dumps({schema.VERSION: schema.FORMAT_VERSION, "shards": entries}, indent=1) + "\n")
+def checksum_of(hdf: HdfFile) -> int:
+    return zlib.crc32(hdf.array(schema.CHECKSUMS).tobytes())
 
 
-def read_index(folder: Path) -> dict[Path, int]:
-    """The path and fingerprint of each shard."""
+def write_index(path: Path, entries: Iterable[IndexEntry]) -> None:
+    index = {schema.VERSION: schema.FORMAT_VERSION, "shards": [entry._asdict() for entry in entries]}
+    path.write_text(json.dumps(index, indent=1) + "\n")
+
+
+def read_index(folder: Path) -> list[IndexEntry]:
     path = folder / INDEX
     if not path.is_file():
         raise BundleError(
             f"{folder} is not a bundle: it has no {INDEX}. Name the .h5 files themselves, or, if "
-            "`prepare --shard-size` was stopped here, run it again"
+            "a command with --shard-size was stopped here, run it again"
         )
     try:
         index: Any = json.loads(path.read_bytes())
         if index[schema.VERSION] > schema.FORMAT_VERSION:
             raise BundleError(f"{path} has bundle format version {index[schema.VERSION]}; upgrade speechpack")
-        if not index["shards"] or not all(_SHARD.fullmatch(entry["file"]) for entry in index["shards"]):
-            raise ValueError("bad shard names")
-        return {folder / entry["file"]: entry["checksum"] for entry in index["shards"]}
-    except (ValueError, KeyError, TypeError) as error:
+        entries = [IndexEntry(entry["file"], int(entry["utterances"]), entry["checksum"]) for entry in index["shards"]]
+        if not entries or not all(_SHARD.fullmatch(entry.file) and 0 < entry.utterances < 1 << 40 for entry in entries):
+            raise ValueError("bad shard names or counts")
+        return entries
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise BundleError(f"{path} is not an index of shards; build the folder again") from error
+
+
+def indexed_files(folder: Path) -> list[Path]:
+    """A folder's index and the shards that it lists, or nothing if it has no valid index."""
+    try:
+        return [folder / INDEX, *(folder / entry.file for entry in read_index(folder))]
+    except BundleError:
+        return []

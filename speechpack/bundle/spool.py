@@ -53,7 +53,8 @@ class Spool:
             raise Fault("not_finite", f"{what} has values that are NaN, infinite or too large for {stream.dtype}")
         if stream.dtype.kind != "f" and not np.array_equal(stored, rows):
             raise Fault("out_of_range", f"{what} has values that {stream.dtype} cannot hold")
-        if stream.sparse and not 0 <= stored.min() <= stored.max() < (limit := stream.dim or MAX_CLASSES):
+        limit = stream.dim or MAX_CLASSES
+        if stream.sparse and not 0 <= stored.min() <= stored.max() < (limit):
             raise Fault(
                 "out_of_range",
                 f"{what} has ids from {stored.min()} to {stored.max()}, not within 0..{limit - 1}",

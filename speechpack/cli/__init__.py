@@ -40,5 +40,5 @@ def main() -> NoReturn:
         error.show()
         sys.exit(error.exit_code)
     except click.Abort:
-        click.echo("Interrupted. Nothing is half written, and `prepare` carries on where it stopped.", err=True)
+        click.echo("Interrupted. Nothing is half written, and `prepare` continues where it stopped.", err=True)
         sys.exit(130)

@@ -7,13 +7,17 @@ from typing import Any, TypeAlias
 
 import click
 
+from speechpack.core.errors import RunFailed, SpeechpackError, UsageError, some
 from speechpack.core.terminal import printable
 
-Report: TypeAlias = dict[str, Any]
+Report: TypeAlias = Mapping[str, Any]
 
 bundles_argument = click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=click.Path())
 force_option = click.option("--force", is_flag=True, help="Replace what is at the output.")
-exclude_option = click.option("--exclude", metavar="FILE", help="Leave out the ids in this file, one a line.")
+exclude_option = click.option("--exclude", metavar="FILE", help="Leave out the ids in this file, one per line.")
+shard_size_option = click.option(
+    "--shard-size", metavar="SIZE", help="Write a folder of shards of about this size, such as 2GB."
+)
 max_skipped_option = click.option(
     "--max-skipped",
     metavar="SIZE",
@@ -38,7 +42,7 @@ def named_paths(pairs: Iterable[str], option: str) -> dict[str, str]:
 
 
 class Printer:
-    """Results go to stdout, and remarks to stderr. No text reaches either with its control characters."""
+    """Prints results to stdout and remarks to stderr, with control characters escaped."""
 
     def __init__(self, quiet: bool, verbose: bool) -> None:
         self.quiet, self.verbose = quiet, verbose
@@ -49,8 +53,10 @@ class Printer:
     def remark(self, text: str, label: str = "") -> None:
         if not self.quiet or label == "error":
             coloured = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-            head = click.style(f"{label}: ", fg="red" if label == "error" else "yellow") if coloured else f"{label}: "
-            click.echo(head * bool(label) + printable(text), err=True)
+            head = f"{label}: " if label else ""
+            if head and coloured:
+                head = click.style(head, fg="red" if label == "error" else "yellow")
+            click.echo(head + printable(text), err=True)
 
     def table(self, rows: Sequence[Sequence[object]], indent: str = "  ") -> None:
         cells = [[printable("-" if cell is None else str(cell)) for cell in row] for row in rows]
@@ -81,11 +87,7 @@ class Printer:
         self.entries(report.get("skipped", ()), "skipped")
         self.entries(report.get("warnings", ()), "warning")
         if paths := report.get("unlisted"):
-            shown = paths if self.verbose else paths[:3]
-            self.remark(
-                f"{len(paths)} {unlisted}: {', '.join(shown)}{', ...' * (len(shown) < len(paths))}",
-                "unlisted",
-            )
+            self.remark(f"{len(paths)} {unlisted}: {some(paths, len(paths) if self.verbose else 3)}", "unlisted")
 
 
 def reporting(
@@ -96,13 +98,11 @@ def reporting(
     def decorate(run: Callable[..., Report]) -> Any:
         @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
         @click.option("-q", "--quiet", is_flag=True, help="No progress, notes or warnings.")
-        @click.option("-v", "--verbose", is_flag=True, help="List all, not just examples.")
+        @click.option("-v", "--verbose", is_flag=True, help="List everything, not only examples.")
         @click.option("--debug", is_flag=True, help="Show a traceback on errors.")
         @functools.wraps(run)
         def command(as_json: bool, quiet: bool, verbose: bool, debug: bool, **options: Any) -> int:
             import json
-
-            from speechpack.core.errors import RunFailed, SpeechpackError, UsageError
 
             printer = Printer(quiet, verbose)
             try:
@@ -115,7 +115,7 @@ def reporting(
                 printer.ledger(report)
                 printer.remark(message, "error")
                 if as_json:
-                    click.echo(json.dumps(report | {"error": message}))
+                    click.echo(json.dumps({**report, "error": message}))
                 return 2 if isinstance(error, UsageError) else 1
             if as_json:
                 click.echo(json.dumps(json.loads(json.dumps(report), parse_constant=lambda _: None)))  # no NaN
@@ -126,13 +126,6 @@ def reporting(
         return command
 
     return decorate
-
-
-def quoted(path: str) -> str:
-    """A path as it would be typed in a command that we suggest."""
-    import shlex
-
-    return shlex.quote(f"./{path}" if path.startswith("-") else path)
 
 
 def describe_durations(durations: Mapping[str, float] | None) -> str:

@@ -17,7 +17,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 
 @click.command("import", short_help="Pack other tools' features, or merge bundles.")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path())
-@click.option("-o", "--output", required=True, type=click.Path(), help="The bundle to write.")
+@click.option("-o", "--output", required=True, type=click.Path(), help="The bundle; with --shard-size, a folder.")
 @click.option(
     "--format",
     metavar="NAME",
@@ -30,8 +30,9 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--text", metavar="FILE", help="Attach transcripts from `id text` lines.")
 @click.option("--utt2spk", metavar="FILE", help="Attach speakers from `id speaker` lines.")
 @click.option("--inputs", metavar="NAME", help="The stream to store as inputs, or a name for the features.")
-@click.option("--prefix", is_flag=True, help="Put each source's name before its ids, so that none collide.")
+@click.option("--prefix", is_flag=True, help="Put each source's name before its ids, to make them unique.")
 @common.max_skipped_option
+@common.shard_size_option
 @common.force_option
 @common.reporting(show)
 def command(printer: Printer, **options: Any) -> Report:

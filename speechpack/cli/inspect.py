@@ -15,9 +15,9 @@ def _show_bundle(printer: Printer, report: Report) -> None:
     printer.line(f"{report['utterances']} utterances{common.describe_durations(report['durations'])}{speakers}")
     rows = [
         (
-            name + " (inputs)" * (name == report["inputs"]),
+            f"{name} (inputs)" if name == report["inputs"] else name,
             s["kind"],
-            f"{s['dim']}{' classes' * s['sparse']}",
+            f"{s['dim']} classes" if s["sparse"] else s["dim"],
             s["dtype"],
             s["frames"],
         )
@@ -76,7 +76,7 @@ def _show_checks(printer: Printer, report: Report) -> None:
             printer.line("Copy the bundle again, or build it again with --force.")
         else:
             checked = "and all checksums match" if report["has_checksums"] else "but the file has no checksums"
-            printer.line(f"Verified {report['utterances']} utterances: the structure is sound, {checked}.")
+            printer.line(f"Verified {report['utterances']} utterances: the structure is valid, {checked}.")
     if report.get("differences"):
         printer.line("The audio features are not those of the recipe:")
         rows = [(found["key"], found["bundle"], found["recipe"]) for found in report["differences"]]
@@ -127,7 +127,7 @@ def command(printer: Printer, bundles: tuple[str, ...], skipped: bool, **options
 
     \b
       speechpack inspect corpus.h5 --html report.html
-      speechpack inspect corpus.h5 --id LJ001-0001 --wav heard.wav
+      speechpack inspect corpus.h5 --id LJ001-0001 --wav rebuilt.wav
     """
     from speechpack.inspection.inspect import inspect
 

@@ -6,6 +6,7 @@ import click
 
 from speechpack.cli import common
 from speechpack.cli.common import Printer, Report
+from speechpack.core.shell import quoted
 
 _SEPARATOR_NAMES = {
     "tab": "\t",
@@ -29,9 +30,15 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
         printer.line(f"Would pack {counts} into {report['output']}: about {size}, before any trimming.")
         printer.line("Nothing was written. Faults inside the audio show only in a real run.")
         return
+    skipped = f"{len(report['skipped'])} skipped"
+    if report["unchanged"]:
+        printer.line(f"{report['output']} ({size}) is up to date, with {counts}: {skipped}. Nothing was rewritten.")
+        return
     reused = f", {report['reused']} reused" if report["reused"] else ""
-    printer.line(f"Packed {counts} into {report['output']} ({size}): {len(report['skipped'])} skipped{reused}.")
-    output = common.quoted(report["output"])
+    printer.line(f"Packed {counts} into {report['output']} ({size}): {skipped}{reused}.")
+    if copied := [f"{name} {count}" for name, count in report["reused_streams"].items() if count]:
+        printer.line(f"Utterances copied, by stream: {', '.join(copied)}.")
+    output = quoted(report["output"])
     printer.remark(f"Next: speechpack inspect {output}, then speechpack split {output} -o splits --test 5%")
 
 
@@ -49,12 +56,12 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 )
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a key of the recipe.")
 @click.option("--prompts", metavar="FILE", help="The list of ids and texts; CORPUS is then the audio folder.")
-@click.option("--layout", metavar="NAME", help="The corpus's layout, if it is not to be detected.")
+@click.option("--layout", metavar="NAME", help="The corpus's layout.  [default: detected]")
 @click.option("--audio-root", metavar="DIR", help="Where the audio is, for a list written on another machine.")
 @click.option("--folder", "folders", metavar="NAME=DIR", multiple=True, help="Where a stream's `folder` is.")
 @click.option("--encoding", metavar="NAME", help="The encoding of text files without a BOM.  [default: utf-8]")
-@click.option("--separator", metavar="CHAR", help="What parts a list's columns, such as ';' or tab.")
-@click.option("--quoting", type=click.Choice(["csv", "none"]), help="Whether quotes are a spreadsheet's, or text.")
+@click.option("--separator", metavar="CHAR", help="The column separator of a list, such as ';' or tab.")
+@click.option("--quoting", type=click.Choice(["csv", "none"]), help="csv: quotes enclose cells. none: they are text.")
 @click.option("--id-column", metavar="NAME|N", help="The column with the id or audio file; N counts from 1.")
 @click.option("--text-column", metavar="NAME|N", help="The column with the transcript.")
 @click.option("--speaker-column", metavar="NAME|N", help="The column with the speaker.")
@@ -65,7 +72,14 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--limit", metavar="N", type=int, help="Only the first N utterances.")
 @common.exclude_option
 @common.max_skipped_option
-@click.option("--shard-size", metavar="SIZE", help="Write a folder of shards of about this size, such as 2GB.")
+@click.option(
+    "--reuse",
+    metavar="BUNDLE",
+    multiple=True,
+    type=click.Path(),
+    help="Copy unchanged streams from this bundle. Naming the output also permits replacing it.",
+)
+@common.shard_size_option
 @click.option("--scheduler", metavar="ADDRESS", help="Build the shards on this Dask cluster.")
 @click.option("-j", "--jobs", metavar="N", type=int, envvar="SPEECHPACK_JOBS", help="Workers.  [default: all cores]")
 @click.option("-n", "--dry-run", is_flag=True, help="Read lists and headers, and write nothing.")
@@ -79,8 +93,9 @@ def command(
     \b
       speechpack prepare LJSpeech-1.1 -o lj.h5
       speechpack prepare wavs --prompts prompts.tsv -o corpus.h5 -r whisper-80
+      speechpack prepare LJSpeech-1.1 -o lj.h5 --reuse lj.h5 --set streams.energy={}
 
-    Run again, it carries on where it stopped, and computes only what is new or changed.
+    If you run it again, it continues where it stopped, and computes only what is new or changed.
     """
     from speechpack.packing.prepare import prepare
 

@@ -16,7 +16,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
         printer.table([(recipe["name"], recipe["summary"]) for recipe in report["recipes"]], indent="")
         return
     comment = heading(builtin_paths()[options["name"]]) if options["name"] in builtin_paths() else []
-    click.echo("".join(f"# {line}\n" for line in comment) + write_yaml(report), nl=False)
+    click.echo("".join(f"# {line}\n" for line in comment) + write_yaml(dict(report)), nl=False)
 
 
 @click.command("recipes", short_help="List the recipes, or print one.")

@@ -6,10 +6,10 @@ import click
 
 from speechpack.cli import common
 from speechpack.cli.common import Printer, Report
+from speechpack.core.errors import some
 
 
 def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
-    from speechpack.core.errors import some
     from speechpack.core.sizes import format_duration
 
     printer.entries(report["left_out"], "left out")
@@ -51,13 +51,14 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("-o", "--output", required=True, type=click.Path(), help="The folder for the parts.")
 @click.option("--test", metavar="SIZE", help="A count (100), a share (5%) or a duration (30min).")
 @click.option("--dev", metavar="SIZE", help="The size of a dev part, if one is wanted.")
-@click.option("--by", type=click.Choice(["speaker", "text"]), multiple=True, help="Keep these groups whole.")
+@click.option("--by", type=click.Choice(["speaker", "text"]), multiple=True, help="Keep each such group in one part.")
 @click.option("--stratify", is_flag=True, help="Hold out some of every speaker.")
 @click.option("--seed", metavar="N", default=0, show_default=True, help="Another seed gives another split.")
 @click.option("--multiple-of", metavar="N", default=1, help="Round the held-out parts down to a multiple of N.")
 @click.option("--official", is_flag=True, help="Use the corpus's own splits.")
 @click.option("--part", "parts", metavar="NAME=IDS_FILE", multiple=True, help="A part with the ids in this file.")
 @common.exclude_option
+@click.option("--shard-size", metavar="SIZE", help="Write each part as a folder of shards of about this size.")
 @common.force_option
 @common.reporting(show)
 def command(

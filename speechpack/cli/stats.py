@@ -6,13 +6,12 @@ import click
 
 from speechpack.cli import common
 from speechpack.cli.common import Printer, Report
+from speechpack.core.errors import some
 
 _FIGURES = ("mean", "std", "min", "max")
 
 
 def _show_summary(printer: Printer, title: str, summary: Report) -> None:
-    from speechpack.core.errors import some
-
     printer.line(f"{title}{summary['utterances']} utterances{common.describe_durations(summary['durations'])}")
     for name, stream in summary["streams"].items():
         width = len(stream["mean"])

@@ -1,4 +1,4 @@
-"""The errors that speechpack raises, and helpers that word them."""
+"""The errors that speechpack raises, and helpers for their messages."""
 
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
@@ -10,11 +10,11 @@ T = TypeVar("T")
 
 
 class SpeechpackError(Exception):
-    """The root of every error that speechpack raises on purpose."""
+    """The base class of every error that speechpack raises on purpose."""
 
 
 class UsageError(SpeechpackError, ValueError):
-    """The request is wrong, whatever the data: a bad option or recipe."""
+    """A wrong argument or recipe. It is a `ValueError` too, and makes a command exit with 2."""
 
 
 class CorpusError(SpeechpackError):
@@ -32,11 +32,11 @@ class NotFoundError(SpeechpackError, KeyError):
 
 
 class RunFailed(SpeechpackError):
-    """A run published nothing; ``report`` accounts for what it saw."""
+    """A run published nothing; ``report`` has its counts and its ledger."""
 
-    def __init__(self, message: str, report: dict[str, Any] | None = None) -> None:
+    def __init__(self, message: str, report: Mapping[str, Any] | None = None) -> None:
         super().__init__(message)
-        self.report = report or {}
+        self.report = dict(report or {})
 
 
 class Fault(SpeechpackError):
@@ -52,7 +52,7 @@ class Fault(SpeechpackError):
 
 
 def attempt(action: Callable[..., T], *arguments: object) -> T | Fault:
-    """Do something for one utterance, handing back its fault as a value."""
+    """Do something for one utterance, and return its fault instead of raising it."""
     try:
         return action(*arguments)
     except Fault as fault:
@@ -66,7 +66,7 @@ def some(names: Iterable[object], most: int = 5) -> str:
     'a, b, ...'
     """
     first = [str(name) for name in islice(names, most + 1)]
-    return ", ".join(first[:most] + ["..."] * (len(first) > most))
+    return ", ".join(first if len(first) <= most else [*first[:most], "..."])
 
 
 def hint(name: object, choices: Iterable[str]) -> str:

@@ -1,9 +1,9 @@
-"""The account of what a run skipped or warned about, and why."""
+"""The record of what a run skipped or warned about, and why."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from speechpack.core.errors import some
 from speechpack.core.sizes import Size, parse_size
@@ -12,13 +12,43 @@ WHOLE_CORPUS = ""
 """The id of an entry that concerns no single utterance."""
 
 CHOSEN = frozenset({"excluded", "filtered_characters", "filtered_duration", "filtered_frames"})
-"""Reasons for which the user left an utterance out. They are no faults."""
+"""Reasons for which the user left an utterance out. They are not faults."""
 
 
 class Entry(NamedTuple):
+    """One skip or warning."""
+
     id: str
     reason: str
     detail: str
+
+
+class EntryReport(TypedDict):
+    """One entry of the ledger.
+
+    Attributes:
+        id: The utterance, or "" for the whole corpus.
+        reason: A stable name for the cause. docs/ledger.md lists them.
+        detail: Where the problem is, and what to do about it.
+    """
+
+    id: str
+    reason: str
+    detail: str
+
+
+class LedgerReport(TypedDict):
+    """What was left out or warned about.
+
+    Attributes:
+        skipped: The utterances that were listed and not packed.
+        warnings: Warnings about packed utterances, and about the whole corpus.
+        unlisted: Audio files, or in `import` ids, that no list names.
+    """
+
+    skipped: list[EntryReport]
+    warnings: list[EntryReport]
+    unlisted: list[str]
 
 
 def storable(text: str) -> str:
@@ -30,9 +60,11 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
-def documents(entries: Iterable[Entry]) -> list[dict[str, str]]:
+def documents(entries: Iterable[Entry]) -> list[EntryReport]:
     """Entries as they appear in JSON."""
-    return [Entry(*map(storable, entry))._asdict() for entry in sorted(entries)]
+    return [
+        {"id": storable(id), "reason": reason, "detail": storable(detail)} for id, reason, detail in sorted(entries)
+    ]
 
 
 @dataclass
@@ -47,7 +79,7 @@ class Ledger:
     def warn(self, id: str, reason: str, detail: str) -> None:
         self.warnings.append(Entry(id, reason, detail))
 
-    def document(self) -> dict[str, Any]:
+    def document(self) -> LedgerReport:
         """The ledger as JSON, in an order that does not depend on how the run went."""
         return {
             "skipped": documents(self.skipped),
@@ -67,10 +99,11 @@ class Ledger:
     def merged(cls, ledgers: Iterable["Ledger"]) -> "Ledger":
         """Join ledgers. Parts of one split carry the same entries, which appear once."""
         result = cls()
+        seen: list[set[object]] = [set(), set(), set()]
         for ledger in ledgers:
-            for ours, theirs in zip(vars(result).values(), vars(ledger).values(), strict=True):
-                seen = set(ours)
-                ours.extend(item for item in theirs if item not in seen)
+            for ours, theirs, known in zip(vars(result).values(), vars(ledger).values(), seen, strict=True):
+                ours.extend(item for item in theirs if item not in known)
+                known.update(theirs)
         return result
 
 
@@ -95,5 +128,5 @@ class SkipLimit:
             return None
         return (
             f"{len(faults)} of the {listed} listed utterances are faulty, more than --max-skipped allows; "
-            f"mend them, or pack the rest with --max-skipped {len(faults)} or more"
+            f"fix them, or pack the rest with --max-skipped {len(faults)} or more"
         )

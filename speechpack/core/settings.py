@@ -1,7 +1,7 @@
 """The base classes and key types of recipe settings. docs/recipe-keys.md is generated from their descriptions."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, get_args, get_origin
 
 from msgspec import Meta, Struct
 
@@ -41,3 +41,21 @@ class StreamSettings(Settings, frozen=True, kw_only=True, tag_field="kind", tag=
 
 class AudioStreamSettings(StreamSettings, frozen=True, kw_only=True):
     """The settings of a stream that is made from audio."""
+
+
+def alternatives(annotation: Any) -> Iterator[Any]:
+    """The members of a union, without their metadata."""
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        yield from alternatives(get_args(annotation)[0])
+    elif origin in (None, Literal, list, tuple, dict):
+        yield annotation
+    else:
+        for member in get_args(annotation):
+            yield from alternatives(member)
+
+
+def section_in(annotation: Any) -> type[Settings] | None:
+    """The settings that a key of this type may hold, if any."""
+    options = alternatives(annotation)
+    return next((option for option in options if isinstance(option, type) and issubclass(option, Settings)), None)

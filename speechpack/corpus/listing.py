@@ -8,7 +8,7 @@ from itertools import islice
 
 from speechpack.audio.source import Location, Member, path_of
 from speechpack.core.errors import CorpusError, Fault, UsageError, hint, some
-from speechpack.core.ledger import WHOLE_CORPUS, Ledger, storable
+from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
 from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.layouts import detect
@@ -61,10 +61,10 @@ class Listing:
         prefixes = tuple(f"{path}/" for path in inside if path)
         self.ledger.unlisted = [path for path in self.ledger.unlisted if not path.startswith(prefixes)]
 
-    def skip(self, utterance: ListedUtterance, fault: Fault) -> None:
-        """Record in the ledger that an utterance is skipped, with the location of its audio."""
+    def skip_entry(self, utterance: ListedUtterance, fault: Fault) -> Entry:
+        """The ledger entry for an utterance that is skipped, with the location of its audio."""
         where = dict.fromkeys([utterance.origin, self.roots.name(utterance.location)])
-        self.ledger.skip(utterance.id, fault.reason, f"{', '.join(where)}: {fault.detail}")
+        return Entry(utterance.id, fault.reason, f"{', '.join(where)}: {fault.detail}")
 
 
 def open_corpus(path: PathLike, audio_root: PathLike | None, options: ListOptions) -> Corpus:

@@ -53,10 +53,11 @@ def read_statistics(source: PathLike) -> dict[str | None, Scales]:
 
 def _normalization_data(file: HdfFile) -> dict[str | None, Scales]:
     found: dict[str | None, Scales] = {}
-    for role, returnn_name in (("inputs", None), ("outputs", "classes")):
-        if role in file.h5:
-            scale = Scale(file.array(f"{role}/mean"), np.sqrt(np.maximum(file.array(f"{role}/variance"), 0)))
-            found[file.h5[role].attrs.get("stream", returnn_name)] = {None: scale}
+    with file.reading() as h5:
+        for role, returnn_name in (("inputs", None), ("outputs", "classes")):
+            if role in h5:
+                scale = Scale(file.array(f"{role}/mean"), np.sqrt(np.maximum(file.array(f"{role}/variance"), 0)))
+                found[h5[role].attrs.get("stream", returnn_name)] = {None: scale}
     file.close()
     return found
 

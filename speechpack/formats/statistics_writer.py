@@ -3,7 +3,7 @@
 import io
 import json
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -116,7 +116,7 @@ def format_for(output: PathLike | None, format: str | None) -> str | None:
 
 
 def encode_statistics(
-    output: PathLike, name: str, measured: MeasuredMoments, report: dict[str, Any]
+    output: PathLike, name: str, measured: MeasuredMoments, report: Mapping[str, Any]
 ) -> tuple[dict[Path, bytes], list[str]]:
     """Return the files to write, and notes on what the format could not store."""
     format, notes = FORMATS[name], []

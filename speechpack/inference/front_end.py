@@ -12,17 +12,17 @@ import numpy as np
 from speechpack.audio.checks import Clip, to_clip
 from speechpack.audio.pcm import to_float
 from speechpack.audio.recording import Recording, Segment
-from speechpack.bundle.reader import BundleReader, opened
+from speechpack.bundle.opening import is_bundle_path
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.blas import one_blas_thread
 from speechpack.core.errors import Fault, UsageError, at_least, hint
 from speechpack.core.limits import check_duration, check_text
 from speechpack.features.chain import run_chain
+from speechpack.inference.reader import Bundle, opened
 from speechpack.recipe.builtin import builtin_paths
 from speechpack.recipe.loading import Overrides, RecipeLike, resolve
 from speechpack.storage.files import PathLike
-from speechpack.storage.hdf import is_hdf
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.kinds.text import encode_units, given_model
 from speechpack.text.settings import Text
@@ -33,15 +33,21 @@ _MAX_CHANNELS = 64
 
 
 class FrontEnd:
-    """The front end of a bundle (open, or by its path) or of a recipe. Threads may share it, and it pickles.
+    """Computes features for new audio, and ids for new text, with the code that packs them.
+
+    Threads may share it, and it can be pickled.
+
+    Args:
+        source: A bundle, open or by its path. Or a recipe, if its symbol table is fixed or no text is encoded.
+        overrides: Changes to the recipe, as `"KEY=VALUE"` strings or as a dict of dotted keys.
 
     >>> FrontEnd("tacotron2").encode("Hi!").tolist()
     [9, 36, 54, 1]
     """
 
-    def __init__(self, source: BundleReader | RecipeLike, overrides: Overrides = ()) -> None:
+    def __init__(self, source: Bundle | RecipeLike, overrides: Overrides = ()) -> None:
         self._stored: dict[str, StreamInfo] = {}
-        if isinstance(source, BundleReader) or _is_bundle_path(source):
+        if isinstance(source, Bundle) or _is_bundle_path(source):
             with opened(source) as bundle:
                 if (recipe := bundle.recipe) is None:
                     raise UsageError(f"{bundle.name} was not made from a recipe, so its front end is unknown")
@@ -57,13 +63,15 @@ class FrontEnd:
 
     @property
     def recipe(self) -> dict[str, Any]:
+        """The recipe with every key filled in."""
         return self._recipe.document()
 
     def features(self, audio: PathLike | Array, sample_rate: int | None = None) -> dict[str, Array]:
-        """Every stream that is made from audio, as it would be stored. The recipe's filters do not apply.
+        """Compute every stream that is made from audio, as it would be stored. The recipe's filters do not apply.
 
-        ``audio`` is a file, or samples at ``sample_rate`` (by default the recipe's): (samples,) or
-        (samples, channels), as floats in -1..1 or as 16- or 32-bit integers.
+        Args:
+            audio: A file, or an array of (samples,) or (samples, channels): floats in -1..1, or 16- or 32-bit integers.
+            sample_rate: The rate of an array. The default is the recipe's.
         """
         recipe = self._recipe
         if not hasattr(self._local, "extractor"):
@@ -99,13 +107,23 @@ class FrontEnd:
         return to_clip([to_float(samples)], rate, samples.shape[1], channel)
 
     def encode(self, text: str, stream: str | None = None) -> Array:
-        """The int32 ids of a text, in the first text stream unless another is named."""
+        """Turn a text into int32 ids.
+
+        Args:
+            text: The text, before the recipe's steps.
+            stream: The text stream whose steps and symbols to use. The default is the first.
+        """
         tokenizer, vocabulary = self._text(stream)
         check_text(text, "text")
         return np.array(encode_units(tokenizer.split(tokenizer.clean(text)), vocabulary)[0], np.int32)
 
     def decode(self, ids: Iterable[int], stream: str | None = None) -> str:
-        """The cleaned text that ids stand for, without padding, start, end and blank symbols."""
+        """Turn ids back into cleaned text, without the padding, start, end and blank symbols.
+
+        Args:
+            ids: The ids, as `encode` or a model gives them.
+            stream: The text stream whose symbols to use. The default is the first.
+        """
         tokenizer, vocabulary = self._text(stream)
         return tokenizer.join(vocabulary.decode(ids))
 
@@ -130,4 +148,4 @@ class FrontEnd:
 def _is_bundle_path(source: RecipeLike) -> bool:
     if not isinstance(source, str | os.PathLike) or source in builtin_paths():
         return False
-    return Path(source).is_dir() or is_hdf(Path(source))
+    return Path(source).is_dir() or is_bundle_path(Path(source))

@@ -8,7 +8,6 @@ import numpy as np
 from speechpack.bundle.grouping import same_audio
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
-from speechpack.core.ledger import WHOLE_CORPUS
 
 _TRAIT_SHARE = 0.3  # a finding in this share of the corpus is a trait, and is reported once
 _LEAST_FOR_TRAIT = 4
@@ -119,8 +118,3 @@ def duplicates(bundle: BundleReader) -> Iterator[Finding]:
 def ranked(findings: list[Finding]) -> list[Finding]:
     """Worst first, after the corpus's traits."""
     return sorted(findings, key=lambda f: (f.position is not None, -f.severity, f.position, f.kind))
-
-
-def document(bundle: BundleReader, finding: Finding) -> dict[str, str]:
-    id = WHOLE_CORPUS if finding.position is None else bundle[finding.position].id
-    return {"id": id, "kind": finding.kind, "detail": finding.detail}

@@ -8,17 +8,27 @@ import numpy as np
 
 from speechpack.bundle.guarding import write_files
 from speechpack.bundle.measuring import summarise_durations, symbol_counts
-from speechpack.bundle.reader import BundleLike, BundleReader, opened
+from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.verifying import changed_objects, damaged_rows
 from speechpack.core.arrays import json_numbers
 from speechpack.core.errors import SpeechpackError, UsageError
+from speechpack.core.ledger import WHOLE_CORPUS
 from speechpack.features.moments import Moments, merged
 from speechpack.features.quality import Quality
+from speechpack.inference.reader import BundleLike, opened, recipe_of
 from speechpack.inference.sound import SoundDecoder, wav_bytes
 from speechpack.inspection import findings as judging
 from speechpack.inspection import plots, text_findings
 from speechpack.inspection.against import feature_differences
 from speechpack.inspection.page import render_page
+from speechpack.inspection.report import (
+    DifferenceReport,
+    InspectReport,
+    RowsReport,
+    StreamDetailReport,
+    StreamReport,
+    UtteranceReport,
+)
 from speechpack.recipe.loading import RecipeLike, load_recipe
 from speechpack.storage.files import PathLike
 
@@ -28,6 +38,18 @@ _CHECKS = (
     text_findings.rate_findings,
     text_findings.rare_characters,
 )
+_COLUMNS = (
+    "transcript",
+    "speaker",
+    "split",
+    "duration",
+    "samples_digest",
+    "source_rate",
+    "trim_start",
+    "trim_stop",
+    *Quality._fields,
+)
+"""Those that the checks need. They are read together, since each visit to a shard takes time."""
 _MAX_SYMBOLS_SHOWN = 2000
 
 
@@ -42,10 +64,19 @@ def inspect(
     plot: PathLike | None = None,
     wav: PathLike | None = None,
     flagged: PathLike | None = None,
-) -> dict[str, Any]:
-    """Describe and check a bundle, and return the report that ``speechpack inspect --json`` prints.
+) -> InspectReport:
+    """Describe a bundle, check it, and find its bad clips. A failed check raises nothing, and makes `ok` false.
 
-    A failed ``verify`` or ``against`` raises nothing: the report's ``ok`` is then false.
+    Args:
+        bundle: An open bundle, its path, or a list of these.
+        id: Describe this utterance.
+        stream: Describe, plot or listen to this stream.
+        verify: Check the structure and all checksums.
+        against: Check that the audio features are those of this recipe.
+        html: Write a self-contained page to this file. It needs the `report` extra.
+        plot: Draw the histograms, or with `id` the streams, to this file. It needs the `report` extra.
+        wav: With `id`, turn a stored stream back into sound, and write it to this file.
+        flagged: Write the ids that have findings to this file, for `exclude`.
     """
     if wav and id is None:
         raise UsageError("--wav needs --id: the utterance to listen to")
@@ -53,22 +84,28 @@ def inspect(
     with opened(bundle) as source:
         if stream is not None:
             source.stream(stream)
-        report = {
+        report: InspectReport = {
             "ok": True,
-            "format": source.parts[0].format,
+            "format": source.files[0].format,
             "utterances": len(source),
             "streams": _streams(source),
         }
         if verify:
-            report |= _verify(source)
+            _verify(source, report)
             if report["damaged_objects"]:  # what the rest of the report would say cannot be trusted
                 return report
         index = None if id is None else source.index(id)
+        source.load_columns(_COLUMNS)
         findings = judging.ranked([finding for check in _CHECKS for finding in check(source)])
         shown = [finding for finding in findings if index is None or finding.position == index]
-        report |= _summary(source) | {"findings": [judging.document(source, finding) for finding in shown]}
+        _summarise(source, report)
+        report["findings"] = [
+            {"id": WHOLE_CORPUS if f.position is None else source[f.position].id, "kind": f.kind, "detail": f.detail}
+            for f in shown
+        ]
         if wanted is not None:
-            report |= _compare(source, wanted, ok=bool(report["ok"]))
+            report["differences"] = _compare(source, wanted)
+            report["ok"] = report["ok"] and not report["differences"]
         names = [stream] if stream else list(source.streams)
         if index is not None:
             report["utterance"] = _utterance(source, index, names)
@@ -79,9 +116,9 @@ def inspect(
         if flagged:
             files[Path(flagged)] = _flagged_ids(source, findings)
         if wav and index is not None:
-            listener = SoundDecoder(source)
-            name = stream or listener.best_stream() or source.main_stream
-            files[Path(wav)] = wav_bytes(*listener.sound(name, source.read(name, index)))
+            decoder = SoundDecoder(source)
+            name = stream or decoder.best_stream() or source.main_stream
+            files[Path(wav)] = wav_bytes(*decoder.sound(name, source.read(name, index)))
         if plot:
             figure = plots.histograms(source) if index is None else plots.streams(source, index, names)
             files[Path(plot)] = plots.render(figure, Path(plot).suffix[1:].lower() or "png")
@@ -90,10 +127,11 @@ def inspect(
         for path, data in files.items():
             source.refuse_as_output(path)
             write_files({path: data})
-        return report | {"files": list(map(str, files))}
+        report["files"] = list(map(str, files))
+        return report
 
 
-def _streams(bundle: BundleReader) -> dict[str, Any]:
+def _streams(bundle: BundleReader) -> dict[str, StreamReport]:
     return {
         name: {
             "kind": stream.kind,
@@ -107,77 +145,76 @@ def _streams(bundle: BundleReader) -> dict[str, Any]:
     }
 
 
-def _summary(bundle: BundleReader) -> dict[str, Any]:
-    durations = bundle.durations
-    return {
-        "inputs": bundle.inputs,
-        "hours": None if durations is None else float(durations.sum()) / 3600,
-        "durations": None if durations is None else summarise_durations(durations),
-        "speakers": len(set(bundle.texts("speaker") or ()) - {""}),
-        "splits": dict(sorted(Counter(filter(None, bundle.texts("split") or ())).items())),
-        "recipe": bundle.recipe,
-        "unread": bundle.unread(),
-        **bundle.ledger().document(),
-    }
+def _summarise(bundle: BundleReader, report: InspectReport) -> None:
+    durations, ledger = bundle.durations, bundle.ledger().document()
+    report["inputs"] = bundle.inputs
+    report["hours"] = None if durations is None else float(durations.sum()) / 3600
+    report["durations"] = None if durations is None else summarise_durations(durations)
+    report["speakers"] = len(set(bundle.texts("speaker") or ()) - {""})
+    report["splits"] = dict(sorted(Counter(filter(None, bundle.texts("split") or ())).items()))
+    report["recipe"] = recipe_of(bundle)
+    report["unread"] = bundle.unread()
+    report["skipped"] = ledger["skipped"]
+    report["warnings"] = ledger["warnings"]
+    report["unlisted"] = ledger["unlisted"]
 
 
-def _verify(bundle: BundleReader) -> dict[str, Any]:
-    objects = [f"{part.file.path.name}: {name}" for part in bundle.parts for name in changed_objects(part)]
+def _verify(bundle: BundleReader, report: InspectReport) -> None:
+    objects = [f"{file.hdf.path.name}: {name}" for file in bundle.files for name in changed_objects(file)]
     streams: dict[str, list[str]] = {}
     for index, name in sorted(damaged_rows(bundle)):
         streams.setdefault(bundle[index].id, []).append(name)
-    return {
-        "ok": not objects and not streams,
-        "has_checksums": all(part.header for part in bundle.parts),
-        "damaged": list(streams),
-        "damaged_streams": streams,
-        "damaged_objects": objects,
-    }
+    report["ok"] = not objects and not streams
+    report["has_checksums"] = bundle.has_checksums
+    report["damaged"] = list(streams)
+    report["damaged_streams"] = streams
+    report["damaged_objects"] = objects
 
 
-def _compare(bundle: BundleReader, wanted: dict[str, Any], ok: bool) -> dict[str, Any]:
+def _compare(bundle: BundleReader, wanted: dict[str, Any]) -> list[DifferenceReport]:
     if bundle.recipe is None:
         raise SpeechpackError(f"--against: {bundle.name} does not record a recipe, so there is nothing to compare")
     found = feature_differences(load_recipe(bundle.recipe), wanted)
-    differences = [{"key": key, "bundle": ours, "recipe": theirs} for key, ours, theirs in found]
-    return {"ok": ok and not differences, "differences": differences}
+    return [{"key": key, "bundle": ours, "recipe": theirs} for key, ours, theirs in found]
 
 
-def _stream(bundle: BundleReader, name: str) -> dict[str, Any]:
+def _stream(bundle: BundleReader, name: str) -> StreamDetailReport:
     stream, lengths = bundle.streams[name], bundle.lengths[name]
-    facts = {"name": name, "shortest": int(lengths.min()), "longest": int(lengths.max()), "pad": stream.pad}
-    return facts | ({"labels": stream.labels, "symbols": symbol_counts(bundle, name)} if stream.sparse else {})
+    report = StreamDetailReport(name=name, shortest=int(lengths.min()), longest=int(lengths.max()), pad=stream.pad)
+    if stream.sparse:
+        report["labels"], report["symbols"] = stream.labels, symbol_counts(bundle, name)
+    return report
 
 
-def _utterance(bundle: BundleReader, index: int, names: list[str]) -> dict[str, Any]:
+def _utterance(bundle: BundleReader, index: int, names: list[str]) -> UtteranceReport:
     utterance, source = bundle[index], bundle.texts("source")
     numbers = {name: bundle.numbers(name) for name in ("source_rate", *Quality._fields)}
     return {
-        **{key: getattr(utterance, key) for key in ("id", "transcript", "raw_transcript", "speaker", "split")},
+        "id": utterance.id,
+        "transcript": utterance.transcript,
+        "raw_transcript": utterance.raw_transcript,
+        "speaker": utterance.speaker,
+        "split": utterance.split,
         "duration": utterance.duration,
-        "source": source and source[index],
+        "source": None if source is None else source[index],
         "extra": utterance.extra,
         "measures": {name: json_numbers(values[index])[0] for name, values in numbers.items() if values is not None},
         "streams": {name: _rows(bundle, name, index) for name in names},
     }
 
 
-def _rows(bundle: BundleReader, name: str, index: int) -> dict[str, Any]:
+def _rows(bundle: BundleReader, name: str, index: int) -> RowsReport:
     stream, count = bundle.streams[name], bundle.lengths[name].item(index)
-    facts: dict[str, Any] = {"shape": [count, *stream.shape]}
+    shape = [count, *stream.shape]
     if stream.dense or stream.sound:
-        m = merged((Moments.of(block.reshape(-1)) for block in bundle.blocks(name, index)), 1)
-        return facts | dict(zip(("min", "mean", "max"), json_numbers(np.r_[m.minimum, m.mean, m.maximum]), strict=True))
-    values, labels = (
-        bundle.read(name, index, 0, min(count, _MAX_SYMBOLS_SHOWN)).ravel().tolist(),
-        stream.labels or [],
-    )
+        moments = merged((Moments.of(block.reshape(-1)) for block in bundle.blocks(name, index)), 1)
+        least, mean, most = json_numbers(np.r_[moments.minimum, moments.mean, moments.maximum])
+        return {"shape": shape, "min": least, "mean": mean, "max": most}
+    values = bundle.read(name, index, 0, min(count, _MAX_SYMBOLS_SHOWN)).ravel().tolist()
     if not stream.sparse:
-        return facts | {"symbols": [value.decode(errors="replace") for value in values]}
-    return facts | {
-        "ids": values,
-        "symbols": [labels[n] if 0 <= n < len(labels) > 1 else str(n) for n in values],
-    }
+        return {"shape": shape, "symbols": [value.decode(errors="replace") for value in values]}
+    labels = stream.labels if stream.labels and len(stream.labels) > 1 else []
+    return {"shape": shape, "ids": values, "symbols": [labels[n] if 0 <= n < len(labels) else str(n) for n in values]}
 
 
 def _flagged_ids(bundle: BundleReader, findings: list[judging.Finding]) -> bytes:

@@ -3,7 +3,7 @@
 import base64
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -33,10 +33,10 @@ def _data_url(kind: str, data: bytes) -> str:
 
 
 def _short(text: str | None) -> str:
-    return text[:_MAX_TEXT] + "…" * (len(text) > _MAX_TEXT) if text else ""
+    return f"{text[:_MAX_TEXT]}…" if text and len(text) > _MAX_TEXT else text or ""
 
 
-def render_page(bundle: BundleReader, report: dict[str, Any], findings: list[Finding]) -> bytes:
+def render_page(bundle: BundleReader, report: Mapping[str, Any], findings: list[Finding]) -> bytes:
     jinja = require("jinja2", "report", "--html")
     by_utterance: dict[int, list[Finding]] = defaultdict(list)  # worst first
     for finding in findings:
@@ -76,8 +76,8 @@ def render_page(bundle: BundleReader, report: dict[str, Any], findings: list[Fin
 
 
 def _cards(bundle: BundleReader, findings: dict[int, list[Finding]]) -> Iterator[dict[str, Any]]:
-    listener, size = SoundDecoder(bundle), 0
-    audible = listener.best_stream()
+    decoder, size = SoundDecoder(bundle), 0
+    audible = decoder.best_stream()
     # A corpus without findings still gets a few clips to listen to.
     for index in list(findings or range(min(3, len(bundle))))[:_MAX_CARDS]:
         picture = _data_url(
@@ -89,7 +89,7 @@ def _cards(bundle: BundleReader, findings: dict[int, list[Finding]]) -> Iterator
                 bundle.lengths[audible].item(index),
                 round(_MAX_CLIP_S * (bundle.streams[audible].frame_rate or 0)),
             )
-            sound = _data_url("audio/wav", wav_bytes(*listener.sound(audible, bundle.read(audible, index, 0, count))))
+            sound = _data_url("audio/wav", wav_bytes(*decoder.sound(audible, bundle.read(audible, index, 0, count))))
         if (size := size + len(picture) + len(sound)) > _MEDIA_BYTES:
             return
         yield {

@@ -4,16 +4,38 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from speechpack.bundle.reader import BundleLike, opened
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.errors import SpeechpackError, choose, several
+from speechpack.inference.reader import BundleLike, opened
 from speechpack.interop.exporters import EXPORTERS
 from speechpack.interop.exporters.folder import ExportFolder, file_keys
 from speechpack.interop.source import MANIFEST, read_manifest
 from speechpack.storage.files import PathLike
 from speechpack.storage.publishing import Workspace, real_output, refuse_existing
+
+
+class ExportReport(TypedDict):
+    """What `export_bundle` returns.
+
+    Attributes:
+        output: The folder.
+        format: The format.
+        utterances: The number of utterances.
+        streams: The streams that were written.
+        not_exported: The streams that were not.
+        renamed: The number of ids that were changed to suit the format.
+        notes: Remarks on what the format could not hold.
+    """
+
+    output: str
+    format: str
+    utterances: int
+    streams: list[str]
+    not_exported: list[str]
+    renamed: int
+    notes: list[str]
 
 
 def export_bundle(
@@ -23,11 +45,19 @@ def export_bundle(
     format: str,
     streams: str | Iterable[str] = (),
     force: bool = False,
-) -> dict[str, Any]:
-    """Write a bundle into a folder, and return the report that ``speechpack export --json`` prints."""
+) -> ExportReport:
+    """Write a bundle into a folder, in a format that other tools read.
+
+    Args:
+        bundle: An open bundle, its path, or a list of these.
+        output: The folder to write.
+        format: `kaldi`, `tacotron2`, `npy` or `wav`.
+        streams: Write only these streams.
+        force: Write into a folder that is not empty, and replace an earlier export there.
+    """
     write, folder, chosen = choose("format", format, EXPORTERS), real_output(output), several(streams)
     with opened(bundle) as source, Workspace(folder, is_folder=True) as workspace:
-        if not force and any(path != workspace.folder for path in folder.iterdir()):
+        if not force and any(path.absolute() != workspace.folder.parent for path in folder.iterdir()):
             raise refuse_existing(folder, "is not empty")
         names = list(dict.fromkeys(chosen)) or source.main_first()
         for name in names:

@@ -3,22 +3,26 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from speechpack.bundle import shards
 from speechpack.bundle.columns import Texts
 from speechpack.bundle.copying import Contents, Copy
-from speechpack.bundle.reader import BundleReader, Paths, as_paths
+from speechpack.bundle.finishing import finish
+from speechpack.bundle.guarding import check_output
+from speechpack.bundle.opening import is_bundle_path
+from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY, check_stream_names
+from speechpack.bundle.shards import parse_shard_size
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, RunFailed, SpeechpackError, UsageError, choose, hint, some
-from speechpack.core.ledger import WHOLE_CORPUS, Ledger, SkipLimit
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger, LedgerReport, SkipLimit
 from speechpack.core.progress import show_progress
+from speechpack.inference.reader import Paths, as_paths
 from speechpack.interop import gathering
 from speechpack.interop.importers import IMPORTERS, kaldi
 from speechpack.interop.importers.frame_files import FORMATS
@@ -27,12 +31,33 @@ from speechpack.interop.relabelling import folded
 from speechpack.interop.source import FEATURES, LABELS, Entries, ImportSource, read_manifest, read_pairs
 from speechpack.recipe.tables import read_symbols
 from speechpack.storage.files import PathLike
-from speechpack.storage.hdf import decoded, is_hdf
-from speechpack.storage.publishing import Workspace, check_free, publish, real_output
+from speechpack.storage.handles import OpenFiles
+from speechpack.storage.hdf import decoded
+from speechpack.storage.publishing import Workspace, real_output
 from speechpack.text.label_maps import read_label_map
 
 _HDF_FORMATS = ("bundle", "returnn")
 _STREAM_OF = {"transcript": "text", "speaker": "speaker"}
+
+
+class ImportReport(LedgerReport):
+    """What `import_bundle` returns.
+
+    Attributes:
+        output: The bundle's path.
+        format: The format of the first source.
+        listed: The number of utterances in the sources: `packed` plus those in `skipped`.
+        packed: The number of utterances in the bundle.
+        streams: The names of the streams.
+        inputs: The name of the stream that RETURNN calls `data`.
+    """
+
+    output: str
+    format: str
+    listed: int
+    packed: int
+    streams: list[str]
+    inputs: str | None
 
 
 def import_bundle(
@@ -49,11 +74,33 @@ def import_bundle(
     inputs: str | None = None,
     prefix: bool = False,
     max_skipped: str | float | None = None,
+    shard_size: str | int | None = None,
     force: bool = False,
     progress: bool = False,
-) -> dict[str, Any]:
-    """Pack features that exist already, and return the report that ``speechpack import --json`` prints."""
-    paths, target, allowance = as_paths(sources), real_output(output), SkipLimit(max_skipped)
+) -> ImportReport:
+    """Pack features that exist already into a bundle, or merge bundles.
+
+    Args:
+        sources: Files or folders: all bundles and RETURNN's files, or all of the other formats.
+        output: The bundle to write; with `shard_size`, a folder.
+        format: `bundle`, `returnn`, `kaldi`, `htk`, `bvec`, `atrack`, `labels`, `mxnet`, `tacotron2` or `npy`.
+            By default it is detected.
+        labels: Frame labels: Kaldi alignments or posteriors, or `.lab` files.
+        label_names: A file with the labels' names, such as Kaldi's `phones.txt`.
+        label_map: Folds the labels: `timit39`, `timit48` or a file of pairs.
+        label_offset: A number to subtract from each label.
+        text: A file of `id text` lines, to attach as transcripts.
+        utt2spk: A file of `id speaker` lines, to attach as speakers.
+        inputs: The stream to store as the inputs, or a name for features that have none.
+        prefix: Put each source's name before its ids, so that they are all different.
+        max_skipped: Fail if more is faulty: a count, or a share such as `"5%"`. The default is 10% or 10
+            utterances, whichever is more.
+        shard_size: Write a folder of shards of about this size, such as `"2GB"`.
+        force: Replace what is at `output`.
+        progress: Show progress on stderr.
+    """
+    shard_bytes = parse_shard_size(shard_size)
+    paths, target, skip_limit = as_paths(sources), real_output(output), SkipLimit(max_skipped)
     formats = [_format_of(path, format) for path in paths]
     if len({name in _HDF_FORMATS for name in formats}) != 1:
         raise UsageError("name sources that are all HDF5 files, or all of other kinds; merge the results afterwards")
@@ -66,13 +113,15 @@ def import_bundle(
     }
 
     with ExitStack() as stack:
-        folder = stack.enter_context(Workspace(target)).folder
-        check_free(target, force)
+        workspace = stack.enter_context(Workspace(target, is_folder=bool(shard_bytes)))
+        check_output(target, sharded=bool(shard_bytes), force=force)
         advance = stack.enter_context(show_progress("importing", None, shown=progress))
-        gather = partial(gathering.gather, folder=folder, stack=stack, advance=advance)
+        gather = partial(gathering.gather, folder=workspace.folder, stack=stack, advance=advance)
         contents, source, inherited = None, ImportSource({}), Ledger()
         if formats[0] in _HDF_FORMATS:
-            contents = merge([stack.enter_context(BundleReader([path])) for path in paths], prefixes)
+            open_files = OpenFiles()
+            bundles = [stack.enter_context(BundleReader([path], open_files=open_files)) for path in paths]
+            contents = merge(bundles, prefixes)
             inherited, contents.ledger = contents.ledger, Ledger()
         else:
             source = _combined([_read(path, name) for path, name in zip(paths, formats, strict=True)], prefixes)
@@ -92,23 +141,27 @@ def import_bundle(
         assert contents is not None
 
         ledger, packed = contents.ledger, len(contents.tags)
-        report = {
-            "output": str(target),
-            "format": formats[0],
-            "listed": packed + len(ledger.skipped),
-            "packed": packed,
-        }
-        if problem := allowance.problem(ledger, packed + len(ledger.skipped), 0):
-            raise RunFailed(f"{target} was not written: {problem}", report | ledger.document())
+        listed = packed + len(ledger.skipped)
+        if problem := skip_limit.problem(ledger, listed, 0):
+            counts = {"output": str(target), "format": formats[0], "listed": listed, "packed": packed}
+            raise RunFailed(f"{target} was not written: {problem}", counts | ledger.document())
         attached = {column: {id_of(key): value for key, value in pairs.items()} for column, pairs in attached.items()}
         _attach(contents, source.texts | attached)
         if names or mapping:
             _fold(contents, names, mapping)
         _choose_inputs(contents, inputs)
-        copy = Copy(contents, np.arange(packed), folder / "new.h5")
-        publish({target: copy.seal("import", Ledger.merged([inherited, ledger]))})
+        copy = Copy(contents, np.arange(packed), workspace.folder / "new", shard_bytes)
+        finish(workspace, [copy.as_bundle(target, "import", Ledger.merged([inherited, ledger]))])
     ledger.warnings += [entry for entry in inherited.warnings if entry.reason == "not_carried_over"]
-    return report | {"streams": list(contents.rows), "inputs": contents.inputs} | ledger.document()
+    return {
+        "output": str(target),
+        "format": formats[0],
+        "listed": listed,
+        "packed": packed,
+        "streams": list(contents.rows),
+        "inputs": contents.inputs,
+        **ledger.document(),
+    }
 
 
 def _format_of(path: Path, asked: str | None) -> str:
@@ -118,9 +171,9 @@ def _format_of(path: Path, asked: str | None) -> str:
         raise SpeechpackError(f"{path} does not exist; name a file or a folder (pipes and `ark:` are not read)")
     if asked:
         return asked
-    if is_hdf(path) or path.suffix in (".bundle", ".h5", ".hdf") or (path / shards.INDEX).is_file():
+    if is_bundle_path(path) or path.suffix in (".bundle", ".h5", ".hdf"):
         with BundleReader([path]) as bundle:
-            return "bundle" if bundle.parts[0].header else "returnn"
+            return "bundle" if bundle.header else "returnn"
     if found := next((name for name, importer in IMPORTERS.items() if importer.claims(path)), None):
         return found
     raise SpeechpackError(
@@ -130,7 +183,7 @@ def _format_of(path: Path, asked: str | None) -> str:
 
 
 def _prefixes(paths: Sequence[Path]) -> list[str]:
-    """Each source's name, with as many of its folders as tell it from the others."""
+    """Each source's name, with as many of its folders as are needed to make it unique."""
     parts = [path.absolute().with_suffix("").parts[1:] for path in paths]
     for depth in range(1, max(map(len, parts)) + 1):
         if len(set(names := ["/".join(own[-depth:]) + "/" for own in parts])) == len(paths):
@@ -223,6 +276,7 @@ def _fold(contents: Contents, names: list[str] | None, mapping: dict[str, str]) 
     if mapping and not mapping.keys() & set(names or contents.rows[name].stream.labels or ()):
         raise UsageError(f"--label-map names none of the labels of {name!r}; give their names with --label-names")
     contents.rows[name] = folded(contents.rows[name], names, mapping, name)
+    contents.header = replace(contents.header, numerics=None)  # these rows are no longer what the recipe makes
 
 
 def _choose_inputs(contents: Contents, inputs: str | None) -> None:

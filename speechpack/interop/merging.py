@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from speechpack.bundle import columns
-from speechpack.bundle.comparing import recipe_conflict
-from speechpack.bundle.copying import Contents, Rows
+from speechpack.bundle.copying import Contents, Rows, shared_header
 from speechpack.bundle.file import refuse_duplicates
 from speechpack.bundle.opening import stream_difference
 from speechpack.bundle.reader import BundleReader
@@ -15,13 +14,14 @@ from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import BundleError, some
 from speechpack.core.ledger import Entry, Ledger
 from speechpack.interop.relabelling import renumbered
+from speechpack.streams.stored import stored_conflict
 
 
 def merge(bundles: Sequence[BundleReader], prefixes: Sequence[str]) -> Contents:
     first, pieces = bundles[0], [Contents.of(bundle) for bundle in bundles]
     for bundle, piece, prefix in zip(bundles, pieces, prefixes, strict=True):
         where = f"{first.name} and {bundle.name} cannot be merged"
-        if conflict := recipe_conflict(first.recipe, bundle.recipe):
+        if conflict := stored_conflict(first.recipe, bundle.recipe):
             raise BundleError(f"{where}: {conflict}; prepare them with one recipe")
         if set(first.streams) != set(bundle.streams):
             raise BundleError(f"{where}: their streams differ ({some(first.streams)} and {some(bundle.streams)})")
@@ -30,18 +30,15 @@ def merge(bundles: Sequence[BundleReader], prefixes: Sequence[str]) -> Contents:
             entries[:] = [Entry(id and prefix + id, reason, detail) for id, reason, detail in entries]
     tags = np.concatenate([piece.tags for piece in pieces])
     refuse_duplicates(tags, some(bundle.name for bundle in bundles), "--prefix puts each source's name before its ids")
-    counts, names = (
-        [len(bundle) for bundle in bundles],
-        sorted({name for piece in pieces for name in piece.table}),
-    )
+    counts = [len(bundle) for bundle in bundles]
+    names = sorted({name for piece in pieces for name in piece.table})
     joined = {name: columns.join([piece.table.get(name) for piece in pieces], counts) for name in names}
-    has_recipes = all(bundle.recipe for bundle in bundles)
     return Contents(
         tags,
         {name: _concatenated(_united(name, [piece.rows[name] for piece in pieces], bundles)) for name in first.streams},
         first.inputs,
         {name: column for name, column in joined.items() if column is not None},
-        pieces[0].header if has_recipes else {},
+        shared_header(piece.header for piece in pieces),
         Ledger.merged(piece.ledger for piece in pieces),
         first.train_moments() if len(bundles) == 1 else {},
     )
@@ -52,7 +49,7 @@ def _united(name: str, pieces: list[Rows], bundles: Sequence[BundleReader]) -> l
     streams = [rows.stream for rows in pieces]
     vocabularies = [stream.labels or [] for stream in streams]
     if all(stream.sparse for stream in streams) and any(labels != vocabularies[0] for labels in vocabularies):
-        is_fixed = any((bundle.recipe or {}).get("streams", {}).get(name, {}).get("symbols") for bundle in bundles[:1])
+        is_fixed = (bundles[0].recipe or {}).get("streams", {}).get(name, {}).get("symbols")
         if any(stream.model for stream in streams) or (is_fixed and set().union(*vocabularies) != set(vocabularies[0])):
             raise BundleError(
                 f"stream {name!r} has different fixed or subword vocabularies, which cannot be united; prepare the "

@@ -9,13 +9,16 @@ import numpy as np
 
 from speechpack.bundle.columns import Texts, fixed_width
 from speechpack.bundle.copying import Contents, Copy
-from speechpack.bundle.reader import BundleLike, opened
+from speechpack.bundle.finishing import finish
+from speechpack.bundle.guarding import check_output
 from speechpack.bundle.schema import StreamInfo, check_stream_names, plain_stream
+from speechpack.bundle.shards import parse_shard_size
 from speechpack.bundle.spool import Spool
 from speechpack.core.errors import BundleError, Fault, UsageError, at_least, hint, some
 from speechpack.core.limits import MAX_CLASSES, check_id, check_text
+from speechpack.inference.reader import BundleLike, Stream, info_of, opened
 from speechpack.storage.files import PathLike
-from speechpack.storage.publishing import Workspace, check_free, publish, real_output
+from speechpack.storage.publishing import Workspace, real_output
 from speechpack.streams.kinds import KINDS
 
 _KEYS = ("dim", "dtype", "sparse", "labels", "frame_rate", "pad", "kind")
@@ -23,12 +26,12 @@ _PLAIN_KINDS = ("features", "classes")
 _TEXTS = ("transcript", "speaker", "split", "extra")
 
 
-def _declare(name: str, declared: Mapping[str, Any] | StreamInfo) -> StreamInfo:
-    if isinstance(declared, StreamInfo):
-        return declared
+def _declare(name: str, declared: Mapping[str, Any] | Stream) -> StreamInfo:
+    if isinstance(declared, Stream):
+        return info_of(declared)
     if not isinstance(declared, Mapping):
         raise UsageError(f"stream {name!r}: declare it as a mapping, such as {{'dim': 80}} or {{'labels': [...]}}")
-    for key in declared.keys() - set(_KEYS):
+    if key := next((key for key in declared if key not in _KEYS), None):
         raise UsageError(f"stream {name!r}: unknown key {key!r}; {hint(key, _KEYS)}")
     labels = None if declared.get("labels") is None else [str(label) for label in declared["labels"]]
     sparse, dim = declared.get("sparse", labels is not None), declared.get("dim", len(labels or ()))
@@ -64,21 +67,31 @@ def _declared_kind(name: str, kind: str | None, dtype: np.dtype[Any]) -> dict[st
 class Writer:
     """Writes a bundle from utterances that are added one at a time, in any order.
 
-    ``streams`` declares each stream: ``{"dim": 80}`` is dense, ``{"labels": [...]}`` or ``{"sparse": True}``
-    holds ids; ``dtype``, ``frame_rate``, ``pad`` and ``kind`` are optional. With ``base``, the result is a copy
-    of that bundle with these streams added. Nothing appears unless the ``with`` block ends well.
+    Use it as a context manager. The bundle appears only if the `with` block ends without an exception.
+
+    Args:
+        output: The bundle to write; with `shard_size`, a folder.
+        streams: A declaration for each stream's name. `{"dim": 80}` is dense, and `{"labels": [...]}` or
+            `{"sparse": True}` holds class ids. `dtype`, `frame_rate`, `pad` and `kind` are optional. A `Stream` of
+            another bundle serves too.
+        inputs: The stream that RETURNN calls `data`. The default is the base's, or else the first.
+        base: A bundle to copy, with these streams added. Every utterance of it must then be added.
+        shard_size: Write a folder of shards of about this size, such as `"2GB"`.
+        force: Replace what is at `output`.
     """
 
     def __init__(
         self,
         output: PathLike,
-        streams: Mapping[str, Mapping[str, Any] | StreamInfo],
+        streams: Mapping[str, Mapping[str, Any] | Stream],
         *,
         inputs: str | None = None,
         base: BundleLike | None = None,
+        shard_size: str | int | None = None,
         force: bool = False,
     ) -> None:
         self._output, self._inputs, self._source, self._force = real_output(output), inputs, base, force
+        self._shard_bytes = parse_shard_size(shard_size)
         self._streams = {name: _declare(name, declared) for name, declared in streams.items()}
         if not self._streams:
             raise UsageError("declare at least one stream")
@@ -88,19 +101,19 @@ class Writer:
         with ExitStack() as stack:
             self._base = None if self._source is None else stack.enter_context(opened(self._source))
             inherited = self._base.streams if self._base else {}
-            for name in inherited.keys() & self._streams.keys():
-                raise UsageError(f"the base has a stream {name!r} already; choose another name")
+            if taken := inherited.keys() & self._streams.keys():
+                raise UsageError(f"the base has a stream {min(taken)!r} already; choose another name")
             names = [*inherited, *self._streams]
             self._inputs = self._inputs or (self._base.inputs if self._base else names[0])
             if self._inputs not in (None, *names):
                 raise UsageError(f"inputs: there is no stream {self._inputs!r}; {hint(self._inputs, names)}")
             check_stream_names(names, self._inputs)
-            self._workspace = stack.enter_context(Workspace(self._output))
-            check_free(self._output, self._force)
+            self._workspace = stack.enter_context(Workspace(self._output, is_folder=bool(self._shard_bytes)))
+            check_output(self._output, sharded=bool(self._shard_bytes), force=self._force)
             for name, stream in self._streams.items():
                 self._spools[name] = stack.enter_context(Spool(name, stream, self._workspace.folder))
             self._facts: dict[str, tuple[Any, ...]] = {}
-            self._is_sound = True
+            self._is_intact = True
             self._stack = stack.pop_all()
         return self
 
@@ -115,7 +128,17 @@ class Writer:
         duration: float | None = None,
         extra: Mapping[str, Any] | None = None,
     ) -> None:
-        """Add one utterance, with an array for each declared stream. After a refusal, others can still be added."""
+        """Add one utterance. If it is refused, others can still be added.
+
+        Args:
+            id: A name that no other utterance has.
+            streams: An array for each declared stream, with time on the first axis.
+            transcript: Its text. With a `base`, this and the following come from there.
+            speaker: Its speaker's name.
+            split: The split that it belongs to, such as `train`.
+            duration: Its length in seconds. By default that follows from a stream's `frame_rate`.
+            extra: Other columns, as values that JSON can hold.
+        """
         if not self._spools:
             raise UsageError("a Writer works inside its `with` block")
         try:
@@ -140,21 +163,21 @@ class Writer:
             id = self._base[id].id
             if any(fact is not None for fact in facts):
                 raise UsageError(f"utterance {id!r}: a copy keeps the base's transcript and other facts")
-        self._is_sound = False  # a write that fails half way spoils the whole
+        self._is_intact = False  # a write that fails half way spoils the spools
         for name, spool in self._spools.items():
             spool.add(rows[name])
-        self._facts[id], self._is_sound = facts, True
+        self._facts[id], self._is_intact = facts, True
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         spools, self._spools = self._spools, {}
         with self._stack:
             if error is None:
                 contents = self._contents(spools)
-                copy = Copy(contents, np.arange(len(contents.tags)), self._workspace.folder / "new.h5")
-                publish({self._output: copy.seal("writer")})
+                copy = Copy(contents, np.arange(len(contents.tags)), self._workspace.folder / "new", self._shard_bytes)
+                finish(self._workspace, [copy.as_bundle(self._output, "writer")])
 
     def _contents(self, spools: Mapping[str, Spool]) -> Contents:
-        if not self._facts or not self._is_sound:
+        if not self._facts or not self._is_intact:
             raise BundleError(f"{self._output} was not written: no utterance was added, or a write failed")
         rows = {name: spool.rows() for name, spool in spools.items()}
         if self._base is None:

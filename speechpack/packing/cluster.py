@@ -11,7 +11,7 @@ from speechpack.audio.source import path_of
 from speechpack.core.errors import SpeechpackError, require
 from speechpack.core.progress import Advance
 from speechpack.core.version import __version__
-from speechpack.packing.building import ShardResult, build
+from speechpack.packing.building import ShardBuilder, ShardResult, shard_folder
 from speechpack.packing.pool import Pool
 from speechpack.packing.shard_plan import ShardPlan
 from speechpack.streams.extractor import NUMERICS
@@ -30,22 +30,22 @@ def connect(address: str) -> Iterator[Any]:
         yield client
 
 
-def _build_shard(version: tuple[str, int], job: bytes, folder: Path, shard: int) -> ShardResult:
+def _build_shard(version: tuple[str, int], plan: bytes, folder: Path, shard: int) -> ShardResult:
     if version != (__version__, NUMERICS):
         raise SpeechpackError(f"a Dask worker has speechpack {__version__}, not {version[0]}; install the same one")
-    unpacked: ShardPlan = pickle.loads(job)
+    unpacked: ShardPlan = pickle.loads(plan)
     if not folder.is_dir() or not Path(path_of(unpacked.utterances[0].location)).exists():
         raise SpeechpackError(f"a Dask worker cannot see the corpus or {folder}; put both on a shared file system")
-    return build(unpacked, folder, shard, Pool(0), lambda count: None)
+    return ShardBuilder(unpacked, shard_folder(folder, shard), Pool(0)).build(lambda count: None)
 
 
-def build_on_cluster(client: Any, jobs: Sequence[ShardPlan], folder: Path, advance: Advance) -> list[ShardResult]:
+def build_on_cluster(client: Any, plans: Sequence[ShardPlan], folder: Path, advance: Advance) -> list[ShardResult]:
     """A shard whose worker dies is built again elsewhere, and carries on from its journal."""
     distributed = require("distributed", "cluster", "--scheduler")
-    # Jobs go as bytes, since Dask would search every utterance for futures.
+    # Plans go as bytes, since Dask would search every utterance for futures.
     futures = [
-        client.submit(_build_shard, (__version__, NUMERICS), pickle.dumps(job), folder, shard, pure=False)
-        for shard, job in enumerate(jobs)
+        client.submit(_build_shard, (__version__, NUMERICS), pickle.dumps(plan), folder, shard, pure=False)
+        for shard, plan in enumerate(plans)
     ]
     try:
         for future in distributed.as_completed(futures, loop=client.loop):
@@ -54,7 +54,7 @@ def build_on_cluster(client: Any, jobs: Sequence[ShardPlan], folder: Path, advan
     except distributed.KilledWorker as error:
         raise SpeechpackError(
             "one shard killed several Dask workers. Run the command without --scheduler: it keeps the finished "
-            "work, and sets aside the utterance that is to blame"
+            "work, and sets aside the utterance that causes this"
         ) from error
     except CancelledError as error:
         raise SpeechpackError(

@@ -1,35 +1,55 @@
 """The numbers that a bundle keeps about each utterance's audio."""
 
+from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from speechpack.bundle.columns import Table
-from speechpack.bundle.file import BundleFile
+from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
 from speechpack.features.quality import Quality
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.recipe import Recipe
 
 _DIGEST = "V16"
+SOURCE_FACTS = {
+    "source_digest": _DIGEST,
+    "source_rate": "<i4",
+    "segment_start": "<f8",
+    "segment_end": "<f8",
+    "channel": "<i2",
+}
+"""Which audio an utterance is made from."""
+PAIRED_DIGEST = "paired_digest"
+"""The same for all of its paired audio."""
+
+
+def identity_dtype(recipe: Recipe) -> np.dtype[Any]:
+    """The facts that decide whether an utterance's sources are unchanged."""
+    columns = SOURCE_FACTS | ({PAIRED_DIGEST: _DIGEST} if recipe.paired_folders() else {})
+    return np.dtype(list(columns.items()))
 
 
 def facts_dtype(extractor: Extractor) -> np.dtype[Any]:
     columns = {
-        "source_digest": _DIGEST,
-        "source_rate": "<i4",
-        "segment_start": "<f8",
-        "segment_end": "<f8",
-        "channel": "<i2",
         "samples_digest": _DIGEST,
         "num_samples": "<i8",
         "trim_start": "<i8",
         "trim_stop": "<i8",
         **dict.fromkeys(Quality._fields, "<f4"),
         **dict.fromkeys(extractor.columns(), "<i4"),
-        **({"paired_digest": _DIGEST} if extractor.recipe.paired_folders() else {}),
     }
-    return np.dtype(list(columns.items()))
+    return np.dtype([*identity_dtype(extractor.recipe).descr, *columns.items()])
+
+
+def as_dict(records: Array, position: int) -> dict[str, Any]:
+    return dict(zip(records.dtype.names or (), records.item(position), strict=True))
+
+
+def store(records: Array, position: int, values: Mapping[str, Any]) -> None:
+    records[position] = tuple(values[name] for name in records.dtype.names or ())
 
 
 def to_table(facts: Array, positions: Array) -> Table:
@@ -37,9 +57,12 @@ def to_table(facts: Array, positions: Array) -> Table:
     return {name: c.view(np.uint8).reshape(-1, 16) if c.dtype == _DIGEST else c for name, c in columns.items()}
 
 
-def from_part(part: BundleFile, recipe: Recipe) -> Array:
-    facts = np.zeros(len(part), facts_dtype(Extractor(recipe)))
-    for name in facts.dtype.names or ():
-        column = np.asarray(part.column(name))
-        facts[name] = column.view(_DIGEST)[:, 0] if facts.dtype[name] == _DIGEST else column
+def read_facts(bundle: BundleReader, dtype: np.dtype[Any]) -> Array | None:
+    """A bundle's facts, or None if it lacks some."""
+    facts = np.zeros(len(bundle), dtype)
+    for file, (start, stop) in zip(bundle.files, pairwise(bundle.files.firsts), strict=True):
+        for name in dtype.names or ():
+            if not isinstance(column := file.read_column(name), np.ndarray):
+                return None
+            facts[name][start:stop] = column.view(_DIGEST)[:, 0] if dtype[name] == _DIGEST else column
     return facts

@@ -1,7 +1,7 @@
-"""What has been computed, and where its rows lie: the one mechanism behind resuming and reuse.
+"""What has been computed, and where its rows are: the one mechanism behind resuming and reuse.
 
-An entry is only ever a hint. Before its rows are used, the source's digest and the rows' checksums must
-match, so the journal needs no syncing and survives any crash.
+An entry is only a hint. Before its rows are used, the source's digest, the fingerprints and the rows' checksums
+must match, so the journal needs no syncing and survives any crash. Each shard has a folder of journal files.
 """
 
 import os
@@ -9,7 +9,6 @@ import struct
 import time
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,25 +16,40 @@ import msgspec
 import numpy as np
 
 from speechpack.audio.header import Note
+from speechpack.core.arrays import Array
 
 _SIZE = struct.Struct("<I")
 _MAX_ENTRY_BYTES = 1 << 20
 
 
+class StoredRows(NamedTuple):
+    """Where one stream of one utterance is, and how it was made."""
+
+    fingerprint: str
+    offset: int
+    crc: int
+
+
 class Outcome(msgspec.Struct, array_like=True, gc=False):
-    """What became of one utterance's audio."""
+    """The result of processing one utterance's audio."""
 
     id: str
+    chain: str = ""
+    """The fingerprint of the audio chain."""
     facts: dict[str, Any] = {}
-    notes: list[Note] = []
-    fault: Note | None = None
+    notes: list[Note] | None = None
+    """None if they are not known, so that the audio must be decoded to find them."""
+    fault: tuple[str, str] | None = None
     file: bytes = b""
-    rows: dict[str, tuple[int, int]] = {}
-    """For each stream, its offset in ``file`` and its CRC-32. Empty if the utterance was only measured."""
-    reused: bool = False
+    rows: dict[str, StoredRows] = {}
+    """The streams in ``file``. Empty if the utterance was only measured."""
+    computed: list[str] = []
+    """The streams that were computed, and not copied."""
 
 
 class Pointer(NamedTuple):
+    """Where an entry is."""
+
     path: str
     offset: int
 
@@ -47,7 +61,7 @@ _decode = msgspec.msgpack.Decoder(Outcome).decode
 
 
 def _entries(path: str, offset: int = 0) -> Iterator[tuple[int, Outcome]]:
-    """Read up to the end of a file, or to an entry that a crash tore."""
+    """Read up to the end of a file, or to an entry that a crash cut short."""
     try:
         with open(path, "rb") as file:
             file.seek(offset)
@@ -69,30 +83,36 @@ def append(path: str, outcomes: Iterable[Outcome]) -> None:
         os.close(descriptor)
 
 
-def adopted_path(folder: Path, shard: int) -> Path:
-    """The entries for the rows of the bundle that is being replaced. All others come later, and win."""
-    return folder / f"{shard:05}-0.journal"
+def adopted_path(folder: Path, source: int) -> Path:
+    """The entries for the rows of a bundle that is reused. Its name sorts before those of a run's own entries."""
+    return folder / f"0-{source}.journal"
 
 
-def new_path(folder: Path, shard: int) -> Path:
-    return folder / f"{shard:05}-{time.time_ns()}.journal"
+def forget_adopted(folder: Path) -> None:
+    for path in folder.glob("0-*.journal"):
+        path.unlink()
+
+
+def new_path(folder: Path) -> Path:
+    return folder / f"{time.time_ns()}.journal"
 
 
 class Index:
-    """The latest entry of each of a shard's utterances."""
+    """Finds the entries of a shard's utterances: the last one in each journal file."""
 
-    def __init__(self, folder: Path, shard: int, ids: Sequence[str]) -> None:
-        self._paths = sorted(map(str, folder.glob(f"{shard:05}-*.journal")))
-        self._places = np.full((len(ids), 2), -1)
+    def __init__(self, folder: Path, ids: Sequence[str]) -> None:
+        self._offsets: dict[str, Array] = {}
         self.was_fault = np.zeros(len(ids), bool)
-        exists = cache(os.path.exists)
-        for number, path in enumerate(self._paths):
+        for path in sorted(map(str, folder.glob("*.journal"))):
+            offsets = self._offsets[path] = np.full(len(ids), -1)
             for offset, outcome in _entries(path):
                 index = bisect_left(ids, outcome.id)
-                if index < len(ids) and ids[index] == outcome.id and (not outcome.file or exists(outcome.file)):
-                    self._places[index] = number, offset
+                if index < len(ids) and ids[index] == outcome.id:
                     self.was_fault[index] = outcome.fault is not None
+                    if outcome.fault is None:
+                        offsets[index] = offset
 
-    def __getitem__(self, index: int) -> Pointer | None:
-        number, offset = self._places[index].tolist()
-        return None if number < 0 else Pointer(self._paths[number], offset)
+    def __getitem__(self, index: int) -> list[Pointer]:
+        """The entries of an utterance, newest first."""
+        found = ((path, offsets.item(index)) for path, offsets in reversed(self._offsets.items()))
+        return [Pointer(path, offset) for path, offset in found if offset >= 0]

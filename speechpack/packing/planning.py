@@ -1,7 +1,7 @@
-"""All that can be settled before decoding: headers, vocabularies, partners and shard boundaries."""
+"""All that can be decided before decoding: headers, vocabularies, partners and shard boundaries."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace as replace_settings
 
 from speechpack.audio.checks import resampled_length
+from speechpack.bundle.shards import BYTES_PER_UTTERANCE, shard_ranges
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, UsageError, attempt, hint
 from speechpack.core.ledger import WHOLE_CORPUS, Entry
@@ -17,20 +18,18 @@ from speechpack.core.progress import show_progress
 from speechpack.corpus.listing import Listing
 from speechpack.corpus.partners import Partners
 from speechpack.corpus.record import ListedUtterance
+from speechpack.packing.facts import identity_dtype, store
 from speechpack.packing.pool import Pool
 from speechpack.packing.shard_plan import AUDIO_INFO, ShardPlan
-from speechpack.packing.worker import read_headers
+from speechpack.packing.sources import identify_all, read_headers
 from speechpack.storage.files import PathLike
 from speechpack.storage.tree import Tree
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.kinds import kind_of
 from speechpack.streams.kinds.text import source_text
-from speechpack.streams.labeller import LabelInputs, Labeller
+from speechpack.streams.labeller import LabelInputs, Labeller, StoredStream
 from speechpack.streams.recipe import Recipe
 from speechpack.text.settings import Text
-
-_BYTES_PER_UTTERANCE = 220  # its facts, checksums and lengths
-BYTES_PER_FILE = 40_000
 
 
 def fit_to_corpus(recipe: Recipe, listing: Listing) -> Recipe:
@@ -58,8 +57,8 @@ def fit_to_corpus(recipe: Recipe, listing: Listing) -> Recipe:
 def open_folders(recipe: Recipe, given: Mapping[str, PathLike], root: str) -> dict[str, Tree]:
     """The folders that streams name: as given, or else of that name beside the corpus or at that path."""
     names = sorted({name for stream in recipe.streams.values() if (name := getattr(stream, "folder", None))})
-    for name in given.keys() - names:
-        raise UsageError(f"--folder {name}: no stream has `folder: {name}`; {hint(name, names)}")
+    if unused := min(given.keys() - names, default=None):
+        raise UsageError(f"--folder {unused}: no stream has `folder: {unused}`; {hint(unused, names)}")
     folders = {}
     for name in names:
         if os.path.isabs(name):
@@ -71,107 +70,102 @@ def open_folders(recipe: Recipe, given: Mapping[str, PathLike], root: str) -> di
     return folders
 
 
-def count_rows(extractor: Extractor, num_samples: int) -> dict[str, int]:
-    """The rows of each audio stream, unless the utterance is too short or the recipe filters it out."""
-    recipe, rows = extractor.recipe, extractor.count_rows(num_samples)
-    if recipe.filters != type(recipe.filters)():
-        recipe.filters.check(duration_s=num_samples / recipe.audio.sample_rate, frames=rows[recipe.main_stream()])
-    return rows
-
-
 class Planner:
-    """Each step leaves the utterances that cannot go on in the ledger."""
+    """Makes the plan for a corpus. Each step moves the utterances that cannot be packed to the ledger."""
 
     def __init__(self, listing: Listing, extractor: Extractor, raw_rate: int | None) -> None:
         self.listing, self.extractor = listing, extractor
-        self.job = ShardPlan(
-            extractor.recipe, raw_rate, listing.utterances, np.zeros(len(listing.utterances), AUDIO_INFO)
-        )
+        audio_info = np.zeros(len(listing.utterances), AUDIO_INFO)
+        self.plan = ShardPlan(extractor.recipe, raw_rate, listing.utterances, audio_info, extractor.streams)
         self.header_warnings: list[Entry] = []
-        """For a dry run. A real one hears them again, with the rest, from its workers."""
+        """For a dry run. A real run gets them from its workers."""
 
     def _drop(self, results: Iterable[object]) -> None:
         kept = []
-        for position, (utterance, result) in enumerate(zip(self.job.utterances, results, strict=True)):
+        for position, (utterance, result) in enumerate(zip(self.plan.utterances, results, strict=True)):
             if isinstance(result, Fault):
-                self.listing.skip(utterance, result)
+                self.listing.ledger.skipped.append(self.listing.skip_entry(utterance, result))
             else:
                 kept.append(position)
-        self.job = self.job.take(kept)
+        self.plan = self.plan.take(kept)
 
     def read_headers(self, pool: Pool, progress: bool) -> None:
-        job, recipe = self.job, self.job.recipe
-        faults: list[object] = [None] * len(job.utterances)
-        batches = ([job.item(n) for n in batch] for batch in job.batches(range(len(faults)), pool.jobs))
+        plan, recipe = self.plan, self.plan.recipe
+        faults: list[object] = [None] * len(plan.utterances)
+        batches = ([plan.task(n) for n in batch] for batch in plan.batches(range(len(faults)), pool.jobs))
         with show_progress("reading headers", len(faults), shown=progress) as advance:
-            for item, heard in pool.map(partial(read_headers, job.raw_rate), batches):
+            for task, audio_info in pool.map(partial(read_headers, plan.raw_rate), batches):
                 advance(1)
-                if isinstance(heard, Fault):
-                    faults[item.position] = heard
+                if isinstance(audio_info, Fault):
+                    faults[task.position] = audio_info
                     continue
-                samples = resampled_length(heard.samples, heard.rate, recipe.audio.sample_rate)
-                is_final = heard.exact and self.extractor.chain.keeps_length
-                job.heard[item.position] = heard.rate, samples, is_final
-                self.header_warnings += [Entry(item.id, *note) for note in heard.notes]
-                faults[item.position] = attempt(self._check, job.utterances[item.position], samples, is_final)
+                samples = resampled_length(audio_info.samples, audio_info.rate, recipe.audio.sample_rate)
+                is_final = audio_info.exact and self.extractor.chain.keeps_length
+                plan.audio_info[task.position] = audio_info.rate, samples, is_final
+                self.header_warnings += [Entry(task.id, *note) for note in audio_info.notes]
+                faults[task.position] = attempt(self._check, plan.utterances[task.position], samples, is_final)
         self._drop(faults)
 
     def _check(self, utterance: ListedUtterance, samples: int, is_final: bool) -> None:
         if utterance.transcript:
-            self.job.recipe.filters.check(characters=len(utterance.transcript))
+            self.plan.recipe.filters.check(characters=len(utterance.transcript))
         if is_final:
-            count_rows(self.extractor, samples)
+            self.extractor.count_kept_rows(samples)
 
     def find_partners(self, folders: Mapping[str, Tree]) -> None:
-        for name in self.job.recipe.paired_folders():
-            tree, utterances = folders[name], self.job.utterances
+        for name in self.plan.recipe.paired_folders():
+            tree, utterances = folders[name], self.plan.utterances
             files = {key: tree.absolute(path) for key, path in tree.audio.items()}
             partners = Partners(files, utterances, self.listing.corpus.tree)
             missing = Fault("missing_partner", f"the folder {name!r} has no audio with this id; add it")
             found = [partners.find(utterance) or missing for utterance in utterances]
-            self.job = replace(self.job, partners={**self.job.partners, name: found})
+            self.plan = replace(self.plan, partners={**self.plan.partners, name: found})
             self._drop(found)
 
-    def encode_labels(self, folders: Mapping[str, Tree]) -> None:
-        job, corpus, recipe = self.job, self.listing.corpus, self.job.recipe
-        durations = job.heard["samples"] / recipe.audio.sample_rate
-        survey = LabelInputs(
-            job.utterances, durations, corpus.tree, folders, corpus.options.encoding, self.listing.ledger
+    def encode_labels(self, folders: Mapping[str, Tree], earlier: Mapping[str, Sequence[StoredStream]]) -> None:
+        plan, corpus, recipe = self.plan, self.listing.corpus, self.plan.recipe
+        durations = plan.audio_info["samples"] / recipe.audio.sample_rate
+        inputs = LabelInputs(
+            plan.utterances, durations, corpus.tree, folders, corpus.options.encoding, self.listing.ledger, earlier
         )
-        labellers = {
-            name: cast(type[Labeller[Any]], kind_of(settings).maker)(name, settings, recipe, self.extractor.streams)
-            for name, settings in recipe.streams.items()
-            if name not in self.extractor.streams
-        }
-        labels = {name: labeller.encode(survey) for name, labeller in labellers.items()}
-        self.job = replace(job, labellers=labellers, labels=labels)
+        labellers, labels, reused, streams = {}, {}, {}, dict(plan.made_streams)
+        for name, settings in recipe.streams.items():
+            if name not in self.extractor.streams:
+                kind = kind_of(settings)
+                labeller = cast(type[Labeller[Any]], kind.maker)(name, settings, recipe, self.extractor.streams)
+                labellers[name], labels[name] = labeller, labeller.encode(inputs)
+                streams[name] = replace(labeller.stream, traits=kind.traits)
+                reused[name] = inputs.reused.get(name, np.zeros(len(plan.utterances), bool))
+        self.plan = replace(plan, labellers=labellers, labels=labels, reused_labels=reused, made_streams=streams)
         if labels:
             each = zip(*labels.values(), strict=True)
             self._drop(next((label for label in row if isinstance(label, Fault)), None) for row in each)
 
+    def identify_sources(self, pool: Pool, progress: bool) -> None:
+        """Take the digest of every source, to find what is unchanged. The workers report any fault later."""
+        plan = self.plan
+        identities = np.zeros(len(plan.utterances), identity_dtype(plan.recipe))
+        batches = ([plan.task(n) for n in batch] for batch in plan.batches(range(len(identities)), pool.jobs))
+        with show_progress("looking for changes", len(identities), shown=progress) as advance:
+            for task, identity in pool.map(partial(identify_all, plan.raw_rate), batches):
+                advance(1)
+                if not isinstance(identity, Fault):
+                    store(identities, task.position, identity)
+        self.plan = replace(plan, identities=identities)
+
     def estimate_bytes(self) -> Array:
         """What each utterance will add to a bundle, if nothing is trimmed."""
-        job, audio = self.job, self.job.recipe.audio
-        samples = job.heard["samples"] if audio.length is None else np.full(len(job.heard), audio.length)
-        streams = [
-            *self.extractor.streams.values(),
-            *(labeller.stream for labeller in job.labellers.values()),
-        ]
-        per_second = sum(stream.row_bytes * (stream.frame_rate or 0) for stream in streams)
-        texts = (len(u.transcript or "") + len(u.raw_transcript or "") + 3 * len(u.id) for u in job.utterances)
-        sizes: Array = samples / audio.sample_rate * per_second + np.fromiter(texts, float) + _BYTES_PER_UTTERANCE
-        for name, labeller in job.labellers.items():
-            sizes += np.fromiter(map(len, job.labels[name]), float) * 4 * (labeller.stream.frame_rate is None)
+        plan, audio = self.plan, self.plan.recipe.audio
+        samples = plan.audio_info["samples"] if audio.length is None else np.full(len(plan.audio_info), audio.length)
+        per_second = sum(stream.row_bytes * (stream.frame_rate or 0) for stream in plan.streams.values())
+        texts = (len(u.transcript or "") + len(u.raw_transcript or "") + 3 * len(u.id) for u in plan.utterances)
+        sizes: Array = samples / audio.sample_rate * per_second + np.fromiter(texts, float) + BYTES_PER_UTTERANCE
+        for name, labeller in plan.labellers.items():
+            if labeller.stream.frame_rate is None:
+                sizes += np.fromiter(map(len, plan.labels[name]), float) * 4
         return sizes
 
     def shards(self, shard_bytes: int | None) -> list[ShardPlan]:
         if shard_bytes is None:
-            return [self.job]
-        firsts, held = [0], float(BYTES_PER_FILE)
-        for position, size in enumerate(self.estimate_bytes().tolist()):
-            if held + size > shard_bytes and position:
-                firsts.append(position)
-                held = BYTES_PER_FILE
-            held += size
-        ends = [*firsts[1:], len(self.job.utterances)]
-        return [self.job.take(range(first, end)) for first, end in zip(firsts, ends, strict=True)]
+            return [self.plan]
+        return [self.plan.take(positions) for positions in shard_ranges(self.estimate_bytes(), shard_bytes)]

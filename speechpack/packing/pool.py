@@ -54,7 +54,7 @@ def _die_with_parent() -> None:
 
 
 class Pool:
-    """Runs a function on batches of items. With no ``jobs``, or where children are forbidden, it runs here."""
+    """Runs a function on batches of items: in this process, if ``jobs`` is 0 or child processes are forbidden."""
 
     def __init__(self, jobs: int) -> None:
         self.jobs = 0 if multiprocessing.current_process().daemon else jobs
@@ -122,7 +122,7 @@ class Pool:
     def _one_at_a_time(
         self, work: Callable[[Sequence[T]], list[R]], suspects: deque[Sequence[T]]
     ) -> Iterator[tuple[T, R | Fault]]:
-        """Run again what was in flight when a worker died, halving any batch that kills one again."""
+        """Run again what was under way when a worker died, halving any batch that kills one again."""
         while suspects:
             batch = suspects.popleft()
             try:

@@ -1,4 +1,4 @@
-"""A set of utterances with all that is known of them before decoding: a whole corpus, or one shard."""
+"""All that is known about a set of utterances before their audio is decoded."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,10 +8,12 @@ import numpy as np
 
 from speechpack.audio.recording import Segment
 from speechpack.audio.source import Location
+from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.corpus.record import ListedUtterance
-from speechpack.packing.worker import Task
-from speechpack.streams.labeller import Labeller
+from speechpack.packing.facts import as_dict
+from speechpack.packing.sources import Task
+from speechpack.streams.labeller import Labeller, Timing
 from speechpack.streams.recipe import Recipe
 
 _BATCH_SECONDS = 300
@@ -23,27 +25,41 @@ AUDIO_INFO = np.dtype([("rate", "i4"), ("samples", "i8"), ("exact", "?")])
 
 @dataclass(frozen=True)
 class ShardPlan:
+    """The utterances of a corpus or of one shard, with a value for each in every sequence."""
+
     recipe: Recipe
     raw_rate: int | None
     utterances: Sequence[ListedUtterance]
-    heard: Array
+    audio_info: Array
+    made_streams: Mapping[str, StreamInfo]
     partners: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """For each paired folder, each utterance's file there and whether that spans its whole recording."""
     labellers: Mapping[str, Labeller[Any]] = field(default_factory=dict)
     labels: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    reused_labels: Mapping[str, Array] = field(default_factory=dict)
+    """For each stream of labels, whether an utterance's came from an earlier bundle."""
+    identities: Array | None = None
+    """The digests of the sources, if there is anything to reuse. They are zero where a source cannot be read."""
+
+    @property
+    def streams(self) -> dict[str, StreamInfo]:
+        return {name: self.made_streams[name] for name in self.recipe.streams}
 
     def take(self, positions: Sequence[int]) -> "ShardPlan":
         if len(positions) == len(self.utterances):
             return self
+        chosen = np.array(positions, np.intp)
         return replace(
             self,
             utterances=[self.utterances[n] for n in positions],
-            heard=self.heard[np.array(positions, np.intp)],
+            audio_info=self.audio_info[chosen],
+            identities=None if self.identities is None else self.identities[chosen],
+            reused_labels={name: values[chosen] for name, values in self.reused_labels.items()},
             partners={name: [values[n] for n in positions] for name, values in self.partners.items()},
             labels={name: [values[n] for n in positions] for name, values in self.labels.items()},
         )
 
-    def item(self, position: int) -> Task:
+    def task(self, position: int) -> Task:
         utterance, channel = self.utterances[position], self.recipe.audio.picked_channel
         segment = utterance.segment
         if segment.channel is None and channel is not None:
@@ -52,7 +68,13 @@ class ShardPlan:
         for folder, partners in self.partners.items():
             path, spans_recording = partners[position]
             sources[folder] = path, segment if spans_recording else Segment(channel=segment.channel)
-        return Task(position, utterance.id, sources)
+        identity = None if self.identities is None else as_dict(self.identities, position)
+        return Task(position, utterance.id, sources, identity if identity and identity["source_rate"] else None)
+
+    def label_rows(self, position: int, audio_rows: Mapping[str, int], trim_start: int) -> dict[str, Array]:
+        """An utterance's streams of labels, once its length is known."""
+        timing = Timing(audio_rows, trim_start / self.recipe.audio.sample_rate)
+        return {name: labeller.rows(self.labels[name][position], timing) for name, labeller in self.labellers.items()}
 
     def batches(self, positions: Iterable[int], jobs: int) -> Iterator[list[int]]:
         """Batches for workers. A recording's segments stay together, in order of their start."""
@@ -60,7 +82,7 @@ class ShardPlan:
         order = list(positions)
         if any(utterances[n].segment.start for n in order):
             order.sort(key=lambda n: (str(utterances[n].audio), utterances[n].segment.start))
-        seconds = self.heard["samples"] / self.recipe.audio.sample_rate
+        seconds = self.audio_info["samples"] / self.recipe.audio.sample_rate
         left = float(seconds[order].sum())
         batch: list[int] = []
         held = 0.0

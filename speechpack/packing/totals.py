@@ -1,78 +1,118 @@
-"""Accounts for every listed utterance, and words the report of ``prepare``."""
+"""Accounts for every listed utterance, and makes the report of ``prepare``."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import RunFailed, some
-from speechpack.core.ledger import WHOLE_CORPUS, Entry, SkipLimit, documents
+from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
 from speechpack.corpus.listing import Listing
 from speechpack.packing.building import ShardResult
 from speechpack.packing.shard_plan import ShardPlan
 
 
+class PrepareReport(LedgerReport):
+    """What `prepare` returns.
+
+    Attributes:
+        output: The bundle's path.
+        dry_run: Whether nothing was written, so that the figures are estimates.
+        layout: The corpus's layout.
+        notes: The choices that were made in reading the corpus, and other remarks.
+        listed: The number of utterances in the corpus: `packed` plus those in `skipped`.
+        packed: The number of utterances in the bundle.
+        reused: How many of those needed no audio stream to be computed.
+        reused_streams: For each stream, for how many utterances it was taken from earlier work.
+        unchanged: Whether the output was up to date, and was left as it is.
+        hours: The length of the packed audio.
+        streams: The names of the streams.
+        bytes: The bundle's size.
+        shards: The number of shards, or None for one file.
+    """
+
+    output: str
+    dry_run: bool
+    layout: str
+    notes: list[str]
+    listed: int
+    packed: int
+    reused: int
+    reused_streams: dict[str, int]
+    unchanged: bool
+    hours: float
+    streams: list[str]
+    bytes: int
+    shards: int | None
+
+
 class RunTotals:
-    """It starts from what the headers say, and is corrected when the shards are built."""
+    """The counts and the ledger of a run. It starts with what the headers say; ``add_results`` corrects that."""
 
-    def __init__(self, listing: Listing, job: ShardPlan, output: Path, allowance: SkipLimit) -> None:
-        self.listing, self.output, self.allowance = listing, output, allowance
-        self.rate = job.recipe.audio.sample_rate
-        self.streams = list(job.recipe.streams)
-        self.packed, self.reused = len(job.utterances), 0
-        self.samples = int(job.heard["samples"].sum())
+    def __init__(self, listing: Listing, plan: ShardPlan, output: Path) -> None:
+        self._listing, self._output, self._rate = listing, output, plan.recipe.audio.sample_rate
+        self.ledger = Ledger.merged([listing.ledger])
+        self.packed, self.reused = len(plan.utterances), 0
+        self.reused_streams = dict.fromkeys(plan.recipe.streams, 0)
+        self.samples = int(plan.audio_info["samples"].sum())
         self.unstored: list[Entry] = []
-        """Warnings about this run, which a fresh one would not give, and so the bundle does not keep."""
+        """Warnings that a fresh run would not give, and that the bundle therefore does not keep."""
 
-    def enter(self, jobs: Sequence[ShardPlan], shards: Sequence[ShardResult]) -> None:
-        ledger, rates = self.listing.ledger, []
+    def add_results(self, plans: Sequence[ShardPlan], results: Sequence[ShardResult]) -> None:
+        ledger, rates = self.ledger, []
         self.packed = self.samples = 0
-        for job, built in zip(jobs, shards, strict=True):
-            for position, fault in built.faults.items():
-                self.listing.skip(job.utterances[position], fault)
-            for position, notes in built.notes.items():
-                ledger.warnings += [Entry(job.utterances[position].id, *note) for note in notes]
-            packed = built.packed
+        for plan, result in zip(plans, results, strict=True):
+            for position, fault in result.faults.items():
+                ledger.skipped.append(self._listing.skip_entry(plan.utterances[position], fault))
+            for position, notes in result.notes.items():
+                ledger.warnings += [Entry(plan.utterances[position].id, *note) for note in notes]
+            packed, copied = result.packed, {name: ~computed for name, computed in result.computed.items()}
             self.packed += len(packed)
-            self.reused += int((~built.computed[packed]).sum())
-            self.samples += int((built.facts["trim_stop"] - built.facts["trim_start"])[packed].sum())
-            rates.append(built.facts["source_rate"][packed])
+            self.reused += int(np.all(list(copied.values()), axis=0)[packed].sum())
+            for name, is_reused in {**copied, **plan.reused_labels}.items():
+                self.reused_streams[name] += int(is_reused[packed].sum())
+            self.samples += int((result.facts["trim_stop"] - result.facts["trim_start"])[packed].sum())
+            rates.append(result.facts["source_rate"][packed])
         left_out = {entry.id for entry in ledger.skipped if entry.reason != "duplicate_id"}
         ledger.warnings = [entry for entry in dict.fromkeys(ledger.warnings) if entry.id not in left_out]
         self.warn_of_upsampling(np.concatenate(rates))
 
     def warn_of_upsampling(self, rates: Array) -> None:
-        if len(low := rates[rates < self.rate]):
-            self.listing.ledger.warn(
+        if len(low := rates[rates < self._rate]):
+            self.ledger.warn(
                 WHOLE_CORPUS,
                 "upsampled",
                 f"{len(low)} of {len(rates)} utterances are upsampled from {some(sorted(set(low.tolist())))} Hz to "
-                f"{self.rate} Hz, so their top bands are empty; a recipe at their own rate avoids this",
+                f"{self._rate} Hz, so their top bands are empty; a recipe at their own rate avoids this",
             )
 
-    def check(self) -> None:
+    def check(self, limit: SkipLimit) -> None:
         """Fail if nothing is left, or if too much was faulty."""
-        mean_seconds = self.samples / self.rate / max(self.packed, 1)
-        if problem := self.allowance.problem(self.listing.ledger, self.listing.listed, mean_seconds):
-            raise RunFailed(f"{self.output} was not written: {problem}", self.report())
+        mean_seconds = self.samples / self._rate / max(self.packed, 1)
+        if problem := limit.problem(self.ledger, self._listing.listed, mean_seconds):
+            raise RunFailed(f"{self._output} was not written: {problem}", self.report())
 
-    def report(self, *, dry_run: bool = False, size: int = 0, shards: int | None = None) -> dict[str, Any]:
-        ledger = self.listing.ledger
-        assert self.listing.listed == self.packed + len(ledger.skipped)
+    def report(
+        self, *, dry_run: bool = False, unchanged: bool = False, size: int = 0, shards: int | None = None
+    ) -> PrepareReport:
+        listing, stored = self._listing, self.ledger.document()
+        assert listing.listed == self.packed + len(self.ledger.skipped)
         return {
-            "output": str(self.output),
+            "output": str(self._output),
             "dry_run": dry_run,
-            "layout": self.listing.layout,
-            "notes": self.listing.corpus.notes,
-            "listed": self.listing.listed,
+            "layout": listing.layout,
+            "notes": listing.corpus.notes,
+            "listed": listing.listed,
             "packed": self.packed,
             "reused": self.reused,
-            "hours": self.samples / self.rate / 3600,
-            "streams": self.streams,
+            "reused_streams": dict.fromkeys(self.reused_streams, self.packed) if unchanged else self.reused_streams,
+            "unchanged": unchanged,
+            "hours": self.samples / self._rate / 3600,
+            "streams": list(self.reused_streams),
             "bytes": size,
             "shards": shards,
-            **ledger.document(),
-            "warnings": documents(ledger.warnings + self.unstored),
+            "skipped": stored["skipped"],
+            "warnings": documents(self.ledger.warnings + self.unstored),
+            "unlisted": stored["unlisted"],
         }

@@ -1,205 +1,197 @@
-"""What a worker process does with a batch of utterances: read their headers, measure them, or write their rows."""
+"""What a worker process does with a batch of utterances: measure them, or copy and compute their rows."""
 
-import itertools
 import os
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import xxhash
 
-from speechpack.audio.checks import Clip, check_channel
+from speechpack.audio.checks import Clip
 from speechpack.audio.header import Note
-from speechpack.audio.recording import Recording, Segment, measure
-from speechpack.audio.source import Location
-from speechpack.bundle.rows import RowWriter, Slot, read_blocks
+from speechpack.bundle.rows import RowWriter, read_blocks
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, fit
 from speechpack.core.errors import Fault, attempt
-from speechpack.core.limits import check_duration
 from speechpack.features.chain import Signal, run_chain
 from speechpack.features.chain_settings import Chain
 from speechpack.features.quality import measure_quality
 from speechpack.packing import journal
-from speechpack.packing.journal import Outcome, Pointer
-from speechpack.streams.extractor import Extractor
+from speechpack.packing.facts import PAIRED_DIGEST, SOURCE_FACTS
+from speechpack.packing.journal import Outcome, StoredRows
+from speechpack.packing.sources import OpenRecordings, Task, identify, in_folder
+from speechpack.streams.extractor import NUMERICS, Extractor
 from speechpack.streams.recipe import Recipe
+from speechpack.streams.stored import chain_fingerprint, current_revisions, fingerprints
 
 _PAIR_SLACK_S = 0.025
 _per_thread = threading.local()
 
 
-class Task(NamedTuple):
-    """One utterance, as a worker needs it."""
+class Fingerprints(NamedTuple):
+    """How this run makes its rows. Earlier rows are copied only if they were made in the same way."""
 
-    position: int
-    id: str
-    sources: Mapping[str | None, tuple[Location, Segment]]
-    """The corpus's audio under None, and paired audio under its folder's name."""
-    earlier: Pointer | None = None
-    slots: Mapping[str, Slot] | None = None
-    labels: Mapping[str, Array] | None = None
+    chain: str
+    streams: dict[str, str]
 
-
-class AudioInfo(NamedTuple):
-    """What a header says of an utterance."""
-
-    samples: int
-    rate: int
-    exact: bool
-    notes: list[Note]
-
-
-class _Recordings:
-    """The files of utterances that share a recording, each opened once."""
-
-    def __init__(self, raw_rate: int | None) -> None:
-        self._raw_rate = raw_rate
-        self._open: dict[str | None, tuple[Location, Recording | Fault]] = {}
-
-    def __enter__(self) -> "_Recordings":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        for folder in list(self._open):
-            self._close(folder)
-
-    def _close(self, folder: str | None) -> None:
-        _, recording = self._open.pop(folder, (None, None))
-        if isinstance(recording, Recording):
-            recording.close()
-
-    def get(self, folder: str | None, location: Location) -> Recording:
-        if folder not in self._open or self._open[folder][0] != location:
-            self._close(folder)
-            self._open[folder] = location, attempt(Recording, location, self._raw_rate)
-        recording = self._open[folder][1]
-        if isinstance(recording, Fault):
-            raise _about(folder, recording)
-        return recording
-
-
-def _about(folder: str | None, fault: Fault) -> Fault:
-    return Fault(fault.reason, f"in the folder {folder!r}: {fault.detail}" if folder else fault.detail)
-
-
-def read_headers(raw_rate: int | None, items: Sequence[Task]) -> list[AudioInfo | Fault]:
-    def hear(item: Task) -> AudioInfo:
-        location, segment = item.sources[None]
-        header = recordings.get(None, location).header
-        check_channel(segment.channel, header.channels)
-        if header.exact or header.declared not in (None, header.frames):
-            count, notes = measure(header, segment, header.frames)
-            return AudioInfo(count, header.rate, header.exact, notes)
-        end = header.frames if segment.end is None else round(segment.end * header.rate)
-        count = max(0, end - round(segment.start * header.rate))
-        if header.declared:
-            check_duration(max(count / header.rate, 1))
-        return AudioInfo(count, header.rate, False, list(header.notes))
-
-    with _Recordings(raw_rate) as recordings:
-        return [attempt(hear, item) for item in items]
+    @classmethod
+    def of(cls, extractor: Extractor) -> "Fingerprints":
+        streams = fingerprints(extractor, current_revisions(extractor.recipe))
+        return cls(chain_fingerprint(extractor.chain, NUMERICS), streams)
 
 
 @dataclass(frozen=True)
 class BatchWorker:
-    """Called with a batch, it writes each utterance's rows into the draft; with no draft, it only measures."""
+    """Called with a batch, it writes each utterance's rows into the draft. With no draft, it only measures."""
 
     recipe: Recipe
+    fingerprints: Fingerprints
     raw_rate: int | None
-    journal: str
+    journal: str | None
     draft: Path | None = None
     streams: Mapping[str, StreamInfo] | None = None
+    is_trial: bool = False
+    """Instead of only measuring, compute the rows and discard them, to find every fault."""
 
-    def __call__(self, items: Sequence[Task]) -> list[Outcome]:
+    def __call__(self, tasks: Sequence[Task]) -> list[Outcome]:
         if getattr(_per_thread, "recipe", None) != self.recipe:
             _per_thread.recipe, _per_thread.extractor = self.recipe, Extractor(self.recipe)
         outcomes = []
         writing = RowWriter(self.draft, self.streams or {}) if self.draft else nullcontext()
-        with writing as writer, _Recordings(self.raw_rate) as recordings:
-            for item, following in zip(items, [*items[1:], None], strict=True):
-                utterance = _Utterance(item, following, recordings, _per_thread.extractor, writer)
-                outcome = attempt(utterance.process)
+        with writing as writer, OpenRecordings(self.raw_rate) as recordings:
+            for task, following in zip(tasks, [*tasks[1:], None], strict=True):
+                processor = _Processor(self, task, following, recordings, _per_thread.extractor, writer)
+                outcome = attempt(processor.process)
                 if isinstance(outcome, Fault):
-                    outcome = Outcome(item.id, fault=(outcome.reason, outcome.detail))
-                if outcome.rows or not outcome.reused:
+                    outcome = Outcome(task.id, fault=(outcome.reason, outcome.detail))
+                if self.journal and outcome.facts is not processor.known_facts:
                     journal.append(self.journal, [outcome])
                 outcomes.append(outcome)
         return outcomes
 
 
 @dataclass
-class _Utterance:
-    item: Task
+class _Processor:
+    """Processes one utterance."""
+
+    worker: BatchWorker
+    task: Task
     following: Task | None
-    recordings: _Recordings
+    recordings: OpenRecordings
     extractor: Extractor
     writer: RowWriter | None
+    known_facts: dict[str, Any] | None = None
+    """Set where the journal has the result already."""
 
     def process(self) -> Outcome:
-        identity = self._identity()
-        earlier = self.item.earlier and self.item.earlier.read()
-        if earlier and identity.items() <= earlier.facts.items():
-            if self.writer is None or not self._fits(earlier.facts["num_samples"]):
-                return Outcome(self.item.id, earlier.facts, reused=True)
-            if earlier.rows and (copied := self._copy(earlier, self.writer)):
-                return copied
-        return self._compute(identity)
-
-    def _identity(self) -> dict[str, Any]:
-        """The facts that decide whether earlier rows are still right."""
-        sources = {folder: self.recordings.get(folder, at) for folder, (at, _) in self.item.sources.items()}
-        own, (start, end, channel) = sources.pop(None), self.item.sources[None][1]
-        identity = {
-            "source_digest": own.source.digest(),
-            "source_rate": own.header.rate,
-            "segment_start": start,
-            "segment_end": -1.0 if end is None else end,
-            "channel": -1 if channel is None else channel,
+        identity = self.task.identity or identify(self.task, self.recordings)
+        earlier = self._earlier(identity)
+        outcome = Outcome(self.task.id, self.worker.fingerprints.chain)
+        if earlier and not self._has_room(earlier[0].facts["num_samples"]):
+            outcome.facts = self.known_facts = earlier[0].facts
+            return outcome
+        donors = {
+            name: donor for name in self.extractor.streams if (donor := self._copy(name, earlier, identity, outcome))
         }
-        if sources:
-            paired = [(other.source.digest(), self.item.sources[folder][1]) for folder, other in sources.items()]
-            identity["paired_digest"] = xxhash.xxh3_128_digest(repr(paired).encode())
-        return identity
+        first = next(iter(donors.values()), None)
+        has_all = first is not None and all(donors.get(name) is first for name in self.extractor.streams)
+        if first and has_all and first.notes is not None and _same_partners(first.facts, identity):
+            outcome.facts, outcome.notes = first.facts, first.notes
+            self._write(self.task.labels, self.task.labels.items(), outcome)
+        else:
+            self._compute(donors, outcome)
+        return outcome
 
-    def _fits(self, num_samples: int) -> bool:
-        """Whether the draft has room for just this many. A header can be a little off."""
-        slots = self.item.slots or {}
-        return all(slots[name].rows == rows for name, rows in self.extractor.count_rows(num_samples).items())
+    def _earlier(self, identity: dict[str, Any]) -> list[Outcome]:
+        """The journal's entries for this very source and chain, newest first."""
+        entries = filter(None, (pointer.read() for pointer in self.task.earlier))
+        return [
+            entry
+            for entry in entries
+            if entry.chain == self.worker.fingerprints.chain
+            and all(entry.facts[name] == identity[name] for name in SOURCE_FACTS)
+        ]
+
+    def _has_room(self, num_samples: int) -> bool:
+        """Whether there is a draft, with room for just this many. A header can be a little wrong."""
+        if self.writer is None:
+            return False
+        return all(self.task.slots[name].rows == rows for name, rows in self.extractor.count_rows(num_samples).items())
+
+    def _copy(self, name: str, earlier: list[Outcome], identity: dict[str, Any], outcome: Outcome) -> Outcome | None:
+        """Copy a stream from the first entry that has it whole, and return that entry."""
+        for entry in earlier:
+            stored = entry.rows.get(name)
+            if stored is None or stored.fingerprint != self.worker.fingerprints.streams[name]:
+                continue
+            if self.extractor.makers[name].folder and not _same_partners(entry.facts, identity):
+                continue
+            stream, slot = self.extractor.streams[name], self.task.slots[name]
+            in_place = entry.file == os.fsencode(self.worker.draft or "")
+            with suppress(FileNotFoundError), open(entry.file, "rb", buffering=0) as file:
+                blocks = ((name, block) for block in read_blocks(file.fileno(), stream, stored.offset, slot.rows))
+                if self._write([name], blocks, outcome, in_place) and outcome.rows[name].crc == stored.crc:
+                    return entry
+        return None
+
+    def _write(
+        self, names: Iterable[str], blocks: Iterable[tuple[str, Array]], outcome: Outcome, in_place: bool = False
+    ) -> bool:
+        """Write these streams, note them in the outcome, and return whether the blocks filled their slots."""
+        assert self.writer is not None
+        slots = {name: self.task.slots[name] for name in names}
+        outcome.file = os.fsencode(self.writer.path)
+        for name, crc in self.writer.write(slots, blocks, in_place=in_place).items():
+            if crc is None:
+                return False
+            outcome.rows[name] = StoredRows(self.worker.fingerprints.streams[name], slots[name].offset, crc)
+        return True
+
+    def _compute(self, donors: Mapping[str, Outcome], outcome: Outcome) -> None:
+        """Decode the audio, and compute its facts and the streams that have no donor."""
+        extractor, is_trial = self.extractor, self.worker.is_trial
+        facts = outcome.facts = identify(self.task, self.recordings)
+        clip = self._clip(None)
+        samples = clip.resampled(extractor.recipe.audio.sample_rate)
+        signal = run_chain(samples, extractor.chain, clip.peak, bounds_only=self.writer is None and not is_trial)
+        facts["num_samples"] = signal.stop - signal.start
+        facts["trim_start"], facts["trim_stop"] = signal.bounds
+        if is_trial:
+            extractor.count_kept_rows(facts["num_samples"])
+        elif not self._has_room(facts["num_samples"]):
+            outcome.rows = {}
+            return
+        facts["samples_digest"] = xxhash.xxh3_128_digest(clip.samples.data, seed=clip.rate)
+        facts |= measure_quality(clip.samples, clip.rate, clip.low, clip.high)._asdict()
+        outcome.notes = clip.notes + _chain_notes(signal, extractor.chain)
+        del clip  # a long one is worth freeing before its streams are made
+        signals: dict[str | None, Signal] = {None: signal}
+        for folder in extractor.recipe.paired_folders():
+            signals[folder] = signal.paired(self._paired(folder, len(samples), outcome.notes))
+        facts |= extractor.facts(signals)
+        copied = [name for name, donor in donors.items() if donor.facts["samples_digest"] == facts["samples_digest"]]
+        outcome.computed = [name for name in extractor.streams if name not in copied]
+        blocks = extractor.blocks(signals, outcome.computed)
+        if is_trial:
+            deque(blocks, maxlen=0)
+            return
+        labels = self.task.labels
+        is_whole = self._write([*outcome.computed, *labels], chain(blocks, labels.items()), outcome)
+        assert is_whole, "fewer rows than were counted"
 
     def _clip(self, folder: str | None) -> Clip:
-        location, segment = self.item.sources[folder]
+        location, segment = self.task.sources[folder]
         next_location, next_segment = self.following.sources[folder] if self.following else (None, segment)
         recording = self.recordings.get(folder, location)
         try:
             return recording.clip(segment, next_segment.start if next_location == location else None)
         except Fault as fault:
-            raise _about(folder, fault) from None
-
-    def _compute(self, facts: dict[str, Any]) -> Outcome:
-        recipe, clip = self.extractor.recipe, self._clip(None)
-        samples = clip.resampled(recipe.audio.sample_rate)
-        signal = run_chain(samples, self.extractor.chain, clip.peak, bounds_only=self.writer is None)
-        facts["num_samples"] = signal.stop - signal.start
-        facts["trim_start"], facts["trim_stop"] = signal.bounds
-        if self.writer is None or not self._fits(facts["num_samples"]):
-            return Outcome(self.item.id, facts)
-        facts["samples_digest"] = xxhash.xxh3_128_digest(clip.samples.data, seed=clip.rate)
-        facts |= measure_quality(clip.samples, clip.rate, clip.low, clip.high)._asdict()
-        notes = clip.notes + _chain_notes(signal, self.extractor.chain)
-        del clip  # a long one is worth freeing before its streams are made
-        signals: dict[str | None, Signal] = {None: signal}
-        for folder in recipe.paired_folders():
-            signals[folder] = signal.paired(self._paired(folder, len(samples), notes))
-        facts |= self.extractor.facts(signals)
-        written = self._write(
-            self.writer, self.extractor.blocks(signals, self.extractor.streams), Outcome(self.item.id, facts, notes)
-        )
-        assert written is not None, "fewer rows than were counted"
-        return written
+            raise in_folder(folder, fault) from None
 
     def _paired(self, folder: str, count: int, notes: list[Note]) -> Array:
         rate, clip = self.extractor.recipe.audio.sample_rate, self._clip(folder)
@@ -212,43 +204,16 @@ class _Utterance:
             notes.append(("length_mismatch", f"{what}; it was cut or padded to match"))
         return fit(samples, count)
 
-    def _copy(self, earlier: Outcome, writer: RowWriter) -> Outcome | None:
-        """Take the rows from where they lie, if they are still whole."""
-        slots = self.item.slots or {}
-        in_place = earlier.file == os.fsencode(writer.path)
-        with open(earlier.file, "rb", buffering=0) as file:
-            blocks = (
-                (name, block)
-                for name, stream in self.extractor.streams.items()
-                for block in read_blocks(file.fileno(), stream, earlier.rows[name][0], slots[name].rows)
-            )
-            outcome = Outcome(self.item.id, earlier.facts, earlier.notes, reused=True)
-            copied = self._write(writer, blocks, outcome, self.extractor.streams if in_place else ())
-        is_whole = copied and all(copied.rows[name][1] == earlier.rows[name][1] for name in self.extractor.streams)
-        return copied if is_whole else None
 
-    def _write(
-        self,
-        writer: RowWriter,
-        blocks: Iterator[tuple[str, Array]],
-        outcome: Outcome,
-        in_place: Collection[str] = (),
-    ) -> Outcome | None:
-        slots = self.item.slots or {}
-        for name, crc in writer.write(
-            slots, itertools.chain(blocks, (self.item.labels or {}).items()), in_place
-        ).items():
-            if crc is None:
-                return None
-            outcome.rows[name] = slots[name].offset, crc
-        outcome.file = os.fsencode(writer.path)
-        return outcome
+def _same_partners(facts: Mapping[str, Any], identity: Mapping[str, Any]) -> bool:
+    return facts.get(PAIRED_DIGEST) == identity.get(PAIRED_DIGEST)
 
 
-def _chain_notes(signal: Signal, chain: Chain) -> list[Note]:
-    notes, rate = [], chain.audio.sample_rate
-    if signal.overshoot and chain.audio.normalize:
-        fate = "it was stored quieter, to fit integers" if chain.stores_integers else "it was stored unclipped"
+def _chain_notes(signal: Signal, settings: Chain) -> list[Note]:
+    notes: list[Note] = []
+    rate = settings.audio.sample_rate
+    if signal.overshoot and settings.audio.normalize:
+        fate = "it was stored quieter, to fit integers" if settings.stores_integers else "it was stored unclipped"
         notes.append(("over_full_scale", f"the recipe's loudness gives a peak of {signal.overshoot:.2f}; {fate}"))
     if (count := signal.stop - signal.start) > signal.length:
         what = f"audio.length keeps {signal.length / rate:g} s of {count / rate:.2f} s"

@@ -6,6 +6,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from speechpack.bundle.opening import is_bundle_path
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.shards import INDEX
 from speechpack.core.errors import CorpusError, UsageError, hint
 from speechpack.core.limits import MAX_RECIPE_BYTES
 from speechpack.recipe.builtin import builtin_paths
@@ -23,10 +26,11 @@ _MAX_EXTENDS = 32
 
 
 def load_recipe(recipe: RecipeLike = "hifigan", overrides: Overrides = ()) -> dict[str, Any]:
-    """Resolve and check a recipe: a built-in name, a YAML file, a bundle, or a mapping.
+    """Check a recipe, and return it as plain data with every key filled in. That is accepted wherever a recipe is.
 
-    ``overrides`` are ``KEY=VALUE`` strings, or a mapping of dotted keys. The result is plain data with every
-    key filled in, like ``bundle.recipe``, and is accepted wherever a recipe is.
+    Args:
+        recipe: A built-in name, a YAML file, a bundle's file or folder, or a dict.
+        overrides: Changes to it, as `"KEY=VALUE"` strings or as a dict of dotted keys.
 
     >>> load_recipe("hifigan", {"streams.mel.n_mels": 100})["streams"]["mel"]["n_mels"]
     100
@@ -47,7 +51,8 @@ def resolve(recipe: RecipeLike, overrides: Overrides = ()) -> Recipe:
 
 def _overrides(overrides: Overrides) -> Iterable[tuple[Key, Any]]:
     if isinstance(overrides, Mapping):
-        yield from ((tuple(key.split(".")), value) for key, value in overrides.items())
+        for key, value in overrides.items():
+            yield tuple(key.split(".")), os.fspath(value) if isinstance(value, os.PathLike) else value
         return
     for text in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, value = text.partition("=")
@@ -79,15 +84,13 @@ def _find(name: str, folder: Path) -> Path:
     builtin = builtin_paths()
     if name in builtin:
         return builtin[name]
-    if os.path.isfile(folder / name):
+    if os.path.isfile(folder / name) or os.path.isfile(folder / name / INDEX):
         return folder / name
-    raise UsageError(f"recipe {name!r} is neither built in nor a file; {hint(name, builtin)}")
+    raise UsageError(f"recipe {name!r} is not built in, and is not a file or a folder of shards; {hint(name, builtin)}")
 
 
 def _read_file(path: Path) -> tuple[dict[str, Any], Origins]:
-    with path.open("rb") as file:
-        is_bundle = file.read(4) == b"\x89HDF"
-    if is_bundle:
+    if is_bundle_path(path):
         return _recipe_of_bundle(path), {(): str(path)}
     try:
         lines, size = [], 0
@@ -104,9 +107,7 @@ def _read_file(path: Path) -> tuple[dict[str, Any], Origins]:
 
 
 def _recipe_of_bundle(path: Path) -> dict[str, Any]:
-    from speechpack.bundle.reader import open_bundle
-
-    with open_bundle(path) as bundle:
+    with BundleReader([path]) as bundle:
         if bundle.recipe is None:
             raise UsageError(f"{path} was not made from a recipe; name a recipe or a YAML file")
         return bundle.recipe
@@ -131,7 +132,7 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _merge(base: Any, change: Any, origins: Origins, key: Key = ()) -> Any:
-    """Lay ``change`` over ``base``, mapping by mapping."""
+    """Merge ``change`` into ``base``, mapping by mapping."""
     if not isinstance(change, dict):
         return change
     # A loudness is one choice, and a stream of another kind shares no keys with the one it replaces.

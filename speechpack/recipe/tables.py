@@ -7,6 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from speechpack.bundle.opening import is_bundle_path
+from speechpack.bundle.reader import BundleReader
 from speechpack.core.errors import UsageError, hint
 from speechpack.core.settings import StreamSettings
 from speechpack.storage.textfiles import numbered_lines, open_binary
@@ -25,9 +27,7 @@ def inline_tables(name: str, stream: StreamSettings) -> StreamSettings:
 
 
 def _read_vocabulary(path: Path, name: str, stream: StreamSettings) -> dict[str, Any]:
-    from speechpack.storage.hdf import is_hdf
-
-    if path.is_dir() or is_hdf(path):
+    if path.is_dir() or is_bundle_path(path):
         return _from_bundle(path, name, stream)
     if isinstance(stream, Text) and stream.units == "subwords":
         with open_binary(path) as file:
@@ -45,9 +45,7 @@ def read_symbols(path: Path) -> list[str]:
 
 
 def _from_bundle(path: Path, name: str, settings: StreamSettings) -> dict[str, Any]:
-    from speechpack.bundle.reader import open_bundle
-
-    with open_bundle(path) as bundle:
+    with BundleReader([path]) as bundle:
         kind = type(settings).__name__.lower()
         labelled = {key: stream for key, stream in bundle.streams.items() if stream.labels and stream.sparse}
         alike = [stream for stream in labelled.values() if stream.kind == kind]

@@ -1,13 +1,13 @@
 """Builds a ``Recipe`` from plain data. An invalid recipe is rejected here, before any audio is read."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
 from speechpack.bundle.schema import check_stream_names
 from speechpack.core.errors import SpeechpackError, UsageError, hint
-from speechpack.core.settings import Settings, StreamSettings
+from speechpack.core.settings import Settings, StreamSettings, alternatives, section_in
 from speechpack.features.chain_settings import Audio, Loudness
 from speechpack.features.quantizing import Codes
 from speechpack.recipe.tables import inline_tables
@@ -85,7 +85,7 @@ def _convert(values: Any, kind: type[S], key: Key) -> S:
 
 def _value(value: Any, annotation: Any, key: Key) -> Any:
     options = list(alternatives(annotation))
-    section = next((o for o in options if isinstance(o, type) and issubclass(o, Settings)), None)
+    section = section_in(annotation)
     if section and isinstance(value, dict):
         return _convert(value, section, key)
     words = [word for option in options if get_origin(option) is Literal for word in get_args(option)]
@@ -99,18 +99,6 @@ def _value(value: Any, annotation: Any, key: Key) -> Any:
         return msgspec.convert(value, annotation)
     except msgspec.ValidationError as error:
         raise _InvalidSetting(key, f"{value!r:.60} is not valid. {error}") from error
-
-
-def alternatives(annotation: Any) -> Iterator[Any]:
-    """The members of a union, without their metadata."""
-    origin = get_origin(annotation)
-    if origin is Annotated:
-        yield from alternatives(get_args(annotation)[0])
-    elif origin in (None, Literal, list, tuple, dict):
-        yield annotation
-    else:
-        for member in get_args(annotation):
-            yield from alternatives(member)
 
 
 def _conflicts(recipe: Recipe) -> Iterator[tuple[Key, str]]:

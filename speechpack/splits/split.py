@@ -1,26 +1,25 @@
 """``speechpack.split``."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from itertools import combinations
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from speechpack.bundle import grouping
 from speechpack.bundle.copying import Contents, Copy
-from speechpack.bundle.measuring import symbol_counts
-from speechpack.bundle.reader import BundleLike, BundleReader, opened
-from speechpack.core.errors import SpeechpackError, UsageError, at_least, several
+from speechpack.bundle.finishing import finish
+from speechpack.bundle.shards import parse_shard_size
+from speechpack.core.arrays import Array
+from speechpack.core.errors import UsageError, at_least, several
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, documents
 from speechpack.core.progress import show_progress
 from speechpack.core.sizes import parse_size
-from speechpack.features.moments import merged
+from speechpack.features.moments import Moments
+from speechpack.inference.reader import BundleLike, opened
 from speechpack.splits import drawing
 from speechpack.splits.assigning import Assignment
+from speechpack.splits.earlier import EarlierParts
+from speechpack.splits.report import SplitReport, describe_parts, unseen_symbols
 from speechpack.storage.files import PathLike
-from speechpack.storage.publishing import Workspace, check_free, publish, real_output
+from speechpack.storage.publishing import Workspace, real_output
 
 
 def split(
@@ -36,10 +35,29 @@ def split(
     official: bool = False,
     parts: Mapping[str, PathLike | Iterable[str]] | None = None,
     exclude: PathLike | Iterable[str] = (),
+    shard_size: str | int | None = None,
     force: bool = False,
     progress: bool = False,
-) -> dict[str, Any]:
-    """Write a bundle's parts into a folder, and return the report that ``speechpack split --json`` prints."""
+) -> SplitReport:
+    """Split a bundle into parts, such as train and test. Give one of `test`, `official` and `parts`.
+
+    Args:
+        bundle: An open bundle, its path, or a list of these.
+        output: The folder for the parts.
+        test: The size of the test part: a count, a share such as `"5%"`, or a duration such as `"30min"`.
+        dev: The size of a dev part, if one is wanted.
+        by: `"speaker"`, `"text"` or both: keep each such group within one part.
+        stratify: Hold out some utterances of every speaker.
+        seed: Another seed gives another split.
+        multiple_of: Round the held-out parts down to a multiple of this.
+        official: Use the corpus's own splits.
+        parts: For each part's name, its ids, or a file with one on each line.
+        exclude: Ids to leave out, or a file with one on each line.
+        shard_size: Write each part as a folder of shards of about this size, such as `"2GB"`.
+        force: Replace files that have a part's name, and that an earlier split did not leave as they are.
+        progress: Show progress on stderr.
+    """
+    shard_bytes = parse_shard_size(shard_size)
     by = set(several(by))
     if (test is not None) + official + bool(parts) != 1:
         raise UsageError("say how to split with one of --test SIZE, --official or --part NAME=IDS_FILE")
@@ -62,101 +80,51 @@ def split(
             assignment.by_official()
         else:
             assignment.by_draw(sizes, by, stratify, seed, multiple_of)
-        paths = {name: real_output(output) / f"{name}.h5" for name in assignment.parts}
+        folder = real_output(output)
+        paths = {name: folder / (name if shard_bytes else f"{name}.h5") for name in assignment.parts}
         training = [name for name in paths if name.lower().startswith("train")]
         if not training:
             detail = "no part's name begins with `train`, so normalize=True will use each part's own mean and std"
             assignment.ledger.warn(WHOLE_CORPUS, "no_training_part", detail)
-        with Workspace(real_output(output), is_folder=True) as workspace:
-            stale = _earlier_parts(workspace.output, list(paths.values()), source, force)
-            sealed = _write(contents, assignment, training, workspace.folder, progress)
-            unseen = _unseen_symbols(sealed, training)
-            publish({paths[name]: path for name, path in sealed.items()}, stale)
-        dropped = [entry for entry in contents.ledger.warnings if entry.reason == "not_carried_over"]
+        with Workspace(folder, is_folder=True) as workspace:
+            earlier = EarlierParts(folder, source)
+            earlier.check_outputs(paths.values(), sharded=bool(shard_bytes), force=force)
+            with show_progress("splitting", sum(map(len, assignment.parts.values())), shown=progress) as advance:
+                copies = {
+                    name: Copy(contents, indices, workspace.folder / str(number), shard_bytes, advance)
+                    for number, (name, indices) in enumerate(assignment.parts.items())
+                }
+            contents.train_moments = _moments_of([copies[name] for name in training])
+            unseen = unseen_symbols(copies, training)
+            ledger = Ledger.merged([contents.ledger, assignment.ledger])
+            bundles = [
+                copy.as_bundle(paths[name], "split", _own_ledger(ledger, contents.tags[copy.indices]), part=name)
+                for name, copy in copies.items()
+            ]
+            finish(workspace, bundles, earlier.files)
+        warnings = [entry for entry in contents.ledger.warnings if entry.reason == "not_carried_over"]
+        warnings += assignment.ledger.warnings + earlier.warnings(paths.values())
+        part_reports, shared = describe_parts(assignment, paths)
         return {
-            **_describe(assignment, paths),
+            "parts": part_reports,
+            "shared": shared,
             "unseen_symbols": unseen,
             "left_out": documents(assignment.ledger.skipped),
-            "warnings": documents(assignment.ledger.warnings + dropped),
-            "removed": [str(path) for path in stale if path not in paths.values()],
+            "warnings": documents(warnings),
+            "removed": [str(path) for path in earlier.unmodified if path not in paths.values()],
         }
 
 
-def _earlier_parts(folder: Path, targets: list[Path], source: BundleReader, force: bool) -> list[Path]:
-    """What an earlier split left in the folder. Any other file in the way needs ``force``."""
-    stale = []
-    for path in sorted(folder.glob("*.h5")):
-        with suppress(SpeechpackError), BundleReader([path]) as found:
-            stale += [path] * (found.parts[0].header.get("part") == path.stem)  # a renamed one is the user's
-    for path in {*stale, *targets}:
-        source.refuse_as_output(path)
-        check_free(path, force or path in stale)
-    return stale
+def _moments_of(copies: Iterable[Copy]) -> dict[str, Moments]:
+    found: dict[str, Moments] = {}
+    for filled in (filled for copy in copies for filled in copy.drafts):
+        for name, moments in filled.draft.moments().items():
+            found[name] = found[name].merge(moments) if name in found else moments
+    return found
 
 
-def _write(
-    contents: Contents, assignment: Assignment, training: list[str], folder: Path, progress: bool
-) -> dict[str, Path]:
-    with show_progress("splitting", sum(map(len, assignment.parts.values())), shown=progress) as advance:
-        copies = {
-            name: Copy(contents, indices, folder / f"{number}.rows", advance)
-            for number, (name, indices) in enumerate(assignment.parts.items())
-        }
-    contents.train_moments = {
-        name: merged((copies[part].draft.moments[name] for part in training), rows.stream.width)
-        for name, rows in contents.rows.items()
-        if training and rows.stream.dense
-    }
-    ledger, sealed = Ledger.merged([contents.ledger, assignment.ledger]), {}
-    for name, copy in copies.items():
-        own = np.isin([entry.id.encode() for entry in ledger.warnings], contents.tags[copy.indices])
-        warnings = [e for e, is_own in zip(ledger.warnings, own, strict=True) if is_own or e.id == WHOLE_CORPUS]
-        contents.header["part"] = name
-        sealed[name] = copy.seal("split", Ledger(ledger.skipped, warnings, ledger.unlisted))
-    return sealed
-
-
-def _unseen_symbols(sealed: Mapping[str, Path], training: list[str]) -> dict[str, dict[str, list[str]]]:
-    """For each held-out part and stream, the symbols that training never sees."""
-    found = {}
-    for part, path in sealed.items():
-        with BundleReader([path]) as bundle:
-            names = [name for name, stream in bundle.streams.items() if stream.sparse and not stream.sound]
-            found[part] = {name: set(symbol_counts(bundle, name)) for name in names}
-    return {
-        part: {name: sorted(own.difference(*(found[t][name] for t in training))) for name, own in streams.items()}
-        for part, streams in found.items()
-        if training and part not in training
-    }
-
-
-def _describe(assignment: Assignment, paths: Mapping[str, Path]) -> dict[str, Any]:
-    durations, parts = assignment.bundle.durations, assignment.parts
-    members = {"audio": {name: np.unique(assignment.audio[indices]) for name, indices in parts.items()}}
-    for what, by in (("speakers", "speaker"), ("sentences", "text")):
-        if (keys := assignment.keys(by)) is not None:
-            numbers = grouping.numbered(key and hash(key) for key in keys)  # only compared within this process
-            members[what] = {name: np.unique(numbers[indices]) for name, indices in parts.items()}
-    speakers = assignment.bundle.texts("speaker")
-
-    def count(what: str, one: str, other: str) -> int | None:
-        return len(np.intersect1d(members[what][one], members[what][other])) if what in members else None
-
-    return {
-        "parts": {
-            name: {
-                "path": str(paths[name]),
-                "utterances": len(indices),
-                "hours": None if durations is None else float(durations[indices].sum()) / 3600,
-                "speakers": speakers and sum(bool(speakers[n]) for n in members["speakers"][name]),
-            }
-            for name, indices in parts.items()
-        },
-        "shared": [
-            {
-                "parts": [one, other],
-                **{what: count(what, one, other) for what in ("speakers", "sentences", "audio")},
-            }
-            for one, other in combinations(parts, 2)
-        ],
-    }
+def _own_ledger(ledger: Ledger, tags: Array) -> Ledger:
+    """The ledger without the warnings about other parts' utterances."""
+    are_own = np.isin([entry.id.encode() for entry in ledger.warnings], tags)
+    warnings = [entry for entry, is_own in zip(ledger.warnings, are_own, strict=True) if is_own or not entry.id]
+    return Ledger(ledger.skipped, warnings, ledger.unlisted)

@@ -1,16 +1,67 @@
 """``speechpack.stats``."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Literal, TypedDict
 
 from speechpack.bundle.guarding import write_files
-from speechpack.bundle.measuring import by_speaker, moments_of, summarise_durations, symbol_counts
-from speechpack.bundle.reader import BundleLike, BundleReader, opened
+from speechpack.bundle.measuring import DurationsReport, by_speaker, moments_of, summarise_durations, symbol_counts
+from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import json_numbers
 from speechpack.core.errors import SpeechpackError, UsageError, several
 from speechpack.features.moments import Moments
 from speechpack.formats.statistics_writer import MeasuredMoments, encode_statistics, format_for
+from speechpack.inference.reader import BundleLike, opened
 from speechpack.storage.files import PathLike
+
+
+class MomentsReport(TypedDict):
+    """The statistics of one dense stream. A value that is not finite is None.
+
+    Attributes:
+        frames: The number of rows.
+        mean: The mean of each dimension.
+        std: The population standard deviation of each.
+        min: The least value of each.
+        max: The greatest value of each.
+    """
+
+    frames: int
+    mean: list[float | None]
+    std: list[float | None]
+    min: list[float | None]
+    max: list[float | None]
+
+
+class SummaryReport(TypedDict):
+    """The statistics of a set of utterances.
+
+    Attributes:
+        utterances: Their number.
+        durations: Their lengths, if those are known.
+        streams: Each dense stream by its name.
+        symbols: For each sparse stream, how often each symbol occurs, most frequent first.
+    """
+
+    utterances: int
+    durations: DurationsReport | None
+    streams: dict[str, MomentsReport]
+    symbols: dict[str, dict[str, int]]
+
+
+class StatsReport(SummaryReport):
+    """What `stats` returns.
+
+    Attributes:
+        train: In a part of a split, the dense streams of the training part.
+        speakers: With `by="speaker"`, the statistics of each.
+        files: The files that were written.
+        notes: Remarks on what their format could not hold.
+    """
+
+    train: dict[str, MomentsReport]
+    speakers: dict[str, SummaryReport]
+    files: list[str]
+    notes: list[str]
 
 
 def stats(
@@ -20,8 +71,16 @@ def stats(
     by: Literal["speaker"] | None = None,
     output: PathLike | None = None,
     format: str | None = None,
-) -> dict[str, Any]:
-    """Measure one or many bundles, and return the report that ``speechpack stats --json`` prints."""
+) -> StatsReport:
+    """Measure the mean, deviation and extremes of each dimension, and count symbols and durations.
+
+    Args:
+        bundle: An open bundle, its path, or a list of these.
+        streams: Measure only these streams.
+        by: `"speaker"` also measures each speaker.
+        output: A file to write the statistics to.
+        format: `npz`, `json`, `kaldi`, `returnn`, `returnn-hdf` or `mxnet`. By default the suffix of `output` decides.
+    """
     if by not in (None, "speaker"):
         raise UsageError(f"--by takes `speaker`, not {by!r}")
     format = format_for(output, format)
@@ -34,7 +93,7 @@ def stats(
             {name: moments_of(source, name) for name in dense},
             {speaker: {name: moments_of(source, name, own) for name in dense} for speaker, own in groups.items()},
         )
-        report = {
+        report: StatsReport = {
             **_summary(source, None, measured.overall, sparse),
             "train": _described({name: m for name, m in source.train_moments().items() if name in dense}),
             "speakers": {s: _summary(source, own, measured.speakers[s], sparse) for s, own in groups.items()},
@@ -55,7 +114,7 @@ def stats(
 
 def _summary(
     bundle: BundleReader, indices: list[int] | None, moments: Mapping[str, Moments], sparse: list[str]
-) -> dict[str, Any]:
+) -> SummaryReport:
     durations = bundle.durations
     return {
         "utterances": len(bundle if indices is None else indices),
@@ -65,7 +124,7 @@ def _summary(
     }
 
 
-def _described(moments: Mapping[str, Moments]) -> dict[str, Any]:
+def _described(moments: Mapping[str, Moments]) -> dict[str, MomentsReport]:
     return {
         name: {
             "frames": m.frames,

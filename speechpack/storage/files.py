@@ -1,5 +1,6 @@
 """Positioned reads and writes, which threads and forked processes can share."""
 
+import errno
 import io
 import os
 import stat
@@ -8,6 +9,9 @@ from typing import Any, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Bytes: TypeAlias = Any  # anything with the buffer protocol, contiguous
+
+UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK}
+"""How a file system says that it does not have a feature."""
 
 
 def open_regular(path: PathLike) -> tuple[int, os.stat_result]:
@@ -40,12 +44,16 @@ def write_at(descriptor: int, data: Bytes, offset: int) -> None:
 
 
 def sync(path: Path) -> None:
-    """Wait until a file, or a folder's list of names, is on disk."""
-    descriptor = os.open(path, os.O_RDONLY)
+    """Wait until a file, or a folder's list of names, is on disk. Some file systems cannot do that for a folder."""
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in UNSUPPORTED | {errno.EACCES, errno.EBADF} or not path.is_dir():
+            raise
 
 
 class FileSlice(io.RawIOBase):
@@ -70,3 +78,9 @@ class FileSlice(io.RawIOBase):
         count = read_at(self.descriptor, wanted, self.offset + self.position)
         self.position += count
         return count
+
+
+def file_id(path: PathLike) -> tuple[int, int]:
+    """The same for every name of one file."""
+    status = os.stat(path)
+    return status.st_dev, status.st_ino

@@ -5,8 +5,8 @@ import mmap
 import os
 import struct
 import weakref
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, SpeechpackError
-from speechpack.storage.files import Bytes, FileSlice, open_regular, read_at
+from speechpack.storage.files import Bytes, FileSlice, read_at
+from speechpack.storage.handles import Descriptor, OpenFiles
 
 _MAX_COMPRESSION = 1100  # what deflate reaches on zeros
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -51,37 +52,82 @@ class _GuardedSlice(FileSlice):
         return count
 
 
-class HdfFile:
-    """One file, read through one descriptor with ``pread``.
+class _OpenHdf:
+    """HDF5's own view of a file. It closes when the last reference to it goes."""
 
-    It therefore takes no HDF5 lock, survives a fork, and goes on giving the old data if it is renamed over.
+    def __init__(self, descriptor: Descriptor) -> None:
+        self.h5 = h5py.File(_GuardedSlice(descriptor.number, descriptor.status.st_size), "r")
+        # This runs at exit too. Left to itself, HDF5 would close the file after Python is gone, and crash.
+        self.close = weakref.finalize(self, self._close, self.h5, descriptor)
+
+    @staticmethod
+    def _close(h5: Any, descriptor: Descriptor) -> None:
+        """Takes the descriptor only to keep it open until HDF5 is done."""
+        h5.close()
+
+
+class HdfFile:
+    """One HDF5 file, read with ``pread``, so that it takes no lock and survives a fork.
+
+    It opens when it is used, and stays open while ``open_files`` keeps it. If another file takes its name, it goes on
+    giving the old data while it is open, and an error after that.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, open_files: OpenFiles | None = None) -> None:
+        self.path, self.absolute_path = path, path.absolute()
+        self._open_files = open_files or OpenFiles()
+        self._descriptor: Callable[[], Descriptor | None] = lambda: None
+        self._hdf: Callable[[], _OpenHdf | None] = lambda: None
+        self._is_closed = self._is_checked = False
         try:
-            self.descriptor, status = open_regular(path)
+            status = path.stat()
         except OSError as error:
             raise BundleError(f"{path}: {error.strerror}; check the path") from error
         self.identity, self.size = _identity(status), status.st_size
-        # This runs at exit too. Left to itself, HDF5 would close the file after Python is gone, and crash.
-        resources = ExitStack()
-        resources.callback(os.close, self.descriptor)
-        self.close = weakref.finalize(self, resources.close)
-        if not is_hdf(path):
-            raise BundleError(
-                f"{path} is not a bundle (it is no HDF5 file); make one with `speechpack prepare` "
-                "or `speechpack import`"
-            )
-        with self.reading():
-            self.h5 = resources.enter_context(h5py.File(_GuardedSlice(self.descriptor, self.size), "r"))
-            self._refuse_links()
+        self.file_id = status.st_dev, status.st_ino
 
-    def _refuse_links(self) -> None:
+    def close(self) -> None:
+        self._is_closed = True
+        for handle in (self._hdf(), self._descriptor()):
+            if handle:
+                handle.close()
+
+    def descriptor(self) -> Descriptor:
+        """The open file. Hold on to the result while you use its number."""
+        if self._is_closed:
+            raise BundleError(f"{self.path} was closed; read it inside the `with` block, or open it again")
+        descriptor = self._descriptor()
+        if descriptor is None:
+            try:
+                descriptor = Descriptor(self.absolute_path)
+            except OSError as error:
+                raise BundleError(f"{self.path}: {error.strerror}; check the path") from error
+            if _identity(descriptor.status) != self.identity:
+                raise BundleError(f"{self.path} was replaced after it was opened; open it again")
+            self._descriptor = weakref.ref(descriptor)
+            self._open_files.descriptors.append(descriptor)
+        return descriptor
+
+    def _open_hdf(self) -> _OpenHdf:
+        hdf = self._hdf()
+        if hdf is None:
+            if not self._is_checked and not is_hdf(self.absolute_path):
+                raise BundleError(
+                    f"{self.path} is not a bundle (it is not an HDF5 file); make one with `speechpack prepare` "
+                    "or `speechpack import`"
+                )
+            hdf = _OpenHdf(self.descriptor())
+            if not self._is_checked:
+                self._refuse_links(hdf.h5)
+            self._hdf, self._is_checked = weakref.ref(hdf), True
+            self._open_files.hdf_files.append(hdf)
+        return hdf
+
+    def _refuse_links(self, h5: Any) -> None:
         def leads_outside(name: bytes, link: Any) -> bytes | None:
             return None if link.type in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT) else name
 
-        if name := self.h5.id.links.visit(leads_outside, info=True):
+        if name := h5.id.links.visit(leads_outside, info=True):
             raise self._outside(name.decode(errors="replace"))
 
     def _outside(self, name: str) -> BundleError:
@@ -94,11 +140,12 @@ class HdfFile:
         return BundleError(f"{self.path} is damaged or cut short ({what}); copy or build it again")
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Turn the many errors that a malformed file can cause into one of ours."""
+    def reading(self) -> Iterator[Any]:
+        """Yield the ``h5py.File``, and turn the many errors that a malformed file can cause into one of ours."""
         self.check()
         try:
-            yield
+            hdf = self._open_hdf()
+            yield hdf.h5
         except SpeechpackError:
             raise
         except Exception as error:
@@ -106,14 +153,13 @@ class HdfFile:
 
     def check(self) -> None:
         """Refuse to go on if the file was written over, which would mix old data and new."""
-        if not self.close.alive:
-            raise BundleError(f"{self.path} was closed; read it inside the `with` block, or open it again")
-        if _identity(os.fstat(self.descriptor)) != self.identity:
+        descriptor = self.descriptor()
+        if _identity(os.fstat(descriptor.number)) != self.identity:
             raise BundleError(f"{self.path} was changed after it was opened; open it again")
 
     def dataset(self, name: str) -> Any:
-        """A dataset whose data is in this file, and whose size is believable."""
-        dataset = self.h5[name]
+        """A dataset whose data is in this file, and whose size is believable. Use it within ``reading``."""
+        dataset = self._open_hdf().h5[name]
         if dataset.external or dataset.is_virtual:
             raise self._outside(name)
         if dataset.nbytes > self.size * (_MAX_COMPRESSION if dataset.chunks else 1):
@@ -127,8 +173,10 @@ class HdfFile:
     def byte_strings(self, name: str) -> Array:
         """Strings of fixed or variable length, at a fixed width."""
         values = self.array(name)
+        if values.dtype.kind == "S":
+            return values
         with self.reading():
-            return values if values.dtype.kind == "S" else np.array(values.tolist(), dtype=bytes)
+            return np.array(values.tolist(), dtype=bytes)
 
     def strings(self, name: str) -> list[str]:
         return decoded(self.byte_strings(name))
@@ -138,12 +186,14 @@ class HdfFile:
             return json.loads(self.array(name).tobytes())
 
     def read_into(self, out: Array, offset: int) -> None:
-        if read_at(self.descriptor, out, offset) < out.nbytes:
+        descriptor = self.descriptor()
+        if read_at(descriptor.number, out, offset) < out.nbytes:
             self.check()
             raise self.damaged("rows are missing at its end")
 
     def memory(self) -> mmap.mmap:
-        return mmap.mmap(self.descriptor, self.size, access=mmap.ACCESS_READ)
+        descriptor = self.descriptor()
+        return mmap.mmap(descriptor.number, self.size, access=mmap.ACCESS_READ)
 
 
 def decoded(values: Array) -> list[str]:

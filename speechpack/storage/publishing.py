@@ -9,8 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from speechpack.core.errors import SpeechpackError
-from speechpack.storage.files import PathLike, sync
+from speechpack.storage import renaming
+from speechpack.storage.files import UNSUPPORTED, PathLike, sync
 
+_LOCK = "lock"
 _LOCK_WAIT_S = 1.0  # the workers of a run that was just killed hold its lock for a moment more
 
 
@@ -22,11 +24,13 @@ class Workspace:
 
     def __init__(self, output: Path, *, is_folder: bool = False, resumable: bool = False) -> None:
         self.output = output
-        self.folder = output / ".partial" if is_folder else output.with_name(f".{output.name[:200]}.partial")
+        hidden = output / ".partial" if is_folder else output.with_name(f".{output.name[:200]}.partial")
+        self.folder = hidden.absolute() / "speechpack"  # other programs use such names too, and their files must stay
         self.resumable = resumable
+        self.notes: list[str] = []
 
     def __enter__(self) -> "Workspace":
-        self._new_parents = [parent for parent in self.folder.parents if not parent.exists()]
+        self._new_parents = [parent for parent in self.folder.parents[1:] if not parent.exists()]
         deadline = time.monotonic() + _LOCK_WAIT_S
         while not self._try_lock():
             if time.monotonic() > deadline:
@@ -34,25 +38,44 @@ class Workspace:
                     f"{self.output} is in use by another speechpack run; wait for it or choose another output"
                 )
             time.sleep(0.05)
-        if not self.resumable:
-            self._empty()
+        try:
+            renaming.undo_unfinished(self.folder)
+            if not self.resumable:
+                self._empty()
+        except OSError as error:
+            os.close(self._lock)
+            raise self._cannot_write(error) from error
         return self
 
+    def _cannot_write(self, error: OSError) -> SpeechpackError:
+        return SpeechpackError(f"cannot write {self.output}: {error.strerror}; choose an output in a writable folder")
+
     def _try_lock(self) -> bool:
-        lock = self.folder / "lock"
+        lock = self.folder / _LOCK
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            if self._contents() and not lock.exists():
+                raise SpeechpackError(f"{self.folder} was not made by speechpack; move it, or choose another output")
             self._lock = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
         except OSError as error:
-            raise SpeechpackError(
-                f"cannot write {self.output}: {error.strerror}; choose an output in a writable folder"
-            ) from error
+            raise self._cannot_write(error) from error
         with suppress(BlockingIOError, FileNotFoundError):
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._take_lock()
             if os.path.samestat(os.fstat(self._lock), lock.stat()):  # else its last owner has removed it
                 return True
         os.close(self._lock)
         return False
+
+    def _take_lock(self) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno not in UNSUPPORTED:
+                raise
+            self.notes.append("this file system has no locks, so do not start a second run on the same output")
+
+    def _contents(self) -> list[Path]:
+        return [path for path in self.folder.iterdir() if path.name != _LOCK]
 
     def _empty(self) -> None:
         for path in self._contents():
@@ -61,45 +84,44 @@ class Workspace:
             else:
                 path.unlink()
 
-    def _contents(self) -> list[Path]:
-        return [path for path in self.folder.iterdir() if path.name != "lock"]
+    def publish(self, finished: Mapping[Path, Path], stale: Iterable[Path] = ()) -> None:
+        """Give finished files (the values) their names (the keys), in order, and remove ``stale`` ones.
+
+        One file replaces its predecessor in one step. With several, all old files go before the first new one
+        appears, and a failure brings them back. After a crash, the next run does that.
+        """
+        for path in finished.values():
+            sync(path)
+        names = list(dict.fromkeys([*stale, *finished]))
+        if len(names) == 1:
+            os.replace(finished[names[0]], names[0])
+            sync(names[0].parent)
+            return
+        old = [path for path in names if os.path.lexists(path)]
+        replaced = self.folder / f"replaced-{time.time_ns()}"
+        moved_aside = [(path, replaced / str(number)) for number, path in enumerate(old)]
+        try:
+            renaming.rename_all(moved_aside + [(path, name) for name, path in finished.items()], self.folder)
+        finally:
+            for folder in {path.parent for path in names} - {self.output}:
+                with suppress(OSError):  # it holds something
+                    folder.rmdir()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with suppress(OSError):  # a folder that holds something stays, and the next run clears what is left
-            if error is None or not self.resumable:
+            if (error is None or not self.resumable) and not (self.folder / renaming.LOG).exists():
                 self._empty()
             if not self._contents():
-                (self.folder / "lock").unlink()
-                for folder in (self.folder, *self._new_parents):
+                (self.folder / _LOCK).unlink()
+                for folder in (self.folder, self.folder.parent, *self._new_parents):
                     folder.rmdir()
         os.close(self._lock)
         if isinstance(error, OSError):
+            where = f" ({error.filename})" if error.filename else ""
             advice = "the same command carries on" if self.resumable else "run it again"
             raise SpeechpackError(
-                f"could not finish {self.output}: {error.strerror or error}"
-                f"{f' ({error.filename})' if error.filename else ''}; once that is mended, {advice}"
+                f"could not finish {self.output}: {error.strerror or error}{where}; once that is fixed, {advice}"
             ) from error
-
-
-def publish(finished: Mapping[Path, Path], stale: Iterable[Path] = ()) -> None:
-    """Give finished files (the values) their names (the keys), in order, and remove ``stale`` ones.
-
-    One file replaces its predecessor in one step. With several, all old files go before the first new
-    one appears: a crash may leave some missing, but never old beside new.
-    """
-    for path in finished.values():
-        sync(path)
-    doomed = list(dict.fromkeys([*stale, *finished]))
-    folders = {path.parent for path in doomed}
-    if len(doomed) > 1:
-        for path in doomed:
-            path.unlink(missing_ok=True)
-        for folder in folders:
-            sync(folder)
-    for name, path in finished.items():
-        os.replace(path, name)
-    for folder in folders:
-        sync(folder)
 
 
 def refuse_existing(path: Path, why: str = "already exists") -> SpeechpackError:

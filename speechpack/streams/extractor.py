@@ -11,6 +11,7 @@ from speechpack.core.errors import Fault, require
 from speechpack.features.chain import Signal
 from speechpack.features.chain_settings import Chain, Loudness
 from speechpack.features.quantizing import Codes
+from speechpack.streams.filters import Filters
 from speechpack.streams.kinds import kind_of
 from speechpack.streams.maker import Maker
 from speechpack.streams.recipe import Recipe
@@ -18,6 +19,8 @@ from speechpack.streams.spectral import SharedTransform, SpectralMaker
 
 NUMERICS = 1
 """The revision of decoding and of the audio chain. Raise it when their results change, so that no old row is reused."""
+
+_NO_FILTERS = Filters()
 
 Signals: TypeAlias = Mapping[str | None, Signal]
 """The corpus's audio under None, and paired audio under its folder's name."""
@@ -46,6 +49,13 @@ class Extractor:
             )
         length = self.recipe.audio.length or num_samples
         return {name: maker.count_rows(length) for name, maker in self.makers.items()}
+
+    def count_kept_rows(self, num_samples: int) -> dict[str, int]:
+        """Like ``count_rows``, but it raises the fault of a filter that leaves the utterance out."""
+        recipe, rows = self.recipe, self.count_rows(num_samples)
+        if recipe.filters != _NO_FILTERS:
+            recipe.filters.check(duration_s=num_samples / recipe.audio.sample_rate, frames=rows[recipe.main_stream()])
+        return rows
 
     def blocks(self, signals: Signals, names: Iterable[str]) -> Iterator[tuple[str, Array]]:
         """Yield the rows of the named streams, a few at a time."""

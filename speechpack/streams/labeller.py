@@ -1,10 +1,11 @@
-"""What every stream made from text, speakers or alignments provides."""
+"""The interface of streams that are made from text, speakers or alignments."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
+from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
@@ -17,9 +18,16 @@ from speechpack.streams.recipe import Recipe
 S = TypeVar("S", bound=StreamSettings)
 
 
+class StoredStream(NamedTuple):
+    """A stream of an earlier bundle."""
+
+    bundle: BundleReader
+    name: str
+
+
 @dataclass(frozen=True)
 class LabelInputs:
-    """What is known of a corpus before any audio is decoded."""
+    """What is known about a corpus before any audio is decoded."""
 
     utterances: Sequence[ListedUtterance]
     durations: Array
@@ -27,10 +35,14 @@ class LabelInputs:
     folders: Mapping[str, Tree]
     encoding: str | None
     ledger: Ledger
+    earlier: Mapping[str, Sequence[StoredStream]]
+    """For each stream, those with the same fingerprint. A labeller whose work is slow takes what it can from them."""
+    reused: dict[str, Array] = field(default_factory=dict)
+    """Where such a labeller marks the utterances that it took."""
 
 
 class Timing(NamedTuple):
-    """What became of one utterance's audio."""
+    """The length of one utterance, and how it was trimmed."""
 
     rows: Mapping[str, int]
     trimmed_s: float

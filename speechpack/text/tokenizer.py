@@ -58,8 +58,8 @@ class Tokenizer:
         text = (" " if self.settings.units == "tokens" else "").join(units)
         return text.replace("}{", " ") if self.settings.arpabet else text
 
-    def symbols(self, cleaned: Iterable[str]) -> list[str] | None:
-        """The symbol table: the recipe's, else the subwords or bytes, else the symbols in ``cleaned``, if any."""
+    def symbols(self, transcripts: Iterable[list[str]]) -> list[str] | None:
+        """The symbol table: the recipe's, else the subwords or bytes, else the units in ``transcripts``, if any."""
         specials = list(special_symbols(self.settings).values())
         if self.settings.symbols:
             return self.settings.symbols
@@ -68,6 +68,6 @@ class Tokenizer:
         if self.settings.units == "bytes":
             return list(dict.fromkeys(specials + _BYTES))
         found: set[str] = set()
-        for text in cleaned:
-            found.update(self.split(text))
+        for units in transcripts:
+            found.update(units)
         return list(dict.fromkeys(specials + sorted(found))) if found else None

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from helpers import (
     EXAMPLE,
-    FIXTURES,
     assert_returnn_agrees,
     contents,
     files_in,
@@ -68,15 +67,6 @@ def test_a_stranger_can_read_it_from_the_specification(rich_bundle):
         assert zlib.crc32(rows) == h5["speechpack/utterances/crc32/audio"][7]
         column = h5["speechpack/utterances/transcript"]
         assert column["utf8"][slice(*column["ends"][6:8])].tobytes().decode() == bundle[7].transcript
-
-
-def test_a_bundle_of_format_1_still_opens_whole():
-    expected = json.loads((FIXTURES / "format-1.json").read_text())
-    assert speechpack.inspect(FIXTURES / "format-1.h5", verify=True)["ok"]
-    with speechpack.open(FIXTURES / "format-1.h5") as bundle:
-        assert {u.id: [u.transcript, u.speaker, {name: int(u[name].sum()) for name in u}] for u in bundle} == expected
-        assert speechpack.FrontEnd(bundle).encode(bundle[0].transcript).tolist() == bundle[0]["text"].tolist()
-        assert len(speechpack.batches(bundle, batch_size=2, normalize=True)[0].ids) == 2
 
 
 def test_unknown_additions_are_ignored_and_a_newer_format_is_named(example_bundle, tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import write
+from helpers import stored_column, write
 
 import speechpack
 from speechpack.features.quantizing import Codes, dequantize, quantize
@@ -63,7 +63,7 @@ def test_features_match_upstream(shared, tmp_path, file, output, recipe, overrid
 def test_trim_bounds_match_upstream(shared, tmp_path):
     golden = np.load(shared / "golden" / "tacotron2.npz")
     with pack(shared, tmp_path, ["edge22", "quiet22", "tight22"], "tacotron2") as bundle:
-        bounds = np.stack([bundle.numbers("trim_start"), bundle.numbers("trim_stop")], axis=1)
+        bounds = np.stack([stored_column(bundle, "trim_start"), stored_column(bundle, "trim_stop")], axis=1)
         assert bounds.tolist() == [golden[f"{clip}.trim"].tolist() for clip in bundle.ids]
 
 

@@ -85,7 +85,7 @@ def test_one_changed_byte_in_any_stream_is_found(rich_bundle, tmp_path, name):
     assert run_json("inspect", path, "--verify")["damaged"] == []
     with h5py.File(path) as h5, speechpack.open(path) as bundle:
         start = h5["inputs" if name == "mel" else f"targets/data/{name}"].id.get_offset()
-        position = start + bundle.lengths[name][:18].sum() * bundle.streams[name].row_bytes - 1
+        position = start + bundle.lengths[name][:18].sum() * bundle[0][name][0].nbytes - 1
     flip(path, position)
     assert run_json("inspect", path, "--verify", code=1)["damaged"] == ["u017"]
     assert "'u017' is damaged" in run("split", path, "-o", tmp_path / "p", "--test", 1, code=1).stderr

@@ -100,8 +100,8 @@ def test_stratified(tmp_path):
         (["--test", "5"], 1, "none to train on"),
         (["--test", "1", "--multiple-of", "2"], 1, "fewer than"),
         (["--official"], 1, "no official splits"),
-        (["--test", "lots"], 2, "no size"),
-        (["--test", "1.5"], 2, "no size"),
+        (["--test", "lots"], 2, "not a valid size"),
+        (["--test", "1.5"], 2, "not a valid size"),
         ([], 2, "say how"),
     ],
 )

@@ -3,7 +3,7 @@
 import layout_fixtures
 import numpy as np
 import pytest
-from helpers import reasons, run, speech, write, write_audio
+from helpers import reasons, run, speech, stored_column, write, write_audio
 from layout_fixtures import textgrid
 
 import speechpack
@@ -94,7 +94,7 @@ def test_paired_audio_is_frame_for_frame_and_changes_end_reuse(tmp_path):
     assert reasons(report) == {"b": "length_mismatch", "c": "missing_partner"}
     assert reasons(report, "warnings") == {"d": "length_mismatch"}
     with speechpack.open(tmp_path / "b.h5") as bundle:
-        kept = clean[bundle.numbers("trim_start")[0] : bundle.numbers("trim_stop")[0]]
+        kept = clean[stored_column(bundle, "trim_start")[0] : stored_column(bundle, "trim_stop")[0]]
         expected = speechpack.FrontEnd(recipe, ["audio.trim=null"]).features(kept)["linear"]
         np.testing.assert_array_equal(bundle["a"]["target"], expected)
         assert bundle["a"]["linear"].shape == expected.shape

@@ -2,15 +2,18 @@
 
 import base64
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
+from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, UsageError, attempt, require, some
-from speechpack.core.ledger import WHOLE_CORPUS
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.core.settings import Conflicts
 from speechpack.corpus.record import ListedUtterance
+from speechpack.streams.earlier_units import EarlierUnits, JoinedUnits
 from speechpack.streams.kind import Kind
 from speechpack.streams.labeller import LabelInputs, Labeller, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe
@@ -29,12 +32,21 @@ def source_text(utterance: ListedUtterance, settings: Text) -> str | None:
     return None if value is None else str(value)
 
 
+def _stored_texts(bundle: BundleReader, settings: Text) -> Iterator[str | None]:
+    """The text from which each utterance of a bundle got its ids."""
+    transcripts, raw_transcripts, extras = (
+        bundle.texts(name) or [""] * len(bundle) for name in ("transcript", "raw_transcript", "extra")
+    )
+    for transcript, raw, extra in zip(transcripts, raw_transcripts, extras, strict=True):
+        yield source_text(ListedUtterance("", "", transcript, raw, extra=extra), settings)
+
+
 def given_model(settings: Text) -> bytes | None:
     return base64.b64decode(settings.model) if settings.model else None
 
 
 def encode_units(units: list[str], vocabulary: Vocabulary) -> tuple[list[int], list[str]]:
-    """The ids, and the units that the table lacks. Text of which nothing is known is a fault."""
+    """The ids, and the units that the table lacks. A text with no known unit is a fault."""
     ids, lacking = vocabulary.encode(units)
     if not units:
         raise Fault("empty_transcript", "the recipe's text steps leave nothing of the transcript; check it")
@@ -48,12 +60,19 @@ class TextLabeller(Labeller[Text]):
     def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
         settings, model = self.settings, given_model(self.settings)
         tokenizer = Tokenizer(settings, model)
-        cleaned = [attempt(self._clean, tokenizer, utterance) for utterance in inputs.utterances]
+        learns_model = settings.units == "subwords" and model is None  # it then needs the cleaned text itself
+        earlier = EarlierUnits(() if learns_model else inputs.earlier.get(self.name, ()), settings, _stored_texts)
+        cleaned = [attempt(self._clean, tokenizer, earlier, utterance) for utterance in inputs.utterances]
+        inputs.reused[self.name] = np.array([isinstance(text, JoinedUnits) for text in cleaned], bool)
         texts = [text for text in cleaned if isinstance(text, str)]
-        if settings.units == "subwords" and model is None and any(texts):
+        if learns_model and any(texts):
             model = subwords.train(texts, settings.vocab_size)
             tokenizer = Tokenizer(settings, model)
-        symbols = tokenizer.symbols(texts) or list(special_symbols(settings).values())
+
+        def split(text: str) -> list[str]:
+            return text.units() if isinstance(text, JoinedUnits) else tokenizer.split(text)
+
+        symbols = tokenizer.symbols(map(split, texts)) or list(special_symbols(settings).values())
         vocabulary = Vocabulary(symbols, settings)
         pad = vocabulary.special.get("pad", 0)
         self.stream = StreamInfo("text", np.dtype(np.int32), (), len(symbols), symbols, pad=pad, model=model)
@@ -62,7 +81,7 @@ class TextLabeller(Labeller[Text]):
         affected: list[str] = []
 
         def encode(id: str, text: str) -> bytes:
-            ids, lacking = encode_units(tokenizer.split(text), vocabulary)
+            ids, lacking = encode_units(split(text), vocabulary)
             if lacking:
                 lost.update(lacking)
                 affected.append(id)
@@ -73,18 +92,22 @@ class TextLabeller(Labeller[Text]):
             for utterance, text in zip(inputs.utterances, cleaned, strict=True)
         ]
         if lost:
-            fate = "dropped" if settings.unknown is None else f"stored as {settings.unknown}"
-            counts = some((f"{symbol!r} x{count}" for symbol, count in lost.most_common()), 60)
-            detail = f"stream {self.name!r}: {lost.total()} symbols that its table lacks were {fate}: {counts}"
-            reason = "dropped_symbols" if settings.unknown is None else "unknown_symbols"
-            inputs.ledger.warn(WHOLE_CORPUS, reason, f"{detail}; in {len(affected)} utterances ({some(affected, 3)})")
+            self._warn_of_lost_symbols(lost, affected, inputs.ledger)
         return encoded
 
-    def _clean(self, tokenizer: Tokenizer, utterance: ListedUtterance) -> str:
+    def _warn_of_lost_symbols(self, lost: Counter[str], affected: list[str], ledger: Ledger) -> None:
+        unknown = self.settings.unknown
+        fate = "dropped" if unknown is None else f"stored as {unknown}"
+        counts = some((f"{symbol!r} x{count}" for symbol, count in lost.most_common()), 60)
+        detail = f"stream {self.name!r}: {lost.total()} symbols that its table lacks were {fate}: {counts}"
+        reason = "dropped_symbols" if unknown is None else "unknown_symbols"
+        ledger.warn(WHOLE_CORPUS, reason, f"{detail}; in {len(affected)} utterances ({some(affected, 3)})")
+
+    def _clean(self, tokenizer: Tokenizer, earlier: EarlierUnits, utterance: ListedUtterance) -> str:
         text = source_text(utterance, self.settings)
         if not text or text.isspace():
             raise Fault("empty_transcript", f"the {self.settings.source} is empty; write it, or remove the line")
-        return tokenizer.clean(text)
+        return earlier.find(text) or tokenizer.clean(text)
 
     def rows(self, encoded: bytes, timing: Timing) -> Array:
         return np.frombuffer(encoded, self._compact).astype(np.int32)

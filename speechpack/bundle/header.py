@@ -1,0 +1,28 @@
+"""What a bundle records about how it was made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class BundleHeader:
+    made_by: str = ""
+    """``prepare``, ``split``, ``import`` or ``writer``."""
+    recipe: dict[str, Any] | None = None
+    """As it was stored, so without the keys that later releases added."""
+    numerics: int | None = None
+    """The revision of decoding and of the audio chain. None means that the rows are not just the recipe's."""
+    revisions: dict[str, int] | None = None
+    """The revision of each kind of stream in the recipe. Without them, all are 1."""
+    tools: dict[str, str] | None = None
+    """The versions of outside programs that decided labels."""
+    part: str | None = None
+    """In a split, this part's name."""
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "BundleHeader":
+        return cls(**{key: document[key] for key in vars(cls()) if key in document})
+
+    def document(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None or key == "recipe"}

@@ -1,0 +1,198 @@
+"""``speechpack.open``, and the public view of a bundle."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.utterance import Utterance
+from speechpack.core.arrays import Array
+from speechpack.core.errors import BundleError
+from speechpack.storage.files import PathLike
+
+
+class Stream:
+    """What every row of one stream is like. `Bundle.streams` has one for each."""
+
+    def __init__(self, info: StreamInfo) -> None:
+        self._info = info
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Stream) and self._info == other._info
+
+    def __repr__(self) -> str:
+        return f"Stream(kind={self.kind!r}, dim={self.dim}, dtype={self.dtype}, frame_rate={self.frame_rate})"
+
+    @property
+    def kind(self) -> str:
+        """The recipe's kind, such as `mel`, or `durations`, `features`, `integers`, `classes` or `strings`."""
+        return self._info.kind
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The stored type."""
+        return self._info.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one row; `()` for class ids."""
+        return self._info.shape
+
+    @property
+    def dim(self) -> int:
+        """The width of a row or, if the stream is sparse, the number of classes."""
+        return self._info.dim
+
+    @property
+    def sparse(self) -> bool:
+        """Whether each row is one class id."""
+        return self._info.sparse
+
+    @property
+    def labels(self) -> list[str] | None:
+        """The symbol of each class id."""
+        return self._info.labels
+
+    @property
+    def frame_rate(self) -> float | None:
+        """Rows per second, or None if the rows do not follow time."""
+        return self._info.frame_rate
+
+    @property
+    def pad(self) -> float | list[float]:
+        """The stream's own silence, which pads batches: one value, or one for each dimension."""
+        return self._info.pad
+
+    @property
+    def levels(self) -> int | None:
+        """The number of codes of a quantised waveform."""
+        return self._info.levels
+
+    @property
+    def model(self) -> bytes | None:
+        """The sentencepiece model of a stream of subwords."""
+        return self._info.model
+
+
+class Bundle:
+    """A sequence of utterances, as `speechpack.open` returns it.
+
+    `bundle[3]` and `bundle["some-id"]` give an `Utterance`; `len`, iteration and `id in bundle` work too. It is a
+    context manager, can be pickled, and can be used from threads and from forked or spawned processes.
+    """
+
+    def __init__(self, reader: BundleReader) -> None:
+        self._reader = reader
+
+    def __enter__(self) -> "Bundle":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<bundle {self._reader.name}: {len(self)} utterances; {', '.join(self.streams)}>"
+
+    def __len__(self) -> int:
+        return len(self._reader)
+
+    def __iter__(self) -> Iterator[Utterance]:
+        return iter(self._reader)
+
+    def __contains__(self, id: object) -> bool:
+        return isinstance(id, str) and self._reader.find(id) is not None
+
+    def __getitem__(self, key: SupportsIndex | str) -> Utterance:
+        return self._reader[key]
+
+    @property
+    def ids(self) -> list[str]:
+        """The id of each utterance, in order."""
+        return self._reader.ids
+
+    @property
+    def streams(self) -> dict[str, Stream]:
+        """Each stream by its name."""
+        return {name: Stream(info) for name, info in self._reader.streams.items()}
+
+    @property
+    def inputs(self) -> str | None:
+        """The name of the stream that RETURNN calls `data`."""
+        return self._reader.inputs
+
+    @property
+    def lengths(self) -> dict[str, Array]:
+        """For each stream, the number of rows of every utterance."""
+        return self._reader.lengths
+
+    @property
+    def recipe(self) -> dict[str, Any] | None:
+        """The recipe with every key filled in, or None if the bundle was not made from one."""
+        return recipe_of(self._reader)
+
+    def close(self) -> None:
+        """Close the files. Reading after this is an error."""
+        self._reader.close()
+
+
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+BundleLike: TypeAlias = Bundle | Paths | Iterable[Bundle]
+
+
+def open(source: Paths) -> Bundle:
+    """Open a bundle for reading. The shards of a folder open when they are needed.
+
+    Args:
+        source: A bundle's file, a folder of shards or a file of RETURNN's. A list of these is read as one bundle;
+            they must have the same streams, vocabularies and recipe, and different ids.
+    """
+    return Bundle(open_reader(as_paths(source)))
+
+
+def as_paths(source: BundleLike) -> list[Path]:
+    if isinstance(source, Bundle):
+        return source._reader.paths
+    if isinstance(source, str | os.PathLike):
+        return [Path(source)]
+    return [path for item in source for path in as_paths(item)]
+
+
+def open_reader(paths: Sequence[Path]) -> BundleReader:
+    """Open files as one, if their recipes agree."""
+    reader = BundleReader(paths)
+    first, *others = reader.files.leading
+    for other in others:
+        if first.header and other.header and first.header.recipe != other.header.recipe:
+            from speechpack.streams.stored import stored_conflict  # reading alone does not load the kinds of stream
+
+            if conflict := stored_conflict(first.header.recipe, other.header.recipe):
+                raise BundleError(f"{first.hdf.path} and {other.hdf.path} cannot be read as one: {conflict}")
+    return reader
+
+
+def reader_of(source: BundleLike) -> BundleReader:
+    """The reader behind the caller's bundle, or a new one."""
+    return source._reader if isinstance(source, Bundle) else open_reader(as_paths(source))
+
+
+@contextmanager
+def opened(source: BundleLike) -> Iterator[BundleReader]:
+    """Use the caller's bundle, or open one for the length of the block."""
+    reader = reader_of(source)
+    with nullcontext() if isinstance(source, Bundle) else reader:
+        yield reader
+
+
+def recipe_of(reader: BundleReader) -> dict[str, Any] | None:
+    from speechpack.streams.stored import with_defaults
+
+    return None if reader.recipe is None else with_defaults(reader.recipe)
+
+
+def info_of(stream: Stream) -> StreamInfo:
+    return stream._info

@@ -1,0 +1,49 @@
+"""What ``prepare`` stores beside the rows: the header and the columns."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from speechpack.bundle.columns import Table, Texts, fixed_width
+from speechpack.bundle.copying import checksum_columns
+from speechpack.bundle.finishing import FilledDraft
+from speechpack.bundle.header import BundleHeader
+from speechpack.corpus.listing import Listing
+from speechpack.packing import facts
+from speechpack.packing.building import ShardResult
+from speechpack.packing.shard_plan import ShardPlan
+from speechpack.streams.extractor import NUMERICS, required_tools
+from speechpack.streams.recipe import Recipe
+from speechpack.streams.stored import current_revisions
+
+_TEXT_COLUMNS = ("transcript", "raw_transcript", "speaker", "split", "extra")
+
+
+def header_of(recipe: Recipe) -> BundleHeader:
+    return BundleHeader("prepare", recipe.document(), NUMERICS, current_revisions(recipe), required_tools(recipe))
+
+
+def filled_drafts(plans: Sequence[ShardPlan], results: Sequence[ShardResult], listing: Listing) -> list[FilledDraft]:
+    return [
+        FilledDraft(
+            result.draft,
+            fixed_width(plan.utterances[position].id for position in result.packed),
+            partial(table_of, plan, result, listing),
+        )
+        for plan, result in zip(plans, results, strict=True)
+        if result.draft
+    ]
+
+
+def table_of(plan: ShardPlan, result: ShardResult, listing: Listing) -> Table:
+    """The columns of a shard's packed utterances."""
+    packed = result.packed
+    utterances = [plan.utterances[position] for position in packed]
+    table = facts.to_table(result.facts, packed) | checksum_columns(
+        {n: crcs[packed] for n, crcs in result.crcs.items()}
+    )
+    table["duration"] = (result.facts["trim_stop"] - result.facts["trim_start"])[packed] / plan.recipe.audio.sample_rate
+    table["source"] = Texts.of(listing.roots.name(utterance.location) for utterance in utterances)
+    for name in _TEXT_COLUMNS:
+        if any(getattr(utterance, name) for utterance in utterances):
+            table[name] = Texts.of(getattr(utterance, name) for utterance in utterances)
+    return table
