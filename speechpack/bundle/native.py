@@ -15,6 +15,8 @@ from speechpack.core.ledger import Ledger
 from speechpack.features.moments import Moments
 from speechpack.storage.hdf import HdfFile
 
+_PER_STREAM = ("crc32", "zero_code")
+
 
 class NativeFile(HdfDataset):
     format = "speechpack"
@@ -48,15 +50,20 @@ class NativeFile(HdfDataset):
         )
 
     def column_names(self) -> list[str]:
-        names: list[str] = []
+        paths: list[bytes] = []
         with self.hdf.reading() as h5:
-            for name, item in h5[schema.UTTERANCES].items():
-                is_per_stream = isinstance(item, h5py.Group) and name in ("crc32", "zero_code")
-                if is_per_stream:
-                    names += [f"{name}/{stream}" for stream in item]
-                elif isinstance(item, h5py.Dataset) or "ends" in item:
-                    names.append(name)
-        return names
+            utterances = h5[schema.UTTERANCES]  # its links are valid only while it is held
+            utterances.id.links.visit(paths.append)
+        names = [path.decode() for path in paths]
+        groups = {name.rpartition("/")[0] for name in names}
+        columns = []
+        for name in names:
+            group, _, last = name.rpartition("/")
+            if group in _PER_STREAM or (not group and name not in groups):
+                columns.append(name)
+            elif last == "ends" and "/" not in group:
+                columns.append(group)
+        return columns
 
     def read_column(self, name: str) -> Column | None:
         path = f"{schema.UTTERANCES}/{name}"
@@ -64,7 +71,7 @@ class NativeFile(HdfDataset):
             if path not in h5:
                 return None
             column: Column
-            if isinstance(h5[path], h5py.Group):
+            if isinstance(h5py.h5o.open(h5.id, path.encode()), h5py.h5g.GroupID):
                 column = Texts(self.hdf.array(f"{path}/utf8"), self.hdf.array(f"{path}/ends"))
             else:
                 column = self.hdf.array(path)

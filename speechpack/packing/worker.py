@@ -20,7 +20,7 @@ from speechpack.core.arrays import Array, fit
 from speechpack.core.errors import Fault, attempt
 from speechpack.features.chain import Signal, run_chain
 from speechpack.features.chain_settings import Chain
-from speechpack.features.quality import measure_quality
+from speechpack.features.quality import Quality, measure_quality
 from speechpack.packing import journal
 from speechpack.packing.facts import PAIRED_DIGEST, SOURCE_FACTS
 from speechpack.packing.journal import Outcome, StoredRows
@@ -167,15 +167,20 @@ class _Processor:
             outcome.rows = {}
             return
         facts["samples_digest"] = xxhash.xxh3_128_digest(clip.samples.data, seed=clip.rate)
-        facts |= measure_quality(clip.samples, clip.rate, clip.low, clip.high)._asdict()
+        donors = {
+            name: donor for name, donor in donors.items() if donor.facts["samples_digest"] == facts["samples_digest"]
+        }
+        if donor := next(iter(donors.values()), None):
+            facts |= {name: donor.facts[name] for name in Quality._fields}
+        else:
+            facts |= measure_quality(clip.samples, clip.rate, clip.low, clip.high)._asdict()
         outcome.notes = clip.notes + _chain_notes(signal, extractor.chain)
         del clip  # a long one is worth freeing before its streams are made
         signals: dict[str | None, Signal] = {None: signal}
         for folder in extractor.recipe.paired_folders():
             signals[folder] = signal.paired(self._paired(folder, len(samples), outcome.notes))
         facts |= extractor.facts(signals)
-        copied = [name for name, donor in donors.items() if donor.facts["samples_digest"] == facts["samples_digest"]]
-        outcome.computed = [name for name in extractor.streams if name not in copied]
+        outcome.computed = [name for name in extractor.streams if name not in donors]
         blocks = extractor.blocks(signals, outcome.computed)
         if is_trial:
             deque(blocks, maxlen=0)

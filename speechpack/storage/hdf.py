@@ -1,6 +1,7 @@
 """HDF5 files opened with care: they may be damaged, replaced while in use, or point at other files."""
 
 import json
+import math
 import mmap
 import os
 import struct
@@ -167,8 +168,16 @@ class HdfFile:
         return dataset
 
     def array(self, name: str) -> Array:
-        with self.reading():
-            return np.asarray(self.dataset(name)[()])
+        with self.reading() as h5:
+            # h5py's own objects cost several times as much as this, which adds up over thousands of shards.
+            dataset = h5py.h5d.open(h5.id, name.encode())
+            dtype, shape, offset = dataset.dtype, dataset.shape, dataset.get_offset()
+            size = math.prod(shape) * dtype.itemsize
+            if not (offset and dtype.kind in "fiu" and 0 < size == dataset.get_storage_size() <= self.size):
+                return np.asarray(self.dataset(name)[()])
+            values = np.empty(shape, dtype)
+            self.read_into(values, offset)
+            return values
 
     def byte_strings(self, name: str) -> Array:
         """Strings of fixed or variable length, at a fixed width."""
