@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from speechpack.core.errors import CorpusError, Fault, hint
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.partners import Partners
 from speechpack.corpus.record import ListedUtterance, seconds
 from speechpack.storage.textfiles import filled_lines, numbered_lines
@@ -72,10 +73,8 @@ def _read_labels(lines: Sequence[str], whole_number_rate: int) -> list[Interval]
 class AlignmentFinder:
     """Finds and reads the alignment file of each utterance."""
 
-    def __init__(
-        self, tree: Tree, corpus: Tree, utterances: Sequence[ListedUtterance], tier: str, encoding: str | None
-    ) -> None:
-        self._tier, self._encoding = tier, encoding
+    def __init__(self, tree: Tree, corpus: Corpus, tier: str) -> None:
+        self._tier, self._encoding = tier, corpus.options.encoding
         self._master: dict[str, list[str]] = {}
         self._last: tuple[str, list[Interval]] = ("", [])
         files: dict[str, str] = {}
@@ -85,7 +84,7 @@ class AlignmentFinder:
                     files |= self._read_master(tree.absolute(path))
                 elif suffix != ".lab" or not self._is_transcript(tree.absolute(path)):
                     files[nfc(os.path.splitext(path)[0])] = tree.absolute(path)
-        self._partners = Partners(files, utterances, corpus)
+        self._partners = Partners(files, corpus)
 
     def _lines(self, path: str) -> list[str]:
         return [line for _, line in filled_lines(path, self._encoding)]

@@ -62,11 +62,18 @@ class Corpus:
         self._home = tree if isinstance(lists, str) else lists
         self.root = self._home.root
         self.notes: list[str] = []
+        self.listed: list[ListedUtterance] = []
+        """Every listed utterance, before any subset is taken."""
         self.unlisted: list[str] = []
         """Unlisted audio that is not in the tree, such as archive members."""
         self.is_cleaned = False
         """Whether the transcripts went through a text front end already."""
         self._read: dict[object, object] = {}
+
+    def forget(self) -> None:
+        """Free the lists of files and utterances, which are large."""
+        self.listed = []
+        self.tree.forget()
 
     def note(self, text: str) -> None:
         if text not in self.notes:

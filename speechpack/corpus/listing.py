@@ -98,6 +98,7 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
     if corpus.tree.unreadable:
         detail = f"these folders could not be read: {some(corpus.tree.unreadable)}; check their permissions"
         ledger.warn(WHOLE_CORPUS, "unreadable", detail)
+    corpus.listed = utterances
     utterances = _select(utterances, corpus.options.splits, subset)
     return Listing(name, len(utterances), _check(utterances, subset.exclude, ledger), ledger, roots, corpus)
 

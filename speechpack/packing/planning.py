@@ -116,7 +116,7 @@ class Planner:
         for name in self.plan.recipe.paired_folders():
             tree, utterances = folders[name], self.plan.utterances
             files = {key: tree.absolute(path) for key, path in tree.audio.items()}
-            partners = Partners(files, utterances, self.listing.corpus.tree)
+            partners = Partners(files, self.listing.corpus)
             missing = Fault("missing_partner", f"the folder {name!r} has no audio with this id; add it")
             found = [partners.find(utterance) or missing for utterance in utterances]
             self.plan = replace(self.plan, partners={**self.plan.partners, name: found})
@@ -125,9 +125,7 @@ class Planner:
     def encode_labels(self, folders: Mapping[str, Tree], earlier: Mapping[str, Sequence[StoredStream]]) -> None:
         plan, corpus, recipe = self.plan, self.listing.corpus, self.plan.recipe
         durations = plan.audio_info["samples"] / recipe.audio.sample_rate
-        inputs = LabelInputs(
-            plan.utterances, durations, corpus.tree, folders, corpus.options.encoding, self.listing.ledger, earlier
-        )
+        inputs = LabelInputs(plan.utterances, durations, corpus, folders, self.listing.ledger, earlier)
         labellers, labels, reused, streams = {}, {}, {}, dict(plan.made_streams)
         for name, settings in recipe.streams.items():
             if name not in self.extractor.streams:

@@ -58,7 +58,7 @@ class PackingRun:
         self._planner.read_headers(self.pool, self.progress)
         self._planner.find_partners(folders)
         self._planner.encode_labels(folders, earlier_streams(self._sources))
-        listing.corpus.tree.forget()
+        listing.corpus.forget()
 
     def _totals(self) -> RunTotals:
         return RunTotals(self.listing, self._planner.plan, self.workspace.output)

@@ -11,6 +11,7 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
 from speechpack.core.ledger import Ledger
 from speechpack.core.settings import AudioStreamSettings, Conflicts, StreamSettings
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.tree import Tree
 from speechpack.streams.recipe import Recipe
@@ -31,9 +32,8 @@ class LabelInputs:
 
     utterances: Sequence[ListedUtterance]
     durations: Array
-    tree: Tree
+    corpus: Corpus
     folders: Mapping[str, Tree]
-    encoding: str | None
     ledger: Ledger
     earlier: Mapping[str, Sequence[StoredStream]]
     """For each stream, those with the same fingerprint. A labeller whose work is slow takes what it can from them."""

@@ -44,8 +44,8 @@ class AlignmentLabeller(Labeller[Alignment]):
         settings = self.settings
         self._frames = settings.align or self.recipe.main_stream()
         self._rate = self.audio_streams[self._frames].frame_rate or 0.0
-        tree = inputs.folders[settings.folder] if settings.folder else inputs.tree
-        finder = AlignmentFinder(tree, inputs.tree, inputs.utterances, settings.tier, inputs.encoding)
+        tree = inputs.folders[settings.folder] if settings.folder else inputs.corpus.tree
+        finder = AlignmentFinder(tree, inputs.corpus, settings.tier)
         # Labels get numbers as they are found, and their final ids once all are known.
         numbers = {settings.silence: 0}
 
