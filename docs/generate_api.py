@@ -103,6 +103,7 @@ def api(notice: str) -> str:
         "## Reports",
         "",
         "Reports are plain dicts. Their types are `TypedDict`s, so an editor knows the keys.",
+        "The keys are promised. The names of the types are not, and they are not exported.",
     ]
     returned = (get_type_hints(getattr(speechpack, name))["return"] for name in SECTIONS["Commands"])
     for report in dict.fromkeys(report for annotation in returned for report in reports_in(annotation)):

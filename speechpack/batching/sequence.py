@@ -126,7 +126,7 @@ def batches(
         epoch: The epoch's number. Each has a new order.
         drop_last: Drop the utterances that do not fill a batch on every rank.
         ids: Use only these utterances; with `shuffle=False`, in this order.
-        sub_epochs: Cut an epoch into so many. `epoch` then counts those, and so many in a row see everything once.
+        sub_epochs: Cut an epoch into N parts. `epoch` then counts parts, and N in a row cover everything once.
         max_total_frames: End the epoch at this many frames.
         rank: This process's number, from 0.
         world_size: The number of processes. Each gets equally many batches, and each utterance is seen once. Batches
@@ -146,7 +146,7 @@ def batches(
         chunk_step: The frames from one chunk's start to the next. The default is `chunk`.
         crop: Take one random stretch of this many frames from each utterance.
         bptt: Give each batch as consecutive chunks of this many frames. `reset` is true on the first.
-        overlap: With `bptt`, begin each chunk with so many masked steps from before it.
+        overlap: With `bptt`, begin each chunk with this many masked steps from before it.
         frames: Give blocks of this many single frames, shuffled across utterances.
         buffer_frames: With `frames`, shuffle within a buffer of this many.
     """

@@ -1,5 +1,6 @@
 """What differs between two recipes. Fill in their defaults first, or a key that was added later differs."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +15,21 @@ class Difference(NamedTuple):
     theirs: Any
 
     def __str__(self) -> str:
-        return f"{self.key}: {self.ours!r:.40} and {self.theirs!r:.40}"
+        return f"{self.key}: {_shown(self.ours)} and {_shown(self.theirs)}"
+
+
+def _shown(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 70 else f"{text[:70]}..."
+
+
+def describe_changes(old: Document, new: Document, key: str = "") -> str:
+    """
+    >>> describe_changes({"trim": None}, {"trim": 40}, "audio")
+    'audio.trim was null, and is now 40'
+    """
+    changes = [f"{name} was {_shown(a)}, and is now {_shown(b)}" for name, a, b in differences(old, new, key)]
+    return "; ".join(changes if len(changes) <= 3 else [*changes[:3], "..."])
 
 
 def differences(ours: Any, theirs: Any, key: str = "") -> Iterator[Difference]:

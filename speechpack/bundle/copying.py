@@ -10,7 +10,7 @@ import numpy as np
 from speechpack.bundle.columns import Table, Texts, take
 from speechpack.bundle.draft import Draft
 from speechpack.bundle.finishing import FilledDraft, NewBundle
-from speechpack.bundle.header import BundleHeader
+from speechpack.bundle.header import MIXED_REVISIONS, BundleHeader
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.rows import RowWriter, count_labels
 from speechpack.bundle.schema import StreamInfo
@@ -64,12 +64,21 @@ class Contents:
 
 
 def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
-    """The header of a copy of several files. Where their code or tools differed, it claims no revision."""
-    first, *rest = (header or BundleHeader() for header in headers)
+    """The header of a copy of several files. It claims only the revisions and tools that all of them share."""
+    first, *rest = everyone = [header or BundleHeader() for header in headers]
     if any(other.recipe is None for other in rest):
         return BundleHeader()
-    made_with = {(header.numerics, str(header.revisions), str(header.tools)) for header in (first, *rest)}
-    return replace(first, part=None, numerics=first.numerics if len(made_with) == 1 else None)
+    revisions = {}
+    for kind in dict.fromkeys(kind for header in everyone for kind in header.revisions or ()):
+        found = {(header.revisions or {}).get(kind, 1) for header in everyone}
+        revisions[kind] = found.pop() if len(found) == 1 else MIXED_REVISIONS
+    return replace(
+        first,
+        part=None,
+        numerics=first.numerics if all(other.numerics == first.numerics for other in rest) else None,
+        revisions=revisions or None,
+        tools=first.tools if all(other.tools == first.tools for other in rest) else {},
+    )
 
 
 def _labelled(bundle: BundleReader, name: str) -> StreamInfo:

@@ -1,6 +1,6 @@
 """The one way to finish a bundle, however its rows were written: seal, index and publish."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from speechpack.bundle.guarding import replaceable_shards
 from speechpack.bundle.header import BundleHeader
 from speechpack.bundle.shards import IndexEntry
 from speechpack.core.arrays import Array
-from speechpack.core.ledger import Ledger
+from speechpack.core.errors import some
+from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
 from speechpack.features.moments import Moments
 from speechpack.storage.publishing import Workspace
 
@@ -44,8 +45,11 @@ class NewBundle:
         return [self.output / shards.shard_name(number) for number in range(len(self.drafts))]
 
 
-def finish(workspace: Workspace, bundles: Sequence[NewBundle], stale: Iterable[Path] = ()) -> None:
-    """Publish bundles together. They replace the earlier shards in their folders, and the ``stale`` files go too."""
+def finish(workspace: Workspace, bundles: Sequence[NewBundle], stale: Iterable[Path] = ()) -> list[Entry]:
+    """Publish bundles together, and return warnings for the report.
+
+    They replace the earlier shards in their folders, and the ``stale`` files go too.
+    """
     finished: dict[Path, Path] = {}
     stale = list(stale)
     for bundle in bundles:
@@ -53,6 +57,15 @@ def finish(workspace: Workspace, bundles: Sequence[NewBundle], stale: Iterable[P
             stale += replaceable_shards(bundle.output, bundle.paths)
         finished |= _seal(bundle)
     workspace.publish(finished, stale)
+    return [warning for bundle in bundles if bundle.sharded for warning in _warn_of_strays(bundle)]
+
+
+def _warn_of_strays(bundle: NewBundle) -> Iterator[Entry]:
+    if strays := sorted(set(shards.named_like_shards(bundle.output)) - set(bundle.paths)):
+        detail = (
+            f"{some(strays)} look like shards, but are not part of this bundle; a pattern such as *.h5 includes them"
+        )
+        yield Entry(WHOLE_CORPUS, "stray_shards", detail)
 
 
 def _seal(bundle: NewBundle) -> dict[Path, Path]:

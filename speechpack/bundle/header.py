@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+MIXED_REVISIONS = 0
+"""The revision of a kind whose rows come from different releases. No release reuses them."""
+
 
 @dataclass(frozen=True)
 class BundleHeader:

@@ -73,7 +73,12 @@ class BundleReader:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, key: SupportsIndex | str) -> Utterance:
-        return Utterance(self, self.index(key) if isinstance(key, str) else range(len(self))[operator.index(key)])
+        if isinstance(key, str):
+            return Utterance(self, self.index(key))
+        position = operator.index(key)
+        if not -len(self) <= position < len(self):
+            raise IndexError(f"{self.name} has {len(self)} utterances, so none is at position {position}")
+        return Utterance(self, position % len(self))
 
     @cached_property
     def ids(self) -> list[str]:

@@ -31,6 +31,10 @@ def shard_name(number: int) -> str:
     return f"{number:05}.h5"
 
 
+def named_like_shards(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if _SHARD.fullmatch(path.name))
+
+
 def parse_shard_size(shard_size: str | int | None) -> int | None:
     return None if shard_size is None else parse_bytes(shard_size, "--shard-size")
 

@@ -2,19 +2,30 @@
 
 import functools
 import os
+import shlex
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
 
-from speechpack.core.errors import RunFailed, SpeechpackError, UsageError, some
+from speechpack.core.errors import SpeechpackError, UsageError, remedies_of, some
 from speechpack.core.terminal import printable
 
 Report: TypeAlias = Mapping[str, Any]
 
 bundles_argument = click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=click.Path())
-force_option = click.option("--force", is_flag=True, help="Replace what is at the output.")
-exclude_option = click.option("--exclude", metavar="FILE", help="Leave out the ids in this file, one per line.")
+force_option = click.option(
+    "--force", is_flag=True, help="Replace an existing output. Source files are never replaced."
+)
+exclude_option = click.option(
+    "--exclude",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Leave out the ids in this file, one per line.",
+)
 shard_size_option = click.option(
     "--shard-size", metavar="SIZE", help="Write a folder of shards of about this size, such as 2GB."
 )
@@ -23,6 +34,18 @@ max_skipped_option = click.option(
     metavar="SIZE",
     help="Fail if more is faulty; 0 is strict.  [default: 10% or 10, whichever is more]",
 )
+
+
+class Command(click.Command):
+    """Remembers how it was called, and which options with a single value were given several times."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
+        rest = super().parse_args(ctx, list(args))
+        uses = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        options = (option for option in uses if isinstance(option, click.Option) and uses[option] > 1)
+        ctx.meta["repeated"] = [option.opts[-1] for option in options if not option.multiple and not option.is_flag]
+        return rest
 
 
 def recipe_names(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
@@ -51,7 +74,7 @@ class Printer:
         click.echo(printable(text))
 
     def remark(self, text: str, label: str = "") -> None:
-        if not self.quiet or label == "error":
+        if not self.quiet or label in ("error", "try"):
             coloured = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
             head = f"{label}: " if label else ""
             if head and coloured:
@@ -104,16 +127,21 @@ def reporting(
         def command(as_json: bool, quiet: bool, verbose: bool, debug: bool, **options: Any) -> int:
             import json
 
-            printer = Printer(quiet, verbose)
+            printer, context = Printer(quiet, verbose), click.get_current_context()
+            for flag in context.meta["repeated"]:
+                printer.remark(f"{flag} takes one value, so only the last one is used", "warning")
             try:
                 report = run(printer, **options)
             except (SpeechpackError, OSError, MemoryError) as error:
                 if debug:
                     raise
-                report = error.report if isinstance(error, RunFailed) else {}
+                report = error.report if isinstance(error, SpeechpackError) else {}
                 message = str(error) or "out of memory; free some, or use fewer --jobs"
                 printer.ledger(report)
                 printer.remark(message, "error")
+                for remedy in remedies_of(error):
+                    words = ["speechpack", context.command.name or "", *context.meta["arguments"], *remedy]
+                    printer.remark(shlex.join(words), "try")
                 if as_json:
                     click.echo(json.dumps({**report, "error": message}))
                 return 2 if isinstance(error, UsageError) else 1

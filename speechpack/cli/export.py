@@ -17,7 +17,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     printer.line(f"Wrote {', '.join(report['streams'])} of {report['utterances']} utterances to {report['output']}.")
 
 
-@click.command("export", short_help="Write a bundle for other tools.")
+@click.command("export", cls=common.Command, short_help="Write a bundle for other tools.")
 @common.bundles_argument
 @click.option("-o", "--output", required=True, type=click.Path(), help="The folder to write.")
 @click.option("--format", required=True, metavar="NAME", help="kaldi, tacotron2, npy or wav.")

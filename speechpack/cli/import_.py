@@ -15,7 +15,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     printer.line(f"Packed {counts} into {report['output']}: {len(report['skipped'])} skipped.")
 
 
-@click.command("import", short_help="Pack other tools' features, or merge bundles.")
+@click.command("import", cls=common.Command, short_help="Pack other tools' features, or merge bundles.")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path())
 @click.option("-o", "--output", required=True, type=click.Path(), help="The bundle; with --shard-size, a folder.")
 @click.option(

@@ -105,10 +105,10 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     common.show_files(printer, report)
 
 
-@click.command("inspect", short_help="Describe a bundle, and find its bad clips.")
+@click.command("inspect", cls=common.Command, short_help="Describe a bundle, and find its bad clips.")
 @common.bundles_argument
 @click.option("--id", metavar="ID", help="Show one utterance.")
-@click.option("--stream", metavar="NAME", help="Show, plot or listen to this stream.")
+@click.option("--stream", metavar="NAME", help="The stream to show, plot or turn into sound.")
 @click.option("--skipped", is_flag=True, help="List the ledger: what was skipped or warned about, and why.")
 @click.option("--verify", is_flag=True, help="Check structure and checksums; exit 1 on damage.")
 @click.option(

@@ -42,7 +42,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     printer.remark(f"Next: speechpack inspect {output}, then speechpack split {output} -o splits --test 5%")
 
 
-@click.command("prepare", short_help="Pack a corpus into a bundle.")
+@click.command("prepare", cls=common.Command, short_help="Pack a corpus into a bundle.")
 @click.argument("corpus", type=click.Path())
 @click.option("-o", "--output", required=True, type=click.Path(), help="The bundle; with --shard-size, a folder.")
 @click.option(
@@ -52,7 +52,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     default="hifigan",
     show_default=True,
     shell_complete=common.recipe_names,
-    help="The features; `speechpack recipes` lists them.",
+    help="The features: a name from `speechpack recipes`, a YAML file or a bundle.",
 )
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a key of the recipe.")
 @click.option("--prompts", metavar="FILE", help="The list of ids and texts; CORPUS is then the audio folder.")
@@ -85,9 +85,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("-n", "--dry-run", is_flag=True, help="Read lists and headers, and write nothing.")
 @common.force_option
 @common.reporting(show)
-def command(
-    printer: Printer, folders: tuple[str, ...], separator: str | None, exclude: str | None, **options: Any
-) -> Report:
+def command(printer: Printer, folders: tuple[str, ...], separator: str | None, **options: Any) -> Report:
     """Pack a corpus (a folder, or its list) into a bundle.
 
     \b
@@ -102,7 +100,6 @@ def command(
     return prepare(
         folders=common.named_paths(folders, "--folder"),
         separator=_SEPARATOR_NAMES.get(separator or "", separator),
-        exclude=exclude or (),
         progress=not printer.quiet,
         **options,
     )

@@ -19,7 +19,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     click.echo("".join(f"# {line}\n" for line in comment) + write_yaml(dict(report)), nl=False)
 
 
-@click.command("recipes", short_help="List the recipes, or print one.")
+@click.command("recipes", cls=common.Command, short_help="List the recipes, or print one.")
 @click.argument("name", required=False, shell_complete=common.recipe_names)
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a key of the recipe.")
 @common.reporting(show)

@@ -29,7 +29,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     printer.table([("part", "utterances", "length", "speakers", "file"), *rows], indent="")
     for shared in report["shared"]:
         counts = [
-            f"{shared[key]} {name}"
+            f"{name} {shared[key]}"
             for key, name in (
                 ("speakers", "speakers"),
                 ("sentences", "sentences"),
@@ -37,16 +37,16 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
             )
             if shared[key] is not None
         ]
-        printer.line(f"{' and '.join(shared['parts'])} share {', '.join(counts)}")
+        printer.line(f"Shared by {' and '.join(shared['parts'])}: {', '.join(counts)}")
     for part, streams in report["unseen_symbols"].items():
         for name, symbols in streams.items():
             if symbols:
                 printer.line(
-                    f"{part} has {len(symbols)} symbols of {name} that train never sees: {some(map(repr, symbols), 20)}"
+                    f"Symbols of {name} in {part} and not in the training part: {some(map(repr, symbols), 20)}"
                 )
 
 
-@click.command("split", short_help="Split a bundle into train, dev and test.")
+@click.command("split", cls=common.Command, short_help="Split a bundle into train, dev and test.")
 @common.bundles_argument
 @click.option("-o", "--output", required=True, type=click.Path(), help="The folder for the parts.")
 @click.option("--test", metavar="SIZE", help="A count (100), a share (5%) or a duration (30min).")
@@ -61,9 +61,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--shard-size", metavar="SIZE", help="Write each part as a folder of shards of about this size.")
 @common.force_option
 @common.reporting(show)
-def command(
-    printer: Printer, bundles: tuple[str, ...], parts: tuple[str, ...], exclude: str | None, **options: Any
-) -> Report:
+def command(printer: Printer, bundles: tuple[str, ...], parts: tuple[str, ...], **options: Any) -> Report:
     """Split a bundle into parts that do not change when the corpus grows.
 
     \b
@@ -73,4 +71,4 @@ def command(
     from speechpack.splits.split import split
 
     lists = common.named_paths(parts, "--part")
-    return split(bundles, parts=lists, exclude=exclude or (), progress=not printer.quiet, **options)
+    return split(bundles, parts=lists, progress=not printer.quiet, **options)

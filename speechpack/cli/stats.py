@@ -38,7 +38,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     common.show_files(printer, report)
 
 
-@click.command("stats", short_help="Measure means, deviations, symbols and durations.")
+@click.command("stats", cls=common.Command, short_help="Measure means, deviations, symbols and durations.")
 @common.bundles_argument
 @click.option("--stream", "streams", metavar="NAME", multiple=True, help="Only this stream.")
 @click.option("--by", type=click.Choice(["speaker"]), help="Also measure each speaker.")

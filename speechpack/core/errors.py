@@ -1,16 +1,25 @@
 """The errors that speechpack raises, and helpers for their messages."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from itertools import islice
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+E = TypeVar("E", bound="SpeechpackError")
 
 
 class SpeechpackError(Exception):
-    """The base class of every error that speechpack raises on purpose."""
+    """The base class of every error that speechpack raises on purpose.
+
+    Attributes:
+        report: If a run failed because too much was faulty, its counts and its ledger. Otherwise it is empty.
+    """
+
+    report: Mapping[str, Any] = MappingProxyType({})
+    _remedies: Sequence[Sequence[str]] = ()
 
 
 class UsageError(SpeechpackError, ValueError):
@@ -49,6 +58,16 @@ class Fault(SpeechpackError):
 
     def __str__(self) -> str:
         return self.detail
+
+
+def with_remedies(error: E, *remedies: Sequence[str]) -> E:
+    """Attach the options that would settle an error. The command line shows each as a whole command."""
+    error._remedies = remedies
+    return error
+
+
+def remedies_of(error: BaseException) -> Sequence[Sequence[str]]:
+    return error._remedies if isinstance(error, SpeechpackError) else ()
 
 
 def attempt(action: Callable[..., T], *arguments: object) -> T | Fault:

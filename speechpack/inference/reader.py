@@ -13,7 +13,7 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.utterance import Utterance
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError
-from speechpack.storage.files import PathLike
+from speechpack.storage.files import PathLike, local_path
 
 
 class Stream:
@@ -158,7 +158,7 @@ def as_paths(source: BundleLike) -> list[Path]:
     if isinstance(source, Bundle):
         return source._reader.paths
     if isinstance(source, str | os.PathLike):
-        return [Path(source)]
+        return [local_path(source)]
     return [path for item in source for path in as_paths(item)]
 
 

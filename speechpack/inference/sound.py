@@ -11,6 +11,9 @@ from speechpack.features.quantizing import to_int16
 from speechpack.recipe.loading import resolve
 from speechpack.streams.kinds import KINDS, kind_of
 
+WAV_SIGNATURE = struct.pack("<4sI8sI12s", b"LIST", 24, b"INFOISFT", 12, b"speechpack")
+"""The chunk that names a WAV file's software."""
+
 
 class SoundDecoder:
     """Turns a bundle's stored rows back into samples."""
@@ -47,11 +50,11 @@ class SoundDecoder:
         raise SpeechpackError(f"stream {name!r} cannot be inverted into sound: {why}; {advice}")
 
 
-def wav_bytes(samples: Array, rate: int, *, as_floats: bool = False) -> bytes:
-    """A mono WAV file: 16-bit, or else float32."""
+def wav_bytes(samples: Array, rate: int, *, as_floats: bool = False, is_signed: bool = False) -> bytes:
+    """A mono WAV file: 16-bit, or else float32. If ``is_signed``, it ends with ``WAV_SIGNATURE``."""
     data = samples.astype("<f4") if as_floats else to_int16(samples).astype("<i2")
+    body = data.tobytes() + (WAV_SIGNATURE if is_signed else b"")
     layout = struct.pack(
         "<HHIIHH", 3 if as_floats else 1, 1, rate, rate * data.itemsize, data.itemsize, 8 * data.itemsize
     )
-    head = struct.pack("<4sI8sI16s4sI", b"RIFF", 36 + data.nbytes, b"WAVEfmt ", 16, layout, b"data", data.nbytes)
-    return head + data.tobytes()
+    return struct.pack("<4sI8sI16s4sI", b"RIFF", 36 + len(body), b"WAVEfmt ", 16, layout, b"data", data.nbytes) + body

@@ -16,10 +16,11 @@ from speechpack.core.ledger import WHOLE_CORPUS
 from speechpack.features.moments import Moments, merged
 from speechpack.features.quality import Quality
 from speechpack.inference.reader import BundleLike, opened, recipe_of
-from speechpack.inference.sound import SoundDecoder, wav_bytes
+from speechpack.inference.sound import SoundDecoder
 from speechpack.inspection import findings as judging
 from speechpack.inspection import plots, text_findings
 from speechpack.inspection.against import feature_differences
+from speechpack.inspection.outputs import flagged_file, page_file, picture_file, sound_file
 from speechpack.inspection.page import render_page
 from speechpack.inspection.report import (
     DifferenceReport,
@@ -65,12 +66,14 @@ def inspect(
     wav: PathLike | None = None,
     flagged: PathLike | None = None,
 ) -> InspectReport:
-    """Describe a bundle, check it, and find its bad clips. A failed check raises nothing, and makes `ok` false.
+    """Describe a bundle, check it, and find its bad clips.
+
+    A failed check raises nothing, and makes `ok` false. A file too damaged to be opened is an error.
 
     Args:
         bundle: An open bundle, its path, or a list of these.
         id: Describe this utterance.
-        stream: Describe, plot or listen to this stream.
+        stream: The stream to describe, to plot or to turn into sound.
         verify: Check the structure and all checksums.
         against: Check that the audio features are those of this recipe.
         html: Write a self-contained page to this file. It needs the `report` extra.
@@ -112,22 +115,20 @@ def inspect(
         elif stream:
             report["stream"] = _stream(source, stream)
 
-        files = {}
+        files = []
         if flagged:
-            files[Path(flagged)] = _flagged_ids(source, findings)
+            files.append(flagged_file(flagged, source, findings))
         if wav and index is not None:
             decoder = SoundDecoder(source)
             name = stream or decoder.best_stream() or source.main_stream
-            files[Path(wav)] = wav_bytes(*decoder.sound(name, source.read(name, index)))
+            files.append(sound_file(wav, *decoder.sound(name, source.read(name, index))))
         if plot:
             figure = plots.histograms(source) if index is None else plots.streams(source, index, names)
-            files[Path(plot)] = plots.render(figure, Path(plot).suffix[1:].lower() or "png")
+            files.append(picture_file(plot, plots.render(figure, Path(plot).suffix[1:].lower() or "png")))
         if html:
-            files[Path(html)] = render_page(source, report, findings)
-        for path, data in files.items():
-            source.refuse_as_output(path)
-            write_files({path: data})
-        report["files"] = list(map(str, files))
+            files.append(page_file(html, render_page(source, report, findings)))
+        write_files(files, source)
+        report["files"] = [str(file.path) for file in files]
         return report
 
 
@@ -215,9 +216,3 @@ def _rows(bundle: BundleReader, name: str, index: int) -> RowsReport:
         return {"shape": shape, "symbols": [value.decode(errors="replace") for value in values]}
     labels = stream.labels if stream.labels and len(stream.labels) > 1 else []
     return {"shape": shape, "ids": values, "symbols": [labels[n] if 0 <= n < len(labels) else str(n) for n in values]}
-
-
-def _flagged_ids(bundle: BundleReader, findings: list[judging.Finding]) -> bytes:
-    """For ``--exclude``. Of clips with the same audio, the first is not listed for that alone."""
-    indices = (f.position for f in findings if f.position is not None and not f.is_original)
-    return "".join(f"{bundle[index].id}\n" for index in dict.fromkeys(indices)).encode()

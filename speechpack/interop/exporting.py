@@ -2,17 +2,18 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, TypedDict
 
+from speechpack.bundle.guarding import not_ours, refuse_sources, source_digests
 from speechpack.bundle.schema import StreamInfo
-from speechpack.core.errors import SpeechpackError, choose, several
+from speechpack.core.errors import SpeechpackError, choose, several, some
 from speechpack.inference.reader import BundleLike, opened
 from speechpack.interop.exporters import EXPORTERS
 from speechpack.interop.exporters.folder import ExportFolder, file_keys
 from speechpack.interop.source import MANIFEST, read_manifest
-from speechpack.storage.files import PathLike
+from speechpack.storage.files import PathLike, digest_of
 from speechpack.storage.publishing import Workspace, real_output, refuse_existing
 
 
@@ -53,7 +54,7 @@ def export_bundle(
         output: The folder to write.
         format: `kaldi`, `tacotron2`, `npy` or `wav`.
         streams: Write only these streams.
-        force: Write into a folder that is not empty, and replace an earlier export there.
+        force: Write into a folder that is not empty, and replace an earlier export there. Other files stay.
     """
     write, folder, chosen = choose("format", format, EXPORTERS), real_output(output), several(streams)
     with opened(bundle) as source, Workspace(folder, is_folder=True) as workspace:
@@ -70,6 +71,9 @@ def export_bundle(
         if not target.files:
             raise SpeechpackError(f"the format {format} can hold none of the streams {', '.join(names)}")
         renamed = {key: id for key, id in zip(target.keys, source.ids, strict=True) if key != id}
+        paths = (path for path in sorted(target.folder.rglob("*")) if path.is_file())
+        written = {path.relative_to(target.folder).as_posix(): path for path in paths}
+        digests = {name: digest_of(path) for name, path in written.items()}
         manifest = {
             "made_by": "speechpack export",
             "format": format,
@@ -78,9 +82,15 @@ def export_bundle(
             "streams": {name: _known(source.streams[name], format) for name in target.files},
             "ids": renamed,
             "speakers": target.speakers,
+            "digests": {name: digest.hex() for name, digest in digests.items()},
+            "copies_of_sources": not source_digests(source).isdisjoint(digests.values()),
         }
         (target.folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
-        _publish(target.folder, folder)
+        earlier = _earlier_export(folder, written, target.notes)
+        if not read_manifest(folder).get("copies_of_sources"):  # else a source's digest says nothing about them
+            refuse_sources(source, earlier)
+        written[MANIFEST] = target.folder / MANIFEST  # last, so that it marks a whole export
+        workspace.publish({folder / name: path for name, path in written.items()}, earlier)
         return {
             "output": str(folder),
             "format": format,
@@ -98,14 +108,24 @@ def _known(stream: StreamInfo, format: str) -> dict[str, Any]:
     return known | ({"dtype": stream.dtype.name} if format == "kaldi" else {})  # an ark has few types
 
 
-def _publish(finished: Path, folder: Path) -> None:
-    """Move what an earlier export wrote, and all else in the way, aside; then the new files in, the manifest last."""
-    names = sorted((path.name for path in finished.iterdir()), key=lambda name: name == MANIFEST)
-    old = {MANIFEST, *names, *read_manifest(folder).get("contents", ())}
-    discarded = finished.with_name("old")
-    discarded.mkdir()
-    for path in folder.iterdir():
-        if path.name in old:
-            os.replace(path, discarded / path.name)
-    for name in names:
-        os.replace(finished / name, folder / name)
+def _earlier_export(folder: Path, new_names: Collection[str], notes: list[str]) -> list[Path]:
+    """The files that an earlier export wrote and nobody changed, its manifest first. No other may be in the way."""
+    manifest = read_manifest(folder)
+    own = [MANIFEST] if manifest else []
+    if "digests" in manifest:
+        names = [name for name in manifest["digests"] if _is_inside(folder, name) and (folder / name).is_file()]
+        own += [name for name in names if digest_of(folder / name).hex() == manifest["digests"][name]]
+        if changed := sorted(set(names) - set(own)):
+            notes.append(f"files of the earlier export that were changed since are kept: {some(changed)}")
+    elif manifest:  # the first release listed only what is at the top of the folder
+        contents = manifest.get("contents", ())
+        own += [name for name in new_names if name.partition("/")[0] in contents and (folder / name).is_file()]
+        notes.append(f"the earlier export has no list of its files, so some of it may remain in: {some(contents)}")
+    for name in sorted({MANIFEST, *new_names} - set(own)):
+        if os.path.lexists(folder / name):
+            raise not_ours(folder / name, "an unchanged export")
+    return [folder / name for name in own]
+
+
+def _is_inside(folder: Path, name: str) -> bool:
+    return (folder / name).resolve().is_relative_to(folder.resolve())

@@ -24,6 +24,8 @@ SOURCE_FACTS = {
 """Which audio an utterance is made from."""
 PAIRED_DIGEST = "paired_digest"
 """The same for all of its paired audio."""
+NUM_WARNINGS = "num_warnings"
+"""How many warnings its audio gave. If the ledger at hand has another number, the audio is read again."""
 
 
 def identity_dtype(recipe: Recipe) -> np.dtype[Any]:
@@ -38,6 +40,7 @@ def facts_dtype(extractor: Extractor) -> np.dtype[Any]:
         "num_samples": "<i8",
         "trim_start": "<i8",
         "trim_stop": "<i8",
+        NUM_WARNINGS: "<u2",
         **dict.fromkeys(Quality._fields, "<f4"),
         **dict.fromkeys(extractor.columns(), "<i4"),
     }
@@ -62,7 +65,8 @@ def read_facts(bundle: BundleReader, dtype: np.dtype[Any]) -> Array | None:
     facts = np.zeros(len(bundle), dtype)
     for file, (start, stop) in zip(bundle.files, pairwise(bundle.files.firsts), strict=True):
         for name in dtype.names or ():
-            if not isinstance(column := file.read_column(name), np.ndarray):
+            if isinstance(column := file.read_column(name), np.ndarray):
+                facts[name][start:stop] = column.view(_DIGEST)[:, 0] if dtype[name] == _DIGEST else column
+            elif name != NUM_WARNINGS:  # the first release had no such column, and read some faulty files otherwise
                 return None
-            facts[name][start:stop] = column.view(_DIGEST)[:, 0] if dtype[name] == _DIGEST else column
     return facts

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import Literal
 
-from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.guarding import refuse_inputs
 from speechpack.bundle.shards import INDEX, parse_shard_size
 from speechpack.core.errors import UsageError, at_least, several
 from speechpack.core.ledger import SkipLimit
@@ -13,13 +13,15 @@ from speechpack.corpus.listing import Subset, list_corpus, open_corpus
 from speechpack.inference.reader import BundleLike, as_paths
 from speechpack.packing.pool import Pool, usable_cores
 from speechpack.packing.previous import PreviousOutput
+from speechpack.packing.reuse import open_donor
 from speechpack.packing.run import PackingRun
 from speechpack.packing.totals import PrepareReport
 from speechpack.recipe.loading import Overrides, RecipeLike, resolve
-from speechpack.storage.files import PathLike
+from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.handles import OpenFiles
+from speechpack.storage.id_lists import Ids, files_among, read_ids
 from speechpack.storage.publishing import Workspace, real_output
-from speechpack.storage.textfiles import check_encoding, read_ids
+from speechpack.storage.textfiles import check_encoding
 from speechpack.streams.extractor import required_tools
 
 
@@ -43,7 +45,7 @@ def prepare(
     raw_rate: int | None = None,
     splits: str | Iterable[str] = (),
     speakers: str | Iterable[str] = (),
-    exclude: PathLike | Iterable[str] = (),
+    exclude: Ids = (),
     limit: int | None = None,
     max_skipped: str | float | None = None,
     reuse: BundleLike | None = None,
@@ -77,8 +79,8 @@ def prepare(
         raw_rate: The sample rate of headerless 16-bit `.raw` and `.pcm` files.
         splits: Pack only these official splits.
         speakers: Pack only these speakers.
-        exclude: Ids to leave out, or a file with one on each line.
-        limit: Pack only the first so many utterances.
+        exclude: Ids to leave out, or a file with one on each line. A list may hold such files too, as path objects.
+        limit: Pack only the first N utterances.
         max_skipped: Fail if more is faulty: a count, a share such as `"5%"`, or a duration. The default is 10% or
             10 utterances, whichever is more.
         reuse: Bundles to copy unchanged streams from. Naming `output` itself also permits replacing it.
@@ -86,7 +88,7 @@ def prepare(
         scheduler: The address of a Dask scheduler whose workers build the shards.
         jobs: The number of worker processes. The default is one for each core.
         dry_run: Read only lists and headers, and write nothing.
-        force: Replace what is at `output`, and compute all that `reuse` does not give.
+        force: Replace a bundle at `output`. Its streams are then not reused, unless `reuse` names it.
         progress: Show progress on stderr.
     """
     resolved = resolve(recipe, overrides)
@@ -101,9 +103,13 @@ def prepare(
         raise UsageError("with --prompts, CORPUS is the audio root; leave --audio-root out")
     options = ListOptions(encoding, separator, quoting, id_column, text_column, speaker_column, several(splits))
     subset = Subset(several(speakers), speaker_prefix, limit, read_ids(exclude))
+    given = [corpus, prompts, audio_root, *(folders or {}).values(), *files_among(exclude)]
+    given = [local_path(path) for path in given if path is not None]
     target, sharded = real_output(output), shard_bytes is not None
     named = [] if reuse is None else as_paths(reuse)
     others = [path for path in named if path.resolve() not in (target.resolve(), (target / INDEX).resolve())]
+
+    refuse_inputs([target], given)
 
     with ExitStack() as stack:
         workspace = Workspace(target, is_folder=sharded, resumable=True)
@@ -111,7 +117,7 @@ def prepare(
             stack.enter_context(workspace)
         previous = PreviousOutput.open(target, sharded=sharded, force=force, is_named=others != named)
         open_files = OpenFiles()
-        donors = [stack.enter_context(BundleReader([path], open_files=open_files)) for path in others]
+        donors = [stack.enter_context(open_donor(path, open_files)) for path in others]
         for donor in donors:
             donor.refuse_as_output(target)
         if previous:

@@ -8,15 +8,16 @@ import numpy as np
 
 from speechpack.bundle import shards
 from speechpack.bundle.columns import fixed_width
-from speechpack.bundle.comparing import differences
+from speechpack.bundle.comparing import describe_changes
 from speechpack.bundle.guarding import check_output
-from speechpack.bundle.opening import is_bundle_path
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.verifying import is_unmodified
-from speechpack.core.errors import BundleError, SpeechpackError, some
+from speechpack.core.errors import BundleError, SpeechpackError, some, with_remedies
 from speechpack.core.ledger import WHOLE_CORPUS, Entry
 from speechpack.core.shell import quoted
+from speechpack.packing.reuse import open_donor
+from speechpack.storage.handles import OpenFiles
 from speechpack.storage.publishing import refuse_existing
 from speechpack.streams.recipe import Recipe
 from speechpack.streams.stored import with_defaults
@@ -34,18 +35,15 @@ class PreviousOutput:
     @classmethod
     def open(cls, output: Path, *, sharded: bool, force: bool, is_named: bool) -> "PreviousOutput | None":
         """Open what is at ``output``. Without ``force`` or ``is_named``, it must be ``prepare``'s own, unmodified."""
-        if output.is_dir() and not sharded:
-            wanted = "add --shard-size" if is_bundle_path(output) else "-o names a file, such as corpus.h5"
-            raise SpeechpackError(f"{output} is a folder: {wanted}, or choose another output")
         has_bundle = (output / shards.INDEX if sharded else output).is_file()
         check_output(output, sharded=sharded, force=force or has_bundle)
         if not has_bundle or (force and not is_named):
             return None
         try:
-            bundle = BundleReader([output])
-            if not is_named:
-                _check_own(bundle, output)
+            bundle = open_donor(output, OpenFiles()) if is_named else _open_own(output)
         except BundleError as error:
+            if force:
+                return None
             raise refuse_existing(output, "exists, and is not a readable bundle") from error
         made = (bundle.recipe or {}).get("streams", ())
         if not force and (added := [name for name in bundle.streams if name not in made]):
@@ -55,7 +53,7 @@ class PreviousOutput:
     def check_recipe(self, recipe: Recipe) -> None:
         if self.is_named:
             return
-        if changed := some(differences(with_defaults(self.bundle.recipe or {}), recipe.document()), 3):
+        if changed := describe_changes(with_defaults(self.bundle.recipe or {}), recipe.document()):
             raise self._refusal(f"was made with another recipe ({changed})")
 
     def check_ids(self, ids: Iterable[str]) -> None:
@@ -66,13 +64,16 @@ class PreviousOutput:
             raise self._refusal(f"holds {count} utterances, of which this run would lose {lost}")
 
     def _refusal(self, why: str) -> SpeechpackError:
-        return SpeechpackError(
+        error = SpeechpackError(
             f"{self.path} {why}. To replace it and compute only what changed, add --reuse {quoted(str(self.path))}; "
             "--force computes everything again. Or choose another output"
         )
+        return with_remedies(error, ["--reuse", str(self.path)])
 
     def is_intact(self) -> bool:
-        return not self.is_named or is_unmodified(self.bundle)  # otherwise it was checked when it was opened
+        if not self.is_named:
+            return True  # it was checked when it was opened
+        return self.bundle.paths == [self.path.absolute()] and is_unmodified(self.bundle)
 
     def renumbered(self, streams: Mapping[str, StreamInfo]) -> Iterator[Entry]:
         """Warn of symbols whose id changes, since a model trained on the old ids would misread the new."""
@@ -89,8 +90,10 @@ class PreviousOutput:
                 )
 
 
-def _check_own(bundle: BundleReader, output: Path) -> None:
+def _open_own(output: Path) -> BundleReader:
+    bundle = BundleReader([output])
     if not bundle.header or bundle.header.made_by != "prepare":
         raise refuse_existing(output, "was not written by `prepare`")
     if not is_unmodified(bundle):
         raise refuse_existing(output, "was modified or damaged after `prepare` wrote it")
+    return bundle

@@ -1,8 +1,10 @@
 """Finds the streams that earlier bundles already hold: those with the same source and the same fingerprint."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import cast, get_args
@@ -11,13 +13,14 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from speechpack.audio.header import Note, NoteReason
-from speechpack.bundle.comparing import differences
+from speechpack.bundle.comparing import describe_changes
 from speechpack.bundle.copying import shared_header
 from speechpack.bundle.native import NativeFile
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.shards import indexed_files
 from speechpack.bundle.verifying import refuse_changed
 from speechpack.core.arrays import Array
-from speechpack.core.errors import BundleError, UsageError, some
+from speechpack.core.errors import BundleError, UsageError
 from speechpack.core.ledger import CHOSEN, Ledger
 from speechpack.packing import facts, journal
 from speechpack.packing.building import shard_folder
@@ -25,11 +28,32 @@ from speechpack.packing.journal import Outcome, StoredRows
 from speechpack.packing.shard_plan import ShardPlan
 from speechpack.packing.worker import Fingerprints
 from speechpack.recipe.loading import resolve
+from speechpack.storage.handles import OpenFiles
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.kinds import kind_of
 from speechpack.streams.labeller import StoredStream
 from speechpack.streams.recipe import as_document
 from speechpack.streams.stored import chain_fingerprint, fingerprints
+
+
+def open_donor(path: Path, open_files: OpenFiles) -> BundleReader:
+    """Open a bundle to copy from. Of a folder, the shards that are missing or damaged are left out."""
+
+    def open_checked(paths: list[Path]) -> BundleReader:
+        bundle = BundleReader(paths, open_files=open_files)
+        refuse_changed(bundle)
+        return bundle
+
+    try:
+        return open_checked([path])
+    except BundleError:
+        whole = []
+        for shard in indexed_files(path)[1:]:
+            with suppress(BundleError), open_checked([shard]):
+                whole.append(shard)
+        if not whole:
+            raise
+        return BundleReader(whole, open_files=open_files)
 
 
 class ReuseSource:
@@ -47,11 +71,6 @@ class ReuseSource:
             self.obstacle = "its rows were not all made by one recipe and release"
             return
         try:
-            refuse_changed(bundle)
-        except BundleError:
-            self.obstacle = "it is damaged, as `speechpack inspect --verify` shows"
-            return
-        try:
             self._theirs = Extractor(resolve(header.recipe))
         except UsageError:
             self.obstacle = "its recipe is from a later release"
@@ -66,7 +85,7 @@ class ReuseSource:
         if chain_fingerprint(their_chain, header.numerics) == self._ours.chain:
             self._facts = facts.read_facts(self.bundle, facts.facts_dtype(theirs))
         if self._facts is None:
-            changed = some(differences(as_document(their_chain.audio), as_document(ours.chain.audio), "audio"), 3)
+            changed = describe_changes(as_document(their_chain.audio), as_document(ours.chain.audio), "audio")
             self.obstacle = f"its audio was processed in another way ({changed or 'another gate or release'})"
         names = {value: name for name, value in fingerprints(theirs, header.revisions or {}).items()}
         for name, settings in ours.recipe.streams.items():
@@ -102,15 +121,22 @@ class ReuseSource:
                 notes[id].append((cast(NoteReason, reason), detail))
         return dict(notes)
 
+    @cached_property
+    def _lacks_ledger(self) -> bool:
+        """Whether it is a later shard of the first release, which neither holds its warnings nor counts them."""
+        is_later_shard = re.fullmatch(r"0*[1-9]\d*", self.bundle.files[0].hdf.path.stem)
+        return self._header.revisions is None and bool(is_later_shard)
+
     def outcome(self, index: int, id: str) -> Outcome:
         """One of its utterances as a journal entry of this run, which knows it by ``id``."""
         assert self._facts is not None
         values = facts.as_dict(self._facts, index)
         notes = self._notes.get(self.bundle[index].id, []) if self._notes else []
         outcome = Outcome(id, self._ours.chain, dict(values), notes)
-        if notes and self._header.revisions is None:  # those releases read some faulty files in another way
+        if len(notes) != values[facts.NUM_WARNINGS] or self._lacks_ledger:
             outcome.notes = None
-        is_over_full_scale = values["peak"] > 1 or any(reason == "over_full_scale" for reason, _ in notes)
+        may_overshoot = outcome.notes is None or any(reason == "over_full_scale" for reason, _ in notes)
+        is_over_full_scale = values["peak"] > 1 or may_overshoot
         if is_over_full_scale and self._theirs.chain.stores_integers != self._extractor.chain.stores_integers:
             return outcome
         file, position = self.bundle.locate(index)

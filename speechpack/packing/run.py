@@ -104,7 +104,7 @@ class PackingRun:
             totals.unstored += self.previous.renumbered({name: plans[0].streams[name] for name in plans[0].labellers})
         drafts = filled_drafts(plans, results, self.listing)
         bundle = NewBundle(workspace.output, bool(self.shard_bytes), drafts, header, totals.ledger)
-        finish(workspace, [bundle])
+        totals.unstored += finish(workspace, [bundle])
         return self._report(totals, bundle.paths)
 
     def _build(self, plans: Sequence[ShardPlan], dask_client: Any) -> list[ShardResult]:

@@ -22,7 +22,7 @@ from speechpack.features.chain import Signal, run_chain
 from speechpack.features.chain_settings import Chain
 from speechpack.features.quality import Quality, measure_quality
 from speechpack.packing import journal
-from speechpack.packing.facts import PAIRED_DIGEST, SOURCE_FACTS
+from speechpack.packing.facts import NUM_WARNINGS, PAIRED_DIGEST, SOURCE_FACTS
 from speechpack.packing.journal import Outcome, StoredRows
 from speechpack.packing.sources import OpenRecordings, Task, identify, in_folder
 from speechpack.streams.extractor import NUMERICS, Extractor
@@ -180,6 +180,7 @@ class _Processor:
         for folder in extractor.recipe.paired_folders():
             signals[folder] = signal.paired(self._paired(folder, len(samples), outcome.notes))
         facts |= extractor.facts(signals)
+        facts[NUM_WARNINGS] = len(set(outcome.notes))
         outcome.computed = [name for name in extractor.streams if name not in donors]
         blocks = extractor.blocks(signals, outcome.computed)
         if is_trial:

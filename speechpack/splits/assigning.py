@@ -14,8 +14,7 @@ from speechpack.core.errors import SpeechpackError, UsageError, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.core.sizes import Size
 from speechpack.splits import drawing
-from speechpack.storage.files import PathLike
-from speechpack.storage.textfiles import read_ids
+from speechpack.storage.id_lists import Ids, read_ids
 
 _PART_NAME = re.compile(r"\w[\w.+-]{0,99}")
 
@@ -45,21 +44,21 @@ class Assignment:
         for index in indices:
             self.ledger.skip(self.bundle[index].id, reason, detail)
 
-    def _find(self, ids: PathLike | Iterable[str], option: str) -> Array:
+    def _find(self, ids: Ids, option: str) -> Array:
         found = {id: self.bundle.find(id) for id in read_ids(ids)}
         if unknown := [id for id, index in found.items() if index is None]:
             detail = f"{option} names {len(unknown)} ids that the bundle lacks: {some(unknown)}"
             self.ledger.warn(WHOLE_CORPUS, "unknown_ids", detail)
         return np.array(sorted({index for index in found.values() if index is not None}), np.int64)
 
-    def exclude(self, ids: PathLike | Iterable[str]) -> None:
+    def exclude(self, ids: Ids) -> None:
         excluded = self._find(ids, "--exclude")
         self._leave_out(excluded, "excluded", "it is in the list given to --exclude")
         self.kept = np.setdiff1d(self.kept, excluded)
         if not len(self.kept):
             raise SpeechpackError("--exclude leaves no utterances")
 
-    def by_lists(self, lists: Mapping[str, PathLike | Iterable[str]]) -> None:
+    def by_lists(self, lists: Mapping[str, Ids]) -> None:
         self._name({name: np.intersect1d(self._find(ids, f"--part {name}"), self.kept) for name, ids in lists.items()})
 
     def by_official(self) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from speechpack.bundle.guarding import check_output
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.shards import indexed_files
+from speechpack.bundle.shards import INDEX, indexed_files
 from speechpack.bundle.verifying import is_unmodified
 from speechpack.core.errors import BundleError
 from speechpack.core.ledger import WHOLE_CORPUS, Entry
@@ -45,6 +45,10 @@ class EarlierParts:
             if path in self.modified and not force:
                 raise refuse_existing(path, "was changed after `split` wrote it")
             check_output(path, sharded=sharded, force=force or path in self.unmodified)
+
+    def removed(self, replaced: Collection[Path]) -> list[Path]:
+        """The parts that are gone. A folder that stays because it holds other files is named by its index."""
+        return [path / INDEX if path.is_dir() else path for path in self.unmodified if path not in replaced]
 
     def warnings(self, replaced: Collection[Path]) -> list[Entry]:
         detail = "is a changed part of an earlier split, so it was kept; it may share utterances with the new parts"

@@ -6,6 +6,7 @@ import numpy as np
 
 from speechpack.bundle.copying import Contents, Copy
 from speechpack.bundle.finishing import finish
+from speechpack.bundle.guarding import refuse_inputs
 from speechpack.bundle.shards import parse_shard_size
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError, at_least, several
@@ -19,6 +20,7 @@ from speechpack.splits.assigning import Assignment
 from speechpack.splits.earlier import EarlierParts
 from speechpack.splits.report import SplitReport, describe_parts, unseen_symbols
 from speechpack.storage.files import PathLike
+from speechpack.storage.id_lists import Ids, files_among
 from speechpack.storage.publishing import Workspace, real_output
 
 
@@ -33,8 +35,8 @@ def split(
     seed: int = 0,
     multiple_of: int = 1,
     official: bool = False,
-    parts: Mapping[str, PathLike | Iterable[str]] | None = None,
-    exclude: PathLike | Iterable[str] = (),
+    parts: Mapping[str, Ids] | None = None,
+    exclude: Ids = (),
     shard_size: str | int | None = None,
     force: bool = False,
     progress: bool = False,
@@ -52,9 +54,9 @@ def split(
         multiple_of: Round the held-out parts down to a multiple of this.
         official: Use the corpus's own splits.
         parts: For each part's name, its ids, or a file with one on each line.
-        exclude: Ids to leave out, or a file with one on each line.
+        exclude: Ids to leave out, or a file with one on each line. A list may hold such files too, as path objects.
         shard_size: Write each part as a folder of shards of about this size, such as `"2GB"`.
-        force: Replace files that have a part's name, and that an earlier split did not leave as they are.
+        force: Also replace other HDF5 files that have a part's name, such as a part that was changed.
         progress: Show progress on stderr.
     """
     shard_bytes = parse_shard_size(shard_size)
@@ -88,6 +90,8 @@ def split(
             assignment.ledger.warn(WHOLE_CORPUS, "no_training_part", detail)
         with Workspace(folder, is_folder=True) as workspace:
             earlier = EarlierParts(folder, source)
+            id_files = (path for ids in (exclude, *(parts or {}).values()) for path in files_among(ids))
+            refuse_inputs(paths.values(), id_files)
             earlier.check_outputs(paths.values(), sharded=bool(shard_bytes), force=force)
             with show_progress("splitting", sum(map(len, assignment.parts.values())), shown=progress) as advance:
                 copies = {
@@ -101,8 +105,8 @@ def split(
                 copy.as_bundle(paths[name], "split", _own_ledger(ledger, contents.tags[copy.indices]), part=name)
                 for name, copy in copies.items()
             ]
-            finish(workspace, bundles, earlier.files)
-        warnings = [entry for entry in contents.ledger.warnings if entry.reason == "not_carried_over"]
+            warnings = finish(workspace, bundles, earlier.files)
+        warnings += [entry for entry in contents.ledger.warnings if entry.reason == "not_carried_over"]
         warnings += assignment.ledger.warnings + earlier.warnings(paths.values())
         part_reports, shared = describe_parts(assignment, paths)
         return {
@@ -111,7 +115,7 @@ def split(
             "unseen_symbols": unseen,
             "left_out": documents(assignment.ledger.skipped),
             "warnings": documents(warnings),
-            "removed": [str(path) for path in earlier.unmodified if path not in paths.values()],
+            "removed": [str(path) for path in earlier.removed(paths.values())],
         }
 
 

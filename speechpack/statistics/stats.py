@@ -1,17 +1,19 @@
 """``speechpack.stats``."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Literal, TypedDict
 
-from speechpack.bundle.guarding import write_files
+from speechpack.bundle.guarding import SmallFile, write_files
 from speechpack.bundle.measuring import DurationsReport, by_speaker, moments_of, summarise_durations, symbol_counts
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import json_numbers
 from speechpack.core.errors import SpeechpackError, UsageError, several
 from speechpack.features.moments import Moments
+from speechpack.formats.statistics_reader import read_statistics
 from speechpack.formats.statistics_writer import MeasuredMoments, encode_statistics, format_for
 from speechpack.inference.reader import BundleLike, opened
-from speechpack.storage.files import PathLike
+from speechpack.storage.files import PathLike, local_path
 
 
 class MomentsReport(TypedDict):
@@ -83,7 +85,7 @@ def stats(
     """
     if by not in (None, "speaker"):
         raise UsageError(f"--by takes `speaker`, not {by!r}")
-    format = format_for(output, format)
+    format = format_for(output and local_path(output), format)
     with opened(bundle) as source:
         names = several(streams) or source.main_first()
         dense = [name for name in names if source.stream(name).dense]
@@ -105,11 +107,18 @@ def stats(
                 raise SpeechpackError(
                     f"{source.name} has no dense stream here, so no mean; --format json has its counts"
                 )
-            source.refuse_as_output(output)
             files, notes = encode_statistics(output, format, measured, report)
-            write_files(files)
+            write_files([SmallFile(*file, "a file of statistics", _holds_statistics) for file in files.items()], source)
             report["files"], report["notes"] = list(map(str, files)), notes
         return report
+
+
+def _holds_statistics(path: Path) -> bool:
+    try:
+        read_statistics(path)
+    except SpeechpackError:
+        return False
+    return True
 
 
 def _summary(

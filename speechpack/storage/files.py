@@ -1,17 +1,36 @@
 """Positioned reads and writes, which threads and forked processes can share."""
 
 import errno
+import hashlib
 import io
 import os
+import re
 import stat
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
+
+import xxhash
+
+from speechpack.core.errors import UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Bytes: TypeAlias = Any  # anything with the buffer protocol, contiguous
 
+_SCHEME = re.compile(r"(?!ark:|scp:)([A-Za-z][A-Za-z0-9+.-]+):/")  # the two are Kaldi's names for local files
 UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK}
 """How a file system says that it does not have a feature."""
+
+
+def local_path(path: PathLike) -> Path:
+    """A path that the user gave. A URL is refused, since it would silently become a local folder named ``s3:``."""
+    text = os.fspath(path)
+    scheme = _SCHEME.match(text)  # pathlib has made one slash of two, if the caller used it
+    if scheme and (text.startswith("/", scheme.end()) or not os.path.lexists(f"{scheme[1]}:")):
+        raise UsageError(
+            f"{text} is a URL, and speechpack reads and writes only local files; "
+            "download or upload it with another tool, or mount it as a folder"
+        )
+    return Path(text)
 
 
 def open_regular(path: PathLike) -> tuple[int, os.stat_result]:
@@ -84,3 +103,9 @@ def file_id(path: PathLike) -> tuple[int, int]:
     """The same for every name of one file."""
     status = os.stat(path)
     return status.st_dev, status.st_ino
+
+
+def digest_of(path: Path) -> bytes:
+    """The XXH3-128 of a file's bytes, as bundles keep it of their sources."""
+    with path.open("rb") as file:
+        return bytes(hashlib.file_digest(file, cast(Any, xxhash.xxh3_128)).digest())

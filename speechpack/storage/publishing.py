@@ -10,7 +10,7 @@ from pathlib import Path
 
 from speechpack.core.errors import SpeechpackError
 from speechpack.storage import renaming
-from speechpack.storage.files import UNSUPPORTED, PathLike, sync
+from speechpack.storage.files import UNSUPPORTED, PathLike, local_path, sync
 
 _LOCK = "lock"
 _LOCK_WAIT_S = 1.0  # the workers of a run that was just killed hold its lock for a moment more
@@ -52,6 +52,8 @@ class Workspace:
 
     def _try_lock(self) -> bool:
         lock = self.folder / _LOCK
+        if self.output.is_file() and self.output.absolute() in self.folder.parents:
+            raise SpeechpackError(f"{self.output} is a file, and this output is a folder; choose another output")
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             if self._contents() and not lock.exists():
@@ -130,7 +132,7 @@ def refuse_existing(path: Path, why: str = "already exists") -> SpeechpackError:
 
 def real_output(output: PathLike) -> Path:
     """Where an output really goes: a link is followed, not replaced."""
-    path = Path(output)
+    path = local_path(output)
     return Path(os.path.realpath(path)) if path.is_symlink() or path.name in ("", "..") else path
 
 

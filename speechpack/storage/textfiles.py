@@ -6,7 +6,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
@@ -96,10 +96,3 @@ def find_listed(name: str, folder: PathLike) -> Path | None:
     home = Path(folder).absolute()
     places = (Path(name), *(base / name for base in (home, *home.parents)), home / os.path.basename(name))
     return next((place for place in places if os.path.isfile(place)), None)
-
-
-def read_ids(ids: PathLike | Iterable[str]) -> list[str]:
-    """Ids from a file with one on each line, or as given."""
-    if isinstance(ids, str | os.PathLike):
-        return [line for _, line in filled_lines(ids)]
-    return list(ids)

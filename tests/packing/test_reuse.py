@@ -6,7 +6,7 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pytest
-from helpers import files_in, needs, reasons, run, speech, write, write_audio, write_corpus
+from helpers import files_in, needs, reasons, rewrite_header, run, speech, write, write_audio, write_corpus
 
 import speechpack
 from speechpack.features.spectrum import Analyser
@@ -200,3 +200,26 @@ def test_streams_that_no_recipe_made_are_not_lost_by_reuse(corpus, tmp_path):
     with pytest.raises(speechpack.SpeechpackError, match=r"would be lost \(mine\)"):
         speechpack.prepare(corpus, tmp_path / "out.h5", reuse=tmp_path / "out.h5")
     assert speechpack.prepare(corpus, tmp_path / "out.h5", reuse=tmp_path / "out.h5", force=True)["reused"] == COUNT
+
+
+@pytest.mark.parametrize("damage", ["missing", "cut"])
+def test_the_whole_shards_of_a_damaged_folder_give_and_their_warnings_are_found_again(corpus, tmp_path, damage):
+    write_audio(corpus / "wavs/u005.wav", np.stack([speech(), 0 * speech()], axis=1))
+    output = tmp_path / "out"
+    speechpack.prepare(corpus, output, shard_size="1kB")
+    whole = files_in(output)
+    if damage == "cut":
+        write(output / "00000.h5", whole["00000.h5"][:5000])  # the shard with the ledger
+    else:
+        (output / "00000.h5").unlink()
+    assert speechpack.prepare(corpus, output, shard_size="1kB", reuse=output)["reused"] == COUNT - 1
+    assert files_in(output) == whole
+
+
+def test_a_merge_of_two_releases_gives_the_streams_whose_code_is_the_same(corpus, tmp_path):
+    parts = [tmp_path / "s0.h5", tmp_path / "s1.h5"]
+    for part in parts:
+        speechpack.prepare(corpus, part, speakers=part.stem)
+    rewrite_header(parts[1], lambda header: header["revisions"].update(text=99))
+    speechpack.import_bundle(parts, tmp_path / "both.h5")
+    assert copied(speechpack.prepare(corpus, tmp_path / "out.h5", reuse=tmp_path / "both.h5")) == {"mel"}

@@ -118,5 +118,5 @@ def test_a_key_that_a_stored_recipe_lacks_has_its_default(tmp_path):
     rewrite_header(old, forget_keys)
     other = {"streams.linear": None, "audio.trim.keep_ms": 10}
     speechpack.prepare(corpus, tmp_path / "other.h5", recipe="tacotron2", overrides=other)
-    with pytest.raises(speechpack.SpeechpackError, match=r"audio\.trim\.keep_ms: 0\.0 and 10"):
+    with pytest.raises(speechpack.SpeechpackError, match=r"audio\.trim\.keep_ms was 0\.0, and is now 10"):
         speechpack.prepare(corpus, old, recipe="tacotron2", overrides=other)

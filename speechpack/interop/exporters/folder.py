@@ -1,6 +1,7 @@
 """The input of every exporter: a bundle, a folder to fill, and names that are safe to write."""
 
 import hashlib
+import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -59,6 +60,11 @@ class ExportFolder:
     def read(self, name: str, index: int) -> Array:
         blocks = list(checked_blocks(self.bundle, name, index))
         return np.concatenate(blocks) if blocks else self.bundle.read(name, index)
+
+    def write_array(self, folder: str, name: str, rows: Array) -> None:
+        """Write a .npy file. numpy does not notice when its own last write to a file fails, so Python writes it."""
+        np.save(data := io.BytesIO(), rows)
+        (self.folder / folder / name).write_bytes(data.getbuffer())
 
     def write_lines(self, name: str, lines: Iterable[str]) -> None:
         with (self.folder / name).open("w", encoding="utf-8") as file:

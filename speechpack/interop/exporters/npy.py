@@ -1,7 +1,5 @@
 """A folder of ``.npy`` files for each stream, with Kaldi-style files of transcripts and speakers."""
 
-import numpy as np
-
 from speechpack.interop.exporters.folder import ExportFolder, file_keys
 
 
@@ -11,7 +9,7 @@ def write(target: ExportFolder) -> None:
     for name, folder in zip(names, file_keys(["transcripts", "utt2spk", "export.json", *names])[3:], strict=True):
         (target.folder / folder).mkdir()
         for index, key in enumerate(target.keys):
-            np.save(target.folder / folder / f"{key}.npy", target.read(name, index))
+            target.write_array(folder, f"{key}.npy", target.read(name, index))
         target.files[name] = folder
     target.write_transcripts("transcripts")
     if any(speakers := target.speaker_keys()):

@@ -26,7 +26,7 @@ def write(target: ExportFolder) -> None:
             rows = target.read(name, index)
             if role == "audio":
                 rows = rows.astype(np.int16) if bundle.streams[name].sparse else as_samples(rows)
-            np.save(target.folder / folder / f"{role}-{key}.npy", rows)
+            target.write_array(folder, f"{role}-{key}.npy", rows)
     frames = bundle.lengths[chosen["mel"]]
     samples = bundle.lengths[chosen["audio"]] if "audio" in chosen else np.zeros_like(frames)
     lines = (

@@ -1,0 +1,54 @@
+"""The files that ``inspect`` writes, each with the way in which an earlier one is recognised."""
+
+from pathlib import Path
+
+from speechpack.bundle.guarding import SmallFile
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array
+from speechpack.inference.sound import WAV_SIGNATURE, wav_bytes
+from speechpack.inspection.findings import Finding
+from speechpack.storage.files import PathLike, local_path
+
+_PAGE_MARK = "· speechpack</title>".encode()
+_HEAD_BYTES = 1 << 16
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def page_file(path: PathLike, page: bytes) -> SmallFile:
+    return SmallFile(local_path(path), page, "a page", lambda old: _PAGE_MARK in _head(old))
+
+
+def picture_file(path: PathLike, picture: bytes) -> SmallFile:
+    def is_plot(old: Path) -> bool:
+        if b"matplotlib" in picture.lower():
+            return b"matplotlib" in old.read_bytes().lower()
+        return _head(old)[:4] == picture[:4]  # this format has no place for its maker's name
+
+    return SmallFile(local_path(path), picture, "a plot", is_plot)
+
+
+def sound_file(path: PathLike, samples: Array, rate: int) -> SmallFile:
+    """A WAV file that ends with the name of its software, to tell it from a recording."""
+    wav = wav_bytes(samples, rate, is_signed=True)
+    return SmallFile(local_path(path), wav, "a sound file", lambda old: old.read_bytes().endswith(WAV_SIGNATURE))
+
+
+def flagged_file(path: PathLike, bundle: BundleReader, findings: list[Finding]) -> SmallFile:
+    """Ids for ``--exclude``. Of clips with the same audio, the first is not listed for that alone."""
+    indices = (finding.position for finding in findings if finding.position is not None and not finding.is_original)
+    flagged = [bundle[index].id for index in dict.fromkeys(indices)]
+
+    def is_flagged_list(old: Path) -> bool:
+        """It names a few of the bundle's clips. A corpus's list names most, and its exclusions name none."""
+        lines = set(old.read_text(encoding="utf-8", errors="replace").splitlines())
+        if lines <= set(flagged) and len(lines) < len(bundle):
+            return True
+        packed = lines.intersection(bundle.ids)
+        excluded = lines.intersection(entry.id for entry in bundle.ledger().skipped if entry.reason == "excluded")
+        return not excluded and len(lines) <= 2 * len(packed) <= len(bundle)
+
+    return SmallFile(local_path(path), "".join(f"{id}\n" for id in flagged).encode(), "a list of ids", is_flagged_list)

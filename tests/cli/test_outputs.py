@@ -1,0 +1,191 @@
+"""No option of any command destroys a file that is the user's, and no output is half written."""
+
+import errno
+import fcntl
+import os
+import resource
+import shutil
+import stat
+from pathlib import Path
+
+import h5py
+import pytest
+from click.testing import CliRunner
+from helpers import files_in, reasons, run, run_json, run_process, write, write_audio, write_corpus
+
+import speechpack
+from speechpack.cli import cli
+
+COMMANDS = {
+    "prepare": ["prepare", "corpus", "--exclude", "left-out.txt", "-r", "recipe.yaml", "-j", "1", "-o"],
+    "prepare shards": ["prepare", "corpus", "-r", "recipe.yaml", "-j", "1", "--shard-size", "1GB", "-o"],
+    "split": ["split", "data/train.h5", "--test", "1", "-o"],
+    "split shards": ["split", "data/train.h5", "--test", "1", "--shard-size", "1GB", "-o"],
+    "import": ["import", "data/train.h5", "-o"],
+    "import shards": ["import", "data/train.h5", "--shard-size", "1GB", "-o"],
+    **{f"export {name}": ["export", "data/train.h5", "--format", name, "-o"] for name in ("wav", "npy", "kaldi")},
+    **{f"stats {name}": ["stats", "data/train.h5", "--format", name, "-o"] for name in ("json", "npz", "returnn")},
+    **{f"inspect {name}": ["inspect", "data/train.h5", "--id", "u001", name] for name in ("--wav", "--flagged")},
+    "inspect --html": ["inspect", "data/train.h5", "--html"],
+    "inspect --plot": ["inspect", "data/train.h5", "--plot"],
+}
+OTHER_FILES = [
+    "notes.txt",
+    "20260101.h5",
+    "dev.h5",
+    "wavs/mine.wav",
+    "audio/u001.npy",
+    ".partial/a",
+    "test/x",
+    "photo.png",
+]
+TARGETS = [
+    *("corpus", "corpus/wavs", "corpus/prompts.tsv", "corpus/ids", "corpus/wavs/u001.wav", "corpus/wavs/u005.wav"),
+    *("data", "data/train.h5", "left-out.txt", "recipe.yaml", "link.wav"),
+    *("other", "other/notes.txt", "other/photo.png", "numbered"),
+]
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    write_corpus(folder / "corpus", 6)
+    write(folder / "corpus/ids", "".join(f"u{number:03}\n" for number in range(6)))
+    write(folder / "left-out.txt", "u005\n")
+    write(folder / "recipe.yaml", "extends: waveform\n")
+    speechpack.prepare(folder / "corpus", folder / "data/train.h5", recipe="waveform", exclude=folder / "left-out.txt")
+    (folder / "link.wav").symlink_to("corpus/wavs/u002.wav")
+    for name in [*(f"other/{name}" for name in OTHER_FILES), "numbered/00000.h5", "numbered/index.json"]:
+        write(folder / name, f"my own {name}")
+    return folder
+
+
+def test_the_commands_below_are_all_that_write():
+    covered = {(command[0], command[-1]) for command in COMMANDS.values()}
+    options = ((name, option) for name, command in cli.commands.items() for option in command.params)
+    writing = {(name, o.opts[0]) for name, o in options if o.name in ("output", "wav", "flagged", "html", "plot")}
+    assert covered == writing
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_no_output_option_loses_a_file_of_the_users(original, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("speechpack.inspection.plots.render", lambda figure, format: b"\x89PNG by Matplotlib")
+    monkeypatch.setattr("speechpack.inspection.plots.histograms", lambda bundle: None)  # drawing is slow
+    before, command = files_in(original), COMMANDS[name]
+    has_force = any("--force" in option.opts for option in cli.commands[command[0]].params)
+    for number, (target, force) in enumerate((t, f) for t in TARGETS for f in {False, has_force}):
+        if (name, target) == ("prepare", "data/train.h5"):
+            continue  # that is its own output
+        monkeypatch.chdir(shutil.copytree(original, tmp_path / str(number), symlinks=True))
+        arguments = [*command, target, *(["--force"] if force else [])]
+        CliRunner().invoke(cli, arguments, catch_exceptions=False, standalone_mode=False)
+        assert before.items() <= files_in(Path.cwd()).items(), arguments
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_replaces_its_own_output(original, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(shutil.copytree(original, tmp_path / "copy"))
+    force = ["--force"] if name.startswith(("import", "export")) else []
+    run(*COMMANDS[name], "result")
+    first = files_in(Path.cwd())
+    write_audio("corpus/wavs/u001.wav")
+    speechpack.prepare("corpus", "data/train.h5", recipe="waveform", jobs=1)
+    run(*COMMANDS[name], "result", *force)
+    changed = {path for path, data in files_in(Path.cwd()).items() if data != first.get(path)}
+    assert any(path.startswith("result") for path in changed) or name == "inspect --flagged"
+
+
+def test_an_export_that_became_a_corpus_is_not_exported_over(original, tmp_path):
+    speechpack.prepare(original / "corpus", tmp_path / "first.h5", recipe="hifigan-train")
+    speechpack.export_bundle(tmp_path / "first.h5", tmp_path / "wavs", format="wav")
+    speechpack.prepare(tmp_path / "wavs", tmp_path / "again.h5", recipe="waveform")
+    with pytest.raises(speechpack.SpeechpackError, match="was made from"):
+        speechpack.export_bundle(tmp_path / "again.h5", tmp_path / "wavs", format="npy", force=True)
+
+
+def test_a_new_export_removes_only_unchanged_files_of_the_last(original, tmp_path):
+    speechpack.export_bundle(original / "data/train.h5", tmp_path, format="wav")
+    write(tmp_path / "wavs/u000.wav", "edited")
+    write(tmp_path / "wavs/mine.wav", "mine")
+    report = speechpack.export_bundle(original / "data/train.h5", tmp_path, format="npy", force=True)
+    assert list(files_in(tmp_path / "wavs")) == ["mine.wav", "u000.wav"] and "wavs/u000.wav" in report["notes"][0]
+    assert not (tmp_path / "filelist.txt").exists()
+
+
+def test_a_changed_part_and_one_shard_of_a_set_stay(original, tmp_path):
+    speechpack.split(original / "data/train.h5", tmp_path, test=1, dev=1)
+    with h5py.File(tmp_path / "dev.h5", "r+") as h5:
+        h5.attrs["mine"] = 1
+    changed = (tmp_path / "dev.h5").read_bytes()
+    assert speechpack.split(original / "data/train.h5", tmp_path, test=1)["warnings"][0]["reason"] == "earlier_part"
+    with pytest.raises(speechpack.SpeechpackError, match="was changed"):
+        speechpack.split(original / "data/train.h5", tmp_path, test=1, dev=1)
+    assert (tmp_path / "dev.h5").read_bytes() == changed
+    speechpack.prepare(original / "corpus", tmp_path / "set", shard_size="1GB")
+    assert (
+        "set of shards"
+        in run("prepare", original / "corpus", "-o", tmp_path / "set/00000.h5", "--force", code=1).stderr
+    )
+
+
+def test_a_run_that_dies_while_it_renames_is_undone_by_the_next(original, tmp_path):
+    speechpack.split(original / "data/train.h5", tmp_path, test=1, dev=1)
+    before, rename = files_in(tmp_path), os.replace
+    if not (child := os.fork()):
+        os.replace = lambda old, new: os._exit(0) if new == tmp_path / "test.h5" else rename(old, new)
+        speechpack.split(original / "data/train.h5", tmp_path, test=2)
+        os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0 and not (tmp_path / "dev.h5").exists()
+    with pytest.raises(speechpack.SpeechpackError, match="not empty"):
+        speechpack.export_bundle(original / "data/train.h5", tmp_path, format="npy")
+    assert files_in(tmp_path) == before
+
+
+def test_a_cut_array_is_not_exported(original, tmp_path):
+    speechpack.export_bundle(original / "data/train.h5", tmp_path / "whole", format="npy")
+    limit = max(map(len, files_in(tmp_path / "whole").values())) - 50
+    limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))}
+    result = run_process("export", original / "data/train.h5", "-o", tmp_path / "cut", "--format", "npy", **limited)
+    assert result.returncode == 1 and not (tmp_path / "cut").exists()
+
+
+def test_a_file_system_without_locks_or_folder_syncs(original, tmp_path, monkeypatch):
+    synced = []
+
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    def sync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+        synced.append(os.fstat(descriptor).st_ino)
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    monkeypatch.setattr(os, "fsync", sync)
+    assert "no locks" in speechpack.prepare(original / "corpus", tmp_path / "set", shard_size="70kB")["notes"][-1]
+    speechpack.export_bundle(tmp_path / "set", tmp_path / "npy", format="npy")
+    assert {(tmp_path / name).stat().st_ino for name in files_in(tmp_path)} <= set(synced)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_url_is_refused_by_name(original, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(shutil.copytree(original, tmp_path / "copy"))
+    command, url = COMMANDS[name], "s3://bucket/x.png"
+    assert f"{url} is a URL" in run(*command, url, code=2).stderr
+    assert f"{url} is a URL" in run(command[0], url, *command[2:], "result", code=2).stderr
+    assert files_in(Path.cwd()) == files_in(original)
+
+
+def test_a_repeated_option_adds_up_or_is_warned_of(corpus, tmp_path):
+    lists = [word for id in ("u001", "u002") for word in ("--exclude", write(tmp_path / id, id))]
+    report = run_json("prepare", corpus, "-o", tmp_path / "b.h5", *lists)
+    assert reasons(report) == {"u001": "excluded", "u002": "excluded"}
+    assert "--test takes one value" in run("split", tmp_path / "b.h5", "-o", tmp_path, "--test", 1, "--test", 2).stderr
+
+
+def test_files_that_only_look_like_shards_stay_and_are_named(corpus, tmp_path):
+    speechpack.prepare(corpus, tmp_path / "set", shard_size="1kB")
+    write(tmp_path / "set/20260101.h5", "weights")
+    warnings = speechpack.prepare(corpus, tmp_path / "set", shard_size="1GB")["warnings"]
+    assert any(entry["reason"] == "stray_shards" and "20260101.h5" in entry["detail"] for entry in warnings)
+    assert list(files_in(tmp_path / "set")) == ["00000.h5", "20260101.h5", "index.json"]
