@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
+from typing import NoReturn
 
-from speechpack.core.errors import UsageError, hint
+from speechpack.core.errors import Fault, UsageError, hint
+from speechpack.text.languages import code_and_region
+from speechpack.text.number_formats import NUMBER, number_format
+from speechpack.text.number_words import NoWords, NumberWords, converter_name
 
 _MAX_DIGITS = 30
-_POINT_LANGUAGES = ("he", "ja", "ko", "th")  # others that num2words knows write a decimal comma
 
 
-def _words(digits: str, language: str = "en", to: str = "cardinal") -> str:
+def _words(digits: str, to: str = "cardinal") -> str:
     from num2words import num2words
 
     if len(digits) <= _MAX_DIGITS:
-        try:
-            return str(num2words(int(digits), lang=language, to=to))
-        except (OverflowError, NotImplementedError, KeyError, IndexError):
-            pass  # the language has no name for a number this large
-    return " ".join(num2words(int(digit), lang=language) for digit in digits)
+        return str(num2words(int(digits), to=to))
+    return " ".join(num2words(int(digit)) for digit in digits)
 
 
 def _cardinal_or_year(digits: str) -> str:
@@ -60,26 +61,44 @@ def english_numbers(text: str) -> str:
 
 
 def number_speller(language: str) -> Callable[[str], str]:
-    """Build a function that spells out the numbers in a text of this language.
+    """Build a function that spells out the numbers in a text. It raises a ``Fault`` for one that it is not sure of.
 
     >>> number_speller("de")("1.200 oder 3,5")
     'eintausendzweihundert oder drei Komma fünf'
     """
-    base, _, region = language.replace("-", "_").partition("_")
-    if base == "en":
+    code, region = code_and_region(language)
+    if code == "en":
         return english_numbers
-    from num2words import CONVERTER_CLASSES, num2words
+    converter = converter_name(code, region)
+    if converter is None:
+        return partial(NUMBER.sub, lambda match: _refuse(match[0], f"cannot be spelled: {language!r} has no speller"))
+    style, words = number_format(code, region), NumberWords(code, converter)
 
-    code = next((code for code in (f"{base}_{region.upper()}", base) if code in CONVERTER_CLASSES), None)
-    if code is None:
-        raise UsageError(f"numbers cannot be spelled in {language!r}; {hint(base, sorted(CONVERTER_CLASSES))}")
-    point, groups = (r"\.", ",") if base in _POINT_LANGUAGES else (",", ".\u00a0\u202f")
-    number = re.compile(rf"([0-9]{{1,3}}(?:[{groups}][0-9]{{3}})+(?![0-9])|[0-9]+)(?:{point}([0-9]{{1,6}})(?![0-9]))?")
+    def spell(written: str) -> str:
+        digits = style.read(written)
+        if digits is None:
+            pieces = written.split()
+            if len(pieces) == 2 and len(pieces[0]) > 3 and not pieces[1].startswith("0"):
+                return " ".join(map(spell, pieces))  # "in 1999 300 came" has two numbers
+            _refuse(written, f"is not written as {language!r} writes numbers, like {style.example}")
+        if len(digits.whole) > 2 and digits.whole.startswith("0"):
+            _refuse(written, "starts with a zero, so it can be read in several ways")
+        try:
+            return words.say(digits)
+        except NoWords:
+            _refuse(written, f"is one that the speller for {language!r} gets wrong or has no words for")
 
-    def spell(match: re.Match[str]) -> str:
-        whole = re.sub(r"[^0-9]", "", match[1])
-        if match[2] and len(whole) < 9:
-            return str(num2words(float(f"{whole}.{match[2]}"), lang=code))
-        return " ".join(_words(digits, code) for digits in (whole, match[2]) if digits)
+    return partial(NUMBER.sub, lambda match: spell(match[0]))
 
-    return lambda text: number.sub(spell, text)
+
+def _refuse(written: str, problem: str) -> NoReturn:
+    raise Fault("unreadable_number", f"the number {written[:40]!r} {problem}; write it in words")
+
+
+def check_speller(language: str) -> None:
+    """Refuse a language in which no number can be spelled."""
+    code, region = code_and_region(language)
+    if code != "en" and converter_name(code, region) is None:
+        from num2words import CONVERTER_CLASSES
+
+        raise UsageError(f"numbers cannot be spelled in {language!r}; {hint(code, sorted(CONVERTER_CLASSES))}")

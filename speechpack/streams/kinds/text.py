@@ -19,6 +19,7 @@ from speechpack.streams.labeller import LabelInputs, Labeller, Timing, label_con
 from speechpack.streams.recipe import Recipe
 from speechpack.text import subwords
 from speechpack.text.cleaning import build_step
+from speechpack.text.numbers import check_speller
 from speechpack.text.phonemes import espeak_version, needs_espeak
 from speechpack.text.settings import Text
 from speechpack.text.tokenizer import Tokenizer
@@ -117,6 +118,8 @@ def _conflicts(settings: Text, recipe: Recipe) -> Conflicts:
     yield from label_conflicts(settings.symbols, None, recipe)
     for step in settings.steps:
         try:
+            if step == "numbers":
+                check_speller(settings.language)
             build_step(step, settings.language)
         except UsageError as error:
             yield "steps", str(error)
@@ -135,4 +138,4 @@ def _tools(settings: Text) -> dict[str, str]:
     return {"espeak-ng": espeak_version(settings.language)} if needs_espeak(settings) else {}
 
 
-KIND = Kind(settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), conflicts=_conflicts, tools=_tools)
+KIND = Kind(settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), revision=2, conflicts=_conflicts, tools=_tools)
