@@ -17,10 +17,10 @@ from speechpack.streams.earlier_units import EarlierUnits, JoinedUnits
 from speechpack.streams.kind import Kind
 from speechpack.streams.labeller import LabelInputs, Labeller, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe
-from speechpack.text import subwords
+from speechpack.text import espeak, subwords
 from speechpack.text.cleaning import build_step
 from speechpack.text.numbers import check_speller
-from speechpack.text.phonemes import espeak_version, needs_espeak
+from speechpack.text.phonemes import needs_espeak
 from speechpack.text.settings import Text
 from speechpack.text.tokenizer import Tokenizer
 from speechpack.text.vocabulary import Vocabulary, special_symbols
@@ -135,7 +135,7 @@ def _conflicts(settings: Text, recipe: Recipe) -> Conflicts:
 def _tools(settings: Text) -> dict[str, str]:
     if settings.units == "subwords":
         require("sentencepiece", "subwords", "subwords")
-    return {"espeak-ng": espeak_version(settings.language)} if needs_espeak(settings) else {}
+    return {"espeak-ng": espeak.version(settings.language)} if needs_espeak(settings) else {}
 
 
 KIND = Kind(settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), revision=2, conflicts=_conflicts, tools=_tools)

@@ -1,0 +1,193 @@
+"""Finds the characters that a voice of espeak-ng does not speak.
+
+espeak-ng reports no error for them. It says "Chinese letter", a code point or the name of each letter, or nothing.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from os.path import commonprefix
+
+from speechpack.core.errors import Fault, some
+from speechpack.text.espeak import probe
+
+# The voices for each script but Latin, by the first word of its letters' Unicode names. Messages suggest the first.
+_VOICES = {
+    "ARABIC": "ar fa sd ug ur",
+    "ARMENIAN": "hy hyw",
+    "BENGALI": "bn as bpy",
+    "CJK": "cmn-latn-pinyin cmn yue",
+    "CYRILLIC": "ru ba be bg bs cv hr kk ky mk nog sr tt uk uz",
+    "DEVANAGARI": "hi kok mr ne",
+    "ETHIOPIC": "am",
+    "GEORGIAN": "ka",
+    "GREEK": "el grc",
+    "GUJARATI": "gu",
+    "GURMUKHI": "pa",
+    "HANGUL": "ko",
+    "HEBREW": "he",
+    "KANA": "ja",
+    "KANNADA": "kn",
+    "MALAYALAM": "ml",
+    "MYANMAR": "my shn",
+    "ORIYA": "or",
+    "SINHALA": "si",
+    "TAMIL": "ta",
+    "TELUGU": "te",
+    "THAI": "th",
+}
+_SAME_SCRIPTS = {"HIRAGANA": "KANA", "KATAKANA": "KANA", "HALFWIDTH": "KANA", "FULLWIDTH": "LATIN"}
+_SIGNS = "ªºµℓ\u2126\u212a\u212b"  # Unicode calls them letters: ordinal signs, and the signs of some units
+_FLAG = re.compile(r"\([a-zA-Z-]+\)")
+_ENGLISH = "(en)"
+
+
+def check_speakable(text: str, voice: str) -> None:
+    """Raise a ``Fault`` if the voice would name, spell or drop characters instead of speaking them."""
+    if text.isascii() and not _spells_latin(voice):
+        return
+    found = [character for word in _words(text) for character in _unspoken(word, voice)]
+    found += [sign for sign in text if sign.isdecimal() and not sign.isascii() and _is_unspoken_digit(sign, voice)]
+    if found:
+        shown = some(map(repr, dict.fromkeys(found)), 8)
+        raise Fault("unspeakable_text", f"espeak-ng's voice {voice!r} cannot speak {shown}; {_advice(found[0], voice)}")
+
+
+def _advice(character: str, voice: str) -> str:
+    script = _script(character)
+    if character.isdecimal():
+        return "write the number in words, or with the digits 0 to 9"
+    if script == "CJK" and voice == "ja":
+        return "it reads only kana, so write the kanji in kana"
+    if script == "CJK" and voice == "cmn":
+        return "it reads their pinyin and tone numbers as English, so set `language` to cmn-latn-pinyin"
+    if script in _VOICES and not _is_own(script, voice):
+        other = _VOICES[script].split()[0]
+        return f"set `language` to a voice for that script, such as {other}, or write them as they are spoken"
+    return "write the word as it is spoken, or change the characters with a step such as `nfkc` or `replace`"
+
+
+@cache
+def _script(character: str) -> str:
+    first = unicodedata.name(character, "UNKNOWN").split()[0]
+    return _SAME_SCRIPTS.get(first, first)
+
+
+def _is_own(script: str, voice: str) -> bool:
+    return voice.partition("-")[0] in _VOICES.get(script, "").split()
+
+
+def _words(text: str) -> Iterator[str]:
+    """The runs of letters of one script, with their marks and modifier letters."""
+    word = ""
+    for character in text:
+        category = unicodedata.category(character)
+        if category[0] == "M" or category == "Lm":
+            if word:
+                word += character
+            continue
+        is_letter = category[0] == "L" and character not in _SIGNS
+        if word and not (is_letter and _script(character) == _script(word[0])):
+            yield word
+            word = ""
+        if is_letter:
+            word += character
+    if word:
+        yield word
+
+
+@lru_cache(maxsize=1 << 16)
+def _unspoken(word: str, voice: str) -> tuple[str, ...]:
+    """The characters that keep a voice from speaking a word."""
+    script = _script(word[0])
+    if script == "LATIN":
+        return _unspoken_latin(word, voice)
+    if not _is_own(script, voice) and not _is_borrowed(word, voice):
+        return tuple(word)
+    # The word is judged first, because some letters that are spoken in a word have no name of their own.
+    said = probe(word, voice)
+    if _is_named(said, voice):
+        return tuple(character for character in word if _is_named(probe(character, voice), voice))
+    return _dropped_first_letter(word, said, voice)
+
+
+def _unspoken_latin(word: str, voice: str) -> tuple[str, ...]:
+    if _spells_latin(voice) and len(word) > 1 and not word.isupper():  # capitals are rightly spelled
+        return tuple(word)
+    if word.isascii():
+        return ()
+    said = probe(word, voice)
+    special = [character for character in word if not character.isascii()]
+    if dropped := [letter for letter in special if _script(letter) == "LATIN" and _drops(letter, voice)]:
+        return tuple(dropped)
+    if _has_code_point(said, voice) or (_is_spelled(word, said) and not word.isupper()):
+        return tuple(character for character in special if _lacks(character, voice))  # none in an abbreviation
+    return _dropped_first_letter(word, said, voice)
+
+
+def _dropped_first_letter(word: str, said: str, voice: str) -> tuple[str, ...]:
+    """At the start of a word, a letter that the voice lacks is left out instead of named."""
+    first, rest = word[0], word[1:]
+    if not rest or first.isascii() or not _lacks(first, voice) or said != probe(rest, voice):
+        return ()
+    is_silent_by_rule = probe(rest + word, voice) == probe(rest + rest, voice)  # such as the hamza of Uyghur
+    return () if is_silent_by_rule else (first,)
+
+
+@cache
+def _lacks(character: str, voice: str) -> bool:
+    """Whether the voice has only a name for a character, or spells a Latin word that holds it."""
+    if _script(character) not in ("LATIN", "MODIFIER", "COMBINING"):
+        return _is_named(probe(character, voice), voice)
+    said = probe(f"ba{character}a", voice)
+    return _has_code_point(said, voice) or _is_spelled("baa", said)
+
+
+def _is_borrowed(word: str, voice: str) -> bool:
+    """Whether a word of another script is spoken: by that script's voice, or as a Greek letter used as a symbol."""
+    script = _script(word[0])
+    if script == "GREEK" and len(word) == 1:
+        return True
+    if script not in _VOICES:
+        return False
+    flag = _FLAG.match(probe(word, voice))
+    return flag is not None and flag[0] != _ENGLISH
+
+
+def _is_named(said: str, voice: str) -> bool:
+    """Whether the phonemes of letters that are not Latin hold an English name or a code point."""
+    return _ENGLISH in said or _has_code_point(said, voice)
+
+
+def _is_spelled(word: str, said: str) -> bool:
+    return len(said.split()) >= len(word) > 1
+
+
+def _has_code_point(said: str, voice: str) -> bool:
+    opening = _word_before_code_points(voice)
+    return opening != "" and opening in _FLAG.sub("", said)
+
+
+@cache
+def _word_before_code_points(voice: str) -> str:
+    """The voice's word for "letter", which is all that it says alike for three letters that no voice has."""
+    return commonprefix([_FLAG.sub("", probe(letter, voice)) for letter in "ⱦẛｈ"])  # noqa: RUF071 (not paths)
+
+
+@cache
+def _spells_latin(voice: str) -> bool:
+    """Most voices of other scripts hand Latin words to the English voice, but some only spell them."""
+    return any(_is_own(script, voice) for script in _VOICES) and _is_spelled("hello", probe("hello", voice))
+
+
+@cache
+def _drops(letter: str, voice: str) -> bool:
+    """Whether a Latin letter is silent, both alone and in a word."""
+    return not probe(letter, voice) and probe(f"ba{letter}a", voice) in (probe("ba a", voice), probe("baa", voice))
+
+
+@cache
+def _is_unspoken_digit(digit: str, voice: str) -> bool:
+    said = probe(digit, voice)
+    return not said or _has_code_point(said, voice)
