@@ -25,7 +25,8 @@ from speechpack.recipe.loading import Overrides, RecipeLike, resolve
 from speechpack.storage.files import PathLike
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.kinds.text import encode_units, given_model
-from speechpack.text.settings import Text
+from speechpack.text.languages import language_tag
+from speechpack.text.settings import COLUMN, Text
 from speechpack.text.tokenizer import Tokenizer
 from speechpack.text.vocabulary import Vocabulary
 
@@ -106,16 +107,19 @@ class FrontEnd:
         check_duration(len(samples) / rate)
         return to_clip([to_float(samples)], rate, samples.shape[1], channel)
 
-    def encode(self, text: str, stream: str | None = None) -> Array:
+    def encode(self, text: str, stream: str | None = None, *, language: str | None = None) -> Array:
         """Turn a text into int32 ids.
 
         Args:
             text: The text, before the recipe's steps.
             stream: The text stream whose steps and symbols to use. The default is the first.
+            language: The text's language, written as in a corpus's language column, such as `"de"` or `"pt_BR"`.
+                A bundle whose utterances each had their own language needs it. The default is the recipe's.
         """
         tokenizer, vocabulary = self._text(stream)
         check_text(text, "text")
-        return np.array(encode_units(tokenizer.split(tokenizer.clean(text)), vocabulary)[0], np.int32)
+        cleaned = tokenizer.clean(text, _language(language, tokenizer.settings))
+        return np.array(encode_units(tokenizer.split(cleaned), vocabulary)[0], np.int32)
 
     def decode(self, ids: Iterable[int], stream: str | None = None) -> str:
         """Turn ids back into cleaned text, without the padding, start, end and blank symbols.
@@ -143,6 +147,20 @@ class FrontEnd:
                 )
             made[name] = tokenizer, Vocabulary(symbols, settings)
         return made[name]
+
+
+def _language(given: str | None, settings: Text) -> str:
+    if not settings.uses_language:
+        return settings.fixed_language
+    if given is None:
+        if settings.language == COLUMN:
+            raise UsageError("the recipe takes each text's language from the corpus; pass one, such as language='de'")
+        return settings.fixed_language
+    if given == settings.fixed_language:
+        return given
+    if (tag := language_tag(given)) is None:
+        raise UsageError(f"language {given!r} is not known; give a code such as 'de' or 'pt-BR', or an English name")
+    return tag
 
 
 def _is_bundle_path(source: RecipeLike) -> bool:

@@ -28,12 +28,13 @@ from speechpack.streams.extractor import Extractor
 from speechpack.streams.kinds import kind_of
 from speechpack.streams.kinds.text import source_text
 from speechpack.streams.labeller import LabelInputs, Labeller, StoredStream
+from speechpack.streams.language_column import fit_language
 from speechpack.streams.recipe import Recipe
 from speechpack.text.settings import Text
 
 
 def fit_to_corpus(recipe: Recipe, listing: Listing) -> Recipe:
-    """Drop the text streams of a corpus with no transcripts, and clean no text twice."""
+    """Drop the text streams of a corpus with no transcripts, clean no text twice, and settle the language."""
     streams = dict(recipe.streams)
     for name, stream in recipe.streams.items():
         if not isinstance(stream, Text) or not listing.utterances:
@@ -41,8 +42,10 @@ def fit_to_corpus(recipe: Recipe, listing: Listing) -> Recipe:
         if any(source_text(utterance, stream) for utterance in listing.utterances):
             if listing.corpus.is_cleaned and (stream.steps != ("nfc",) or stream.units == "phonemes"):
                 units = "characters" if stream.units == "phonemes" else stream.units
-                streams[name] = replace_settings(stream, steps=(), units=units)
+                streams[name] = replace_settings(stream, steps=(), units=units, language=stream.fixed_language)
                 listing.corpus.note(f"the list is cleaned already, so stream {name!r} takes its text as it is")
+            else:
+                streams[name] = fit_language(name, stream, listing)
         elif stream.source in ("transcript", "raw_transcript"):
             del streams[name]
             detail = f"the corpus has no transcripts, so it is packed without the stream {name!r}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.verifying import checked_blocks
@@ -9,6 +10,13 @@ from speechpack.core.errors import BundleError
 from speechpack.streams.labeller import StoredStream
 from speechpack.text.settings import Text
 from speechpack.text.vocabulary import Vocabulary
+
+
+class SourceText(NamedTuple):
+    """All that decides an utterance's symbols, besides the stream's settings."""
+
+    text: str
+    language: str
 
 
 class JoinedUnits(str):
@@ -27,16 +35,16 @@ class EarlierUnits:
         self,
         streams: Iterable[StoredStream],
         settings: Text,
-        texts_of: Callable[[BundleReader, Text], Iterable[str | None]],
+        texts_of: Callable[[BundleReader, Text], Iterable[SourceText | None]],
     ) -> None:
-        self._sources: list[tuple[StoredStream, Vocabulary, dict[str | None, int]]] = []
+        self._sources: list[tuple[StoredStream, Vocabulary, dict[SourceText | None, int]]] = []
         for stream in streams:
             bundle, name = stream
             if not any(entry.reason == "dropped_symbols" for entry in bundle.ledger().warnings):
                 positions = {text: index for index, text in enumerate(texts_of(bundle, settings))}
                 self._sources.append((stream, Vocabulary(bundle.streams[name].labels or [], settings), positions))
 
-    def find(self, text: str) -> JoinedUnits | None:
+    def find(self, text: SourceText) -> JoinedUnits | None:
         """The symbols of a text, if an earlier stream has all of them, undamaged."""
         for (bundle, name), vocabulary, positions in self._sources:
             if text in positions:

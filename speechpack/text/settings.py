@@ -6,13 +6,25 @@ from speechpack.core.settings import StreamSettings, Symbols, VocabularyFile, de
 
 Step: TypeAlias = str | dict[str, dict[str, str]]
 
+DEFAULT_LANGUAGE = "en-us"
+COLUMN = "column"
+"""As a `language`: each utterance has its own, from the corpus's language column."""
+AUTO = "auto"
+"""As a `language`: the recipe names none. Packing replaces it, so no bundle stores it."""
+
 
 class Text(StreamSettings, frozen=True, kw_only=True):
     """A transcript as ids."""
 
     source: Annotated[str, described("`transcript`, `raw_transcript`, or another column.")] = "transcript"
     steps: Annotated[tuple[Step, ...], described("What is done to the text, in order.")] = ("nfc",)
-    language: Annotated[str, described("The language of `numbers`, `ipa` and `phonemes`.")] = "en-us"
+    language: Annotated[
+        str,
+        described(
+            "The language of `numbers`, `ipa` and `phonemes`, or `column` for each utterance's own. "
+            "Left out, or `auto`, it is the default only for a corpus with no language column."
+        ),
+    ] = DEFAULT_LANGUAGE
     units: Annotated[
         Literal["characters", "bytes", "tokens", "phonemes", "subwords"], described("What a symbol is.")
     ] = "characters"
@@ -28,3 +40,17 @@ class Text(StreamSettings, frozen=True, kw_only=True):
     start: Annotated[str | None, described("A symbol put first.")] = None
     end: Annotated[str | None, described("A symbol put last.")] = None
     blank: Annotated[str | None, described("A symbol put between the others and around them.")] = None
+
+    @property
+    def uses_language(self) -> bool:
+        return self.units == "phonemes" or "ipa" in self.steps or "numbers" in self.steps
+
+    @property
+    def is_tacotron_english(self) -> bool:
+        """Whether the steps are Tacotron's English cleaners, which say what the language is."""
+        return "transliterate_tacotron" in self.steps
+
+    @property
+    def fixed_language(self) -> str:
+        """The language that the recipe names, or else the default."""
+        return DEFAULT_LANGUAGE if self.language in (AUTO, COLUMN) else self.language

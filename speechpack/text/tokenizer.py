@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from speechpack.text import phonemes
-from speechpack.text.cleaning import build_step, chained
+from speechpack.text.cleaning import Cleaner, build_step, chained
 from speechpack.text.settings import Text
 from speechpack.text.subwords import Subwords
 from speechpack.text.vocabulary import special_symbols
@@ -19,16 +19,22 @@ class Tokenizer:
 
     def __init__(self, settings: Text, model: bytes | None = None) -> None:
         self.settings = settings
-        steps = [build_step(step, settings.language) for step in settings.steps]
-        if settings.units == "phonemes":
-            steps.append(partial(phonemes.marked_phones, language=settings.language))
-        self._clean = chained(steps)
+        self._cleaners: dict[str, Cleaner] = {}
         self._subwords = Subwords(model) if model else None
 
-    def clean(self, text: str) -> str:
+    def _cleaner(self, language: str) -> Cleaner:
+        if language not in self._cleaners:
+            steps = [build_step(step, language) for step in self.settings.steps]
+            if self.settings.units == "phonemes":
+                steps.append(partial(phonemes.marked_phones, language=language))
+            self._cleaners[language] = chained(steps)
+        return self._cleaners[language]
+
+    def clean(self, text: str, language: str) -> str:
+        clean = self._cleaner(language)
         if not self.settings.arpabet:
-            return self._clean(text)
-        return "".join(f"{{{piece}}}" if n % 2 else self._clean(piece) for n, piece in enumerate(_BRACES.split(text)))
+            return clean(text)
+        return "".join(f"{{{piece}}}" if n % 2 else clean(piece) for n, piece in enumerate(_BRACES.split(text)))
 
     def split(self, cleaned: str) -> list[str]:
         if not self.settings.arpabet:

@@ -13,9 +13,10 @@ from speechpack.core.errors import Fault, UsageError, attempt, require, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.core.settings import Conflicts
 from speechpack.corpus.record import ListedUtterance
-from speechpack.streams.earlier_units import EarlierUnits, JoinedUnits
+from speechpack.streams.earlier_units import EarlierUnits, JoinedUnits, SourceText
 from speechpack.streams.kind import Kind
 from speechpack.streams.labeller import LabelInputs, Labeller, Timing, label_conflicts
+from speechpack.streams.language_column import utterance_language
 from speechpack.streams.recipe import Recipe
 from speechpack.text import espeak, subwords
 from speechpack.text.cleaning import build_step
@@ -33,13 +34,21 @@ def source_text(utterance: ListedUtterance, settings: Text) -> str | None:
     return None if value is None else str(value)
 
 
-def _stored_texts(bundle: BundleReader, settings: Text) -> Iterator[str | None]:
+def _text_and_language(utterance: ListedUtterance, settings: Text) -> SourceText:
+    text = source_text(utterance, settings)
+    if not text or text.isspace():
+        raise Fault("empty_transcript", f"the {settings.source} is empty; write it, or remove the line")
+    return SourceText(text, utterance_language(utterance, settings))
+
+
+def _stored_texts(bundle: BundleReader, settings: Text) -> Iterator[SourceText | None]:
     """The text from which each utterance of a bundle got its ids."""
     transcripts, raw_transcripts, extras = (
         bundle.texts(name) or [""] * len(bundle) for name in ("transcript", "raw_transcript", "extra")
     )
     for transcript, raw, extra in zip(transcripts, raw_transcripts, extras, strict=True):
-        yield source_text(ListedUtterance("", "", transcript, raw, extra=extra), settings)
+        source = attempt(_text_and_language, ListedUtterance("", "", transcript, raw, extra=extra), settings)
+        yield None if isinstance(source, Fault) else source
 
 
 def given_model(settings: Text) -> bytes | None:
@@ -105,10 +114,8 @@ class TextLabeller(Labeller[Text]):
         ledger.warn(WHOLE_CORPUS, reason, f"{detail}; in {len(affected)} utterances ({some(affected, 3)})")
 
     def _clean(self, tokenizer: Tokenizer, earlier: EarlierUnits, utterance: ListedUtterance) -> str:
-        text = source_text(utterance, self.settings)
-        if not text or text.isspace():
-            raise Fault("empty_transcript", f"the {self.settings.source} is empty; write it, or remove the line")
-        return earlier.find(text) or tokenizer.clean(text)
+        source = _text_and_language(utterance, self.settings)
+        return earlier.find(source) or tokenizer.clean(source.text, source.language)
 
     def rows(self, encoded: bytes, timing: Timing) -> Array:
         return np.frombuffer(encoded, self._compact).astype(np.int32)
@@ -119,8 +126,8 @@ def _conflicts(settings: Text, recipe: Recipe) -> Conflicts:
     for step in settings.steps:
         try:
             if step == "numbers":
-                check_speller(settings.language)
-            build_step(step, settings.language)
+                check_speller(settings.fixed_language)
+            build_step(step, settings.fixed_language)
         except UsageError as error:
             yield "steps", str(error)
     if settings.units == "subwords" and settings.symbols and not settings.model:
@@ -135,7 +142,9 @@ def _conflicts(settings: Text, recipe: Recipe) -> Conflicts:
 def _tools(settings: Text) -> dict[str, str]:
     if settings.units == "subwords":
         require("sentencepiece", "subwords", "subwords")
-    return {"espeak-ng": espeak.version(settings.language)} if needs_espeak(settings) else {}
+    return {"espeak-ng": espeak.version(settings.fixed_language)} if needs_espeak(settings) else {}
 
 
-KIND = Kind(settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), revision=2, conflicts=_conflicts, tools=_tools)
+KIND = Kind(
+    settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), revision=2, conflicts=_conflicts, tools=_tools
+)

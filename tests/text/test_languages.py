@@ -1,0 +1,116 @@
+import json
+
+import pytest
+from helpers import needs, reasons, write, write_audio
+
+import speechpack
+from speechpack.text.espeak import find_voice
+from speechpack.text.languages import language_tag
+
+NUMBERS = {"streams.text.steps": ["numbers"]}
+PHONEMES = {"streams.text.units": "phonemes"}
+
+
+def pack(tmp_path, rows, overrides, column="language", name="out.h5", recipe="waveform", **options):
+    lines = []
+    for number, (language, text) in enumerate(rows):
+        write_audio(tmp_path / f"c/u{number}.wav")
+        lines.append(json.dumps({"audio_filepath": f"u{number}.wav", "text": text, column: language}))
+    manifest = write(tmp_path / "c/list.jsonl", "\n".join(lines))
+    return speechpack.prepare(manifest, tmp_path / name, recipe=recipe, overrides=overrides, jobs=1, **options)
+
+
+def texts(path):
+    with speechpack.open(path) as bundle:
+        front_end = speechpack.FrontEnd(bundle)
+        return [front_end.decode(utterance["text"]) for utterance in bundle]
+
+
+def stored_language(path):
+    return speechpack.load_recipe(path)["streams"]["text"]["language"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "values"),
+    [
+        ("en-us", ["en", "EN", "en_US", "eng", "English"]),
+        ("de", ["de-DE", "ger", "deu", "german"]),
+        ("cmn-latn-pinyin", ["ZH", "zh-CN", "cmn_hans_cn", "Mandarin Chinese"]),
+        ("yue", ["zh-HK", "Cantonese"]),
+        ("sv", ["sv-SE"]),
+        (None, ["", "7", "Elvish", "en,de", "zh-wuu", "no speech"]),
+    ],
+)
+def test_the_ways_to_write_a_language(tag, values):
+    assert set(map(language_tag, values)) == {tag}
+
+
+@needs("espeak-ng")
+def test_a_region_gets_the_nearest_voice():
+    voices = {"es-mx": "es-419", "en-au": "en-gb", "en-ca": "en-us", "fr-ca": "fr-fr", "de-ch": "de", "tg": None}
+    assert {language: find_voice(language) for language in voices} == voices
+
+
+@pytest.mark.parametrize("column", ["language", "Lang", "LOCALE"])
+def test_the_column_chooses_the_speller_and_what_is_uncertain_is_skipped(tmp_path, column):
+    rows = [("EN", "2"), ("de-DE", "2"), ("zh", "好"), ("Elvish", "2"), ("", "2"), ("de", "2.5"), ("zh", "2")]
+    report = pack(tmp_path, rows, NUMBERS, column)
+    assert texts(tmp_path / "out.h5") == ["two", "zwei", "好"]
+    assert reasons(report) == {
+        "u3": "unknown_language",
+        "u4": "unknown_language",
+        "u5": "unreadable_number",
+        "u6": "unreadable_number",
+    }
+
+
+@needs("espeak-ng")
+def test_the_column_chooses_the_voice_and_the_front_end_must_be_told(tmp_path):
+    report = pack(tmp_path, [("en", "Wind"), ("German", "Wind"), ("ja", "風"), ("tg", "бод")], PHONEMES)
+    assert texts(tmp_path / "out.h5") == ["wˈɪnd", "vˈɪnt"]
+    assert reasons(report) == {"u2": "unspeakable_text", "u3": "unknown_language"}
+    front_end = speechpack.FrontEnd(tmp_path / "out.h5")
+    assert front_end.decode(front_end.encode("Wind", language="deu")) == "vˈɪnt"
+    with pytest.raises(ValueError, match="language='de'"):
+        front_end.encode("Wind")
+    with pytest.raises(ValueError, match="'Elvish' is not known"):
+        front_end.encode("Wind", language="Elvish")
+
+
+def test_a_named_language_beats_the_column_with_a_note(tmp_path):
+    report = pack(tmp_path, [("de", "2")], NUMBERS | {"streams.text.language": "en-us"})
+    assert texts(tmp_path / "out.h5") == ["two"]
+    assert any("although the corpus lists de" in note for note in report["notes"])
+
+
+def test_the_tacotron_cleaners_stay_english(tmp_path):
+    pack(tmp_path, [("de", "2")], {}, recipe="tacotron2")
+    assert texts(tmp_path / "out.h5") == ["two"]
+
+
+def test_a_corpus_in_one_language_stores_it(tmp_path):
+    pack(tmp_path, [("de", "2"), ("de_DE", "3")], {}, recipe=speechpack.load_recipe("waveform", NUMBERS))
+    assert stored_language(tmp_path / "out.h5") == "de"
+    front_end = speechpack.FrontEnd(tmp_path / "out.h5")
+    assert front_end.decode(front_end.encode("3")) == "drei"
+
+
+def test_without_a_column_the_bundle_is_that_of_a_recipe_that_names_english(tmp_path):
+    pack(tmp_path, [("", "2")], NUMBERS | {"streams.text.language": "en-us"})
+    named = (tmp_path / "out.h5").read_bytes()
+    pack(tmp_path, [("", "2")], NUMBERS)
+    assert (tmp_path / "out.h5").read_bytes() == named
+    with pytest.raises(ValueError, match="no column named language"):
+        pack(tmp_path, [("", "2")], NUMBERS | {"streams.text.language": "column"}, name="other.h5")
+
+
+def test_text_that_needs_no_language_ignores_the_column(tmp_path):
+    assert pack(tmp_path, [("de", "a"), ("Elvish", "b")], {})["skipped"] == []
+    assert stored_language(tmp_path / "out.h5") == stored_language("waveform") == "en-us"
+
+
+def test_text_is_reused_only_in_the_same_language(tmp_path):
+    pack(tmp_path, [("en", "2"), ("de", "2")], NUMBERS, name="first.h5")
+    report = pack(tmp_path, [("de", "2"), ("fr", "2"), ("eng", "2")], NUMBERS, reuse=tmp_path / "first.h5")
+    assert texts(tmp_path / "out.h5") == ["zwei", "deux", "two"]
+    assert report["reused_streams"]["text"] == 2
