@@ -1,12 +1,15 @@
 """Reads the headers of the simpler containers: SPHERE, AIFF, AU, Wave64, CAF, FLAC and Ogg."""
 
-import struct
-
 from speechpack.audio import media, sndfile
+from speechpack.audio.chunks import SLACK_BYTES, Chunk, ChunkFormat, has_unknown_tail, left_out, read_chunks
+from speechpack.audio.codecs import read_compressed, wave_codec
 from speechpack.audio.header import Header, Note, bad_header, cut_in_header, truncated
 from speechpack.audio.source import AudioBytes
 
-_MAX_CHUNKS = 1000
+_AIFF = ChunkFormat(12, ">4sI", 2, data_name=b"SSND")
+_WAVE64 = ChunkFormat(40, "<16sQ", 8, size_includes_head=True)
+_CAF = ChunkFormat(8, ">4sq", 1)
+_AU_COMPRESSED = range(23, 27)  # G.721, G.722 and G.723
 _SOX_PLACEHOLDERS = range(0x7EFFFF00, 0x7F000010)  # what sox writes to a pipe, in whole frames
 _MAX_OGG_PAGE = 65307
 _MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded to check its length
@@ -43,39 +46,61 @@ def read_sphere(source: AudioBytes) -> Header:
     return Header(rate, channels, frames, declared, "pcm", offset=start, encoding=encoding, notes=notes)
 
 
-def _by_data_chunk(source: AudioBytes, position: int, layout: str, name: bytes, alignment: int) -> Header:
-    """Compare the size of the chunk that holds the audio with what is left of the file."""
-    head = struct.calcsize(layout)
-    counts_head = layout.startswith("<")  # only Wave64's sizes include the chunk's own head
-    for _ in range(_MAX_CHUNKS):
-        if position + head > source.size:
-            raise cut_in_header()
-        found, size = struct.unpack(layout, source.read(position, head))
-        position += head
-        if counts_head:
-            size -= head
-        if found.startswith(name):
-            is_known = 0 < size < 1 << 62 and size not in _SOX_PLACEHOLDERS
-            return sndfile.read_header(source, size if is_known else None, source.size - position)
-        position += max(size, 0) + -size % alignment
-    raise bad_header("its chunks do not lead to the data")
+def _read_data(source: AudioBytes, data: Chunk, container: str, compression: str | None) -> Header:
+    """Read the header, and compare the size of the chunk that holds the audio with what is left of the file."""
+    is_known = 0 < data.size < 1 << 62 and data.size not in _SOX_PLACEHOLDERS
+    size, held = data.size if is_known else None, source.size - data.start
+    if compression:
+        return read_compressed(source, container, compression, size, held)
+    return sndfile.read_header(source, size, held)
+
+
+def _warn_of_tail(source: AudioBytes, format: ChunkFormat, data: Chunk, header: Header) -> Header:
+    if data.size > 0 and has_unknown_tail(source, format, data):
+        return header._replace(notes=(left_out(source.size - data.start - data.size),))
+    return header
+
+
+def _codec_name(source: AudioBytes, chunk: Chunk | None, offset: int) -> str:
+    """The four letters that name a codec, at an offset in a chunk."""
+    if chunk is None:
+        raise bad_header("there is no format chunk before the data")
+    return source.read(chunk.start + offset, 4).decode("latin-1")
 
 
 def read_aiff(source: AudioBytes) -> Header:
-    return _by_data_chunk(source, 12, ">4sI", b"SSND", 2)
+    chunks = read_chunks(source, _AIFF)
+    compression = None
+    if source.read(8, 4) == b"AIFC" and b"COMM" in chunks:
+        codec = _codec_name(source, chunks[b"COMM"], 18)
+        compression = None if codec in ("NONE", "sowt", "twos") else f"{codec!r} in AIFF-C"
+    data = chunks[b"SSND"]
+    return _warn_of_tail(source, _AIFF, data, _read_data(source, data, "aiff", compression))
 
 
 def read_wave64(source: AudioBytes) -> Header:
-    return _by_data_chunk(source, 40, "<16sQ", b"data", 8)
+    chunks = read_chunks(source, _WAVE64)
+    code = int.from_bytes(source.read(chunks[b"fmt "].start, 2), "little") if b"fmt " in chunks else 1
+    compression = None if code in (1, 3) else f"{wave_codec(code)} in Wave64"
+    return _read_data(source, chunks[b"data"], "w64", compression)
 
 
 def read_caf(source: AudioBytes) -> Header:
-    return _by_data_chunk(source, 8, ">4sq", b"data", 1)
+    chunks = read_chunks(source, _CAF)
+    codec = _codec_name(source, chunks.get(b"desc"), 8)
+    compression = None if codec == "lpcm" else f"{codec!r} in CAF"
+    data = chunks[b"data"]
+    return _warn_of_tail(source, _CAF, data, _read_data(source, data, "caf", compression))
 
 
 def read_au(source: AudioBytes) -> Header:
-    start, size = (int.from_bytes(source.read(offset, 4), "big") for offset in (4, 8))
-    return sndfile.read_header(source, None if size == 0xFFFFFFFF else size, source.size - start)
+    start, size, code = (int.from_bytes(source.read(offset, 4), "big") for offset in (4, 8, 12))
+    declared = None if size == 0xFFFFFFFF else size
+    if code in _AU_COMPRESSED:
+        return read_compressed(source, "au", "G.72x in AU", declared, source.size - start)
+    header = sndfile.read_header(source, declared, source.size - start)
+    rest = source.size - start - size
+    return header._replace(notes=(left_out(rest),)) if declared and rest > SLACK_BYTES else header
 
 
 def read_flac(source: AudioBytes, start: int = 0) -> Header:
@@ -98,5 +123,7 @@ def read_ogg(source: AudioBytes) -> Header:
         return media.read_header(source, "ogg", "a chain of several Ogg streams")._replace(declared=None)
     if source.read(29, 4) == b"FLAC":
         return media.read_header(source, "ogg", "FLAC in Ogg")
+    if source.read(28, 5) == b"Speex":
+        return media.read_header(source, "ogg", "Speex in Ogg")
     header = sndfile.read_header(source)
     return header._replace(lossy=True, exact=header.frames < 10 * _MAX_SAMPLES_PER_BYTE * source.size)

@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from speechpack.audio.header import Header, bad_header, truncated
+from speechpack.audio.mpeg import skip_tags
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, need_extra
 
 _MAX_CODEC_DELAY_S = 0.15  # other containers count the encoder's padding in their duration
+_LATE_START_S = 0.025  # an earlier start is only the delay of the codec
 
 
 @contextmanager
@@ -19,8 +21,10 @@ def _opened(source: AudioBytes, container: str) -> Iterator[tuple[Any, Any]]:
     # The container is named, so a disguised playlist cannot make FFmpeg open other files or hosts.
     options = {"protocol_whitelist": "none"}
     with av.open(source.file(), "r", container, options, metadata_errors="replace") as file:
-        if not file.streams.audio or file.streams.audio[0].codec_context is None:
+        if not file.streams.audio:
             raise Fault("not_audio", "the file holds no audio that can be decoded; check it")
+        if file.streams.audio[0].codec_context is None:
+            raise Fault("unsupported_format", "FFmpeg has no decoder for the file's codec; convert it to WAV or FLAC")
         yield file, file.streams.audio[0]
 
 
@@ -35,11 +39,26 @@ def read_header(source: AudioBytes, container: str, name: str) -> Header:
         with _opened(source, container) as (file, stream):
             rate, channels, is_alone = stream.sample_rate, stream.channels, len(file.streams) == 1
             seconds = float(stream.duration * stream.time_base) if stream.duration else (file.duration or 0) / 1e6
+            least_s = seconds
+            start_s = float((stream.start_time or 0) * stream.time_base)
+            if container in ("matroska", "asf") and start_s > _LATE_START_S:
+                # Some muxers declare the time of the end, and others the length, so the packets must tell.
+                least_s = seconds - start_s
+                seconds = max(least_s, _end_of_packets(file, stream) - start_s)
     except (av.FFmpegError, OSError, ValueError) as error:
         raise bad_header(f"FFmpeg cannot open it as {name}") from error
-    frames = round(seconds * rate)
-    declared = {"mov": frames, "matroska": max(0, frames - round(_MAX_CODEC_DELAY_S * rate)) * is_alone}.get(container)
+    frames, declared = round(seconds * rate), 0
+    if container == "mov":
+        declared = frames
+    elif container == "matroska" and is_alone:
+        declared = max(0, round(least_s * rate) - round(_MAX_CODEC_DELAY_S * rate))
     return Header(rate, channels, frames or source.size, declared or None, "media", False, True, encoding=container)
+
+
+def _end_of_packets(file: Any, stream: Any) -> float:
+    """The time at which a stream ends, found without decoding it."""
+    ends = (packet.pts + (packet.duration or 0) for packet in file.demux(stream) if packet.pts is not None)
+    return float(max(ends, default=0) * stream.time_base)
 
 
 def _check_size(source: AudioBytes, container: str) -> None:
@@ -59,6 +78,7 @@ def _check_size(source: AudioBytes, container: str) -> None:
             if size != unknown:
                 position += size
     elif container == "aac":
+        position = skip_tags(source)
         while len(head := source.read(position, 6)) == 6 and head[0] == 0xFF:
             position += max(7, int.from_bytes(head[3:], "big") >> 5 & 0x1FFF)
     if position > source.size:

@@ -34,6 +34,14 @@ def _open(file: Any) -> Any:
         raise bad_header("libsndfile cannot open it") from error
 
 
+def can_open(source: AudioBytes) -> bool:
+    try:
+        _forward_only()(source.file()).close()
+    except RuntimeError:
+        return False
+    return True
+
+
 def read_header(source: AudioBytes, declared_bytes: int | None = None, held_bytes: int = 0) -> Header:
     """Read the header. libsndfile trims the length to the file size, so the byte counts show what is missing."""
     with _open(source.file()) as file:

@@ -12,6 +12,7 @@ from speechpack.core.errors import Fault
 
 _RATES = range(1000, 768_001)
 _MAX_CHANNELS = 256
+_AAC = rb"\xff[\xf0\xf1\xf8\xf9]"
 
 
 def _media(container: str, name: str) -> Callable[[AudioBytes], Header]:
@@ -31,7 +32,7 @@ _READERS = [
         rb"caff": containers.read_caf,
         rb"....ftyp": _media("mov", "m4a (MP4, AAC)"),
         rb"\x1a\x45\xdf\xa3": _media("matroska", "WebM (Matroska)"),
-        rb"\xff[\xf0\xf1\xf8\xf9]": _media("aac", "AAC"),
+        _AAC: _media("aac", "AAC"),
         rb"\x30\x26\xb2\x75": _media("asf", "WMA"),
         rb"#!AMR": _media("amr", "AMR"),
         rb"wvpk": _media("wv", "WavPack"),
@@ -64,6 +65,8 @@ def _read_without_signature(source: AudioBytes, head: bytes) -> Header:
         raise cut_in_header()
     if source.read(start, 4) == b"fLaC":
         return containers.read_flac(source, start)
+    if start and re.match(rb"\0*" + _AAC, source.read(start, 4096)):
+        return media.read_header(source, "aac", "AAC")
     # Samples can look like frames by chance, so frames are searched for only after a tag or padding.
     first_frame = mpeg.find_frame(source, start)
     if first_frame is not None and (start or not any(source.read(0, first_frame)) or b"WAVE" not in head):

@@ -127,7 +127,7 @@ def test_joined_files_are_read_whole(tmp_path, name):
 
 
 def test_a_header_that_understates_is_warned_about(tmp_path):
-    for size, count, reason in ((0, RATE, "bad_header"), (8000, 4000, "trailing_data")):
+    for size, count, reason in ((0, RATE, "bad_header"), (8000, RATE, "bad_header")):
         clip = decode(tmp_path / "a", with_data_size(size))
         assert (len(clip.samples), clip.notes[0][0]) == (count, reason)
     tagged = encoded("WAV/PCM_16") + b"LIST" + struct.pack("<I", 200) + bytes(200)
