@@ -2,21 +2,32 @@
 
 import os
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
 
-from speechpack.core.errors import CorpusError, Fault, hint
+import numpy as np
+
+from speechpack.core.errors import CorpusError, Fault, attempt, hint, some
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.partners import Partners
 from speechpack.corpus.record import ListedUtterance, seconds
 from speechpack.storage.textfiles import filled_lines, numbered_lines
-from speechpack.storage.tree import Tree, basename, nfc
+from speechpack.storage.tree import Tree, basename, clean_path, dirname, nfc
 
 _TIMIT_RATE = 16_000
 _HTK_RATE = 10_000_000
 _NUMBER = r"[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?"
 _TIMED = re.compile(rf"({_NUMBER})\s+({_NUMBER})(?:\s+(.*))?")
 _FULL_CONTEXT = re.compile(r"[^-]*-([^+]+)\+.*")
+_TOUCH_S = 1e-6
+
+_STRING = r'"(?:[^"]++|"")*+"'
+_KEY = r"\s*(?:[a-z: ]+=\s*)?+"  # only the long form of a TextGrid names its values
+_STRING_OR_TIME = re.compile(rf"{_STRING}|(?<=[\s=])(?P<time>-{_NUMBER}|[0-9.]+[eE][-+]?[0-9]+)(?=\s)")
+_TIER_COUNT = re.compile(rf"<exists>{_KEY}(\d+)")
+_INTERVAL_COUNT = re.compile(rf'"IntervalTier"{_KEY}{_STRING}{_KEY}\S+\s{_KEY}\S+\s{_KEY}(\d+)')
 
 
 class Interval(NamedTuple):
@@ -26,13 +37,15 @@ class Interval(NamedTuple):
 
 
 def read_textgrid(path: str, encoding: str | None) -> dict[str, list[Interval]]:
-    """The interval tiers by name, empty intervals included."""
+    """The interval tiers by name, empty intervals included. A time before 0 becomes 0."""
     from praatio.utilities.textgrid_io import parseTextgridStr
 
     try:
         text = "\n".join(line for _, line in numbered_lines(path, encoding)) + "\n"
+        text = _STRING_OR_TIME.sub(_plain_time, text)
+        parsed = parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
         tiers: dict[str, list[Interval]] = {}
-        for tier in parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]:
+        for tier in parsed:
             if tier["class"] == "IntervalTier":
                 intervals = [Interval(seconds(a), seconds(b), " ".join(s.split())) for a, b, s in tier["entries"]]
                 tiers.setdefault(tier["name"], []).extend(intervals)
@@ -40,9 +53,35 @@ def read_textgrid(path: str, encoding: str | None) -> dict[str, list[Interval]]:
             raise ValueError("no tiers")
     except Exception as error:  # the parser's errors on a damaged file are of any kind
         raise Fault(
-            "bad_alignment", f"{basename(path)} is not a readable TextGrid; check it, and --encoding"
+            "bad_alignment", f"{basename(path)} is not a readable TextGrid; check that it is whole, and --encoding"
         ) from error
+    if missing := _missing_part(text, parsed):
+        raise Fault("bad_alignment", f"{basename(path)} is cut short: {missing}; fetch or save it again")
     return tiers
+
+
+def _plain_time(match: re.Match[str]) -> str:
+    """Rewrite a time for praatio, which fails on an exponent and drops a minus sign."""
+    if match["time"] is None:
+        return match[0]
+    return np.format_float_positional(max(0.0, float(match["time"])), trim="0")
+
+
+def _missing_part(text: str, tiers: list[dict[str, Any]]) -> str | None:
+    """What a TextGrid declares but does not hold. praatio does not read the declared counts."""
+    declared = _TIER_COUNT.search(text)
+    if declared and len(tiers) < float(declared[1]):
+        return f"it has {len(tiers)} of its {declared[1]} tiers"
+    interval_tiers = [tier for tier in tiers if tier["class"] == "IntervalTier"]
+    counts = _INTERVAL_COUNT.findall(text)
+    if declared and len(counts) < len(interval_tiers) and not interval_tiers[-1]["entries"]:
+        return f"it ends at the start of the tier {interval_tiers[-1]['name']!r}"
+    for tier, count in zip(interval_tiers, counts, strict=False):
+        entries = tier["entries"]
+        reaches_end = bool(entries) and float(entries[-1][1]) >= tier["xmax"] - _TOUCH_S
+        if len(entries) < float(count) and not reaches_end:
+            return f"the tier {tier['name']!r} has {len(entries)} of its {count} intervals"
+    return None
 
 
 def is_timed(lines: Sequence[str]) -> bool:
@@ -70,19 +109,45 @@ def _read_labels(lines: Sequence[str], whole_number_rate: int) -> list[Interval]
     return [Interval(start, end, label) for (start, end), label in zip(times, labels, strict=True)]
 
 
+class _Timeline:
+    """Intervals in order, from which those of a segment are found by bisection."""
+
+    def __init__(self, intervals: Iterable[Interval]) -> None:
+        self._intervals = sorted(intervals)
+        self._latest_ends = list(accumulate((interval.end for interval in self._intervals), max))
+
+    def between(self, start: float, end: float) -> list[Interval]:
+        """The intervals that overlap a stretch, cut to it, with times from its start."""
+        first = bisect_right(self._latest_ends, start + _TOUCH_S)
+        last = bisect_left(self._intervals, end - _TOUCH_S, key=lambda interval: interval.start)
+        return [
+            Interval(max(a, start) - start, min(b, end) - start, label)
+            for a, b, label in self._intervals[first:last]
+            if b > start + _TOUCH_S
+        ]
+
+
+class _MasterEntry(NamedTuple):
+    """The labels that a master label file has under one name."""
+
+    file: str
+    lines: list[str]
+
+
 class AlignmentFinder:
-    """Finds and reads the alignment file of each utterance."""
+    """Finds and reads the alignment file of each utterance. The last file stays in memory."""
 
     def __init__(self, tree: Tree, corpus: Corpus, tier: str) -> None:
         self._tier, self._encoding = tier, corpus.options.encoding
-        self._master: dict[str, list[str]] = {}
-        self._last: tuple[str, list[Interval]] = ("", [])
-        files: dict[str, str] = {}
-        for suffix in (".mlf", ".lab", ".wrd" if tier == "words" else ".phn", ".textgrid"):  # later ones take priority
+        self._master: dict[str, list[_MasterEntry]] = {}
+        self._last: tuple[str, dict[str | None, _Timeline] | Fault] = ("", {})
+        for path in tree.others:
+            if path.lower().endswith(".mlf"):
+                self._read_master(tree, path)
+        files = {key: key for key in self._master}
+        for suffix in (".lab", ".wrd" if tier == "words" else ".phn", ".textgrid"):  # later ones take priority
             for path in (path for path in tree.others if path.lower().endswith(suffix)):
-                if suffix == ".mlf":
-                    files |= self._read_master(tree.absolute(path))
-                elif suffix != ".lab" or not self._is_transcript(tree.absolute(path)):
+                if suffix != ".lab" or not self._is_transcript(tree.absolute(path)):
                     files[nfc(os.path.splitext(path)[0])] = tree.absolute(path)
         self._partners = Partners(files, corpus)
 
@@ -95,16 +160,30 @@ class AlignmentFinder:
         except CorpusError:
             return True
 
-    def _read_master(self, path: str) -> dict[str, str]:
-        entries, lines = {}, []
-        for line in self._lines(path):
+    def _read_master(self, tree: Tree, path: str) -> None:
+        """Keep each entry under its whole name. One without a folder counts as a file beside the master file."""
+        lines: list[str] = []
+        for line in self._lines(tree.absolute(path)):
             if line.startswith('"'):
-                key = nfc(os.path.splitext(line.strip('"').removeprefix("*/"))[0])
-                entries[key] = f"{path}/{basename(key)}"
-                lines = self._master[entries[key]] = []
+                key = os.path.splitext(clean_path(line.strip('"')).removeprefix("*/").lstrip("/"))[0]
+                if "/" not in key:
+                    key = nfc(os.path.join(dirname(path), key))
+                lines = []
+                self._master.setdefault(key, []).append(_MasterEntry(path, lines))
             elif line != ".":
                 lines.append(line)
-        return entries
+
+    def _master_lines(self, key: str) -> list[str]:
+        """The labels under a name. Of several entries, those with times and from a file named for the tier count."""
+        entries = self._master[key]
+        entries = [entry for entry in entries if entry.lines and _TIMED.fullmatch(entry.lines[0])] or entries
+        tier = self._tier.lower().removesuffix("s")
+        entries = [entry for entry in entries if tier in basename(entry.file).lower()] or entries
+        if any(entry.lines != entries[0].lines for entry in entries):
+            files = some(dict.fromkeys(entry.file for entry in entries))
+            what = f"{len(entries)} entries for {basename(key)!r} differ, in {files}"
+            raise Fault("bad_alignment", f"{what}; keep one, or put each one's folder in its name")
+        return entries[0].lines
 
     def read(self, utterance: ListedUtterance) -> list[Interval]:
         """An utterance's intervals in order, with times from its own start."""
@@ -113,27 +192,38 @@ class AlignmentFinder:
             raise Fault("missing_alignment", "no TextGrid, .lab or .PHN file has its name; align it, or see --folder")
         path, spans_recording = found
         if self._last[0] != path:
-            self._last = path, sorted(self._read(path))
-        start, end, _ = utterance.segment
-        start, end = (start, end or float("inf")) if spans_recording else (0.0, float("inf"))
-        inside = [
-            Interval(max(a, start) - start, min(b, end) - start, label)
-            for a, b, label in self._last[1]
-            if b > start + 1e-6 and a < end - 1e-6
-        ]
+            self._last = path, attempt(self._read, path)
+        timelines = self._last[1]
+        if isinstance(timelines, Fault):
+            raise Fault(timelines.reason, timelines.detail)
+        segment = utterance.segment
+        start, end = (segment.start, segment.end) if spans_recording else (0.0, None)
+        inside = timelines.get(utterance.speaker, timelines[None]).between(start, end or float("inf"))
         if not inside or any(interval.end < interval.start for interval in inside):
             raise Fault("bad_alignment", f"{basename(path)} has no labels here, or times that run backwards")
         return inside
 
-    def _read(self, path: str) -> list[Interval]:
-        if path.lower().endswith(".textgrid"):
-            tiers = read_textgrid(path, self._encoding)
-            names = [name for name in tiers if name.rpartition(" - ")[2].lower() == self._tier.lower()]
-            if not names:
-                raise Fault("bad_alignment", f"{basename(path)} has no tier {self._tier!r}; {hint(self._tier, tiers)}")
-            return [interval for name in names for interval in tiers[name] if interval.label or len(names) == 1]
+    def _read(self, path: str) -> dict[str | None, _Timeline]:
+        """A file's labels under None, and each speaker's own where it has tiers for several."""
+        if path not in self._master and path.lower().endswith(".textgrid"):
+            return self._read_tiers(path)
         try:
-            lines = self._master[path] if path in self._master else self._lines(path)
-            return _read_labels(lines, _TIMIT_RATE if path.lower().endswith((".phn", ".wrd")) else _HTK_RATE)
+            lines = self._master_lines(path) if path in self._master else self._lines(path)
+            rate = _TIMIT_RATE if path.lower().endswith((".phn", ".wrd")) else _HTK_RATE
+            return {None: _Timeline(_read_labels(lines, rate))}
         except (ValueError, CorpusError) as error:
             raise Fault("bad_alignment", f"{basename(path)} holds no lines of `start end label`; check it") from error
+
+    def _read_tiers(self, path: str) -> dict[str | None, _Timeline]:
+        tiers = read_textgrid(path, self._encoding)
+        names = [name for name in tiers if name.rpartition(" - ")[2].lower() == self._tier.lower()]
+        if not names:
+            raise Fault("bad_alignment", f"{basename(path)} has no tier {self._tier!r}; {hint(self._tier, tiers)}")
+        if len(names) == 1:
+            return {None: _Timeline(tiers[names[0]])}
+        labelled = {name: [interval for interval in tiers[name] if interval.label] for name in names}
+        timelines: dict[str | None, _Timeline] = {
+            nfc(name.rpartition(" - ")[0]): _Timeline(intervals) for name, intervals in labelled.items()
+        }
+        timelines[None] = _Timeline(interval for intervals in labelled.values() for interval in intervals)
+        return timelines

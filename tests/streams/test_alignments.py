@@ -7,6 +7,8 @@ from helpers import reasons, run, speech, stored_column, write, write_audio
 from layout_fixtures import textgrid
 
 import speechpack
+from speechpack.core.errors import Fault
+from speechpack.corpus import alignments
 
 PHONES = [(0, 0.6, ""), (0.6, 0.804, "HH"), (0.804, 0.806, "T"), (0.806, 1.5, "AY"), (1.5, 2, "")]
 FILES = {
@@ -100,3 +102,89 @@ def test_paired_audio_is_frame_for_frame_and_changes_end_reuse(tmp_path):
         assert bundle["a"]["linear"].shape == expected.shape
     write_audio(tmp_path / "elsewhere/a.flac", noisy)
     assert speechpack.prepare(tmp_path / "noisy", tmp_path / "b.h5", **options)["reused"] == 1
+
+
+def short_form(tiers, end):
+    """A TextGrid without the names of its values."""
+    head, _, body = textgrid(tiers, end).partition("\n\n")
+    lines = [line.split(" = ", 1)[-1].removeprefix("tiers? ") for line in body.splitlines() if not line.endswith(":")]
+    return head + "\n\n" + "\n".join(lines) + "\n"
+
+
+@pytest.mark.parametrize("form", [textgrid, short_form])
+def test_textgrid_times_may_have_an_exponent_or_a_sign(tmp_path, form):
+    intervals = [(-0.5, "6.25e-05", "a"), ("6.25e-05", "1E+0", "x = -1 or 2e3 ")]
+    path = write(tmp_path / "a.TextGrid", form({"phones": intervals}, "1e0"))
+    assert alignments.read_textgrid(str(path), None) == {"phones": [(0, 6.25e-05, "a"), (6.25e-05, 1, "x = -1 or 2e3")]}
+
+
+@pytest.mark.parametrize("form", [textgrid, short_form])
+def test_a_textgrid_that_is_cut_anywhere_is_refused(tmp_path, form):
+    text = form({"words": [(0, 1, "hi"), (1, 2, "ho")], "phones": PHONES}, 2).rstrip()
+    assert len(alignments.read_textgrid(str(write(tmp_path / "a", text)), None)["phones"]) == 5
+    for size in range(len(text)):
+        with pytest.raises(Fault):
+            alignments.read_textgrid(str(write(tmp_path / "a", text[:size])), None)
+
+
+def test_a_wrong_count_is_harmless_if_the_tier_reaches_its_end(tmp_path):
+    path = write(tmp_path / "a", textgrid({"phones": PHONES}, 2).replace("size = 5", "size = 6"))
+    assert alignments.read_textgrid(str(path), None) == {"phones": PHONES}
+
+
+def labels_by_id(tmp_path):
+    streams = {"labels": {"kind": "alignment", "output": "labels"}}
+    report = speechpack.prepare(
+        tmp_path / "c", tmp_path / "out.h5", recipe={"extends": "whisper-80", "streams": streams}
+    )
+    with speechpack.open(tmp_path / "out.h5") as bundle:
+        names = bundle.streams["labels"].labels
+        return {u.id: " ".join(names[n] for n in u["labels"]) for u in bundle} | reasons(report)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"all.mlf": [("*/ann/1", "A"), ("*/bob/1", "B")]}, ("A", "B")),
+        ({"all.mlf": [("/old/ann/1", "A"), ("/old/bob/1", "B")]}, ("A", "B")),
+        ({"ann/all.mlf": [("*/1", "A")], "bob/all.mlf": [("*/1", "B")]}, ("A", "B")),
+        ({"ann/all.mlf": [("*/1", "A")]}, ("A", "missing_alignment")),
+        ({"all.mlf": [("*/ann/1", "A"), ("*/ann/1", "B"), ("*/bob/1", "B"), ("*/bob/1", "B")]}, ("bad_alignment", "B")),
+        ({"a.mlf": [("*/ann/1", "A"), ("*/bob/1", "B")], "b.mlf": [("*/ann/1", "C")]}, ("bad_alignment", "B")),
+        ({"phones.mlf": [("*/ann/1", "A"), ("*/bob/1", "B")], "words.mlf": [("*/ann/1", "hi")]}, ("A", "B")),
+    ],
+)
+def test_namesakes_in_master_label_files_keep_their_own_labels(tmp_path, files, expected):
+    for speaker in ("ann", "bob"):
+        write_audio(tmp_path / f"c/{speaker}/1.wav")
+        write(tmp_path / f"c/{speaker}/1.txt", "hi")
+    for name, entries in files.items():
+        text = "".join(f'"{key}.lab"\n0 5000000 {label}\n.\n' for key, label in entries)
+        write(tmp_path / "c" / name, "#!MLF!#\n" + text)
+    assert labels_by_id(tmp_path) == dict(zip(("ann/1", "bob/1"), expected, strict=True))
+
+
+def test_overlapping_speakers_keep_their_own_labels(tmp_path):
+    write_audio(tmp_path / "c/r.wav", speech(2))
+    write(tmp_path / "c/r.TextGrid", textgrid({"ann - phones": [(0, 1.5, "A")], "bob - phones": [(1, 2, "B")]}, 2))
+    write(tmp_path / "c/wav.scp", "r r.wav\n")
+    write(tmp_path / "c/segments", "a r 0 1.5\nb r 1 2\n")
+    write(tmp_path / "c/utt2spk", "a ann\nb bob\n")
+    assert labels_by_id(tmp_path) == {"a": "A", "b": "B"}
+
+
+def test_a_recordings_alignment_is_read_once_however_its_ids_sort(tmp_path, monkeypatch):
+    for name in "xy":
+        write_audio(tmp_path / f"c/{name}.wav", speech(2))
+        write(tmp_path / f"c/{name}.TextGrid", textgrid({"phones": [(0, 1, f"{name}0"), (1, 2, f"{name}1")]}, 2))
+    write(tmp_path / "c/wav.scp", "x x.wav\ny y.wav\n")
+    write(tmp_path / "c/segments", "a x 0 1\nb y 0 1\nc x 1 2\nd y 0.5 2\n")
+    read, paths = alignments.read_textgrid, []
+
+    def counted(path, encoding):
+        paths.append(path)
+        return read(path, encoding)
+
+    monkeypatch.setattr(alignments, "read_textgrid", counted)
+    assert labels_by_id(tmp_path) == {"a": "x0", "b": "y0", "c": "x1", "d": "y0 y1"}
+    assert len(paths) == 2

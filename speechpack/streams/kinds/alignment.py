@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from speechpack.audio.source import path_of
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, attempt, some
@@ -56,7 +57,11 @@ class AlignmentLabeller(Labeller[Alignment]):
             ended = [(end, numbers.setdefault(label, len(numbers))) for end, label in labels]
             return np.array(ended, _ENDED_LABEL).tobytes()
 
-        encoded = [attempt(encode, *pair) for pair in zip(inputs.utterances, inputs.durations, strict=True)]
+        # A recording's segments are taken together, so that its alignment is read once.
+        utterances = inputs.utterances
+        encoded: list[bytes | Fault] = [b""] * len(utterances)
+        for position in sorted(range(len(utterances)), key=lambda n: path_of(utterances[n].location)):
+            encoded[position] = attempt(encode, utterances[position], inputs.durations[position])
         symbols = settings.symbols or [settings.silence, *sorted(numbers.keys() - {settings.silence})]
         ids = {symbol: number for number, symbol in enumerate(symbols)}
         self._ids = np.array([ids.get(label, 0) for label in numbers], np.int32)
@@ -118,6 +123,7 @@ class AlignmentLabeller(Labeller[Alignment]):
 KIND = Kind(
     settings=Alignment,
     maker=AlignmentLabeller,
+    revision=2,
     traits=frozenset({"symbolic"}),
     conflicts=lambda settings, recipe: label_conflicts(settings.symbols, settings.align, recipe),
 )
