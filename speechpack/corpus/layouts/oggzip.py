@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import struct
 import zipfile
 import zlib
@@ -18,6 +19,17 @@ from speechpack.storage.tree import basename, without_audio_suffix
 _MAX_LIST_BYTES = 1 << 28
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError, struct.error)
 _KEYS = ("file", "seq_name", "text", "speaker_name", "duration")
+_PUNCTUATION = re.compile(  # strings and comments are matched too, so that the punctuation inside them is passed over
+    "|".join(
+        [
+            *(rf"{quote}(?:[^\\]|\\.)*?{quote}" for quote in ("'''", '"""')),
+            *(rf"{quote}(?:[^{quote}\\]++|\\.)*+{quote}?" for quote in ("'", '"')),
+            r"#[^\n]*",
+            r"(?P<opening>[\[({])|(?P<closing>[\])}])|(?P<comma>,)",
+        ]
+    ),
+    re.DOTALL,
+)
 
 
 def find(corpus: Corpus) -> list[str]:
@@ -49,17 +61,50 @@ def _read_list(archive: zipfile.ZipFile, path: str, limit: int) -> tuple[str, by
         return inner, file.read(limit)
 
 
+def _entries(text: str) -> Iterator[Any]:
+    """The items of a Python list. Each is evaluated alone, as a syntax tree takes 50 times the memory of its text."""
+    depth = start = 0
+    before, is_list = "", False
+    for match in _PUNCTUATION.finditer(text):
+        if match.lastgroup == "opening":
+            depth += 1
+            if depth == 1:
+                before, start = text[: match.end()], match.end()
+        elif depth == 1 and match.lastgroup in ("comma", "closing"):
+            yield from ast.literal_eval(f"[{text[start : match.start()]}]")
+            start = match.end()
+        if match.lastgroup == "closing":
+            depth -= 1
+            if depth == 0:
+                is_list = ast.literal_eval(before + text[match.start() :]) in ([], ())
+                break
+    if not is_list:
+        raise ValueError("expected one whole list")
+
+
+def _not_an_oggzip(path: str) -> CorpusError:
+    return CorpusError(
+        f"{path} is not an ogg-zip: it is damaged, or holds no plain list of utterances (under 256 MB, in UTF-8 "
+        "or --encoding). Unpack other archives first"
+    )
+
+
+def _rows(path: str, text: str) -> Iterator[Any]:
+    try:
+        yield from _entries(text)
+    except (SyntaxError, TypeError, ValueError, MemoryError, RecursionError) as error:
+        raise _not_an_oggzip(path) from error
+
+
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     try:
         with zipfile.ZipFile(path) as archive, open(path, "rb") as file:
-            inner, text = _read_list(archive, path, _MAX_LIST_BYTES)
+            inner, data = _read_list(archive, path, _MAX_LIST_BYTES)
             members = {info.filename: _member(path, file.fileno(), info) for info in archive.infolist()}
-        rows = list(ast.literal_eval(text.decode(corpus.options.encoding or "utf-8-sig").strip()))
-    except (*_ZIP_ERRORS, SyntaxError, TypeError, MemoryError) as error:
-        raise CorpusError(
-            f"{path} is not an ogg-zip: it is damaged, or holds no plain list of utterances (under 256 MB, in UTF-8 "
-            "or --encoding). Unpack other archives first"
-        ) from error
+        rows = _rows(path, data.decode(corpus.options.encoding or "utf-8-sig").strip())
+    except _ZIP_ERRORS as error:
+        raise _not_an_oggzip(path) from error
+    del archive, data  # both are large
     unused = {name for name in members if without_audio_suffix(name) != name and not basename(name).startswith("._")}
     for number, row in enumerate(rows, start=1):
         if not isinstance(row, dict) or not isinstance(row.get("file"), str):
