@@ -6,7 +6,8 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
@@ -24,6 +25,25 @@ _BOMS = {
 }
 _UNDECODED = "\udcff"
 _WIDE_ASCII = re.compile(rb"([^\0]\0){4}|(\0[^\0]){4}")
+_HEAD_BYTES = 8192
+_SAVE_AS_TEXT = "save its table as CSV or TSV in UTF-8"
+_UNPACK = "unpack it, and name the folder or the list inside"
+_NOT_TEXT = {  # each signature is more than a few letters, which could also begin a list's first id
+    rb"PK\x03\x04.*(xl/(work|_rels|theme|styles|shared)|opendocument\.spreadsheet)": ("a workbook", _SAVE_AS_TEXT),
+    rb"\xd0\xcf\x11\xe0": ("an .xls workbook or another Office file", _SAVE_AS_TEXT),
+    rb"PK\x03\x04.*word/(document|_rels)": ("a Word document", "save it as plain text"),
+    rb"PK(\x03\x04|\x05\x06)": ("a zip archive", _UNPACK),
+    rb".{257}ustar *\x00": ("a tar archive", _UNPACK),
+    rb"BZh[1-9]1AY&SY": ("a bzip2 archive", _UNPACK),
+    rb"\xfd7zXZ\x00": ("an xz archive", _UNPACK),
+    rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": ("a 7z, RAR or Zstandard archive", _UNPACK),
+    rb"PAR1\x15": ("a Parquet file", _SAVE_AS_TEXT),
+    rb"\x89HDF\r\n": ("an HDF5 file, such as a bundle", "`speechpack inspect` and `speechpack import` read bundles"),
+    rb"%PDF-\d": ("a PDF document", "save it as plain text"),
+    rb"(RIFF|RIFX|RF64)....WAVE|FORM....AIF|fLaC[\x00\x80]|OggS\x00|NIST_1A\n|caff\x00|\.snd\x00"
+    rb"|ID3[\x02-\x04]|\xff[\xe3\xf1\xf3\xfb]|\x00...ftyp|\x1a\x45\xdf\xa3": ("audio", "name a text file here"),
+}
+_SIGNATURES = [(re.compile(signature, re.DOTALL), message) for signature, message in _NOT_TEXT.items()]
 codecs.register_error("speechpack-mark", lambda error: (_UNDECODED, cast(UnicodeDecodeError, error).end))
 
 
@@ -49,15 +69,24 @@ def check_encoding(encoding: str | None) -> None:
         raise UsageError(f"--encoding: {encoding!r} is unknown; try cp1252, latin-1 or shift_jis") from error
 
 
+def _refuse_other_formats(path: PathLike, head: bytes) -> None:
+    for signature, (what, advice) in _SIGNATURES:
+        if signature.match(head):
+            raise CorpusError(f"{path} is {what}, not text; {advice}")
+
+
 def numbered_lines(path: PathLike, encoding: str | None = None, *, strict: bool = True) -> Iterator[tuple[int, str]]:
     """Yield each line with its number. Only LF, CRLF and CR end a line.
 
-    The encoding is the BOM's, else ``encoding``, else UTF-8. It is never guessed: bytes that do not
-    decode raise an error, unless ``strict`` is off (which is used to detect the kind of file).
+    The encoding is the BOM's, else ``encoding``, else UTF-8. It is never guessed: bytes that do not decode raise an
+    error, and so do a line that is too long and a well-known format other than text. ``strict`` is turned off only to
+    detect the kind of file. Reading then ends with the start of a line that is too long, whose rest may be gigabytes.
     """
     with open_binary(path) as binary:
-        head = binary.read(8)
+        head = binary.read(_HEAD_BYTES)
         binary.seek(0)
+        if strict:
+            _refuse_other_formats(path, head)
         codec = next((name for bom, name in _BOMS.items() if head.startswith(bom)), encoding)
         if codec is None and _WIDE_ASCII.match(head):
             codec = "utf-16-le" if head[0] else "utf-16-be"
@@ -74,6 +103,8 @@ def numbered_lines(path: PathLike, encoding: str | None = None, *, strict: bool 
                     "transcript's limit is 100,000; check that this is the right file"
                 )
             yield number, line.removesuffix("\n").lstrip("\ufeff")
+            if len(line) == MAX_LINE_CHARACTERS:
+                return
 
 
 def filled_lines(path: PathLike, encoding: str | None = None) -> Iterator[tuple[int, str]]:
@@ -89,6 +120,31 @@ def split_key(line: str) -> tuple[str, str]:
     """
     key, *rest = line.split(maxsplit=1)
     return key, "".join(rest)
+
+
+def locate_listed(names: Iterable[str], folder: PathLike) -> dict[str, Path]:
+    """Find the files that a list in ``folder`` names. Those that do not exist are left out.
+
+    All relative names have one base: the first of the list's folder, its parents and the working folder that holds any
+    of them. So a missing file is never replaced by a namesake from another of these. If no name leads to a file, the
+    list was moved along with its files, and they are looked for beside it.
+    """
+    home = Path(os.path.abspath(folder))
+    wanted = set(names)
+    absolute = set(filter(os.path.isabs, wanted))
+    found = _files_in(home, absolute)
+    for base in (home, *home.parents, Path()):
+        if relative := _files_in(base, wanted - absolute):
+            return found | relative
+    if found:
+        return found
+    users = Counter(map(os.path.basename, wanted))
+    moved = {name: home / os.path.basename(name) for name in wanted}
+    return {name: path for name, path in moved.items() if users[path.name] == 1 and os.path.isfile(path)}
+
+
+def _files_in(base: Path, names: Iterable[str]) -> dict[str, Path]:
+    return {name: base / name for name in names if os.path.isfile(os.path.join(base, name))}
 
 
 def find_listed(name: str, folder: PathLike) -> Path | None:
