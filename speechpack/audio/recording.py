@@ -14,7 +14,6 @@ from speechpack.core.errors import Fault
 from speechpack.core.limits import check_duration
 
 _FILE_SLACK_S = 0.025
-_SEGMENT_SLACK_S = 0.05
 
 
 class Segment(NamedTuple):
@@ -23,11 +22,37 @@ class Segment(NamedTuple):
     start: float = 0.0
     end: float | None = None
     channel: int | None = None
+    overshoot_s: float = 0.05
+    """How far ``end`` may lie past the end of the audio. The segment is then cut, with a warning."""
+    expects_mono: bool = False
+    """Whether the corpus means one channel, so that mixing several needs a warning."""
+    side: int | None = None
+    """The side of a call. Unlike ``channel``, it is also satisfied by a mono file, which holds just that side."""
+
+    def channel_in(self, header: Header) -> int | None:
+        """The channel to take from a file, or None to mix them all."""
+        if self.channel is None and header.channels > 1:
+            return self.side
+        return self.channel
+
+
+def channel_notes(header: Header, segment: Segment) -> list[Note]:
+    """Warn if the channels that are taken from a file may not be those that the corpus means."""
+    if header.channels == 1:
+        return []
+    channel = segment.channel_in(header)
+    if channel is None and segment.expects_mono:
+        what = f"the corpus means one channel but names none, so the file's {header.channels} were mixed"
+        return [("uncertain_channel", f"{what}; pick one with --set audio.channel=0")]
+    if segment.side not in (None, channel):
+        what = f"audio.channel picks channel {channel}, but the corpus names channel {segment.side}"
+        return [("uncertain_channel", f"{what}; remove audio.channel if the corpus is right")]
+    return []
 
 
 def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note]]:
     """Count a segment's samples in a recording of ``held`` samples. Returns the count and any warnings."""
-    rate, notes = header.rate, list(header.notes)
+    rate, notes = header.rate, [*header.notes, *channel_notes(header, segment)]
     start = round(segment.start * rate)
     stop = held if segment.end is None else round(segment.end * rate)
     if header.declared is not None and held < header.declared:
@@ -39,7 +64,7 @@ def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note
         raise Fault("empty", "the file holds no samples; fetch it again")
     if stop > held or start >= held:
         what = f"the segment is {segment.start:.3f} to {stop / rate:.3f} s, and the audio ends at {held / rate:.3f} s"
-        if start >= held or stop - held > _SEGMENT_SLACK_S * rate:
+        if start >= held or stop - held > segment.overshoot_s * rate:
             raise Fault("bad_segment", f"{what}; correct its times")
         notes.append(("short_of_declared", f"{what}; the available audio was used"))
     count = min(stop, held) - start
@@ -99,7 +124,7 @@ class Recording:
             blocks = sndfile.blocks(self.source, header, start, stop or header.declared)
         else:
             blocks = self._in_sequence(start, stop, None if next_start is None else round(next_start * header.rate))
-        clip = to_clip(counted(blocks), header.rate, header.channels, segment.channel, lossy=header.lossy)
+        clip = to_clip(counted(blocks), header.rate, header.channels, segment.channel_in(header), lossy=header.lossy)
         return clip._replace(notes=notes + clip.notes)
 
     def _in_sequence(self, start: int, stop: int | None, keep_from: int | None) -> Iterator[Array]:

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable
+from typing import NamedTuple
 
 from speechpack.core.errors import Fault
 
@@ -15,7 +16,26 @@ _SOX_QUIET = dict.fromkeys(("-q", "-R", "-D", "-V0", "-V1", "-V2", "--no-dither"
 _FFMPEG = dict.fromkeys(("-ar", "-f", "-acodec", "-c:a", "-sample_fmt", "-ab", "-v", "-loglevel", "-threads"), 1)
 _FFMPEG_QUIET = dict.fromkeys(("-nostdin", "-hide_banner", "-nostats", "-y", "-vn", "-", "pipe:", "pipe:1"), 0)
 
-_FileAndChannel = tuple[str, int | None] | None
+_SOX_INPUT = {  # options that only repeat what the header of ordinary audio says
+    "-c": "1",
+    "--channels": "1",
+    "-b": "16",
+    "--bits": "16",
+    "-e": "signed(-integer)?",
+    "--encoding": "signed(-integer)?",
+    "-t": "(?!raw$).+",
+    "--type": "(?!raw$).+",
+}
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+class Decoding(NamedTuple):
+    """What a command would decode."""
+
+    file: str
+    channel: int | None = None
+    mixes: bool = False
+    """Whether it asks for a mix of all channels."""
 
 
 def _without(options: dict[str, int], words: list[str]) -> list[str]:
@@ -29,53 +49,62 @@ def _without(options: dict[str, int], words: list[str]) -> list[str]:
     return kept
 
 
-def _flac(words: list[str]) -> _FileAndChannel:
+def _flac(words: list[str]) -> Decoding | None:
     plain = re.compile(r"-[cdsf]+|--(decode|stdout|silent|totally-silent|force)")
     match [word for word in words if not plain.fullmatch(word)]:
         case [file] if any(re.fullmatch(r"-\w*d\w*|--decode", word) for word in words):
-            return file, None
+            return Decoding(file)
     return None
 
 
-def _sph2pipe(words: list[str]) -> _FileAndChannel:
+def _sph2pipe(words: list[str]) -> Decoding | None:
     match _without({"-f": 1, "-p": 0}, words):
         case [file]:
-            return file, None
+            return Decoding(file)
         case ["-c", ("1" | "2") as channel, file] | [file, "-c", ("1" | "2") as channel]:
-            return file, int(channel) - 1
+            return Decoding(file, int(channel) - 1)
     return None
 
 
-def _sox(words: list[str]) -> _FileAndChannel:
-    words = _without(_SOX_QUIET, words)
-    if words[:1] == ["-t"] and words[1:2] != ["raw"]:
+def _sox(words: list[str]) -> Decoding | None:
+    words = _without(_SOX_QUIET | {"-s": 0}, words)  # -s is the old spelling of -e signed-integer
+    while len(words) > 1 and words[0] in _SOX_INPUT and re.fullmatch(_SOX_INPUT[words[0]], words[1]):
         words = words[2:]
     match words[:1] + _without(_SOX_OUTPUT | {"rate": 1}, words[1:]):
-        case [file, "-"] | [file, "-c", "1", "-"] | [file, "-", "channels", "1"]:
-            return file, None
-        case [file, "-", "remix", n] | [file, "-c", "1", "-", "remix", n] if re.fullmatch(r"[1-9]\d?", n):
-            return file, int(n) - 1
+        case [file, "-"]:
+            return Decoding(file)
+        case [file, "-c" | "--channels", "1", "-"] | [file, "-", "channels", "1"] | [file, "-", "remix", "-"]:
+            return Decoding(file, mixes=True)
+        case [file, "-", "remix", n] | [file, "-c" | "--channels", "1", "-", "remix", n]:
+            return Decoding(file, int(n) - 1) if re.fullmatch(r"[1-9]\d?", n) else None
     return None
 
 
-def _ffmpeg(words: list[str]) -> _FileAndChannel:
+def _ffmpeg(words: list[str]) -> Decoding | None:
     before = words[: words.index("-i")] if "-i" in words else words
     if "-f" in before or "-ar" in before:  # these would change how the input is read
         return None
     match _without(_FFMPEG | _FFMPEG_QUIET, words):
-        case ["-i", file] | ["-i", file, "-ac", "1"] if "://" not in file:
-            return file, None
+        case ["-i", file]:
+            return Decoding(file)
+        case ["-i", file, "-ac", "1"]:
+            return Decoding(file, mixes=True)
         case ["-i", file, "-map_channel", n] if re.fullmatch(r"0\.0\.\d\d?", n):
-            return file, int(n[4:])
+            return Decoding(file, int(n[4:]))
     return None
 
 
-_PROGRAMS: dict[str, Callable[[list[str]], _FileAndChannel]] = {
+_PROGRAMS: dict[str, Callable[[list[str]], Decoding | None]] = {
     "flac": _flac,
     "sph2pipe": _sph2pipe,
     "sox": _sox,
     "ffmpeg": _ffmpeg,
 }
+
+
+def refuse_url(name: str) -> None:
+    if url := _URL.match(name):
+        raise Fault("unsupported_source", f"the audio is at a URL ({url[0][:20]}...); download it, and list the file")
 
 
 def understand(command: str) -> tuple[str, int | None]:
@@ -84,6 +113,11 @@ def understand(command: str) -> tuple[str, int | None]:
     >>> understand("sph2pipe -f wav -p -c 2 audio/call3.sph |")
     ('audio/call3.sph', 1)
     """
+    decoding = parse_command(command)
+    return decoding.file, decoding.channel
+
+
+def parse_command(command: str) -> Decoding:
     command = command.strip().removesuffix("|")
     try:
         program, *words = shlex.split(command[:4096])
@@ -91,7 +125,8 @@ def understand(command: str) -> tuple[str, int | None]:
         program, words = "", []
     read = _PROGRAMS.get(program := os.path.basename(program))
     is_plain = len(command) <= 4096 and not _SHELL.search(_QUOTED.sub("", command))
-    if read and is_plain and (found := read(words)) and not found[0].startswith("-"):
+    if read and is_plain and (found := read(words)) and not found.file.startswith("-"):
+        refuse_url(found.file)
         return found
     raise Fault(
         "unsupported_command",

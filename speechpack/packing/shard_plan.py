@@ -62,12 +62,13 @@ class ShardPlan:
     def task(self, position: int) -> Task:
         utterance, channel = self.utterances[position], self.recipe.audio.picked_channel
         segment = utterance.segment
-        if segment.channel is None and channel is not None:
+        # Many corpora give every recording the first side as a placeholder, so the recipe may overrule that one.
+        if segment.channel is None and segment.side in (None, 0) and channel is not None:
             segment = segment._replace(channel=channel)
         sources: dict[str | None, tuple[Location, Segment]] = {None: (utterance.location, segment)}
         for folder, partners in self.partners.items():
             path, spans_recording = partners[position]
-            sources[folder] = path, segment if spans_recording else Segment(channel=segment.channel)
+            sources[folder] = path, segment if spans_recording else segment._replace(start=0.0, end=None)
         identity = None if self.identities is None else as_dict(self.identities, position)
         return Task(position, utterance.id, sources, identity if identity and identity["source_rate"] else None)
 

@@ -7,7 +7,7 @@ import xxhash
 
 from speechpack.audio.checks import check_channel
 from speechpack.audio.header import Note
-from speechpack.audio.recording import Recording, Segment, measure
+from speechpack.audio.recording import Recording, Segment, channel_notes, measure
 from speechpack.audio.source import Location
 from speechpack.bundle.rows import Slot
 from speechpack.core.arrays import Array
@@ -77,7 +77,7 @@ def read_headers(raw_rate: int | None, tasks: Sequence[Task]) -> list[AudioInfo 
     def read(task: Task) -> AudioInfo:
         location, segment = task.sources[None]
         header = recordings.get(None, location).header
-        check_channel(segment.channel, header.channels)
+        check_channel(segment.channel_in(header), header.channels)
         if header.exact or header.declared not in (None, header.frames):
             count, notes = measure(header, segment, header.frames)
             return AudioInfo(count, header.rate, header.exact, notes)
@@ -85,16 +85,33 @@ def read_headers(raw_rate: int | None, tasks: Sequence[Task]) -> list[AudioInfo 
         count = max(0, end - round(segment.start * header.rate))
         if header.declared:
             check_duration(max(count / header.rate, 1))
-        return AudioInfo(count, header.rate, False, list(header.notes))
+        return AudioInfo(count, header.rate, False, [*header.notes, *channel_notes(header, segment)])
 
     with OpenRecordings(raw_rate) as recordings:
         return [attempt(read, task) for task in tasks]
 
 
+class _Part(NamedTuple):
+    """The fields of a segment that decide its samples."""
+
+    start: float
+    end: float | None
+    channel: int | None
+
+    def __repr__(self) -> str:
+        """Stored digests of paired audio are made from this text, so it must not change."""
+        return f"Segment(start={self.start!r}, end={self.end!r}, channel={self.channel!r})"
+
+
+def _part(recording: Recording, segment: Segment) -> _Part:
+    return _Part(segment.start, segment.end, segment.channel_in(recording.header))
+
+
 def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
     """The facts that decide whether earlier rows are still right."""
     opened = {folder: recordings.get(folder, location) for folder, (location, _) in task.sources.items()}
-    own, (start, end, channel) = opened.pop(None), task.sources[None][1]
+    own = opened.pop(None)
+    start, end, channel = _part(own, task.sources[None][1])
     identity = {
         "source_digest": own.source.digest(),
         "source_rate": own.header.rate,
@@ -103,7 +120,7 @@ def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
         "channel": -1 if channel is None else channel,
     }
     if opened:
-        paired = [(other.source.digest(), task.sources[folder][1]) for folder, other in opened.items()]
+        paired = [(other.source.digest(), _part(other, task.sources[folder][1])) for folder, other in opened.items()]
         identity[PAIRED_DIGEST] = xxhash.xxh3_128_digest(repr(paired).encode())
     return identity
 

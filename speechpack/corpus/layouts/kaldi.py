@@ -2,18 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
 
 from speechpack.audio.recording import Segment
 from speechpack.audio.source import Member
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus, existing, split_named
-from speechpack.corpus.pipes import understand
-from speechpack.corpus.record import WHOLE, AudioName, ListedUtterance, extra, malformed, seconds, with_segment
-from speechpack.storage.textfiles import find_listed, split_key
+from speechpack.corpus.pipes import parse_command, refuse_url
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.storage.textfiles import locate_listed, split_key
 from speechpack.storage.tree import basename, dirname
 
 _CHANNELS = {"A": 0, "B": 1} | {str(number): number for number in range(256)}
+_SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
+_IN_ARCHIVE = re.compile(r"(.+):(\d{1,15})")
+_OVERSHOOT_S = 0.4999  # extract-segments cuts a segment that overshoots by less than 0.5 s
 
 
 def find(corpus: Corpus) -> list[str]:
@@ -61,14 +66,15 @@ def _with_text(corpus: Corpus, path: str | None, utterances: Iterator[ListedUtte
 
 
 def _utterances(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
-    recordings = (_recording(line, number, dirname(path)) for number, line in corpus.lines(path))
+    recordings = _recordings(corpus, path)
     segments = existing(f"{dirname(path)}/segments")
     if segments is None:
         yield from recordings
         return
     by_id: dict[str, ListedUtterance] = {}
     for recording in recordings:
-        if (first := by_id.setdefault(recording.id, recording)).audio != recording.audio:
+        first = by_id.setdefault(recording.id, recording)
+        if (first.audio, first.segment.channel) != (recording.audio, recording.segment.channel):
             first.audio = Fault("duplicate_id", f"wav.scp gives two files for {first.id!r}; keep one")
     for number, line in corpus.lines(segments):
         try:
@@ -79,30 +85,64 @@ def _utterances(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             chosen = chosen if recording.segment.channel is None else recording.segment.channel
             utterance = ListedUtterance(id, recording.audio, line=number)
             with_segment(utterance, seconds(start), None if seconds(end) == -1 else seconds(end), chosen)
+            utterance.segment = utterance.segment._replace(
+                overshoot_s=_OVERSHOOT_S,
+                expects_mono=recording.segment.expects_mono,
+                side=recording.segment.side if chosen is None else None,
+            )
         except (ValueError, KeyError):
             utterance = malformed(number, "expected `utterance recording start end`, in seconds; fix the line")
         utterance.file = corpus.name(segments)
         yield utterance
 
 
-def _recording(line: str, number: int, folder: str) -> ListedUtterance:
-    id, value = split_key(line)
-    if not value:
-        return malformed(number, "expected an id and a path; fix the line")
-    try:
-        if value.endswith("|"):
-            file, channel = understand(value)
-            segment = WHOLE if channel is None else Segment(channel=channel)
-            return ListedUtterance(id, AudioName(file, folder), segment=segment, line=number)
-        if match := re.fullmatch(r"(.+):(\d{1,15})", value):
-            return ListedUtterance(id, _in_archive(match[1], int(match[2]), folder), line=number)
-    except Fault as fault:
-        return ListedUtterance(id, Fault(fault.reason, fault.detail), line=number)
-    return ListedUtterance(id, AudioName(value, folder), line=number)
+def _recordings(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
+    folder = dirname(path)
+    places = (_IN_ARCHIVE.fullmatch(split_key(line)[1]) for _, line in corpus.lines(path))
+    archives = locate_listed((place[1] for place in places if place), folder)
+    sides = _read_sides(corpus, folder)
+    for number, line in corpus.lines(path):
+        id, value = split_key(line)
+        if not value:
+            yield malformed(number, "expected an id and a path; fix the line")
+            continue
+        try:
+            audio, segment = _source(value, folder, archives, sides.get(id))
+            yield ListedUtterance(id, audio, segment=segment, line=number)
+        except Fault as fault:
+            yield ListedUtterance(id, Fault(fault.reason, fault.detail), line=number)
 
 
-def _in_archive(name: str, offset: int, folder: str) -> Member:
-    path = find_listed(name, folder)
+def _read_sides(corpus: Corpus, folder: str) -> dict[str, int]:
+    """The channel of each recording in ``reco2file_and_channel``, whose lines are ``recording file side``."""
+    rows = (line.split() for line in corpus.optional_lines(f"{folder}/reco2file_and_channel"))
+    names = {row[0]: row[-1].upper() for row in rows if len(row) >= 3}
+    channels = _CHANNELS if "0" in names.values() else _SIDES
+    return {id: channels[name] for id, name in names.items() if name in channels}
+
+
+def _source(
+    value: str, folder: str, archives: Mapping[str, Path], side: int | None
+) -> tuple[AudioName | Member, Segment]:
+    """The audio of an entry in ``wav.scp``, and its channel."""
+    refuse_url(value)
+    if value.endswith("|"):
+        command = parse_command(value)
+        if command.mixes or command.channel is not None:
+            return AudioName(command.file, folder), Segment(channel=command.channel)
+        return AudioName(command.file, folder), _one_channel(side)
+    if place := _IN_ARCHIVE.fullmatch(value):
+        return _in_archive(place[1], archives.get(place[1]), int(place[2])), _one_channel(side)
+    return AudioName(value, folder), _one_channel(side)
+
+
+@cache
+def _one_channel(side: int | None) -> Segment:
+    """A whole recording, of which Kaldi would take one channel. Its programs never mix."""
+    return Segment(expects_mono=True, side=side)
+
+
+def _in_archive(name: str, path: Path | None, offset: int) -> Member:
     if path is None or not os.access(path, os.R_OK):
         raise Fault("missing_audio", f"the archive {basename(name)!r} is missing; correct its path")
     with open(path, "rb") as file:
