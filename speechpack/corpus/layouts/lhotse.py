@@ -3,16 +3,20 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from speechpack.core.errors import CorpusError, Fault
+from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.corpus.files import Corpus, split_named
-from speechpack.corpus.pipes import understand
+from speechpack.corpus.pipes import refuse_url, understand
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
 from speechpack.storage.tree import basename, dirname
 
 _KINDS = ("supervisions", "cuts", "recordings")  # a folder may hold the same corpus in each form
 _CUT = re.compile(r'\{.*"(supervisions"\s*:\s*\[|type"\s*:\s*"\w+Cut")')
+_ARRAY_OF_CUTS = re.compile(r'\s*\[\s*\{.*"(supervisions"\s*:\s*\[|type"\s*:\s*"\w+Cut")')
+_ROUNDING_S = 0.001  # lhotse rounds a cut's start to a sample, which shifts the supervisions in it
+_ROW_ERRORS = (KeyError, TypeError, ValueError, AttributeError, IndexError)
 _KEYS = ('"recording_id"', '"sources"', '"supervisions"')
 
 
@@ -21,7 +25,9 @@ def find(corpus: Corpus) -> list[str]:
         paths = corpus.named(rf"[^/]*{kind}[^/]*\.jsonl?")
         if lists := [path for path in paths if any(key in "".join(corpus.sample(path)[:30]) for key in _KEYS)]:
             return lists
-    return [path for path in corpus.lists if corpus.mostly(path, _CUT)]
+    return [
+        path for path in corpus.lists if corpus.mostly(path, _CUT) or _ARRAY_OF_CUTS.match("".join(corpus.sample(path)))
+    ]
 
 
 def _sibling(path: str, old: str, new: str) -> str:
@@ -32,7 +38,7 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     if os.path.isfile(_sibling(path, "recordings", "supervisions")):
         path = _sibling(path, "recordings", "supervisions")
     recordings = {}
-    if "supervisions" in basename(path):
+    if "supervisions" in basename(path) and '"supervisions"' not in "".join(corpus.sample(path)):
         if not os.path.isfile(partner := _sibling(path, "supervisions", "recordings")):
             raise CorpusError(f"{path} needs {basename(partner)} beside it")
         recordings = {str(row.get("id")): row for _, row in corpus.objects(partner) if isinstance(row, dict)}
@@ -40,10 +46,11 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     part = next((stem.partition(kind)[2].strip("_-.") for kind in _KINDS if kind in stem), "")
     for number, row in corpus.objects(path):
         try:
-            utterances = (
-                [row] if isinstance(row, ListedUtterance) else list(_utterances(row, recordings, dirname(path)))
-            )
-        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+            if isinstance(row, ListedUtterance):
+                utterances = [row]
+            else:
+                utterances = list(_utterances(corpus, row, recordings, path, number))
+        except _ROW_ERRORS as error:
             utterances = [malformed(number, f"a field is missing or wrong ({error}); fix it")]
         for utterance in utterances:
             utterance.file, utterance.line, utterance.split = (
@@ -54,20 +61,78 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             yield utterance
 
 
-def _utterances(row: dict[str, Any], recordings: dict[str, Any], folder: str) -> Iterator[ListedUtterance]:
+def _utterances(
+    corpus: Corpus, row: dict[str, Any], recordings: dict[str, Any], path: str, line: int
+) -> Iterator[ListedUtterance]:
+    folder = dirname(path)
     if "recording_id" in row:
         yield _utterance(row, recordings.get(str(row["recording_id"])), 0, folder)
     elif "sources" in row:
         yield _utterance({"id": row["id"], "start": 0}, row, 0, folder)
-    elif row.get("type", "MonoCut") in ("MonoCut", "MultiCut", "Cut"):
-        whole = {key: row.get(key) for key in ("id", "duration", "channel")} | {"start": 0}
-        for supervision in row.get("supervisions") or [whole]:
-            supervision = {"channel": row.get("channel"), **supervision}
-            yield _utterance(supervision, row.get("recording"), seconds(row["start"]), folder)
+    elif _is_plain_cut(row):
+        for copy in _copies(row, path, line):
+            if copy.is_alone or not _has_better_copy(corpus, copy):
+                yield copy.utterance
     else:
-        yield ListedUtterance(
-            str(row["id"]), Fault("unsupported_source", f"a {row['type']} is not a plain slice; save its audio")
-        )
+        detail = f"a {row.get('type', 'MixedCut')} is not a plain slice; save its audio"
+        yield ListedUtterance(str(row["id"]), Fault("unsupported_source", detail))
+
+
+def _is_plain_cut(row: dict[str, Any]) -> bool:
+    return row.get("type", "MonoCut") in ("MonoCut", "MultiCut", "Cut") and "tracks" not in row
+
+
+class _Copy(NamedTuple):
+    """A supervision as one cut lists it. lhotse repeats it, whole, in every cut that it overlaps."""
+
+    utterance: ListedUtterance
+    place: tuple[str, int]
+    is_alone: bool
+    """Whether it is the only supervision of its cut, and lies inside it."""
+    misfit_s: float
+    """How far its start and end are from the cut's."""
+
+
+def _copies(cut: dict[str, Any], path: str, line: int) -> Iterator[_Copy]:
+    whole = {key: cut.get(key) for key in ("id", "duration", "channel")} | {"start": 0}
+    supervisions, cut_start = cut.get("supervisions") or [whole], seconds(cut["start"])
+    for supervision in supervisions:
+        supervision = {"channel": cut.get("channel"), **supervision}
+        utterance = _utterance(supervision, cut.get("recording"), cut_start, dirname(path))
+        before = seconds(supervision["start"])
+        after = seconds(cut.get("duration") or 0) - before - seconds(supervision.get("duration") or 0)
+        is_alone = len(supervisions) == 1 and min(before, after) > -_ROUNDING_S
+        yield _Copy(utterance, (path, line), is_alone, abs(before) + abs(after))
+
+
+def _find_homes(corpus: Corpus, root: str) -> dict[str, _Copy]:
+    """For each id that several cuts list, in any of the manifests, the copy that fits its cut best."""
+    best: dict[str, _Copy] = {}
+    repeated = set()
+    for path in [corpus.given] if corpus.given else find(corpus):
+        for line, row in corpus.objects(path):
+            with suppress(*_ROW_ERRORS):  # ``read`` reports them
+                copies = list(_copies(row, path, line)) if isinstance(row, dict) and _is_plain_cut(row) else []
+                for copy in copies:
+                    id = copy.utterance.id
+                    if id in best:
+                        repeated.add(id)
+                    best[id] = min(best.get(id, copy), copy, key=lambda copy: (not copy.is_alone, copy.misfit_s))
+    return {id: best[id] for id in repeated}
+
+
+def _has_better_copy(corpus: Corpus, copy: _Copy) -> bool:
+    """Whether another cut gives the same utterance. One that only has the same id is left to be reported."""
+    home = corpus.once(_find_homes, corpus.root).get(copy.utterance.id)
+    if home is None or home.place == copy.place:
+        return False
+    ours, theirs = copy.utterance, home.utterance
+    return (
+        (str(ours.audio), ours.segment.channel) == (str(theirs.audio), theirs.segment.channel)
+        and (ours.transcript, ours.speaker) == (theirs.transcript, theirs.speaker)
+        and abs(ours.segment.start - theirs.segment.start) < _ROUNDING_S
+        and abs((ours.segment.end or 0) - (theirs.segment.end or 0)) < _ROUNDING_S
+    )
 
 
 def _utterance(supervision: dict[str, Any], recording: Any, offset: float, folder: str) -> ListedUtterance:
@@ -87,6 +152,8 @@ def _utterance(supervision: dict[str, Any], recording: Any, offset: float, folde
         str(supervision["id"]), audio, text, raw, None if speaker is None else str(speaker), extra=facts
     )
     start, duration = round(offset + seconds(supervision["start"]), 8), supervision.get("duration")
+    if -_ROUNDING_S < start < 0:
+        start = 0.0
     return with_segment(utterance, start, None if duration is None else start + seconds(duration), channel)
 
 
@@ -94,8 +161,10 @@ def _source(recording: Any, wanted: int | list[int] | None) -> tuple[str, int | 
     """The file that holds the wanted channels, and which of its own channels that is."""
     if recording is None:
         raise Fault("missing_audio", "its recording is in no manifest; add it, or remove the line")
-    if recording.get("transforms"):
-        raise Fault("unsupported_source", "the recording has transforms; save its audio with lhotse first")
+    # Resampling keeps the times, and the recipe sets the rate.
+    if changes := [step["name"] for step in recording.get("transforms") or () if step["name"] != "Resample"]:
+        detail = f"the recording has transforms ({some(changes)}); save its audio with lhotse first"
+        raise Fault("unsupported_source", detail)
     sources = recording["sources"]
     channels = [wanted] if isinstance(wanted, int) else wanted or sources[0]["channels"]
     source = next((source for source in sources if set(channels) <= set(source["channels"])), None)
@@ -104,5 +173,6 @@ def _source(recording: Any, wanted: int | list[int] | None) -> tuple[str, int | 
     if source["type"] not in ("file", "command"):
         raise Fault("unsupported_source", f"its audio is of type {source['type']!r}; save it as a file")
     name, channel = understand(source["source"]) if source["type"] == "command" else (str(source["source"]), None)
+    refuse_url(name)
     is_picked = len(channels) < len(source["channels"])
     return name, source["channels"].index(channels[0]) if is_picked and channel is None else channel
