@@ -13,7 +13,7 @@ from speechpack.bundle.shards import IndexEntry
 from speechpack.core.errors import BundleError, UsageError, some
 from speechpack.storage.handles import OpenFiles
 from speechpack.storage.hdf import HdfFile, is_hdf
-from speechpack.storage.textfiles import filled_lines, find_listed
+from speechpack.storage.textfiles import filled_lines, locate_listed
 
 FORMATS: list[type[BundleFile]] = [NativeFile, HdfDataset, NextGenFile, StereoFile]
 
@@ -75,8 +75,12 @@ def _files(path: Path) -> Iterator[tuple[Path, IndexEntry | None]]:
         folder = path if path.is_dir() else path.parent
         yield from ((folder / entry.file, entry) for entry in shards.read_index(folder))
     elif path.suffix == ".bundle" and path.is_file() and not is_hdf(path):  # StereoHdfDataset's list of files
-        for _, name in filled_lines(path):
-            yield find_listed(name, path.parent) or Path(name), None
+        lines = list(filled_lines(path))
+        files = locate_listed((name for _, name in lines), path.parent)
+        for number, name in lines:
+            if name not in files:
+                raise BundleError(f"{path}:{number}: {name} was not found; correct its path, or remove the line")
+            yield files[name], None
     else:
         yield path, None
 

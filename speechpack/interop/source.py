@@ -1,14 +1,14 @@
 """The result of every importer: for each stream, arrays by id."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault
-from speechpack.storage.textfiles import filled_lines, find_listed, split_key
+from speechpack.storage.textfiles import filled_lines, split_key
 from speechpack.storage.tree import Tree
 
 Entries: TypeAlias = Iterable[tuple[str, Array | Fault]]
@@ -71,8 +71,9 @@ def read_each(
             yield id, Fault("unreadable", f"{path.name} is not a regular file, or cannot be read; check it")
 
 
-def listed_file(name: str, folder: Path) -> Path | Fault:
-    return find_listed(name, folder) or Fault("missing_file", f"{Path(name).name!r} was not found; correct its path")
+def listed_file(name: str, files: Mapping[str, Path]) -> Path | Fault:
+    """One of the files that ``locate_listed`` found for a list."""
+    return files.get(name) or Fault("missing_file", f"{Path(name).name!r} was not found; correct its path")
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

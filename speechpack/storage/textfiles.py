@@ -145,10 +145,3 @@ def locate_listed(names: Iterable[str], folder: PathLike) -> dict[str, Path]:
 
 def _files_in(base: Path, names: Iterable[str]) -> dict[str, Path]:
     return {name: base / name for name in names if os.path.isfile(os.path.join(base, name))}
-
-
-def find_listed(name: str, folder: PathLike) -> Path | None:
-    """Find a listed file: from the working folder, like Kaldi, else from the list's folder or its parents."""
-    home = Path(folder).absolute()
-    places = (Path(name), *(base / name for base in (home, *home.parents)), home / os.path.basename(name))
-    return next((place for place in places if os.path.isfile(place)), None)

@@ -10,7 +10,7 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, attempt
 from speechpack.formats import ark
 from speechpack.interop.source import FEATURES, Entries, ImportSource, listed_file, read_manifest, texts_in
-from speechpack.storage.textfiles import filled_lines, open_binary, split_key
+from speechpack.storage.textfiles import filled_lines, locate_listed, open_binary, split_key
 
 _ARCHIVE = re.compile(rb"\s*([^\s\0]+[ \t]+)?(\0B|\[|PKL)|[^\s\0]+( +-?\d+)+ *(\r?\n|$)")
 _SCRIPT = re.compile(rb"\S+[ \t]+(\S+:\d+(\[\S*\])?|.*\||\S+\.(mat|ark))[ \t]*(\r?\n|$)")
@@ -46,6 +46,8 @@ def read_table(path: Path, *, as_labels: bool = False) -> Entries:
 
 
 def _read_script(path: Path, as_labels: bool) -> Iterator[tuple[str, Array | Fault]]:
+    places = (_PLACE.fullmatch(split_key(line)[1]) for _, line in filled_lines(path))
+    files = locate_listed((place[1] for place in places if place), path.parent)
     with ExitStack() as stack:
         current: dict[str, IO[bytes]] = {}
 
@@ -55,7 +57,7 @@ def _read_script(path: Path, as_labels: bool) -> Iterator[tuple[str, Array | Fau
             if not (place := _PLACE.fullmatch(value)):
                 raise Fault("malformed_line", "expected `key path:offset`; fix the line")
             if place[1] not in current:
-                if isinstance(file := listed_file(place[1], path.parent), Fault):
+                if isinstance(file := listed_file(place[1], files), Fault):
                     raise file
                 stack.close()
                 current.clear()

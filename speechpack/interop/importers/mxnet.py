@@ -9,7 +9,7 @@ from speechpack.core.errors import CorpusError, Fault
 from speechpack.interop.importers import kaldi
 from speechpack.interop.importers.frame_files import FORMATS, format_of, read_labels
 from speechpack.interop.source import FEATURES, LABELS, ImportSource, listed_file, read_each
-from speechpack.storage.textfiles import filled_lines, find_listed, numbered_lines
+from speechpack.storage.textfiles import filled_lines, locate_listed, numbered_lines
 
 _NO_TRANSFORM = "NO_FEATURE_TRANSFORM"
 
@@ -19,14 +19,15 @@ def claims(path: Path) -> bool:
         return False
     words = [word for _, line in islice(numbered_lines(path, strict=False), 20) for word in line.split()[:1]]
     is_named = path.name.removesuffix(".gz").endswith(".lst")
-    return is_named or _NO_TRANSFORM in words or any(find_listed(word[:1000], path.parent) for word in words)
+    return is_named or _NO_TRANSFORM in words or bool(locate_listed((word[:1000] for word in words), path.parent))
 
 
 def read(path: Path) -> ImportSource:
     lines = [(number, line.split()) for number, line in filled_lines(path)]
     if any(":" in words[-1][:6] for _, words in lines):
         return _read_kaldi(path, lines)
-    if all(len(words) == 1 for _, words in lines) and _alternates([words[0] for _, words in lines[1:8:2]], path):
+    files = locate_listed((word for _, words in lines for word in words), path.parent)
+    if all(len(words) == 1 for _, words in lines) and _alternates([words[0] for _, words in lines[1:8:2]], files):
         pairs = zip(lines[::2], [*lines[1::2], (0, [])], strict=False)
         lines = [(number, features + labels) for (number, features), (_, labels) in pairs]
     has_labels = any(len(words) > 1 for _, words in lines)
@@ -37,8 +38,8 @@ def read(path: Path) -> ImportSource:
             features.append((f"{path.name}:{number}", Fault("malformed_line", "expected `features labels`; fix it")))
             continue
         id = Path(words[0]).name  # with its suffix, as MXNet has it
-        features.append((id, listed_file(words[0], path.parent)))
-        labels += [(id, listed_file(name, path.parent)) for name in words[1:]]
+        features.append((id, listed_file(words[0], files)))
+        labels += [(id, listed_file(name, files)) for name in words[1:]]
     known: dict[str, Any] = {}
 
     def read_features(file: Path) -> Array:
@@ -50,17 +51,17 @@ def read(path: Path) -> ImportSource:
     return source
 
 
-def _alternates(second_lines: list[str], path: Path) -> bool:
-    files = (find_listed(name, path.parent) for name in second_lines)
-    return any(file and FORMATS["labels"].fits(file) for file in files)
+def _alternates(second_lines: list[str], files: dict[str, Path]) -> bool:
+    return any(name in files and FORMATS["labels"].fits(files[name]) for name in second_lines)
 
 
 def _read_kaldi(path: Path, lines: list[tuple[int, list[str]]]) -> ImportSource:
     """Read a list with the line ``NO_FEATURE_TRANSFORM scp:feats.scp``, then one such as ``ark:labels.post``."""
     tables: list[Path] = []
+    found = locate_listed((word.partition(":")[2] for _, words in lines for word in words), path.parent)
     for number, words in lines:
         names = [word.partition(":")[2] for word in words if word != _NO_TRANSFORM]
-        files = [find_listed(name, path.parent) if name else None for name in names]
+        files = [found.get(name) for name in names]
         if not all(files):
             raise CorpusError(
                 f"{path}:{number}: only {_NO_TRANSFORM} and `ark:FILE` or `scp:FILE` with an existing file are read; "
