@@ -3,17 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 
-from speechpack.audio.recording import Recording
-from speechpack.core.errors import Fault
-from speechpack.corpus.alignments import Interval, is_timed, read_textgrid
+from speechpack.corpus.alignments import is_timed
 from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation, split_named
-from speechpack.corpus.record import AudioName, ListedUtterance, with_segment
+from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.corpus.textgrid_turns import read_turns
 from speechpack.storage.tree import basename, dirname
 
 _NO_SPEAKER = {"", "wav", "wavs", "audio", "clips", "data", "recordings"}
-_SILENCES = {"", "sil", "sp", "<eps>"}
 
 
 def find(corpus: Corpus) -> list[str]:
@@ -51,35 +48,6 @@ def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
             key, AudioName(f"{root}/{key}", root), speaker=speaker, split=split, file=corpus.name(path)
         )
         if path.lower().endswith(".textgrid"):
-            yield from _from_textgrid(corpus, utterance, path)
+            yield from read_turns(corpus, utterance, path)
         else:
             yield corpus.read_sidecar(utterance, path)
-
-
-def _from_textgrid(corpus: Corpus, whole: ListedUtterance, path: str) -> Iterator[ListedUtterance]:
-    try:
-        tiers = read_textgrid(path, corpus.options.encoding)
-    except Fault as fault:
-        whole.audio = Fault(fault.reason, fault.detail)
-        yield whole
-        return
-    if "phones" in tiers or "words" in tiers:  # an aligner's output for one utterance
-        whole.transcript = " ".join(word.label for word in tiers.get("words", ()) if word.label not in _SILENCES)
-        yield whole
-        return
-    is_stereo = len(tiers) > 1 and _count_channels(corpus, whole.id) == 2
-    for number, (speaker, intervals) in enumerate(tiers.items()):
-        channel = 2 * number // len(tiers) if is_stereo else None
-        yield from (_turn(whole, speaker, interval, channel) for interval in intervals if interval.label)
-
-
-def _turn(whole: ListedUtterance, speaker: str, interval: Interval, channel: int | None) -> ListedUtterance:
-    id = f"{whole.id}_{speaker}_{round(interval.start * 1000):08}"
-    utterance = ListedUtterance(id, whole.audio, interval.label, None, speaker, whole.split, file=whole.file)
-    return with_segment(utterance, interval.start, interval.end, channel)
-
-
-def _count_channels(corpus: Corpus, key: str) -> int:
-    with suppress(Fault, KeyError), Recording(corpus.tree.absolute(corpus.tree.audio[key])) as recording:
-        return recording.header.channels
-    return 1
