@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from speechpack.bundle import schema
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError
+from speechpack.core.options import option
 from speechpack.core.sizes import parse_bytes
 from speechpack.storage.hdf import HdfFile
 
@@ -36,7 +37,7 @@ def named_like_shards(folder: Path) -> list[Path]:
 
 
 def parse_shard_size(shard_size: str | int | None) -> int | None:
-    return None if shard_size is None else parse_bytes(shard_size, "--shard-size")
+    return None if shard_size is None else parse_bytes(shard_size, option("shard_size"))
 
 
 def shard_ranges(sizes: Array, shard_bytes: int) -> list[range]:

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import click
 
 from speechpack.core.errors import SpeechpackError, UsageError, remedies_of, some
+from speechpack.core.options import command_line
 from speechpack.core.terminal import printable
 
 Report: TypeAlias = Mapping[str, Any]
@@ -131,7 +132,8 @@ def reporting(
             for flag in context.meta["repeated"]:
                 printer.remark(f"{flag} takes one value, so only the last one is used", "warning")
             try:
-                report = run(printer, **options)
+                with command_line():
+                    report = run(printer, **options)
             except (SpeechpackError, OSError, MemoryError) as error:
                 if debug:
                     raise

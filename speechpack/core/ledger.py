@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict
 
 from speechpack.core.errors import some
+from speechpack.core.options import option
 from speechpack.core.sizes import Size, parse_size
 
 WHOLE_CORPUS = ""
@@ -111,7 +112,7 @@ class SkipLimit:
     """How much may be faulty before a run fails: ``--max-skipped``."""
 
     def __init__(self, max_skipped: str | float | None) -> None:
-        self._size = None if max_skipped is None else parse_size(max_skipped, "--max-skipped")
+        self._size = None if max_skipped is None else parse_size(max_skipped, option("max_skipped"))
 
     def problem(self, ledger: Ledger, listed: int, mean_seconds: float) -> str | None:
         """Why the run must fail, if it must. Faulty audio has no known length, so it counts as average."""
@@ -127,6 +128,6 @@ class SkipLimit:
         if len(faults) * per_utterance <= size.amount * (1 + 1e-9) and (size.amount or not faults):
             return None
         return (
-            f"{len(faults)} of the {listed} listed utterances are faulty, more than --max-skipped allows; "
-            f"fix them, or pack the rest with --max-skipped {len(faults)} or more"
+            f"{len(faults)} of the {listed} listed utterances are faulty, more than {option('max_skipped')} allows; "
+            f"fix them, or pack the rest with {option('max_skipped', len(faults))} or more"
         )

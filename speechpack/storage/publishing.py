@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from speechpack.core.errors import SpeechpackError
+from speechpack.core.options import option
 from speechpack.storage import renaming
 from speechpack.storage.files import UNSUPPORTED, PathLike, local_path, sync
 
@@ -127,7 +128,7 @@ class Workspace:
 
 
 def refuse_existing(path: Path, why: str = "already exists") -> SpeechpackError:
-    return SpeechpackError(f"{path} {why}; choose another output, or replace it with --force")
+    return SpeechpackError(f"{path} {why}; choose another output, or replace it with {option('force', True)}")
 
 
 def real_output(output: PathLike) -> Path:
