@@ -1,6 +1,8 @@
 """``speechpack.Writer``: a bundle from arrays of your own."""
 
 import json
+import math
+from array import array
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
@@ -17,6 +19,7 @@ from speechpack.bundle.spool import Spool
 from speechpack.core.errors import BundleError, Fault, UsageError, at_least, hint, some
 from speechpack.core.limits import MAX_CLASSES, check_id, check_text
 from speechpack.inference.reader import BundleLike, Stream, info_of, opened
+from speechpack.interop.frame_rates import WHISPER_WINDOW_S, contradicting_rate
 from speechpack.storage.files import PathLike
 from speechpack.storage.publishing import Workspace, real_output
 from speechpack.streams.kinds import KINDS
@@ -24,6 +27,8 @@ from speechpack.streams.kinds import KINDS
 _KEYS = ("dim", "dtype", "sparse", "labels", "frame_rate", "pad", "kind")
 _PLAIN_KINDS = ("features", "classes")
 _TEXTS = ("transcript", "speaker", "split", "extra")
+_EARLY_CHECK = 100  # frame rates are checked after so many utterances too, so that a long run fails soon
+_EARLY_LENGTHS = 10  # with fewer different lengths than this, the rows may yet turn out to be padded
 
 
 def _declare(name: str, declared: Mapping[str, Any] | Stream) -> StreamInfo:
@@ -39,7 +44,7 @@ def _declare(name: str, declared: Mapping[str, Any] | Stream) -> StreamInfo:
     try:
         dtype = np.dtype(declared.get("dtype", "int32" if sparse else "float32"))
         known = {key: float(declared[key]) for key in ("frame_rate", "pad") if declared.get(key) is not None}
-        check_text("".join(set("".join(labels or ()))), "labels")
+        check_text("".join(set("".join(labels or ()))), "list of labels")
     except (TypeError, ValueError, Fault) as error:
         raise UsageError(f"stream {name!r}: {error}") from error
     if (
@@ -48,6 +53,8 @@ def _declare(name: str, declared: Mapping[str, Any] | Stream) -> StreamInfo:
         or (labels and (len(labels) != dim or not sparse))
     ):
         raise UsageError(f"stream {name!r}: a sparse stream has integers and a label for each id; a dense one, numbers")
+    if not 0 <= known.get("frame_rate", 0) < math.inf:
+        raise UsageError(f"stream {name!r}: frame_rate counts rows per second, and cannot be {known['frame_rate']}")
     known |= _declared_kind(name, declared.get("kind"), dtype)
     return plain_stream(dtype, () if sparse else (dim,), dim, labels=labels, **known)
 
@@ -73,7 +80,7 @@ class Writer:
         output: The bundle to write; with `shard_size`, a folder.
         streams: A declaration for each stream's name. `{"dim": 80}` is dense, and `{"labels": [...]}` or
             `{"sparse": True}` holds class ids. `dtype`, `frame_rate`, `pad` and `kind` are optional. A `Stream` of
-            another bundle serves too.
+            another bundle serves too. A `frame_rate` that the utterances' durations contradict is refused.
         inputs: The stream that RETURNN calls `data`. The default is the base's, or else the first.
         base: A bundle to copy, with these streams added. Every utterance of it must then be added.
         shard_size: Write a folder of shards of about this size, such as `"2GB"`.
@@ -113,6 +120,7 @@ class Writer:
             for name, stream in self._streams.items():
                 self._spools[name] = stack.enter_context(Spool(name, stream, self._workspace.folder))
             self._facts: dict[str, tuple[Any, ...]] = {}
+            self._lengths = {name: array("q") for name, stream in self._streams.items() if stream.frame_rate}
             self._is_intact = True
             self._stack = stack.pop_all()
         return self
@@ -163,10 +171,35 @@ class Writer:
             id = self._base[id].id
             if any(fact is not None for fact in facts):
                 raise UsageError(f"utterance {id!r}: a copy keeps the base's transcript and other facts")
+        if len(self._facts) == _EARLY_CHECK:
+            self._check_rates([name for name, lengths in self._lengths.items() if len(set(lengths)) >= _EARLY_LENGTHS])
         self._is_intact = False  # a write that fails half way spoils the spools
         for name, spool in self._spools.items():
             spool.add(rows[name])
+        for name, lengths in self._lengths.items():
+            lengths.append(len(rows[name]))
         self._facts[id], self._is_intact = facts, True
+
+    def _check_rates(self, names: list[str]) -> None:
+        """Refuse a frame rate that the durations of the utterances so far contradict."""
+        windows_s = [WHISPER_WINDOW_S]
+        if self._base is None:
+            durations = np.array([facts[-1] for facts in self._facts.values()], float)
+        elif self._base.durations is None:
+            return
+        else:
+            durations = self._base.durations[[self._base.index(id) for id in self._facts]]
+            audio = (self._base.recipe or {}).get("audio", {})
+            if audio.get("length"):
+                windows_s.append(audio["length"] / audio["sample_rate"])
+        for name in names:
+            declared = self._streams[name].frame_rate
+            assert declared
+            if implied := contradicting_rate(np.array(self._lengths[name]), durations, declared, windows_s):
+                raise UsageError(
+                    f"stream {name!r}: its frame_rate is {declared:g}, but by the utterances' durations it has about "
+                    f"{implied:.4g} rows a second; correct it, or leave it out if the rows do not follow time"
+                )
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         spools, self._spools = self._spools, {}
@@ -179,6 +212,8 @@ class Writer:
     def _contents(self, spools: Mapping[str, Spool]) -> Contents:
         if not self._facts or not self._is_intact:
             raise BundleError(f"{self._output} was not written: no utterance was added, or a write failed")
+        if self._lengths:
+            self._check_rates(list(self._lengths))
         rows = {name: spool.rows() for name, spool in spools.items()}
         if self._base is None:
             contents = Contents(fixed_width(self._facts), rows, self._inputs)

@@ -65,8 +65,68 @@ def test_a_copy_with_a_new_stream(rich_bundle, tmp_path):
     assert copied == contents(tmp_path / "parts/test.h5")
     assert speechpack.stats(tmp_path / "b.h5")["train"] == speechpack.stats(base)["train"] != {}
     before = files_in(tmp_path)
-    for force, message in ((False, "--force"), (True, "4 utterances were not added")):
+    for force, message in ((False, "force=True"), (True, "4 utterances were not added")):
         writing = speechpack.Writer(tmp_path / "b.h5", {"pitch": {"dim": 1}}, base=base, force=force)
         with pytest.raises(speechpack.SpeechpackError, match=message), writing as writer:
             writer.add(base.ids[0], {"pitch": [1.0]})
     assert files_in(tmp_path) == before
+
+
+def write_timed(path, frame_rate, lengths, durations):
+    with speechpack.Writer(path, {"x": {"dim": 1, "frame_rate": frame_rate}}) as writer:
+        for number, (length, duration) in enumerate(zip(lengths, durations, strict=True)):
+            writer.add(f"u{number}", {"x": np.ones(length)}, duration=duration)
+
+
+@pytest.mark.parametrize(
+    ("frame_rate", "lengths", "durations"),
+    [
+        (50, [100], [1]),
+        (50, [100, 100], [1, 1]),
+        (75, [100, 200, 300], [1, 2, 3]),
+        (100, [49, 149, 99], [1, 3, None]),
+        (80, [431, 862], [5, 10]),
+        (16000, [50, 120], [1, 2.4]),
+        (-50, [50], [None]),
+    ],
+)
+def test_a_frame_rate_that_the_durations_contradict_is_refused(tmp_path, frame_rate, lengths, durations):
+    with pytest.raises(speechpack.SpeechpackError, match=r"'x'.*frame_rate"):
+        write_timed(tmp_path / "b.h5", frame_rate, lengths, durations)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("lengths", "durations"),
+    [
+        pytest.param([4, 49, 151], [0.1, 1, 3], id="the ends"),
+        pytest.param([26, 76, 177], [2, 3, 5], id="a long window"),
+        pytest.param([1500], [3], id="Whisper's window"),
+        pytest.param([400, 400, 400], [1, 3, 12], id="padded or cut"),
+        pytest.param([250, 250, 500], [1, 3, 6], id="padded to multiples"),
+        pytest.param([50, 100, 500], [1, 2, 1], id="one odd duration"),
+        pytest.param([50, 100], [None, None], id="no durations"),
+    ],
+)
+def test_other_framing_and_padding_do_not_contradict_a_frame_rate(tmp_path, lengths, durations):
+    write_timed(tmp_path / "b.h5", 50, lengths, durations)
+    assert [len(utterance["x"]) for utterance in speechpack.open(tmp_path / "b.h5")] == lengths
+
+
+def test_a_long_run_with_a_wrong_frame_rate_fails_early(tmp_path):
+    lengths = iter(range(100, 400))
+    with pytest.raises(speechpack.SpeechpackError, match="about 100 rows a second"):
+        write_timed(tmp_path / "b.h5", 50, lengths, np.arange(100, 400) / 100)
+    assert len(list(lengths)) > 100
+
+
+def test_the_bases_durations_check_a_frame_rate(rich_bundle, tmp_path):
+    def write_pitch(frame_rate):
+        with speechpack.Writer(tmp_path / "b.h5", {"f0": {"dim": 1, "frame_rate": frame_rate}}, base=base) as writer:
+            for utterance in list(base)[::-1]:
+                writer.add(utterance.id, {"f0": utterance["mel"][:, 0]})
+
+    base = speechpack.open(rich_bundle)
+    with pytest.raises(speechpack.SpeechpackError, match="about 12"):
+        write_pitch(200)
+    write_pitch(125)
