@@ -6,11 +6,20 @@ from msgspec import Meta
 
 from speechpack.core.settings import AudioStreamSettings, FloatType, FolderName, Positive, described
 
+MAX_VALUES_PER_SECOND = 20_000_000
+"""The limit on a stream's spectra, and on its rows, for a second of audio. Common recipes need under 200,000."""
+MAX_VALUES_PER_LENGTH = 250_000_000
+"""The limit on the rows of one utterance that ``audio.length`` fixes."""
+MAX_FILTER_WEIGHTS = 10_000_000
+
 _Samples: TypeAlias = Annotated[int, Meta(ge=0, le=1 << 16)]
 
 
 class Linear(AudioStreamSettings, frozen=True, kw_only=True):
-    """A spectrum of `n_fft // 2 + 1` bins, with 1 + (samples + left + right - win) // hop frames."""
+    """A spectrum of `n_fft // 2 + 1` bins, with 1 + (samples + left + right - win) // hop frames.
+
+    A second of audio may give at most 20 million values, in its spectra and in its rows.
+    """
 
     win: Annotated[int, described("Samples in a frame.", ge=2, le=1 << 16)] = 1024
     hop: Annotated[int, described("Samples between frames.", ge=1, le=1 << 16)] = 256
@@ -36,7 +45,7 @@ class Linear(AudioStreamSettings, frozen=True, kw_only=True):
 class Mel(Linear, frozen=True, kw_only=True):
     """A spectrum through a bank of triangular filters. It has the keys of `linear`, and these."""
 
-    n_mels: Annotated[int, described("The number of filters.", ge=1, le=1024)] = 80
+    n_mels: Annotated[int, described("The number of filters. Times the bins, at most 10 million.", ge=1, le=1024)] = 80
     fmin: Annotated[float, described("Where the first filter starts, in Hz.", ge=0)] = 0.0
     fmax: Annotated[Positive | None, described("Where the last ends; by default at half the rate.")] = None
     mel_scale: Annotated[Literal["slaney", "htk"], described("The formula from Hz to mel.")] = "slaney"

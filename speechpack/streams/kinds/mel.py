@@ -4,7 +4,7 @@ from speechpack.core.settings import Conflicts
 from speechpack.features.filterbank import mel_filters
 from speechpack.features.inversion import spectrum_to_sound
 from speechpack.features.scaling import BandedFilters
-from speechpack.features.spectral_settings import Mel
+from speechpack.features.spectral_settings import MAX_FILTER_WEIGHTS, Mel
 from speechpack.features.spectrum import Block
 from speechpack.streams.kind import Kind
 from speechpack.streams.kinds.linear import LinearMaker, spectrum_conflicts
@@ -22,13 +22,16 @@ class MelMaker(LinearMaker):
 
 
 def mel_conflicts(settings: Mel, recipe: Recipe) -> Conflicts:
-    yield from spectrum_conflicts(settings, recipe)
+    yield from spectrum_conflicts(settings, recipe, settings.n_mels)
     nyquist = recipe.audio.sample_rate / 2
     if (settings.fmax or 0) > nyquist:
         yield "fmax", f"{settings.fmax:g} Hz is above Nyquist ({nyquist:g} Hz); lower it, or raise audio.sample_rate"
     if settings.fmin >= (settings.fmax or nyquist):
         yield "fmin", f"{settings.fmin:g} Hz is not below fmax; lower it"
-    if empty := int((~mel_filters(settings, recipe.audio.sample_rate).any(axis=0)).sum()):
+    if (weights := settings.n_mels * (settings.n_fft // 2 + 1)) > MAX_FILTER_WEIGHTS:
+        what = f"{settings.n_mels} filters for n_fft {settings.n_fft} have {weights:,} weights"
+        yield "n_mels", f"{what}, over the limit of {MAX_FILTER_WEIGHTS:,}; lower n_mels or n_fft"
+    elif empty := int((~mel_filters(settings, recipe.audio.sample_rate).any(axis=0)).sum()):
         yield "n_mels", f"{empty} mel filters would be empty, falling between bins; lower n_mels or raise n_fft"
 
 
