@@ -1,7 +1,7 @@
-"""Finds a recipe, follows its ``extends``, and applies ``--set``."""
+"""Finds a recipe, follows its ``extends``, and applies overrides."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,6 +11,7 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import INDEX
 from speechpack.core.errors import CorpusError, UsageError, hint
 from speechpack.core.limits import MAX_RECIPE_BYTES
+from speechpack.core.options import option
 from speechpack.recipe.builtin import builtin_paths
 from speechpack.recipe.validation import validate
 from speechpack.recipe.yaml_reader import Key, Origins, read_yaml
@@ -44,49 +45,65 @@ def resolve(recipe: RecipeLike, overrides: Overrides = ()) -> Recipe:
     for key, value in _overrides(overrides):
         for part in reversed(key):
             value = {part: value}
-        origins |= {key[: n + 1]: "--set" for n in range(len(key))}
+        origins |= dict.fromkeys(_keys_in(value), option("overrides"))
         document = _merge(document, value, origins)
     return validate(document, origins)
 
 
+def _keys_in(value: Any, key: Key = ()) -> Iterator[Key]:
+    """Every key that a mapping sets, at any depth."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield (*key, name)
+            yield from _keys_in(inner, (*key, name))
+
+
 def _overrides(overrides: Overrides) -> Iterable[tuple[Key, Any]]:
+    where = option("overrides")
     if isinstance(overrides, Mapping):
         for key, value in overrides.items():
-            yield tuple(key.split(".")), os.fspath(value) if isinstance(value, os.PathLike) else value
+            yield tuple(str(key).split(".")), os.fspath(value) if isinstance(value, os.PathLike) else value
         return
     for text in [overrides] if isinstance(overrides, str) else overrides:
-        key, equals, value = text.partition("=")
+        key, equals, value = str(text).partition("=")
         if not equals or not key.strip():
-            raise UsageError(f"--set {text}: write KEY=VALUE, such as streams.mel.n_mels=100")
-        yield tuple(key.strip().split(".")), read_yaml(value, f"--set {key}")[0]
+            raise UsageError(f"{where}: {text!r} sets no key; write KEY=VALUE, such as streams.mel.n_mels=100")
+        yield tuple(key.strip().split(".")), read_yaml(value, f"{where}: {key.strip()}", numbered=False)[0]
 
 
-def _read(recipe: RecipeLike, folder: Path, origins: Origins, chain: tuple[Path, ...]) -> dict[str, Any]:
+def _read(
+    recipe: RecipeLike, folder: Path, origins: Origins, chain: tuple[Path, ...], where: str = ""
+) -> dict[str, Any]:
+    """Read a recipe and those that it extends. ``where`` starts an error about a name that `extends` gave."""
     document: Any
-    own: Origins = {(): "recipe"}
+    own: Origins
     if isinstance(recipe, Mapping):
         document = dict(recipe)
+        own = dict.fromkeys([(), *_keys_in(document)], "recipe")
     else:
-        path = _find(os.fspath(recipe), folder)
+        path = _find(os.fspath(recipe), folder, where)
         if path.resolve() in chain or len(chain) > _MAX_EXTENDS:
             raise UsageError(f"circular `extends`: {' -> '.join(p.name for p in (*chain, path))}; remove one")
         document, own = _read_file(path)
         folder, chain = path.parent, (*chain, path.resolve())
     parent = document.pop("extends", None)
+    place = own.get(("extends",), own[()])
     if not isinstance(parent, str | os.PathLike | None):
-        raise UsageError(f"{own.get(('extends',), own[()])}: `extends` takes one name or path")
-    base = _read(parent, folder, origins, chain) if parent else {}
+        raise UsageError(f"{place}: `extends` takes one name or path")
+    base = _read(parent, folder, origins, chain, f"{place}: extends: ") if parent else {}
     origins |= own
     return dict(_merge(base, _anchor_paths(document, folder), origins))
 
 
-def _find(name: str, folder: Path) -> Path:
+def _find(name: str, folder: Path, where: str) -> Path:
     builtin = builtin_paths()
     if name in builtin:
         return builtin[name]
     if os.path.isfile(folder / name) or os.path.isfile(folder / name / INDEX):
         return folder / name
-    raise UsageError(f"recipe {name!r} is not built in, and is not a file or a folder of shards; {hint(name, builtin)}")
+    raise UsageError(
+        f"{where}recipe {name!r} is not built in, and is not a file or a folder of shards; {hint(name, builtin)}"
+    )
 
 
 def _read_file(path: Path) -> tuple[dict[str, Any], Origins]:

@@ -44,8 +44,12 @@ def _build(document: dict[str, Any]) -> Recipe:
         raise _InvalidSetting(("streams",), "a recipe needs streams; start from a built-in one with `extends: hifigan`")
     inputs = document.get("inputs") or next(iter(streams))
     if not isinstance(inputs, str) or inputs not in streams:
-        raise _InvalidSetting(("inputs",), f"there is no stream {inputs!r}; set `inputs`: {hint(inputs, streams)}")
-    check_stream_names(list(map(str, streams)), inputs)
+        raise _InvalidSetting(("inputs",), f"there is no stream {inputs!r}; {hint(inputs, streams)}")
+    for name in streams:
+        try:
+            check_stream_names([str(name)], inputs)
+        except UsageError as error:
+            raise _InvalidSetting(("streams", name), str(error)) from error
     return Recipe(
         audio=_convert(document.get("audio") or {}, Audio, ("audio",)),
         filters=_convert(document.get("filters") or {}, Filters, ("filters",)),

@@ -18,33 +18,38 @@ _MAX_DEPTH = 16
 _MAX_VALUES = 1_000_000
 
 
-def read_yaml(text: str, source: str) -> tuple[Any, Origins]:
+def read_yaml(text: str, source: str, *, numbered: bool = True) -> tuple[Any, Origins]:
     """Parse YAML text. Returns its value, and the place where each key was written.
+
+    A place is ``source``, with the line's number if ``numbered``.
 
     >>> read_yaml("floor: 1e-5\\nlanguage: no", "x.yaml")[0]
     {'floor': 1e-05, 'language': 'no'}
     """
-    reader = _Reader(text, source)
+    reader = _Reader(text, source, numbered)
     try:
         return reader.document(), reader.origins
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise UsageError(f"{source}:{mark.line + 1 if mark else 1}: this is not YAML: {problem}") from error
+        raise UsageError(f"{reader.place(mark.line if mark else 0)}: this is not YAML: {problem}") from error
 
 
 class _Reader:
     """Builds values straight from the parser's events, so no tag can construct anything."""
 
-    def __init__(self, text: str, source: str) -> None:
-        self.source = source
+    def __init__(self, text: str, source: str, numbered: bool) -> None:
+        self.source, self.numbered = source, numbered
         self.events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         self.origins: Origins = {}
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.aliases = self.values = 0
 
+    def place(self, line: int) -> str:
+        return f"{self.source}:{line + 1}" if self.numbered else self.source
+
     def where(self, event: Any) -> str:
-        return f"{self.source}:{event.start_mark.line + 1}"
+        return self.place(event.start_mark.line)
 
     def document(self) -> Any:
         starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from helpers import run, run_json, write
 
@@ -70,3 +71,51 @@ def test_against_shows_each_setting_that_differs(example_bundle):
     ]
     shown = run("inspect", example_bundle, "--against", "bigvgan-24k", code=1).stdout
     assert all(word in shown for word in ("audio.sample_rate", "22050", "24000", "n_mels"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "limit"),
+    [
+        ({"streams.mel": {"n_fft": 65536, "n_mels": 1024}}, "10,000,000"),
+        ({"streams.c": {"kind": "mfcc", "n_fft": 65536, "n_mels": 512}}, "10,000,000"),
+        ({"streams.mel": {"n_fft": 65536, "hop": 1}}, "20,000,000"),
+        ({"streams.linear": {"n_fft": 8192, "hop": 8, "deltas": 3}}, "20,000,000"),
+        ({"streams.linear": {"hop": 16}, "audio.length": 100_000_000}, "250,000,000"),
+    ],
+)
+def test_huge_spectra_are_refused_before_a_filter_is_built(monkeypatch, changes, limit):
+    def mel_filters(settings, sample_rate):
+        assert settings.n_fft == 1024
+        return np.ones((1, 1))
+
+    monkeypatch.setattr("speechpack.streams.kinds.mel.mel_filters", mel_filters)
+    with pytest.raises(speechpack.SpeechpackError, match=f"over the limit of {limit}"):
+        speechpack.load_recipe("hifigan", changes)
+
+
+def test_large_spectra_that_have_a_use_are_accepted():
+    streams = {"streams.mel": {"n_fft": 16384, "n_mels": 512}, "streams.linear": {"n_fft": 8192, "hop": 32}}
+    assert speechpack.load_recipe("hifigan", {"audio.sample_rate": 48000, **streams})["streams"]["mel"]["n_mels"] == 512
+
+
+@pytest.mark.parametrize(
+    ("override", "rest"),
+    [
+        ("streams.mel.n_mels=0", "streams.mel.n_mels: 0 is"),
+        ("streams.mel={n_mels: 0}", "streams.mel.n_mels: 0 is"),
+        ("streams.mel={n_mels", "streams.mel: this is not YAML"),
+        ("streams.a_mask={kind: energy}", "streams.a_mask: "),
+        ("--set", "'--set' sets no key"),
+    ],
+)
+def test_a_bad_override_is_located_once_in_the_callers_words(override, rest):
+    assert run("recipes", "hifigan", f"--set={override}", code=2).stderr.startswith(f"error: --set: {rest}")
+    with pytest.raises(speechpack.SpeechpackError, match=f"^overrides: {rest}"):
+        speechpack.load_recipe("hifigan", [override])
+
+
+def test_an_error_is_not_blamed_on_the_recipe_that_is_extended(tmp_path):
+    with pytest.raises(speechpack.SpeechpackError, match=r"^recipe: streams.mel.n_mels: "):
+        speechpack.load_recipe({"extends": "hifigan", "streams": {"mel": {"n_mels": 0}}})
+    with pytest.raises(speechpack.SpeechpackError, match=r"r.yaml:1: extends: recipe 'nothing'"):
+        speechpack.load_recipe(write(tmp_path / "r.yaml", "extends: nothing"))
