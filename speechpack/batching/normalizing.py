@@ -20,20 +20,61 @@ Normalize: TypeAlias = bool | PathLike | Mapping[str, Any]
 _CONSTANT = 1e-6  # a std this small beside its mean is rounding noise
 
 
-def resolve_scales(bundle: BundleReader, normalize: Normalize, names: list[str]) -> dict[str, Scales]:
-    """Read the statistics once, so that a sequence of batches depends on no other file."""
+def resolve_scales(bundle: BundleReader, normalize: Normalize, names: list[str]) -> tuple[dict[str, Scales], list[str]]:
+    """Read the statistics once, so that a sequence of batches depends on no other file.
+
+    Returns the scales by stream, and a warning for each way in which ``normalize`` does less than it seems to.
+    """
     spectral = [name for name in names if bundle.streams[name].spectral]
+    remarks = []
     if isinstance(normalize, Mapping):
         found = {name: _given(bundle, name, choice) for name, choice in normalize.items() if choice is not False}
     elif isinstance(normalize, str | os.PathLike):
-        found = _from_file(bundle, normalize, spectral or [name for name in names if bundle.streams[name].dense])
+        stored = read_statistics(normalize)
+        found = _from_file(bundle, normalize, stored, spectral or [n for n in names if bundle.streams[n].dense])
+        remarks = _passed_over(bundle, os.fspath(normalize), stored, names, list(found))
     elif isinstance(normalize, bool | np.bool_) or normalize is None:
         found = {name: _given(bundle, name, True) for name in spectral if normalize}
+        if normalize and not spectral:
+            remarks = [_nothing_spectral(bundle, names)]
     else:
         raise UsageError("normalize takes True, a file, or a dict by stream, such as {'mel': (mean, std)}")
-    return {
+    checked = {
         name: {key: _checked(bundle, name, scale) for key, scale in scales.items()} for name, scales in found.items()
     }
+    return checked, remarks
+
+
+def _nothing_spectral(bundle: BundleReader, names: list[str]) -> str:
+    choices = {name: True for name in names if bundle.streams[name].dense and not bundle.streams[name].holds_ids}
+    advice = f"write normalize={choices}, or leave it out" if choices else "leave it out"
+    return f"normalize=True does nothing here, since no stream of these batches ({some(names)}) is spectral; {advice}"
+
+
+def _passed_over(
+    bundle: BundleReader, path: str, stored: Mapping[str | None, Scales], names: list[str], applied: list[str]
+) -> list[str]:
+    """Warnings about the streams that a file leaves as they are. Models take sound and durations so anyway."""
+    left = {name: bundle.streams[name] for name in names if name not in applied}
+    unused = [
+        name
+        for name, stream in left.items()
+        if name in stored and stream.dense and not (stream.holds_ids or stream.sound or stream.is_sequence)
+    ]
+    lacking = [name for name, stream in left.items() if stream.spectral and name not in stored]
+    choices: dict[str, str | bool] = dict.fromkeys(applied, path)
+    remarks = []
+    if unused:
+        remarks.append(
+            f"normalize: the file has statistics for {some(unused)} too, but a file alone applies to spectral streams "
+            f"only; write normalize={choices | dict.fromkeys(unused, path)}, with False for a stream to leave as it is"
+        )
+    if lacking:
+        remarks.append(
+            f"normalize: the file has no statistics for {some(lacking)}, so only {some(applied)} is normalised; "
+            f"write normalize={choices | dict.fromkeys(lacking, True)}, with False for a stream to leave as it is"
+        )
+    return remarks
 
 
 def _given(bundle: BundleReader, name: str, choice: Any) -> Scales:
@@ -44,7 +85,7 @@ def _given(bundle: BundleReader, name: str, choice: Any) -> Scales:
         moments = bundle.train_moments().get(name) or moments_of(bundle, name)
         return {None: _as_batched(bundle, name, Scale(moments.mean, moments.std))}
     if isinstance(choice, str | os.PathLike):
-        return _from_file(bundle, choice, [name])[name]
+        return _from_file(bundle, choice, read_statistics(choice), [name])[name]
     try:
         mean, std = (choice["mean"], choice["std"]) if isinstance(choice, Mapping) else choice
         return {None: Scale(np.asarray(mean, np.float64), np.asarray(std, np.float64))}
@@ -58,8 +99,10 @@ def _as_batched(bundle: BundleReader, name: str, scale: Scale) -> Scale:
     return Scale(scale.mean / unit, scale.std / unit)
 
 
-def _from_file(bundle: BundleReader, path: PathLike, names: list[str]) -> dict[str, Scales]:
-    stored, found = read_statistics(path), {}
+def _from_file(
+    bundle: BundleReader, path: PathLike, stored: Mapping[str | None, Scales], names: list[str]
+) -> dict[str, Scales]:
+    found = {}
     for key, scales in stored.items():
         width = next((scale.mean.size for scale in scales.values()), 0)
         is_unnamed = key is None or (key == INPUT_KEY and key not in bundle.streams)

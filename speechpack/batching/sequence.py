@@ -1,6 +1,7 @@
 """``speechpack.batches``: an epoch as an immutable sequence."""
 
 import copy
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, overload
@@ -36,8 +37,12 @@ class Batches(Sequence[Batch]):
             raise UsageError(f"batches: the stream {min(taken)!r} has the name of an array that this mode adds")
         if options.context and options.sort_by not in self._names:
             raise UsageError(f"batches: context stacks the frames of {options.sort_by!r}; add it to streams")
-        self._scales = resolve_scales(bundle, normalize, self._names)
+        self._scales, remarks = resolve_scales(bundle, normalize, self._names)
         self._numbers = range(len(self._items))
+        if options.drop_last and not self._numbers and options.ids != ():
+            remarks.append(_empty_epoch(options))
+        for remark in remarks:
+            warnings.warn(remark, stacklevel=3)  # at the line that called `batches`
 
     def _default_streams(self) -> list[str]:
         bundle, options = self._bundle, self._options
@@ -74,6 +79,15 @@ class Batches(Sequence[Batch]):
 
     def __repr__(self) -> str:
         return f"<{len(self)} batches of {self._bundle.name}>"
+
+
+def _empty_epoch(options: Options) -> str:
+    size = next(name for name in ("batch_size", "max_frames", "frames") if getattr(options, name))
+    ranks = f" on each of {options.world_size} ranks" if options.world_size > 1 else ""
+    return (
+        f"drop_last=True leaves this epoch with no batches, since its data does not fill one of "
+        f"{size}={getattr(options, size)}{ranks}; lower {size}, or write drop_last=False"
+    )
 
 
 def batches(
@@ -124,7 +138,7 @@ def batches(
             waveform, else the inputs.
         seed: Another seed gives other orders and crops.
         epoch: The epoch's number. Each has a new order.
-        drop_last: Drop the utterances that do not fill a batch on every rank.
+        drop_last: Drop the utterances that do not fill a batch on every rank. It warns if that leaves none.
         ids: Use only these utterances; with `shuffle=False`, in this order.
         sub_epochs: Cut an epoch into N parts. `epoch` then counts parts, and N in a row cover everything once.
         max_total_frames: End the epoch at this many frames.
@@ -133,7 +147,7 @@ def batches(
             are divided to achieve that, or it is an error.
         normalize: True normalises spectral streams by the training part's mean and std, or else by the bundle's own.
             Or a file from `stats`. Or a choice for each stream: `{"mel": True, "energy": (mean, std)}`. A constant
-            dimension is only centred.
+            dimension is only centred. It warns if True finds no spectral stream, or if a file passes over a stream.
         time_first: Give arrays as (time, batch, ...).
         one_hot: True turns all sparse streams into one-hot vectors. Or the names of some.
         pad: A value to pad with, or one for each stream. By default each has its own silence: the floor of a
