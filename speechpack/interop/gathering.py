@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from speechpack.bundle.columns import fixed_width, take
 from speechpack.bundle.copying import Contents, Rows
 from speechpack.bundle.schema import StreamInfo, plain_stream
 from speechpack.bundle.spool import Spool
 from speechpack.core.arrays import Array
-from speechpack.core.errors import Fault
+from speechpack.core.errors import Fault, attempt
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, storable
 from speechpack.core.limits import check_id
 from speechpack.core.progress import Advance
@@ -31,8 +32,20 @@ class ImportedStream:
 
     positions: dict[str, int] = field(default_factory=dict)
     faults: dict[str, Fault] = field(default_factory=dict)
-    repeated: list[str] = field(default_factory=list)
+    repeated: list[tuple[str, int | None]] = field(default_factory=list)
+    """The id of each later entry, and the CRC-32 of its rows if they could have been stored."""
     rows: Rows | None = None
+
+    def differing(self) -> set[str]:
+        """The ids that have rows, and a later entry that is no copy of them."""
+        return {id for id, crc in self.repeated if id in self.positions and crc != self._crc(id)}
+
+    def _crc(self, id: str) -> int:
+        assert self.rows
+        crc = 0
+        for block in self.rows.blocks(self.positions[id]):
+            crc = crc32(block.data, crc)
+        return crc
 
 
 def _typical(arrays: list[Array]) -> Array | None:
@@ -62,7 +75,7 @@ def gather(
     for id, rows in chain(first, entries):
         advance(1)
         if id in gathered.positions or id in gathered.faults:
-            gathered.repeated.append(id)
+            gathered.repeated.append((id, _crc_as_stored(rows, spool)))
             continue
         try:
             if isinstance(rows, Fault):
@@ -83,6 +96,13 @@ def gather(
     return gathered
 
 
+def _crc_as_stored(rows: Array | Fault, spool: Spool | None) -> int | None:
+    if spool is None or isinstance(rows, Fault):
+        return None
+    stored = attempt(spool.conform, rows)
+    return None if isinstance(stored, Fault) else crc32(stored.data)
+
+
 def _skip(ledger: Ledger, id: str, fault: Fault) -> None:
     ledger.skip(storable(id[:1000]), fault.reason, fault.detail)
 
@@ -92,7 +112,7 @@ def start(name: str, gathered: ImportedStream) -> Contents:
     contents = Contents(fixed_width(gathered.positions), {name: gathered.rows} if gathered.rows else {}, name)
     for id, fault in gathered.faults.items():
         _skip(contents.ledger, id, fault)
-    for id in gathered.repeated:
+    for id, _ in gathered.repeated:
         _skip(
             contents.ledger,
             id,
@@ -101,8 +121,8 @@ def start(name: str, gathered: ImportedStream) -> Contents:
     return contents
 
 
-def join(contents: Contents, name: str, gathered: ImportedStream, frames_of: str | None) -> None:
-    """Add a stream, leaving out the utterances that lack it. ``frames_of`` is a stream whose length it must have."""
+def join(contents: Contents, name: str, gathered: ImportedStream, frames: str | None) -> None:
+    """Add a stream, leaving out the utterances that lack it. ``frames`` is a stream whose length it must have."""
     ledger, ids = contents.ledger, decoded(contents.tags)
     accounted = {*ids, *(entry.id for entry in ledger.skipped)}
     kept, positions = [], []
@@ -110,26 +130,40 @@ def join(contents: Contents, name: str, gathered: ImportedStream, frames_of: str
         if gathered.rows is None or (position := gathered.positions.get(id)) is None:
             reason = "missing_labels" if name == LABELS else "missing_stream"
             _skip(ledger, id, gathered.faults.get(id) or Fault(reason, f"it has no {name}; add them"))
-        elif frames_of and (count := gathered.rows.lengths[position]) != (
-            frames := contents.rows[frames_of].lengths[index]
-        ):
-            _skip(
-                ledger,
-                id,
-                Fault("length_mismatch", f"it has {frames} frames and {count} labels; align it again"),
-            )
+        elif frames and (count := gathered.rows.lengths[position]) != (wanted := contents.rows[frames].lengths[index]):
+            _skip(ledger, id, Fault("length_mismatch", f"it has {wanted} frames and {count} labels; align it again"))
         else:
             kept.append(index)
             positions.append(position)
     for id, fault in gathered.faults.items():
         if id not in accounted:
             ledger.warn(WHOLE_CORPUS, fault.reason, f"{name} of {storable(id[:200])!r}: {fault.detail}")
-    for id in set(gathered.repeated) & set(ids):
+    for id in {id for id, _ in gathered.repeated} & set(ids):
         ledger.warn(id, "duplicate_id", f"it has {name} twice, and the first entry was used; remove one of them")
     ledger.unlisted += [id for id in gathered.positions if id not in accounted]
+    _keep(contents, kept)
+    if gathered.rows:
+        contents.rows[name] = gathered.rows.take(np.array(positions, np.int64))
+
+
+def leave_out(contents: Contents, faults: Mapping[str, Fault]) -> None:
+    """Move the utterances that have a fault to the ledger."""
+    kept = []
+    for index, id in enumerate(decoded(contents.tags)):
+        if id in faults:
+            _skip(contents.ledger, id, faults[id])
+        else:
+            kept.append(index)
+    _keep(contents, kept)
+
+
+def _keep(contents: Contents, kept: list[int]) -> None:
     indices = np.array(kept, np.int64)
     contents.tags = contents.tags[indices]
     contents.rows = {key: rows.take(indices) for key, rows in contents.rows.items()}
     contents.table = {key: take(column, indices) for key, column in contents.table.items()}
-    if gathered.rows:
-        contents.rows[name] = gathered.rows.take(np.array(positions, np.int64))
+
+
+def frames_of(contents: Contents) -> str | None:
+    """The stream whose rows frame labels follow."""
+    return next((name for name, rows in contents.rows.items() if rows.stream.dense), contents.inputs)

@@ -1,12 +1,10 @@
 """``speechpack.import_bundle``: other tools' files, or several bundles, into one bundle."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
-from itertools import chain
+from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,17 +16,18 @@ from speechpack.bundle.opening import is_bundle_path
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY, check_stream_names
 from speechpack.bundle.shards import parse_shard_size
-from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, RunFailed, SpeechpackError, UsageError, choose, hint, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, LedgerReport, SkipLimit
+from speechpack.core.limits import MAX_CLASSES
+from speechpack.core.options import option
 from speechpack.core.progress import show_progress
 from speechpack.inference.reader import Paths, as_paths
-from speechpack.interop import gathering
-from speechpack.interop.importers import IMPORTERS, kaldi
-from speechpack.interop.importers.frame_files import FORMATS
+from speechpack.interop import gathering, labelling
+from speechpack.interop.combining import CombinedSources
+from speechpack.interop.gathering import ImportedStream
+from speechpack.interop.importers import IMPORTERS
 from speechpack.interop.merging import merge
-from speechpack.interop.relabelling import folded
-from speechpack.interop.source import FEATURES, LABELS, Entries, ImportSource, read_manifest, read_pairs
+from speechpack.interop.source import LABELS, Entries, read_manifest, read_pairs, renamed
 from speechpack.recipe.tables import read_symbols
 from speechpack.storage.files import PathLike
 from speechpack.storage.handles import OpenFiles
@@ -38,6 +37,11 @@ from speechpack.text.label_maps import read_label_map
 
 _HDF_FORMATS = ("bundle", "returnn")
 _STREAM_OF = {"transcript": "text", "speaker": "speaker"}
+_CONTESTED = Fault(
+    "duplicate_id",
+    "several sources have this id, so the labels, text or speaker given for it may be another's; "
+    "rename one, or import the sources separately",
+)
 
 
 class ImportReport(LedgerReport):
@@ -101,54 +105,67 @@ def import_bundle(
     """
     shard_bytes = parse_shard_size(shard_size)
     paths, target, skip_limit = as_paths(sources), real_output(output), SkipLimit(max_skipped)
+    if not paths:
+        raise UsageError("name at least one source to import")
     formats = [_format_of(path, format) for path in paths]
     if len({name in _HDF_FORMATS for name in formats}) != 1:
         raise UsageError("name sources that are all HDF5 files, or all of other kinds; merge the results afterwards")
     prefixes = _prefixes(paths) if prefix else [""] * len(paths)
     id_of = _namer(paths, prefixes)
     names = None if label_names is None else read_symbols(Path(label_names))
+    if names == []:
+        raise UsageError(f"{label_names} names no labels; write one on each line")
+    if label_offset and (not isinstance(label_offset, Integral) or abs(label_offset) > MAX_CLASSES):
+        raise UsageError(f"{option('label_offset')} is {label_offset!r}; give a whole number within ±{MAX_CLASSES:,}")
     mapping = {} if label_map is None else read_label_map(label_map)
     attached = {
-        column: read_pairs(Path(file)) for column, file in {"transcript": text, "speaker": utt2spk}.items() if file
+        column: {id_of(key): value for key, value in read_pairs(Path(file)).items()}
+        for column, file in {"transcript": text, "speaker": utt2spk}.items()
+        if file
     }
 
     with ExitStack() as stack:
         workspace = stack.enter_context(Workspace(target, is_folder=bool(shard_bytes)))
         check_output(target, sharded=bool(shard_bytes), force=force)
         advance = stack.enter_context(show_progress("importing", None, shown=progress))
-        gather = partial(gathering.gather, folder=workspace.folder, stack=stack, advance=advance)
-        contents, source, inherited = None, ImportSource({}), Ledger()
+
+        def gather(name: str, entries: Entries, known: Mapping[str, Any]) -> ImportedStream:
+            if name == LABELS:
+                entries = labelling.shifted(entries, int(label_offset or 0))
+            return gathering.gather(name, entries, known, workspace.folder, stack, advance)
+
+        texts: dict[str, dict[str, str]] = {}
+        contested: set[str] = set()
+        inherited = Ledger()
         if formats[0] in _HDF_FORMATS:
             open_files = OpenFiles()
             bundles = [stack.enter_context(BundleReader([path], open_files=open_files)) for path in paths]
             contents = merge(bundles, prefixes)
             inherited, contents.ledger = contents.ledger, Ledger()
+            _check_label_options(labels, label_offset, has_labels=LABELS in contents.rows, can_shift=False)
         else:
-            source = _combined([_read(path, name) for path, name in zip(paths, formats, strict=True)], prefixes)
+            combined = CombinedSources(paths, formats, prefixes)
+            has_labels = LABELS in combined.streams
+            _check_label_options(labels, label_offset, has_labels=has_labels, can_shift=has_labels)
+            contents = combined.contents(gather)
+            texts, contested = combined.texts(), combined.contested
+        of_unknown_owner = {id for id in contested if any(id in pairs for pairs in attached.values())}
         if labels is not None:
-            if LABELS in source.streams or (contents and LABELS in contents.rows):
-                raise UsageError("--labels: the source has labels already")
-            source.streams[LABELS] = _renamed(_read_labels(Path(labels), paths), id_of)
-        if label_offset and LABELS not in source.streams:
-            raise UsageError("--label-offset goes with --labels, or with a list that names label files")
-        for name, entries in source.streams.items():
-            entries = _shifted(entries, label_offset) if name == LABELS else entries
-            gathered = gather(name, entries, source.known.get(name, {}))
-            if contents is None:
-                contents = gathering.start(name, gathered)
-            else:
-                gathering.join(contents, name, gathered, _frames(contents) if name == LABELS else None)
-        assert contents is not None
+            gathered = gather(LABELS, renamed(labelling.read_labels(Path(labels), paths), id_of), {})
+            gathering.join(contents, LABELS, gathered, gathering.frames_of(contents))
+            # Labels that repeat the id too pair up in order, and `join` warns of that.
+            of_unknown_owner |= contested - {id for id, _ in gathered.repeated}
+        if of_unknown_owner:
+            gathering.leave_out(contents, dict.fromkeys(of_unknown_owner, _CONTESTED))
+        if len(contents.tags) and (names or mapping):
+            labelling.fold(contents, names, mapping)
 
         ledger, packed = contents.ledger, len(contents.tags)
         listed = packed + len(ledger.skipped)
         if problem := skip_limit.problem(ledger, listed, 0):
             counts = {"output": str(target), "format": formats[0], "listed": listed, "packed": packed}
             raise RunFailed(f"{target} was not written: {problem}", counts | ledger.document())
-        attached = {column: {id_of(key): value for key, value in pairs.items()} for column, pairs in attached.items()}
-        _attach(contents, source.texts | attached)
-        if names or mapping:
-            _fold(contents, names, mapping)
+        _attach(contents, texts | attached)
         _choose_inputs(contents, inputs)
         copy = Copy(contents, np.arange(packed), workspace.folder / "new", shard_bytes)
         finish(workspace, [copy.as_bundle(target, "import", Ledger.merged([inherited, ledger]))])
@@ -178,7 +195,7 @@ def _format_of(path: Path, asked: str | None) -> str:
         return found
     raise SpeechpackError(
         f"{path} is in no format that `import` knows ({', '.join(IMPORTERS)}, or HDF5), or is damaged; "
-        "--format names one, and audio is packed by `speechpack prepare`"
+        f"{option('format', 'NAME')} names one, and audio is packed by `speechpack prepare`"
     )
 
 
@@ -188,7 +205,7 @@ def _prefixes(paths: Sequence[Path]) -> list[str]:
     for depth in range(1, max(map(len, parts)) + 1):
         if len(set(names := ["/".join(own[-depth:]) + "/" for own in parts])) == len(paths):
             return names
-    raise UsageError("--prefix: the sources' names do not differ; name each once")
+    raise UsageError(f"{option('prefix')}: the sources' names do not differ; name each once")
 
 
 def _namer(paths: Sequence[Path], prefixes: Sequence[str]) -> Callable[[str], str]:
@@ -199,58 +216,13 @@ def _namer(paths: Sequence[Path], prefixes: Sequence[str]) -> Callable[[str], st
     return lambda key: prefixes[0] + ids.get(key, key)
 
 
-def _read(path: Path, format: str) -> ImportSource:
-    """Read a source. A folder that ``export`` wrote gets its ids and its streams' descriptions back."""
-    source, manifest = IMPORTERS[format].read(path), read_manifest(path)
-    if not manifest:
-        return source
-    ids = manifest["ids"]
-    source.known |= {name: manifest["streams"][name] for name in source.streams if name in manifest["streams"]}
-    source.streams = {
-        name: _renamed(entries, lambda key: ids.get(key, key)) for name, entries in source.streams.items()
-    }
-    source.texts = {
-        column: {ids.get(key, key): value for key, value in texts.items()} for column, texts in source.texts.items()
-    }
-    if "speaker" in source.texts:
-        source.texts["speaker"] = {id: manifest["speakers"].get(key, "") for id, key in source.texts["speaker"].items()}
-    return source
-
-
-def _renamed(entries: Entries, rename: Callable[[str], str]) -> Entries:
-    return ((rename(id), rows) for id, rows in entries)
-
-
-def _combined(sources: Sequence[ImportSource], prefixes: Sequence[str]) -> ImportSource:
-    streams: dict[str, list[Entries]] = defaultdict(list)
-    texts: dict[str, dict[str, str]] = defaultdict(dict)
-    for source, prefix in zip(sources, prefixes, strict=True):
-        for name, entries in source.streams.items():
-            streams[name].append(_renamed(entries, prefix.__add__))
-        for column, values in source.texts.items():
-            texts[column] |= {prefix + id: value for id, value in values.items()}
-    return ImportSource({name: chain(*pieces) for name, pieces in streams.items()}, sources[0].known, texts)
-
-
-def _read_labels(path: Path, sources: Sequence[Path]) -> Entries:
-    """A Kaldi table, a folder of label files, or one label file for one feature file."""
-    files = FORMATS["labels"]
-    if path.is_dir():
-        return files.read(path).streams[FEATURES]
-    if len(sources) == 1 and files.claims(path) and not kaldi.claims(path):
-        return _renamed(files.read(path).streams[FEATURES], lambda _: sources[0].stem)
-    return kaldi.read_table(path, as_labels=True)
-
-
-def _shifted(entries: Entries, offset: int) -> Iterator[tuple[str, Array | Fault]]:
-    for id, rows in entries:
-        if not isinstance(rows, Fault) and (rows.ndim != 1 or rows.dtype.kind not in "iu"):
-            rows = Fault("bad_labels", "its labels are a matrix, not an alignment or posterior; check --labels")
-        yield id, rows if isinstance(rows, Fault) or not offset else rows - offset
-
-
-def _frames(contents: Contents) -> str | None:
-    return next((name for name, rows in contents.rows.items() if rows.stream.dense), contents.inputs)
+def _check_label_options(labels: PathLike | None, offset: int, *, has_labels: bool, can_shift: bool) -> None:
+    if labels is not None and has_labels:
+        raise UsageError(f"{option('labels')}: the source has labels already; leave this option out")
+    if offset and labels is None and not can_shift:
+        raise UsageError(
+            f"{option('label_offset')} goes with {option('labels', 'FILE')}, or with a list that names label files"
+        )
 
 
 def _attach(contents: Contents, texts: dict[str, dict[str, str]]) -> None:
@@ -268,23 +240,12 @@ def _attach(contents: Contents, texts: dict[str, dict[str, str]]) -> None:
             contents.ledger.warn(WHOLE_CORPUS, "missing_text", detail)
 
 
-def _fold(contents: Contents, names: list[str] | None, mapping: dict[str, str]) -> None:
-    sparse = [name for name, rows in contents.rows.items() if rows.stream.sparse]
-    name = next((name for name in (LABELS, "classes") if name in sparse), sparse[0] if len(sparse) == 1 else None)
-    if name is None:
-        raise UsageError("--label-names and --label-map need one stream of labels; give --labels")
-    if mapping and not mapping.keys() & set(names or contents.rows[name].stream.labels or ()):
-        raise UsageError(f"--label-map names none of the labels of {name!r}; give their names with --label-names")
-    contents.rows[name] = folded(contents.rows[name], names, mapping, name)
-    contents.header = replace(contents.header, numerics=None)  # these rows are no longer what the recipe makes
-
-
 def _choose_inputs(contents: Contents, inputs: str | None) -> None:
     """``inputs`` chooses a stream, or else names the one that another tool left without a name."""
     rows = contents.rows
     if inputs and inputs not in rows:
         if contents.inputs != INPUT_KEY:
-            raise UsageError(f"--inputs: there is no stream {inputs!r}; {hint(inputs, rows)}")
+            raise UsageError(f"{option('inputs')}: there is no stream {inputs!r}; {hint(inputs, rows)}")
         contents.rows = {inputs if name == INPUT_KEY else name: value for name, value in rows.items()}
     elif inputs and inputs != INPUT_KEY and INPUT_KEY in rows:  # RETURNN refuses a target of that name
         contents.rows = {"features" if name == INPUT_KEY else name: value for name, value in rows.items()}
@@ -293,5 +254,5 @@ def _choose_inputs(contents: Contents, inputs: str | None) -> None:
         for old, new in zip(rows, contents.rows, strict=True)
         if old in contents.train_moments
     }
-    contents.inputs = inputs or contents.inputs or _frames(contents) or next(iter(rows))
+    contents.inputs = inputs or contents.inputs or gathering.frames_of(contents) or next(iter(rows))
     check_stream_names([name for name in contents.rows if name not in rows], contents.inputs)

@@ -13,6 +13,7 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import BundleError, some
 from speechpack.core.ledger import Entry, Ledger
+from speechpack.core.options import option
 from speechpack.interop.relabelling import renumbered
 from speechpack.streams.stored import stored_conflict
 
@@ -29,7 +30,8 @@ def merge(bundles: Sequence[BundleReader], prefixes: Sequence[str]) -> Contents:
         for entries in (piece.ledger.skipped, piece.ledger.warnings):
             entries[:] = [Entry(id and prefix + id, reason, detail) for id, reason, detail in entries]
     tags = np.concatenate([piece.tags for piece in pieces])
-    refuse_duplicates(tags, some(bundle.name for bundle in bundles), "--prefix puts each source's name before its ids")
+    advice = f"{option('prefix', True)} puts each source's name before its ids"
+    refuse_duplicates(tags, some(dict.fromkeys(bundle.name for bundle in bundles)), advice)
     counts = [len(bundle) for bundle in bundles]
     names = sorted({name for piece in pieces for name in piece.table})
     joined = {name: columns.join([piece.table.get(name) for piece in pieces], counts) for name in names}
@@ -51,9 +53,10 @@ def _united(name: str, pieces: list[Rows], bundles: Sequence[BundleReader]) -> l
     if all(stream.sparse for stream in streams) and any(labels != vocabularies[0] for labels in vocabularies):
         is_fixed = (bundles[0].recipe or {}).get("streams", {}).get(name, {}).get("symbols")
         if any(stream.model for stream in streams) or (is_fixed and set().union(*vocabularies) != set(vocabularies[0])):
+            setting = option("overrides", [f"streams.{name}.vocabulary={bundles[0].name}"])
             raise BundleError(
                 f"stream {name!r} has different fixed or subword vocabularies, which cannot be united; prepare the "
-                f"corpora with --set streams.{name}.vocabulary={bundles[0].name}"
+                f"corpora with {setting}"
             )
         labels = list(dict.fromkeys(label for vocabulary in vocabularies for label in vocabulary))
         ids = {label: number for number, label in enumerate(labels)}

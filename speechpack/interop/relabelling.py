@@ -7,7 +7,9 @@ import numpy as np
 
 from speechpack.bundle.copying import Rows
 from speechpack.core.arrays import Array
-from speechpack.core.errors import SpeechpackError
+from speechpack.core.errors import Fault, SpeechpackError, attempt
+from speechpack.core.options import option
+from speechpack.interop.source import Entries
 
 DELETED = -1
 
@@ -22,7 +24,8 @@ def renumbered(rows: Rows, new_ids: Sequence[int], labels: list[str], name: str)
             if not 0 <= block.min() <= block.max() < len(table):
                 wrong = block.min() if block.min() < 0 else block.max()
                 raise SpeechpackError(
-                    f"stream {name!r} has the id {wrong}, and only {len(table)} labels; name them all"
+                    f"stream {name!r} has the id {wrong}, which is not among its {len(table)} labels, so it cannot "
+                    "join another vocabulary; correct the source, or import it alone"
                 )
             ids = table[block]
             if (ids == DELETED).any():
@@ -37,14 +40,33 @@ def renumbered(rows: Rows, new_ids: Sequence[int], labels: list[str], name: str)
     return Rows(stream, rows.lengths, blocks)
 
 
-def folded(rows: Rows, names: Sequence[str] | None, mapping: Mapping[str, str], name: str) -> Rows:
-    """Name the labels, and fold them by a map. If all labels are numbers, each number is its own id."""
-    old = names or rows.stream.labels or []
+def folding(old: Sequence[str], mapping: Mapping[str, str]) -> tuple[list[int], list[str]]:
+    """The new id of each old label, and the new labels. If all labels are numbers, each number is its own id."""
     new = [mapping.get(label, label) for label in old]
     labels = list(dict.fromkeys(filter(None, new)))
     if not labels:
-        raise SpeechpackError("--label-map deletes every label; check it")
+        raise SpeechpackError(f"{option('label_map')} deletes every label; check it")
     if all(label.isascii() and label.isdigit() and label == str(int(label)) and len(label) < 7 for label in labels):
         labels = list(map(str, range(max(map(int, labels)) + 1)))
     ids = {label: number for number, label in enumerate(labels)}
-    return renumbered(rows, [ids.get(label, DELETED) for label in new], labels, name)
+    return [ids.get(label, DELETED) for label in new], labels
+
+
+def in_vocabulary(entries: Entries, own: list[str], labels: list[str]) -> Entries:
+    """Entries whose ids stand for the symbols ``own``, with the ids that those symbols have in ``labels``."""
+    if own == labels:
+        return entries
+    ids = {label: number for number, label in enumerate(labels)}
+    keeps_ids = own == labels[: len(own)]
+    table = np.array(range(len(own)) if keeps_ids else [ids[label] for label in own], np.int32)
+
+    def translate(rows: Array) -> Array:
+        if rows.dtype.kind not in "iu":
+            raise Fault("bad_labels", f"its ids are {rows.dtype}, not whole numbers; export it again")
+        if rows.size and (rows.min() < 0 or rows.max() >= len(table)):
+            detail = f"it has ids from {rows.min()} to {rows.max()}, and its source has {len(table)} labels"
+            raise Fault("out_of_range", f"{detail}; export it again")
+        translated: Array = table[rows]
+        return translated
+
+    return ((id, rows if isinstance(rows, Fault) else attempt(translate, rows)) for id, rows in entries)

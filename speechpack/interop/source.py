@@ -1,6 +1,7 @@
 """The result of every importer: for each stream, arrays by id."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,15 @@ class ImportSource:
     """What is known of each stream beyond its arrays. An importer may add to it while it is read."""
     texts: dict[str, dict[str, str]] = field(default_factory=dict)
     """By column (``transcript``, ``speaker``), then by id."""
+
+
+def renamed(entries: Entries, rename: Callable[[str], str]) -> Entries:
+    return ((rename(id), rows) for id, rows in entries)
+
+
+def same_rate(ours: float, theirs: float) -> bool:
+    """Whether two frame rates are equal but for rounding, as of HTK's frame period to 100 ns."""
+    return math.isclose(ours, theirs, rel_tol=1e-4)
 
 
 def read_pairs(path: Path) -> dict[str, str]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
-from speechpack.interop.source import FEATURES, ImportSource, files_under, read_each
+from speechpack.interop.source import FEATURES, ImportSource, files_under, read_each, same_rate
 from speechpack.storage.textfiles import open_binary
 
 _ATRACK_MAGIC = 0x56782
@@ -51,8 +51,9 @@ def read_htk(path: Path, known: dict[str, Any]) -> Array:
         words = np.frombuffer(body, f"{order}u2").astype(">u2")
         if int.from_bytes(words.tobytes(), "big") % 36897 != struct.unpack(f"{order}H", data[-2:])[0]:
             raise Fault("corrupt", "the checksum is wrong; fetch the file again")
-    if period > 0:
-        known.setdefault("frame_rate", 1e7 / period)
+    if period > 0 and not same_rate(1e7 / period, known.setdefault("frame_rate", 1e7 / period)):
+        rates = f"it has {1e7 / period:g} frames a second, and the first file has {known['frame_rate']:g}"
+        raise Fault("frame_rate_mismatch", f"{rates}; import it separately")
     rows = np.frombuffer(body, order + ("i2" if is_short else "f4")).reshape(count, width // (2 if is_short else 4))
     if not kind & _COMPRESSED:
         return rows.astype(np.float32) / np.float32(32767) if kind & 63 == 5 else rows
@@ -77,7 +78,7 @@ def read_atrack(path: Path, known: dict[str, Any]) -> Array:
     data = _bytes(path)
     magic, dim, frames = struct.unpack_from(">iii", data)
     if magic != _ATRACK_MAGIC:
-        raise Fault("bad_header", "the file does not start as an atrack file does; check --format")
+        raise Fault("bad_header", "the file does not start as an atrack file does; check which format it has")
     return _big_endian_rows(data, 28, frames, dim)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault
+from speechpack.core.options import option
 from speechpack.interop.importers import kaldi
 from speechpack.interop.importers.frame_files import FORMATS, format_of, read_labels
 from speechpack.interop.source import FEATURES, LABELS, ImportSource, listed_file, read_each
@@ -69,7 +70,9 @@ def _read_kaldi(path: Path, lines: list[tuple[int, list[str]]]) -> ImportSource:
             )
         tables += filter(None, files)
     if len(tables) > 2:
-        raise CorpusError(f"{path} lists several tables; import the features as sources, with --labels")
+        raise CorpusError(
+            f"{path} lists several tables; import the features as sources, with {option('labels', 'FILE')}"
+        )
     names = [FEATURES, LABELS][: len(tables)]
     return ImportSource(
         {n: kaldi.read_table(table, as_labels=n == LABELS) for n, table in zip(names, tables, strict=True)}

@@ -26,7 +26,7 @@ def claims(path: Path) -> bool:
 def read(path: Path) -> ImportSource:
     path = _list(path)
     files: dict[str, list[tuple[str, Path | Fault]]] = {name: [] for name in STREAMS}
-    transcripts = {}
+    transcripts: dict[str, str] = {}
     for number, line in filled_lines(path):
         cells = line.split("|", 5)
         if len(cells) < 6 or "\0" in line:
@@ -34,7 +34,7 @@ def read(path: Path) -> ImportSource:
             files["mel"].append((f"{path.name}:{number}", fault))
             continue
         id = cells[1].strip().removeprefix("mel-").removesuffix(".npy")
-        transcripts[id] = cells[5].strip()
+        transcripts.setdefault(id, cells[5].strip())  # of lines with one id, the first is packed
         for name, (column, folder) in STREAMS.items():
             files[name].append((id, path.parent / folder / Path(cells[column].strip()).name))
     present = [name for name, (_, folder) in STREAMS.items() if (path.parent / folder).is_dir()]
