@@ -8,6 +8,7 @@ streams:
     eps: 0
   text:
     steps: [transliterate_tacotron, lowercase, numbers, abbreviations, collapse_whitespace]
+    language: en-us
     arpabet: true
     symbols: [_, "-", "!", "'", "(", ")", ",", ".", ":", ";", "?", " ",
       A, B, C, D, E, F, G, H, I, J, K, L, M, N, O, P, Q, R, S, T, U, V, W, X, Y, Z,

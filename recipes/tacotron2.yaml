@@ -11,6 +11,7 @@ filters:
 streams:
   text:
     steps: [transliterate_tacotron, numbers, abbreviations, collapse_whitespace]
+    language: en-us
     arpabet: true  # its table has no phones, so {HH AH0} is dropped
     symbols: [_, "~",
       A, B, C, D, E, F, G, H, I, J, K, L, M, N, O, P, Q, R, S, T, U, V, W, X, Y, Z,

@@ -1,15 +1,15 @@
 """A tiny corpus in each layout. Each returns, by id, the transcript, speaker, split and seconds to expect."""
 
 import gzip
-import json
 import zipfile
+from json import dumps
 
 import numpy as np
 from helpers import speech, write, write_audio
 
 
 def json_lines(rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
+    return "".join(dumps(row) + "\n" for row in rows)
 
 
 def textgrid(tiers, end):
@@ -231,3 +231,25 @@ def audio(root):
     write_audio(root / "test/cat/a.wav")
     write_audio(root / "b.FLAC")
     return {"b": (None, None, None, 0.5), "test/cat/a": (None, None, "test", 0.5)}
+
+
+def aishell3(root):
+    write(root / "train/content.txt", "SSB00050001.wav\t你 ni3 好 hao3\n")
+    write(root / "train/label_train-set.txt", "# prosody\nSSB00050001|ni3 hao3 $|你好$\n")
+    write_audio(root / "train/wav/SSB0005/SSB00050001.wav")
+    return {"SSB00050001": ("你好", "SSB0005", "train", 0.5)}
+
+
+def baker(root):
+    write(root / "ProsodyLabeling/1-2.txt", "000001\t你好#4。\r\n\tni3 hao3\r\n000002\t再见#4。\r\n\tzai4 jian4\r\n")
+    write_audio(root / "Wave/000001.wav")
+    write_audio(root / "Wave/000002.wav")
+    return {"000001": ("你好#4。", None, None, 0.5), "000002": ("再见#4。", None, None, 0.5)}
+
+
+def json(root):
+    rows = {"first": {"wav": "{data_root}/wavs/a.wav", "spk_id": "ann", "wrd": "Good morning"}}
+    write(root / "valid.json", dumps(rows, indent=2))
+    write(root / "settings.json", dumps({"name": "my corpus"}))
+    write_audio(root / "wavs/a.wav")
+    return {"first": ("Good morning", "ann", "dev", 0.5)}

@@ -10,6 +10,7 @@ from speechpack.bundle import schema, shards
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import indexed_files
 from speechpack.core.errors import BundleError, SpeechpackError, UsageError
+from speechpack.core.options import option
 from speechpack.storage.files import PathLike, digest_of, file_id
 from speechpack.storage.hdf import HdfFile, is_hdf
 from speechpack.storage.publishing import Workspace, check_free, real_output, refuse_existing
@@ -19,19 +20,20 @@ def check_output(output: Path, *, sharded: bool, force: bool) -> None:
     """Refuse an output that is in the way of a new bundle, before any work is done."""
     if not sharded:
         if output.is_dir():
-            raise SpeechpackError(f"{output} is a folder; name a file such as corpus.h5, or add --shard-size")
+            raise SpeechpackError(f"{output} is a folder; name a file such as corpus.h5, or add {option('shard_size')}")
         refuse_shard(output)
         if output.is_file() and not _may_be_a_bundle(output):
             raise not_ours(output, "a bundle")
         check_free(output, force)
         return
     if output.exists() and not output.is_dir():
-        raise SpeechpackError(f"{output} is in the way: with --shard-size, -o names a folder; choose another output")
+        raise SpeechpackError(f"{output} is a file, and {option('shard_size')} writes a folder; choose another output")
     earlier = replaceable_shards(output, [output / shards.shard_name(0)])
     if earlier and not force:
         raise refuse_existing(output, "holds shards already")
     if not force and output.exists() and any(not path.name.startswith(".") for path in output.iterdir()):
-        raise SpeechpackError(f"{output} holds other files; choose another output, or write beside them with --force")
+        advice = f"choose another output, or write beside them with {option('force', True)}"
+        raise SpeechpackError(f"{output} holds other files; {advice}")
 
 
 def _may_be_a_bundle(path: Path) -> bool:

@@ -70,7 +70,7 @@ def read_index(folder: Path) -> list[IndexEntry]:
     if not path.is_file():
         raise BundleError(
             f"{folder} is not a bundle: it has no {INDEX}. Name the .h5 files themselves, or, if "
-            "a command with --shard-size was stopped here, run it again"
+            "a run that wrote shards was stopped here, run it again"
         )
     try:
         index: Any = json.loads(path.read_bytes())

@@ -66,6 +66,11 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--text-column", metavar="NAME|N", help="The column with the transcript.")
 @click.option("--speaker-column", metavar="NAME|N", help="The column with the speaker.")
 @click.option("--speaker-prefix", metavar="N", type=int, help="The speaker is the first N characters of the name.")
+@click.option(
+    "--time-unit",
+    type=click.Choice(["s", "ms", "samples", "none"]),
+    help="The unit of a list's start and end; none packs whole files.  [default: detected]",
+)
 @click.option("--raw-rate", metavar="HZ", type=int, help="The rate of headerless 16-bit .raw and .pcm files.")
 @click.option("--split", "splits", metavar="NAME", multiple=True, help="Only this official split.")
 @click.option("--speaker", "speakers", metavar="NAME", multiple=True, help="Only this speaker.")

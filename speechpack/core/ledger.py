@@ -114,6 +114,10 @@ class SkipLimit:
     def __init__(self, max_skipped: str | float | None) -> None:
         self._size = None if max_skipped is None else parse_size(max_skipped, option("max_skipped"))
 
+    @property
+    def is_default(self) -> bool:
+        return self._size is None
+
     def problem(self, ledger: Ledger, listed: int, mean_seconds: float) -> str | None:
         """Why the run must fail, if it must. Faulty audio has no known length, so it counts as average."""
         faults = [entry.reason for entry in ledger.skipped if entry.reason not in CHOSEN]

@@ -2,27 +2,34 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
 
-import msgspec
-
-from speechpack.core.errors import CorpusError, Fault, UsageError
+from speechpack.core.errors import CorpusError, Fault, UsageError, hint, with_remedies
 from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
+from speechpack.corpus.json_files import JSON_START, ONE_LINE_OBJECT, json_values
 from speechpack.corpus.record import ListedUtterance, malformed
 from speechpack.storage.textfiles import filled_lines, numbered_lines
-from speechpack.storage.tree import Tree, basename, nfc
+from speechpack.storage.tree import Tree, basename, dirname, nfc, without_audio_suffix
 
 T = TypeVar("T")
+TimeUnit: TypeAlias = Literal["s", "ms", "samples", "none"]
 
-SIDECAR_SUFFIXES = (".lab", ".txt", ".textgrid")  # in order of preference
-_SAMPLE_LINES = 200
-_MAX_SNIFFED = 300
-_LIST = re.compile(r"(^[^.]*|\.(txt|[tcp]sv|tab|li?st|data|cleaned|trans\w*|trn|jsonl?|xml|corpus))(\.gz)?$", re.I)
-_TEXT_FOLDER = re.compile(r"(^|/)(?:txt|texts?|lab|transcripts?|transcriptions?)/")
+SIDECAR_SUFFIXES = (".lab", ".txt", ".textgrid", ".json")  # in order of preference
+SAMPLE_LINES = 200
+_LIST = re.compile(
+    r"(^[^.]*|\.(txt|text|[tcp]sv|tab|li?st|data|festival|cleaned|trans\w*|trn|jsonl?|ndjson|manifest|xml|corpus))(\.gz)?$",
+    re.IGNORECASE,
+)
+_KIND_FOLDER = re.compile(
+    r"(?<![^/])(txts?|texts?|labs?|labels?|transcri(pts?|ptions?)|textgrids?|alignments?|mfa|jsons?"
+    r"|wav(e?s?|\d+)|audios?|clips|flac|mp3|recordings?)/",
+    re.IGNORECASE,
+)
 _DOCUMENTATION = re.compile(r"readme|licen[cs]e|copying|changelog|changes|credits|notice|citation|^info\.txt", re.I)
 _SPLITS = {
     "train": ("train", "training"),
@@ -42,12 +49,16 @@ class ListOptions:
     text_column: str | int | None = None
     speaker_column: str | int | None = None
     splits: Sequence[str] = ()
+    time_unit: TimeUnit | None = None
+    raw_rate: int | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\n\r'):
             raise UsageError(f"--separator: {self.separator!r} is not one character; try ';', '|', tab or space")
         if self.quoting not in (None, "csv", "none"):
             raise UsageError(f"--quoting: {self.quoting!r} is neither csv nor none")
+        if self.time_unit not in (None, *get_args(TimeUnit)):
+            raise UsageError(f"--time-unit: {self.time_unit!r} is unknown; {hint(self.time_unit, get_args(TimeUnit))}")
 
 
 class Corpus:
@@ -68,12 +79,21 @@ class Corpus:
         """Unlisted audio that is not in the tree, such as archive members."""
         self.is_cleaned = False
         """Whether the transcripts went through a text front end already."""
+        self.first_rows: dict[str, str] = {}
+        """For each list, its first row with the columns numbered, for messages."""
+        self.guesses_speakers = False
+        """Whether the speakers come from a folder, or from a column with no name."""
+        self.explained: set[str] = set()
+        """Files that the layout leaves unread on purpose, or that the recipe reads as alignments."""
         self._read: dict[object, object] = {}
 
     def forget(self) -> None:
         """Free the lists of files and utterances, which are large."""
         self.listed = []
         self.tree.forget()
+        self._read.clear()
+        for cached in ("other_files", "lists", "_audio_by_place"):
+            vars(self).pop(cached, None)
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -90,33 +110,39 @@ class Corpus:
         return [path for path in paths if ending.search(path)]
 
     @cached_property
+    def other_files(self) -> list[str]:
+        """The files that are neither audio nor documentation."""
+        trees = dict.fromkeys([self._home, self.tree])
+        return [tree.absolute(path) for tree in trees for path in tree.others if not is_documentation(path)]
+
+    @cached_property
     def lists(self) -> list[str]:
         """The files that may be lists, judging by their names."""
         if self.given:
             return [self.given]
-        paths = (
-            path
-            for path in self._home.others
-            if _LIST.search(basename(path))
-            and not is_documentation(path)
-            and self.audio_key(os.path.splitext(path)[0]) not in self.tree.audio
-        )
-        nearest = sorted(paths, key=lambda path: path.count("/"))[:_MAX_SNIFFED]
-        return [self._home.absolute(path) for path in sorted(nearest)]
-
-    @cached_property
-    def has_sidecars(self) -> bool:
-        """Whether any audio file has a transcript or a TextGrid with the same name."""
-        pairs = map(os.path.splitext, self.tree.others)
-        return any(
-            suffix.lower() in SIDECAR_SUFFIXES and self.audio_key(key) in self.tree.audio for key, suffix in pairs
-        )
+        paths = [path for path in self._home.others if _LIST.search(basename(path)) and not is_documentation(path)]
+        # A file that is named after a recording is about that one, unless the match is a lone coincidence.
+        stems = {path: os.path.splitext(path)[0] for path in paths if self.tree.knows(os.path.splitext(path)[0])}
+        counts = Counter(map(dirname, stems))
+        own = {
+            path for path, stem in stems.items() if counts[dirname(path)] > 1 or self.audio_key(stem) in self.tree.audio
+        }
+        return [self._home.absolute(path) for path in paths if path not in own]
 
     def audio_key(self, sidecar: str) -> str:
-        """The key of a sidecar's audio: beside it, or in a folder such as ``wav`` beside its ``txt``."""
+        """The key of the audio that a file describes: beside it, or in a folder such as ``wav`` beside its ``txt``."""
         key = nfc(sidecar)
-        moved = (_TEXT_FOLDER.sub(rf"\1{folder}/", key, 1) for folder in ("wav", "wavs", "audio"))
-        return key if key in self.tree.audio else next((other for other in moved if other in self.tree.audio), key)
+        if key in self.tree.audio or not self.tree.knows(key):
+            return key
+        key = without_audio_suffix(key)
+        return key if key in self.tree.audio else self._audio_by_place.get(_place(key)) or key
+
+    @cached_property
+    def _audio_by_place(self) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
+        for key in self.tree.audio:
+            found[_place(key)] = None if _place(key) in found else key
+        return found
 
     def once(self, read: Callable[["Corpus", str], T], path: str) -> T:
         """Read something that many utterances need, such as a table of speakers, only once."""
@@ -127,8 +153,8 @@ class Corpus:
     def first_lines(self, path: str) -> list[str]:
         """A file's first lines that are not blank, or none if it cannot be read."""
         try:
-            lines = islice(numbered_lines(path, self.options.encoding, strict=False), 50 * _SAMPLE_LINES)
-            return list(islice((line[:2000] for _, line in lines if line.strip()), _SAMPLE_LINES))
+            lines = islice(numbered_lines(path, self.options.encoding, strict=False), 50 * SAMPLE_LINES)
+            return list(islice((line[:2000] for _, line in lines if line.strip()), SAMPLE_LINES))
         except CorpusError:
             return []
 
@@ -162,32 +188,28 @@ class Corpus:
         return utterance
 
     def objects(self, path: str) -> Iterator[tuple[int, dict[str, Any] | ListedUtterance]]:
-        """The JSON objects of a file, one per line or in one list. A bad one is yielded as a malformed line."""
-        rows: Iterator[tuple[int, Any]]
-        if "".join(self.sample(path)[:1]).lstrip().startswith("["):
-            document = _parse_json("\n".join(line for _, line in self.lines(path)))
-            if not isinstance(document, list):
-                raise CorpusError(f"{path} is not valid JSON; fix it, or write one object on each line")
-            rows = enumerate(document, start=1)
-        else:
-            rows = ((number, _parse_json(line)) for number, line in self.lines(path))
-        for number, row in rows:
-            yield (
-                number,
-                row if isinstance(row, dict) else malformed(number, "expected a JSON object; fix it"),
-            )
+        """The JSON objects of a file, each with its line or position. A bad one is yielded as a malformed line."""
+        for number, value in json_values(path, self.lines(path), is_one_per_line=self.mostly(path, ONE_LINE_OBJECT)):
+            yield number, value if isinstance(value, dict) else malformed(number, "expected a JSON object; fix it")
+
+    def is_json(self, path: str) -> bool:
+        return bool(JSON_START.match("".join(self.sample(path)[:3]))) or self.mostly(path, ONE_LINE_OBJECT)
+
+    def refusal(self, file: str, problem: str, *remedies: Sequence[str]) -> CorpusError:
+        """The error for a reading that does not explain a list. It shows the list's first row."""
+        return with_remedies(CorpusError(f"{file}: {problem}{self.show_first_row(file)}"), *remedies)
+
+    def show_first_row(self, file: str) -> str:
+        return f". Its first row has the columns: {self.first_rows[file]}" if file in self.first_rows else ""
 
 
-def _parse_json(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except (ValueError, RecursionError):
-        import json
+def _place(key: str) -> str:
+    """A path without the folders that only say what kind of file it is.
 
-        try:  # Python writes NaN, which is not JSON
-            return json.loads(text, parse_constant=lambda name: None)
-        except (ValueError, RecursionError):
-            return None
+    >>> _place("ann/wavs/a7"), _place("TextGrids/ann/a7")
+    ('ann/a7', 'ann/a7')
+    """
+    return _KIND_FOLDER.sub("", key)
 
 
 def existing(path: str) -> str | None:

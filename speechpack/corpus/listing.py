@@ -10,10 +10,12 @@ from speechpack.audio.source import Location, Member, path_of
 from speechpack.core.errors import CorpusError, Fault, UsageError, hint, some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
+from speechpack.corpus.checking import check_reading
 from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.layouts import detect
 from speechpack.corpus.matching import Matcher
 from speechpack.corpus.record import WHOLE, AudioName, ListedUtterance
+from speechpack.corpus.times import apply_times
 from speechpack.storage.files import PathLike
 from speechpack.storage.tree import Tree, basename, clean_path, dirname, nfc, without_audio_suffix
 
@@ -83,7 +85,7 @@ def open_corpus(path: PathLike, audio_root: PathLike | None, options: ListOption
 
 def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_first: bool) -> Listing:
     name, reader, lists = detect(corpus, layout)
-    utterances = []
+    utterances, ledger = corpus.listed, Ledger()
     for path in lists:
         file = corpus.name(path)
         for utterance in reader.read(corpus, path):
@@ -91,25 +93,30 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
             utterances.append(utterance)
     if not utterances:
         raise CorpusError(f"{some(lists)}: no utterances are listed; check that this is the right corpus")
-    roots = _find_audio(utterances, corpus, root_first)
+    roots = _find_audio(utterances, corpus, root_first, ledger)
     _prefix_colliding_ids(utterances, corpus)
     used = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | AudioName))
-    ledger = Ledger(unlisted=corpus.tree.unused(used) + corpus.unlisted)
+    ledger.unlisted = corpus.tree.unused(used) + corpus.unlisted
     if corpus.tree.unreadable:
         detail = f"these folders could not be read: {some(corpus.tree.unreadable)}; check their permissions"
         ledger.warn(WHOLE_CORPUS, "unreadable", detail)
-    corpus.listed = utterances
+    if not (layout and name == "audio"):
+        read_files = {*map(corpus.name, lists), *(utterance.file for utterance in utterances)}
+        check_reading(corpus, name, read_files, ledger, is_chosen=bool(layout))
     utterances = _select(utterances, corpus.options.splits, subset)
+    selected = {utterance.id for utterance in utterances} if ledger.warnings else set()
+    ledger.warnings = [entry for entry in ledger.warnings if entry.id == WHOLE_CORPUS or entry.id in selected]
     return Listing(name, len(utterances), _check(utterances, subset.exclude, ledger), ledger, roots, corpus)
 
 
-def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: bool) -> Roots:
-    """Find each utterance's file, and give an id to those that have none."""
+def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: bool, ledger: Ledger) -> Roots:
+    """Find each utterance's file and segment, and give an id to those that have none."""
     written = [u.audio.name if isinstance(u.audio, AudioName) and not u.id else "" for u in utterances]
     matcher = Matcher(tree := corpus.tree, root_first=root_first)
     matcher.resolve(utterances)
-    if matcher.example:
-        corpus.note("some paths were matched by their ending: {!r} is {!r}".format(*matcher.example))
+    for note in matcher.notes:
+        corpus.note(note)
+    apply_times(corpus, utterances, ledger)
     paths = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | AudioName))
     outside = {dirname(path) or "/" for path in paths if tree.relative(path) is None}
     roots = Roots(tree.prefixes, os.path.commonpath(outside or ["/"]).rstrip("/") + "/")

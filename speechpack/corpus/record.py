@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -22,6 +23,29 @@ class AudioName(NamedTuple):
     folder: str
 
 
+@dataclass(eq=False)
+class TimeColumns:
+    """The columns of one list that hold times."""
+
+    file: str
+    start: str | None = None
+    end: str | None = None
+    duration: str | None = None
+    is_guess: bool = False
+    """Whether they have no names, and only look like times."""
+    has_clock: bool = False
+    """Whether a value was written like ``00:01:07.2``, so that all are seconds."""
+
+
+class ListedTimes(NamedTuple):
+    """One row's times, in its list's own unit."""
+
+    columns: TimeColumns
+    start: float | None
+    end: float | None
+    duration: float | None
+
+
 class ListedUtterance(Struct, gc=False):
     """An utterance that a corpus lists, whether or not it can be used."""
 
@@ -37,6 +61,10 @@ class ListedUtterance(Struct, gc=False):
     """Other columns, as JSON."""
     file: str = ""
     line: int = 0
+    times: ListedTimes | None = None
+    """Its list's times, until their meaning is decided."""
+    listed_s: float | None = None
+    """How long its list says that the whole file is."""
 
     @property
     def origin(self) -> str:

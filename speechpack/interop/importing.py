@@ -11,7 +11,7 @@ import numpy as np
 from speechpack.bundle.columns import Texts
 from speechpack.bundle.copying import Contents, Copy
 from speechpack.bundle.finishing import finish
-from speechpack.bundle.guarding import check_output
+from speechpack.bundle.guarding import check_output, refuse_inputs
 from speechpack.bundle.opening import is_bundle_path
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY, check_stream_names
@@ -29,7 +29,7 @@ from speechpack.interop.importers import IMPORTERS
 from speechpack.interop.merging import merge
 from speechpack.interop.source import LABELS, Entries, read_manifest, read_pairs, renamed
 from speechpack.recipe.tables import read_symbols
-from speechpack.storage.files import PathLike
+from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.handles import OpenFiles
 from speechpack.storage.hdf import decoded
 from speechpack.storage.publishing import Workspace, real_output
@@ -107,6 +107,8 @@ def import_bundle(
     paths, target, skip_limit = as_paths(sources), real_output(output), SkipLimit(max_skipped)
     if not paths:
         raise UsageError("name at least one source to import")
+    side_files = [local_path(path) for path in (labels, label_names, label_map, text, utt2spk) if path is not None]
+    refuse_inputs([target], side_files)
     formats = [_format_of(path, format) for path in paths]
     if len({name in _HDF_FORMATS for name in formats}) != 1:
         raise UsageError("name sources that are all HDF5 files, or all of other kinds; merge the results afterwards")
@@ -140,6 +142,8 @@ def import_bundle(
         if formats[0] in _HDF_FORMATS:
             open_files = OpenFiles()
             bundles = [stack.enter_context(BundleReader([path], open_files=open_files)) for path in paths]
+            for bundle in bundles:
+                bundle.refuse_as_output(target)
             contents = merge(bundles, prefixes)
             inherited, contents.ledger = contents.ledger, Ledger()
             _check_label_options(labels, label_offset, has_labels=LABELS in contents.rows, can_shift=False)
@@ -168,7 +172,8 @@ def import_bundle(
         _attach(contents, texts | attached)
         _choose_inputs(contents, inputs)
         copy = Copy(contents, np.arange(packed), workspace.folder / "new", shard_bytes)
-        finish(workspace, [copy.as_bundle(target, "import", Ledger.merged([inherited, ledger]))])
+        strays = finish(workspace, [copy.as_bundle(target, "import", Ledger.merged([inherited, ledger]))])
+    ledger.warnings += strays
     ledger.warnings += [entry for entry in inherited.warnings if entry.reason == "not_carried_over"]
     return {
         "output": str(target),

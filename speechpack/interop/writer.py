@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from array import array
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -90,7 +91,7 @@ class Writer:
     def __init__(
         self,
         output: PathLike,
-        streams: Mapping[str, Mapping[str, Any] | Stream],
+        streams: Mapping[str, Any],
         *,
         inputs: str | None = None,
         base: BundleLike | None = None,
@@ -207,11 +208,14 @@ class Writer:
             if error is None:
                 contents = self._contents(spools)
                 copy = Copy(contents, np.arange(len(contents.tags)), self._workspace.folder / "new", self._shard_bytes)
-                finish(self._workspace, [copy.as_bundle(self._output, "writer")])
+                for stray in finish(self._workspace, [copy.as_bundle(self._output, "writer")]):
+                    warnings.warn(stray.detail, stacklevel=2)
 
     def _contents(self, spools: Mapping[str, Spool]) -> Contents:
-        if not self._facts or not self._is_intact:
-            raise BundleError(f"{self._output} was not written: no utterance was added, or a write failed")
+        if not self._is_intact:
+            raise BundleError(f"{self._output} was not written, because an earlier `add` failed while it was writing")
+        if not self._facts:
+            raise BundleError(f"{self._output} was not written, because no utterance was added")
         if self._lengths:
             self._check_rates(list(self._lengths))
         rows = {name: spool.rows() for name, spool in spools.items()}

@@ -30,6 +30,7 @@ from speechpack.streams.kinds.text import source_text
 from speechpack.streams.labeller import LabelInputs, Labeller, StoredStream
 from speechpack.streams.language_column import fit_language
 from speechpack.streams.recipe import Recipe
+from speechpack.text.lost_letters import count_lost_letters
 from speechpack.text.settings import Text
 
 
@@ -91,6 +92,20 @@ class Planner:
             else:
                 kept.append(position)
         self.plan = self.plan.take(kept)
+
+    def check_letters(self) -> None:
+        """Skip the transcripts that have lost letters, if a stream would turn them into labels."""
+        streams, utterances = self.plan.recipe.streams.values(), self.plan.utterances
+        if not any(isinstance(stream, Text) and stream.units != "tokens" for stream in streams):
+            return
+        counts = [count_lost_letters(utterance.transcript or "") for utterance in utterances]
+        affected = sum(count > 0 for count in counts)
+        least = 1 if affected > max(1, len(counts) // 20) else 2  # alone, a single mark may be a typing error
+        detail = "letters of the transcript seem to have become '?'; save the list again from its original, as UTF-8"
+        for utterance, count in zip(utterances, counts, strict=True):
+            if 0 < count < least:
+                self.listing.ledger.warn(utterance.id, "lost_letters", detail)
+        self._drop(Fault("lost_letters", detail) if count >= least else None for count in counts)
 
     def read_headers(self, pool: Pool, progress: bool) -> None:
         plan, recipe = self.plan, self.plan.recipe

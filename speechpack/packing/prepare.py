@@ -8,7 +8,7 @@ from speechpack.bundle.guarding import refuse_inputs
 from speechpack.bundle.shards import INDEX, parse_shard_size
 from speechpack.core.errors import UsageError, at_least, several
 from speechpack.core.ledger import SkipLimit
-from speechpack.corpus.files import ListOptions
+from speechpack.corpus.files import ListOptions, TimeUnit
 from speechpack.corpus.listing import Subset, list_corpus, open_corpus
 from speechpack.inference.reader import BundleLike, as_paths
 from speechpack.packing.pool import Pool, usable_cores
@@ -23,6 +23,7 @@ from speechpack.storage.id_lists import Ids, files_among, read_ids
 from speechpack.storage.publishing import Workspace, real_output
 from speechpack.storage.textfiles import check_encoding
 from speechpack.streams.extractor import required_tools
+from speechpack.streams.kinds.alignment import Alignment
 
 
 def prepare(
@@ -42,6 +43,7 @@ def prepare(
     text_column: str | int | None = None,
     speaker_column: str | int | None = None,
     speaker_prefix: int | None = None,
+    time_unit: TimeUnit | None = None,
     raw_rate: int | None = None,
     splits: str | Iterable[str] = (),
     speakers: str | Iterable[str] = (),
@@ -76,6 +78,8 @@ def prepare(
         text_column: The column with the transcript.
         speaker_column: The column with the speaker.
         speaker_prefix: Take the speaker from this many characters at the start of each name.
+        time_unit: The unit of a list's start and end times: `"s"`, `"ms"` or `"samples"`. By default it is worked out
+            from the audio. `"none"` keeps them as plain columns, and packs whole files.
         raw_rate: The sample rate of headerless 16-bit `.raw` and `.pcm` files.
         splits: Pack only these official splits.
         speakers: Pack only these speakers.
@@ -101,7 +105,9 @@ def prepare(
         raise UsageError("--scheduler gives each worker a shard; add --shard-size, such as 2GB")
     if prompts and audio_root:
         raise UsageError("with --prompts, CORPUS is the audio root; leave --audio-root out")
-    options = ListOptions(encoding, separator, quoting, id_column, text_column, speaker_column, several(splits))
+    options = ListOptions(
+        encoding, separator, quoting, id_column, text_column, speaker_column, several(splits), time_unit, raw_rate
+    )
     subset = Subset(several(speakers), speaker_prefix, limit, read_ids(exclude))
     given = [corpus, prompts, audio_root, *(folders or {}).values(), *files_among(exclude)]
     given = [local_path(path) for path in given if path is not None]
@@ -131,7 +137,10 @@ def prepare(
             client = stack.enter_context(connect(scheduler))
 
         lists, root = (prompts, corpus) if prompts else (corpus, audio_root)
-        listing = list_corpus(open_corpus(lists, root, options), layout, subset, root_first=root is not None)
+        files = open_corpus(lists, root, options)
+        if any(isinstance(stream, Alignment) for stream in resolved.streams.values()):
+            files.explained.update(path for path in files.other_files if path.lower().endswith(".textgrid"))
+        listing = list_corpus(files, layout, subset, root_first=root is not None)
         listing.corpus.notes += workspace.notes
         run = PackingRun(listing, workspace, previous, pool, skip_limit, shard_bytes, progress)
         run.plan(resolved, folders or {}, raw_rate, donors)

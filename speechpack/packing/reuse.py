@@ -1,7 +1,6 @@
 """Finds the streams that earlier bundles already hold: those with the same source and the same fingerprint."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -121,19 +120,14 @@ class ReuseSource:
                 notes[id].append((cast(NoteReason, reason), detail))
         return dict(notes)
 
-    @cached_property
-    def _lacks_ledger(self) -> bool:
-        """Whether it is a later shard of the first release, which neither holds its warnings nor counts them."""
-        is_later_shard = re.fullmatch(r"0*[1-9]\d*", self.bundle.files[0].hdf.path.stem)
-        return self._header.revisions is None and bool(is_later_shard)
-
     def outcome(self, index: int, id: str) -> Outcome:
         """One of its utterances as a journal entry of this run, which knows it by ``id``."""
         assert self._facts is not None
         values = facts.as_dict(self._facts, index)
         notes = self._notes.get(self.bundle[index].id, []) if self._notes else []
         outcome = Outcome(id, self._ours.chain, dict(values), notes)
-        if len(notes) != values[facts.NUM_WARNINGS] or self._lacks_ledger:
+        # The first release found fewer faults in audio files, so its rows are copied only if the samples still agree.
+        if len(notes) != values[facts.NUM_WARNINGS] or self._header.revisions is None:
             outcome.notes = None
         may_overshoot = outcome.notes is None or any(reason == "over_full_scale" for reason, _ in notes)
         is_over_full_scale = values["peak"] > 1 or may_overshoot

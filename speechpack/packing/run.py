@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from speechpack.bundle.finishing import NewBundle, finish
 from speechpack.bundle.header import BundleHeader
 from speechpack.bundle.reader import BundleReader
@@ -55,6 +57,7 @@ class PackingRun:
             if source.obstacle:
                 listing.corpus.note(f"no audio stream of {source.bundle.name} can be reused: {source.obstacle}")
         self._planner = Planner(listing, extractor, raw_rate)
+        self._planner.check_letters()
         self._planner.read_headers(self.pool, self.progress)
         self._planner.find_partners(folders)
         self._planner.encode_labels(folders, earlier_streams(self._sources))
@@ -71,6 +74,9 @@ class PackingRun:
     def estimate(self) -> PrepareReport:
         planner, totals = self._planner, self._totals()
         totals.ledger.warnings += planner.header_warnings
+        info = planner.plan.audio_info
+        seconds = np.where(info["exact"], info["samples"] / planner.plan.recipe.audio.sample_rate, np.nan)
+        totals.warn_of_durations(planner.plan.utterances, seconds)
         totals.warn_of_upsampling(planner.plan.audio_info["rate"])
         self._check(totals, (utterance.id for utterance in planner.plan.utterances))
         for source in self._sources:

@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from speechpack.core.arrays import Array
-from speechpack.core.errors import RunFailed, some
-from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
+from speechpack.core.errors import RunFailed, some, with_remedies
+from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
+from speechpack.corpus.checking import explain_failures
 from speechpack.corpus.listing import Listing
+from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.times import contradicts
 from speechpack.packing.building import ShardResult
 from speechpack.packing.shard_plan import ShardPlan
 
@@ -73,10 +76,18 @@ class RunTotals:
             for name, is_reused in {**copied, **plan.reused_labels}.items():
                 self.reused_streams[name] += int(is_reused[packed].sum())
             self.samples += int((result.facts["trim_stop"] - result.facts["trim_start"])[packed].sum())
+            self.warn_of_durations(plan.utterances, result.facts["source_s"])
             rates.append(result.facts["source_rate"][packed])
         left_out = {entry.id for entry in ledger.skipped if entry.reason != "duplicate_id"}
         ledger.warnings = [entry for entry in dict.fromkeys(ledger.warnings) if entry.id not in left_out]
         self.warn_of_upsampling(np.concatenate(rates))
+
+    def warn_of_durations(self, utterances: Sequence[ListedUtterance], seconds: Array) -> None:
+        """Compare the durations that the lists give with the files'. Those that are not known are 0 or NaN."""
+        for utterance, real in zip(utterances, seconds.tolist(), strict=True):
+            if utterance.listed_s and real > 0 and contradicts(utterance.listed_s, real):
+                detail = f"its list says {utterance.listed_s:.2f} s, and the file lasts {real:.2f} s"
+                self.ledger.warn(utterance.id, "duration_mismatch", f"{detail}; check that the text belongs to it")
 
     def warn_of_upsampling(self, rates: Array) -> None:
         if len(low := rates[rates < self._rate]):
@@ -90,8 +101,20 @@ class RunTotals:
     def check(self, limit: SkipLimit) -> None:
         """Fail if nothing is left, or if too much was faulty."""
         mean_seconds = self.samples / self._rate / max(self.packed, 1)
-        if problem := limit.problem(self.ledger, self._listing.listed, mean_seconds):
-            raise RunFailed(f"{self._output} was not written: {problem}", self.report())
+        listing = self._listing
+        problem = limit.problem(self.ledger, listing.listed, mean_seconds)
+        misreading = explain_failures(listing.corpus, self.ledger.skipped, listing.listed)
+        if not problem and not (misreading and limit.is_default):
+            return
+        faults = str(sum(entry.reason not in CHOSEN for entry in self.ledger.skipped))
+        problem = (
+            problem
+            or f"{faults} of the {listing.listed} listed utterances are faulty; --max-skipped {faults} packs the rest"
+        )
+        error = RunFailed(
+            f"{self._output} was not written: {'. '.join(filter(None, [problem, misreading]))}", self.report()
+        )
+        raise with_remedies(error, ["--max-skipped", faults]) if self.packed else error
 
     def report(
         self, *, dry_run: bool = False, unchanged: bool = False, size: int = 0, shards: int | None = None

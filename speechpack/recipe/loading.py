@@ -15,7 +15,7 @@ from speechpack.core.options import option
 from speechpack.recipe.builtin import builtin_paths
 from speechpack.recipe.validation import validate
 from speechpack.recipe.yaml_reader import Key, Origins, read_yaml
-from speechpack.storage.files import PathLike
+from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.textfiles import numbered_lines
 from speechpack.streams.kinds import KINDS
 from speechpack.streams.recipe import Recipe
@@ -101,6 +101,7 @@ def _find(name: str, folder: Path, where: str) -> Path:
         return builtin[name]
     if os.path.isfile(folder / name) or os.path.isfile(folder / name / INDEX):
         return folder / name
+    local_path(name)  # refuses a URL by name
     raise UsageError(
         f"{where}recipe {name!r} is not built in, and is not a file or a folder of shards; {hint(name, builtin)}"
     )

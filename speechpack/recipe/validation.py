@@ -67,12 +67,7 @@ def _stream(name: str, values: Any) -> StreamSettings:
         advice = hint(kind, KINDS) if "kind" in values else f"give it a `kind`, or rename it: {hint(name, KINDS)}"
         raise _InvalidSetting((*key, "kind"), f"{kind!r} is not a kind of stream; {advice}")
     stream: StreamSettings = _convert({k: v for k, v in values.items() if k != "kind"}, KINDS[kind].settings, key)
-    if (
-        isinstance(stream, Text)
-        and stream.uses_language
-        and not stream.is_tacotron_english
-        and "language" not in values
-    ):
+    if isinstance(stream, Text) and stream.uses_language and "language" not in values:
         stream = msgspec.structs.replace(stream, language=AUTO)
     try:
         return inline_tables(name, stream)

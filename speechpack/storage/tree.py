@@ -5,7 +5,7 @@ import re
 import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -109,13 +109,6 @@ class Tree:
         return (path for key in self.audio if not basename(key).startswith("._") for path in self.files_of(key))
 
     @cached_property
-    def keys_by_name(self) -> dict[str, list[str]]:
-        keys = defaultdict(list)
-        for key in self.audio:
-            keys[basename(key)].append(key)
-        return dict(keys)
-
-    @cached_property
     def audio_folders(self) -> set[str]:
         """Every folder with audio somewhere below it."""
         folders = {dirname(key) for key in self.audio}
@@ -140,7 +133,7 @@ class Tree:
 
     def forget(self) -> None:
         """Free the lists of files, which are large, after the last lookup."""
-        self.audio, self.others, self.keys_by_name = {}, [], {}
+        self.audio, self.others = {}, []
 
     def describe(self) -> str:
         suffixes = Counter(os.path.splitext(path)[1].lower() or "(no suffix)" for path in self.others)

@@ -46,11 +46,6 @@ class Text(StreamSettings, frozen=True, kw_only=True):
         return self.units == "phonemes" or "ipa" in self.steps or "numbers" in self.steps
 
     @property
-    def is_tacotron_english(self) -> bool:
-        """Whether the steps are Tacotron's English cleaners, which say what the language is."""
-        return "transliterate_tacotron" in self.steps
-
-    @property
     def fixed_language(self) -> str:
         """The language that the recipe names, or else the default."""
         return DEFAULT_LANGUAGE if self.language in (AUTO, COLUMN) else self.language

@@ -145,7 +145,7 @@ def test_every_bad_line_is_reported_and_the_others_go_on(audio, tmp_path):
         "a10\tnul\0",
         "1\tpart of a name",
     ]
-    report = pack(audio, tmp_path, "\n".join([*lines, "sub/café\t" + "x" * 100_001]))
+    report = pack(audio, tmp_path, "\n".join([*lines, "sub/café\t" + "x" * 100_001]), max_skipped=7)
     assert packed(tmp_path) == [("a1", "first")]
     assert reasons(report) == {
         **dict.fromkeys(["list.txt:2", "list.txt:5"], "malformed_line"),
@@ -159,7 +159,7 @@ def test_every_bad_line_is_reported_and_the_others_go_on(audio, tmp_path):
 def test_a_missing_file_is_never_replaced_by_its_namesake(tmp_path):
     for name in ("digits/1", "silence/2", "x/3", "y/3", "mill_03"):
         write_audio(tmp_path / f"c/{name}.wav")
-    report = pack(tmp_path / "c", tmp_path, "digits/1\ta\n1\tb\ndigits/2\tc\n3\td\nmill_3\te\n")
+    report = pack(tmp_path / "c", tmp_path, "digits/1\ta\n1\tb\ndigits/2\tc\n3\td\nmill_3\te\n", max_skipped=4)
     assert reasons(report) == dict.fromkeys(["1", "digits/2", "mill_3"], "missing_audio") | {"3": "ambiguous_audio"}
     assert "mill_03.wav" in report["skipped"][-1]["detail"]
     assert report["unlisted"] == ["mill_03.wav", "silence/2.wav", "x/3.wav", "y/3.wav"]

@@ -56,7 +56,8 @@ def test_every_public_argument_is_described():
     items = [getattr(speechpack, name) for name in speechpack.__all__]
     functions = [item for item in items if not inspect.isclass(item) or item.__name__ in promised.CREATED_BY_USERS]
     for owner in filter(inspect.isclass, items):
-        members = [member for name, member in vars(owner).items() if not name.startswith("_")]
+        public = (member for name, member in vars(owner).items() if not name.startswith("_"))
+        members = [member for member in public if inspect.isfunction(member) or hasattr(member, "__get__")]
         assert all(member.__doc__ for member in [owner, *members])
         functions += filter(inspect.isfunction, members)
     for function in functions:

@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterator
 from typing import Protocol
 
-from speechpack.core.errors import CorpusError, choose
+from speechpack.core.errors import choose
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import (
+    aishell3,
     audio,
     audiofolder,
+    baker,
     bliss,
     blizzard,
     commonvoice,
     festival,
     filelist,
+    json_list,
     kaldi,
     lhotse,
     librispeech,
@@ -29,6 +32,7 @@ from speechpack.corpus.layouts import (
     vctk,
 )
 from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.unexplained import no_layout
 
 
 class Layout(Protocol):
@@ -50,6 +54,8 @@ LAYOUTS: dict[str, Layout] = {  # from the most specific to the most general
     "vctk": vctk,
     "timit": timit,
     "mailabs": mailabs,
+    "aishell3": aishell3,
+    "baker": baker,
     "festival": festival,
     "blizzard": blizzard,
     "audiofolder": audiofolder,
@@ -59,6 +65,7 @@ LAYOUTS: dict[str, Layout] = {  # from the most specific to the most general
     "filelist": filelist,
     "prompts": prompts,
     "sidecar": sidecar,
+    "json": json_list,
     "audio": audio,
 }
 
@@ -75,9 +82,4 @@ def detect(corpus: Corpus, asked: str | None) -> tuple[str, Layout, list[str]]:
         for name, layout in LAYOUTS.items():
             if lists := layout.find(corpus):
                 return name, layout, lists
-    raise CorpusError(
-        f"{corpus.root} {f'is not in the layout {asked}' if asked else 'matches no layout'}: "
-        f"found {corpus.tree.describe()}. The smallest layout is audio files (a7.wav) beside a prompts.tsv with "
-        "lines of `a7<TAB>its text`. --prompts names a list, --audio-root says where the audio is, and "
-        "--layout audio packs audio without text"
-    )
+    raise no_layout(corpus, asked)

@@ -1,23 +1,15 @@
 """Audio with no text. Folders below the root are kept as labels."""
 
-import re
 from collections.abc import Iterator
 
 from speechpack.core.errors import some
 from speechpack.corpus.files import Corpus, is_documentation, split_named
-from speechpack.corpus.layouts.prompts import TRANSCRIPT_FILE_NAME
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.storage.tree import basename, dirname
 
-_DOCUMENT = re.compile(r"\.(xlsx?|ods|docx?|[tc]sv|srt|vtt|stm|eaf)$", re.IGNORECASE)
-
 
 def find(corpus: Corpus) -> list[str]:
-    """The root folder, unless it seems to hold transcripts in an unknown format, which must not be lost."""
-    names = map(basename, corpus.tree.others)
-    if any(_DOCUMENT.search(name) or TRANSCRIPT_FILE_NAME.search(name) for name in names if not is_documentation(name)):
-        return []
-    return [corpus.tree.root] if next(corpus.tree.visible_audio(), None) else []
+    return [corpus.tree.root] if next(corpus.tree.visible_audio(), None) and not corpus.given else []
 
 
 def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from speechpack.core.errors import CorpusError, require
-from speechpack.corpus.columns import read_objects
 from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.lists.json_rows import read_objects
+from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tables import read_table
 from speechpack.storage.tree import basename, dirname
 
 
@@ -22,9 +22,9 @@ def find(corpus: Corpus) -> list[str]:
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     utterances: Iterator[ListedUtterance]
     if path.endswith(".parquet"):
-        utterances = (utterance for utterance, _ in read_objects(corpus, path, _parquet_rows(path)))
-    elif "".join(corpus.sample(path)[:1]).lstrip().startswith("{"):
-        utterances = (utterance for utterance, _ in read_objects(corpus, path, corpus.objects(path)))
+        utterances = read_objects(corpus, path, _parquet_rows(path))
+    elif corpus.is_json(path):
+        utterances = read_objects(corpus, path, corpus.objects(path))
     else:
         utterances = read_table(corpus, path)
     own_split = split_named(name) if (name := basename(dirname(path))).isalpha() else None

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus
+from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tables import read_table
 from speechpack.storage.tree import basename, dirname
 
-_HEADER = re.compile(r'"?client_id\W+path\W')
+_HEADER = re.compile(r'"?client_id\W+(path|audio_id\W+audio_file)\W')
+_REPORTS = re.compile(r"reported", re.IGNORECASE)  # lists of complaints, whose only text is the question that was asked
 _SPLITS = ("train", "dev", "test")
 
 
@@ -18,6 +19,8 @@ def _split(path: str) -> str:
 
 def find(corpus: Corpus) -> list[str]:
     lists = [path for path in corpus.lists if any(map(_HEADER.match, corpus.sample(path)[:4]))]
+    corpus.explained.update(lists)
+    lists = [path for path in lists if corpus.given or not _REPORTS.search(basename(path))]
     if corpus.given or corpus.options.splits:
         return [path for path in lists if _split(path) in corpus.options.splits] or lists
     # validated.tsv holds the three splits again, with more clips of their speakers.
@@ -31,5 +34,6 @@ def find(corpus: Corpus) -> list[str]:
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     is_split = _split(path) in (*_SPLITS, *corpus.options.splits)
     for utterance in read_table(corpus, path):
-        utterance.split = _split(path) if is_split else None
+        if is_split:
+            utterance.split = _split(path)
         yield utterance

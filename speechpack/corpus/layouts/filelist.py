@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts.prompts import distinct_lists
+from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tables import read_table
 from speechpack.storage.tree import AUDIO_SUFFIXES
 
 _LINE = re.compile(rf"[^|\t]+\.(npy|{'|'.join(AUDIO_SUFFIXES)})\s*\|", re.IGNORECASE)

@@ -1,9 +1,9 @@
 """LJSpeech, its home-made forms, and Piper's: ``metadata.csv`` with pipes, beside ``wavs/``."""
 
-from speechpack.corpus.delimited import sniff
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts.prompts import distinct_lists
-from speechpack.corpus.tables import read_table
+from speechpack.corpus.lists.delimited import sniff
+from speechpack.corpus.lists.tables import read_table
 
 read = read_table
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus
+from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance, extra
-from speechpack.corpus.tables import read_table
 
 _BOOK = (
     r"(?:(?P<language>[^/]+)/)?by_book/(?:mix|(?P<gender>female|male)/(?P<speaker>[^/]+))/(?P<book>[^/]+)/metadata\.csv"

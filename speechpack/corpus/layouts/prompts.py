@@ -1,32 +1,49 @@
-"""A list of ids and texts, separated by tabs, colons, commas or the like."""
+"""A list of ids and texts: separated by tabs, colons, commas or the like, or in a workbook."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import combinations
+from contextlib import suppress
 
-from speechpack.core.errors import CorpusError
-from speechpack.corpus.delimited import sniff
-from speechpack.corpus.files import Corpus
+from speechpack.core.errors import CorpusError, SpeechpackError, some, with_remedies
+from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.layouts import sidecar
+from speechpack.corpus.lists.columns import by_names
+from speechpack.corpus.lists.delimited import sniff
+from speechpack.corpus.lists.tables import read_table
+from speechpack.corpus.lists.workbook import WORKBOOK, is_workbook, names_audio, read_workbook, sheets
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tables import read_table
-from speechpack.storage.tree import basename, dirname
+from speechpack.corpus.unexplained import TRANSCRIPT_FILE_NAME
+from speechpack.storage.tree import basename, clean_path, dirname, without_audio_suffix
 
-TRANSCRIPT_FILE_NAME = re.compile(r"prompt|metadata|transcri|sentence|script|^text\b", re.IGNORECASE)
 _OTHER_LIST = re.compile(r"^(speakers?\b|spk|utt2)", re.IGNORECASE)
 _WORD, _DIGEST = re.compile(r"[^\W\d]"), re.compile(r"[0-9a-f]{32,}")
 
 
 def find(corpus: Corpus) -> list[str]:
     if corpus.given:
-        return [corpus.given]
+        return [] if corpus.is_json(corpus.given) else [corpus.given]
     found = {path: sniffed.matches for path in corpus.lists if (sniffed := sniff(corpus, path))}
     well_named = [path for path in found if TRANSCRIPT_FILE_NAME.search(basename(path))]
-    with_words = [path for path in found if found[path] and _holds_words(corpus, path)]
-    choices = [[path for path in well_named if path in with_words]]
-    if not corpus.has_sidecars:  # with sidecars, a list's name must show that it holds transcripts
-        choices.append([path for path in with_words if 2 * found[path] >= len(corpus.sample(path))])
-        choices += [[path for path in well_named if found[path]], well_named if corpus.tree.audio else []]
-    return distinct_lists(corpus, next(filter(None, choices), []))
+    with_words = {path for path in found if found[path] and _holds_words(corpus, path)}
+    lists = [path for path in well_named if path in with_words]
+    if not lists and not sidecar.find(corpus):  # beside sidecars, a list's name must show that it holds transcripts
+        lists = [path for path in found if path in with_words and 2 * found[path] >= len(corpus.sample(path))]
+        lists = lists or _workbooks(corpus) or [path for path in well_named if found[path] or corpus.tree.audio]
+    names = set(map(basename, lists))
+    if others := sorted(corpus.name(path) for path in found.keys() - set(lists) if basename(path) in names):
+        corpus.note(f"not read, since none of their audio is there: {some(others)}")
+    return distinct_lists(corpus, lists)
+
+
+def _workbooks(corpus: Corpus) -> list[str]:
+    """Those that can be read, and that name audio. The check of the reading reports the others."""
+    found = []
+    for path in corpus.named(WORKBOOK):
+        with suppress(SpeechpackError):
+            if any(names_audio(corpus, rows) for rows in corpus.once(sheets, path).values()):
+                found.append(path)
+    return found
 
 
 def _holds_words(corpus: Corpus, path: str) -> bool:
@@ -38,28 +55,28 @@ def _holds_words(corpus: Corpus, path: str) -> bool:
 
 
 def distinct_lists(corpus: Corpus, lists: list[str]) -> list[str]:
-    """Return the lists that make up the corpus. If two name the same audio, the user must choose one."""
+    """Return the lists that make up the corpus. If two in one folder name the same audio, the user must choose one."""
     lists = [path for path in lists if not path.endswith(".cleaned")] or lists
-    names = {
-        path: set(
-            filter(
-                corpus.tree.knows,
-                (re.split(r"[\t|;,: ]", line.strip('" '))[0] for line in corpus.sample(path)),
-            )
-        )
-        for path in lists
-    }
-    for one, other in combinations(lists, 2):
-        shared = len(names[one] & names[other])
-        if dirname(one) == dirname(other) and 2 * shared > min(len(names[one]), len(names[other])):
-            raise CorpusError(
-                f"{corpus.root}: {corpus.name(one)} and {corpus.name(other)} list the same audio; "
-                "choose one with --prompts"
-            )
+    owners: dict[tuple[str, str], str] = {}
+    sizes: dict[str, int] = {}
+    for path in lists:
+        cells = (re.split(r"[\t|;,: ]", line.strip('" '))[0] for line in corpus.sample(path))
+        names = {without_audio_suffix(clean_path(cell)) for cell in cells if corpus.tree.knows(cell)}
+        sizes[path] = len(names)
+        for other, shared in Counter(owners.setdefault((dirname(path), name), path) for name in names).items():
+            if other != path and 2 * shared > min(sizes[other], sizes[path]) and not _cuts_segments(corpus, path):
+                problem = f"{corpus.name(other)} and {corpus.name(path)} list the same audio; choose one with --prompts"
+                raise with_remedies(CorpusError(f"{corpus.root}: {problem}"), ["--prompts", other], ["--prompts", path])
     return lists
+
+
+def _cuts_segments(corpus: Corpus, path: str) -> bool:
+    """Lists of segments may well share their recordings, as a train and a test list do."""
+    names = re.split(r"[\t|;,]", "".join(corpus.sample(path)[:1]))
+    return "start" in by_names(names, {}, has_chosen_text=False) and bool(split_named(basename(path)))
 
 
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     if not corpus.given and not TRANSCRIPT_FILE_NAME.search(basename(path)):
         corpus.note(f"the transcripts are from {corpus.name(path)} (--prompts names another list)")
-    return read_table(corpus, path)
+    return read_workbook(corpus, path) if is_workbook(path) else read_table(corpus, path)

@@ -1,53 +1,99 @@
-"""A transcript beside each recording (``.lab`` or ``.txt``), or a TextGrid whose tiers are speakers."""
+"""A transcript beside each recording (``.lab``, ``.txt`` or ``.json``), or a TextGrid whose tiers are speakers."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
+from speechpack.core.errors import CorpusError, Fault
 from speechpack.corpus.alignments import is_timed
 from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation, split_named
+from speechpack.corpus.json_files import json_values
+from speechpack.corpus.lists.columns import names_text
+from speechpack.corpus.lists.json_rows import read_objects
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.textgrid_turns import read_turns
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.tree import basename, dirname, without_audio_suffix
 
 _NO_SPEAKER = {"", "wav", "wavs", "audio", "clips", "data", "recordings"}
+_OWN_AUDIO = "(audio)"
 
 
 def find(corpus: Corpus) -> list[str]:
-    return [corpus.tree.root] if any(key in corpus.tree.audio for key, _ in _sidecars(corpus)) else []
+    has_pair = not corpus.given and any(key in corpus.tree.audio for key, _ in _sidecars(corpus))
+    return [corpus.tree.root] if has_pair else []
 
 
 def _sidecars(corpus: Corpus) -> Iterator[tuple[str, str]]:
-    """Each key with its best file. Text without audio counts only in a folder where other text has audio."""
+    """Each key with its best file. Text without audio counts only among files that are paired."""
     tree = corpus.tree
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for path in tree.others:
-        key, suffix = os.path.splitext(path)
+        stem, suffix = os.path.splitext(path)
         if suffix.lower() in SIDECAR_SUFFIXES:
-            found[corpus.audio_key(key)][suffix.lower()] = tree.absolute(path)
-    paired = {(dirname(key), suffix) for key in found if key in tree.audio for suffix in found[key]}
+            key, files = without_audio_suffix(corpus.audio_key(stem)), {suffix.lower(): tree.absolute(path)}
+            found[key] = found[key] | files if dirname(stem) == dirname(key) else files | found[key]  # the nearer wins
+    paired = {(dirname(path), suffix) for key in found if key in tree.audio for suffix, path in found[key].items()}
     for key, files in found.items():
         for suffix in (suffix for suffix in SIDECAR_SUFFIXES if suffix in files):
-            is_orphan = suffix == ".lab" or ((dirname(key), suffix) in paired and not is_documentation(key))
-            if (key in tree.audio or is_orphan) and not (suffix == ".lab" and _holds_times(corpus, files[suffix])):
+            is_orphan = suffix == ".lab" or ((dirname(files[suffix]), suffix) in paired and not is_documentation(key))
+            if (key in tree.audio or is_orphan) and _holds_transcript(corpus, files[suffix], suffix):
                 yield key, files[suffix]
                 break
 
 
-def _holds_times(corpus: Corpus, path: str) -> bool:
-    return is_timed([line.strip() for line in corpus.first_lines(path)])
+def _holds_transcript(corpus: Corpus, path: str, suffix: str) -> bool:
+    """A ``.lab`` file may hold an alignment, and a ``.json`` file only facts about the recording."""
+    if suffix == ".lab":
+        return not is_timed([line.strip() for line in corpus.first_lines(path)])
+    if suffix == ".json":
+        keys = re.findall(r'"([^"]{1,40})"\s*:', " ".join(corpus.first_lines(path)))
+        return names_text(keys) or corpus.options.text_column in keys
+    return True
 
 
 def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
+    in_json: list[tuple[ListedUtterance, dict[str, Any]]] = []
     for key, path in _sidecars(corpus):
-        folder = basename(dirname(key))
-        is_split = split_named(folder) and not folder.istitle()  # Val is a person
-        split = split_named(dirname(key) if is_split else dirname(dirname(key)))
-        speaker = None if folder.lower() in _NO_SPEAKER or is_split else folder
-        utterance = ListedUtterance(
-            key, AudioName(f"{root}/{key}", root), speaker=speaker, split=split, file=corpus.name(path)
-        )
+        whole = _from_folders(corpus, key, path)
         if path.lower().endswith(".textgrid"):
-            yield from read_turns(corpus, utterance, path)
+            yield from read_turns(corpus, whole, path)
+        elif not path.lower().endswith(".json"):
+            yield corpus.read_sidecar(whole, path)
+        elif rows := _json_rows(corpus, path):
+            in_json += [(whole, row | {_OWN_AUDIO: f"{root}/{key}"}) for row in rows]
         else:
-            yield corpus.read_sidecar(utterance, path)
+            whole.audio = Fault("bad_text", "the file is not a JSON object; fix it")
+            yield whole
+    yield from _from_json(corpus, root, in_json)
+
+
+def _from_folders(corpus: Corpus, key: str, path: str) -> ListedUtterance:
+    """The whole recording, with the speaker and the split that its folders name."""
+    folder, root = basename(dirname(key)), corpus.tree.root
+    is_split = split_named(folder) and not folder.istitle()  # Val is a person
+    split = split_named(dirname(key) if is_split else dirname(dirname(key)))
+    speaker = None if folder.lower() in _NO_SPEAKER or is_split else folder
+    corpus.guesses_speakers |= speaker is not None
+    return ListedUtterance(key, AudioName(f"{root}/{key}", root), speaker=speaker, split=split, file=corpus.name(path))
+
+
+def _json_rows(corpus: Corpus, path: str) -> list[dict[str, Any]]:
+    try:
+        values = [value for _, value in json_values(path, corpus.lines(path), is_one_per_line=False)]
+    except CorpusError:
+        return []
+    return values if all(isinstance(value, dict) for value in values) else []
+
+
+def _from_json(
+    corpus: Corpus, root: str, rows: list[tuple[ListedUtterance, dict[str, Any]]]
+) -> Iterator[ListedUtterance]:
+    """The files are read as the rows of one list, so that their keys mean the same in all."""
+    utterances = read_objects(corpus, f"{root}/*.json", ((0, row) for _, row in rows), audio=_OWN_AUDIO)
+    for (whole, _), utterance in zip(rows, utterances, strict=True):
+        utterance.id = whole.id if isinstance(utterance.audio, Fault) else ""  # the path, with a segment's start
+        utterance.speaker, utterance.split = utterance.speaker or whole.speaker, utterance.split or whole.split
+        utterance.file = whole.file
+        yield utterance

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from speechpack.corpus.files import Corpus
@@ -11,7 +12,7 @@ from speechpack.storage.textfiles import numbered_lines
 SEPARATORS = {"\t": "tab", "|": "|", ";": "semicolon", ",": "comma", ":": "colon", " ": "space"}
 _FREE_TEXT = ": "  # after these, the rest of the line is the text
 _MAX_CELL_LINES = 50
-_JSON = re.compile(r'\{\s*"\w+"\s*:')
+_ONE_CELL = re.compile(r'"((?:[^"]|"")*+)"[,;]*')
 
 
 class Row(NamedTuple):
@@ -37,7 +38,7 @@ def _split(line: str, separator: str) -> list[str]:
 def sniff(corpus: Corpus, path: str) -> DetectedSeparator | None:
     """Detect the separator: the one with which most lines name existing audio, or else one that most lines contain."""
     lines = corpus.sample(path)
-    if corpus.mostly(path, _JSON):
+    if corpus.is_json(path):
         return None
     scores = {}
     for separator in [corpus.options.separator] if corpus.options.separator else SEPARATORS:
@@ -71,10 +72,39 @@ def _is_header(row: Row) -> bool:
     return row.cells[0].strip() == "#" and len(row.cells) > 1
 
 
+def _lines(corpus: Corpus, path: str, separator: str) -> Iterator[tuple[int, str]]:
+    """A list's lines, without what a spreadsheet adds when it takes the list for its own CSV and saves it again."""
+    foreign = _spreadsheet_separator(corpus, path) if separator in "|\t" else None
+    if foreign:
+        corpus.note(f"{corpus.name(path)}: a spreadsheet has padded its lines with {foreign!r}, which is ignored")
+    for number, line in numbered_lines(path, corpus.options.encoding):
+        if foreign and (cells := _parse_quoted(line, _cell_pattern(foreign))):
+            line = foreign.join(cells).rstrip(foreign)
+        elif line.startswith('"') and corpus.options.quoting != "none" and (whole := _ONE_CELL.fullmatch(line)):
+            head, has_separator, _ = whole[1].partition(separator)
+            if has_separator and (separator in "|\t" or corpus.tree.knows(head)):
+                line = whole[1].replace('""', '"')
+        yield number, line
+
+
+def _spreadsheet_separator(corpus: Corpus, path: str) -> str | None:
+    """The comma or semicolon of which every line has equally many, some of them only as padding at its end."""
+    lines = [line for line in corpus.sample(path) if len(line) < 2000]
+    for separator in ",;":
+        padded = [line for line in lines if line.endswith(separator)]
+        is_evident = len(lines) > 3 or any(re.search(r'[.?!",;]$', line[:-1]) for line in padded)
+        if padded and is_evident and corpus.options.quoting != "none":
+            widths = {len(_parse_quoted(line, _cell_pattern(separator)) or ()) for line in lines}
+            if len(widths) == 1 and widths != {0}:
+                return separator
+    return None
+
+
 def _plain_rows(corpus: Corpus, path: str, separator: str) -> Iterator[Row]:
-    return (Row(number, _split(line, separator)) for number, line in numbered_lines(path, corpus.options.encoding))
+    return (Row(number, _split(line, separator)) for number, line in _lines(corpus, path, separator))
 
 
+@cache
 def _cell_pattern(separator: str) -> re.Pattern[str]:
     escaped = re.escape(separator)
     return re.compile(rf'(?: *+"((?:[^"]|"")*+)" *|([^"{escaped}]*+))({escaped}|\Z)')
@@ -98,7 +128,7 @@ def _records(corpus: Corpus, path: str, separator: str) -> Iterator[tuple[int, s
     """
     cell = _cell_pattern(separator)
     held: list[tuple[int, str]] = []
-    for number, line in numbered_lines(path, corpus.options.encoding):
+    for number, line in _lines(corpus, path, separator):
         head, has_separator, _ = line.partition(separator)
         if held and (len(held) > _MAX_CELL_LINES or (has_separator and corpus.tree.knows(head.strip(' "')))):
             yield from ((at, text, None) for at, text in held)

@@ -1,0 +1,156 @@
+"""The one check of every reading, whatever its layout: what does it leave unexplained?"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from speechpack.core.errors import Fault, some
+from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
+from speechpack.corpus import unexplained
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.languages import are_languages
+from speechpack.corpus.lists.clock import is_time
+from speechpack.corpus.lists.guessing import is_file_name, most
+from speechpack.corpus.record import ListedUtterance, extra
+from speechpack.corpus.times import file_length
+
+READING_FAULTS = frozenset(
+    {"malformed_line", "missing_audio", "ambiguous_audio", "duplicate_id", "bad_id", "bad_segment"}
+    | {"empty_transcript", "missing_transcript", "lost_letters", "timed_transcript"}
+)
+"""The reasons for which a row fails when its list is misread."""
+
+_TIME = r"(?:\d+[.,]\d+|(?:\d+:){1,2}\d+(?:[.,]\d+)?)"
+_TIMED = re.compile(
+    rf"\[?{_TIME}\s*(?:-->|\s)\s*{_TIME}(?:\]|\s|$)"  # Audacity's labels, and Whisper's lines
+    rf"|(?:\S+\s+){{1,3}}\d+\.\d+\s+\d+\.\d+\s+(?:<|\S+\s)|.{{0,40}}?\d\s*-->\s*\d"  # STM, CTM and subtitles
+    r"|0\s+\d{4,}\s+\S"  # TIMIT's samples
+)
+_DECIMAL = re.compile(r"\d+\.\d+")
+_SAMPLE_FILES = 20
+_TOOLKITS = ("kaldi", "lhotse", "bliss", "oggzip", "nemo")
+
+
+def check_reading(corpus: Corpus, layout: str, used: Collection[str], ledger: Ledger, *, is_chosen: bool) -> None:
+    """Refuse a reading, or enter its doubts in the ledger.
+
+    ``used`` names the files that it read. ``is_chosen`` says that the user named the layout.
+    """
+    utterances = [utterance for utterance in corpus.listed if not isinstance(utterance.audio, Fault)]
+    _check_transcripts(corpus, utterances)
+    _check_shared_recordings(corpus, utterances, ledger)
+    _check_speakers(corpus, utterances, ledger)
+    unread: list[str] = []
+    if not any(utterance.transcript for utterance in corpus.listed):
+        unread = unexplained.possible_transcripts(corpus, used)
+        # --layout audio would lose the ids and segments of a toolkit's lists, so naming the toolkit confirms them.
+        confirming = layout if layout in _TOOLKITS else "audio"
+        if unread and not (is_chosen and layout == confirming):
+            raise unexplained.refusal_without_text(corpus, unread, confirming)
+    elif not corpus.given and not corpus.options.splits:
+        unread = unexplained.unread_lists(corpus, used, ledger.unlisted, of_any_audio=layout == "sidecar")
+    if unread:
+        detail = f"{some(map(corpus.name, unread), 3)} may hold transcripts, but were not read; --prompts names a list"
+        ledger.warn(WHOLE_CORPUS, "unread_transcripts", detail)
+
+
+def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
+    """Times, file names and measurements are not what anybody said."""
+    texts = [(utterance, text[:300]) for utterance in utterances if (text := utterance.transcript)]
+    timed = [utterance for utterance, text in texts if _has_times(text)]
+    suspects = {"hold times; cut the recordings at them, or list `file,start,end,text`": timed}
+    if corpus.options.text_column is None:
+        sample = texts[:: 1 + len(texts) // 1000]
+        for what, test in (("are names of files", is_file_name), ("are decimal numbers", _DECIMAL.fullmatch)):
+            if most((text for _, text in sample), test):
+                suspects[f"{what}; choose another column with --text-column"] = [u for u, text in texts if test(text)]
+    for problem, found in suspects.items():
+        if 2 * len(found) > len(texts):
+            shown = f"{len(found)} of {len(texts)} transcripts, such as {(found[0].transcript or '')[:60]!r},"
+            raise corpus.refusal(
+                found[0].file, f"{shown} {problem}. --layout audio packs the audio without text", ["--layout", "audio"]
+            )
+    for utterance in timed:
+        utterance.audio = Fault("timed_transcript", "the transcript holds times; remove them, or list its segments")
+
+
+def _has_times(text: str) -> bool:
+    """
+    >>> _has_times("0.50 1.25 good morning"), _has_times("talk 1 ann 0.5 1.25 <o,f0> hi"), _has_times("1.5 times")
+    (True, True, False)
+    """
+    return bool(_TIMED.match(text))
+
+
+def _check_shared_recordings(corpus: Corpus, utterances: list[ListedUtterance], ledger: Ledger) -> None:
+    """Rows with different texts and the same whole recording are segments whose times were not understood."""
+    if corpus.options.time_unit == "none":
+        return
+    firsts: dict[object, ListedUtterance] = {}
+    pairs = (
+        (firsts.setdefault((u.audio, u.segment), u), u)
+        for u in utterances
+        if not u.segment.start and u.segment.end is None
+    )
+    sharing = [(first, other) for first, other in pairs if first.transcript != other.transcript]
+    with_numbers = [(first, other) for first, other in sharing if _differing_numbers(first, other)]
+    if 4 * len(with_numbers) >= len(utterances) > 0:
+        first, other = with_numbers[0]
+        problem = (
+            f"rows with different texts share a recording, and {some(_differing_numbers(first, other))} may be their "
+            "times; name those columns `start` and `end`, or pack whole files with --time-unit none"
+        )
+        raise corpus.refusal(first.file, problem, ["--time-unit", "none"])
+    for first, other in sharing:
+        if first.id != other.id:
+            ledger.warn(other.id, "shared_audio", f"{first.id!r} has the same recording, and another transcript")
+
+
+def _differing_numbers(first: ListedUtterance, other: ListedUtterance) -> list[str]:
+    ours, theirs = first.extras(), other.extras()
+    return [name for name, value in ours.items() if is_time(value) and value != theirs.get(name)]
+
+
+def _check_speakers(corpus: Corpus, utterances: list[ListedUtterance], ledger: Ledger) -> None:
+    """Languages, file names and lengths are not speakers. A guess is taken back, and a named column is doubted."""
+    speakers = {utterance.speaker for utterance in utterances if utterance.speaker}
+    if are_languages(speakers):
+        column, what = "language", "languages"
+    elif most(speakers, is_file_name):
+        column, what = "file", "names of files"
+    elif _are_lengths(corpus, [utterance for utterance in utterances[:_SAMPLE_FILES] if utterance.speaker]):
+        column, what = "length", "the lengths of the audio"
+    else:
+        return
+    values = some(sorted(speakers), 3)
+    if corpus.guesses_speakers:
+        corpus.note(f"{values} are {what}, so they are kept as the column `{column}`, and not as speakers")
+        for utterance in corpus.listed:
+            utterance.extra, utterance.speaker = extra({column: utterance.speaker} | utterance.extras()), None
+    elif corpus.options.speaker_column is None:
+        detail = f"the speakers ({values}) look like {what}; --speaker-column chooses or confirms a column"
+        ledger.warn(WHOLE_CORPUS, "doubtful_speakers", detail)
+
+
+def _are_lengths(corpus: Corpus, utterances: list[ListedUtterance]) -> bool:
+    def is_length(utterance: ListedUtterance) -> bool:
+        speaker = utterance.speaker or ""
+        length = file_length(utterance, corpus.options.raw_rate) if re.fullmatch(r"[0-9]{3,12}", speaker) else None
+        scales = (1000, length.rate) if length else ()
+        return any(length and abs(int(speaker) / scale - length.seconds) < 0.002 for scale in scales)
+
+    return bool(utterances) and 4 * sum(map(is_length, utterances)) >= 3 * len(utterances)
+
+
+def explain_failures(corpus: Corpus, skipped: Sequence[Entry], listed: int) -> str | None:
+    """If most rows fail as they would under a misreading, show how the first list was read."""
+    failed = [entry for entry in skipped if entry.reason in READING_FAULTS]
+    if 2 * len(failed) <= listed - sum(entry.reason in CHOSEN for entry in skipped):
+        return None
+    reason = Counter(entry.reason for entry in failed).most_common(1)[0][0]
+    example = next(entry.detail for entry in failed if entry.reason == reason)
+    file = next((file for file in corpus.first_rows if example.startswith(f"{file}:")), "")
+    return (
+        f"Most rows fail, so the corpus may be misread ({reason}: {example}){corpus.show_first_row(file)}. "
+        "--separator, --id-column, --text-column, --audio-root and --layout change the reading"
+    )

@@ -1,0 +1,140 @@
+"""Which column of a list holds what, by its name or by the user's choice."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from speechpack.core.errors import UsageError, hint
+from speechpack.corpus.files import ListOptions
+
+_NAMES = {  # in order of preference
+    "audio": "file_name filename audio_filepath audio_filename audio_file audio_path wav_filename wav_path "
+    "wav_file file_path filepath path audio wav file clip recording basename",
+    "id": "id utt_id utterance_id uttid utt key name audio_id file_id clip_id",
+    "text": "normalized_text normalised_text text_normalized normalized_transcription normalized normalised "
+    "text transcription transcript sentence prompt words wrd utterance content caption",
+    "raw": "raw_text original_text text_original raw_transcript raw_transcription raw original text transcription "
+    "transcript sentence",
+    "text_file": "text_filepath text_path text_file txt_path txt_file transcript_filepath transcript_path "
+    "transcript_file transcription_path transcription_file",
+    "speaker": "speaker speaker_id speaker_name client_id spk spk_id spkid",
+    "split": "split",
+}
+_KNOWN = {name for names in _NAMES.values() for name in names.split()}
+_UNITS = {
+    "s": "s sec secs second seconds",
+    "ms": "ms msec millis milliseconds",
+    "samples": "sample samples",
+}
+_UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split()}
+_TIME_NAMES = {
+    "start": "start begin beg from onset tmin xmin offset",
+    "end": "end stop to finish until tmax xmax",
+    "duration": "duration dur",
+}
+_TIME_NAME = re.compile(
+    r"(?:(?:segment|seg|utt|utterance|audio|clip|time|timestamp|t)_)?([a-z]+?)(?:_?(?:time|timestamp|at))?"
+    rf"(?:_(?:in_)?({'|'.join(_UNIT_OF)}))?"
+)
+_SAMPLE_COUNTS = ("num_samples", "n_samples")
+
+
+class Columns(NamedTuple):
+    """The name of the column that has each role."""
+
+    audio: str
+    id: str | None = None
+    text: str | None = None
+    raw: str | None = None
+    text_file: str | None = None
+    speaker: str | None = None
+    split: str | None = None
+    language: str | None = None
+    """Only where the list does not name it."""
+    start: str | None = None
+    end: str | None = None
+    duration: str | None = None
+
+    def roles(self) -> dict[str, str]:
+        return {role: name for role, name in self._asdict().items() if name}
+
+
+def plain_name(name: str) -> str:
+    """
+    >>> plain_name("startTime (ms)")
+    'start_time_ms'
+    """
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
+
+
+def names_text(names: Iterable[str]) -> bool:
+    """Whether one of these names is that of a transcript."""
+    known = {name for role in ("text", "raw", "text_file") for name in _NAMES[role].split()}
+    return any(plain_name(name) in known for name in names)
+
+
+def unit_of(name: str | None) -> str | None:
+    """The unit of time that a column's name states.
+
+    >>> unit_of("start_ms"), unit_of("num_samples"), unit_of("stop")
+    ('ms', 'samples', None)
+    """
+    return _UNIT_OF.get(plain_name(name or "").rpartition("_")[2])
+
+
+def looks_like_header(cells: Sequence[str], options: ListOptions) -> bool:
+    """Whether a row is a header. It needs one known column name, or two if its first cell has a digit, as ids do."""
+    asked = {options.id_column, options.text_column, options.speaker_column}
+    known = sum(plain_name(cell) in _KNOWN or (cell.strip() in asked and not cell.strip().isdigit()) for cell in cells)
+    needed = 2 if re.search(r"\d", cells[0]) else 1
+    return known >= needed
+
+
+def chosen(names: Sequence[str], options: ListOptions, where: str) -> dict[str, str]:
+    """The columns that the user chose, by name or by number from 1."""
+    roles = {}
+    for role in ("id", "text", "speaker"):
+        if (choice := getattr(options, f"{role}_column")) is None:
+            continue
+        by_number = {str(number): name for number, name in enumerate(names, start=1)}
+        name = str(choice) if str(choice) in names else by_number.get(str(choice))
+        if name is None:
+            advice = f"it has {len(names)}" if str(choice).isdigit() else hint(choice, names)
+            raise UsageError(f"--{role}-column: {where} has no column {choice!r}; {advice}")
+        roles[role] = name
+    return roles
+
+
+def by_names(names: Sequence[str], known: Mapping[str, str], *, has_chosen_text: bool) -> dict[str, str]:
+    """Add the roles that the columns' names give to the ``known`` ones."""
+    roles = dict(known)
+    plain = {plain_name(name): name for name in reversed(names)}
+    if audio := next((name for name in names if name.endswith("_file_name")), None):
+        roles.setdefault("audio", audio)
+    for role, words in _NAMES.items():
+        free = (plain[word] for word in words.split() if word in plain and plain[word] not in roles.values())
+        if role not in roles and (name := next(free, None)) and not (role == "raw" and has_chosen_text):
+            roles[role] = name
+    if "audio" in roles and "id" not in known and plain_name(roles.get("id", "")) == "name":
+        del roles["id"]  # beside a file, it is more likely a person's
+    if "raw" in roles and "text" not in roles:
+        roles["text"] = roles.pop("raw")
+    return roles | _time_roles(name for name in names if name not in roles.values())
+
+
+def _time_roles(names: Iterable[str]) -> dict[str, str]:
+    stems: dict[str, str] = {}
+    for name in names:
+        if plain_name(name) in _SAMPLE_COUNTS:
+            stems.setdefault("samples", name)
+        elif match := _TIME_NAME.fullmatch(plain_name(name)):
+            stems.setdefault(match[1], name)
+    roles = {}
+    for role, words in _TIME_NAMES.items():
+        if stem := next((word for word in words.split() if word in stems), None):
+            roles[role] = stems[stem]
+    if "onset" in stems and "offset" in stems:
+        roles["end"] = stems["offset"]
+    if "samples" in stems:
+        roles.setdefault("duration", stems["samples"])
+    return roles

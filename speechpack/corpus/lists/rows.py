@@ -1,0 +1,227 @@
+"""The one path from rows to utterances, whatever the syntax of their list."""
+
+import os
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from speechpack.core.errors import CorpusError, Fault, some
+from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.lists import guessing
+from speechpack.corpus.lists.clock import is_time, parse_time
+from speechpack.corpus.lists.columns import Columns, by_names, chosen
+from speechpack.corpus.lists.guessing import Table
+from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
+from speechpack.storage.tree import basename, clean_path, dirname, without_audio_suffix
+
+SAMPLE_ROWS = 1000
+"""How many rows are looked at to decide the columns."""
+
+_TEXT_ROLES = ("audio", "id", "text", "raw", "text_file", "speaker", "split")
+_ROLE_WORDS = {"raw": "raw text", "text_file": "text file"}
+_MAX_PARENTS = 4
+
+
+class RowReader:
+    """Decides what the columns of one list mean, and turns its rows into utterances."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        path: str,
+        table: Table,
+        *,
+        is_named: bool = True,
+        is_piped: bool = False,
+        audio: str | None = None,
+        hidden: Collection[str] = (),
+    ) -> None:
+        """``table`` has the first rows. ``audio`` fixes that column. ``hidden`` columns are not kept as extras."""
+        self._corpus, self._table, self._hidden = corpus, table, hidden
+        self._file, self._folder = corpus.name(path), dirname(path)
+        self._split = split_named(self._file)
+        self._show_first_row({})
+        self._known = chosen(list(table), corpus.options, self._file) | ({"audio": audio} if audio else {})
+        roles = self._named_roles() if is_named else self._unnamed_roles()
+        self._times = TimeColumns(self._file)
+        free = [name for name in table if name not in roles.values()]
+        if not roles.keys() & {"start", "end"} and (times := guessing.guess_times(table, free, roles["audio"])):
+            roles |= times
+            self._times.is_guess = True
+        if not roles.keys() & {"text", "text_file"}:
+            roles = self._guess_text(roles, is_named=is_named, is_piped=is_piped) | roles
+        if "text" in roles and guessing.names_text_files(table[roles["text"]]):
+            roles["text_file"] = roles.pop("text")
+        self.columns = Columns(**roles)
+        self._show_first_row(roles)
+        self._refuse_unlike_texts()
+        self._columns_by_keys = {tuple(table): self.columns}
+
+    def _show_first_row(self, roles: Mapping[str, str]) -> None:
+        role_of = {name: _ROLE_WORDS.get(role, role) for role, name in roles.items()}
+        cells = []
+        for number, (name, values) in enumerate(islice(self._table.items(), 20), start=1):
+            label = "" if name == f"column_{number}" else f"{name[:30]}="
+            role = f" ({role_of[name]})" if name in role_of else ""
+            cells.append(f"[{number}] {label}{''.join(values[:1])[:50]!r}{role}")
+        self._corpus.first_rows[self._file] = ", ".join(cells)
+
+    @cached_property
+    def _hits(self) -> dict[str, int]:
+        """How many different audio files each column names."""
+        knows = self._corpus.tree.knows
+        return {name: len(set(filter(knows, set(values)))) for name, values in self._table.items()}
+
+    def _named_roles(self) -> dict[str, str]:
+        roles = by_names(list(self._table), self._known, has_chosen_text="text" in self._known)
+        hits = self._hits
+        if any(hits.values()) and not hits.get(roles.get("audio", "")):
+            roles["audio"] = roles["id"] if hits.get(roles.get("id", "")) else max(hits, key=hits.__getitem__)
+        if "audio" not in roles and "id" not in roles:
+            problem = "no column names the audio; choose one with --id-column"
+            raise self._corpus.refusal(self._file, problem, ["--id-column", "1"])
+        if "audio" not in roles or roles["audio"] == roles.get("id"):
+            roles["audio"] = roles.pop("id")
+        for role in ("start", "end", "duration"):  # a column `from` may as well hold a place
+            values = self._table.get(roles.get(role, ""), ())
+            if any(values) and not any(map(is_time, values)):
+                del roles[role]
+        return roles
+
+    def _unnamed_roles(self) -> dict[str, str]:
+        # A column of row numbers or speakers may match some files too, so prefer paths, then the first column.
+        likely = [name for name, hits in self._hits.items() if 2 * hits >= max(self._hits.values())]
+        audio = max(likely, key=lambda name: any(without_audio_suffix(value) != value for value in self._table[name]))
+        roles = dict(self._known)
+        roles["audio"] = roles.pop("id", audio)
+        return roles
+
+    def _guess_text(self, roles: Mapping[str, str], *, is_named: bool, is_piped: bool) -> dict[str, str]:
+        corpus, table = self._corpus, self._table
+        free = [name for name in table if name not in roles.values()]
+        if is_named and not self._may_hold_text(free):
+            corpus.note(f"{self._file}: no column holds text ({some(table, 20)}); --text-column chooses one")
+            return {}
+        guessed = guessing.guess_text(table, roles, is_piped=is_piped)
+        if guessed is None or (is_named and "translat" in guessed.get("text", "").lower()):
+            raise self._ambiguous_text([name for name in free if guessing.most(table[name], guessing.is_prose)] or free)
+        corpus.guesses_speakers |= "speaker" in guessed and "speaker" not in roles
+        if len(table) > 2 or is_named:
+            found = {"audio": roles["audio"]} | guessed | dict(roles)
+            summary = ", ".join(f"{name.replace('_', ' ')} is the {role}" for role, name in found.items())
+            corpus.note(f"{self._file}: {summary} (--text-column and --speaker-column override this)")
+        return guessed
+
+    def _may_hold_text(self, names: list[str]) -> bool:
+        """Whether an unknown column looks like text. Single words count only if it is the one beside the audio."""
+        values = [value for name in names for value in self._table[name]]
+        if any(map(guessing.is_prose, values)) or any(guessing.names_text_files(self._table[name]) for name in names):
+            return True
+        return len(self._table) == 2 and any(map(str.isalpha, "".join(values)))
+
+    def _ambiguous_text(self, candidates: list[str]) -> CorpusError:
+        numbers = [str(list(self._table).index(name) + 1) for name in candidates[:4]]
+        problem = (
+            f"its values do not show whether column {' or '.join(numbers)} is the transcript; "
+            "choose with --text-column N, and --speaker-column N if there is one"
+        )
+        return self._corpus.refusal(self._file, problem, *(["--text-column", number] for number in numbers))
+
+    def _refuse_unlike_texts(self) -> None:
+        """Of two columns that could both be the transcript, one may be a translation or a question."""
+        text, raw = self.columns.text, self.columns.raw
+        if not text or not raw or "normali" in text.lower() or "raw" in raw.lower():
+            return
+        first, second = self._table[raw], self._table[text]
+        are_sentences = guessing.most(first, guessing.is_prose) and guessing.most(second, guessing.is_prose)
+        if are_sentences and not guessing.say_the_same(first, second) and not guessing.say_the_same(second, first):
+            raise self._ambiguous_text([name for name in self._table if name in (text, raw)])
+
+    def _columns_of(self, keys: tuple[str, ...]) -> Columns:
+        """JSON rows may differ in their keys."""
+        if keys not in self._columns_by_keys:
+            own = by_names(keys, self._known, has_chosen_text="text" in self._known)
+            usual = self.columns.roles()
+            lacking = {role: name for role, name in own.items() if usual.get(role) not in keys}
+            # A usual role that this row lacks may be there under another name, such as `audio_filename`.
+            found = {
+                r: n for r, n in lacking.items() if n not in usual.values() and (r in usual or n not in self._table)
+            }
+            self._columns_by_keys[keys] = Columns(**(usual | found))
+        return self._columns_by_keys[keys]
+
+    def read(self, line: int, row: Mapping[str, Any]) -> ListedUtterance:
+        """One row as an utterance. The columns that are not its id, text, speaker or split become its extras."""
+        try:
+            utterance = self._read(self._columns_of(tuple(row)), row)
+        except ValueError as error:
+            utterance = malformed(line, f"{error}; fix the line")
+        utterance.line, utterance.split = line, utterance.split or self._split
+        return utterance
+
+    def _read(self, columns: Columns, row: Mapping[str, Any]) -> ListedUtterance:
+        names = [getattr(columns, role) for role in _TEXT_ROLES]
+        values = [row.get(name) if name else None for name in names]
+        if any(isinstance(value, list | dict | bytes) for value in values):
+            raise ValueError("a value that should be text is a list or an object")
+        audio, id, text, raw, text_file, speaker, split = ("" if v is None else str(v).strip() for v in values)
+        if not audio:
+            raise ValueError("the id or audio file is missing")
+        others = {name: value for name, value in row.items() if name not in names and name not in self._hidden}
+        if columns.language in others:
+            others["language"] = others.pop(columns.language)
+        utterance = ListedUtterance(
+            without_audio_suffix(clean_path(id)),
+            AudioName(audio, self._folder),
+            (text or raw) if columns.text or columns.text_file else None,
+            raw if raw and text and raw != text else None,
+            speaker or None,
+            split or None,
+            extra=extra(others),
+            times=self._read_times(columns, row),
+        )
+        if text_file and not utterance.transcript:
+            self._read_text_file(utterance, text_file)
+        return utterance
+
+    def _read_times(self, columns: Columns, row: Mapping[str, Any]) -> ListedTimes | None:
+        if self._corpus.options.time_unit == "none" or not (columns.start or columns.end or columns.duration):
+            return None
+        times = self._times
+        times.start, times.end = times.start or columns.start, times.end or columns.end
+        times.duration = times.duration or columns.duration
+        start, end, duration = (
+            row.get(name) if name else None for name in (columns.start, columns.end, columns.duration)
+        )
+        times.has_clock |= any(isinstance(value, str) and ":" in value for value in (start, end))
+        if start in (None, "") and not is_time(duration):  # it only describes the file, so the row can do without it
+            duration = None
+        return ListedTimes(times, parse_time(start), parse_time(end), parse_time(duration))
+
+    def _read_text_file(self, utterance: ListedUtterance, name: str) -> None:
+        base, dropped = self._text_base
+        path = _text_path(base, name, dropped)
+        if os.path.isfile(path):
+            self._corpus.read_sidecar(utterance, path).file = ""
+        else:
+            utterance.audio = Fault("missing_transcript", f"there is no file {basename(path)!r}; correct its path")
+        if isinstance(utterance.audio, Fault):
+            utterance.id = utterance.id or os.path.splitext(basename(path))[0]
+
+    @cached_property
+    def _text_base(self) -> tuple[str, int]:
+        """The one folder from which the list's text files are found, and how many of their folders to drop first."""
+        names = [name for name in self._table.get(self.columns.text_file or "", ()) if name][:20]
+        depth = max((clean_path(name).count("/") for name in names), default=0)
+        folders = [self._folder, self._corpus.tree.root]
+        places = [(folder, 0) for folder in (*folders, *map(str, Path(self._folder).parents[:_MAX_PARENTS]), ".")]
+        places += [(folder, dropped) for dropped in range(1, depth + 1) for folder in folders]
+        with_files = (p for p in places if any(os.path.isfile(_text_path(p[0], name, p[1])) for name in names))
+        return next(with_files, places[0])
+
+
+def _text_path(base: str, name: str, dropped: int) -> str:
+    parts = name.replace("\\", "/").replace("\0", "").split("/")
+    return os.path.join(base, "/".join(parts[dropped:]))

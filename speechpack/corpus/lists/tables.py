@@ -1,0 +1,120 @@
+"""Reads a table as people save it, with or without a header: a delimited list, or a sheet of a workbook."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
+
+from speechpack.core.errors import CorpusError
+from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.lists.columns import Columns, looks_like_header
+from speechpack.corpus.lists.delimited import SEPARATORS, Row, read_rows, sniff
+from speechpack.corpus.lists.rows import SAMPLE_ROWS, RowReader
+from speechpack.corpus.lists.shapes import shape_of
+from speechpack.corpus.record import ListedUtterance, malformed
+
+CELLS = "cell"
+"""The separator of a workbook's rows, whose cells are apart already."""
+_MAX_TITLE_ROWS = 12
+
+
+def read_table(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
+    """The utterances of a delimited list."""
+    sniffed = sniff(corpus, path)
+    if sniffed is None:
+        if not sum(1 for _ in corpus.lines(path)):  # reading it also reports a wrong encoding
+            raise CorpusError(f"{path} is empty; write a line of `id<TAB>text` for each utterance")
+        raise CorpusError(
+            f"{path}: no lines of an id and a text were found; write `id<TAB>text`, or give --separator or --layout. "
+            f"Its first line is {''.join(corpus.sample(path)[:1])[:80]!r}"
+        )
+    return read_cells(corpus, path, read_rows(corpus, path, sniffed.separator), sniffed.separator)
+
+
+def read_cells(corpus: Corpus, path: str, rows: Iterator[Row], separator: str) -> Iterator[ListedUtterance]:
+    header, sample = _take_header(corpus, path, list(islice(rows, SAMPLE_ROWS)))
+    if sample and sample[0].cells[0].endswith(".npy"):
+        raise CorpusError(f"{path} lists features, not audio; pack them with `speechpack import`")
+    full = [row.cells for row in sample if len(row.cells) > 1]
+    shape = None if header else shape_of(full, separator)
+    if shape:
+        corpus.note(f"{corpus.name(path)}: it has the columns of {shape.name} ({', '.join(shape.columns)})")
+    names = list(shape.columns) if shape else _column_names(corpus, header, sample, separator)
+    table = {name: ["".join(cells[n : n + 1]).strip() for cells in full] for n, name in enumerate(names)}
+    reader = RowReader(corpus, path, table, is_named=bool(header or shape), is_piped=separator == "|")
+    for row in chain(sample, rows):
+        cells = _fit(row.cells, names, reader.columns, separator)
+        if isinstance(cells, str):
+            utterance = malformed(row.line, cells)
+            utterance.split = split_named(corpus.name(path))
+            yield utterance
+        elif not header or [cell.strip() for cell in cells] != [cell.strip() for cell in header.cells[: len(cells)]]:
+            # The condition passes over the repeated header of files that were joined.
+            yield reader.read(row.line, {name: cell.strip() for name, cell in zip_longest(names, cells, fillvalue="")})
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _take_header(corpus: Corpus, path: str, rows: list[Row]) -> tuple[Row | None, list[Row]]:
+    """Separate the header from the data, skipping any title lines at the top."""
+    header, start = None, 0
+    for number, row in enumerate(rows[:_MAX_TITLE_ROWS]):
+        if any(corpus.tree.knows(cell) for cell in row.cells[:2]):
+            break
+        if _filled(row) > 1 and looks_like_header(row.cells, corpus.options):
+            header, start = row, number + 1
+        elif header:
+            break
+        elif (
+            row is not rows[-1] and rows[number + 1].line > row.line + 1 and max(map(_filled, rows[: number + 1])) == 1
+        ):
+            start = number + 1
+    titles = start - 1 if header else start
+    if titles:
+        corpus.note(f"{corpus.name(path)}: {titles} title lines were ignored")
+    return header, rows[start:]
+
+
+def _width(rows: list[Row], separator: str) -> int:
+    """How many columns a file without a header has. Further separators belong to its text."""
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    total = widths.total()
+    if separator in ("|", CELLS):
+        return max((width for width, count in widths.items() if 2 * count >= total), default=max(widths, default=2))
+    width, count = widths.most_common(1)[0] if widths else (2, 0)
+    is_prose = any(r.cells[2][:1] == " " != r.cells[1][:1] for r in rows if len(r.cells) > 2 and separator != "\t")
+    return width if total > 1 and count >= 0.9 * total and not is_prose else 2
+
+
+def _column_names(corpus: Corpus, header: Row | None, rows: list[Row], separator: str) -> list[str]:
+    options = corpus.options
+    asked = [int(n) for n in (options.id_column, options.text_column, options.speaker_column) if str(n).isdigit() and n]
+    widest = max((len(row.cells) for row in rows), default=2)
+    cells = header.cells if header else [""] * max(_width(rows, separator), *(min(n, widest) for n in [2, *asked]))
+    names: list[str] = []
+    for number, cell in enumerate(cells, start=1):
+        names.append(cell.strip() if cell.strip() not in ("", *names) else f"column_{number}")
+    return names
+
+
+def _fit(cells: list[str], names: list[str], roles: Columns, separator: str) -> list[str] | str:
+    """A row's cells for the columns, or what is wrong with it."""
+    name = SEPARATORS.get(separator, repr(separator))
+    if separator == "|" and len(cells) > len(names):  # EveryVoice writes a pipe in a text as `\|`
+        cells = [cell.replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", "|".join(cells))]
+    needed = names.index(roles.raw or roles.text or roles.text_file or roles.audio) + 1
+    if len(cells) < max(needed, min(2, len(names))):
+        if len(cells) == 1 and separator in cells[0]:
+            return "a quote is out of place; double the quotes inside a quoted cell, or give --quoting none"
+        return f"expected {len(names)} columns separated by {name}, found {len(cells)}; fix the line"
+    surplus = cells[len(names) :]
+    runs_on = roles.text == names[-1] and separator not in ("|", CELLS)
+    if not any(cell.strip() for cell in surplus) and not (runs_on and len(surplus) == 1 and separator in ",;"):
+        return cells[: len(names)]
+    if not runs_on:
+        return (
+            f"expected {len(names)} columns separated by {name}, found {len(cells)}; quote or remove the extra {name}"
+        )
+    return [*cells[: len(names) - 1], separator.join(cells[len(names) - 1 :])]

@@ -1,0 +1,234 @@
+"""Decides what the times of each list mean, by comparing them with the audio files."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from speechpack.audio.recording import Recording
+from speechpack.core.errors import CorpusError, Fault
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.lists.columns import plain_name, unit_of
+from speechpack.corpus.record import ListedTimes, ListedUtterance, TimeColumns, with_segment
+
+_SAMPLE_ROWS = 100
+_OVERSHOOT_S = 0.5
+_LEAST_SEGMENT_S = 0.02
+_CHARACTERS_PER_S = (0.5, 40)  # no speech is outside this range
+_PER_SECOND = {"s": 1, "ms": 1000}
+_DURATION_SCALES = (1, 1000, 100, 16000, 8000, 22050, 24000, 44100, 48000)  # as seconds, ms, frames or samples
+_UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "samples": "samples"}
+
+
+class FileLength(NamedTuple):
+    seconds: float
+    rate: int
+
+
+def file_length(utterance: ListedUtterance, raw_rate: int | None) -> FileLength | None:
+    """The length of an utterance's whole file, if its header can be read."""
+    if isinstance(utterance.audio, Fault):
+        return None
+    with suppress(Fault), Recording(utterance.location, raw_rate) as recording:
+        return FileLength(recording.header.frames / recording.header.rate, recording.header.rate)
+    return None
+
+
+def apply_times(corpus: Corpus, utterances: Iterable[ListedUtterance], ledger: Ledger) -> None:
+    """Turn each row's times into a segment, or into a length that its file should have."""
+    lists: dict[TimeColumns, list[_Row]] = defaultdict(list)
+    for utterance in utterances:
+        if utterance.times:
+            lists[utterance.times.columns].append(_Row(utterance, utterance.times))
+            utterance.times = None
+    for columns, rows in lists.items():
+        _ListTimes(corpus, columns, rows, ledger).apply()
+
+
+class _Row(NamedTuple):
+    utterance: ListedUtterance
+    times: ListedTimes
+
+
+def _most(results: Iterable[bool]) -> bool:
+    """Whether at least half are true."""
+    results = list(results)
+    return any(results) and 2 * sum(results) >= len(results)
+
+
+def _are_close(listed_s: float, real_s: float) -> bool:
+    return abs(listed_s - real_s) <= max(0.05, 0.02 * real_s)
+
+
+class _ListTimes:
+    """The times of one list."""
+
+    def __init__(self, corpus: Corpus, columns: TimeColumns, rows: list[_Row], ledger: Ledger) -> None:
+        self.corpus, self.columns, self.rows, self.ledger = corpus, columns, rows, ledger
+        self.names = " and ".join(f"`{name}`" for name in (columns.start, columns.end or columns.duration) if name)
+        self.is_offset = plain_name(columns.start or "") == "offset"
+        self._lengths: dict[object, FileLength | None] = {}
+        starts: dict[object, set[float | None]] = defaultdict(set)
+        for utterance, times in rows if columns.start else ():
+            starts[utterance.audio].add(times.start)
+        self.shared = {audio for audio, own in starts.items() if len(own) > 1}
+        """The recordings of which rows name different parts."""
+
+    def _length(self, row: _Row) -> FileLength | None:
+        if (audio := row.utterance.audio) not in self._lengths:
+            self._lengths[audio] = file_length(row.utterance, self.corpus.options.raw_rate)
+        return self._lengths[audio]
+
+    def _sample(self, rows: list[_Row]) -> list[tuple[_Row, FileLength]]:
+        spread = rows[:: -1 - len(rows) // _SAMPLE_ROWS]
+        return [(row, length) for row in spread if (length := self._length(row))]
+
+    def apply(self) -> None:
+        timed = [row for row in self.rows if row.times.start is not None or row.times.end is not None]
+        unit = self._choose_unit(self._sample(timed)) if timed else None
+        whole = [row for row in self.rows if not (unit and self._cut(row, unit))]
+        self._set_listed_lengths([row for row in whole if row.times.duration])
+
+    def _span(self, row: _Row, unit: str) -> tuple[float, float | None]:
+        """A row's start and end in seconds."""
+        _, start, end, duration = row.times
+
+        def seconds(value: float, unit: str) -> float:
+            length = self._length(row) if unit == "samples" else None
+            return value / (length.rate if length else _PER_SECOND.get(unit, 1))
+
+        start_s = seconds(start or 0, unit)
+        if end is not None and end != -1:
+            return start_s, seconds(end, unit_of(self.columns.end) or unit)
+        return start_s, start_s + seconds(duration, unit_of(self.columns.duration) or unit) if duration else None
+
+    def _cut(self, row: _Row, unit: str) -> bool:
+        """Give a row its segment, unless it stands for its whole file."""
+        is_shared = row.utterance.audio in self.shared
+        if row.times.start is None and row.times.end is None and not (is_shared and row.times.duration):
+            if is_shared and not self.is_offset:
+                row.utterance.audio = Fault("bad_segment", "it has no times, and other rows cut its file; add them")
+            return False
+        start, end = self._span(row, unit)
+        if not is_shared and not self.is_offset and (length := self._length(row)) and self._is_whole(row, unit, length):
+            return False
+        with_segment(row.utterance, start, end)
+        return True
+
+    def _is_whole(self, row: _Row, unit: str, length: FileLength) -> bool:
+        start, end = self._span(row, unit)
+        return _are_close((length.seconds if end is None else end) - start, length.seconds)
+
+    def _fits(self, row: _Row, unit: str, length: FileLength) -> bool:
+        start, end = self._span(row, unit)
+        end = length.seconds if end is None else end
+        return 0 <= start < length.seconds and start + _LEAST_SEGMENT_S <= end <= length.seconds + _OVERSHOOT_S
+
+    def _possible_units(self, rows: list[_Row]) -> list[str]:
+        columns = self.columns
+        if stated := self.corpus.options.time_unit or unit_of(columns.start) or unit_of(columns.end):
+            return [stated]
+        if columns.has_clock:
+            return ["s"]
+        are_whole = all((value or 0.0).is_integer() for row in rows for value in (row.times.start, row.times.end))
+        return ["s", "ms", "samples"] if are_whole else ["s", "ms"]
+
+    def _choose_unit(self, sample: list[tuple[_Row, FileLength]]) -> str | None:
+        """The unit in which the times cut the files, or None if they say where the clips came from."""
+        columns, units = self.columns, self._possible_units([row for row, _ in sample])
+        if not sample or self.corpus.options.time_unit:
+            return units[0]
+        if not self.is_offset and not (columns.start and (columns.end or columns.duration)):
+            self._report_missing_end()
+            return None
+        if not self.shared and any(self._give_origin(sample, unit) for unit in units):
+            self.corpus.note(f"{columns.file}: {self.names} lie outside the clips, which are cut already")
+            return None
+        fitting = [unit for unit in units if _most(self._fits(row, unit, length) for row, length in sample)]
+        unit = next((unit for unit in fitting if self._is_confirmed(sample, unit)), None)
+        unit = unit or next((unit for unit in fitting if unit == units[0] or self._covers(sample, unit)), None)
+        if unit and columns.is_guess and not self.shared:
+            self._refuse_unless_whole(sample, unit)
+            return None
+        if unit and unit != units[0]:
+            self.corpus.note(
+                f"{columns.file}: {self.names} are read as {_UNIT_NAMES[unit]} (--time-unit overrides this)"
+            )
+        return unit or self._without_fit(units)
+
+    def _give_origin(self, sample: list[tuple[_Row, FileLength]], unit: str) -> bool:
+        """Whether the times are those of the clips in a longer recording."""
+        whole = [(row, length) for row, length in sample if self._is_whole(row, unit, length)]
+        starts_late = any(self._span(row, unit)[0] > 0.1 + 0.05 * length.seconds for row, length in whole)
+        return starts_late and 2 * len(whole) >= len(sample)
+
+    def _is_confirmed(self, sample: list[tuple[_Row, FileLength]], unit: str) -> bool:
+        """Whether a column of durations in seconds, or else the length of the text, agrees with the unit."""
+
+        def agrees(row: _Row, length: FileLength) -> bool:
+            start, end = self._span(row, unit)
+            seconds = (length.seconds if end is None else end) - start
+            if row.times.end is not None and row.times.duration and _are_close(row.times.duration, seconds):
+                return True
+            slowest, fastest = _CHARACTERS_PER_S
+            return slowest * seconds <= len(row.utterance.transcript or "") <= fastest * seconds
+
+        return _most(agrees(*pair) for pair in sample)
+
+    def _covers(self, sample: list[tuple[_Row, FileLength]], unit: str) -> bool:
+        """Whether the segments reach the second half of their recordings, as they would not in too small a unit."""
+        reached: dict[object, bool] = defaultdict(bool)
+        for row, length in sample:
+            reached[row.utterance.audio] |= 2 * (self._span(row, unit)[1] or 0) > length.seconds
+        return _most(reached.values())
+
+    def _refuse_unless_whole(self, sample: list[tuple[_Row, FileLength]], unit: str) -> None:
+        if not all(self._is_whole(row, unit, length) for row, length in sample):
+            raise self._refusal(f"{self.names} look like the start and end of segments, but are not named so", [unit])
+
+    def _report_missing_end(self) -> None:
+        if self.shared:
+            problem = (
+                f"rows share recordings, and {self.names} alone does not say where each lies; add `start` and `end`"
+            )
+            raise self.corpus.refusal(self.columns.file, problem, ["--time-unit", "none"])
+        self._warn_unused("does not give both ends of a segment")
+
+    def _without_fit(self, units: list[str]) -> str | None:
+        if not self.shared and not self.is_offset:
+            if not self.columns.is_guess:
+                self._warn_unused("fit neither inside the files nor their lengths")
+            return None
+        if "samples" not in units[1:]:
+            return units[0]  # each row that does not fit is skipped
+        raise self._refusal(f"{self.names} do not fit the audio for certain in any unit", units)
+
+    def _warn_unused(self, why: str) -> None:
+        detail = f"{self.columns.file}: {self.names} {why}, so whole files were packed; --time-unit decides this"
+        self.ledger.warn(WHOLE_CORPUS, "unused_times", detail)
+
+    def _refusal(self, problem: str, units: list[str]) -> CorpusError:
+        advice = "give their unit with --time-unit, or --time-unit none to pack whole files"
+        remedies = (["--time-unit", unit] for unit in (*units, "none"))
+        return self.corpus.refusal(self.columns.file, f"{problem}; {advice}", *remedies)
+
+    def _set_listed_lengths(self, rows: list[_Row]) -> None:
+        """Convert durations to seconds, by the scale that most files agree with."""
+        sample = [((row.times.duration or 0), length.seconds) for row, length in self._sample(rows)]
+        unit = unit_of(self.columns.duration)
+        scales = [_PER_SECOND[unit]] if unit in _PER_SECOND else [s for s in _DURATION_SCALES if s > 1000 or not unit]
+        fitting = (s for s in scales if _most(abs(listed / s - real) <= 0.15 * real for listed, real in sample))
+        scale = next(fitting, scales[0])
+        for utterance, times in rows:
+            utterance.listed_s = (times.duration or 0) / scale
+
+
+def contradicts(listed_s: float, real_s: float) -> bool:
+    """Whether a listed duration differs from the file's by more than rounding.
+
+    >>> contradicts(0.4, 0.5), contradicts(3, 3.7), contradicts(9.0, 0.3)
+    (False, False, True)
+    """
+    rounding = 1.0 if float(listed_s).is_integer() and real_s > 0.5 * listed_s else 0.2
+    return abs(listed_s - real_s) > max(rounding, 0.05 * real_s)
