@@ -13,6 +13,8 @@ from speechpack.corpus.lists.clock import is_time
 from speechpack.corpus.lists.guessing import is_file_name, most
 from speechpack.corpus.record import ListedUtterance, extra
 from speechpack.corpus.times import file_length
+from speechpack.storage.textfiles import split_key
+from speechpack.storage.tree import basename
 
 READING_FAULTS = frozenset(
     {"malformed_line", "missing_audio", "ambiguous_audio", "duplicate_id", "bad_id", "bad_segment"}
@@ -22,11 +24,15 @@ READING_FAULTS = frozenset(
 
 _TIME = r"(?:\d+[.,]\d+|(?:\d+:){1,2}\d+(?:[.,]\d+)?)"
 _TIMED = re.compile(
-    rf"\[?{_TIME}\s*(?:-->|\s)\s*{_TIME}(?:\]|\s|$)"  # Audacity's labels, and Whisper's lines
+    rf"\[?{_TIME}\s*(?:-->|\s)\s*{_TIME}(?:\]|\s|$)|\[{_TIME} ?- ?{_TIME}\]"  # Audacity, Whisper and IEMOCAP
     rf"|(?:\S+\s+){{1,3}}\d+\.\d+\s+\d+\.\d+\s+(?:<|\S+\s)|.{{0,40}}?\d\s*-->\s*\d"  # STM, CTM and subtitles
     r"|0\s+\d{4,}\s+\S"  # TIMIT's samples
 )
 _DECIMAL = re.compile(r"\d+\.\d+")
+_ID = re.compile(r"[^\W\d][-_]?\d|\d[-_]\d")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)")
+_RANGE = re.compile(r"\s*(?:-->|-)\s*")
+_EMOTIONS = {"angry", "anger", "happy", "sad", "neutral", "surprise", "surprised", "fear", "fearful", "disgust", "calm"}
 _SAMPLE_FILES = 20
 _TOOLKITS = ("kaldi", "lhotse", "bliss", "oggzip", "nemo")
 
@@ -37,6 +43,7 @@ def check_reading(corpus: Corpus, layout: str, used: Collection[str], ledger: Le
     ``used`` names the files that it read. ``is_chosen`` says that the user named the layout.
     """
     utterances = [utterance for utterance in corpus.listed if not isinstance(utterance.audio, Fault)]
+    _remove_own_ids(corpus, utterances)
     _check_transcripts(corpus, utterances)
     _check_shared_recordings(corpus, utterances, ledger)
     _check_speakers(corpus, utterances, ledger)
@@ -61,9 +68,14 @@ def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> Non
     suspects = {"hold times; cut the recordings at them, or list `file,start,end,text`": timed}
     if corpus.options.text_column is None:
         sample = texts[:: 1 + len(texts) // 1000]
-        for what, test in (("are names of files", is_file_name), ("are decimal numbers", _DECIMAL.fullmatch)):
+        for what, test in (
+            ("begin with a file's name", _begins_with_file),
+            ("are decimal numbers", _DECIMAL.fullmatch),
+        ):
             if most((text for _, text in sample), test):
                 suspects[f"{what}; choose another column with --text-column"] = [u for u, text in texts if test(text)]
+    if _are_lengths(corpus, [(utterance, text) for utterance, text in texts[:_SAMPLE_FILES]]):
+        suspects["are the lengths of the audio; add a column of text"] = [utterance for utterance, _ in texts]
     for problem, found in suspects.items():
         if 2 * len(found) > len(texts):
             shown = f"{len(found)} of {len(texts)} transcripts, such as {(found[0].transcript or '')[:60]!r},"
@@ -72,6 +84,23 @@ def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> Non
             )
     for utterance in timed:
         utterance.audio = Fault("timed_transcript", "the transcript holds times; remove them, or list its segments")
+    for utterance, text in texts:
+        if _SPREADSHEET_ERROR.fullmatch(text):
+            utterance.audio = Fault("bad_text", f"the transcript is a spreadsheet's error, {text}; type it again")
+
+
+def _begins_with_file(text: str) -> bool:
+    return is_file_name(text) or is_file_name(text.split(" ")[0])
+
+
+def _remove_own_ids(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
+    """A transcript's own file may hold a line of a list: the id, and then the text."""
+    with_text = (utterance for utterance in utterances if utterance.transcript and not utterance.line)
+    named = [u for u in with_text if _ID.search(name := basename(u.id)) and (u.transcript or "").split()[:1] == [name]]
+    if 2 * len(named) > len(utterances) > 1:
+        corpus.note("each transcript begins with its own id, which is left out")
+        for utterance in named:
+            utterance.transcript = split_key(utterance.transcript or "")[1]
 
 
 def _has_times(text: str) -> bool:
@@ -100,7 +129,7 @@ def _check_shared_recordings(corpus: Corpus, utterances: list[ListedUtterance], 
             f"rows with different texts share a recording, and {some(_differing_numbers(first, other))} may be their "
             "times; name those columns `start` and `end`, or pack whole files with --time-unit none"
         )
-        raise corpus.refusal(first.file, problem, ["--time-unit", "none"])
+        raise corpus.refusal(first.file, problem, *([["--time-unit", "none"]] if first.id != other.id else []))
     for first, other in sharing:
         if first.id != other.id:
             ledger.warn(other.id, "shared_audio", f"{first.id!r} has the same recording, and another transcript")
@@ -108,17 +137,22 @@ def _check_shared_recordings(corpus: Corpus, utterances: list[ListedUtterance], 
 
 def _differing_numbers(first: ListedUtterance, other: ListedUtterance) -> list[str]:
     ours, theirs = first.extras(), other.extras()
-    return [name for name, value in ours.items() if is_time(value) and value != theirs.get(name)]
+    differing = {name: value for name, value in ours.items() if value != theirs.get(name)}
+    return [
+        name for name, value in differing.items() if is_time(value) or all(map(is_time, _RANGE.split(str(value), 1)))
+    ]
 
 
 def _check_speakers(corpus: Corpus, utterances: list[ListedUtterance], ledger: Ledger) -> None:
-    """Languages, file names and lengths are not speakers. A guess is taken back, and a named column is doubted."""
+    """Languages, files, emotions and lengths are no speakers. A guess is taken back, and a named column is doubted."""
     speakers = {utterance.speaker for utterance in utterances if utterance.speaker}
     if are_languages(speakers):
         column, what = "language", "languages"
     elif most(speakers, is_file_name):
         column, what = "file", "names of files"
-    elif _are_lengths(corpus, [utterance for utterance in utterances[:_SAMPLE_FILES] if utterance.speaker]):
+    elif len(speakers) > 1 and most(speakers, lambda speaker: speaker.lower() in _EMOTIONS):
+        column, what = "emotion", "emotions"
+    elif _are_lengths(corpus, [(u, u.speaker) for u in utterances[:_SAMPLE_FILES] if u.speaker]):
         column, what = "length", "the lengths of the audio"
     else:
         return
@@ -132,14 +166,15 @@ def _check_speakers(corpus: Corpus, utterances: list[ListedUtterance], ledger: L
         ledger.warn(WHOLE_CORPUS, "doubtful_speakers", detail)
 
 
-def _are_lengths(corpus: Corpus, utterances: list[ListedUtterance]) -> bool:
-    def is_length(utterance: ListedUtterance) -> bool:
-        speaker = utterance.speaker or ""
-        length = file_length(utterance, corpus.options.raw_rate) if re.fullmatch(r"[0-9]{3,12}", speaker) else None
-        scales = (1000, length.rate) if length else ()
-        return any(length and abs(int(speaker) / scale - length.seconds) < 0.002 for scale in scales)
+def _are_lengths(corpus: Corpus, values: list[tuple[ListedUtterance, str]]) -> bool:
+    """Whether values are the lengths of their utterances' files, in milliseconds or samples."""
 
-    return bool(utterances) and 4 * sum(map(is_length, utterances)) >= 3 * len(utterances)
+    def is_length(utterance: ListedUtterance, value: str) -> bool:
+        length = file_length(utterance, corpus.options.raw_rate) if re.fullmatch(r"[0-9]{3,12}", value) else None
+        scales = (1000, length.rate) if length else ()
+        return any(length and abs(int(value) / scale - length.seconds) < 0.002 for scale in scales)
+
+    return bool(values) and 4 * sum(is_length(*pair) for pair in values) >= 3 * len(values)
 
 
 def explain_failures(corpus: Corpus, skipped: Sequence[Entry], listed: int) -> str | None:

@@ -182,8 +182,10 @@ class Corpus:
                 if (size := size + len(line)) > MAX_TRANSCRIPT_CHARACTERS:
                     break
         except CorpusError:
-            detail = "the transcript cannot be read or decoded; save it as UTF-8, or give --encoding"
+            detail = "the transcript cannot be read or decoded; save it as plain text in UTF-8, or give --encoding"
             utterance.audio = Fault("bad_text", detail)
+        if len(lines) > 1 and lines[0].startswith("Text:") and lines[1].startswith("Conf:"):  # LRS2 and LRS3
+            lines = [lines[0].removeprefix("Text:").strip()]
         utterance.transcript = " ".join(lines)
         return utterance
 

@@ -10,7 +10,9 @@ from speechpack.core.errors import CorpusError
 
 ONE_LINE_OBJECT = re.compile(r'\{\s*".*(\}$|.{1500})')  # a long line is seen only in part
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
-_DECODER = json.JSONDecoder(parse_constant=lambda name: None)  # Python writes NaN, which is not JSON
+_DECODER = json.JSONDecoder(
+    parse_constant=lambda name: None if name == "NaN" else name
+)  # pandas writes NaN for no value
 _BETWEEN_DOCUMENTS = re.compile(r"[\s,]*")
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from speechpack.corpus.files import split_named
 from speechpack.corpus.names import AUDIO_FOLDERS, NameList, ambiguous, find_in_tree, is_absolute
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.tree import Tree, basename, clean_path, dirname, nfc, without_audio_suffix
@@ -135,6 +136,9 @@ class Rewriter:
             return False
         if match.old and (match.old[-1] in self._tree_folders or (match.new and match.new[-1] in self._listed_folders)):
             return False  # one of the two folders is known on both sides, so they are different folders
+        splits = {split_named(folders[-1]) for folders in (match.old, match.new) if folders}
+        if len(splits - {None}) > 1:
+            return False
         if not is_by_name_alone:
             return True
         if not home and self._homes and self._tree.relative(names.folder):

@@ -21,12 +21,12 @@ _NAMES: dict[_Content, str] = {
     "other": (
         r"phon(es?|emes?|s|etics?|emic|ology)?|syll?(ables?|s)?|ipa|sampa|pinyin|morph(emes?|s)?"
         r"|notes?|comments?|remarks?|translations?|gloss(es)?|tones|breaks|pitch|stress|prosody|misc"
-        r"|events?|noises?|emotions?|languages?|speakers"
+        r"|events?|noises?|emotions?|languages?|speakers|ref|ft|gls"
         r"|(?-i:KAN-MAU|KAN|MAU|MAS|POS|pos)"  # Kan and Mau are people
     ),
     "turns": (
         r"utt(erances?|s)?|transcri(pts?|ptions?)|trans|trn|sent(ences?|s)?|texts?|silences?|phrases?|turns?|ipus?"
-        r"|segments?|speech|ort(ho|hography|hographic)?|annotations?|labels?|default|tier|intervals?"
+        r"|segments?|speech|ort(ho|hography|hographic)?|annotations?|labels?|tx|txt|normali[sz]ed|default|tier|intervals?"
     ),
 }
 _FORMS = (
@@ -73,7 +73,7 @@ def read_turns(corpus: Corpus, whole: ListedUtterance, path: str) -> Iterator[Li
     voices = list(dict.fromkeys(tier.voice for tier in spoken))
     is_stereo = len(voices) > 1 and _count_channels(corpus, whole) == 2
     seen = set()
-    for tier in spoken:
+    for tier in spoken if is_stereo else _without_parallel_tiers(corpus, spoken):
         channel = 2 * voices.index(tier.voice) // len(voices) if is_stereo else None
         for start, end, text in tier.intervals:
             if (tier.voice, start, end) in seen:
@@ -84,6 +84,18 @@ def read_turns(corpus: Corpus, whole: ListedUtterance, path: str) -> Iterator[Li
             speaker = tier.speaker or whole.speaker
             turn = ListedUtterance(id, whole.audio, text, None, speaker, whole.split, file=whole.file)
             yield with_segment(turn, start, end, channel)
+
+
+def _without_parallel_tiers(corpus: Corpus, tiers: list[_Tier]) -> list[_Tier]:
+    """Two people do not start and stop together in every turn, so one of two such tiers annotates the other."""
+    firsts: dict[tuple[tuple[float, float], ...], _Tier] = {}
+    dropped = set()
+    for tier in sorted(tiers, key=lambda tier: tier.speaker == tier.name):  # a name such as `text` comes first
+        first = firsts.setdefault(tuple((start, end) for start, end, _ in tier.intervals), tier)
+        if first is not tier and len(tier.intervals) > 1:
+            corpus.note(f"the TextGrid tier {tier.name!r} has the same turns as {first.name!r}, and is not read")
+            dropped.add(tier.name)
+    return [tier for tier in tiers if tier.name not in dropped]
 
 
 def _classify(name: str, intervals: list[Interval]) -> _Tier:

@@ -100,7 +100,7 @@ class _ListTimes:
 
         start_s = seconds(start or 0, unit)
         if end is not None and end != -1:
-            return start_s, seconds(end, unit_of(self.columns.end) or unit)
+            return start_s, seconds(end, unit)
         return start_s, start_s + seconds(duration, unit_of(self.columns.duration) or unit) if duration else None
 
     def _cut(self, row: _Row, unit: str) -> bool:
@@ -110,6 +110,9 @@ class _ListTimes:
             if is_shared and not self.is_offset:
                 row.utterance.audio = Fault("bad_segment", "it has no times, and other rows cut its file; add them")
             return False
+        if not self.is_offset and (row.times.start is None or (row.times.end is None and not row.times.duration)):
+            row.utterance.audio = Fault("bad_segment", "its start or its end is empty; add it")
+            return True
         start, end = self._span(row, unit)
         if not is_shared and not self.is_offset and (length := self._length(row)) and self._is_whole(row, unit, length):
             return False
@@ -127,10 +130,9 @@ class _ListTimes:
 
     def _possible_units(self, rows: list[_Row]) -> list[str]:
         columns = self.columns
-        if stated := self.corpus.options.time_unit or unit_of(columns.start) or unit_of(columns.end):
+        by_list = "s" if columns.has_clock else unit_of(columns.start) or unit_of(columns.end)
+        if stated := self.corpus.options.time_unit or by_list:
             return [stated]
-        if columns.has_clock:
-            return ["s"]
         are_whole = all((value or 0.0).is_integer() for row in rows for value in (row.times.start, row.times.end))
         return ["s", "ms", "samples"] if are_whole else ["s", "ms"]
 
@@ -149,7 +151,8 @@ class _ListTimes:
         unit = next((unit for unit in fitting if self._is_confirmed(sample, unit)), None)
         unit = unit or next((unit for unit in fitting if unit == units[0] or self._covers(sample, unit)), None)
         if unit and columns.is_guess and not self.shared:
-            self._refuse_unless_whole(sample, unit)
+            if self._is_confirmed(sample, unit):
+                self._refuse_unless_whole(sample, unit)
             return None
         if unit and unit != units[0]:
             self.corpus.note(
@@ -192,7 +195,7 @@ class _ListTimes:
             problem = (
                 f"rows share recordings, and {self.names} alone does not say where each lies; add `start` and `end`"
             )
-            raise self.corpus.refusal(self.columns.file, problem, ["--time-unit", "none"])
+            raise self.corpus.refusal(self.columns.file, problem)
         self._warn_unused("does not give both ends of a segment")
 
     def _without_fit(self, units: list[str]) -> str | None:

@@ -22,6 +22,7 @@ _TOKEN = re.compile(r"[^\s|;,:=\"'<>()\[\]{}*]+")
 _WORDS = re.compile(r"[^\W\d_]{2,}[,.!?]? [^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]{2}|(\\u[3-9]\w{3}){2}")
 _MAX_OF_ONE_SUFFIX = 1000
 TRANSCRIPT_FILE_NAME = re.compile(r"prompt|metadata|transcri|sentence|script|^text\b", re.IGNORECASE)
+SPEAKER_FILE_NAME = re.compile(r"^(speakers?\b|spk|utt2)", re.IGNORECASE)
 HOW_TO_START = (
     "The smallest layout is audio files (a7.wav) beside a prompts.tsv with lines of `a7<TAB>its text`. --prompts "
     "names a list, --audio-root says where the audio is, and --layout audio packs audio without text"
@@ -49,7 +50,7 @@ def _described_audio(corpus: Corpus, path: str) -> set[str]:
     if _ALIGNMENT.search(path) and is_timed([line.strip() for line in corpus.first_lines(path)]):
         return set()
     lines, stem = _lines_of_text(corpus, path), os.path.splitext(path)[0]
-    if not any(map(_WORDS.search, lines)) or path.lower().endswith(".mlf"):
+    if not any(map(_WORDS.search, lines)) or path.lower().endswith((".mlf", ".log")):
         return set()
     if corpus.tree.knows(stem):
         return {_name(stem)}
@@ -62,8 +63,11 @@ def _name(path: str) -> str:
 
 
 def _looks_like_transcripts(corpus: Corpus, path: str) -> bool:
-    if _DOCUMENT.search(path) or TRANSCRIPT_FILE_NAME.search(basename(path)) or _described_audio(corpus, path):
+    is_document = _DOCUMENT.search(path) and not SPEAKER_FILE_NAME.search(basename(path))
+    if is_document or TRANSCRIPT_FILE_NAME.search(basename(path)) or _described_audio(corpus, path):
         return True
+    if path.lower().endswith((".json", ".jsonl")) and not corpus.first_lines(path):
+        return True  # as a failed export leaves it
     lines = _lines_of_text(corpus, path) if path.lower().endswith(".txt") else []
     has_a_line_each = len(lines) > 1 and len(lines) == min(len(corpus.tree.audio), SAMPLE_LINES)
     return has_a_line_each and most(lines, _WORDS.search)
@@ -81,7 +85,14 @@ def _why_unread(corpus: Corpus, path: str) -> str:
             return f"{corpus.name(path)} is empty"
     except SpeechpackError as error:
         return str(error)
-    return f"{corpus.name(path)} is in no form that speechpack knows; it begins {corpus.first_lines(path)[0][:80]!r}"
+    lines = corpus.first_lines(path)
+    if len(lines) == 1:
+        problem = "has only one line"
+    elif not any(map(_WORDS.search, lines[1:])):
+        problem = "has no sentences in its first lines"
+    else:
+        problem = "is in no form that speechpack knows"
+    return f"{corpus.name(path)} {problem}; it begins {lines[0][:80]!r}"
 
 
 def possible_transcripts(corpus: Corpus, used: Collection[str]) -> list[str]:

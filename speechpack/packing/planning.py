@@ -30,7 +30,7 @@ from speechpack.streams.kinds.text import source_text
 from speechpack.streams.labeller import LabelInputs, Labeller, StoredStream
 from speechpack.streams.language_column import fit_language
 from speechpack.streams.recipe import Recipe
-from speechpack.text.lost_letters import count_lost_letters
+from speechpack.text.lost_letters import count_lost_letters, is_garbled
 from speechpack.text.settings import Text
 
 
@@ -105,6 +105,11 @@ class Planner:
         for utterance, count in zip(utterances, counts, strict=True):
             if 0 < count < least:
                 self.listing.ledger.warn(utterance.id, "lost_letters", detail)
+            elif is_garbled(utterance.transcript or ""):
+                advice = (
+                    "the transcript looks like UTF-8 that was read in another encoding; restore it from its original"
+                )
+                self.listing.ledger.warn(utterance.id, "garbled_text", advice)
         self._drop(Fault("lost_letters", detail) if count >= least else None for count in counts)
 
     def read_headers(self, pool: Pool, progress: bool) -> None:

@@ -39,6 +39,7 @@ _NOT_TEXT = {  # each signature is more than a few letters, which could also beg
     rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": ("a 7z, RAR or Zstandard archive", _UNPACK),
     rb"PAR1\x15": ("a Parquet file", _SAVE_AS_TEXT),
     rb"\x89HDF\r\n": ("an HDF5 file, such as a bundle", "`speechpack inspect` and `speechpack import` read bundles"),
+    rb"\{\\rtf1": ("a rich text document", "save it as plain text"),
     rb"%PDF-\d": ("a PDF document", "save it as plain text"),
     rb"(RIFF|RIFX|RF64)....WAVE|FORM....AIF|fLaC[\x00\x80]|OggS\x00|NIST_1A\n|caff\x00|\.snd\x00"
     rb"|ID3[\x02-\x04]|\xff[\xe3\xf1\xf3\xfb]|\x00...ftyp|\x1a\x45\xdf\xa3": ("audio", "name a text file here"),

@@ -1,8 +1,18 @@
-"""Finds letters that became ``?``, as they do when a spreadsheet saves text in an encoding that lacks them."""
+"""Finds letters that were spoiled when a spreadsheet or an editor saved a text in the wrong encoding."""
 
 import re
 
 _INSIDE_A_WORD = re.compile(r"(?<=[a-zA-Z])\?+(?=[a-z])|(?<![^\s\"'(])\?+(?=[a-z])")
+_DECODED_TWICE = re.compile("[\xc2\xc3\xd0\xd1][\x80-\x9f\xa1-\xbf]|\xe2[\x80\u20ac]")
+
+
+def is_garbled(text: str) -> bool:
+    """Whether a text looks like UTF-8 that some program read in another encoding, and saved again.
+
+    >>> is_garbled("übel".encode().decode("cp1252")), is_garbled("SÃO PAULO, übel")
+    (True, False)
+    """
+    return bool(_DECODED_TWICE.search(text))
 
 
 def count_lost_letters(text: str) -> int:

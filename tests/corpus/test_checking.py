@@ -110,3 +110,29 @@ def test_naming_a_toolkits_layout_confirms_that_it_has_no_text(corpus):
     assert "index.yaml" in refusal(corpus)
     report, (utterance,) = pack(corpus, layout="kaldi")
     assert utterance.id == "first" and "unread_transcripts" in warnings_of(report)
+
+
+def test_what_a_spreadsheet_has_spoiled_is_reported(corpus):
+    write_list(corpus, TEXTS | {"a": "#NAME?", "b": "Grüße".encode().decode("cp1252")})
+    report = pack(corpus)[0]
+    assert (reasons(report), reasons(report, "warnings")) == ({"a": "bad_text"}, {"b": "garbled_text"})
+
+
+def test_an_id_before_the_text_in_its_own_file_is_left_out(tmp_path):
+    for number, text in enumerate(TEXTS.values()):
+        write_audio(tmp_path / f"corpus/take{number}.wav")
+        write(tmp_path / f"corpus/take{number}.txt", f"take{number} {text}")
+    assert transcripts(tmp_path / "corpus") == list(TEXTS.values())
+
+
+def test_a_split_is_never_given_the_namesakes_in_another(tmp_path):
+    write_audio(tmp_path / "corpus/test/a.wav")
+    write(tmp_path / "corpus/list.txt", "/data/train/a.wav|Some words.")
+    assert "missing_audio" in refusal(tmp_path / "corpus")
+
+
+def test_a_tier_with_the_same_turns_as_another_is_no_second_speaker(tmp_path):
+    write_audio(tmp_path / "corpus/talk.wav", speech(1))
+    tiers = {"ann": [(0, 0.5, "good day"), (0.5, 1, "come in")], "deu": [(0, 0.5, "guten Tag"), (0.5, 1, "nur herein")]}
+    write(tmp_path / "corpus/talk.TextGrid", textgrid(tiers, 1))
+    assert transcripts(tmp_path / "corpus") == ["good day", "come in"]

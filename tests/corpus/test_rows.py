@@ -18,7 +18,8 @@ def corpus(tmp_path):
 
 
 def lines(template):
-    return "".join(template.format(id=id, text=text, count=len(text)) + "\n" for id, text in TEXTS.items())
+    rows = zip(TEXTS.items(), "bcda", strict=True)
+    return "".join(template.format(id=id, text=text, count=len(text), other=other) + "\n" for (id, text), other in rows)
 
 
 def write_workbook(path, **sheets):
@@ -82,6 +83,11 @@ def test_a_path_to_a_transcript_is_followed(corpus, syntax, column):
     [
         ("list.json", json.dumps(TEXTS, indent=2)),
         ("list.json", json.dumps({f"{id}.wav": text for id, text in TEXTS.items()})),
+        ("list.json", json.dumps({"file": [f"{id}.wav" for id in TEXTS], "text": [*TEXTS.values()]})),
+        ("list.txt", lines("{id}.wav :: {text}")),
+        ("list.txt", lines("{id}.wav - {text}")),
+        ("list.tsv", "file\ttext\tcer\twer\n" + lines("{id}.wav\t{text}\t0.1{count}\t0.9{count}")),
+        ("list.tsv", "ref_audio\ttarget\ttext\n" + lines("{other}.wav\t{id}.wav\t{text}")),
         ("metadata.csv", lines('"{id}|{text}"')),
         ("metadata.csv", lines("{id}|{text},").replace("windy.,", "windy.")),
         ("metadata.csv", lines('{id},"{text}",,')),
@@ -152,3 +158,40 @@ def test_common_voice_answers_are_packed_and_not_their_questions(tmp_path):
         rows.append(f"c{number}\t{number}\ts-{number}.wav\t1000\t9\tWhat happened today?\t{text}\ttrain")
     write(tmp_path / "corpus/ss-corpus-en.tsv", "\n".join(rows))
     assert transcripts(tmp_path / "corpus") == list(TEXTS.values())
+
+
+SEGMENTS = [{"begin_time": 0.25, "end_time": 0.5, "text": "One."}, {"begin_time": 0.5, "end_time": 1, "text": "Two."}]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"audios": [{"path": "wavs/a.wav", "duration": 1, "segments": SEGMENTS}]},
+        [{"audio": "wavs/a.wav", "timestamp": [s["begin_time"], s["end_time"]], "text": s["text"]} for s in SEGMENTS],
+        [{"audio": {"path": "wavs/a.wav", **segment}, "text": segment["text"]} for segment in SEGMENTS],
+    ],
+)
+def test_nested_times_cut_segments(corpus, document):
+    write(corpus / "list.json", json.dumps(document, indent=1))
+    assert [(u.transcript, len(u["audio"])) for u in pack(corpus)[1]] == [("One.", 4000), ("Two.", 8000)]
+
+
+def test_text_that_lies_deeper_is_refused(corpus):
+    rows = [{"file": f"wavs/{id}.wav", "results": {"best": {"transcript": text}}} for id, text in TEXTS.items()]
+    SYNTAXES["indented"](corpus, rows)
+    assert "inside `results`" in refusal(corpus)
+
+
+def test_an_instruction_is_no_transcript(corpus):
+    write(corpus / "list.tsv", "audio\tprompt\tresponse\n" + lines("{id}.wav\tWrite this down.\t{text}"))
+    assert "--text-column" in refusal(corpus)
+
+
+def test_facts_about_the_clips_are_no_transcripts(corpus):
+    write(corpus / "metadata.csv", "file_name,gender,accent\n" + lines("wavs/{id}.wav,female,Scottish English"))
+    assert transcripts(corpus) == [None] * 4
+
+
+def test_the_paths_of_other_clips_are_not_the_rows_audio(corpus):
+    write(corpus / "list.txt", lines("{id}|wavs/{other}.wav|{text}"))
+    assert [(u.id, u.transcript) for u in pack(corpus)[1]] == list(TEXTS.items())

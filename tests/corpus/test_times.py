@@ -37,6 +37,8 @@ def list_clips(corpus, header, values):
         ("start\tend", "1\t3", "4.5\t7.5"),
         ("Begin Time\tEnd Time", "1,0\t3,0", "4,5\t7,5"),
         ("from\tto", "00:00:01.000\t00:00:03.000", "00:00:04.500\t00:00:07.500"),
+        ("Begin Time - ss.msec\tEnd Time - ss.msec", "1.000\t3.000", "4.500\t7.500"),
+        ("alku\tloppu", "1\t3", "4.5\t7.5"),
         ("onset\toffset", "1\t3", "4.5\t7.5"),
         ("offset\tduration", "1\t2", "4.5\t3"),
         ("startMs\tendMs", "1000\t3000", "4500\t7500"),
@@ -98,3 +100,8 @@ def test_a_duration_without_an_offset_starts_at_zero_where_other_rows_cut_the_fi
     rows = [{"duration": 2.0, "text": TEXTS["a"]}, {"offset": 4.0, "duration": 3.0, "text": TEXTS["b"]}]
     write(talk / "manifest.json", "\n".join(json.dumps({"audio_filepath": "talk.wav", **row}) for row in rows))
     assert lengths(talk) == [2, 3]
+
+
+def test_an_empty_start_or_end_is_not_guessed(clips):
+    list_clips(clips, "start\tend", ["0.25\t0.75", "\t0.75", "0.25\t", "0.25\t0.75"])
+    assert reasons(pack(clips)[0]) == {"b": "bad_segment", "c": "bad_segment"}

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from speechpack.corpus.files import Corpus
+from speechpack.core.errors import some
+from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.layouts.prompts import distinct_lists
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance
@@ -13,7 +14,13 @@ _LINE = re.compile(rf"[^|\t]+\.(npy|{'|'.join(AUDIO_SUFFIXES)})\s*\|", re.IGNORE
 
 
 def find(corpus: Corpus) -> list[str]:
-    return distinct_lists(corpus, [path for path in corpus.lists if corpus.mostly(path, _LINE)])
+    lists = [path for path in corpus.lists if corpus.mostly(path, _LINE)]
+    with_audio = [path for path in lists if any(corpus.tree.knows(line.split("|")[0]) for line in corpus.sample(path))]
+    others = [path for path in lists if path not in with_audio and not split_named(corpus.name(path))]
+    if with_audio and others:  # such as StyleTTS2's texts from another corpus
+        corpus.note(f"not read, since none of their audio is there: {some(map(corpus.name, others))}")
+        lists = [path for path in lists if path not in others]
+    return distinct_lists(corpus, lists)
 
 
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:

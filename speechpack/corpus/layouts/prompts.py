@@ -13,10 +13,9 @@ from speechpack.corpus.lists.delimited import sniff
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.lists.workbook import WORKBOOK, is_workbook, names_audio, read_workbook, sheets
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.unexplained import TRANSCRIPT_FILE_NAME
+from speechpack.corpus.unexplained import SPEAKER_FILE_NAME, TRANSCRIPT_FILE_NAME
 from speechpack.storage.tree import basename, clean_path, dirname, without_audio_suffix
 
-_OTHER_LIST = re.compile(r"^(speakers?\b|spk|utt2)", re.IGNORECASE)
 _WORD, _DIGEST = re.compile(r"[^\W\d]"), re.compile(r"[0-9a-f]{32,}")
 
 
@@ -51,7 +50,7 @@ def _holds_words(corpus: Corpus, path: str) -> bool:
     lines = corpus.sample(path)[-20:]
     cells = ([cell for cell in re.split(r'[\s|;,:"*]+', line) if not corpus.tree.knows(cell)] for line in lines)
     with_words = sum(any(_WORD.search(cell) and not _DIGEST.fullmatch(cell) for cell in row) for row in cells)
-    return 2 * with_words > len(lines) and not _OTHER_LIST.search(basename(path))
+    return 2 * with_words > len(lines) and not SPEAKER_FILE_NAME.search(basename(path))
 
 
 def distinct_lists(corpus: Corpus, lists: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from speechpack.corpus.alignments import is_timed
 from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation, split_named
 from speechpack.corpus.json_files import json_values
 from speechpack.corpus.lists.columns import names_text
-from speechpack.corpus.lists.json_rows import read_objects
+from speechpack.corpus.lists.json_rows import flat_rows, read_objects
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.textgrid_turns import read_turns
 from speechpack.storage.tree import basename, dirname, without_audio_suffix
@@ -38,7 +38,10 @@ def _sidecars(corpus: Corpus) -> Iterator[tuple[str, str]]:
     for key, files in found.items():
         for suffix in (suffix for suffix in SIDECAR_SUFFIXES if suffix in files):
             is_orphan = suffix == ".lab" or ((dirname(files[suffix]), suffix) in paired and not is_documentation(key))
+            is_orphan &= os.path.splitext(key)[0] not in tree.audio  # a7.de.txt is a second text about a7.wav
             if (key in tree.audio or is_orphan) and _holds_transcript(corpus, files[suffix], suffix):
+                if suffix == ".lab" and ".txt" in files:
+                    corpus.note("where a recording has both a .lab and a .txt file, the .lab file is read")
                 yield key, files[suffix]
                 break
 
@@ -84,7 +87,7 @@ def _json_rows(corpus: Corpus, path: str) -> list[dict[str, Any]]:
         values = [value for _, value in json_values(path, corpus.lines(path), is_one_per_line=False)]
     except CorpusError:
         return []
-    return values if all(isinstance(value, dict) for value in values) else []
+    return [row for value in values for row in flat_rows(value)] if all(isinstance(v, dict) for v in values) else []
 
 
 def _from_json(

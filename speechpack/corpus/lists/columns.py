@@ -12,9 +12,9 @@ _NAMES = {  # in order of preference
     "wav_file file_path filepath path audio wav file clip recording basename",
     "id": "id utt_id utterance_id uttid utt key name audio_id file_id clip_id",
     "text": "normalized_text normalised_text text_normalized normalized_transcription normalized normalised "
-    "text transcription transcript sentence prompt words wrd utterance content caption",
-    "raw": "raw_text original_text text_original raw_transcript raw_transcription raw original text transcription "
-    "transcript sentence",
+    "text transcription transcript sentence prompt words wrd utterance content caption text_tn",
+    "raw": "raw_text text_raw original_text text_original raw_transcript raw_transcription raw original "
+    "text transcription transcript sentence",
     "text_file": "text_filepath text_path text_file txt_path txt_file transcript_filepath transcript_path "
     "transcript_file transcription_path transcription_file",
     "speaker": "speaker speaker_id speaker_name client_id spk spk_id spkid",
@@ -28,14 +28,20 @@ _UNITS = {
 }
 _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split()}
 _TIME_NAMES = {
-    "start": "start begin beg from onset tmin xmin offset",
-    "end": "end stop to finish until tmax xmax",
+    "start": "start begin beg from onset tmin xmin offset inicio inizio debut anfang",
+    "end": "end stop to finish until tmax xmax ende fin fim",
     "duration": "duration dur",
 }
 _TIME_NAME = re.compile(
     r"(?:(?:segment|seg|utt|utterance|audio|clip|time|timestamp|t)_)?([a-z]+?)(?:_?(?:time|timestamp|at))?"
-    rf"(?:_(?:in_)?({'|'.join(_UNIT_OF)}))?"
+    rf"(?:_hh)?(?:_mm)?(?:_ss)?(?:_(?:in_)?({'|'.join(_UNIT_OF)}))?"
 )
+_DESCRIPTION = re.compile(
+    r"(.*_)?(author|annotator|licen[cs]e|accent|dialect|gender|sex|age|emotion|style|class|category|genre|title|url"
+    r"|notes?|comments?|date|country|device|language|lang|locale|len|length|size|count|votes|[cw]er|mos|snr|scores?"
+    r"|conf|confidence|prob|loss|pitch|f0|energy|rms|rate|ratio|min|max|mean|std)"
+)
+_REFERENCE = re.compile(r"(^|_)(ref|reference|prompt|context|enroll?|enroll?ment)(_|$)")
 _SAMPLE_COUNTS = ("num_samples", "n_samples")
 
 
@@ -73,13 +79,24 @@ def names_text(names: Iterable[str]) -> bool:
     return any(plain_name(name) in known for name in names)
 
 
+def describes(name: str) -> bool:
+    """Whether a name is that of a fact about a clip, such as a score, and so of no text, speaker or time."""
+    return bool(_DESCRIPTION.fullmatch(plain_name(name)))
+
+
+def is_reference(name: str) -> bool:
+    """Whether a column is about another clip than the row's own, as a voice-cloning model's prompt is."""
+    return bool(_REFERENCE.search(plain_name(name)))
+
+
 def unit_of(name: str | None) -> str | None:
     """The unit of time that a column's name states.
 
-    >>> unit_of("start_ms"), unit_of("num_samples"), unit_of("stop")
-    ('ms', 'samples', None)
+    >>> unit_of("start_ms"), unit_of("num_samples"), unit_of("stop"), unit_of("Begin Time - ss.msec")
+    ('ms', 'samples', None, 's')
     """
-    return _UNIT_OF.get(plain_name(name or "").rpartition("_")[2])
+    words = plain_name(name or "").split("_")
+    return "s" if "ss" in words else _UNIT_OF.get(words[-1])
 
 
 def looks_like_header(cells: Sequence[str], options: ListOptions) -> bool:
@@ -109,7 +126,7 @@ def by_names(names: Sequence[str], known: Mapping[str, str], *, has_chosen_text:
     """Add the roles that the columns' names give to the ``known`` ones."""
     roles = dict(known)
     plain = {plain_name(name): name for name in reversed(names)}
-    if audio := next((name for name in names if name.endswith("_file_name")), None):
+    if audio := next((name for name in names if name.endswith("_file_name") and not is_reference(name)), None):
         roles.setdefault("audio", audio)
     for role, words in _NAMES.items():
         free = (plain[word] for word in words.split() if word in plain and plain[word] not in roles.values())

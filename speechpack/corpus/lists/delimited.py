@@ -11,6 +11,7 @@ from speechpack.storage.textfiles import numbered_lines
 
 SEPARATORS = {"\t": "tab", "|": "|", ";": "semicolon", ",": "comma", ":": "colon", " ": "space"}
 _FREE_TEXT = ": "  # after these, the rest of the line is the text
+_MARK = re.compile(r"[-=:>\u2013\u2014\u2192]{1,3} ")
 _MAX_CELL_LINES = 50
 _ONE_CELL = re.compile(r'"((?:[^"]|"")*+)"[,;]*')
 
@@ -101,7 +102,20 @@ def _spreadsheet_separator(corpus: Corpus, path: str) -> str | None:
 
 
 def _plain_rows(corpus: Corpus, path: str, separator: str) -> Iterator[Row]:
-    return (Row(number, _split(line, separator)) for number, line in _lines(corpus, path, separator))
+    mark = _mark_before_texts(corpus, path, separator)
+    for number, line in _lines(corpus, path, separator):
+        cells = _split(line, separator)
+        yield Row(number, [cells[0], cells[1].removeprefix(mark)] if mark and len(cells) == 2 else cells)
+
+
+def _mark_before_texts(corpus: Corpus, path: str, separator: str) -> str:
+    """The rest of a separator such as `` - `` or `` :: ``, if every text of several begins with it."""
+    rows = [cells for line in corpus.sample(path) if len(cells := _split(line, separator)) == 2]
+    marks = {match[0] if (match := _MARK.match(text)) else "" for _, text in rows}
+    if separator not in _FREE_TEXT or len(rows) < 2 or len(marks) > 1 or marks == {""}:
+        return ""
+    corpus.note(f"{corpus.name(path)}: the {min(marks).strip()!r} before each text is read as part of the separator")
+    return min(marks)
 
 
 @cache

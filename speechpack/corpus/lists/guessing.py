@@ -97,9 +97,8 @@ def guess_times(table: Table, free: Sequence[str], audio: str) -> dict[str, str]
     return {}
 
 
-def guess_text(table: Table, known: Mapping[str, str], *, is_piped: bool) -> dict[str, str] | None:
-    """The roles of text and speaker among the other columns. None means that their values do not decide it."""
-    free = [name for name in table if name not in known.values()]
+def guess_text(table: Table, free: Sequence[str], audio: str, *, is_piped: bool) -> dict[str, str] | None:
+    """The roles of text and speaker among the ``free`` columns. None means that their values do not decide it."""
     rest = [name for name in free if any(table[name])]
     if not rest:
         return {"text": free[0]} if free else {}
@@ -118,7 +117,7 @@ def guess_text(table: Table, known: Mapping[str, str], *, is_piped: bool) -> dic
     roles = {"text": texts[-1]}
     if len(texts) == 2:
         roles["raw"] = texts[0]
-    after_audio = list(table)[list(table).index(known["audio"]) :]
+    after_audio = list(table)[list(table).index(audio) :]
     for name in names:
         if name in after_audio and name not in texts and not _counts_text(table[name], table[texts[-1]]):
             roles.setdefault("speaker", name)

@@ -1,7 +1,7 @@
 """The one path from rows to utterances, whatever the syntax of their list."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,7 @@ from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.lists import guessing
 from speechpack.corpus.lists.clock import is_time, parse_time
-from speechpack.corpus.lists.columns import Columns, by_names, chosen
+from speechpack.corpus.lists.columns import Columns, by_names, chosen, describes, is_reference, plain_name
 from speechpack.corpus.lists.guessing import Table
 from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
 from speechpack.storage.tree import basename, clean_path, dirname, without_audio_suffix
@@ -46,7 +46,7 @@ class RowReader:
         self._known = chosen(list(table), corpus.options, self._file) | ({"audio": audio} if audio else {})
         roles = self._named_roles() if is_named else self._unnamed_roles()
         self._times = TimeColumns(self._file)
-        free = [name for name in table if name not in roles.values()]
+        free = self._free(roles)
         if not roles.keys() & {"start", "end"} and (times := guessing.guess_times(table, free, roles["audio"])):
             roles |= times
             self._times.is_guess = True
@@ -57,7 +57,13 @@ class RowReader:
         self.columns = Columns(**roles)
         self._show_first_row(roles)
         self._refuse_unlike_texts()
+        if is_named:
+            self._explain_other_columns([name for name in table if name not in roles.values()])
         self._columns_by_keys = {tuple(table): self.columns}
+
+    def _free(self, roles: Mapping[str, str]) -> list[str]:
+        """The columns whose role is left to a guess."""
+        return [name for name in self._table if name not in roles.values() and not describes(name)]
 
     def _show_first_row(self, roles: Mapping[str, str]) -> None:
         role_of = {name: _ROLE_WORDS.get(role, role) for role, name in roles.items()}
@@ -78,7 +84,8 @@ class RowReader:
         roles = by_names(list(self._table), self._known, has_chosen_text="text" in self._known)
         hits = self._hits
         if any(hits.values()) and not hits.get(roles.get("audio", "")):
-            roles["audio"] = roles["id"] if hits.get(roles.get("id", "")) else max(hits, key=hits.__getitem__)
+            best = max(hits, key=lambda name: (hits[name] > 0 and not is_reference(name), hits[name]))
+            roles["audio"] = roles["id"] if hits.get(roles.get("id", "")) else best
         if "audio" not in roles and "id" not in roles:
             problem = "no column names the audio; choose one with --id-column"
             raise self._corpus.refusal(self._file, problem, ["--id-column", "1"])
@@ -94,17 +101,19 @@ class RowReader:
         # A column of row numbers or speakers may match some files too, so prefer paths, then the first column.
         likely = [name for name, hits in self._hits.items() if 2 * hits >= max(self._hits.values())]
         audio = max(likely, key=lambda name: any(without_audio_suffix(value) != value for value in self._table[name]))
+        first = self._table[likely[0]]
+        if not guessing.most(first, str.isdecimal) and _stems(first) != _stems(self._table[audio]):
+            audio = likely[0]  # the paths are those of other clips
         roles = dict(self._known)
         roles["audio"] = roles.pop("id", audio)
         return roles
 
     def _guess_text(self, roles: Mapping[str, str], *, is_named: bool, is_piped: bool) -> dict[str, str]:
-        corpus, table = self._corpus, self._table
-        free = [name for name in table if name not in roles.values()]
+        corpus, table, free = self._corpus, self._table, self._free(roles)
         if is_named and not self._may_hold_text(free):
             corpus.note(f"{self._file}: no column holds text ({some(table, 20)}); --text-column chooses one")
             return {}
-        guessed = guessing.guess_text(table, roles, is_piped=is_piped)
+        guessed = guessing.guess_text(table, free, roles["audio"], is_piped=is_piped)
         if guessed is None or (is_named and "translat" in guessed.get("text", "").lower()):
             raise self._ambiguous_text([name for name in free if guessing.most(table[name], guessing.is_prose)] or free)
         corpus.guesses_speakers |= "speaker" in guessed and "speaker" not in roles
@@ -138,6 +147,22 @@ class RowReader:
         are_sentences = guessing.most(first, guessing.is_prose) and guessing.most(second, guessing.is_prose)
         if are_sentences and not guessing.say_the_same(first, second) and not guessing.say_the_same(second, first):
             raise self._ambiguous_text([name for name in self._table if name in (text, raw)])
+
+    def _explain_other_columns(self, others: list[str]) -> None:
+        """Say which columns could have had a role, and refuse a text that is the same instruction in every row."""
+        table, columns, note = self._table, self.columns, self._corpus.note
+        for name in others:
+            values = table[name]
+            is_varied = 2 * len(set(values)) > len(values)
+            if 2 * self._hits[name] > self._hits[columns.audio] > 0 and guessing.most(values, guessing.is_file_name):
+                if _stems(values) != _stems(table[columns.audio]):
+                    note(f"{self._file}: `{name}` names other audio, but `{columns.audio}` is packed")
+            elif columns.text and "text" not in self._known and is_varied and guessing.most(values, guessing.is_prose):
+                if 2 * len(set(table[columns.text])) <= len(set(values)) and plain_name(columns.text) == "prompt":
+                    raise self._ambiguous_text([name, columns.text])
+                note(f"{self._file}: `{columns.text}` is the transcript, not `{name}` (--text-column overrides this)")
+            elif plain_name(name) == "channel" and len(set(values)) > 1 and all(len(value) == 1 for value in values):
+                note(f"{self._file}: `{name}` does not choose a channel; Kaldi's and lhotse's lists can")
 
     def _columns_of(self, keys: tuple[str, ...]) -> Columns:
         """JSON rows may differ in their keys."""
@@ -220,6 +245,10 @@ class RowReader:
         places += [(folder, dropped) for dropped in range(1, depth + 1) for folder in folders]
         with_files = (p for p in places if any(os.path.isfile(_text_path(p[0], name, p[1])) for name in names))
         return next(with_files, places[0])
+
+
+def _stems(paths: Sequence[str]) -> list[str]:
+    return [without_audio_suffix(basename(clean_path(path))) for path in paths[:3]]
 
 
 def _text_path(base: str, name: str, dropped: int) -> str:

@@ -7,6 +7,7 @@ from itertools import chain, islice, zip_longest
 
 from speechpack.core.errors import CorpusError
 from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.lists.clock import is_time
 from speechpack.corpus.lists.columns import Columns, looks_like_header
 from speechpack.corpus.lists.delimited import SEPARATORS, Row, read_rows, sniff
 from speechpack.corpus.lists.rows import SAMPLE_ROWS, RowReader
@@ -57,13 +58,21 @@ def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row.cells)
 
 
+def _heads_times(row: Row, following: list[Row]) -> bool:
+    """Whether a row has words where the next rows have numbers in two columns, as a header in any language does."""
+    columns = zip(row.cells, *(other.cells for other in following[:3]), strict=False)
+    headed = sum(not re.search(r"\d", head) and bool(cells) and all(map(is_time, cells)) for head, *cells in columns)
+    return headed >= 2 and _filled(row) == len(row.cells)
+
+
 def _take_header(corpus: Corpus, path: str, rows: list[Row]) -> tuple[Row | None, list[Row]]:
     """Separate the header from the data, skipping any title lines at the top."""
     header, start = None, 0
     for number, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         if any(corpus.tree.knows(cell) for cell in row.cells[:2]):
             break
-        if _filled(row) > 1 and looks_like_header(row.cells, corpus.options):
+        is_foreign_header = not header and _heads_times(row, rows[number + 1 :])
+        if _filled(row) > 1 and (looks_like_header(row.cells, corpus.options) or is_foreign_header):
             header, start = row, number + 1
         elif header:
             break
