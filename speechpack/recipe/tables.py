@@ -71,9 +71,9 @@ def _from_json(path: Path, text: str) -> list[str]:
 
 def _from_lines(path: Path, lines: list[str]) -> list[str]:
     """One symbol a line (a line of one space is the space), or ``symbol id`` as Kaldi writes them."""
-    lines = [line for line in lines if line]
-    pairs = [line.replace("\t", " ").rpartition(" ") for line in lines]
-    if lines and all(symbol and number.isascii() and number.isdigit() for symbol, _, number in pairs):
+    lines = [line for line in lines if line.strip(" \t") or len(line) == 1]
+    pairs = [line.replace("\t", " ").rstrip(" ").rpartition(" ") for line in lines if line.strip(" \t")]
+    if pairs and all(symbol and number.isascii() and number.isdigit() for symbol, _, number in pairs):
         return _in_order_of_id(path, [(symbol.strip() or " ", int(number)) for symbol, _, number in pairs])
     return [line.strip(" \t") or line for line in lines]
 

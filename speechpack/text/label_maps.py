@@ -35,4 +35,6 @@ def read_label_map(source: PathLike) -> dict[str, str]:
         new = rest[-1] if rest else ""
         if pairs.setdefault(old, new) != new:
             raise UsageError(f"{source}:{number}: {old!r} is mapped twice; keep one of the lines")
+    if not pairs:
+        raise UsageError(f"{source} maps no labels; write a label and its new name on each line")
     return pairs

@@ -97,3 +97,9 @@ def test_a_list_of_bundles_takes_no_namesake_from_the_working_folder(tmp_path, m
     monkeypatch.chdir(tmp_path / "working")
     with pytest.raises(BundleError, match=r"all.bundle:2: b.h5 was not found"):
         speechpack.open(write(tmp_path / "set/all.bundle", "a.h5\nb.h5\n"))
+
+
+@pytest.mark.parametrize("content", ["sil 0 \naa 1\t\n", "sil 0\n \naa 1\n   \n", "sil \n   \naa\n"])
+def test_stray_spaces_are_no_part_of_a_symbol_table(tmp_path, content):
+    overrides = {"streams.speaker.vocabulary": str(write(tmp_path / "table.txt", content))}
+    assert speechpack.load_recipe("waveform", overrides)["streams"]["speaker"]["symbols"] == ["sil", "aa"]
