@@ -5,6 +5,7 @@ import math
 import mmap
 import os
 import struct
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -79,6 +80,7 @@ class HdfFile:
         self._open_files = open_files or OpenFiles()
         self._descriptor: Callable[[], Descriptor | None] = lambda: None
         self._hdf: Callable[[], _OpenHdf | None] = lambda: None
+        self._opening = threading.Lock()
         self._is_closed = self._is_checked = False
         try:
             status = path.stat()
@@ -110,19 +112,20 @@ class HdfFile:
         return descriptor
 
     def _open_hdf(self) -> _OpenHdf:
-        hdf = self._hdf()
-        if hdf is None:
-            if not self._is_checked and not is_hdf(self.absolute_path):
-                raise BundleError(
-                    f"{self.path} is not a bundle (it is not an HDF5 file); make one with `speechpack prepare` "
-                    "or `speechpack import`"
-                )
-            hdf = _OpenHdf(self.descriptor())
-            if not self._is_checked:
-                self._refuse_links(hdf.h5)
-            self._hdf, self._is_checked = weakref.ref(hdf), True
-            self._open_files.hdf_files.append(hdf)
-        return hdf
+        with self._opening:  # a thread's datasets must come from the one view that its ``reading`` keeps open
+            hdf = self._hdf()
+            if hdf is None:
+                if not self._is_checked and not is_hdf(self.absolute_path):
+                    raise BundleError(
+                        f"{self.path} is not a bundle (it is not an HDF5 file); make one with `speechpack prepare` "
+                        "or `speechpack import`"
+                    )
+                hdf = _OpenHdf(self.descriptor())
+                if not self._is_checked:
+                    self._refuse_links(hdf.h5)
+                self._hdf, self._is_checked = weakref.ref(hdf), True
+                self._open_files.hdf_files.append(hdf)
+            return hdf
 
     def _refuse_links(self, h5: Any) -> None:
         def leads_outside(name: bytes, link: Any) -> bytes | None:

@@ -106,3 +106,11 @@ def test_shards_that_are_replaced_give_old_rows_or_an_error(many, tmp_path):
     for late in (bundle, pickle.loads(pickled)):
         with pytest.raises(speechpack.SpeechpackError, match="replaced"):
             late[5]["x"]
+
+
+def test_threads_can_open_the_same_shard_at_once(many, monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda name: (8, 8))
+    numbers = np.arange(40).repeat(3).tolist()
+    for _ in range(5):
+        with speechpack.open(many) as bundle, ThreadPoolExecutor(6) as threads:
+            assert list(threads.map(lambda number: bundle[number]["x"][0, 0], numbers)) == numbers
