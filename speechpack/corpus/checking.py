@@ -74,7 +74,7 @@ def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> Non
         ):
             if most((text for _, text in sample), test):
                 suspects[f"{what}; choose another column with --text-column"] = [u for u, text in texts if test(text)]
-    if _are_lengths(corpus, [(utterance, text) for utterance, text in texts[:_SAMPLE_FILES]]):
+    if _are_lengths(corpus, texts[:_SAMPLE_FILES]):
         suspects["are the lengths of the audio; add a column of text"] = [utterance for utterance, _ in texts]
     for problem, found in suspects.items():
         if 2 * len(found) > len(texts):

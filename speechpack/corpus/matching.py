@@ -8,12 +8,11 @@ from itertools import islice
 from pathlib import Path
 
 from speechpack.core.errors import Fault
-from speechpack.corpus.names import AUDIO_FOLDERS, NameList, find_in_tree, is_absolute, written
+from speechpack.corpus.names import AUDIO_FOLDERS, MAX_PARENTS, NameList, find_in_tree, is_absolute, written
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.rewriting import Rewriter
 from speechpack.storage.tree import Tree, basename, clean_path, nfc, without_audio_suffix
 
-_PARENTS = 4
 _SAMPLE_ROWS = 200
 _MAX_HINTS = 20
 
@@ -71,7 +70,7 @@ class Matcher:
         parents = [
             str(parent)
             for n, parent in enumerate(Path(folder).parents)
-            if n < _PARENTS or tree.relative(str(parent)) is not None
+            if n < MAX_PARENTS or tree.relative(str(parent)) is not None
         ]
         for base in [folder, *parents, os.getcwd()] if paths else [folder]:
             if any(self._find(base, name, on_disk) for name in paths or sample):

@@ -10,6 +10,8 @@ from speechpack.storage.tree import AUDIO_SUFFIXES, Tree, basename, nfc, without
 
 AUDIO_FOLDERS = ("wavs", "wav", "", "wavn", "clips", "audio")
 """Where a list's audio usually is, in order of preference."""
+MAX_PARENTS = 4
+"""How far above a list's folder its files are looked for."""
 
 
 @dataclass(eq=False)

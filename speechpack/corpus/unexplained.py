@@ -11,7 +11,7 @@ from speechpack.corpus.alignments import is_timed
 from speechpack.corpus.files import SAMPLE_LINES, Corpus
 from speechpack.corpus.lists.guessing import most
 from speechpack.corpus.lists.workbook import is_workbook, sheets
-from speechpack.storage.tree import basename, clean_path, without_audio_suffix
+from speechpack.storage.tree import audio_stem, basename
 
 _DOCUMENT = re.compile(
     r"\.(xls[xmb]?|ods|docx?|[tc]sv|srt|vtt|stm|eaf|trs|cha|textgrid|parquet)(\.gz)?$", re.IGNORECASE
@@ -53,13 +53,9 @@ def _described_audio(corpus: Corpus, path: str) -> set[str]:
     if not any(map(_WORDS.search, lines)) or path.lower().endswith((".mlf", ".log")):
         return set()
     if corpus.tree.knows(stem):
-        return {_name(stem)}
-    names = {_name(token) for line in lines for token in _TOKEN.findall(line) if corpus.tree.knows(token)}
+        return {audio_stem(stem)}
+    names = {audio_stem(token) for line in lines for token in _TOKEN.findall(line) if corpus.tree.knows(token)}
     return names if len(names) >= min(len(corpus.tree.audio), max(2, len(lines) // 15)) else set()
-
-
-def _name(path: str) -> str:
-    return without_audio_suffix(basename(clean_path(path)))
 
 
 def _looks_like_transcripts(corpus: Corpus, path: str) -> bool:
@@ -117,14 +113,15 @@ def unread_lists(corpus: Corpus, used: Collection[str], unlisted: Collection[str
     """The files with words about ``unlisted`` audio. With ``of_any_audio``, also the lists of the other audio."""
     if not unlisted and not of_any_audio:
         return []
-    listed = {_name(path) for path in corpus.tree.visible_audio()}
-    wanted = set(map(_name, unlisted)) - {_name(path) for path in set(corpus.tree.visible_audio()) - set(unlisted)}
+    listed = set(map(audio_stem, set(corpus.tree.visible_audio()) - set(unlisted)))
+    wanted = set(map(audio_stem, unlisted)) - listed
+    every = set(map(audio_stem, corpus.tree.visible_audio())) if of_any_audio else set()
     lists = set(corpus.lists) if of_any_audio else set()
     return [
         path
         for path in _unread_files(corpus, used)
         if (path in lists or wanted)
-        and not _described_audio(corpus, path).isdisjoint(listed if path in lists else wanted)
+        and not _described_audio(corpus, path).isdisjoint(every if path in lists else wanted)
     ]
 
 

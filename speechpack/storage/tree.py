@@ -43,6 +43,11 @@ def dirname(path: str) -> str:
     return path.rpartition("/")[0]
 
 
+def audio_stem(path: str) -> str:
+    """A listed file's name, without its folders and its audio suffix."""
+    return without_audio_suffix(basename(clean_path(path)))
+
+
 class Tree:
     """The audio files and other files under a folder.
 

@@ -11,7 +11,7 @@ from speechpack.corpus.alignments import is_timed
 from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation, split_named
 from speechpack.corpus.json_files import json_values
 from speechpack.corpus.lists.columns import names_text
-from speechpack.corpus.lists.json_rows import flat_rows, read_objects
+from speechpack.corpus.lists.json_rows import flat_rows, read_flat_rows
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.textgrid_turns import read_turns
 from speechpack.storage.tree import basename, dirname, without_audio_suffix
@@ -94,7 +94,7 @@ def _from_json(
     corpus: Corpus, root: str, rows: list[tuple[ListedUtterance, dict[str, Any]]]
 ) -> Iterator[ListedUtterance]:
     """The files are read as the rows of one list, so that their keys mean the same in all."""
-    utterances = read_objects(corpus, f"{root}/*.json", ((0, row) for _, row in rows), audio=_OWN_AUDIO)
+    utterances = read_flat_rows(corpus, f"{root}/*.json", ((0, row) for _, row in rows), audio=_OWN_AUDIO)
     for (whole, _), utterance in zip(rows, utterances, strict=True):
         utterance.id = whole.id if isinstance(utterance.audio, Fault) else ""  # the path, with a segment's start
         utterance.speaker, utterance.split = utterance.speaker or whole.speaker, utterance.split or whole.split

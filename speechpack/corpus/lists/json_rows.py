@@ -68,6 +68,12 @@ def _are_rows(values: list[Any]) -> bool:
 def read_objects(corpus: Corpus, path: str, objects: Objects, audio: str | None = None) -> Iterator[ListedUtterance]:
     """Read rows whose keys name their columns. ``audio`` is the key of the audio, if that is known."""
     rows = ((line, flat) for line, row in objects for flat in (flat_rows(row) if isinstance(row, dict) else [row]))
+    return read_flat_rows(corpus, path, rows, audio)
+
+
+def read_flat_rows(corpus: Corpus, path: str, rows: Objects, audio: str | None) -> Iterator[ListedUtterance]:
+    """One utterance for each row that ``flat_rows`` gave."""
+    rows = iter(rows)
     first = list(islice(rows, SAMPLE_ROWS))
     sample = [row for _, row in first if isinstance(row, dict)]
     keys = dict.fromkeys(key for row in sample for key in row)

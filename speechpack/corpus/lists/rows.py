@@ -13,15 +13,15 @@ from speechpack.corpus.lists import guessing
 from speechpack.corpus.lists.clock import is_time, parse_time
 from speechpack.corpus.lists.columns import Columns, by_names, chosen, describes, is_reference, plain_name
 from speechpack.corpus.lists.guessing import Table
+from speechpack.corpus.names import MAX_PARENTS
 from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
-from speechpack.storage.tree import basename, clean_path, dirname, without_audio_suffix
+from speechpack.storage.tree import audio_stem, basename, clean_path, dirname, without_audio_suffix
 
 SAMPLE_ROWS = 1000
 """How many rows are looked at to decide the columns."""
 
 _TEXT_ROLES = ("audio", "id", "text", "raw", "text_file", "speaker", "split")
 _ROLE_WORDS = {"raw": "raw text", "text_file": "text file"}
-_MAX_PARENTS = 4
 
 
 class RowReader:
@@ -241,14 +241,14 @@ class RowReader:
         names = [name for name in self._table.get(self.columns.text_file or "", ()) if name][:20]
         depth = max((clean_path(name).count("/") for name in names), default=0)
         folders = [self._folder, self._corpus.tree.root]
-        places = [(folder, 0) for folder in (*folders, *map(str, Path(self._folder).parents[:_MAX_PARENTS]), ".")]
+        places = [(folder, 0) for folder in (*folders, *map(str, Path(self._folder).parents[:MAX_PARENTS]), ".")]
         places += [(folder, dropped) for dropped in range(1, depth + 1) for folder in folders]
         with_files = (p for p in places if any(os.path.isfile(_text_path(p[0], name, p[1])) for name in names))
         return next(with_files, places[0])
 
 
 def _stems(paths: Sequence[str]) -> list[str]:
-    return [without_audio_suffix(basename(clean_path(path))) for path in paths[:3]]
+    return [audio_stem(path) for path in paths[:3]]
 
 
 def _text_path(base: str, name: str, dropped: int) -> str:
