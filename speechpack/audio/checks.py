@@ -10,6 +10,7 @@ import numpy as np
 from speechpack.audio.header import Note
 from speechpack.core.arrays import Array, fit
 from speechpack.core.errors import Fault
+from speechpack.kernel.samples import extremes
 
 _MAX_PEAK = 16.0  # beyond this, samples are on another scale, not merely loud
 _LOSSY_PEAK = 1.2  # lossy codecs overshoot by themselves
@@ -64,7 +65,7 @@ def to_clip(blocks: Iterable[Array], rate: int, channels: int, channel: int | No
         samples = _mix(blocks, channels, notes)
     else:
         samples = _join(block[:, channel or 0] for block in blocks)
-    clip = Clip(samples, rate, float(samples.min()), float(samples.max()), notes)
+    clip = Clip(samples, rate, *extremes(samples), notes)
     if not math.isfinite(clip.high - clip.low):
         raise Fault("not_finite", "some samples are NaN or infinite; make the file again")
     if clip.peak > _MAX_PEAK:

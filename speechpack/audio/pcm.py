@@ -9,6 +9,7 @@ from speechpack.audio.header import Header
 from speechpack.audio.sndfile import BLOCK_SAMPLES
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array, spans
+from speechpack.kernel.samples import from_integers
 
 
 def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
@@ -25,11 +26,8 @@ def _decode(data: memoryview, encoding: str) -> Array:
     order, name = encoding[0], encoding[1:]
     if name in ("ulaw", "alaw", "u1"):
         return _table(name).take(np.frombuffer(data, np.uint8))
-    if name == "i3":
-        triples = np.frombuffer(data, np.uint8).reshape(-1, 3)
-        wide = np.zeros((len(triples), 4), np.uint8)
-        wide[:, 1:] = triples if order == "<" else triples[:, ::-1]
-        return to_float(wide.view("<i4"))
+    if name.startswith("i"):
+        return from_integers(data, int(name[1:]), order)
     return to_float(np.frombuffer(data, encoding))
 
 

@@ -72,10 +72,12 @@ def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
     for kind in dict.fromkeys(kind for header in everyone for kind in header.revisions or ()):
         found = {(header.revisions or {}).get(kind, 1) for header in everyone}
         revisions[kind] = found.pop() if len(found) == 1 else MIXED_REVISIONS
+    is_alike = all((other.numerics, other.kernel_streams) == (first.numerics, first.kernel_streams) for other in rest)
     return replace(
         first,
         part=None,
-        numerics=first.numerics if all(other.numerics == first.numerics for other in rest) else None,
+        numerics=first.numerics if is_alike else None,
+        kernel_streams=first.kernel_streams if is_alike else None,
         revisions=revisions or None,
         tools=first.tools if all(other.tools == first.tools for other in rest) else {},
     )

@@ -20,6 +20,8 @@ class BundleHeader:
     """The revision of each kind of stream in the recipe. Without them, all are 1."""
     tools: dict[str, str] | None = None
     """The versions of outside programs that decided labels."""
+    kernel_streams: list[str] | None = None
+    """The streams that the compiled kernel made. With a list, even an empty one, it took the quality measures too."""
     part: str | None = None
     """In a split, this part's name."""
 

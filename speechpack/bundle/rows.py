@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
+from speechpack import kernel
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, spans
 from speechpack.core.errors import BundleError
 from speechpack.core.limits import MAX_CLASSES
-from speechpack.features.moments import Moments
+from speechpack.features.moments import Tally
 from speechpack.storage.files import read_at, write_at
 
 _SAVE_EVERY_BYTES = 1 << 22
@@ -46,7 +47,7 @@ class RowWriter:
     """Writes rows into a draft, and measures their checksums and moments."""
 
     def __init__(self, draft: Path, streams: Mapping[str, StreamInfo]) -> None:
-        self.path, self.streams = draft, streams
+        self.path, self.streams, self.kernel = draft, streams, kernel.current()
         self._unsaved: dict[str, int] = {}
         self.rows = os.open(draft, os.O_RDWR)
         self.tallies = os.open(tallies_path(draft), os.O_RDWR)
@@ -95,7 +96,7 @@ class _Sink:
         self.block_rows = stream.block_rows
         self.pending: Array | None = None
         self.done = self.held = self.crc = 0
-        self.moments: Moments | None = None
+        self.tally = Tally(stream.width, writer.kernel) if stream.dense else None
 
     def add(self, rows: Array) -> None:
         assert self.done + self.held + len(rows) <= self.slot.rows, "more rows than were counted"
@@ -117,14 +118,13 @@ class _Sink:
         if not self.in_place:
             write_at(self.writer.rows, block, self.slot.offset + self.done * self.stream.row_bytes)
         self.crc = crc32(block.data, self.crc)
-        if self.stream.dense:
-            moments = Moments.of(block)
-            self.moments = self.moments.merge(moments) if self.moments else moments
+        if self.tally:
+            self.tally.add(block)
         self.done, self.held = self.done + len(block), 0
 
     def finish(self) -> int | None:
-        if self.moments:
-            write_at(self.writer.tallies, np.concatenate(self.moments[1:]), self.slot.tally_offset)
+        if self.tally and self.tally.frames:
+            write_at(self.writer.tallies, self.tally.values, self.slot.tally_offset)
         return self.crc if self.done == self.slot.rows else None
 
 

@@ -11,6 +11,7 @@ from speechpack.features.chain_settings import Chain, Loudness
 from speechpack.features.quantizing import Codes, quantize
 from speechpack.features.silence import trim_bounds
 from speechpack.features.spectrum import preemphasize
+from speechpack.kernel.samples import extremes
 
 BLOCK_SAMPLES = 1 << 16
 _LUFS_BLOCK_S = 0.4
@@ -99,13 +100,13 @@ def _levels(samples: Array, chain: Chain, source_peak: float) -> tuple[Level, Le
     if audio.normalize is None and source_peak <= 1:
         return Level(), Level(), 0.0
     gain = _loudness_gain(samples, audio.normalize, audio.sample_rate) if audio.normalize else 1.0
-    peak = gain * max(float(samples.max()), -float(samples.min()))
+    peak = gain * max(map(abs, extremes(samples)))
     level = Level(target=gain / peak if peak > 1 and chain.stores_integers else gain)
     return level, level, peak if peak > 1 else 0.0
 
 
 def _by_extremes(samples: Array, target: float | str) -> Level:
-    low, high = float(samples.min()), float(samples.max())
+    low, high = extremes(samples)
     if low == high:
         raise Fault("silent", "the trimmed audio is constant, so it cannot be normalised; check the recording")
     if isinstance(target, str):

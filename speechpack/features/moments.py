@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from speechpack.core.arrays import Array
+from speechpack.kernel import Kernel
 
 _LANES = 8  # rows are reduced this many at a time, since numpy is slow on short inner loops
+_EXACT_IN_FLOAT32 = frozenset(map(np.dtype, ("float32", "float16", "int16", "uint8")))
 
 
 class Moments(NamedTuple):
@@ -55,6 +57,30 @@ class Moments(NamedTuple):
             np.minimum(self.minimum, other.minimum),
             np.maximum(self.maximum, other.maximum),
         )
+
+
+class Tally:
+    """Adds up the moments of blocks of rows. The last bits depend on the blocks' sizes, and on the engine."""
+
+    def __init__(self, width: int, kernel: Kernel | None) -> None:
+        self.frames, self._kernel = 0, kernel
+        self.values = np.empty((4, width))
+        """The mean, M2, minimum and maximum, once there is a row."""
+
+    def add(self, block: Array) -> None:
+        """Add a contiguous block of at least one row."""
+        if not self._add_in_kernel(block):
+            self.values[:] = self.moments().merge(Moments.of(block))[1:]
+        self.frames += len(block)
+
+    def _add_in_kernel(self, block: Array) -> bool:
+        if not self._kernel or block.dtype not in _EXACT_IN_FLOAT32 or not block.size:
+            return False
+        rows = block.reshape(len(block), -1).astype(np.float32, copy=False)
+        return self._kernel.add_moments(rows, self.frames, self.values)
+
+    def moments(self) -> Moments:
+        return Moments(self.frames, *self.values) if self.frames else Moments.empty(self.values.shape[1])
 
 
 def _extreme(pick: np.ufunc, rows: Array) -> Array:

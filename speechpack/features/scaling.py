@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from speechpack.core.arrays import Array
-from speechpack.features.filterbank import cepstral_matrix, mel_filters
+from speechpack.features.filterbank import cepstral_matrix
 from speechpack.features.spectral_settings import Linear, Mel, Mfcc
 
 _BAND = 16
@@ -15,9 +15,8 @@ _DELTA_TAPS = np.arange(-2, 3) / 10
 class BandedFilters:
     """Multiplies by a mel bank a few filters at a time, which skips most of its zeros."""
 
-    def __init__(self, settings: Mel, sample_rate: int) -> None:
-        weights = mel_filters(settings, sample_rate).astype(np.float32)
-        self.count = settings.n_mels
+    def __init__(self, weights: Array) -> None:
+        self.count = weights.shape[1]
         self.bands = []
         for first, stop in pairwise([*range(0, self.count, _BAND), self.count]):
             used = np.flatnonzero(weights[:, first:stop].any(axis=1))
@@ -64,6 +63,8 @@ def cepstra(mels: Array, energy: Array | None, matrix: Array, settings: Mfcc) ->
 
 def with_deltas(static: Array, order: int) -> Array:
     """Append Kaldi's deltas: each order filters the static features, whose end frames repeat."""
+    if not order:
+        return static
     columns, taps = [static], np.ones(1)
     for _ in range(order):
         taps = np.convolve(taps, _DELTA_TAPS)
@@ -72,7 +73,7 @@ def with_deltas(static: Array, order: int) -> Array:
         for shift, tap in enumerate(taps):
             delta += np.float32(tap) * padded[shift : shift + len(static)]
         columns.append(delta)
-    return np.concatenate(columns, axis=1) if order else static
+    return np.concatenate(columns, axis=1)
 
 
 def silent_frame(settings: Linear) -> Array:

@@ -11,15 +11,16 @@ from speechpack.corpus.listing import Listing
 from speechpack.packing import facts
 from speechpack.packing.building import ShardResult
 from speechpack.packing.shard_plan import ShardPlan
-from speechpack.streams.extractor import NUMERICS, required_tools
-from speechpack.streams.recipe import Recipe
+from speechpack.streams.extractor import NUMERICS, Extractor, required_tools
 from speechpack.streams.stored import current_revisions
 
 _TEXT_COLUMNS = ("transcript", "raw_transcript", "speaker", "split", "extra")
 
 
-def header_of(recipe: Recipe) -> BundleHeader:
-    return BundleHeader("prepare", recipe.document(), NUMERICS, current_revisions(recipe), required_tools(recipe))
+def header_of(extractor: Extractor) -> BundleHeader:
+    recipe, kernel_streams = extractor.recipe, extractor.kernel_streams if extractor.kernel else None
+    revisions, tools = current_revisions(recipe), required_tools(recipe)
+    return BundleHeader("prepare", recipe.document(), NUMERICS, revisions, tools, kernel_streams)
 
 
 def filled_drafts(plans: Sequence[ShardPlan], results: Sequence[ShardResult], listing: Listing) -> list[FilledDraft]:

@@ -45,6 +45,8 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
     """The streams in ``file``. Empty if the utterance was only measured."""
     computed: list[str] = []
     """The streams that were computed, and not copied."""
+    by_kernel: bool = False
+    """Whether the kernel took the quality measures in ``facts``."""
 
 
 class Pointer(NamedTuple):

@@ -86,7 +86,8 @@ class ReuseSource:
         if self._facts is None:
             changed = describe_changes(as_document(their_chain.audio), as_document(ours.chain.audio), "audio")
             self.obstacle = f"its audio was processed in another way ({changed or 'another gate or release'})"
-        names = {value: name for name, value in fingerprints(theirs, header.revisions or {}).items()}
+        made = fingerprints(theirs, header.revisions or {}, header.kernel_streams or ())
+        names = {value: name for name, value in made.items()}
         for name, settings in ours.recipe.streams.items():
             has_same_tools = kind_of(settings).tools(settings).items() <= (header.tools or {}).items()
             is_possible = has_same_tools and not (self.obstacle and name in ours.streams)
@@ -125,7 +126,7 @@ class ReuseSource:
         assert self._facts is not None
         values = facts.as_dict(self._facts, index)
         notes = self._notes.get(self.bundle[index].id, []) if self._notes else []
-        outcome = Outcome(id, self._ours.chain, dict(values), notes)
+        outcome = Outcome(id, self._ours.chain, dict(values), notes, by_kernel=self._header.kernel_streams is not None)
         # The first release found fewer faults in audio files, so its rows are copied only if the samples still agree.
         if len(notes) != values[facts.NUM_WARNINGS] or self._header.revisions is None:
             outcome.notes = None

@@ -92,7 +92,7 @@ class PackingRun:
         self._check(self._totals(), (utterance.id for utterance in planner.plan.utterances))
         if any(not source.obstacle for source in self._sources):
             planner.identify_sources(self.pool, self.progress)
-        plans, header = planner.shards(self.shard_bytes), header_of(planner.plan.recipe)
+        plans, header = planner.shards(self.shard_bytes), header_of(planner.extractor)
         if report := self._report_if_unchanged(plans, header):
             return report
         adopt(self._sources, plans, workspace.folder)

@@ -41,7 +41,7 @@ class Fingerprints(NamedTuple):
 
     @classmethod
     def of(cls, extractor: Extractor) -> "Fingerprints":
-        streams = fingerprints(extractor, current_revisions(extractor.recipe))
+        streams = fingerprints(extractor, current_revisions(extractor.recipe), extractor.kernel_streams)
         return cls(chain_fingerprint(extractor.chain, NUMERICS), streams)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias, cast
 
+from speechpack import kernel
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, require
@@ -29,7 +30,7 @@ Signals: TypeAlias = Mapping[str | None, Signal]
 class Extractor:
     """Computes a recipe's audio streams. Not thread-safe."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, *, use_kernel: bool = True) -> None:
         self.recipe, self.chain = recipe, chain_of(recipe)
         self.makers: dict[str, Maker] = {}
         self.streams: dict[str, StreamInfo] = {}
@@ -37,6 +38,13 @@ class Extractor:
             kind = kind_of(settings)
             self.makers[name] = cast(Callable[..., Maker], kind.maker)(name, settings, recipe)
             self.streams[name] = replace(self.makers[name].stream, traits=kind.traits)
+        self.kernel = kernel.current() if use_kernel else None
+        self.kernel_streams = [
+            name
+            for name, maker in self.makers.items()
+            if self.kernel and isinstance(maker, SpectralMaker) and maker.can_use(self.kernel)
+        ]
+        """The streams whose spectra the kernel computes. Their last bits differ from numpy's."""
         self._least_samples = max(maker.least_samples for maker in self.makers.values())
         self._transforms: dict[tuple[str, ...], dict[SharedTransform, str | None]] = {}
 
@@ -73,7 +81,10 @@ class Extractor:
         for name in names:
             if isinstance(maker := self.makers[name], SpectralMaker):
                 groups[maker.frames, maker.folder].append(maker)
-        return {SharedTransform(makers): folder for (_, folder), makers in groups.items()}
+        return {
+            SharedTransform(makers, self.kernel if makers[0].name in self.kernel_streams else None): folder
+            for (_, folder), makers in groups.items()
+        }
 
     def columns(self) -> list[str]:
         """The keys of ``facts``."""

@@ -1,8 +1,8 @@
 """Streams that are made from a short-time spectrum. Those with the same frames share one transform."""
 
 from abc import abstractmethod
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from speechpack.core.errors import Fault
 from speechpack.features.chain import Signal
 from speechpack.features.framing import count_frames
 from speechpack.features.spectral_settings import Linear
-from speechpack.features.spectrum import Analyser, Block, framing_of
+from speechpack.features.spectrum import Block, KernelAnalyser, NumpyAnalyser, Request, framing_of, kernel_can_analyse
+from speechpack.kernel import Kernel
 from speechpack.streams.maker import Maker
 from speechpack.streams.recipe import Recipe
 
@@ -19,8 +20,6 @@ from speechpack.streams.recipe import Recipe
 class SpectralMaker(Maker):
     """Computes one stream from blocks of a transform."""
 
-    bins: int
-    """How many of the lowest bins it needs."""
     needs_energy = False
     needs_all_frames = False
     """Whether ``finish`` must be given the whole utterance at once."""
@@ -28,6 +27,8 @@ class SpectralMaker(Maker):
     def __init__(self, name: str, spectrum: Linear, recipe: Recipe) -> None:
         self.name, self.folder, self.scale = name, spectrum.folder, recipe.audio.scale
         self.frames = framing_of(spectrum)
+        self.request = Request(spectrum.n_fft // 2 + 1)
+        """What ``finish`` is given: by default, the whole spectrum as it is."""
         mirrored = 0 if spectrum.pad_mode == "zeros" else max(spectrum.pad) + 1
         self.least_samples = max(spectrum.win, mirrored)
 
@@ -35,11 +36,10 @@ class SpectralMaker(Maker):
         return count_frames(num_samples, self.frames)
 
     def blocks(self, signal: Signal) -> Iterator[Array]:
-        return (rows for _, rows in SharedTransform([self]).blocks(signal))
+        return (rows for _, rows in SharedTransform([self], None).blocks(signal))
 
-    def begin(self, block: Block) -> Block:
-        """The first step, which is taken block by block."""
-        return block
+    def can_use(self, kernel: Kernel) -> bool:
+        return kernel_can_analyse(kernel, self.frames)
 
     @abstractmethod
     def finish(self, block: Block) -> Array: ...
@@ -57,25 +57,26 @@ class SpectralMaker(Maker):
 
 
 class SharedTransform:
-    """Runs one transform for several streams that have the same frames."""
+    """Runs one transform for several streams that have the same frames: in the kernel, if one is given."""
 
-    def __init__(self, makers: Sequence[SpectralMaker]) -> None:
+    def __init__(self, makers: Sequence[SpectralMaker], kernel: Kernel | None) -> None:
         self.makers = makers
-        self.analyse = Analyser(
+        analyser = partial(KernelAnalyser, kernel) if kernel else NumpyAnalyser
+        self.analyse = analyser(
             makers[0].frames,
+            [maker.request for maker in makers],
             scale=makers[0].scale,
-            bins=max(maker.bins for maker in makers),
             with_energy=any(maker.needs_energy for maker in makers),
         )
 
     def blocks(self, signal: Signal) -> Iterator[tuple[str, Array]]:
-        held: dict[SpectralMaker, list[Block]] = defaultdict(list)
-        for block in self.analyse(signal.spectral()):
-            for maker in self.makers:
+        held: dict[SpectralMaker, list[Block]] = {}
+        for blocks in self.analyse(signal.spectral()):
+            for maker, block in zip(self.makers, blocks, strict=True):
                 if maker.needs_all_frames:
-                    held[maker].append(maker.begin(block))
+                    held.setdefault(maker, []).append(block)
                 else:
-                    yield maker.name, maker.stored(maker.begin(block))
+                    yield maker.name, maker.stored(block)
         for maker in list(held):
             yield maker.name, maker.stored(_joined(held.pop(maker)))
 

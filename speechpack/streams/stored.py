@@ -1,7 +1,7 @@
 """Recipes as bundles store them: their missing defaults, and the fingerprints of their streams."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import msgspec
@@ -55,8 +55,8 @@ def current_revisions(recipe: Recipe) -> dict[str, int]:
     return {kind.name: kind.revision for kind in map(kind_of, recipe.streams.values())}
 
 
-def fingerprints(extractor: Extractor, revisions: Mapping[str, int]) -> dict[str, str]:
-    """For each stream, a digest of its settings, of those that it borrows, and of the revision of its code.
+def fingerprints(extractor: Extractor, revisions: Mapping[str, int], kernel_streams: Container[str]) -> dict[str, str]:
+    """For each stream, a digest of its settings, those that it borrows, its code's revision, and its engine.
 
     Streams with the same fingerprint, chain and source have the same rows, whatever their names.
     """
@@ -66,7 +66,8 @@ def fingerprints(extractor: Extractor, revisions: Mapping[str, int]) -> dict[str
         values = as_document(settings)
         if maker:
             values.pop("align", None)  # only a name: ``borrowed`` has the settings behind it
-        found[name] = _digest(values, maker and maker.borrowed, revisions.get(kind_of(settings).name, 1))
+        revision = revisions.get(kind_of(settings).name, 1)
+        found[name] = _digest(values, maker and maker.borrowed, revision, name in kernel_streams)
     return found
 
 

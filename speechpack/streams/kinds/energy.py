@@ -25,7 +25,6 @@ class EnergyMaker(SpectralMaker):
     def __init__(self, name: str, settings: Energy, recipe: Recipe) -> None:
         super().__init__(name, recipe.spectrum(settings.align), recipe)
         self.borrowed = self.frames, self.folder
-        self.bins = self.frames.n_fft // 2 + 1
         frame_rate = recipe.audio.sample_rate / self.frames.hop
         self.stream = StreamInfo("energy", np.dtype(settings.dtype), (1,), 1, frame_rate=frame_rate)
 

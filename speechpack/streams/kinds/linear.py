@@ -18,7 +18,7 @@ class LinearMaker(SpectralMaker):
     def __init__(self, name: str, settings: Linear, recipe: Recipe) -> None:
         super().__init__(name, settings, recipe)
         self.settings = settings
-        self.bins = settings.n_fft // 2 + 1
+        self.request = self.request._replace(scaling=settings)
         self.needs_all_frames = settings.top is not None or settings.deltas > 0
         silence = scaling.silent_frame(settings).tolist()
         self.stream = StreamInfo(
@@ -30,12 +30,9 @@ class LinearMaker(SpectralMaker):
             pad=silence if len(set(silence)) > 1 else silence[0],
         )
 
-    def begin(self, block: Block) -> Block:
-        return Block(scaling.logarithm(block.spectrum, self.settings), block.energy)
-
     def static_rows(self, block: Block) -> Array:
         """The features without their deltas."""
-        return scaling.rescale(block.spectrum, self.settings)
+        return block.spectrum if self.settings.top is None else scaling.rescale(block.spectrum, self.settings)
 
     def finish(self, block: Block) -> Array:
         return scaling.with_deltas(self.static_rows(block), self.settings.deltas)

@@ -1,11 +1,11 @@
 """Mel spectra."""
 
+import numpy as np
+
 from speechpack.core.settings import Conflicts
 from speechpack.features.filterbank import mel_filters
 from speechpack.features.inversion import spectrum_to_sound
-from speechpack.features.scaling import BandedFilters
 from speechpack.features.spectral_settings import MAX_FILTER_WEIGHTS, Mel
-from speechpack.features.spectrum import Block
 from speechpack.streams.kind import Kind
 from speechpack.streams.kinds.linear import LinearMaker, spectrum_conflicts
 from speechpack.streams.recipe import Recipe
@@ -14,11 +14,8 @@ from speechpack.streams.recipe import Recipe
 class MelMaker(LinearMaker):
     def __init__(self, name: str, settings: Mel, recipe: Recipe) -> None:
         super().__init__(name, settings, recipe)
-        self.filters = BandedFilters(settings, recipe.audio.sample_rate)
-        self.bins = self.filters.bins
-
-    def begin(self, block: Block) -> Block:
-        return super().begin(Block(self.filters(block.spectrum), block.energy))
+        filters = mel_filters(settings, recipe.audio.sample_rate).astype(np.float32)
+        self.request = self.request._replace(filters=filters)
 
 
 def mel_conflicts(settings: Mel, recipe: Recipe) -> Conflicts:

@@ -1,0 +1,66 @@
+"""Compiles the kernel with GCC or Clang. `python native/build.py` rebuilds it in a checkout."""
+
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+SOURCES = Path(__file__).parent
+MODULE = "speechpack/kernel/_native.abi3.so"
+
+_INSTRUCTION_SETS = {
+    "x86_64": {"avx512": ["-mavx512f", "-mavx512bw"], "avx2": ["-mavx2"], "sse2": []},
+    "aarch64": {"neon": []},
+    "arm64": {"neon": []},
+}
+_PORTABLE = ("module.c", "plan.c", "quality.c", "moments.c")
+# These come after the user's CFLAGS, since the results' bits depend on them.
+_FLAGS = ["-O3", "-fPIC", "-fvisibility=hidden", "-fno-fast-math", "-fno-math-errno", "-ffp-contract=off"]
+
+
+class BuildError(Exception):
+    """There is no working compiler, or the kernel has no code for its target."""
+
+
+def _run(command: Sequence[str]) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise BuildError(f"cannot run {command[0]}: {error.strerror}") from error
+    if done.returncode:
+        raise BuildError(f"{shlex.join(command)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def compile_kernel(output: Path) -> None:
+    """Build the extension module. The variables CC, CFLAGS and LDFLAGS work as they usually do."""
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    target = _run([*compiler, "-dumpmachine"]).strip()
+    sets = _INSTRUCTION_SETS.get(target.partition("-")[0])
+    if sets is None or sys.platform == "win32":
+        raise BuildError(f"the kernel has no code for {target}")
+    flags = [*shlex.split(os.environ.get("CFLAGS", "")), *_FLAGS, "-I", sysconfig.get_path("include")]
+    units = {
+        name: [str(SOURCES / "routines.c"), f'-DINSTRUCTION_SET="sets/{name}.h"', *options]
+        for name, options in sets.items()
+    }
+    units |= {name: [str(SOURCES / name)] for name in _PORTABLE}
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as threads:
+        objects = {name: f"{folder}/{name}.o" for name in units}
+        list(threads.map(_run, ([*compiler, *flags, "-c", *units[name], "-o", objects[name]] for name in units)))
+        linking = ["-shared", *shlex.split(os.environ.get("LDFLAGS", "")), "-lm"]
+        if sys.platform == "darwin":
+            linking += ["-undefined", "dynamic_lookup"]
+        _run([*compiler, *objects.values(), *linking, "-o", str(output)])
+
+
+if __name__ == "__main__":
+    try:
+        compile_kernel(Path(sys.argv[1]) if sys.argv[1:] else SOURCES.parent / MODULE)
+    except BuildError as error:
+        sys.exit(str(error))

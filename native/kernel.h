@@ -1,0 +1,125 @@
+/* What the parts of the kernel share.
+ *
+ *   module.c     the Python functions; they check every buffer, and release the GIL
+ *   plan.c       the tables of one transform
+ *   quality.c    the measures of one clip
+ *   moments.c    the mean, spread and extremes of each column
+ *   routines.c   all vector code, compiled once for each instruction set in sets/
+ *
+ * Every instruction set must give the same bits. So no sum has an order that depends on the number of lanes, only
+ * operations that IEEE 754 defines exactly are used, and the compiler may not fuse a multiplication with an addition.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MAX_SIZE = 1 << 16, /* of a window, a hop, a transform or a padding, and of the number of filters */
+    MAX_STAGES = 16,
+    TAPS_AT_ONCE = 4, /* a filter is filled with zeros to a multiple of this */
+};
+
+typedef enum { PAD_ZEROS, PAD_REFLECT, PAD_SYMMETRIC } PadMode;
+
+/* How samples become frames, and frames become spectra. The recipe's keys have the same names. */
+typedef struct {
+    int win, hop, n_fft, pad_left;
+    PadMode pad_mode;
+    bool remove_dc;
+    float frame_preemphasis;
+    int power; /* 1 or 2 */
+    float eps;
+} Framing;
+
+/* A point on the unit circle. */
+typedef struct {
+    float re, im;
+} Twiddle;
+
+/* One pass of the FFT. It divides each block of `size` points into `radix` blocks. */
+typedef struct {
+    int radix, size;
+    Twiddle *twiddles; /* (size / radix, radix - 1) */
+} Stage;
+
+/* The bins under one mel filter. */
+typedef struct {
+    int first, count;
+} Band;
+
+/* What one stream takes from each spectrum: the lowest `width` bins, or `width` filters of it. */
+typedef struct {
+    int width;
+    Band *bands;    /* NULL without filters */
+    float *weights; /* those of each band in turn */
+    float log_factor; /* on the natural logarithm; 0 for no logarithm */
+    float log_floor;
+    float gain, offset, least, most;
+} Output;
+
+/* All that can be computed before the samples are known. A finished plan never changes, so threads may share it. */
+typedef struct {
+    Framing framing;
+    float *window; /* n_fft values, halved as `untangle` needs them */
+    int num_stages;
+    Stage stages[MAX_STAGES];
+    int block_stride;    /* from one block of the first stage to the next */
+    int *places;         /* where the FFT leaves each of its n_fft / 2 points; the first comes again at the end */
+    Twiddle *untangling; /* for the bins up to n_fft / 4 */
+    int bins;            /* how many of the lowest bins the outputs need */
+    int num_outputs, max_width;
+    Output *outputs;
+} Plan;
+
+/* Some consecutive frames of one signal, and where their results go. */
+typedef struct {
+    const float *samples;
+    ptrdiff_t num_samples, first_frame, num_frames;
+    float *const *rows; /* for each output, (num_frames, width) */
+    float *energies;    /* one for each frame, or NULL */
+} Job;
+
+/* The running sums of `moments`: one of each for every column. */
+typedef struct {
+    double *origin, *sum, *squares;
+    float *least, *most;
+} Columns;
+
+/* The vector code of one instruction set. */
+typedef struct {
+    const char *name;
+    bool (*analyse)(const Plan *plan, const Job *job);
+    void (*convert)(const uint8_t *bytes, int width, ptrdiff_t count, float *samples);
+    void (*find_extremes)(const float *samples, ptrdiff_t count, float *low, float *high);
+    ptrdiff_t (*count_outside)(const float *samples, ptrdiff_t count, float low, float high);
+    double (*measure_frames)(const float *samples, ptrdiff_t num_frames, ptrdiff_t size, float *variances);
+    void (*add_rows)(const float *rows, ptrdiff_t num_rows, ptrdiff_t width, const Columns *columns);
+} Routines;
+
+/* plan.c. Functions that allocate return NULL or false if there is no memory. */
+bool can_transform(int n_fft);
+Plan *new_plan(const Framing *framing, const float *window, int num_outputs);
+bool set_filters(Output *output, const float *weights, int bins);
+void finish_plan(Plan *plan);
+void free_plan(Plan *plan);
+
+/* quality.c. Levels are mean squares, and times are counted in frames. */
+typedef struct {
+    double dc, speech, noise, end;
+    ptrdiff_t clipped, active, lead, tail, highest_bin;
+} Quality;
+
+bool measure_quality(const Routines *routines, const Plan *bandwidth_plan, const float *samples, ptrdiff_t count,
+                     ptrdiff_t frame_size, double low, double high, Quality *quality);
+
+/* moments.c */
+typedef enum { MEASURED, NOT_FINITE, NO_MEMORY } Measured;
+
+Measured add_moments(const Routines *routines, const float *rows, ptrdiff_t num_rows, ptrdiff_t width,
+                     ptrdiff_t rows_before, double *moments);
+
+static inline ptrdiff_t min_count(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+static inline ptrdiff_t round_up(ptrdiff_t count, ptrdiff_t step) { return (count + step - 1) / step * step; }

@@ -1,0 +1,13 @@
+/* The vector code. build.py compiles this file once for each instruction set. */
+#include "passes.h"
+#include "spectrum.h"
+
+const Routines ROUTINES = {
+    .name = SET_NAME,
+    .analyse = analyse,
+    .convert = convert,
+    .find_extremes = find_extremes,
+    .count_outside = count_outside,
+    .measure_frames = measure_frames,
+    .add_rows = add_rows,
+};

@@ -1,0 +1,124 @@
+"""The compiled kernel, whose source is in ``native/``. Where it is missing, its callers use numpy."""
+
+import os
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from speechpack.core.arrays import Array
+from speechpack.core.errors import UsageError
+
+VARIABLE = "SPEECHPACK_KERNEL"
+NUMPY = "numpy"
+PAD_MODES = ("zeros", "reflect", "symmetric")
+
+try:
+    _native: Any = import_module(f"{__name__}._native")
+except ImportError:
+    _native = None
+
+_HOW_TO_BUILD = (
+    "install a C compiler and Python's headers (on Debian: gcc and python3-dev), and install speechpack again "
+    "with pip's --force-reinstall --no-cache-dir or uv's --reinstall --no-cache"
+)
+
+
+class Framing(NamedTuple):
+    """How samples become spectra. The recipe's keys have the same names."""
+
+    win: int
+    hop: int
+    n_fft: int
+    pad_left: int = 0
+    pad_mode: int = 0
+    """An index into ``PAD_MODES``."""
+    remove_dc: bool = False
+    frame_preemphasis: float = 0.0
+    power: int = 2
+    eps: float = 0.0
+
+
+class Output(NamedTuple):
+    """What one stream takes from each spectrum. The steps are taken in this order."""
+
+    width: int
+    filters: Array | None = None
+    """(width, n_fft // 2 + 1) float32. Without them, the lowest ``width`` bins are taken."""
+    log_factor: float = 0.0
+    """A factor on the natural logarithm, or 0 for no logarithm."""
+    log_floor: float = 0.0
+    gain: float = 1.0
+    offset: float = 0.0
+    least: float = -np.inf
+    most: float = np.inf
+
+
+class Kernel:
+    """The kernel at one instruction set. All sets give the same bits. Arrays are contiguous float32 unless stated."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def can_transform(self, n_fft: int) -> bool:
+        return bool(_native.can_transform(n_fft))
+
+    def plan(self, framing: Framing, window: Array, outputs: tuple[Output, ...]) -> object:
+        """The tables for ``analyse``. They serve any instruction set and any number of threads."""
+        return _native.plan(framing, window, outputs)
+
+    def analyse(self, plan: object, samples: Array, first: int, rows: tuple[Array, ...], energies: Array | None) -> None:
+        """Fill each output's (frames, width) rows, from frame ``first`` on, and each frame's sum of squares."""
+        _native.analyse(self.name, plan, samples, first, len(rows[0]), rows, energies)
+
+    def convert(self, data: memoryview, width: int) -> Array:
+        """Little-endian integers of 2, 3 or 4 bytes as floats in -1..1."""
+        samples = np.empty(data.nbytes // width, np.float32)
+        _native.convert(self.name, data, width, samples)
+        return samples
+
+    def extremes(self, samples: Array) -> tuple[float, float]:
+        """The least and the greatest value, or NaN twice."""
+        found: tuple[float, float] = _native.extremes(self.name, samples)
+        return found
+
+    def quality(self, plan: object, samples: Array, frame_size: int, low: float, high: float) -> tuple[Any, ...]:
+        """The fields of ``features.quality._Counts``. The plan gives the spectra for the bandwidth."""
+        counts: tuple[Any, ...] = _native.quality(self.name, plan, samples, frame_size, low, high)
+        return counts
+
+    def add_moments(self, rows: Array, rows_before: int, moments: Array) -> bool:
+        """Add rows to the float64 (4, width) moments of earlier ones. If a value is not finite, return False instead."""
+        is_added: bool = _native.add_moments(self.name, rows, rows_before, moments)
+        return is_added
+
+
+def choices() -> list[str]:
+    """What can run here, the fastest first."""
+    return [*(_native.instruction_sets() if _native else ()), NUMPY]
+
+
+def current() -> Kernel | None:
+    """The kernel at the fastest instruction set, or at the one that the variable names. None means numpy."""
+    return _named(os.environ.get(VARIABLE))
+
+
+def current_name() -> str:
+    return kernel.name if (kernel := current()) else NUMPY
+
+
+@cache
+def _named(name: str | None) -> Kernel | None:
+    chosen = name.strip().lower() if name else choices()[0]
+    if chosen not in choices():
+        advice = "" if _native else f". To get the kernel, {_HOW_TO_BUILD}"
+        raise UsageError(f"{VARIABLE} is {name!r}, and this machine has {', '.join(choices())}; unset it{advice}")
+    return None if chosen == NUMPY else Kernel(chosen)
+
+
+def slow_path_note() -> str | None:
+    """What to tell a user whose installation has no kernel."""
+    if _native:
+        return None
+    return f"speechpack was installed without its compiled kernel, so the slower numpy path runs; {_HOW_TO_BUILD}"
