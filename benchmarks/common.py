@@ -67,12 +67,13 @@ def build_corpus(folder: Path, hours: float, *, rate: int = 22050, suffix: str =
     speech = np.tile(soxr.resample(speech, 16000, rate), 3)  # 74 s
     words = [word for word in (EXAMPLE / "transcription").read_text().split() if word.isalpha()] * 3
     random, lines, left = np.random.default_rng(0), [], hours * 3600
+    subtype = "MPEG_LAYER_III" if suffix == "mp3" else "PCM_16"
     (folder / "wavs").mkdir(parents=True, exist_ok=True)
     while left > 1e-6:
         id, length, start = f"LJ{len(lines):07}", random.uniform(*seconds), random.random() / 3
         clip = speech[int(start * len(speech)) :][: int(length * rate)] * random.uniform(0.5, 1)
         # Dither fills the bands that resampling left empty, as a microphone's own noise would.
-        soundfile.write(data := io.BytesIO(), clip + random.normal(0, 1e-4, len(clip)), rate, "PCM_16", format=suffix)
+        soundfile.write(data := io.BytesIO(), clip + random.normal(0, 1e-4, len(clip)), rate, subtype, format=suffix)
         (folder / "wavs" / f"{id}.{suffix}").write_bytes(data.getvalue())
         text = " ".join(words[int(start * len(words)) :][: 1 + int(length * 2.8)])
         lines.append(f"{id}|{text}|{text}\n")

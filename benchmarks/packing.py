@@ -7,16 +7,37 @@ import statistics
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from common import SPEECHPACK, build_corpus, compile_speechpack, measure
 
 import speechpack
+from speechpack import kernel
 
-CONTESTS = [  # the recipe, the corpus, and the peers
-    ("hifigan", {}, ["torchaudio_hifigan", "lhotse_hifigan"]),
-    ("tacotron2", {}, ["librosa_tacotron2"]),
-    ("kaldi-fbank", {"rate": 16000, "suffix": "flac"}, ["lhotse_kaldi_fbank"]),
+
+class Contest(NamedTuple):
+    recipe: str
+    corpus: str
+    peers: list[str]
+
+
+CORPORA = {
+    "2h-wav": {"hours": 2},
+    "10h-wav": {"hours": 10},
+    "short-wav": {"hours": 0.25, "seconds": (0.15, 0.15)},
+    "2h-flac": {"hours": 2, "suffix": "flac"},
+    "2h-flac-16k": {"hours": 2, "rate": 16000, "suffix": "flac"},
+    "2h-mp3-48k": {"hours": 2, "rate": 48000, "suffix": "mp3"},
+}
+CONTESTS = [
+    Contest("hifigan", "10h-wav", ["torchaudio_hifigan"]),
+    Contest("hifigan", "2h-wav", ["torchaudio_hifigan", "lhotse_hifigan"]),
+    Contest("hifigan", "short-wav", ["torchaudio_hifigan"]),
+    Contest("hifigan", "2h-flac", ["torchaudio_hifigan"]),
+    Contest("hifigan", "2h-mp3-48k", ["torchaudio_hifigan"]),
+    Contest("tacotron2", "2h-wav", ["librosa_tacotron2"]),
+    Contest("kaldi-fbank", "2h-flac-16k", ["lhotse_kaldi_fbank"]),
 ]
 MAX_MEAN_DIFFERENCE = 4e-5
 
@@ -36,43 +57,50 @@ def largest_mean_difference(bundle_path: Path, output: Path) -> float:
         return max(float(np.abs(ours - theirs).mean()) for ours, theirs in pairs)
 
 
+def run_contest(contest: Contest, corpus: Path, folder: Path, workers: int, rounds: int) -> None:
+    """Print a row of the table for each peer."""
+    bundle, script = folder / "out.h5", Path(__file__).with_name("peers.py")
+    costs: dict[str, list] = {name: [] for name in ("speechpack", *contest.peers)}
+    for _ in range(rounds):
+        bundle.unlink(missing_ok=True)
+        ours = [*SPEECHPACK, "prepare", corpus, "-o", bundle, "-r", contest.recipe, "-j", workers]
+        costs["speechpack"].append(measure(*ours))
+        for peer in contest.peers:
+            shutil.rmtree(folder / peer, ignore_errors=True)
+            costs[peer].append(measure(sys.executable, script, peer, corpus, folder / peer, workers))
+    our_seconds, our_megabytes = np.median(costs["speechpack"], axis=0)
+    for peer in contest.peers:
+        ratios = [a.seconds / b.seconds for a, b in zip(costs[peer], costs["speechpack"], strict=True)]
+        seconds, megabytes = np.median(costs[peer], axis=0)
+        difference = largest_mean_difference(bundle, folder / peer)
+        print(
+            f"| {contest.recipe} | {contest.corpus} | {peer.partition('_')[0]} | {seconds:.2f} | {our_seconds:.2f} "
+            f"| {statistics.median(ratios):.1f} ({min(ratios):.1f}-{max(ratios):.1f}) "
+            f"| {megabytes:.0f} | {our_megabytes:.0f} | {difference:.0e} |",
+            flush=True,
+        )
+        if not difference < MAX_MEAN_DIFFERENCE:
+            raise SystemExit(f"{peer} and speechpack disagree, so their times cannot be compared")
+        shutil.rmtree(folder / peer)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hours", type=float, default=2)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", help="one recipe")
+    parser.add_argument("--corpus", choices=CORPORA, help="one corpus")
+    parser.add_argument("--keep", type=Path, help="a folder in which the corpora stay for the next run")
     options = parser.parse_args()
     compile_speechpack()
-    print("| Recipe | Peer | Peer s | speechpack s | Ratio (range) | Peer MB | speechpack MB | Difference |")
-    print("|---|---|---|---|---|---|---|---|")
+    print(f"Kernel: {kernel.current_name()}\n")
+    print("| Recipe | Corpus | Peer | Peer s | speechpack s | Ratio (range) | Peer MB | speechpack MB | Difference |")
+    print("|---|---|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for recipe, form, peers in (contest for contest in CONTESTS if options.only in (None, contest[0])):
-            corpus = build_corpus(folder / form.get("suffix", "wav"), options.hours, **form)
-            costs: dict[str, list] = {name: [] for name in ("speechpack", *peers)}
-            for _ in range(options.rounds):
-                (folder / "out.h5").unlink(missing_ok=True)
-                ours = [*SPEECHPACK, "prepare", corpus, "-o", folder / "out.h5", "-r", recipe, "-j", options.workers]
-                costs["speechpack"].append(measure(*ours))
-                for peer in peers:
-                    shutil.rmtree(folder / peer, ignore_errors=True)
-                    script = Path(__file__).with_name("peers.py")
-                    costs[peer].append(measure(sys.executable, script, peer, corpus, folder / peer, options.workers))
-            our_seconds, our_megabytes = np.median(costs["speechpack"], axis=0)
-            for peer in peers:
-                ratios = [a.seconds / b.seconds for a, b in zip(costs[peer], costs["speechpack"], strict=True)]
-                seconds, megabytes = np.median(costs[peer], axis=0)
-                difference = largest_mean_difference(folder / "out.h5", folder / peer)
-                print(
-                    f"| {recipe} | {peer.partition('_')[0]} | {seconds:.2f} | {our_seconds:.2f} "
-                    f"| {statistics.median(ratios):.1f} ({min(ratios):.1f}-{max(ratios):.1f}) "
-                    f"| {megabytes:.0f} | {our_megabytes:.0f} | {difference:.0e} |",
-                    flush=True,
-                )
-                if not difference < MAX_MEAN_DIFFERENCE:
-                    raise SystemExit(f"{peer} and speechpack disagree, so their times cannot be compared")
-                shutil.rmtree(folder / peer)
+        for contest in CONTESTS:
+            if options.only in (None, contest.recipe) and options.corpus in (None, contest.corpus):
+                corpus = build_corpus(Path(options.keep or name, contest.corpus), **CORPORA[contest.corpus])
+                run_contest(contest, corpus, Path(name), options.workers, options.rounds)
     pairs = [(measure(*SPEECHPACK, "--help"), measure(sys.executable, "-c", "import click")) for _ in range(15)]
     print(f"\n--help takes {statistics.median(a.seconds / b.seconds for a, b in pairs):.1f}x `import click`")
 

@@ -17,13 +17,19 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THR
 import numpy as np
 import soundfile
 
+RATE = 22050
 FORK = multiprocessing.get_context("fork")
 _extract = None
 
 
 def _save(paths):
     path, output = paths
-    for name, rows in _extract(soundfile.read(path, dtype="float32")[0]).items():
+    samples, rate = soundfile.read(path, dtype="float32")
+    if rate != RATE:
+        import soxr
+
+        samples = soxr.resample(samples, rate, RATE)
+    for name, rows in _extract(samples).items():
         np.save(output / name / path.stem, rows)
 
 

@@ -208,8 +208,8 @@ static void analyse_tile(const Plan *plan, const Job *job, ptrdiff_t first, ptrd
     ptrdiff_t numbers[LANES], starts[LANES];
     for (int lane = 0; lane < LANES; lane++) {
         numbers[lane] = first + lane * steps;
-        ptrdiff_t number = numbers[lane] < job->num_frames ? numbers[lane] : first; /* padding is slow to read */
-        starts[lane] = (job->first_frame + number) * framing->hop - framing->pad_left;
+        bool is_idle = numbers[lane] >= job->num_frames; /* it may read anything, but padding is slow */
+        starts[lane] = is_idle ? 0 : (job->first_frame + numbers[lane]) * framing->hop - framing->pad_left;
     }
     fill_tape(job, framing->pad_mode, starts, tape_length(framing, steps), scratch->tape);
     for (ptrdiff_t step = 0; step < steps; step++) {

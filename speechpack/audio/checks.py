@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from speechpack.audio.header import Note
 from speechpack.core.arrays import Array, fit
@@ -19,18 +19,15 @@ _CANCELLED = 0.01  # of the channels' mean energy
 _PICK = "pick one with --set audio.channel=0"
 
 
-class Clip(NamedTuple):
+class Clip(Struct, frozen=True, gc=False):
     """Mono float32 samples at the source's rate."""
 
     samples: Array
     rate: int
     low: float
     high: float
+    peak: float
     notes: list[Note]
-
-    @property
-    def peak(self) -> float:
-        return max(self.high, -self.low)
 
     def resampled(self, rate: int) -> Array:
         if rate == self.rate:
@@ -65,17 +62,18 @@ def to_clip(blocks: Iterable[Array], rate: int, channels: int, channel: int | No
         samples = _mix(blocks, channels, notes)
     else:
         samples = _join(block[:, channel or 0] for block in blocks)
-    clip = Clip(samples, rate, *extremes(samples), notes)
-    if not math.isfinite(clip.high - clip.low):
+    low, high = extremes(samples)
+    peak = max(high, -low)
+    if not math.isfinite(high - low):
         raise Fault("not_finite", "some samples are NaN or infinite; make the file again")
-    if clip.peak > _MAX_PEAK:
-        raise Fault("out_of_range", f"float samples reach {clip.peak:.4g}, not 1; divide them by their full scale")
-    if clip.low == clip.high:
-        raise Fault("silent", f"every sample is {clip.high:g}; check the recording")
-    if clip.peak > (_LOSSY_PEAK if lossy else 1):
+    if peak > _MAX_PEAK:
+        raise Fault("out_of_range", f"float samples reach {peak:.4g}, not 1; divide them by their full scale")
+    if low == high:
+        raise Fault("silent", f"every sample is {high:g}; check the recording")
+    if peak > (_LOSSY_PEAK if lossy else 1):
         detail = "floats are stored unclipped, and a recipe with integer samples scales the clip down to fit"
-        notes.append(("over_full_scale", f"the peak is {clip.peak:.2f}; {detail}"))
-    return clip
+        notes.append(("over_full_scale", f"the peak is {peak:.2f}; {detail}"))
+    return Clip(samples, rate, low, high, peak, notes)
 
 
 def _join(pieces: Iterator[Array]) -> Array:

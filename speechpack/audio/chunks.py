@@ -5,6 +5,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from speechpack.audio.header import Note, bad_header, cut_in_header
 from speechpack.audio.source import AudioBytes
 
@@ -32,7 +34,7 @@ class ChunkFormat(NamedTuple):
     """Whether a name that is not printable means that the file is damaged."""
 
 
-class Chunk(NamedTuple):
+class Chunk(Struct, frozen=True, gc=False):
     start: int
     """The position of its content."""
     size: int

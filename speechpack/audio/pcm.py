@@ -8,7 +8,7 @@ import numpy as np
 from speechpack.audio.header import Header
 from speechpack.audio.sndfile import BLOCK_SAMPLES
 from speechpack.audio.source import AudioBytes
-from speechpack.core.arrays import Array, spans
+from speechpack.core.arrays import Array
 from speechpack.kernel.samples import from_integers
 
 
@@ -17,8 +17,9 @@ def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> 
     width = 1 if header.encoding.endswith("law") else int(header.encoding[-1])
     size = width * header.channels
     stop = header.frames if stop is None else min(stop, header.frames)
-    for first, last in spans(stop - start, max(1, BLOCK_SAMPLES // header.channels)):
-        data = source.view(header.offset + (start + first) * size, (last - first) * size)
+    step = max(1, BLOCK_SAMPLES // header.channels)
+    for first in range(start, stop, step):
+        data = source.view(header.offset + first * size, min(step, stop - first) * size)
         yield _decode(data[: len(data) // size * size], header.encoding).reshape(-1, header.channels)
 
 

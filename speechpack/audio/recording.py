@@ -104,28 +104,29 @@ class Recording:
         header = self.header
         start = round(segment.start * header.rate)
         stop = None if segment.end is None else round(segment.end * header.rate)
-        if header.exact:
-            measure(header, segment, header.frames)
-        notes: list[Note] = []
-
-        def counted(blocks: Iterator[Array]) -> Iterator[Array]:
-            count = 0
-            for block in blocks:
-                count += len(block)
-                check_duration(max(count / header.rate, 1))  # before more memory is spent
-                yield block
-            ended_early = stop is None or start + count < stop
-            held = start + count if count else min(start, header.frames)
-            notes.extend(measure(header, segment, held if ended_early else max(held, header.frames))[1])
-
+        expected, notes = measure(header, segment, header.frames) if header.exact else (-1, [])
         if header.decoder == "pcm":
             blocks = pcm.blocks(self.source, header, start, stop)
         elif header.decoder == "sndfile" and not header.lossy and (header.exact or not start):
             blocks = sndfile.blocks(self.source, header, start, stop or header.declared)
         else:
             blocks = self._in_sequence(start, stop, None if next_start is None else round(next_start * header.rate))
-        clip = to_clip(counted(blocks), header.rate, header.channels, segment.channel_in(header), lossy=header.lossy)
-        return clip._replace(notes=notes + clip.notes)
+
+        def counted() -> Iterator[Array]:
+            count = 0
+            for block in blocks:
+                count += len(block)
+                if count > expected:
+                    check_duration(max(count / header.rate, 1))  # before more memory is spent
+                yield block
+            if count != expected:
+                ended_early = stop is None or start + count < stop
+                held = start + count if count else min(start, header.frames)
+                notes[:] = measure(header, segment, held if ended_early else max(held, header.frames))[1]
+
+        clip = to_clip(counted(), header.rate, header.channels, segment.channel_in(header), lossy=header.lossy)
+        clip.notes[:0] = notes
+        return clip
 
     def _in_sequence(self, start: int, stop: int | None, keep_from: int | None) -> Iterator[Array]:
         """Decode once from the beginning, for formats in which seeking gives wrong samples."""

@@ -20,24 +20,22 @@ def _media(container: str, name: str) -> Callable[[AudioBytes], Header]:
 
 
 _READERS = [
-    (re.compile(signature, re.DOTALL), read)
-    for signature, read in {
-        rb"(RIFF|RIFX|RF64|BW64)....WAVE": read_wav,
-        rb"fLaC": containers.read_flac,
-        rb"OggS": containers.read_ogg,
-        rb"NIST_1A": containers.read_sphere,
-        rb"FORM....AIF[FC]": containers.read_aiff,
-        rb"\.snd": containers.read_au,
-        rb"riff\x2e\x91\xcf\x11": containers.read_wave64,
-        rb"caff": containers.read_caf,
-        rb"....ftyp": _media("mov", "m4a (MP4, AAC)"),
-        rb"\x1a\x45\xdf\xa3": _media("matroska", "WebM (Matroska)"),
-        _AAC: _media("aac", "AAC"),
-        rb"\x30\x26\xb2\x75": _media("asf", "WMA"),
-        rb"#!AMR": _media("amr", "AMR"),
-        rb"wvpk": _media("wv", "WavPack"),
-    }.items()
+    (rb"(?:RIFF|RIFX|RF64|BW64)....WAVE", read_wav),
+    (rb"fLaC", containers.read_flac),
+    (rb"OggS", containers.read_ogg),
+    (rb"NIST_1A", containers.read_sphere),
+    (rb"FORM....AIF[FC]", containers.read_aiff),
+    (rb"\.snd", containers.read_au),
+    (rb"riff\x2e\x91\xcf\x11", containers.read_wave64),
+    (rb"caff", containers.read_caf),
+    (rb"....ftyp", _media("mov", "m4a (MP4, AAC)")),
+    (rb"\x1a\x45\xdf\xa3", _media("matroska", "WebM (Matroska)")),
+    (_AAC, _media("aac", "AAC")),
+    (rb"\x30\x26\xb2\x75", _media("asf", "WMA")),
+    (rb"#!AMR", _media("amr", "AMR")),
+    (rb"wvpk", _media("wv", "WavPack")),
 ]
+_SIGNATURE = re.compile(b"|".join(b"(%b)" % signature for signature, _ in _READERS), re.DOTALL)
 
 
 def read_header(source: AudioBytes, raw_rate: int | None = None) -> Header:
@@ -45,7 +43,8 @@ def read_header(source: AudioBytes, raw_rate: int | None = None) -> Header:
     if not source.size:
         raise Fault("empty", "the file has no bytes; fetch it again")
     head = source.read(0, 48)
-    read = next((read for signature, read in _READERS if signature.match(head)), None)
+    match = _SIGNATURE.match(head)
+    read = _READERS[match.lastindex - 1][1] if match and match.lastindex else None
     if read is None and raw_rate:
         return Header(raw_rate, 1, source.size // 2, None, "pcm", encoding="<i2")
     header = read(source) if read else _read_without_signature(source, head)

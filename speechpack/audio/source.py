@@ -90,6 +90,8 @@ class AudioBytes:
         return memoryview(self._fetch(offset, count))
 
     def read(self, offset: int, count: int) -> bytes:
+        if 0 <= offset <= offset + count <= len(self._cached):
+            return self._cached[offset : offset + count]
         return bytes(self.view(offset, count))
 
     def count(self, marker: bytes) -> int:
@@ -111,8 +113,8 @@ class AudioBytes:
         """A 128-bit hash of the whole file. A small file stays in memory for decoding."""
         if self._digest is None:
             self._load()
-            hasher = xxhash.xxh3_128()
-            for offset in range(0, self.size, _CACHE_BYTES):
+            hasher = xxhash.xxh3_128(self._cached)
+            for offset in range(len(self._cached), self.size, _CACHE_BYTES):
                 hasher.update(self.view(offset, _CACHE_BYTES))
             self._digest = hasher.digest()
         return self._digest

@@ -15,6 +15,7 @@ _ENCODINGS = {(_PCM, 1): "u1", (_PCM, 2): "i2", (_PCM, 3): "i3", (_PCM, 4): "i4"
     (6, 1): "alaw",
     (7, 1): "ulaw",
 }
+_FORMATS = {order: ChunkFormat(12, f"{order}4sI", 2, has_plain_names=True) for order in "<>"}
 # What programs write as the size when their output is a pipe.
 _PLACEHOLDERS = (0x7FFF0000, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
 _NO_LENGTH: Note = "bad_header", "the header gives no length, so all bytes after it were taken as audio"
@@ -22,10 +23,9 @@ _NO_LENGTH: Note = "bad_header", "the header gives no length, so all bytes after
 
 def read_wav(source: AudioBytes) -> Header:
     order = ">" if source.read(0, 4) == b"RIFX" else "<"
-    format = ChunkFormat(12, f"{order}4sI", 2, has_plain_names=True)
+    format = _FORMATS[order]
     chunks = read_chunks(source, format)
-    position, length = chunks.get(b"fmt ", Chunk(0, 0))
-    fields = source.read(position, min(length, 40))
+    fields = source.read(chunk.start, min(chunk.size, 40)) if (chunk := chunks.get(b"fmt ")) else b""
     if len(fields) < 16:
         raise bad_header("there is no format chunk before the data")
     code, channels, rate, byte_rate, block, bits = struct.unpack_from(f"{order}HHIIHH", fields)
@@ -33,7 +33,8 @@ def read_wav(source: AudioBytes) -> Header:
         (code,) = struct.unpack_from(f"{order}H", fields, 24)
     if not channels or not block:
         raise bad_header("it gives no channels")
-    start, size = data = _find_data(source, chunks, block)
+    data = _find_data(source, chunks, block)
+    start, size = data.start, data.size
     held = source.size - start
     has_tail = has_unknown_tail(source, format, data)
     notes: tuple[Note, ...] = ()
@@ -56,7 +57,7 @@ def read_wav(source: AudioBytes) -> Header:
 
 def _find_data(source: AudioBytes, chunks: dict[bytes, Chunk], block: int) -> Chunk:
     """The data chunk, with RF64's long size, or with the rest of the file if its size is a placeholder."""
-    start, size = chunks[b"data"]
+    start, size = chunks[b"data"].start, chunks[b"data"].size
     if size == 0xFFFFFFFF and b"ds64" in chunks:
         size = int.from_bytes(source.read(chunks[b"ds64"].start + 8, 8), "little") or size
     if size in _PLACEHOLDERS or size == 0x7FFFF000 // block * block:

@@ -126,7 +126,7 @@ class Copy:
         with RowWriter(path, streams) as writer:
             for position, index in enumerate(map(int, indices)):
                 blocks = ((name, block) for name, source in rows.items() for block in source.blocks(index))
-                for name, crc in writer.write(draft.slots(position), blocks).items():
+                for name, crc in writer.write(draft.slots(position, streams), blocks).items():
                     assert crc is not None, "fewer rows than their length says"
                     crcs[name][position] = crc
                 if self._advance:

@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ class Draft:
             self.offsets = self._allocate(h5)
         widths = np.array([4 * 8 * stream.width * stream.dense for stream in streams.values()])
         count = len(next(iter(lengths.values())))
+        self._row_bytes = {name: stream.row_bytes for name, stream in streams.items()}
         self._tally_bytes = dict(zip(streams, widths.tolist(), strict=True))
         self._tally_offsets = dict(zip(streams, (boundaries(widths)[:-1] * count).tolist(), strict=True))
         path.touch()
@@ -52,14 +53,14 @@ class Draft:
             offsets[name] = dataset.id.get_offset() or 0
         return offsets
 
-    def slots(self, index: int) -> dict[str, Slot]:
+    def slots(self, index: int, names: Iterable[str]) -> dict[str, Slot]:
         return {
             name: Slot(
-                self.offsets[name] + self.starts[name].item(index) * stream.row_bytes,
+                self.offsets[name] + self.starts[name].item(index) * self._row_bytes[name],
                 self.lengths[name].item(index),
                 self._tally_offsets[name] + index * self._tally_bytes[name],
             )
-            for name, stream in self.streams.items()
+            for name in names
         }
 
     def moments(self) -> dict[str, Moments]:

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from zlib_ng.zlib_ng import crc32
 
 from speechpack import kernel
@@ -14,19 +15,20 @@ from speechpack.core.arrays import Array, spans
 from speechpack.core.errors import BundleError
 from speechpack.core.limits import MAX_CLASSES
 from speechpack.features.moments import Tally
-from speechpack.storage.files import read_at, write_at
+from speechpack.storage.files import JoinedWrites, read_at
 
 _SAVE_EVERY_BYTES = 1 << 22
+_LEAST_SAVED_BYTES = 1 << 18
 _DROP_BEHIND_BYTES = 1 << 27
 _KEEP_CACHED_BYTES = 1 << 28
 
 
-class Slot(NamedTuple):
+class Slot(Struct, gc=False):
     """The place of one utterance's rows of one stream."""
 
     offset: int
     rows: int
-    tally_offset: int
+    tally_offset: int = 0
 
 
 def tallies_path(draft: Path) -> Path:
@@ -44,20 +46,26 @@ def read_blocks(descriptor: int, stream: StreamInfo, offset: int, rows: int) -> 
 
 
 class RowWriter:
-    """Writes rows into a draft, and measures their checksums and moments."""
+    """Writes rows into a draft, and measures their checksums and moments. Some are held back until it is closed.
 
-    def __init__(self, draft: Path, streams: Mapping[str, StreamInfo]) -> None:
-        self.path, self.streams, self.kernel = draft, streams, kernel.current()
-        self._unsaved: dict[str, int] = {}
-        self.rows = os.open(draft, os.O_RDWR)
-        self.tallies = os.open(tallies_path(draft), os.O_RDWR)
+    The rows of a ``temporary`` file will be copied again, so they get no moments and are not hurried to the disk.
+    """
+
+    def __init__(self, path: Path, streams: Mapping[str, StreamInfo], *, temporary: bool = False) -> None:
+        self.path = path
+        with ExitStack() as stack:
+            rows = stack.enter_context(path.open("r+b", buffering=0)).fileno()
+            tallies = None if temporary else stack.enter_context(tallies_path(path).open("r+b", buffering=0)).fileno()
+            self._sinks = {name: _Sink(stream, rows, tallies) for name, stream in streams.items()}
+            self._files = stack.pop_all()
 
     def __enter__(self) -> "RowWriter":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        os.close(self.rows)
-        os.close(self.tallies)
+        with self._files:
+            for sink in self._sinks.values():
+                sink.flush()
 
     def write(
         self, slots: Mapping[str, Slot], blocks: Iterable[tuple[str, Array]], *, in_place: bool = False
@@ -67,47 +75,44 @@ class RowWriter:
         Returns the CRC-32 of each stream, or None where the blocks did not fill its slot.
         With ``in_place`` the rows are there already, and are only measured.
         """
-        sinks = {name: _Sink(self, self.streams[name], slot, in_place) for name, slot in slots.items()}
+        sinks = self._sinks
+        for name, slot in slots.items():
+            sinks[name].start(slot, in_place)
         for name, block in blocks:
             sinks[name].add(block)
-        for name, slot in slots.items():
-            self._start_saving(name, slot.offset, slot.offset + slot.rows * self.streams[name].row_bytes)
-        return {name: sink.finish() for name, sink in sinks.items()}
-
-    def _start_saving(self, name: str, start: int, stop: int) -> None:
-        """Have the system write rows out as they come, so that the final sync has little to do.
-
-        The same advice drops pages that are saved already. Far into a file it reaches back to those, since
-        using the same pages again is much cheaper than filling all of memory once.
-        """
-        start = self._unsaved.setdefault(name, start)
-        if not 0 <= stop - start < _SAVE_EVERY_BYTES:
-            self._unsaved[name] = stop
-            start -= _DROP_BEHIND_BYTES * (start > _KEEP_CACHED_BYTES)
-            if start < stop and hasattr(os, "posix_fadvise"):
-                os.posix_fadvise(self.rows, start, stop - start, os.POSIX_FADV_DONTNEED)
+        return {name: sinks[name].finish() for name in slots}
 
 
 class _Sink:
-    """Regroups rows into blocks of a fixed size, so that moments do not depend on how they arrived."""
+    """Takes one stream's rows, an utterance at a time.
 
-    def __init__(self, writer: RowWriter, stream: StreamInfo, slot: Slot, in_place: bool) -> None:
-        self.writer, self.stream, self.slot, self.in_place = writer, stream, slot, in_place
-        self.block_rows = stream.block_rows
+    It regroups them into blocks of a fixed size, so that moments do not depend on how they arrived.
+    """
+
+    def __init__(self, stream: StreamInfo, rows_file: int, tallies_file: int | None) -> None:
+        self.stream, self.block_rows, self.row_bytes = stream, stream.block_rows, stream.row_bytes
+        self.rows_file, self.rows, self.is_saved = rows_file, JoinedWrites(rows_file), tallies_file is not None
+        self.tallies = JoinedWrites(tallies_file) if tallies_file is not None and stream.dense else None
+        self.tally = Tally(stream.width, kernel.current())
         self.pending: Array | None = None
-        self.done = self.held = self.crc = 0
-        self.tally = Tally(stream.width, writer.kernel) if stream.dense else None
+        self.unsaved_start = self.unsaved_stop = 0
+
+    def start(self, slot: Slot, in_place: bool) -> None:
+        self.slot, self.in_place = slot, in_place
+        self.done = self.held = self.crc = self.tally.frames = 0
 
     def add(self, rows: Array) -> None:
         assert self.done + self.held + len(rows) <= self.slot.rows, "more rows than were counted"
         assert rows.dtype == self.stream.dtype and rows.shape[1:] == self.stream.shape
-        while len(rows):
+        taken = 0
+        while taken < len(rows):
             size = min(self.block_rows, self.slot.rows - self.done)
-            piece, rows = rows[: size - self.held], rows[size - self.held :]
+            piece = rows[taken : taken + size - self.held]
+            taken += len(piece)
             if len(piece) == size:
                 self._store(np.ascontiguousarray(piece))
                 continue
-            if self.pending is None:
+            if self.pending is None or len(self.pending) < size:
                 self.pending = np.empty((size, *self.stream.shape), self.stream.dtype)
             self.pending[self.held : self.held + len(piece)] = piece
             self.held += len(piece)
@@ -115,17 +120,40 @@ class _Sink:
                 self._store(self.pending[:size])
 
     def _store(self, block: Array) -> None:
-        if not self.in_place:
-            write_at(self.writer.rows, block, self.slot.offset + self.done * self.stream.row_bytes)
-        self.crc = crc32(block.data, self.crc)
-        if self.tally:
+        data = block.data
+        self.crc = crc32(data, self.crc)
+        if self.tallies:
             self.tally.add(block)
+        if not self.in_place:
+            self.rows.write(data, self.slot.offset + self.done * self.row_bytes)
         self.done, self.held = self.done + len(block), 0
 
     def finish(self) -> int | None:
-        if self.tally and self.tally.frames:
-            write_at(self.writer.tallies, self.tally.values, self.slot.tally_offset)
-        return self.crc if self.done == self.slot.rows else None
+        slot = self.slot
+        if self.tallies and self.done:
+            self.tallies.write(self.tally.values.data, slot.tally_offset)
+        if not self.unsaved_start <= slot.offset < self.unsaved_start + _SAVE_EVERY_BYTES or not self.unsaved_stop:
+            self._start_saving()
+            self.unsaved_start = slot.offset
+        self.unsaved_stop = slot.offset + slot.rows * self.row_bytes
+        return self.crc if self.done == slot.rows else None
+
+    def flush(self) -> None:
+        self.rows.flush()
+        if self.tallies:
+            self.tallies.flush()
+        self._start_saving()
+
+    def _start_saving(self) -> None:
+        """Have the system write rows out as they come, so that the final sync has little to do.
+
+        The same advice drops pages that are saved already. Far into a file it reaches back to those, since
+        using the same pages again is much cheaper than filling all of memory once.
+        """
+        start, stop = self.unsaved_start, self.unsaved_stop
+        if self.is_saved and stop - start >= _LEAST_SAVED_BYTES and hasattr(os, "posix_fadvise"):
+            start -= _DROP_BEHIND_BYTES * (start > _KEEP_CACHED_BYTES)
+            os.posix_fadvise(self.rows_file, start, stop - start, os.POSIX_FADV_DONTNEED)
 
 
 def count_labels(blocks: Iterable[Array], classes: int) -> Array:

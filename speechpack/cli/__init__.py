@@ -30,7 +30,7 @@ for module in (prepare, split, stats, inspect, import_, export, recipes):
 def main() -> NoReturn:
     # Workers are the parallelism, and starting BLAS's own threads would only cost time.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    gc.set_threshold(50_000)  # imports and listings make many objects, and next to no cycles
+    gc.set_threshold(200_000)  # imports and listings make many objects, and next to no cycles
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -42,3 +42,5 @@ def main() -> NoReturn:
     except click.Abort:
         click.echo("Interrupted. Nothing is half written, and `prepare` continues where it stopped.", err=True)
         sys.exit(130)
+    finally:
+        gc.freeze()  # searching for garbage while Python exits would take a twentieth of a second

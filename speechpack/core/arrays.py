@@ -16,7 +16,8 @@ def spans(total: int, size: int) -> Iterator[tuple[int, int]]:
     >>> list(spans(5, 2))
     [(0, 2), (2, 4), (4, 5)]
     """
-    return ((start, min(start + size, total)) for start in range(0, total, size))
+    for start in range(0, total, size):
+        yield start, min(start + size, total)
 
 
 def boundaries(lengths: Array) -> Array:

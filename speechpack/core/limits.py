@@ -14,8 +14,12 @@ MAX_CLASSES = 1 << 22
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
+def _is_unstorable(text: str) -> bool:
+    return "\0" in text if text.isascii() else bool(_UNSTORABLE.search(text))
+
+
 def check_id(id: str) -> None:
-    if not id or _UNSTORABLE.search(id):
+    if not id or _is_unstorable(id):
         raise Fault("bad_id", "the id is empty, holds a NUL or is not UTF-8; rename it")
     if len(id.encode()) > MAX_ID_BYTES:
         raise Fault("bad_id", f"the id is over the limit of {MAX_ID_BYTES} bytes; shorten it")
@@ -28,7 +32,7 @@ def check_text(text: str, what: str) -> None:
             f"the {what} has {len(text):,} characters, over the limit of {MAX_TRANSCRIPT_CHARACTERS:,}; "
             "cut the recording into segments",
         )
-    if _UNSTORABLE.search(text):
+    if _is_unstorable(text):
         raise Fault("bad_text", f"the {what} holds a NUL or a broken character; retype it")
 
 

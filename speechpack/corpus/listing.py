@@ -19,6 +19,7 @@ from speechpack.corpus.times import apply_times
 from speechpack.storage.files import PathLike
 from speechpack.storage.tree import Tree, basename, clean_path, dirname, nfc, without_audio_suffix
 
+_NOT_FOUND = Fault, AudioName
 _LIST_FOLDERS = ("etc", "filelists")  # the audio is beside such a folder, not in it
 
 
@@ -41,7 +42,9 @@ class Roots:
 
     def name(self, location: Location) -> str:
         path = path_of(location)
-        root = next((root for root in self.inside if path.startswith(root)), self.outside)
+        for root in (*self.inside, self.outside):
+            if path.startswith(root):
+                break
         name = nfc(path.removeprefix(root))
         return f"{name}:{location.name}" if isinstance(location, Member) else name
 
@@ -95,7 +98,7 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
         raise CorpusError(f"{some(lists)}: no utterances are listed; check that this is the right corpus")
     roots = _find_audio(utterances, corpus, root_first, ledger)
     _prefix_colliding_ids(utterances, corpus)
-    used = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | AudioName))
+    used = (path_of(u.audio) for u in utterances if not isinstance(u.audio, _NOT_FOUND))
     ledger.unlisted = corpus.tree.unused(used) + corpus.unlisted
     if corpus.tree.unreadable:
         detail = f"these folders could not be read: {some(corpus.tree.unreadable)}; check their permissions"
@@ -117,7 +120,7 @@ def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: b
     for note in matcher.notes:
         corpus.note(note)
     apply_times(corpus, utterances, ledger)
-    paths = (path_of(u.audio) for u in utterances if not isinstance(u.audio, Fault | AudioName))
+    paths = (path_of(u.audio) for u in utterances if not isinstance(u.audio, _NOT_FOUND))
     outside = {dirname(path) or "/" for path in paths if tree.relative(path) is None}
     roots = Roots(tree.prefixes, os.path.commonpath(outside or ["/"]).rstrip("/") + "/")
     for utterance, name in zip(utterances, written, strict=True):
@@ -175,7 +178,8 @@ def _check(utterances: list[ListedUtterance], exclude: Collection[str], ledger: 
                 raise Fault(utterance.audio.reason, utterance.audio.detail)
             check_id(utterance.id)
             for what in ("transcript", "raw_transcript", "speaker", "split"):
-                check_text(getattr(utterance, what) or "", what)
+                if text := getattr(utterance, what):
+                    check_text(text, what)
             if (first := kept.setdefault(utterance.id, utterance)) is not utterance:
                 if (first.audio, first.transcript) != (utterance.audio, utterance.transcript):
                     ledger.warn(first.id, "duplicate_id", f"{first.origin} was packed; {utterance.origin} differs")

@@ -73,7 +73,7 @@ class ListedUtterance(Struct, gc=False):
     @property
     def location(self) -> Location:
         """Where the audio is, once it has been found."""
-        assert not isinstance(self.audio, AudioName | Fault)
+        assert not isinstance(self.audio, (AudioName, Fault))
         return self.audio
 
     def extras(self) -> dict[str, Any]:

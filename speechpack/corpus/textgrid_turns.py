@@ -5,8 +5,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
-from statistics import median
 from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from speechpack.audio.recording import Recording
 from speechpack.core.errors import Fault
@@ -33,9 +34,7 @@ _FORMS = (
     r"(?:(?P<speaker>.*?)[\s_:./-]+)??(?:{})[\s_-]*(?P<number>\d*)",  # words, ann - words, ann_words, text 2
     r"(?:{})(?:@| - )(?P<speaker>.+)(?P<number>)",  # words@ann, words - ann
 )
-_PATTERNS = [
-    (re.compile(form.format(names), re.IGNORECASE), content) for form in _FORMS for content, names in _NAMES.items()
-]
+_PATTERNS = [(form.format(names), content) for form in _FORMS for content, names in _NAMES.items()]
 _SILENCES = {"", "sil", "sp", "<eps>", "<sil>", "<p:>"}
 _PAUSE_S = 1.0
 """A longer pause between a speaker's words ends a turn."""
@@ -108,7 +107,7 @@ def _classify(name: str, intervals: list[Interval]) -> _Tier:
             if interval.label != "silent"
         ]
     for pattern, content in _PATTERNS:
-        if match := pattern.fullmatch(name.strip()):
+        if match := re.fullmatch(pattern, name.strip(), re.IGNORECASE):
             return _Tier(name, content, match["speaker"] or None, match["speaker"] or match["number"], intervals)
     return _Tier(name, "turns", name or None, name, intervals)
 
@@ -136,8 +135,8 @@ def _judge_by_intervals(intervals: list[Interval]) -> _Content:
     """Words and phones, under any name, are short single labels that mostly follow each other without a pause."""
     if len(intervals) < 4 or any(" " in interval.label or not interval.label for interval in intervals):
         return "turns"
-    pause = median(second.start - first.end for first, second in pairwise(intervals))
-    length = median(interval.end - interval.start for interval in intervals)
+    pause = np.median([second.start - first.end for first, second in pairwise(intervals)])
+    length = np.median([interval.end - interval.start for interval in intervals])
     if pause > 0.001 or length > _MAX_WORD_S:
         return "turns"
     return "words" if length > _MAX_PHONE_S else "other"

@@ -1,9 +1,10 @@
 """The audio chain after resampling: trim, pre-emphasis, level, gate and length."""
 
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from speechpack.core.arrays import Array, fit, spans
 from speechpack.core.errors import Fault, require
@@ -25,15 +26,17 @@ class Level(NamedTuple):
     target: float = 1.0
 
     def __call__(self, samples: Array) -> Array:
-        if self == Level():
+        if self == _UNCHANGED:
             return samples
         result: Array = (samples - self.centre if self.centre else samples) / self.extent
         result *= self.target
         return result
 
 
-@dataclass(frozen=True)
-class Signal:
+_UNCHANGED = Level()
+
+
+class Signal(Struct, frozen=True, gc=False):
     """An utterance after the chain. Its waveform and spectral branches are computed from ``samples`` on demand."""
 
     samples: Array
@@ -78,7 +81,7 @@ def run_chain(samples: Array, chain: Chain, source_peak: float, *, bounds_only: 
     samples = samples[start:stop]
     if stop <= start:
         raise Fault("silent", "trimming left nothing; check the recording")
-    level = spectral_level = Level()
+    level = spectral_level = _UNCHANGED
     overshoot = 0.0
     if not bounds_only or audio.gate is not None:
         level, spectral_level, overshoot = _levels(samples, chain, source_peak)
@@ -98,7 +101,7 @@ def _levels(samples: Array, chain: Chain, source_peak: float) -> tuple[Level, Le
             return level, _by_extremes(preemphasize(samples, audio.preemphasis), audio.normalize), 0.0
         return level, level, 0.0
     if audio.normalize is None and source_peak <= 1:
-        return Level(), Level(), 0.0
+        return _UNCHANGED, _UNCHANGED, 0.0
     gain = _loudness_gain(samples, audio.normalize, audio.sample_rate) if audio.normalize else 1.0
     peak = gain * max(map(abs, extremes(samples)))
     level = Level(target=gain / peak if peak > 1 and chain.stores_integers else gain)

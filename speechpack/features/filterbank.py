@@ -1,5 +1,7 @@
 """Mel filters and the cepstral transform, built in float64."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from speechpack.core.arrays import Array
@@ -22,8 +24,9 @@ def mel_to_hz(mel: Array, scale: str) -> Array:
     return hz
 
 
+@lru_cache(maxsize=2)
 def mel_filters(settings: Mel, sample_rate: int) -> Array:
-    """The weights, as (bins, n_mels)."""
+    """The weights, as (bins, n_mels). Callers share them, and must not change them."""
     scale = settings.mel_scale
     low, high = hz_to_mel(np.array([settings.fmin, settings.fmax or sample_rate / 2]), scale)
     corners = np.linspace(low, high, settings.n_mels + 2)

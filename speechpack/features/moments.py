@@ -96,7 +96,7 @@ def pooled(frames: Array, stacked: Array) -> Moments:
     """Merge many at once. ``stacked`` is (count, 4, width): mean, M2, minimum and maximum."""
     if not frames.any():
         return Moments.empty(stacked.shape[2])
-    mean, m2, minimum, maximum = stacked[frames > 0].transpose(1, 0, 2)
+    mean, m2, minimum, maximum = (stacked if frames.all() else stacked[frames > 0]).transpose(1, 0, 2)
     weights = frames[frames > 0, None].astype(np.float64)
     centre = mean[0] + (weights * (mean - mean[0])).sum(0) / weights.sum()
     spread = (weights * (mean - centre) ** 2).sum(0)

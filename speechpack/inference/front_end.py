@@ -48,19 +48,23 @@ class FrontEnd:
 
     def __init__(self, source: Bundle | RecipeLike, overrides: Overrides = ()) -> None:
         self._stored: dict[str, StreamInfo] = {}
+        self._use_kernel = True
         if isinstance(source, Bundle) or _is_bundle_path(source):
             with opened(source) as bundle:
                 if (recipe := bundle.recipe) is None:
                     raise UsageError(f"{bundle.name} was not made from a recipe, so its front end is unknown")
                 source, self._stored = recipe, dict(bundle.streams)
+                header = bundle.header
+                self._use_kernel = bool(header and header.kernel_streams)  # so that even the last bits are as stored
         self._recipe = resolve(source, overrides)
         self._local = threading.local()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._recipe, self._stored
+        return self._recipe, self._stored, self._use_kernel
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        (self._recipe, self._stored), self._local = state, threading.local()
+        self._recipe, self._stored, *rest = state
+        self._use_kernel, self._local = any(rest), threading.local()  # one that was pickled before the kernel has none
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -76,7 +80,7 @@ class FrontEnd:
         """
         recipe = self._recipe
         if not hasattr(self._local, "extractor"):
-            self._local.extractor = Extractor(recipe)
+            self._local.extractor = Extractor(recipe, use_kernel=self._use_kernel)
         extractor: Extractor = self._local.extractor
         clip = self._clip(audio, sample_rate)
         signal = run_chain(clip.resampled(recipe.audio.sample_rate), extractor.chain, clip.peak)

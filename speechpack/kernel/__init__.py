@@ -19,8 +19,8 @@ try:
 except ImportError:
     _native = None
 
-_HOW_TO_BUILD = (
-    "install a C compiler and Python's headers (on Debian: gcc and python3-dev), and install speechpack again "
+HOW_TO_BUILD = (
+    "get a C compiler and Python's headers (on Debian: gcc and python3-dev), and install speechpack again "
     "with pip's --force-reinstall --no-cache-dir or uv's --reinstall --no-cache"
 )
 
@@ -68,7 +68,9 @@ class Kernel:
         """The tables for ``analyse``. They serve any instruction set and any number of threads."""
         return _native.plan(framing, window, outputs)
 
-    def analyse(self, plan: object, samples: Array, first: int, rows: tuple[Array, ...], energies: Array | None) -> None:
+    def analyse(
+        self, plan: object, samples: Array, first: int, rows: tuple[Array, ...], energies: Array | None
+    ) -> None:
         """Fill each output's (frames, width) rows, from frame ``first`` on, and each frame's sum of squares."""
         _native.analyse(self.name, plan, samples, first, len(rows[0]), rows, energies)
 
@@ -89,7 +91,7 @@ class Kernel:
         return counts
 
     def add_moments(self, rows: Array, rows_before: int, moments: Array) -> bool:
-        """Add rows to the float64 (4, width) moments of earlier ones. If a value is not finite, return False instead."""
+        """Add rows to the float64 (4, width) moments of earlier ones, unless a value is not finite."""
         is_added: bool = _native.add_moments(self.name, rows, rows_before, moments)
         return is_added
 
@@ -112,13 +114,10 @@ def current_name() -> str:
 def _named(name: str | None) -> Kernel | None:
     chosen = name.strip().lower() if name else choices()[0]
     if chosen not in choices():
-        advice = "" if _native else f". To get the kernel, {_HOW_TO_BUILD}"
+        advice = "" if _native else f", or {HOW_TO_BUILD}"
         raise UsageError(f"{VARIABLE} is {name!r}, and this machine has {', '.join(choices())}; unset it{advice}")
     return None if chosen == NUMPY else Kernel(chosen)
 
 
-def slow_path_note() -> str | None:
-    """What to tell a user whose installation has no kernel."""
-    if _native:
-        return None
-    return f"speechpack was installed without its compiled kernel, so the slower numpy path runs; {_HOW_TO_BUILD}"
+def is_installed() -> bool:
+    return _native is not None

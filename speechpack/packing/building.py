@@ -1,5 +1,6 @@
 """Builds the rows of one shard: the same routine on a laptop and on a cluster's worker."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import xxhash
 
 from speechpack.audio.header import Note
 from speechpack.bundle.draft import Draft
+from speechpack.bundle.rows import RowWriter
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, SpeechpackError, attempt
 from speechpack.core.progress import Advance
@@ -16,6 +18,7 @@ from speechpack.packing.journal import Outcome
 from speechpack.packing.pool import Pool
 from speechpack.packing.shard_plan import ShardPlan
 from speechpack.packing.sources import Task
+from speechpack.packing.spooling import Spools
 from speechpack.packing.worker import BatchWorker, Fingerprints
 from speechpack.streams.extractor import Extractor
 
@@ -40,20 +43,22 @@ class ShardResult:
         return np.delete(np.arange(len(self.facts)), np.fromiter(self.faults, np.intp))
 
     def record(self, position: int, outcome: Outcome | Fault) -> bool:
-        """Keep what a worker found, and return whether the utterance's rows are written."""
+        """Keep what a worker found, and return whether the utterance's rows are in their slots."""
         if isinstance(outcome, Fault):
             self.faults[position] = outcome
             return False
         if outcome.fault:
             self.faults[position] = Fault(*outcome.fault)
             return False
-        if not outcome.file or not outcome.rows:
+        if not outcome.rows:
             for name in ("num_samples", "trim_start"):
                 self.facts[name][position] = outcome.facts[name]
             return False
         facts.store(self.facts, position, outcome.facts)
         for name in outcome.computed:
             self.computed[name][position] = True
+        if outcome.is_spooled:
+            return False
         for name, stored in outcome.rows.items():
             self.crcs[name][position] = stored.crc
         if outcome.notes:
@@ -78,28 +83,47 @@ class ShardBuilder:
         self.worker = BatchWorker(
             plan.recipe, Fingerprints.of(self.extractor), plan.raw_rate, str(journal.new_path(folder))
         )
+        self._spools = Spools(len(plan.utterances))
+        self._is_counted = np.zeros(len(plan.utterances), bool)
+        """Whether the progress includes an utterance. It does from when its rows exist."""
 
     def build(self, advance: Advance) -> ShardResult:
         plan, result = self.plan, self.result
         ids = [utterance.id for utterance in plan.utterances]
         index = journal.Index(self.folder, ids)
-        # Rows get their places first, so lengths that no header gives are measured. So is what failed before.
-        unsure = np.flatnonzero(~plan.audio_info["exact"] | index.was_fault).tolist()
-        batches = ([plan.task(n)._replace(earlier=index[n]) for n in b] for b in plan.batches(unsure, self.pool.jobs))
-        for task, outcome in self.pool.map(self.worker, batches):
-            result.record(task.position, outcome)
-            advance(0)
+        # Rows get their places first. So audio is decoded now if no header gives its length, or if it failed before.
+        if unsure := np.flatnonzero(~plan.audio_info["exact"] | index.was_fault).tolist():
+            batches = ([plan.task(n, index[n]) for n in batch] for batch in plan.batches(unsure, self.pool.jobs))
+            self._run(self.worker, batches, advance)
+            index = journal.Index(self.folder, ids)
         # A fault found only now leaves a gap. Another round closes it, copying the rows that were written.
         for _ in range(_MAX_ROUNDS):
             result.draft = self._lay_out(ids)
             if result.draft is None or self._write(result.draft, index, advance):
                 self._remove_other_drafts()
-                advance(len(result.faults))
+                advance(int(np.count_nonzero(~self._is_counted)))
                 return result
             index = journal.Index(self.folder, ids)
         raise SpeechpackError(
             "the audio keeps changing while it is read; run the command again when nothing writes to it"
         )
+
+    def _run(self, worker: BatchWorker, batches: Iterable[Sequence[Task]], advance: Advance) -> int:
+        """Record what the workers find, and return how many utterances have their rows in their slots."""
+        written = 0
+        for task, outcome in self.pool.map(worker, batches):
+            position = task.position
+            if self.result.record(position, outcome):
+                written += 1
+                self._spools.release(position)
+            elif isinstance(outcome, Outcome) and outcome.is_spooled:
+                self._spools.add(position, outcome.file)
+            else:
+                advance(0)
+                continue
+            advance(0 if self._is_counted[position] else 1)
+            self._is_counted[position] = True
+        return written
 
     def _labels(self, position: int, rows: dict[str, int]) -> dict[str, Array]:
         return self.plan.label_rows(position, rows, self.result.facts["trim_start"].item(position))
@@ -127,25 +151,26 @@ class ShardBuilder:
         return Draft(self.folder / f"{name_hash.hexdigest()}.rows", streams, self.plan.recipe.inputs, lengths)
 
     def _write(self, draft: Draft, index: journal.Index, advance: Advance) -> bool:
-        plan, packed = self.plan, self.result.packed
+        """Fill a draft: the workers write the audio streams, and this process the labels meanwhile."""
+        plan, result, packed = self.plan, self.result, self.result.packed
         places = np.zeros(len(plan.utterances), np.intp)
         places[packed] = np.arange(len(packed))
 
-        def task_for(position: int) -> Task:
-            slots = draft.slots(places.item(position))
-            labels = self._labels(position, {name: slot.rows for name, slot in slots.items()})
-            return plan.task(position)._replace(earlier=index[position], slots=slots, labels=labels)
+        def start(position: int) -> Task:
+            place = places.item(position)
+            task = plan.task(position, index[position], draft.slots(place, self.extractor.streams))
+            if position in self._spools:  # its file need not be read again
+                task.identity = facts.as_dict(result.facts, position)
+            if plan.labellers:
+                labels = self._labels(position, {name: slot.rows for name, slot in task.slots.items()})
+                for name, crc in label_writer.write(draft.slots(place, labels), labels.items()).items():
+                    assert crc is not None
+                    result.crcs[name][position] = crc
+            return task
 
-        worker = replace(self.worker, draft=draft.path, streams=draft.streams)
-        batches = (list(map(task_for, batch)) for batch in plan.batches(packed.tolist(), self.pool.jobs))
-        written = 0
-        for task, outcome in self.pool.map(worker, batches):
-            if self.result.record(task.position, outcome):
-                written += 1
-                advance(1)
-        if written < len(packed):
-            advance(-written)
-        return written == len(packed)
+        batches = (list(map(start, batch)) for batch in plan.batches(packed.tolist(), self.pool.jobs))
+        with RowWriter(draft.path, {name: draft.streams[name] for name in plan.labellers}) as label_writer:
+            return self._run(replace(self.worker, draft=draft.path), batches, advance) == len(packed)
 
     def _remove_other_drafts(self) -> None:
         kept = self.result.draft.path.stem if self.result.draft else None

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from speechpack import kernel
 from speechpack.audio.source import path_of
 from speechpack.core.errors import SpeechpackError, require
 from speechpack.core.progress import Advance
@@ -30,9 +31,17 @@ def connect(address: str) -> Iterator[Any]:
         yield client
 
 
-def _build_shard(version: tuple[str, int], plan: bytes, folder: Path, shard: int) -> ShardResult:
-    if version != (__version__, NUMERICS):
-        raise SpeechpackError(f"a Dask worker has speechpack {__version__}, not {version[0]}; install the same one")
+def _installation() -> str:
+    """What the client and every worker must share for the bytes to be the same. The instruction set may differ."""
+    return f"speechpack {__version__} (numerics {NUMERICS}) {'with' if kernel.current() else 'without'} its kernel"
+
+
+def _build_shard(installation: str, plan: bytes, folder: Path, shard: int) -> ShardResult:
+    if installation != _installation():
+        raise SpeechpackError(
+            f"a Dask worker has {_installation()}, and this machine {installation}; install it in the same way on "
+            f"both, or set {kernel.VARIABLE}={kernel.NUMPY} on the one that has the kernel"
+        )
     unpacked: ShardPlan = pickle.loads(plan)
     if not folder.is_dir() or not Path(path_of(unpacked.utterances[0].location)).exists():
         raise SpeechpackError(f"a Dask worker cannot see the corpus or {folder}; put both on a shared file system")
@@ -44,7 +53,7 @@ def build_on_cluster(client: Any, plans: Sequence[ShardPlan], folder: Path, adva
     distributed = require("distributed", "cluster", "--scheduler")
     # Plans go as bytes, since Dask would search every utterance for futures.
     futures = [
-        client.submit(_build_shard, (__version__, NUMERICS), pickle.dumps(plan), folder, shard, pure=False)
+        client.submit(_build_shard, _installation(), pickle.dumps(plan), folder, shard, pure=False)
         for shard, plan in enumerate(plans)
     ]
     try:

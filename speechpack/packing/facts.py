@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def as_dict(records: Array, position: int) -> dict[str, Any]:
 
 
 def store(records: Array, position: int, values: Mapping[str, Any]) -> None:
-    records[position] = tuple(values[name] for name in records.dtype.names or ())
+    records[position] = itemgetter(*records.dtype.names or ())(values)
 
 
 def to_table(facts: Array, positions: Array) -> Table:

@@ -8,9 +8,9 @@ import os
 import struct
 import time
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -20,9 +20,10 @@ from speechpack.core.arrays import Array
 
 _SIZE = struct.Struct("<I")
 _MAX_ENTRY_BYTES = 1 << 20
+_WRITE_EVERY_S = 0.05
 
 
-class StoredRows(NamedTuple):
+class StoredRows(msgspec.Struct, array_like=True, gc=False):
     """Where one stream of one utterance is, and how it was made."""
 
     fingerprint: str
@@ -47,9 +48,11 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
     """The streams that were computed, and not copied."""
     by_kernel: bool = False
     """Whether the kernel took the quality measures in ``facts``."""
+    is_spooled: bool = False
+    """Whether ``file`` is a spool, in which rows wait until they have a place in a draft."""
 
 
-class Pointer(NamedTuple):
+class Pointer(msgspec.Struct, gc=False):
     """Where an entry is."""
 
     path: str
@@ -59,6 +62,7 @@ class Pointer(NamedTuple):
         return next((outcome for _, outcome in _entries(self.path, self.offset)), None)
 
 
+_encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Outcome).decode
 
 
@@ -74,15 +78,29 @@ def _entries(path: str, offset: int = 0) -> Iterator[tuple[int, Outcome]]:
         return
 
 
-def append(path: str, outcomes: Iterable[Outcome]) -> None:
-    """Add entries, each in one write, so that several processes can share a file."""
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-    try:
-        for outcome in outcomes:
-            entry = msgspec.msgpack.encode(outcome)
-            os.write(descriptor, _SIZE.pack(len(entry)) + entry)
-    finally:
-        os.close(descriptor)
+class Appender:
+    """Adds entries to a file, several in one write. Processes can share the file, since each write is whole."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._held, self._written_at = path, bytearray(), time.monotonic()
+
+    def __enter__(self) -> "Appender":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._flush()
+
+    def add(self, outcome: Outcome) -> None:
+        entry = _encode(outcome)
+        self._held += _SIZE.pack(len(entry)) + entry
+        if time.monotonic() - self._written_at > _WRITE_EVERY_S:
+            self._flush()
+
+    def _flush(self) -> None:
+        held, self._held, self._written_at = self._held, bytearray(), time.monotonic()
+        if held:
+            with open(self._path, "ab", buffering=0) as file:
+                os.write(file.fileno(), held)
 
 
 def adopted_path(folder: Path, source: int) -> Path:
@@ -116,5 +134,6 @@ class Index:
 
     def __getitem__(self, index: int) -> list[Pointer]:
         """The entries of an utterance, newest first."""
-        found = ((path, offsets.item(index)) for path, offsets in reversed(self._offsets.items()))
-        return [Pointer(path, offset) for path, offset in found if offset >= 0]
+        return [
+            Pointer(path, at) for path, offsets in reversed(self._offsets.items()) if (at := offsets.item(index)) >= 0
+        ]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import Literal
 
+from speechpack import kernel
 from speechpack.bundle.guarding import refuse_inputs
 from speechpack.bundle.shards import INDEX, parse_shard_size
 from speechpack.core.errors import UsageError, at_least, several
@@ -97,6 +98,7 @@ def prepare(
     """
     resolved = resolve(recipe, overrides)
     required_tools(resolved)
+    kernel.current()  # a wrong SPEECHPACK_KERNEL is refused before anything is read
     check_encoding(encoding)
     at_least(1, jobs=jobs, limit=limit, speaker_prefix=speaker_prefix)
     at_least(1000, raw_rate=raw_rate)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import cast, get_args
 
 import numpy as np
-from numpy.lib.recfunctions import repack_fields
 
 from speechpack.audio.header import Note, NoteReason
 from speechpack.bundle.comparing import describe_changes
@@ -64,6 +63,8 @@ class ReuseSource:
         """For each of our streams that it can give, its name there."""
         self.obstacle: str | None = None
         """Why none of its audio streams can be reused, if so."""
+        self.of_other_engine: list[str] = []
+        """Our streams that it has from numpy while this run uses the kernel, or the reverse."""
         self._facts: Array | None = None
         header = shared_header(file.header for file in bundle.files.leading)
         if header.recipe is None or header.numerics is None:
@@ -93,6 +94,11 @@ class ReuseSource:
             is_possible = has_same_tools and not (self.obstacle and name in ours.streams)
             if is_possible and (stored := names.get(self._ours.streams[name])) in self.bundle.streams:
                 self.streams[name] = str(stored)
+        if (header.kernel_streams is None) != (ours.kernel is None):
+            as_ours = fingerprints(theirs, header.revisions or {}, theirs.kernel_streams).values()
+            self.of_other_engine = [
+                n for n in ours.streams if n not in self.streams and self._ours.streams[n] in as_ours
+            ]
 
     def match(self, identities: Array) -> Array:
         """For each source, the position of an utterance that was made from it, or -1. Ids play no part in this."""
@@ -146,7 +152,7 @@ class ReuseSource:
 
 
 def _as_bytes(records: Array) -> Array:
-    packed: Array = repack_fields(records)  # type: ignore[no-untyped-call,unused-ignore]
+    packed = records.astype([(name, records.dtype[name]) for name in records.dtype.names or ()])  # without gaps
     return packed.view(f"S{packed.dtype.itemsize}")
 
 
@@ -169,7 +175,9 @@ def adopt(sources: Sequence[ReuseSource], plans: Sequence[ShardPlan], work_folde
         matches = np.split(source.match(np.concatenate(identities)), np.cumsum(list(map(len, identities)))[:-1])
         faults = {entry.id: entry.reason for entry in source.ledger.skipped if entry.reason not in CHOSEN}
         for plan, folder, indices in zip(plans, folders, matches, strict=True):
-            journal.append(str(journal.adopted_path(folder, number)), _outcomes(source, plan, indices, faults))
+            with journal.Appender(str(journal.adopted_path(folder, number))) as appender:
+                for outcome in _outcomes(source, plan, indices, faults):
+                    appender.add(outcome)
 
 
 def _outcomes(source: ReuseSource, plan: ShardPlan, indices: Array, faults: Mapping[str, str]) -> Iterator[Outcome]:

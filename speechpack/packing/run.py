@@ -11,6 +11,7 @@ from speechpack.bundle.finishing import NewBundle, finish
 from speechpack.bundle.header import BundleHeader
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import BYTES_PER_FILE
+from speechpack.core.errors import some
 from speechpack.core.ledger import SkipLimit
 from speechpack.core.progress import show_progress
 from speechpack.corpus.listing import Listing
@@ -52,10 +53,15 @@ class PackingRun:
         folders = open_folders(recipe, folder_paths, listing.corpus.tree.root)
         listing.claim(folders[name] for name in recipe.paired_folders())
         extractor = Extractor(recipe)
+        listing.corpus.notes += extractor.notes_on_speed()
         self._sources = [ReuseSource(bundle, extractor) for bundle in donors]
         for source in self._sources:
             if source.obstacle:
                 listing.corpus.note(f"no audio stream of {source.bundle.name} can be reused: {source.obstacle}")
+            elif source.of_other_engine:
+                made_by = "numpy" if extractor.kernel else "the compiled kernel"
+                what = f"{some(source.of_other_engine)} of {source.bundle.name} cannot be reused"
+                listing.corpus.note(f"{what}: {made_by} made it, whose last bits differ from this run's")
         self._planner = Planner(listing, extractor, raw_rate)
         self._planner.check_letters()
         self._planner.read_headers(self.pool, self.progress)

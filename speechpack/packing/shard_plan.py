@@ -8,10 +8,12 @@ import numpy as np
 
 from speechpack.audio.recording import Segment
 from speechpack.audio.source import Location
+from speechpack.bundle.rows import Slot
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.corpus.record import ListedUtterance
 from speechpack.packing.facts import as_dict
+from speechpack.packing.journal import Pointer
 from speechpack.packing.sources import Task
 from speechpack.streams.labeller import Labeller, Timing
 from speechpack.streams.recipe import Recipe
@@ -59,7 +61,7 @@ class ShardPlan:
             labels={name: [values[n] for n in positions] for name, values in self.labels.items()},
         )
 
-    def task(self, position: int) -> Task:
+    def task(self, position: int, earlier: Sequence[Pointer] = (), slots: Mapping[str, Slot] | None = None) -> Task:
         utterance, channel = self.utterances[position], self.recipe.audio.picked_channel
         segment = utterance.segment
         # Many corpora give every recording the first side as a placeholder, so the recipe may overrule that one.
@@ -70,7 +72,9 @@ class ShardPlan:
             path, spans_recording = partners[position]
             sources[folder] = path, segment if spans_recording else segment._replace(start=0.0, end=None)
         identity = None if self.identities is None else as_dict(self.identities, position)
-        return Task(position, utterance.id, sources, identity if identity and identity["source_rate"] else None)
+        if identity and not identity["source_rate"]:
+            identity = None
+        return Task(position, utterance.id, sources, identity, earlier, slots or {})
 
     def label_rows(self, position: int, audio_rows: Mapping[str, int], trim_start: int) -> dict[str, Array]:
         """An utterance's streams of labels, once its length is known."""
@@ -86,13 +90,14 @@ class ShardPlan:
         seconds = self.audio_info["samples"] / self.recipe.audio.sample_rate
         left = float(seconds[order].sum())
         batch: list[int] = []
-        held = 0.0
+        held = most = 0.0
         for position in order:
-            # Batches shrink towards the end, so that the workers finish together.
-            is_full = len(batch) >= _BATCH_UTTERANCES or held > min(_BATCH_SECONDS, left / (2 * max(jobs, 1)))
+            is_full = len(batch) >= _BATCH_UTTERANCES or held > most
             if is_full and utterances[position].audio != utterances[batch[-1]].audio:
                 yield batch
                 batch, held, left = [], 0.0, left - held
+            if not batch:  # batches shrink towards the end, so that the workers finish together
+                most = min(_BATCH_SECONDS, left / (2 * max(jobs, 1)))
             batch.append(position)
             held += seconds.item(position)
         if batch:

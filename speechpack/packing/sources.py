@@ -1,23 +1,23 @@
 """What a worker can learn about an utterance's audio without decoding it: its header and its digest."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import xxhash
+from msgspec import Struct
 
 from speechpack.audio.checks import check_channel
 from speechpack.audio.header import Note
 from speechpack.audio.recording import Recording, Segment, channel_notes, measure
 from speechpack.audio.source import Location
 from speechpack.bundle.rows import Slot
-from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, attempt
 from speechpack.core.limits import check_duration
 from speechpack.packing.facts import PAIRED_DIGEST
 from speechpack.packing.journal import Pointer
 
 
-class Task(NamedTuple):
+class Task(Struct, gc=False):
     """One utterance, as a worker needs it."""
 
     position: int
@@ -28,7 +28,6 @@ class Task(NamedTuple):
     """The result of ``identify``, if this run has it already."""
     earlier: Sequence[Pointer] = ()
     slots: Mapping[str, Slot] = {}
-    labels: Mapping[str, Array] = {}
 
 
 class OpenRecordings:
@@ -42,19 +41,18 @@ class OpenRecordings:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for folder in list(self._open):
-            self._close(folder)
-
-    def _close(self, folder: str | None) -> None:
-        _, recording = self._open.pop(folder, (None, None))
-        if isinstance(recording, Recording):
-            recording.close()
+        for _, recording in self._open.values():
+            if isinstance(recording, Recording):
+                recording.close()
 
     def get(self, folder: str | None, location: Location) -> Recording:
-        if folder not in self._open or self._open[folder][0] != location:
-            self._close(folder)
-            self._open[folder] = location, attempt(Recording, location, self._raw_rate)
-        recording = self._open[folder][1]
+        last_location, recording = self._open.get(folder, (None, None))
+        if recording is None or last_location != location:
+            if isinstance(recording, Recording):
+                del self._open[folder]
+                recording.close()
+            recording = attempt(Recording, location, self._raw_rate)
+            self._open[folder] = location, recording
         if isinstance(recording, Fault):
             raise in_folder(folder, recording)
         return recording
@@ -64,7 +62,7 @@ def in_folder(folder: str | None, fault: Fault) -> Fault:
     return Fault(fault.reason, f"in the folder {folder!r}: {fault.detail}" if folder else fault.detail)
 
 
-class AudioInfo(NamedTuple):
+class AudioInfo(Struct, gc=False):
     """What a header says about an utterance."""
 
     samples: int
@@ -91,38 +89,32 @@ def read_headers(raw_rate: int | None, tasks: Sequence[Task]) -> list[AudioInfo 
         return [attempt(read, task) for task in tasks]
 
 
-class _Part(NamedTuple):
-    """The fields of a segment that decide its samples."""
-
-    start: float
-    end: float | None
-    channel: int | None
-
-    def __repr__(self) -> str:
-        """Stored digests of paired audio are made from this text, so it must not change."""
-        return f"Segment(start={self.start!r}, end={self.end!r}, channel={self.channel!r})"
-
-
-def _part(recording: Recording, segment: Segment) -> _Part:
-    return _Part(segment.start, segment.end, segment.channel_in(recording.header))
-
-
 def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
     """The facts that decide whether earlier rows are still right."""
-    opened = {folder: recordings.get(folder, location) for folder, (location, _) in task.sources.items()}
-    own = opened.pop(None)
-    start, end, channel = _part(own, task.sources[None][1])
+    location, segment = task.sources[None]
+    recording = recordings.get(None, location)
+    channel = segment.channel_in(recording.header)
     identity = {
-        "source_digest": own.source.digest(),
-        "source_rate": own.header.rate,
-        "segment_start": start,
-        "segment_end": -1.0 if end is None else end,
+        "source_digest": recording.source.digest(),
+        "source_rate": recording.header.rate,
+        "segment_start": segment.start,
+        "segment_end": -1.0 if segment.end is None else segment.end,
         "channel": -1 if channel is None else channel,
     }
-    if opened:
-        paired = [(other.source.digest(), _part(other, task.sources[folder][1])) for folder, other in opened.items()]
-        identity[PAIRED_DIGEST] = xxhash.xxh3_128_digest(repr(paired).encode())
+    if len(task.sources) > 1:
+        identity[PAIRED_DIGEST] = _paired_digest(task, recordings)
     return identity
+
+
+def _paired_digest(task: Task, recordings: OpenRecordings) -> bytes:
+    """Bundles store this digest, so the text that it is made from must not change."""
+    described = []
+    for folder, (location, segment) in task.sources.items():
+        if folder is not None:
+            recording = recordings.get(folder, location)
+            part = f"start={segment.start!r}, end={segment.end!r}, channel={segment.channel_in(recording.header)!r}"
+            described.append(f"({recording.source.digest()!r}, Segment({part}))")
+    return xxhash.xxh3_128_digest(f"[{', '.join(described)}]".encode())
 
 
 def identify_all(raw_rate: int | None, tasks: Sequence[Task]) -> list[dict[str, Any] | Fault]:

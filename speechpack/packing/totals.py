@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from speechpack import kernel
 from speechpack.core.arrays import Array
 from speechpack.core.errors import RunFailed, some, with_remedies
 from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
@@ -33,6 +34,7 @@ class PrepareReport(LedgerReport):
         streams: The names of the streams.
         bytes: The bundle's size.
         shards: The number of shards, or None for one file.
+        kernel: The instruction set of the compiled kernel (`avx512`, `avx2`, `sse2` or `neon`), or `numpy` without it.
     """
 
     output: str
@@ -48,6 +50,7 @@ class PrepareReport(LedgerReport):
     streams: list[str]
     bytes: int
     shards: int | None
+    kernel: str
 
 
 class RunTotals:
@@ -135,6 +138,7 @@ class RunTotals:
             "streams": list(self.reused_streams),
             "bytes": size,
             "shards": shards,
+            "kernel": kernel.current_name(),
             "skipped": stored["skipped"],
             "warnings": documents(self.ledger.warnings + self.unstored),
             "unlisted": stored["unlisted"],

@@ -60,7 +60,7 @@ def _recall_one(plan: ShardPlan, position: int, outcome: Outcome, extractor: Ext
 
 def _fail_again(plan: ShardPlan, positions: list[int], result: ShardResult, extractor: Extractor, pool: Pool) -> bool:
     """Whether the utterances that were skipped are still unusable. A bundle has no digest of those."""
-    worker = BatchWorker(plan.recipe, Fingerprints.of(extractor), plan.raw_rate, journal=None, is_trial=True)
+    worker = BatchWorker(plan.recipe, Fingerprints.of(extractor), plan.raw_rate, journal=None)
     for task, outcome in pool.map(
         worker, ([plan.task(n) for n in batch] for batch in plan.batches(positions, pool.jobs))
     ):

@@ -1,21 +1,23 @@
-"""What a worker process does with a batch of utterances: measure them, or copy and compute their rows."""
+"""What a worker process does with a batch of utterances: copy or compute their rows."""
 
 import os
 import threading
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import xxhash
 
+from speechpack import kernel
 from speechpack.audio.checks import Clip
 from speechpack.audio.header import Note
 from speechpack.bundle.rows import RowWriter, read_blocks
-from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, fit
 from speechpack.core.errors import Fault, attempt
 from speechpack.features.chain import Signal, run_chain
@@ -25,12 +27,14 @@ from speechpack.packing import journal
 from speechpack.packing.facts import NUM_WARNINGS, PAIRED_DIGEST, SOURCE_FACTS
 from speechpack.packing.journal import Outcome, StoredRows
 from speechpack.packing.sources import OpenRecordings, Task, identify, in_folder
+from speechpack.packing.spooling import Spool
 from speechpack.streams.extractor import NUMERICS, Extractor
 from speechpack.streams.recipe import Recipe
 from speechpack.streams.stored import chain_fingerprint, current_revisions, fingerprints
 
 _PAIR_SLACK_S = 0.025
 _per_thread = threading.local()
+_source_of = itemgetter(*SOURCE_FACTS)
 
 
 class Fingerprints(NamedTuple):
@@ -47,64 +51,64 @@ class Fingerprints(NamedTuple):
 
 @dataclass(frozen=True)
 class BatchWorker:
-    """Called with a batch, it writes each utterance's rows into the draft. With no draft, it only measures."""
+    """Called with a batch, it writes each utterance's audio streams into their slots in the draft.
+
+    Rows that have no slot, or one of another size, go into a spool beside the journal.
+    """
 
     recipe: Recipe
     fingerprints: Fingerprints
     raw_rate: int | None
     journal: str | None
+    """Without a journal, the rows are computed and discarded, to find every fault."""
     draft: Path | None = None
-    streams: Mapping[str, StreamInfo] | None = None
-    is_trial: bool = False
-    """Instead of only measuring, compute the rows and discard them, to find every fault."""
 
     def __call__(self, tasks: Sequence[Task]) -> list[Outcome]:
-        if getattr(_per_thread, "recipe", None) != self.recipe:
-            _per_thread.recipe, _per_thread.extractor = self.recipe, Extractor(self.recipe)
-        outcomes = []
-        writing = RowWriter(self.draft, self.streams or {}) if self.draft else nullcontext()
-        with writing as writer, OpenRecordings(self.raw_rate) as recordings:
-            for task, following in zip(tasks, [*tasks[1:], None], strict=True):
-                processor = _Processor(self, task, following, recordings, _per_thread.extractor, writer)
-                outcome = attempt(processor.process)
-                if isinstance(outcome, Fault):
-                    outcome = Outcome(task.id, fault=(outcome.reason, outcome.detail))
-                if self.journal and outcome.facts is not processor.known_facts:
-                    journal.append(self.journal, [outcome])
-                outcomes.append(outcome)
-        return outcomes
+        key = self.recipe, kernel.current()
+        if getattr(_per_thread, "key", None) != key:
+            _per_thread.key, _per_thread.extractor = key, Extractor(self.recipe)
+        with ExitStack() as stack:
+            processor = _Processor(self, _per_thread.extractor, stack)
+            return [processor.run(task, following) for task, following in pairwise([*tasks, None]) if task]
 
 
-@dataclass
 class _Processor:
-    """Processes one utterance."""
+    """Processes the utterances of one batch in turn. What it opens stays open until ``stack`` is closed."""
 
-    worker: BatchWorker
     task: Task
     following: Task | None
-    recordings: OpenRecordings
-    extractor: Extractor
-    writer: RowWriter | None
-    known_facts: dict[str, Any] | None = None
-    """Set where the journal has the result already."""
 
-    def process(self) -> Outcome:
-        identity = self.task.identity or identify(self.task, self.recordings)
-        earlier = self._earlier(identity)
-        outcome = Outcome(self.task.id, self.worker.fingerprints.chain)
-        if earlier and not self._has_room(earlier[0].facts["num_samples"]):
-            outcome.facts = self.known_facts = earlier[0].facts
-            return outcome
-        donors = {
-            name: donor for name in self.extractor.streams if (donor := self._copy(name, earlier, identity, outcome))
-        }
-        first = next(iter(donors.values()), None)
-        has_all = first is not None and all(donors.get(name) is first for name in self.extractor.streams)
-        if first and has_all and first.notes is not None and _same_partners(first.facts, identity):
-            outcome.facts, outcome.notes = first.facts, first.notes
-            self._write(self.task.labels, self.task.labels.items(), outcome)
-        else:
-            self._compute(donors, outcome)
+    def __init__(self, worker: BatchWorker, extractor: Extractor, stack: ExitStack) -> None:
+        self.worker, self.extractor, self.stack = worker, extractor, stack
+        self.recordings = stack.enter_context(OpenRecordings(worker.raw_rate))
+        self.journal = stack.enter_context(journal.Appender(worker.journal)) if worker.journal else None
+        self.writer = stack.enter_context(RowWriter(worker.draft, extractor.streams)) if worker.draft else None
+        self.draft = os.fsencode(worker.draft or "")
+        self.paired_folders = extractor.recipe.paired_folders()
+
+    @cached_property
+    def spool(self) -> Spool:
+        assert self.worker.journal
+        return self.stack.enter_context(Spool(Path(self.worker.journal).parent, self.extractor.streams))
+
+    def run(self, task: Task, following: Task | None) -> Outcome:
+        self.task, self.following = task, following
+        outcome = Outcome(task.id, self.worker.fingerprints.chain, by_kernel=self.extractor.kernel is not None)
+        try:
+            identity = task.identity or identify(task, self.recordings)
+            earlier = self._earlier(identity) if task.earlier else []
+            if earlier and not self._has_room(earlier[0].facts["num_samples"]):
+                outcome.facts = earlier[0].facts
+                return outcome  # the journal has this already
+            donors = self._copy_all(earlier, identity, outcome) if earlier else {}
+            if not outcome.facts:
+                # An identity from earlier in the run may be out of date.
+                outcome.facts = identify(task, self.recordings) if task.identity else identity
+                self._compute(donors, outcome)
+        except Fault as fault:
+            outcome = Outcome(task.id, fault=(fault.reason, fault.detail))
+        if self.journal:
+            self.journal.add(outcome)
         return outcome
 
     def _earlier(self, identity: dict[str, Any]) -> list[Outcome]:
@@ -113,82 +117,96 @@ class _Processor:
         return [
             entry
             for entry in entries
-            if entry.chain == self.worker.fingerprints.chain
-            and all(entry.facts[name] == identity[name] for name in SOURCE_FACTS)
+            if entry.chain == self.worker.fingerprints.chain and _source_of(entry.facts) == _source_of(identity)
         ]
 
     def _has_room(self, num_samples: int) -> bool:
-        """Whether there is a draft, with room for just this many. A header can be a little wrong."""
-        if self.writer is None:
-            return False
-        return all(self.task.slots[name].rows == rows for name, rows in self.extractor.count_rows(num_samples).items())
+        """Whether there are slots for just this many. A header can be a little wrong."""
+        slots = self.task.slots
+        return bool(slots) and self.extractor.count_rows(num_samples) == {n: slot.rows for n, slot in slots.items()}
+
+    def _copy_all(self, earlier: list[Outcome], identity: dict[str, Any], outcome: Outcome) -> dict[str, Outcome]:
+        """Copy what can be copied, and return the entry that each stream came from.
+
+        If one entry gave everything, the outcome gets its facts too, and nothing is left to do.
+        """
+        streams = self.extractor.streams
+        donors = {name: donor for name in streams if (donor := self._copy(name, earlier, identity, outcome))}
+        first = next(iter(donors.values()), None)
+        if first is None or any(donors.get(name) is not first for name in streams):
+            return donors
+        if first.notes is not None and first.by_kernel == outcome.by_kernel and _same_partners(first.facts, identity):
+            outcome.facts, outcome.notes = first.facts, first.notes
+        return donors
 
     def _copy(self, name: str, earlier: list[Outcome], identity: dict[str, Any], outcome: Outcome) -> Outcome | None:
         """Copy a stream from the first entry that has it whole, and return that entry."""
+        assert self.writer is not None
+        stream, slot = self.extractor.streams[name], self.task.slots[name]
         for entry in earlier:
             stored = entry.rows.get(name)
             if stored is None or stored.fingerprint != self.worker.fingerprints.streams[name]:
                 continue
             if self.extractor.makers[name].folder and not _same_partners(entry.facts, identity):
                 continue
-            stream, slot = self.extractor.streams[name], self.task.slots[name]
-            in_place = entry.file == os.fsencode(self.worker.draft or "")
             with suppress(FileNotFoundError), open(entry.file, "rb", buffering=0) as file:
                 blocks = ((name, block) for block in read_blocks(file.fileno(), stream, stored.offset, slot.rows))
-                if self._write([name], blocks, outcome, in_place) and outcome.rows[name].crc == stored.crc:
+                if self.writer.write({name: slot}, blocks, in_place=entry.file == self.draft)[name] == stored.crc:
+                    outcome.file = self.draft
+                    outcome.rows[name] = StoredRows(stored.fingerprint, slot.offset, stored.crc)
                     return entry
         return None
 
-    def _write(
-        self, names: Iterable[str], blocks: Iterable[tuple[str, Array]], outcome: Outcome, in_place: bool = False
-    ) -> bool:
-        """Write these streams, note them in the outcome, and return whether the blocks filled their slots."""
-        assert self.writer is not None
-        slots = {name: self.task.slots[name] for name in names}
-        outcome.file = os.fsencode(self.writer.path)
-        for name, crc in self.writer.write(slots, blocks, in_place=in_place).items():
-            if crc is None:
-                return False
-            outcome.rows[name] = StoredRows(self.worker.fingerprints.streams[name], slots[name].offset, crc)
-        return True
-
     def _compute(self, donors: Mapping[str, Outcome], outcome: Outcome) -> None:
         """Decode the audio, and compute its facts and the streams that have no donor."""
-        extractor, is_trial = self.extractor, self.worker.is_trial
-        facts = outcome.facts = identify(self.task, self.recordings)
+        extractor, facts, is_trial = self.extractor, outcome.facts, self.journal is None
         clip = self._clip(None)
         samples = clip.resampled(extractor.recipe.audio.sample_rate)
-        signal = run_chain(samples, extractor.chain, clip.peak, bounds_only=self.writer is None and not is_trial)
-        facts["num_samples"] = signal.stop - signal.start
+        only_measures = not is_trial and not self.task.slots and samples is clip.samples and self._is_plain()
+        signal = run_chain(samples, extractor.chain, clip.peak, bounds_only=only_measures)
+        num_samples = facts["num_samples"] = signal.stop - signal.start
         facts["trim_start"], facts["trim_stop"] = signal.bounds
         if is_trial:
-            extractor.count_kept_rows(facts["num_samples"])
-        elif not self._has_room(facts["num_samples"]):
-            outcome.rows = {}
-            return
-        facts["samples_digest"] = xxhash.xxh3_128_digest(clip.samples.data, seed=clip.rate)
-        donors = {
-            name: donor for name, donor in donors.items() if donor.facts["samples_digest"] == facts["samples_digest"]
-        }
-        if donor := next(iter(donors.values()), None):
-            facts |= {name: donor.facts[name] for name in Quality._fields}
-        else:
-            facts |= measure_quality(clip.samples, clip.rate, clip.low, clip.high)._asdict()
+            extractor.count_kept_rows(num_samples)
+        elif not self._has_room(num_samples):
+            donors, outcome.rows = {}, {}
+            if only_measures or isinstance(attempt(extractor.count_kept_rows, num_samples), Fault):
+                return
+            outcome.is_spooled = True
+        digest = facts["samples_digest"] = xxhash.xxh3_128_digest(clip.samples.data, seed=clip.rate)
+        facts.update(zip(Quality._fields, measure_quality(clip.samples, clip.rate, clip.low, clip.high), strict=True))
         outcome.notes = clip.notes + _chain_notes(signal, extractor.chain)
         del clip  # a long one is worth freeing before its streams are made
         signals: dict[str | None, Signal] = {None: signal}
-        for folder in extractor.recipe.paired_folders():
+        for folder in self.paired_folders:
             signals[folder] = signal.paired(self._paired(folder, len(samples), outcome.notes))
         facts |= extractor.facts(signals)
         facts[NUM_WARNINGS] = len(set(outcome.notes))
-        outcome.computed = [name for name in extractor.streams if name not in donors]
+        outcome.computed = [
+            n for n in extractor.streams if n not in donors or donors[n].facts["samples_digest"] != digest
+        ]
         blocks = extractor.blocks(signals, outcome.computed)
         if is_trial:
             deque(blocks, maxlen=0)
-            return
-        labels = self.task.labels
-        is_whole = self._write([*outcome.computed, *labels], chain(blocks, labels.items()), outcome)
-        assert is_whole, "fewer rows than were counted"
+        else:
+            self._write(blocks, outcome)
+
+    def _is_plain(self) -> bool:
+        """Whether the file holds the samples as they are. Reading those again costs less than spooling the rows."""
+        header = self.recordings.get(None, self.task.sources[None][0]).header
+        return header.decoder == "pcm" and header.channels == 1
+
+    def _write(self, blocks: Iterable[tuple[str, Array]], outcome: Outcome) -> None:
+        if outcome.is_spooled:
+            writer, outcome.file = self.spool.writer, self.spool.file
+            slots = self.spool.reserve(self.extractor.count_rows(outcome.facts["num_samples"]))
+        else:
+            assert self.writer is not None
+            writer, outcome.file = self.writer, self.draft
+            slots = {name: self.task.slots[name] for name in outcome.computed}
+        for name, crc in writer.write(slots, blocks).items():
+            assert crc is not None, "fewer rows than were counted"
+            outcome.rows[name] = StoredRows(self.worker.fingerprints.streams[name], slots[name].offset, crc)
 
     def _clip(self, folder: str | None) -> Clip:
         location, segment = self.task.sources[folder]

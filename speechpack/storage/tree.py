@@ -1,7 +1,6 @@
 """The files under a folder, walked once."""
 
 import os
-import re
 import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
@@ -15,7 +14,7 @@ AUDIO_SUFFIXES = (  # in order of preference, where one name has several
     *("wav", "wave", "flac", "sph", "wv1", "aif", "aiff", "aifc", "au", "snd", "w64", "rf64", "caf", "wv"),
     *("ogg", "oga", "opus", "mp3", "mp2", "m4a", "mp4", "aac", "webm", "mka", "wma", "amr", "raw", "pcm"),
 )
-_AUDIO = re.compile(rf"\.({'|'.join(AUDIO_SUFFIXES)})\Z", re.IGNORECASE)
+_SUFFIX_SET = frozenset(AUDIO_SUFFIXES)
 
 
 def nfc(text: str) -> str:
@@ -32,7 +31,8 @@ def clean_path(name: str) -> str:
 
 
 def without_audio_suffix(name: str) -> str:
-    return _AUDIO.sub("", name)
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot and suffix.lower() in _SUFFIX_SET else name
 
 
 def basename(path: str) -> str:

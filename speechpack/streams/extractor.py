@@ -8,7 +8,7 @@ from typing import TypeAlias, cast
 from speechpack import kernel
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
-from speechpack.core.errors import Fault, require
+from speechpack.core.errors import Fault, require, some
 from speechpack.features.chain import Signal
 from speechpack.features.chain_settings import Chain, Loudness
 from speechpack.features.quantizing import Codes
@@ -20,8 +20,6 @@ from speechpack.streams.spectral import SharedTransform, SpectralMaker
 
 NUMERICS = 1
 """The revision of decoding and of the audio chain. Raise it when their results change, so that no old row is reused."""
-
-_NO_FILTERS = Filters()
 
 Signals: TypeAlias = Mapping[str | None, Signal]
 """The corpus's audio under None, and paired audio under its folder's name."""
@@ -45,8 +43,21 @@ class Extractor:
             if self.kernel and isinstance(maker, SpectralMaker) and maker.can_use(self.kernel)
         ]
         """The streams whose spectra the kernel computes. Their last bits differ from numpy's."""
+        self._has_filters, self._main_stream = recipe.filters != Filters(), recipe.main_stream()
+        self._other_makers = {n: maker for n, maker in self.makers.items() if not isinstance(maker, SpectralMaker)}
+        self._with_facts = {name: maker for name, maker in self.makers.items() if maker.columns}
         self._least_samples = max(maker.least_samples for maker in self.makers.values())
         self._transforms: dict[tuple[str, ...], dict[SharedTransform, str | None]] = {}
+
+    def notes_on_speed(self) -> list[str]:
+        """What the user could change to get the kernel's speed."""
+        if not kernel.is_installed():
+            return [f"speechpack was installed without its compiled kernel, so it is slower; {kernel.HOW_TO_BUILD}"]
+        spectral = [name for name, maker in self.makers.items() if isinstance(maker, SpectralMaker)]
+        if self.kernel and (left := [name for name in spectral if name not in self.kernel_streams]):
+            needs = "a power of 1 or 2, and an even n_fft above 16 with no prime factor over 5"
+            return [f"{some(left)} is computed with numpy, which is slower; the compiled kernel needs {needs}"]
+        return []
 
     def count_rows(self, num_samples: int) -> dict[str, int]:
         """The rows of each stream, for this many samples after trimming and before any fixed length."""
@@ -61,8 +72,8 @@ class Extractor:
     def count_kept_rows(self, num_samples: int) -> dict[str, int]:
         """Like ``count_rows``, but it raises the fault of a filter that leaves the utterance out."""
         recipe, rows = self.recipe, self.count_rows(num_samples)
-        if recipe.filters != _NO_FILTERS:
-            recipe.filters.check(duration_s=num_samples / recipe.audio.sample_rate, frames=rows[recipe.main_stream()])
+        if self._has_filters:
+            recipe.filters.check(duration_s=num_samples / recipe.audio.sample_rate, frames=rows[self._main_stream])
         return rows
 
     def blocks(self, signals: Signals, names: Iterable[str]) -> Iterator[tuple[str, Array]]:
@@ -73,7 +84,7 @@ class Extractor:
         for transform, folder in self._transforms[names].items():
             yield from transform.blocks(signals[folder])
         for name in names:
-            if not isinstance(maker := self.makers[name], SpectralMaker):
+            if maker := self._other_makers.get(name):
                 yield from ((name, rows) for rows in maker.blocks(signals[maker.folder]))
 
     def _share_transforms(self, names: Iterable[str]) -> dict[SharedTransform, str | None]:
@@ -93,7 +104,7 @@ class Extractor:
     def facts(self, signals: Signals) -> dict[str, int]:
         return {
             f"{column}/{name}": value
-            for name, maker in self.makers.items()
+            for name, maker in self._with_facts.items()
             for column, value in maker.facts(signals[maker.folder]).items()
         }
 

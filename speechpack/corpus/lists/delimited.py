@@ -63,7 +63,7 @@ def read_rows(corpus: Corpus, path: str, separator: str) -> Iterator[Row]:
         is_comment = first.startswith("# ") or (first.startswith("#") and len(row.cells) == 1)
         if (is_comment or first.startswith(";")) and not corpus.tree.knows(first) and not _is_header(row):
             comments += 1
-        elif any(cell.strip() for cell in row.cells) and not (row.line == 1 and first.lower().startswith("sep=")):
+        elif "".join(row.cells).strip() and not (row.line == 1 and first.lower().startswith("sep=")):
             yield row
     if comments:
         corpus.note(f"{corpus.name(path)}: {comments} comment lines were ignored")

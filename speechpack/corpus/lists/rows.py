@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from speechpack.storage.tree import audio_stem, basename, clean_path, dirname, w
 SAMPLE_ROWS = 1000
 """How many rows are looked at to decide the columns."""
 
-_TEXT_ROLES = ("audio", "id", "text", "raw", "text_file", "speaker", "split")
+_text_columns = attrgetter("audio", "id", "text", "raw", "text_file", "speaker", "split")
 _ROLE_WORDS = {"raw": "raw text", "text_file": "text file"}
 
 
@@ -187,24 +188,21 @@ class RowReader:
         return utterance
 
     def _read(self, columns: Columns, row: Mapping[str, Any]) -> ListedUtterance:
-        names = [getattr(columns, role) for role in _TEXT_ROLES]
-        values = [row.get(name) if name else None for name in names]
-        if any(isinstance(value, list | dict | bytes) for value in values):
-            raise ValueError("a value that should be text is a list or an object")
-        audio, id, text, raw, text_file, speaker, split = ("" if v is None else str(v).strip() for v in values)
+        names = _text_columns(columns)
+        audio, id, text, raw, text_file, speaker, split = [_as_text(row.get(name)) if name else "" for name in names]
         if not audio:
             raise ValueError("the id or audio file is missing")
         others = {name: value for name, value in row.items() if name not in names and name not in self._hidden}
         if columns.language in others:
             others["language"] = others.pop(columns.language)
         utterance = ListedUtterance(
-            without_audio_suffix(clean_path(id)),
+            id and without_audio_suffix(clean_path(id)),
             AudioName(audio, self._folder),
             (text or raw) if columns.text or columns.text_file else None,
             raw if raw and text and raw != text else None,
             speaker or None,
             split or None,
-            extra=extra(others),
+            extra=extra(others) if others else None,
             times=self._read_times(columns, row),
         )
         if text_file and not utterance.transcript:
@@ -245,6 +243,14 @@ class RowReader:
         places += [(folder, dropped) for dropped in range(1, depth + 1) for folder in folders]
         with_files = (p for p in places if any(os.path.isfile(_text_path(p[0], name, p[1])) for name in names))
         return next(with_files, places[0])
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, list | dict | bytes):
+        raise ValueError("a value that should be text is a list or an object")
+    return "" if value is None else str(value).strip()
 
 
 def _stems(paths: Sequence[str]) -> list[str]:

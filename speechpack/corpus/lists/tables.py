@@ -120,7 +120,7 @@ def _fit(cells: list[str], names: list[str], roles: Columns, separator: str) -> 
         return f"expected {len(names)} columns separated by {name}, found {len(cells)}; fix the line"
     surplus = cells[len(names) :]
     runs_on = roles.text == names[-1] and separator not in ("|", CELLS)
-    if not any(cell.strip() for cell in surplus) and not (runs_on and len(surplus) == 1 and separator in ",;"):
+    if not "".join(surplus).strip() and not (runs_on and len(surplus) == 1 and separator in ",;"):
         return cells[: len(names)]
     if not runs_on:
         return (
