@@ -93,7 +93,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder in which the corpora stay for the next run")
     options = parser.parse_args()
     compile_speechpack()
-    print(f"Kernel: {kernel.current_name()}\n")
+    print(f"Kernel: {kernel.chosen_name()}\n")
     print("| Recipe | Corpus | Peer | Peer s | speechpack s | Ratio (range) | Peer MB | speechpack MB | Difference |")
     print("|---|---|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:

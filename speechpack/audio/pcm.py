@@ -1,7 +1,7 @@
 """Uncompressed samples, decoded straight from the file's bytes."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,22 +14,26 @@ from speechpack.kernel.samples import from_integers
 
 def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
     """Yield (samples, channels) float32."""
-    width = 1 if header.encoding.endswith("law") else int(header.encoding[-1])
+    width, decode = _decoder(header.encoding)
     size = width * header.channels
     stop = header.frames if stop is None else min(stop, header.frames)
     step = max(1, BLOCK_SAMPLES // header.channels)
     for first in range(start, stop, step):
         data = source.view(header.offset + first * size, min(step, stop - first) * size)
-        yield _decode(data[: len(data) // size * size], header.encoding).reshape(-1, header.channels)
+        yield decode(data[: len(data) // size * size]).reshape(-1, header.channels)
 
 
-def _decode(data: memoryview, encoding: str) -> Array:
+@cache
+def _decoder(encoding: str) -> tuple[int, Callable[[memoryview], Array]]:
+    """The bytes in a sample, and the function that makes floats of them."""
     order, name = encoding[0], encoding[1:]
     if name in ("ulaw", "alaw", "u1"):
-        return _table(name).take(np.frombuffer(data, np.uint8))
+        table = _table(name)
+        return 1, lambda data: table.take(np.frombuffer(data, np.uint8))
+    width = int(name[1:])
     if name.startswith("i"):
-        return from_integers(data, int(name[1:]), order)
-    return to_float(np.frombuffer(data, encoding))
+        return width, partial(from_integers, width=width, order=order)
+    return width, lambda data: to_float(np.frombuffer(data, encoding))
 
 
 def to_float(samples: Array) -> Array:
@@ -42,7 +46,6 @@ def to_float(samples: Array) -> Array:
     return floats
 
 
-@cache
 def _table(name: str) -> Array:
     """The value of each byte, by ITU-T G.711 for the two companded encodings."""
     codes = np.arange(256)

@@ -42,12 +42,11 @@ def read_header(source: AudioBytes, raw_rate: int | None = None) -> Header:
     """Read the header of any supported format. ``raw_rate`` is for a file known to be headerless 16-bit mono."""
     if not source.size:
         raise Fault("empty", "the file has no bytes; fetch it again")
-    head = source.read(0, 48)
-    match = _SIGNATURE.match(head)
+    match = _SIGNATURE.match(source.head)
     read = _READERS[match.lastindex - 1][1] if match and match.lastindex else None
     if read is None and raw_rate:
         return Header(raw_rate, 1, source.size // 2, None, "pcm", encoding="<i2")
-    header = read(source) if read else _read_without_signature(source, head)
+    header = read(source) if read else _read_without_signature(source, source.read(0, 48))
     if header.rate not in _RATES or not 1 <= header.channels <= _MAX_CHANNELS:
         raise bad_header(f"it gives {header.channels} channels at {header.rate} Hz")
     return header

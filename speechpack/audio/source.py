@@ -50,11 +50,12 @@ class AudioBytes:
             raise unreadable(error) from error
         self._offset, self.size = 0, status.st_size
         self._digest: bytes | None = None
-        self._cached = b""
-        """The first bytes, or all of them."""
+        self.head = b""
+        """The first few thousand bytes, or all of them."""
         try:
             if isinstance(location, Member):
                 self._enter(location)
+            self.head = self.head or self._fetch(0, min(self.size, _HEAD_BYTES))
         except Fault:
             self.close()
             raise
@@ -64,12 +65,12 @@ class AudioBytes:
         if member.deflated:
             inflater = zlib.decompressobj(-zlib.MAX_WBITS)
             try:
-                self._cached = inflater.decompress(self.read(0, self.size), _MAX_INFLATED_BYTES)
+                self.head = inflater.decompress(self.read(0, self.size), _MAX_INFLATED_BYTES)
             except zlib.error as error:
                 raise Fault("corrupt", "the archive's member is damaged; fetch the archive again") from error
             if not inflater.eof:
                 raise Fault("corrupt", "the archive's member is cut short or over 512 MB; unpack the archive")
-            self.size = len(self._cached)
+            self.size = len(self.head)
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -83,38 +84,36 @@ class AudioBytes:
     def view(self, offset: int, count: int) -> memoryview:
         """Up to ``count`` bytes, without a copy where they are in memory."""
         count = min(count, self.size - offset)
-        if not self._cached and offset + count <= _HEAD_BYTES:
-            self._cached = self._fetch(0, min(self.size, _HEAD_BYTES))
-        if 0 <= offset <= offset + count <= len(self._cached):
-            return memoryview(self._cached)[offset : offset + count]
+        if 0 <= offset <= offset + count <= len(self.head):
+            return memoryview(self.head)[offset : offset + count]
         return memoryview(self._fetch(offset, count))
 
     def read(self, offset: int, count: int) -> bytes:
-        if 0 <= offset <= offset + count <= len(self._cached):
-            return self._cached[offset : offset + count]
+        if 0 <= offset <= offset + count <= len(self.head):
+            return self.head[offset : offset + count]
         return bytes(self.view(offset, count))
 
     def count(self, marker: bytes) -> int:
         """Count the occurrences of ``marker`` in a small file. A large file is not searched."""
         self._load()
-        return self._cached.count(marker)
+        return self.head.count(marker)
 
     def _load(self) -> None:
-        if len(self._cached) < self.size <= _CACHE_BYTES:
-            self._cached = self._fetch(0, self.size)
+        if len(self.head) < self.size <= _CACHE_BYTES:
+            self.head = self._fetch(0, self.size)
 
     def file(self) -> IO[bytes]:
         """A file object for a decoding library, without a file name that could suggest the wrong format."""
-        if len(self._cached) == self.size:
-            return io.BytesIO(self._cached)
+        if len(self.head) == self.size:
+            return io.BytesIO(self.head)
         return cast(IO[bytes], FileSlice(self._descriptor, self.size, self._offset))
 
     def digest(self) -> bytes:
         """A 128-bit hash of the whole file. A small file stays in memory for decoding."""
         if self._digest is None:
             self._load()
-            hasher = xxhash.xxh3_128(self._cached)
-            for offset in range(len(self._cached), self.size, _CACHE_BYTES):
+            hasher = xxhash.xxh3_128(self.head)
+            for offset in range(len(self.head), self.size, _CACHE_BYTES):
                 hasher.update(self.view(offset, _CACHE_BYTES))
             self._digest = hasher.digest()
         return self._digest

@@ -15,6 +15,7 @@ _ENCODINGS = {(_PCM, 1): "u1", (_PCM, 2): "i2", (_PCM, 3): "i3", (_PCM, 4): "i4"
     (6, 1): "alaw",
     (7, 1): "ulaw",
 }
+_USUAL = struct.Struct("<4s8x10sHIIH6sI")
 _FORMATS = {order: ChunkFormat(12, f"{order}4sI", 2, has_plain_names=True) for order in "<>"}
 # What programs write as the size when their output is a pipe.
 _PLACEHOLDERS = (0x7FFF0000, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
@@ -22,6 +23,22 @@ _NO_LENGTH: Note = "bad_header", "the header gives no length, so all bytes after
 
 
 def read_wav(source: AudioBytes) -> Header:
+    return _read_usual(source) or read_any_wav(source)
+
+
+def _read_usual(source: AudioBytes) -> Header | None:
+    """Most files are 16-bit samples after a faultless header of 44 bytes. Those need no walk through the chunks."""
+    if source.size <= _USUAL.size:
+        return None
+    riff, format, channels, rate, byte_rate, block, data, size = _USUAL.unpack_from(source.head)
+    if (riff, format, data, size) != (b"RIFF", b"fmt \x10\0\0\0\1\0", b"\x10\0data", source.size - _USUAL.size):
+        return None
+    if not channels or block != 2 * channels or byte_rate != rate * block:
+        return None
+    return Header(rate, channels, size // block, size // block, "pcm", offset=_USUAL.size, encoding="<i2")
+
+
+def read_any_wav(source: AudioBytes) -> Header:
     order = ">" if source.read(0, 4) == b"RIFX" else "<"
     format = _FORMATS[order]
     chunks = read_chunks(source, format)

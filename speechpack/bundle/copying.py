@@ -16,7 +16,7 @@ from speechpack.bundle.rows import RowWriter, count_labels
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import BYTES_PER_UTTERANCE, shard_ranges
 from speechpack.bundle.verifying import checked_blocks, refuse_changed
-from speechpack.core.arrays import Array
+from speechpack.core.arrays import Array, spans
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.core.progress import Advance
 from speechpack.features.moments import Moments
@@ -124,9 +124,11 @@ class Copy:
         draft = Draft(path, streams, contents.inputs, {name: source.lengths[indices] for name, source in rows.items()})
         crcs = {name: np.zeros(len(indices), np.uint32) for name in rows}
         with RowWriter(path, streams) as writer:
-            for position, index in enumerate(map(int, indices)):
+            places = (np.arange(*span) for span in spans(len(indices), 1024))
+            all_slots = (slots for some in places for slots in draft.all_slots(streams, some))
+            for position, (index, slots) in enumerate(zip(map(int, indices), all_slots, strict=True)):
                 blocks = ((name, block) for name, source in rows.items() for block in source.blocks(index))
-                for name, crc in writer.write(draft.slots(position, streams), blocks).items():
+                for name, crc in writer.write(slots, blocks).items():
                     assert crc is not None, "fewer rows than their length says"
                     crcs[name][position] = crc
                 if self._advance:

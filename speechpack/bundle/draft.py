@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,6 @@ class Draft:
             self.offsets = self._allocate(h5)
         widths = np.array([4 * 8 * stream.width * stream.dense for stream in streams.values()])
         count = len(next(iter(lengths.values())))
-        self._row_bytes = {name: stream.row_bytes for name, stream in streams.items()}
         self._tally_bytes = dict(zip(streams, widths.tolist(), strict=True))
         self._tally_offsets = dict(zip(streams, (boundaries(widths)[:-1] * count).tolist(), strict=True))
         path.touch()
@@ -53,15 +52,16 @@ class Draft:
             offsets[name] = dataset.id.get_offset() or 0
         return offsets
 
-    def slots(self, index: int, names: Iterable[str]) -> dict[str, Slot]:
-        return {
-            name: Slot(
-                self.offsets[name] + self.starts[name].item(index) * self._row_bytes[name],
-                self.lengths[name].item(index),
-                self._tally_offsets[name] + index * self._tally_bytes[name],
-            )
-            for name in names
-        }
+    def slots(self, name: str, indices: Array) -> list[Slot]:
+        """The places of one stream's rows, for some utterances."""
+        offsets = self.offsets[name] + self.starts[name][indices] * self.streams[name].row_bytes
+        tally_offsets = self._tally_offsets[name] + indices * self._tally_bytes[name]
+        return list(map(Slot, offsets.tolist(), self.lengths[name][indices].tolist(), tally_offsets.tolist()))
+
+    def all_slots(self, names: Collection[str], indices: Array) -> list[dict[str, Slot]]:
+        """For each of some utterances, the places of several streams' rows."""
+        by_stream = [self.slots(name, indices) for name in names]
+        return [dict(zip(names, slots, strict=True)) for slots in zip(*by_stream, strict=True)]
 
     def moments(self) -> dict[str, Moments]:
         """The moments of each dense stream, merged in order of id, once all rows are written."""

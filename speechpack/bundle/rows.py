@@ -1,7 +1,6 @@
 """Writes utterances' rows into their places in a draft. Any number of processes may do so at once."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,12 +14,8 @@ from speechpack.core.arrays import Array, spans
 from speechpack.core.errors import BundleError
 from speechpack.core.limits import MAX_CLASSES
 from speechpack.features.moments import Tally
-from speechpack.storage.files import JoinedWrites, read_at
-
-_SAVE_EVERY_BYTES = 1 << 22
-_LEAST_SAVED_BYTES = 1 << 18
-_DROP_BEHIND_BYTES = 1 << 27
-_KEEP_CACHED_BYTES = 1 << 28
+from speechpack.storage.files import read_at
+from speechpack.storage.writes import EagerWrites, JoinedWrites
 
 
 class Slot(Struct, gc=False):
@@ -82,6 +77,15 @@ class RowWriter:
             sinks[name].add(block)
         return {name: sinks[name].finish() for name in slots}
 
+    def write_joined(self, name: str, slots: Sequence[Slot], rows: Array) -> None:
+        """Store one stream's rows for utterances that follow each other, without taking their checksums."""
+        sink = self._sinks[name]
+        assert len(rows) == sum(slot.rows for slot in slots)
+        sink.rows.write(rows.data, slots[0].offset)
+        for slot in slots if sink.tallies else ():
+            self.write({name: slot}, [(name, rows[: slot.rows])], in_place=True)
+            rows = rows[slot.rows :]
+
 
 class _Sink:
     """Takes one stream's rows, an utterance at a time.
@@ -91,11 +95,10 @@ class _Sink:
 
     def __init__(self, stream: StreamInfo, rows_file: int, tallies_file: int | None) -> None:
         self.stream, self.block_rows, self.row_bytes = stream, stream.block_rows, stream.row_bytes
-        self.rows_file, self.rows, self.is_saved = rows_file, JoinedWrites(rows_file), tallies_file is not None
+        self.rows = JoinedWrites(rows_file) if tallies_file is None else EagerWrites(rows_file)
         self.tallies = JoinedWrites(tallies_file) if tallies_file is not None and stream.dense else None
-        self.tally = Tally(stream.width, kernel.current())
+        self.tally = Tally(stream.width, kernel.choose())
         self.pending: Array | None = None
-        self.unsaved_start = self.unsaved_stop = 0
 
     def start(self, slot: Slot, in_place: bool) -> None:
         self.slot, self.in_place = slot, in_place
@@ -104,11 +107,12 @@ class _Sink:
     def add(self, rows: Array) -> None:
         assert self.done + self.held + len(rows) <= self.slot.rows, "more rows than were counted"
         assert rows.dtype == self.stream.dtype and rows.shape[1:] == self.stream.shape
-        taken = 0
-        while taken < len(rows):
+        if 0 < len(rows) == self.slot.rows <= self.block_rows:
+            self._store(np.ascontiguousarray(rows))
+            return
+        while len(rows):
             size = min(self.block_rows, self.slot.rows - self.done)
-            piece = rows[taken : taken + size - self.held]
-            taken += len(piece)
+            piece, rows = rows[: size - self.held], rows[size - self.held :]
             if len(piece) == size:
                 self._store(np.ascontiguousarray(piece))
                 continue
@@ -132,28 +136,12 @@ class _Sink:
         slot = self.slot
         if self.tallies and self.done:
             self.tallies.write(self.tally.values.data, slot.tally_offset)
-        if not self.unsaved_start <= slot.offset < self.unsaved_start + _SAVE_EVERY_BYTES or not self.unsaved_stop:
-            self._start_saving()
-            self.unsaved_start = slot.offset
-        self.unsaved_stop = slot.offset + slot.rows * self.row_bytes
         return self.crc if self.done == slot.rows else None
 
     def flush(self) -> None:
         self.rows.flush()
         if self.tallies:
             self.tallies.flush()
-        self._start_saving()
-
-    def _start_saving(self) -> None:
-        """Have the system write rows out as they come, so that the final sync has little to do.
-
-        The same advice drops pages that are saved already. Far into a file it reaches back to those, since
-        using the same pages again is much cheaper than filling all of memory once.
-        """
-        start, stop = self.unsaved_start, self.unsaved_stop
-        if self.is_saved and stop - start >= _LEAST_SAVED_BYTES and hasattr(os, "posix_fadvise"):
-            start -= _DROP_BEHIND_BYTES * (start > _KEEP_CACHED_BYTES)
-            os.posix_fadvise(self.rows_file, start, stop - start, os.POSIX_FADV_DONTNEED)
 
 
 def count_labels(blocks: Iterable[Array], classes: int) -> Array:

@@ -56,10 +56,10 @@ class _Counts(NamedTuple):
     highest_bin: int
 
 
-def measure_quality(samples: Array, rate: int, low: float, high: float) -> Quality:
+def measure_quality(samples: Array, rate: int, low: float, high: float, engine: Kernel | None) -> Quality:
     """Measure contiguous float32 samples of one channel, whose least and greatest values are ``low`` and ``high``."""
     size = min(round(_FRAME_S * rate), len(samples))
-    if engine := kernel.current():
+    if engine:
         counts = _Counts._make(engine.quality(_bandwidth_plan(engine), samples, size, low, high))
     else:
         counts = _count(samples, size, low, high)

@@ -84,7 +84,7 @@ class FrontEnd:
         extractor: Extractor = self._local.extractor
         clip = self._clip(audio, sample_rate)
         signal = run_chain(clip.resampled(recipe.audio.sample_rate), extractor.chain, clip.peak)
-        extractor.count_rows(signal.stop - signal.start)
+        extractor.check_length(signal.stop - signal.start, with_filters=False)
         blocks = defaultdict(list)
         with one_blas_thread():
             for name, block in extractor.blocks(

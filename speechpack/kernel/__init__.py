@@ -96,18 +96,28 @@ class Kernel:
         return is_added
 
 
+_chosen: Kernel | None = None
+
+
 def choices() -> list[str]:
     """What can run here, the fastest first."""
     return [*(_native.instruction_sets() if _native else ()), NUMPY]
 
 
-def current() -> Kernel | None:
+def choose() -> Kernel | None:
     """The kernel at the fastest instruction set, or at the one that the variable names. None means numpy."""
-    return _named(os.environ.get(VARIABLE))
+    global _chosen
+    _chosen = _named(os.environ.get(VARIABLE))
+    return _chosen
 
 
-def current_name() -> str:
-    return kernel.name if (kernel := current()) else NUMPY
+def last_chosen() -> Kernel | None:
+    """What ``choose`` last gave, for work whose result is the same either way. Reading the variable is slow."""
+    return _chosen
+
+
+def chosen_name() -> str:
+    return kernel.name if (kernel := choose()) else NUMPY
 
 
 @cache

@@ -12,7 +12,7 @@ def from_integers(data: memoryview, width: int, order: str = "<") -> Array:
     >>> from_integers(memoryview(bytes([0, 0, 64, 0, 0, 128])), 3).tolist()
     [0.5, -1.0]
     """
-    if order == "<" and width > 1 and (engine := kernel.current()):
+    if order == "<" and width > 1 and (engine := kernel.last_chosen()):
         return engine.convert(data, width)
     if width == 3:
         triples = np.frombuffer(data, np.uint8).reshape(-1, 3)
@@ -26,6 +26,6 @@ def from_integers(data: memoryview, width: int, order: str = "<") -> Array:
 
 def extremes(samples: Array) -> tuple[float, float]:
     """The least and the greatest of contiguous float32 samples. Both are NaN if any sample is."""
-    if engine := kernel.current():
+    if engine := kernel.last_chosen():
         return engine.extremes(samples)
     return float(samples.min()), float(samples.max())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,12 @@ import xxhash
 
 from speechpack.audio.header import Note
 from speechpack.bundle.draft import Draft
-from speechpack.bundle.rows import RowWriter
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, SpeechpackError, attempt
 from speechpack.core.progress import Advance
 from speechpack.packing import facts, journal
 from speechpack.packing.journal import Outcome
+from speechpack.packing.labels import Labels
 from speechpack.packing.pool import Pool
 from speechpack.packing.shard_plan import ShardPlan
 from speechpack.packing.sources import Task
@@ -93,8 +94,7 @@ class ShardBuilder:
         index = journal.Index(self.folder, ids)
         # Rows get their places first. So audio is decoded now if no header gives its length, or if it failed before.
         if unsure := np.flatnonzero(~plan.audio_info["exact"] | index.was_fault).tolist():
-            batches = ([plan.task(n, index[n]) for n in batch] for batch in plan.batches(unsure, self.pool.jobs))
-            self._run(self.worker, batches, advance)
+            self._run(self.worker, map(partial(_with_earlier, index), plan.batches(unsure, self.pool.jobs)), advance)
             index = journal.Index(self.folder, ids)
         # A fault found only now leaves a gap. Another round closes it, copying the rows that were written.
         for _ in range(_MAX_ROUNDS):
@@ -125,24 +125,17 @@ class ShardBuilder:
             self._is_counted[position] = True
         return written
 
-    def _labels(self, position: int, rows: dict[str, int]) -> dict[str, Array]:
-        return self.plan.label_rows(position, rows, self.result.facts["trim_start"].item(position))
-
     def _lay_out(self, ids: list[str]) -> Draft | None:
-        result, streams = self.result, self.plan.streams
-        lengths = {name: np.zeros(len(ids), np.int64) for name in streams}
-        for position in map(int, result.packed):
-            rows = attempt(self.extractor.count_kept_rows, result.facts["num_samples"].item(position))
-            if isinstance(rows, Fault):
-                result.faults[position] = rows
-                continue
-            label_counts = {name: len(labels) for name, labels in self._labels(position, rows).items()}
-            for name, count in (rows | label_counts).items():
-                lengths[name][position] = count
+        result, streams, num_samples = self.result, self.plan.streams, self.result.facts["num_samples"]
+        for position in result.packed.tolist():
+            if fault := attempt(self.extractor.check_length, num_samples.item(position)):
+                result.faults[position] = fault
         packed = result.packed
         if not len(packed):
             return None
-        lengths = {name: values[packed] for name, values in lengths.items()}
+        labels = Labels(self.plan, self.extractor, packed, result.facts)
+        lengths = self.extractor.count_rows_of_many(num_samples[packed])
+        lengths |= {name: labels.lengths(name) for name in self.plan.labellers}
         # A draft is named for its contents, so a run that would lay it out in the same way finds it again.
         name_hash = xxhash.xxh3_64("\0".join(ids[n] for n in packed).encode())
         name_hash.update(repr((self.worker.fingerprints, self.plan.recipe.inputs)).encode())
@@ -151,29 +144,37 @@ class ShardBuilder:
         return Draft(self.folder / f"{name_hash.hexdigest()}.rows", streams, self.plan.recipe.inputs, lengths)
 
     def _write(self, draft: Draft, index: journal.Index, advance: Advance) -> bool:
-        """Fill a draft: the workers write the audio streams, and this process the labels meanwhile."""
+        """Fill a draft, and return whether every utterance's rows did fit."""
         plan, result, packed = self.plan, self.result, self.result.packed
-        places = np.zeros(len(plan.utterances), np.intp)
-        places[packed] = np.arange(len(packed))
 
-        def start(position: int) -> Task:
-            place = places.item(position)
-            task = plan.task(position, index[position], draft.slots(place, self.extractor.streams))
-            if position in self._spools:  # its file need not be read again
-                task.identity = facts.as_dict(result.facts, position)
-            if plan.labellers:
-                labels = self._labels(position, {name: slot.rows for name, slot in task.slots.items()})
-                for name, crc in label_writer.write(draft.slots(place, labels), labels.items()).items():
-                    assert crc is not None
-                    result.crcs[name][position] = crc
-            return task
+        def with_slots(tasks: list[Task]) -> list[Task]:
+            positions = np.array([task.position for task in tasks])
+            all_slots = draft.all_slots(self.extractor.streams, np.searchsorted(packed, positions))
+            for task, slots, count in zip(
+                tasks, all_slots, result.facts["num_samples"][positions].tolist(), strict=True
+            ):
+                task.slots, task.num_samples = slots, count
+                if task.position in self._spools:  # its file need not be read again
+                    task.identity = facts.as_dict(result.facts, task.position)
+            return _with_earlier(index, tasks)
 
-        batches = (list(map(start, batch)) for batch in plan.batches(packed.tolist(), self.pool.jobs))
-        with RowWriter(draft.path, {name: draft.streams[name] for name in plan.labellers}) as label_writer:
-            return self._run(replace(self.worker, draft=draft.path), batches, advance) == len(packed)
+        batches = map(with_slots, plan.batches(packed.tolist(), self.pool.jobs))
+        if self._run(replace(self.worker, draft=draft.path), batches, advance) < len(packed):
+            return False
+        labels = Labels(plan, self.extractor, packed, result.facts)
+        for name in plan.labellers:
+            labels.write(name, draft)
+            result.crcs[name][packed] = labels.crcs(name)
+        return True
 
     def _remove_other_drafts(self) -> None:
         kept = self.result.draft.path.stem if self.result.draft else None
         for path in self.folder.iterdir():
             if path.suffix != ".journal" and path.stem != kept:
                 path.unlink(missing_ok=True)
+
+
+def _with_earlier(index: journal.Index, tasks: list[Task]) -> list[Task]:
+    for task in tasks if index else ():
+        task.earlier = index[task.position]
+    return tasks

@@ -33,7 +33,7 @@ def connect(address: str) -> Iterator[Any]:
 
 def _installation() -> str:
     """What the client and every worker must share for the bytes to be the same. The instruction set may differ."""
-    return f"speechpack {__version__} (numerics {NUMERICS}) {'with' if kernel.current() else 'without'} its kernel"
+    return f"speechpack {__version__} (numerics {NUMERICS}) {'with' if kernel.choose() else 'without'} its kernel"
 
 
 def _build_shard(installation: str, plan: bytes, folder: Path, shard: int) -> ShardResult:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 
 from speechpack.bundle.columns import Table, Texts, fixed_width
 from speechpack.bundle.copying import checksum_columns
@@ -38,13 +39,13 @@ def filled_drafts(plans: Sequence[ShardPlan], results: Sequence[ShardResult], li
 def table_of(plan: ShardPlan, result: ShardResult, listing: Listing) -> Table:
     """The columns of a shard's packed utterances."""
     packed = result.packed
-    utterances = [plan.utterances[position] for position in packed]
+    utterances = [plan.utterances[position] for position in packed.tolist()]
     table = facts.to_table(result.facts, packed) | checksum_columns(
         {n: crcs[packed] for n, crcs in result.crcs.items()}
     )
     table["duration"] = (result.facts["trim_stop"] - result.facts["trim_start"])[packed] / plan.recipe.audio.sample_rate
     table["source"] = Texts.of(listing.roots.name(utterance.location) for utterance in utterances)
     for name in _TEXT_COLUMNS:
-        if any(getattr(utterance, name) for utterance in utterances):
-            table[name] = Texts.of(getattr(utterance, name) for utterance in utterances)
+        if any(map(attrgetter(name), utterances)):
+            table[name] = Texts.of(map(attrgetter(name), utterances))
     return table

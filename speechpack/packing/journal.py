@@ -132,6 +132,9 @@ class Index:
                     if outcome.fault is None:
                         offsets[index] = offset
 
+    def __bool__(self) -> bool:
+        return bool(self._offsets)
+
     def __getitem__(self, index: int) -> list[Pointer]:
         """The entries of an utterance, newest first."""
         return [

@@ -85,13 +85,12 @@ class Planner:
         """For a dry run. A real run gets them from its workers."""
 
     def _drop(self, results: Iterable[object]) -> None:
-        kept = []
-        for position, (utterance, result) in enumerate(zip(self.plan.utterances, results, strict=True)):
-            if isinstance(result, Fault):
-                self.listing.ledger.skipped.append(self.listing.skip_entry(utterance, result))
-            else:
-                kept.append(position)
-        self.plan = self.plan.take(kept)
+        plan = self.plan
+        faults = {position: result for position, result in enumerate(results) if isinstance(result, Fault)}
+        for position, fault in faults.items():
+            self.listing.ledger.skipped.append(self.listing.skip_entry(plan.utterances[position], fault))
+        if faults:
+            self.plan = plan.take([position for position in range(len(plan.utterances)) if position not in faults])
 
     def check_letters(self) -> None:
         """Skip the transcripts that have lost letters, if a stream would turn them into labels."""
@@ -113,27 +112,28 @@ class Planner:
         self._drop(Fault("lost_letters", detail) if count >= least else None for count in counts)
 
     def read_headers(self, pool: Pool, progress: bool) -> None:
-        plan, recipe = self.plan, self.plan.recipe
+        plan, rate, keeps_length = self.plan, self.plan.recipe.audio.sample_rate, self.extractor.chain.keeps_length
         faults: list[object] = [None] * len(plan.utterances)
-        batches = ([plan.task(n) for n in batch] for batch in plan.batches(range(len(faults)), pool.jobs))
+        batches = plan.batches(range(len(faults)), pool.jobs)
         with show_progress("reading headers", len(faults), shown=progress) as advance:
             for task, audio_info in pool.map(partial(read_headers, plan.raw_rate), batches):
                 advance(1)
                 if isinstance(audio_info, Fault):
                     faults[task.position] = audio_info
                     continue
-                samples = resampled_length(audio_info.samples, audio_info.rate, recipe.audio.sample_rate)
-                is_final = audio_info.exact and self.extractor.chain.keeps_length
+                samples = resampled_length(audio_info.samples, audio_info.rate, rate)
+                is_final = audio_info.exact and keeps_length
                 plan.audio_info[task.position] = audio_info.rate, samples, is_final
-                self.header_warnings += [Entry(task.id, *note) for note in audio_info.notes]
+                if audio_info.notes:
+                    self.header_warnings += [Entry(task.id, *note) for note in audio_info.notes]
                 faults[task.position] = attempt(self._check, plan.utterances[task.position], samples, is_final)
         self._drop(faults)
 
     def _check(self, utterance: ListedUtterance, samples: int, is_final: bool) -> None:
-        if utterance.transcript:
+        if utterance.transcript and self.extractor.has_filters:
             self.plan.recipe.filters.check(characters=len(utterance.transcript))
         if is_final:
-            self.extractor.count_kept_rows(samples)
+            self.extractor.check_length(samples)
 
     def find_partners(self, folders: Mapping[str, Tree]) -> None:
         for name in self.plan.recipe.paired_folders():
@@ -158,15 +158,14 @@ class Planner:
                 streams[name] = replace(labeller.stream, traits=kind.traits)
                 reused[name] = inputs.reused.get(name, np.zeros(len(plan.utterances), bool))
         self.plan = replace(plan, labellers=labellers, labels=labels, reused_labels=reused, made_streams=streams)
-        if labels:
-            each = zip(*labels.values(), strict=True)
-            self._drop(next((label for label in row if isinstance(label, Fault)), None) for row in each)
+        for name in labels:
+            self._drop(self.plan.labels[name])
 
     def identify_sources(self, pool: Pool, progress: bool) -> None:
         """Take the digest of every source, to find what is unchanged. The workers report any fault later."""
         plan = self.plan
         identities = np.zeros(len(plan.utterances), identity_dtype(plan.recipe))
-        batches = ([plan.task(n) for n in batch] for batch in plan.batches(range(len(identities)), pool.jobs))
+        batches = plan.batches(range(len(identities)), pool.jobs)
         with show_progress("looking for changes", len(identities), shown=progress) as advance:
             for task, identity in pool.map(partial(identify_all, plan.raw_rate), batches):
                 advance(1)

@@ -98,7 +98,7 @@ def prepare(
     """
     resolved = resolve(recipe, overrides)
     required_tools(resolved)
-    kernel.current()  # a wrong SPEECHPACK_KERNEL is refused before anything is read
+    kernel.choose()  # a wrong SPEECHPACK_KERNEL is refused before anything is read
     check_encoding(encoding)
     at_least(1, jobs=jobs, limit=limit, speaker_prefix=speaker_prefix)
     at_least(1000, raw_rate=raw_rate)

@@ -96,9 +96,8 @@ class ReuseSource:
                 self.streams[name] = str(stored)
         if (header.kernel_streams is None) != (ours.kernel is None):
             as_ours = fingerprints(theirs, header.revisions or {}, theirs.kernel_streams).values()
-            self.of_other_engine = [
-                n for n in ours.streams if n not in self.streams and self._ours.streams[n] in as_ours
-            ]
+            missed = (name for name in ours.streams if name not in self.streams)
+            self.of_other_engine = [name for name in missed if self._ours.streams[name] in as_ours]
 
     def match(self, identities: Array) -> Array:
         """For each source, the position of an utterance that was made from it, or -1. Ids play no part in this."""

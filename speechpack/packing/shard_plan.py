@@ -8,14 +8,12 @@ import numpy as np
 
 from speechpack.audio.recording import Segment
 from speechpack.audio.source import Location
-from speechpack.bundle.rows import Slot
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.corpus.record import ListedUtterance
 from speechpack.packing.facts import as_dict
-from speechpack.packing.journal import Pointer
 from speechpack.packing.sources import Task
-from speechpack.streams.labeller import Labeller, Timing
+from speechpack.streams.labeller import Labeller
 from speechpack.streams.recipe import Recipe
 
 _BATCH_SECONDS = 300
@@ -61,44 +59,43 @@ class ShardPlan:
             labels={name: [values[n] for n in positions] for name, values in self.labels.items()},
         )
 
-    def task(self, position: int, earlier: Sequence[Pointer] = (), slots: Mapping[str, Slot] | None = None) -> Task:
-        utterance, channel = self.utterances[position], self.recipe.audio.picked_channel
-        segment = utterance.segment
-        # Many corpora give every recording the first side as a placeholder, so the recipe may overrule that one.
-        if segment.channel is None and segment.side in (None, 0) and channel is not None:
-            segment = segment._replace(channel=channel)
-        sources: dict[str | None, tuple[Location, Segment]] = {None: (utterance.location, segment)}
-        for folder, partners in self.partners.items():
-            path, spans_recording = partners[position]
-            sources[folder] = path, segment if spans_recording else segment._replace(start=0.0, end=None)
-        identity = None if self.identities is None else as_dict(self.identities, position)
-        if identity and not identity["source_rate"]:
-            identity = None
-        return Task(position, utterance.id, sources, identity, earlier, slots or {})
+    def tasks(self, positions: Sequence[int]) -> list[Task]:
+        utterances = map(self.utterances.__getitem__, positions)
+        tasks = [Task(n, u.id, u.location, u.segment) for n, u in zip(positions, utterances, strict=True)]
+        if (channel := self.recipe.audio.picked_channel) is not None:
+            for task in tasks:
+                # Many corpora give every recording the first side as a placeholder, so the recipe may overrule that.
+                if task.segment.channel is None and task.segment.side in (None, 0):
+                    task.segment = task.segment._replace(channel=channel)
+        if self.partners:
+            for task in tasks:
+                task.partners = {
+                    folder: _partner(task, *found[task.position]) for folder, found in self.partners.items()
+                }
+        if self.identities is not None:
+            for task in tasks:
+                identity = as_dict(self.identities, task.position)
+                task.identity = identity if identity["source_rate"] else None
+        return tasks
 
-    def label_rows(self, position: int, audio_rows: Mapping[str, int], trim_start: int) -> dict[str, Array]:
-        """An utterance's streams of labels, once its length is known."""
-        timing = Timing(audio_rows, trim_start / self.recipe.audio.sample_rate)
-        return {name: labeller.rows(self.labels[name][position], timing) for name, labeller in self.labellers.items()}
-
-    def batches(self, positions: Iterable[int], jobs: int) -> Iterator[list[int]]:
+    def batches(self, positions: Iterable[int], jobs: int) -> Iterator[list[Task]]:
         """Batches for workers. A recording's segments stay together, in order of their start."""
         utterances = self.utterances
         order = list(positions)
         if any(utterances[n].segment.start for n in order):
             order.sort(key=lambda n: (str(utterances[n].audio), utterances[n].segment.start))
-        seconds = self.audio_info["samples"] / self.recipe.audio.sample_rate
-        left = float(seconds[order].sum())
-        batch: list[int] = []
-        held = most = 0.0
-        for position in order:
-            is_full = len(batch) >= _BATCH_UTTERANCES or held > most
-            if is_full and utterances[position].audio != utterances[batch[-1]].audio:
-                yield batch
-                batch, held, left = [], 0.0, left - held
-            if not batch:  # batches shrink towards the end, so that the workers finish together
-                most = min(_BATCH_SECONDS, left / (2 * max(jobs, 1)))
-            batch.append(position)
-            held += seconds.item(position)
-        if batch:
-            yield batch
+        ends_s = np.cumsum(self.audio_info["samples"][order] / self.recipe.audio.sample_rate)
+        start = 0
+        while start < len(order):
+            start_s = ends_s[start - 1] if start else 0.0
+            # Batches shrink towards the end, so that the workers finish together.
+            most_s = min(_BATCH_SECONDS, (ends_s[-1] - start_s) / (2 * max(jobs, 1)))
+            stop = min(int(np.searchsorted(ends_s, start_s + most_s, "right")) + 1, start + _BATCH_UTTERANCES)
+            while stop < len(order) and utterances[order[stop]].audio == utterances[order[stop - 1]].audio:
+                stop += 1
+            yield self.tasks(order[start:stop])
+            start = stop
+
+
+def _partner(task: Task, path: str, spans_recording: bool) -> tuple[Location, Segment]:
+    return path, task.segment if spans_recording else task.segment._replace(start=0.0, end=None)

@@ -22,12 +22,20 @@ class Task(Struct, gc=False):
 
     position: int
     id: str
-    sources: Mapping[str | None, tuple[Location, Segment]]
-    """The corpus's audio under None, and paired audio under its folder's name."""
+    location: Location
+    segment: Segment
+    partners: Mapping[str, tuple[Location, Segment]] | None = None
+    """Paired audio, by its folder's name."""
     identity: dict[str, Any] | None = None
     """The result of ``identify``, if this run has it already."""
     earlier: Sequence[Pointer] = ()
-    slots: Mapping[str, Slot] = {}
+    slots: Mapping[str, Slot] | None = None
+    num_samples: int | None = None
+    """The length for which the slots were laid out."""
+
+    def source(self, folder: str | None) -> tuple[Location, Segment]:
+        """The paired audio of a folder, or for None the corpus's own."""
+        return self.partners[folder] if folder and self.partners else (self.location, self.segment)
 
 
 class OpenRecordings:
@@ -73,8 +81,7 @@ class AudioInfo(Struct, gc=False):
 
 def read_headers(raw_rate: int | None, tasks: Sequence[Task]) -> list[AudioInfo | Fault]:
     def read(task: Task) -> AudioInfo:
-        location, segment = task.sources[None]
-        header = recordings.get(None, location).header
+        segment, header = task.segment, recordings.get(None, task.location).header
         check_channel(segment.channel_in(header), header.channels)
         if header.exact or header.declared not in (None, header.frames):
             count, notes = measure(header, segment, header.frames)
@@ -91,8 +98,7 @@ def read_headers(raw_rate: int | None, tasks: Sequence[Task]) -> list[AudioInfo 
 
 def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
     """The facts that decide whether earlier rows are still right."""
-    location, segment = task.sources[None]
-    recording = recordings.get(None, location)
+    segment, recording = task.segment, recordings.get(None, task.location)
     channel = segment.channel_in(recording.header)
     identity = {
         "source_digest": recording.source.digest(),
@@ -101,19 +107,18 @@ def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
         "segment_end": -1.0 if segment.end is None else segment.end,
         "channel": -1 if channel is None else channel,
     }
-    if len(task.sources) > 1:
-        identity[PAIRED_DIGEST] = _paired_digest(task, recordings)
+    if task.partners:
+        identity[PAIRED_DIGEST] = _paired_digest(task.partners, recordings)
     return identity
 
 
-def _paired_digest(task: Task, recordings: OpenRecordings) -> bytes:
+def _paired_digest(partners: Mapping[str, tuple[Location, Segment]], recordings: OpenRecordings) -> bytes:
     """Bundles store this digest, so the text that it is made from must not change."""
     described = []
-    for folder, (location, segment) in task.sources.items():
-        if folder is not None:
-            recording = recordings.get(folder, location)
-            part = f"start={segment.start!r}, end={segment.end!r}, channel={segment.channel_in(recording.header)!r}"
-            described.append(f"({recording.source.digest()!r}, Segment({part}))")
+    for folder, (location, segment) in partners.items():
+        recording = recordings.get(folder, location)
+        part = f"start={segment.start!r}, end={segment.end!r}, channel={segment.channel_in(recording.header)!r}"
+        described.append(f"({recording.source.digest()!r}, Segment({part}))")
     return xxhash.xxh3_128_digest(f"[{', '.join(described)}]".encode())
 
 

@@ -138,7 +138,7 @@ class RunTotals:
             "streams": list(self.reused_streams),
             "bytes": size,
             "shards": shards,
-            "kernel": kernel.current_name(),
+            "kernel": kernel.chosen_name(),
             "skipped": stored["skipped"],
             "warnings": documents(self.ledger.warnings + self.unstored),
             "unlisted": stored["unlisted"],

@@ -1,9 +1,6 @@
 """Finds out, without writing anything, whether a run would only write the same output again."""
 
-import zlib
 from collections.abc import Sequence
-
-import numpy as np
 
 from speechpack.bundle.columns import are_equal
 from speechpack.bundle.reader import BundleReader
@@ -13,6 +10,7 @@ from speechpack.packing.building import ShardResult
 from speechpack.packing.describing import table_of
 from speechpack.packing.facts import as_dict
 from speechpack.packing.journal import Outcome
+from speechpack.packing.labels import Labels
 from speechpack.packing.pool import Pool
 from speechpack.packing.reuse import ReuseSource
 from speechpack.packing.shard_plan import ShardPlan
@@ -32,7 +30,7 @@ def recall(plans: Sequence[ShardPlan], source: ReuseSource, pool: Pool) -> list[
         result, again = ShardResult(plan, extractor), []
         for position, utterance in enumerate(plan.utterances):
             if stored_ids[next_index : next_index + 1] == [utterance.id]:
-                if not _recall_one(plan, position, source.outcome(next_index, utterance.id), extractor, result):
+                if not _recall_one(plan, position, source.outcome(next_index, utterance.id), result):
                     return None
                 next_index += 1
             elif utterance.id in skipped:
@@ -44,26 +42,27 @@ def recall(plans: Sequence[ShardPlan], source: ReuseSource, pool: Pool) -> list[
     if next_index < len(stored_ids):
         return None
     fail_again = (_fail_again(*shard, extractor, pool) for shard in zip(plans, retried, results, strict=True))
-    return results if all(fail_again) else None
+    if not all(fail_again):
+        return None
+    for plan, result in zip(plans, results, strict=True):
+        labels = Labels(plan, extractor, result.packed, result.facts)
+        for name in plan.labellers:
+            result.crcs[name][result.packed] = labels.crcs(name)
+    return results
 
 
-def _recall_one(plan: ShardPlan, position: int, outcome: Outcome, extractor: Extractor, result: ShardResult) -> bool:
+def _recall_one(plan: ShardPlan, position: int, outcome: Outcome, result: ShardResult) -> bool:
     """Record a stored utterance, if its sources are unchanged."""
     assert plan.identities is not None
     if outcome.notes is None or not as_dict(plan.identities, position).items() <= outcome.facts.items():
         return False
-    rows = extractor.count_rows(outcome.facts["num_samples"])
-    for name, labels in plan.label_rows(position, rows, outcome.facts["trim_start"]).items():
-        result.crcs[name][position] = zlib.crc32(np.ascontiguousarray(labels).data)
     return result.record(position, outcome)
 
 
 def _fail_again(plan: ShardPlan, positions: list[int], result: ShardResult, extractor: Extractor, pool: Pool) -> bool:
     """Whether the utterances that were skipped are still unusable. A bundle has no digest of those."""
     worker = BatchWorker(plan.recipe, Fingerprints.of(extractor), plan.raw_rate, journal=None)
-    for task, outcome in pool.map(
-        worker, ([plan.task(n) for n in batch] for batch in plan.batches(positions, pool.jobs))
-    ):
+    for task, outcome in pool.map(worker, plan.batches(positions, pool.jobs)):
         result.record(task.position, outcome)
         if task.position not in result.faults:
             return False

@@ -22,7 +22,7 @@ from speechpack.core.arrays import Array, fit
 from speechpack.core.errors import Fault, attempt
 from speechpack.features.chain import Signal, run_chain
 from speechpack.features.chain_settings import Chain
-from speechpack.features.quality import Quality, measure_quality
+from speechpack.features.quality import measure_quality
 from speechpack.packing import journal
 from speechpack.packing.facts import NUM_WARNINGS, PAIRED_DIGEST, SOURCE_FACTS
 from speechpack.packing.journal import Outcome, StoredRows
@@ -64,7 +64,7 @@ class BatchWorker:
     draft: Path | None = None
 
     def __call__(self, tasks: Sequence[Task]) -> list[Outcome]:
-        key = self.recipe, kernel.current()
+        key = self.recipe, kernel.choose()
         if getattr(_per_thread, "key", None) != key:
             _per_thread.key, _per_thread.extractor = key, Extractor(self.recipe)
         with ExitStack() as stack:
@@ -97,7 +97,7 @@ class _Processor:
         try:
             identity = task.identity or identify(task, self.recordings)
             earlier = self._earlier(identity) if task.earlier else []
-            if earlier and not self._has_room(earlier[0].facts["num_samples"]):
+            if earlier and earlier[0].facts["num_samples"] != task.num_samples:
                 outcome.facts = earlier[0].facts
                 return outcome  # the journal has this already
             donors = self._copy_all(earlier, identity, outcome) if earlier else {}
@@ -120,11 +120,6 @@ class _Processor:
             if entry.chain == self.worker.fingerprints.chain and _source_of(entry.facts) == _source_of(identity)
         ]
 
-    def _has_room(self, num_samples: int) -> bool:
-        """Whether there are slots for just this many. A header can be a little wrong."""
-        slots = self.task.slots
-        return bool(slots) and self.extractor.count_rows(num_samples) == {n: slot.rows for n, slot in slots.items()}
-
     def _copy_all(self, earlier: list[Outcome], identity: dict[str, Any], outcome: Outcome) -> dict[str, Outcome]:
         """Copy what can be copied, and return the entry that each stream came from.
 
@@ -141,7 +136,7 @@ class _Processor:
 
     def _copy(self, name: str, earlier: list[Outcome], identity: dict[str, Any], outcome: Outcome) -> Outcome | None:
         """Copy a stream from the first entry that has it whole, and return that entry."""
-        assert self.writer is not None
+        assert self.writer and self.task.slots
         stream, slot = self.extractor.streams[name], self.task.slots[name]
         for entry in earlier:
             stored = entry.rows.get(name)
@@ -167,14 +162,14 @@ class _Processor:
         num_samples = facts["num_samples"] = signal.stop - signal.start
         facts["trim_start"], facts["trim_stop"] = signal.bounds
         if is_trial:
-            extractor.count_kept_rows(num_samples)
-        elif not self._has_room(num_samples):
+            extractor.check_length(num_samples)
+        elif num_samples != self.task.num_samples:  # there are no slots yet, or the header was a little wrong
             donors, outcome.rows = {}, {}
-            if only_measures or isinstance(attempt(extractor.count_kept_rows, num_samples), Fault):
+            if only_measures or isinstance(attempt(extractor.check_length, num_samples), Fault):
                 return
             outcome.is_spooled = True
         digest = facts["samples_digest"] = xxhash.xxh3_128_digest(clip.samples.data, seed=clip.rate)
-        facts.update(zip(Quality._fields, measure_quality(clip.samples, clip.rate, clip.low, clip.high), strict=True))
+        facts |= measure_quality(clip.samples, clip.rate, clip.low, clip.high, extractor.kernel)._asdict()
         outcome.notes = clip.notes + _chain_notes(signal, extractor.chain)
         del clip  # a long one is worth freeing before its streams are made
         signals: dict[str | None, Signal] = {None: signal}
@@ -193,7 +188,7 @@ class _Processor:
 
     def _is_plain(self) -> bool:
         """Whether the file holds the samples as they are. Reading those again costs less than spooling the rows."""
-        header = self.recordings.get(None, self.task.sources[None][0]).header
+        header = self.recordings.get(None, self.task.location).header
         return header.decoder == "pcm" and header.channels == 1
 
     def _write(self, blocks: Iterable[tuple[str, Array]], outcome: Outcome) -> None:
@@ -201,7 +196,7 @@ class _Processor:
             writer, outcome.file = self.spool.writer, self.spool.file
             slots = self.spool.reserve(self.extractor.count_rows(outcome.facts["num_samples"]))
         else:
-            assert self.writer is not None
+            assert self.writer and self.task.slots
             writer, outcome.file = self.writer, self.draft
             slots = {name: self.task.slots[name] for name in outcome.computed}
         for name, crc in writer.write(slots, blocks).items():
@@ -209,8 +204,8 @@ class _Processor:
             outcome.rows[name] = StoredRows(self.worker.fingerprints.streams[name], slots[name].offset, crc)
 
     def _clip(self, folder: str | None) -> Clip:
-        location, segment = self.task.sources[folder]
-        next_location, next_segment = self.following.sources[folder] if self.following else (None, segment)
+        location, segment = self.task.source(folder)
+        next_location, next_segment = self.following.source(folder) if self.following else (None, segment)
         recording = self.recordings.get(folder, location)
         try:
             return recording.clip(segment, next_segment.start if next_location == location else None)

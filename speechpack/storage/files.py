@@ -17,7 +17,6 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Bytes: TypeAlias = Any  # anything with the buffer protocol, contiguous
 
 _SCHEME = re.compile(r"(?!ark:|scp:)([A-Za-z][A-Za-z0-9+.-]+):/")  # the two are Kaldi's names for local files
-_JOINED_BYTES = 1 << 18
 UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK}
 """How a file system says that it does not have a feature."""
 
@@ -61,26 +60,6 @@ def write_at(descriptor: int, data: Bytes, offset: int) -> None:
     view, done = _flat(data), 0
     while done < len(view):
         done += os.pwrite(descriptor, view[done:], offset + done)
-
-
-class JoinedWrites:
-    """Joins small writes that follow each other, since each system call costs as much as copying many kilobytes."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor, self._start, self._held = descriptor, 0, bytearray()
-
-    def write(self, data: memoryview, offset: int) -> None:
-        if data.nbytes >= _JOINED_BYTES // 4:
-            write_at(self._descriptor, data, offset)
-            return
-        if offset != self._start + len(self._held) or len(self._held) >= _JOINED_BYTES:
-            self.flush()
-            self._start = offset
-        self._held += data
-
-    def flush(self) -> None:
-        held, self._held = self._held, bytearray()
-        write_at(self._descriptor, held, self._start)
 
 
 def sync(path: Path) -> None:

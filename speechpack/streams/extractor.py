@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias, cast
 
+import numpy as np
+
 from speechpack import kernel
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
@@ -36,14 +38,14 @@ class Extractor:
             kind = kind_of(settings)
             self.makers[name] = cast(Callable[..., Maker], kind.maker)(name, settings, recipe)
             self.streams[name] = replace(self.makers[name].stream, traits=kind.traits)
-        self.kernel = kernel.current() if use_kernel else None
+        self.kernel = kernel.choose() if use_kernel else None
         self.kernel_streams = [
             name
             for name, maker in self.makers.items()
             if self.kernel and isinstance(maker, SpectralMaker) and maker.can_use(self.kernel)
         ]
         """The streams whose spectra the kernel computes. Their last bits differ from numpy's."""
-        self._has_filters, self._main_stream = recipe.filters != Filters(), recipe.main_stream()
+        self.has_filters = recipe.filters != Filters()
         self._other_makers = {n: maker for n, maker in self.makers.items() if not isinstance(maker, SpectralMaker)}
         self._with_facts = {name: maker for name, maker in self.makers.items() if maker.columns}
         self._least_samples = max(maker.least_samples for maker in self.makers.values())
@@ -61,20 +63,28 @@ class Extractor:
 
     def count_rows(self, num_samples: int) -> dict[str, int]:
         """The rows of each stream, for this many samples after trimming and before any fixed length."""
+        length = self.recipe.audio.length or num_samples
+        return {name: maker.count_rows(length) for name, maker in self.makers.items()}
+
+    def count_rows_of_many(self, num_samples: Array) -> dict[str, Array]:
+        fixed = self.recipe.audio.length
+        lengths, which = np.unique(np.full_like(num_samples, fixed) if fixed else num_samples, return_inverse=True)
+        return {
+            name: np.fromiter(map(maker.count_rows, lengths.tolist()), np.int64)[which]
+            for name, maker in self.makers.items()
+        }
+
+    def check_length(self, num_samples: int, *, with_filters: bool = True) -> None:
+        """Raise the fault of an utterance that is too short, or that a filter leaves out."""
         if num_samples < self._least_samples:
             raise Fault(
                 "too_short",
                 f"{num_samples} samples are fewer than the {self._least_samples} of one window; check the file",
             )
-        length = self.recipe.audio.length or num_samples
-        return {name: maker.count_rows(length) for name, maker in self.makers.items()}
-
-    def count_kept_rows(self, num_samples: int) -> dict[str, int]:
-        """Like ``count_rows``, but it raises the fault of a filter that leaves the utterance out."""
-        recipe, rows = self.recipe, self.count_rows(num_samples)
-        if self._has_filters:
-            recipe.filters.check(duration_s=num_samples / recipe.audio.sample_rate, frames=rows[self._main_stream])
-        return rows
+        if with_filters and self.has_filters:
+            recipe = self.recipe
+            frames = self.count_rows(num_samples)[recipe.main_stream()]
+            recipe.filters.check(duration_s=num_samples / recipe.audio.sample_rate, frames=frames)
 
     def blocks(self, signals: Signals, names: Iterable[str]) -> Iterator[tuple[str, Array]]:
         """Yield the rows of the named streams, a few at a time."""

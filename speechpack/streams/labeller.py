@@ -1,9 +1,11 @@
 """The interface of streams that are made from text, speakers or alignments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
@@ -67,6 +69,11 @@ class Labeller(ABC, Generic[S]):
 
     @abstractmethod
     def rows(self, encoded: bytes, timing: Timing) -> Array: ...
+
+    def joined_rows(self, encoded: Sequence[bytes], timings: Iterable[Timing]) -> tuple[Array, list[int]]:
+        """The rows of several utterances, and how many each has. Override it where that can be done at once."""
+        pieces = list(map(self.rows, encoded, timings))
+        return np.concatenate(pieces), list(map(len, pieces))
 
 
 def label_conflicts(symbols: list[str] | None, align: str | None, recipe: Recipe) -> Conflicts:

@@ -43,15 +43,15 @@ def read_cells(corpus: Corpus, path: str, rows: Iterator[Row], separator: str) -
     names = list(shape.columns) if shape else _column_names(corpus, header, sample, separator)
     table = {name: ["".join(cells[n : n + 1]).strip() for cells in full] for n, name in enumerate(names)}
     reader = RowReader(corpus, path, table, is_named=bool(header or shape), is_piped=separator == "|")
+    heads = [cell.strip() for cell in header.cells] if header else []
     for row in chain(sample, rows):
         cells = _fit(row.cells, names, reader.columns, separator)
         if isinstance(cells, str):
             utterance = malformed(row.line, cells)
             utterance.split = split_named(corpus.name(path))
             yield utterance
-        elif not header or [cell.strip() for cell in cells] != [cell.strip() for cell in header.cells[: len(cells)]]:
-            # The condition passes over the repeated header of files that were joined.
-            yield reader.read(row.line, {name: cell.strip() for name, cell in zip_longest(names, cells, fillvalue="")})
+        elif (values := list(map(str.strip, cells))) != heads[: len(values)]:  # files that were joined repeat a header
+            yield reader.read(row.line, dict(zip_longest(names, values, fillvalue="")))
 
 
 def _filled(row: Row) -> int:
@@ -110,6 +110,8 @@ def _column_names(corpus: Corpus, header: Row | None, rows: list[Row], separator
 
 def _fit(cells: list[str], names: list[str], roles: Columns, separator: str) -> list[str] | str:
     """A row's cells for the columns, or what is wrong with it."""
+    if len(cells) == len(names):
+        return cells
     name = SEPARATORS.get(separator, repr(separator))
     if separator == "|" and len(cells) > len(names):  # EveryVoice writes a pipe in a text as `\|`
         cells = [cell.replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", "|".join(cells))]

@@ -2,7 +2,7 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -119,6 +119,10 @@ class TextLabeller(Labeller[Text]):
 
     def rows(self, encoded: bytes, timing: Timing) -> Array:
         return np.frombuffer(encoded, self._compact).astype(np.int32)
+
+    def joined_rows(self, encoded: Sequence[bytes], timings: Iterable[Timing]) -> tuple[Array, list[int]]:
+        width = self._compact.itemsize
+        return np.frombuffer(b"".join(encoded), self._compact).astype(np.int32), [len(ids) // width for ids in encoded]
 
 
 def _conflicts(settings: Text, recipe: Recipe) -> Conflicts:
