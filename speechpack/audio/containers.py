@@ -30,7 +30,7 @@ def read_sphere(source: AudioBytes) -> Header:
     except (ValueError, KeyError, OverflowError) as error:
         raise bad_header("a SPHERE field is missing or is not a number") from error
     if "shorten" in coding:
-        return media.read_header(source, "nistsphere", "shorten-compressed SPHERE")._replace(declared=declared)
+        return media.read_header(source, "nistsphere", "shorten-compressed SPHERE").replace(declared=declared)
     if (
         channels < 1
         or start < 16
@@ -57,7 +57,7 @@ def _read_data(source: AudioBytes, data: Chunk, container: str, compression: str
 
 def _warn_of_tail(source: AudioBytes, format: ChunkFormat, data: Chunk, header: Header) -> Header:
     if data.size > 0 and has_unknown_tail(source, format, data):
-        return header._replace(notes=(left_out(source.size - data.start - data.size),))
+        return header.replace(notes=(left_out(source.size - data.start - data.size),))
     return header
 
 
@@ -100,7 +100,7 @@ def read_au(source: AudioBytes) -> Header:
         return read_compressed(source, "au", "G.72x in AU", declared, source.size - start)
     header = sndfile.read_header(source, declared, source.size - start)
     rest = source.size - start - size
-    return header._replace(notes=(left_out(rest),)) if declared and rest > SLACK_BYTES else header
+    return header.replace(notes=(left_out(rest),)) if declared and rest > SLACK_BYTES else header
 
 
 def read_flac(source: AudioBytes, start: int = 0) -> Header:
@@ -120,10 +120,10 @@ def read_ogg(source: AudioBytes) -> Header:
     if not sizes or len(page) < 27 + page[26] + sum(sizes) or not page[5] & 4:
         raise truncated("the Ogg stream has no last page")
     if page[14:18] != source.read(14, 4):  # libsndfile would read only the first stream
-        return media.read_header(source, "ogg", "a chain of several Ogg streams")._replace(declared=None)
+        return media.read_header(source, "ogg", "a chain of several Ogg streams").replace(declared=None)
     if source.read(29, 4) == b"FLAC":
         return media.read_header(source, "ogg", "FLAC in Ogg")
     if source.read(28, 5) == b"Speex":
         return media.read_header(source, "ogg", "Speex in Ogg")
     header = sndfile.read_header(source)
-    return header._replace(lossy=True, exact=header.frames < 10 * _MAX_SAMPLES_PER_BYTE * source.size)
+    return header.replace(lossy=True, exact=header.frames < 10 * _MAX_SAMPLES_PER_BYTE * source.size)

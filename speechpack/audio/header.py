@@ -1,6 +1,8 @@
 """The information in an audio file's header, available before decoding."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
+
+from msgspec import Struct, structs
 
 from speechpack.core.errors import Fault
 
@@ -22,7 +24,7 @@ Note: TypeAlias = tuple[NoteReason, str]
 """A warning: its reason and its detail."""
 
 
-class Header(NamedTuple):
+class Header(Struct, frozen=True, gc=False):
     """The format and length of an audio file, and how to decode it."""
 
     rate: int
@@ -40,6 +42,9 @@ class Header(NamedTuple):
     encoding: str = ""
     """For ``pcm``, a sample's type, such as ``<i2``. For ``media``, the container's name."""
     notes: tuple[Note, ...] = ()
+
+    def replace(self, **changes: object) -> "Header":
+        return structs.replace(self, **changes)
 
 
 def bad_header(what: str) -> Fault:

@@ -73,9 +73,9 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
     if xing and xing[1][0] & 1 and any(xing[2][:4]):
         size = int.from_bytes(xing[2][4:], "big") if xing[1][0] & 2 else 0
         if not size or find_frame(source, skip_tags(source, start + size)) is None:  # else files were joined
-            header = sndfile.read_header(source)._replace(lossy=True)
+            header = sndfile.read_header(source).replace(lossy=True)
             is_whole = 0 < size <= source.size - start and header.frames < 200 * source.size
-            return header._replace(exact=is_whole)
+            return header.replace(exact=is_whole)
     if xing:
         start += first.size
     count, notes = _count_frames(source, start, first)

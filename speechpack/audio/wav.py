@@ -59,8 +59,8 @@ def read_any_wav(source: AudioBytes) -> Header:
         size, has_tail, notes = end_before_metadata(source, format, start) - start, False, (_NO_LENGTH,)
     if code not in (_PCM, _FLOAT, 6, 7):
         header = read_compressed(source, "wav", f"{wave_codec(code)} in WAV", size, held)
-        header = header._replace(exact=False, lossy=True, notes=(left_out(held - size),) if has_tail else notes)
-        return header if size > held else header._replace(declared=None)  # a codec's frame count is a guess
+        header = header.replace(exact=False, lossy=True, notes=(left_out(held - size),) if has_tail else notes)
+        return header if size > held else header.replace(declared=None)  # a codec's frame count is a guess
     width, odd = divmod(block, channels)
     if odd or (code, width) not in _ENCODINGS or not ((bits + 7) // 8 == width or (bits, width) == (24, 4)):
         raise bad_header(f"{channels} channels of {bits} bits do not make blocks of {block} bytes")
@@ -86,12 +86,12 @@ def _with_tail(source: AudioBytes, format: ChunkFormat, header: Header, data: Ch
     """Keep what follows the declared audio if it is sound, as when a recorder died before it updated the header."""
     end = data.start + data.size
     frames = (end_before_metadata(source, format, end) - data.start) // block
-    longer = header._replace(frames=frames, declared=frames)
+    longer = header.replace(frames=frames, declared=frames)
     is_another_file = b"RIFF" in source.read(end, 5)
     if is_another_file or not continues(source, longer, header.frames):
-        return header._replace(notes=(left_out(source.size - end), *header.notes))
+        return header.replace(notes=(left_out(source.size - end), *header.notes))
     detail = (
         f"the header declares {header.frames:,} samples, but the sound goes on to {frames:,}, as when a recorder "
         "stops before it updates the header; all of it was used, so listen to its end"
     )
-    return longer._replace(notes=(("bad_header", detail), *header.notes))
+    return longer.replace(notes=(("bad_header", detail), *header.notes))

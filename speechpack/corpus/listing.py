@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -98,8 +98,7 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
         raise CorpusError(f"{some(lists)}: no utterances are listed; check that this is the right corpus")
     roots = _find_audio(utterances, corpus, root_first, ledger)
     _prefix_colliding_ids(utterances, corpus)
-    used = (path_of(u.audio) for u in utterances if not isinstance(u.audio, _NOT_FOUND))
-    ledger.unlisted = corpus.tree.unused(used) + corpus.unlisted
+    ledger.unlisted = corpus.tree.unused(_paths_of(utterances)) + corpus.unlisted
     if corpus.tree.unreadable:
         detail = f"these folders could not be read: {some(corpus.tree.unreadable)}; check their permissions"
         ledger.warn(WHOLE_CORPUS, "unreadable", detail)
@@ -112,6 +111,10 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
     return Listing(name, len(utterances), _check(utterances, subset.exclude, ledger), ledger, roots, corpus)
 
 
+def _paths_of(utterances: list[ListedUtterance]) -> Iterator[str]:
+    return (path_of(u.audio) for u in utterances if not isinstance(u.audio, _NOT_FOUND))
+
+
 def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: bool, ledger: Ledger) -> Roots:
     """Find each utterance's file and segment, and give an id to those that have none."""
     written = [u.audio.name if isinstance(u.audio, AudioName) and not u.id else "" for u in utterances]
@@ -120,8 +123,7 @@ def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: b
     for note in matcher.notes:
         corpus.note(note)
     apply_times(corpus, utterances, ledger)
-    paths = (path_of(u.audio) for u in utterances if not isinstance(u.audio, _NOT_FOUND))
-    outside = {dirname(path) or "/" for path in paths if tree.relative(path) is None}
+    outside = {dirname(path) or "/" for path in _paths_of(utterances) if not path.startswith(tree.prefixes)}
     roots = Roots(tree.prefixes, os.path.commonpath(outside or ["/"]).rstrip("/") + "/")
     for utterance, name in zip(utterances, written, strict=True):
         if name:
@@ -129,9 +131,10 @@ def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: b
             if isinstance(utterance.audio, Fault):
                 name = tree.relative(name) or basename(name) if name.startswith("/") else name
             else:
-                found = without_audio_suffix(roots.name(utterance.location))
-                is_relative = not name.startswith(("/", "../")) and tree.relative(path_of(utterance.location)) is None
-                name = name if is_relative or f"/{found}".endswith(f"/{name}") else found
+                found = without_audio_suffix(roots.name(location := utterance.location))
+                if not f"/{found}".endswith(f"/{name}"):
+                    is_relative = not name.startswith(("/", "../")) and tree.relative(path_of(location)) is None
+                    name = name if is_relative else found
             start = utterance.segment.start
             utterance.id = name if utterance.segment == WHOLE else f"{name}_{round(start * 1000):08}"
         utterance.id = nfc(utterance.id) or utterance.origin

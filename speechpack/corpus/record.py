@@ -16,7 +16,7 @@ from speechpack.core.errors import Fault
 WHOLE = Segment()
 
 
-class AudioName(NamedTuple):
+class AudioName(Struct, frozen=True, gc=False):
     """Audio as a list names it: an id or a path, relative to a folder."""
 
     name: str

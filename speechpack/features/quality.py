@@ -5,7 +5,7 @@ native/quality.c does the same in the kernel, so change the two together.
 
 import math
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _TAPER = np.blackman(_SPECTRUM_SIZE).astype(np.float32)
 _EMPTY_BAND = 10 ** (-70 / 10)  # of the strongest band
 
 
-class Quality(NamedTuple):
+class Quality(TypedDict):
     """The quality measures of one clip."""
 
     peak: float
@@ -59,24 +59,26 @@ class _Counts(NamedTuple):
 def measure_quality(samples: Array, rate: int, low: float, high: float, engine: Kernel | None) -> Quality:
     """Measure contiguous float32 samples of one channel, whose least and greatest values are ``low`` and ``high``."""
     size = min(round(_FRAME_S * rate), len(samples))
-    if engine:
-        counts = _Counts._make(engine.quality(_bandwidth_plan(engine), samples, size, low, high))
-    else:
-        counts = _count(samples, size, low, high)
-    seconds = size / rate
-    return Quality(
-        peak=max(high, -low),
-        dc=counts.dc,
-        clipped=counts.clipped / len(samples),
-        speech_db=_decibels(counts.speech),
-        noise_db=_decibels(counts.noise),
-        end_db=_decibels(counts.end),
-        source_s=len(samples) / rate,
-        active_s=counts.active * seconds,
-        lead_s=counts.lead * seconds,
-        tail_s=counts.tail * seconds,
-        bandwidth_hz=counts.highest_bin * rate / _SPECTRUM_SIZE,
+    counts = (
+        engine.quality(_bandwidth_plan(engine), samples, size, low, high)
+        if engine
+        else _count(samples, size, low, high)
     )
+    dc, speech, noise, end, clipped, active, lead, tail, highest_bin = counts
+    seconds = size / rate
+    return {
+        "peak": max(high, -low),
+        "dc": dc,
+        "clipped": clipped / len(samples),
+        "speech_db": _decibels(speech),
+        "noise_db": _decibels(noise),
+        "end_db": _decibels(end),
+        "source_s": len(samples) / rate,
+        "active_s": active * seconds,
+        "lead_s": lead * seconds,
+        "tail_s": tail * seconds,
+        "bandwidth_hz": highest_bin * rate / _SPECTRUM_SIZE,
+    }
 
 
 def _decibels(energy: float) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from speechpack import kernel
 from speechpack.core.arrays import Array, spans
@@ -39,7 +40,7 @@ class Request(NamedTuple):
         return self.bins if self.filters is None else int(self.filters.shape[1])
 
 
-class Block(NamedTuple):
+class Block(Struct, frozen=True, gc=False):
     """Consecutive frames, as one stream requested them."""
 
     spectrum: Array

@@ -48,7 +48,7 @@ _COLUMNS = (
     "source_rate",
     "trim_start",
     "trim_stop",
-    *Quality._fields,
+    *Quality.__annotations__,
 )
 """Those that the checks need. They are read together, since each visit to a shard takes time."""
 _MAX_SYMBOLS_SHOWN = 2000
@@ -189,7 +189,7 @@ def _stream(bundle: BundleReader, name: str) -> StreamDetailReport:
 
 def _utterance(bundle: BundleReader, index: int, names: list[str]) -> UtteranceReport:
     utterance, source = bundle[index], bundle.texts("source")
-    numbers = {name: bundle.numbers(name) for name in ("source_rate", *Quality._fields)}
+    numbers = {name: bundle.numbers(name) for name in ("source_rate", *Quality.__annotations__)}
     return {
         "id": utterance.id,
         "transcript": utterance.transcript,

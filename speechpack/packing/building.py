@@ -14,13 +14,14 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, SpeechpackError, attempt
 from speechpack.core.progress import Advance
 from speechpack.packing import facts, journal
+from speechpack.packing.earlier_rows import Fingerprints
 from speechpack.packing.journal import Outcome
 from speechpack.packing.labels import Labels
 from speechpack.packing.pool import Pool
 from speechpack.packing.shard_plan import ShardPlan
 from speechpack.packing.sources import Task
 from speechpack.packing.spooling import Spools
-from speechpack.packing.worker import BatchWorker, Fingerprints
+from speechpack.packing.worker import BatchWorker
 from speechpack.streams.extractor import Extractor
 
 _MAX_ROUNDS = 10

@@ -42,7 +42,7 @@ def facts_dtype(extractor: Extractor) -> np.dtype[Any]:
         "trim_start": "<i8",
         "trim_stop": "<i8",
         NUM_WARNINGS: "<u2",
-        **dict.fromkeys(Quality._fields, "<f4"),
+        **dict.fromkeys(Quality.__annotations__, "<f4"),
         **dict.fromkeys(extractor.columns(), "<i4"),
     }
     return np.dtype([*identity_dtype(extractor.recipe).descr, *columns.items()])

@@ -22,9 +22,9 @@ from speechpack.core.errors import BundleError, UsageError
 from speechpack.core.ledger import CHOSEN, Ledger
 from speechpack.packing import facts, journal
 from speechpack.packing.building import shard_folder
+from speechpack.packing.earlier_rows import Fingerprints
 from speechpack.packing.journal import Outcome, StoredRows
 from speechpack.packing.shard_plan import ShardPlan
-from speechpack.packing.worker import Fingerprints
 from speechpack.recipe.loading import resolve
 from speechpack.storage.handles import OpenFiles
 from speechpack.streams.extractor import Extractor

@@ -33,10 +33,6 @@ class Task(Struct, gc=False):
     num_samples: int | None = None
     """The length for which the slots were laid out."""
 
-    def source(self, folder: str | None) -> tuple[Location, Segment]:
-        """The paired audio of a folder, or for None the corpus's own."""
-        return self.partners[folder] if folder and self.partners else (self.location, self.segment)
-
 
 class OpenRecordings:
     """Keeps the last recording of each folder open, so that segments of one recording open it once."""

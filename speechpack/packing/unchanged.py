@@ -8,13 +8,14 @@ from speechpack.core.ledger import Ledger
 from speechpack.corpus.listing import Listing
 from speechpack.packing.building import ShardResult
 from speechpack.packing.describing import table_of
+from speechpack.packing.earlier_rows import Fingerprints
 from speechpack.packing.facts import as_dict
 from speechpack.packing.journal import Outcome
 from speechpack.packing.labels import Labels
 from speechpack.packing.pool import Pool
 from speechpack.packing.reuse import ReuseSource
 from speechpack.packing.shard_plan import ShardPlan
-from speechpack.packing.worker import BatchWorker, Fingerprints
+from speechpack.packing.worker import BatchWorker
 from speechpack.streams.extractor import Extractor
 
 

@@ -9,6 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
@@ -92,7 +93,7 @@ def numbered_lines(path: PathLike, encoding: str | None = None, *, strict: bool 
         if codec is None and _WIDE_ASCII.match(head):
             codec = "utf-16-le" if head[0] else "utf-16-be"
         text = io.TextIOWrapper(binary, codec or "utf-8", "speechpack-mark", newline=None)
-        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), start=1):
+        for number, line in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS), ""), start=1):
             if strict and _UNDECODED in line:
                 raise CorpusError(
                     f"{path}:{number}: these bytes are not {codec or 'UTF-8'}; "

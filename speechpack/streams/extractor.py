@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -26,6 +28,9 @@ NUMERICS = 1
 Signals: TypeAlias = Mapping[str | None, Signal]
 """The corpus's audio under None, and paired audio under its folder's name."""
 
+_Source: TypeAlias = tuple[Callable[[Signal], Iterator[tuple[str, Array]]], str | None]
+"""What makes the blocks of one or more streams, and the folder of its audio."""
+
 
 class Extractor:
     """Computes a recipe's audio streams. Not thread-safe."""
@@ -46,10 +51,9 @@ class Extractor:
         ]
         """The streams whose spectra the kernel computes. Their last bits differ from numpy's."""
         self.has_filters = recipe.filters != Filters()
-        self._other_makers = {n: maker for n, maker in self.makers.items() if not isinstance(maker, SpectralMaker)}
         self._with_facts = {name: maker for name, maker in self.makers.items() if maker.columns}
         self._least_samples = max(maker.least_samples for maker in self.makers.values())
-        self._transforms: dict[tuple[str, ...], dict[SharedTransform, str | None]] = {}
+        self._sources: dict[tuple[str, ...], list[_Source]] = {}
 
     def notes_on_speed(self) -> list[str]:
         """What the user could change to get the kernel's speed."""
@@ -89,23 +93,22 @@ class Extractor:
     def blocks(self, signals: Signals, names: Iterable[str]) -> Iterator[tuple[str, Array]]:
         """Yield the rows of the named streams, a few at a time."""
         names = tuple(names)
-        if names not in self._transforms:
-            self._transforms[names] = self._share_transforms(names)
-        for transform, folder in self._transforms[names].items():
-            yield from transform.blocks(signals[folder])
-        for name in names:
-            if maker := self._other_makers.get(name):
-                yield from ((name, rows) for rows in maker.blocks(signals[maker.folder]))
+        if names not in self._sources:
+            self._sources[names] = self._sources_of(names)
+        return chain.from_iterable([blocks(signals[folder]) for blocks, folder in self._sources[names]])
 
-    def _share_transforms(self, names: Iterable[str]) -> dict[SharedTransform, str | None]:
+    def _sources_of(self, names: Iterable[str]) -> list[_Source]:
         groups = defaultdict(list)
+        others: list[_Source] = []
         for name in names:
             if isinstance(maker := self.makers[name], SpectralMaker):
                 groups[maker.frames, maker.folder].append(maker)
-        return {
-            SharedTransform(makers, self.kernel if makers[0].name in self.kernel_streams else None): folder
+            else:
+                others.append((partial(_named_blocks, name, maker), maker.folder))
+        return [
+            (SharedTransform(makers, self.kernel if makers[0].name in self.kernel_streams else None).blocks, folder)
             for (_, folder), makers in groups.items()
-        }
+        ] + others
 
     def columns(self) -> list[str]:
         """The keys of ``facts``."""
@@ -117,6 +120,10 @@ class Extractor:
             for name, maker in self._with_facts.items()
             for column, value in maker.facts(signals[maker.folder]).items()
         }
+
+
+def _named_blocks(name: str, maker: Maker, signal: Signal) -> Iterator[tuple[str, Array]]:
+    return ((name, rows) for rows in maker.blocks(signal))
 
 
 def chain_of(recipe: Recipe) -> Chain:

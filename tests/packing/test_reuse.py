@@ -9,8 +9,8 @@ import pytest
 from helpers import files_in, needs, reasons, rewrite_header, run, speech, write, write_audio, write_corpus
 
 import speechpack
-from speechpack.features.spectrum import Analyser
 from speechpack.streams.kinds import KINDS
+from speechpack.streams.spectral import SharedTransform
 from speechpack.text import phonemes
 
 COUNT = 8
@@ -73,7 +73,7 @@ def test_only_the_streams_that_changed_are_computed(corpus, recipe, before, afte
 )
 def test_new_text_steps_filters_or_subsets_take_no_transform(corpus, tmp_path, monkeypatch, recipe, change):
     speechpack.prepare(corpus, tmp_path / "old", recipe=recipe, shard_size="500kB")
-    monkeypatch.delattr(Analyser, "__call__")
+    monkeypatch.delattr(SharedTransform, "blocks")
     report = speechpack.prepare(corpus, tmp_path / "new.h5", recipe=recipe, reuse=tmp_path / "old", **change)
     assert 0 < report["packed"] == report["reused"] < COUNT
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from speechpack.corpus.files import Corpus
 from speechpack.storage.textfiles import numbered_lines
 
@@ -16,7 +18,7 @@ _MAX_CELL_LINES = 50
 _ONE_CELL = re.compile(r'"((?:[^"]|"")*+)"[,;]*')
 
 
-class Row(NamedTuple):
+class Row(Struct, gc=False):
     line: int
     cells: list[str]
     """As written, with the spaces around them."""
