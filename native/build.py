@@ -20,7 +20,7 @@ _INSTRUCTION_SETS = {
 }
 _PORTABLE = ("module.c", "plan.c", "quality.c", "moments.c")
 # These come after the user's CFLAGS, since the results' bits depend on them.
-_FLAGS = ["-O3", "-fPIC", "-fvisibility=hidden", "-fno-fast-math", "-fno-math-errno", "-ffp-contract=off"]
+FLAGS = ["-O3", "-fPIC", "-fvisibility=hidden", "-fno-fast-math", "-fno-math-errno", "-ffp-contract=off"]
 
 
 class BuildError(Exception):
@@ -44,7 +44,7 @@ def compile_kernel(output: Path) -> None:
     sets = _INSTRUCTION_SETS.get(target.partition("-")[0])
     if sets is None or sys.platform == "win32":
         raise BuildError(f"the kernel has no code for {target}")
-    flags = [*shlex.split(os.environ.get("CFLAGS", "")), *_FLAGS, "-I", sysconfig.get_path("include")]
+    flags = [*shlex.split(os.environ.get("CFLAGS", "")), *FLAGS, "-I", sysconfig.get_path("include")]
     units = {
         name: [str(SOURCES / "routines.c"), f'-DINSTRUCTION_SET="sets/{name}.h"', *options]
         for name, options in sets.items()

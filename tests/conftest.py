@@ -3,6 +3,7 @@ from helpers import EXAMPLE, SHARED, write_corpus
 from hypothesis import HealthCheck, settings
 
 import speechpack
+from speechpack import kernel
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -45,3 +46,9 @@ def rich_bundle(tmp_path_factory):
     }
     speechpack.prepare(write_corpus(folder / "corpus", 40, speakers=4), folder / "rich.h5", recipe=recipe)
     return folder / "rich.h5"
+
+
+@pytest.fixture(params=["fastest", "numpy"])
+def either_engine(request, monkeypatch):
+    """Runs a test with the kernel, if there is one, and with numpy."""
+    monkeypatch.setenv(kernel.VARIABLE, kernel.choices()[0] if request.param == "fastest" else kernel.NUMPY)

@@ -1,6 +1,7 @@
 """Tiny corpora cut from the example's real speech, and ways to run and read what is made of them."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import soundfile
 from click.testing import CliRunner
 
 import speechpack
+from speechpack import kernel
 from speechpack.bundle.checksums import checksums
 from speechpack.cli import cli
 from speechpack.inference.reader import reader_of
@@ -144,3 +146,10 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.002)
+
+
+KERNELS = [kernel.Kernel(name) for name in kernel.choices() if name != kernel.NUMPY]
+"""The kernel at each instruction set that this CPU has."""
+needs_kernel = pytest.mark.skipif(
+    not KERNELS and not os.environ.get("SPEECHPACK_REQUIRE_KERNEL"), reason="speechpack was built without a C compiler"
+)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 from zlib_ng.zlib_ng import crc32
 
 from speechpack import kernel
@@ -18,7 +18,7 @@ from speechpack.storage.files import read_at
 from speechpack.storage.writes import EagerWrites, JoinedWrites
 
 
-class Slot(Struct, gc=False):
+class Slot(NamedTuple):
     """The place of one utterance's rows of one stream."""
 
     offset: int

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -126,9 +126,14 @@ class Tree:
 
     def knows(self, name: str) -> bool:
         """Whether some audio file has this name, in any folder."""
-        name, known = basename(clean_path(name)), self._name_hashes
-        wanted = {hash(name), hash(without_audio_suffix(name))}
-        return any(bisect_left(known, number) < bisect_right(known, number) for number in wanted)
+        name = basename(clean_path(name))
+        stem = without_audio_suffix(name)
+        return self._has_name(stem) or (stem != name and self._has_name(name))
+
+    def _has_name(self, name: str) -> bool:
+        known, wanted = self._name_hashes, hash(name)
+        place = bisect_left(known, wanted)
+        return place < len(known) and known[place] == wanted
 
     def unused(self, paths: Iterable[str]) -> list[str]:
         """The audio that none of these absolute paths names."""

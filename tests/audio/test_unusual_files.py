@@ -4,15 +4,20 @@ import io
 import struct
 import subprocess
 import sys
+from contextlib import closing
 
 import av
 import numpy as np
 import pytest
 import soundfile
 from helpers import RATE, needs, speech, write, write_audio
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from speechpack.audio import wav
 from speechpack.audio.recording import Recording, Segment
-from speechpack.core.errors import Fault
+from speechpack.audio.source import AudioBytes
+from speechpack.core.errors import Fault, attempt
 
 SUBTYPES = ["PCM_U8", "PCM_16", "PCM_24", "FLOAT", "ULAW", "ALAW"]
 ID3 = b"ID3\4\0\0\0\0\0\x20" + bytes(32)
@@ -159,3 +164,14 @@ def test_a_webm_that_starts_late_is_whole(tmp_path, start_s):
     middle = len(late) // 2
     with pytest.raises(Fault, match="cut short or damaged"):
         decode(tmp_path, late[:middle] + bytes(2000) + late[middle + 2000 :])
+
+
+@settings(max_examples=300)
+@given(st.integers(1, 2), st.dictionaries(st.integers(12, 43), st.integers(0, 4) | st.integers(0, 255), max_size=2))
+def test_the_usual_wav_header_is_read_as_any_other_is(tmp_path_factory, channels, changes):
+    path = write_audio(tmp_path_factory.getbasetemp() / "usual.wav", speech(0.02).reshape(-1, channels))
+    data = bytearray(path.read_bytes())
+    for position, value in changes.items():
+        data[position] = value
+    with closing(AudioBytes(str(write(path, bytes(data))))) as source:
+        assert repr(attempt(wav.read_wav, source)) == repr(attempt(wav.read_any_wav, source))

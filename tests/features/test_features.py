@@ -26,19 +26,19 @@ def assert_close(ours, theirs, most=5e-3, mean=2e-5):
     assert np.abs(ours - theirs).mean() < mean
 
 
-def test_hifigan_matches_librosa():
+def test_hifigan_matches_librosa(either_engine):
     spectrum = librosa.stft(np.pad(SAMPLES, 384, "reflect"), n_fft=1024, hop_length=256, center=False)
     mels = librosa.filters.mel(sr=22050, n_fft=1024, n_mels=80, fmax=8000) @ np.sqrt(np.abs(spectrum) ** 2 + 1e-9)
     assert_close(features("hifigan")["mel"], np.log(np.maximum(mels, 1e-5)).T)
 
 
-def test_vocos_matches_librosa():
+def test_vocos_matches_librosa(either_engine):
     bank = librosa.filters.mel(sr=24000, n_fft=1024, n_mels=100, htk=True, norm=None)
     mels = bank @ np.abs(librosa.stft(SAMPLES, n_fft=1024, hop_length=256, pad_mode="reflect"))
     assert_close(features("vocos-24k")["mel"], np.log(np.maximum(mels, 1e-7)).T)
 
 
-def test_tacotron2_and_energy_match_librosa():
+def test_tacotron2_and_energy_match_librosa(either_engine):
     emphasised = np.append(SAMPLES[0], SAMPLES[1:] - 0.97 * SAMPLES[:-1].astype(float))
     emphasised *= 0.999 / np.abs(emphasised).max()
     spectrum = np.abs(librosa.stft(emphasised, n_fft=2048, hop_length=275, win_length=1100, pad_mode="constant")).T
@@ -51,7 +51,7 @@ def test_tacotron2_and_energy_match_librosa():
 
 @pytest.mark.parametrize("snip", [True, False])
 @pytest.mark.parametrize("stream", ["fbank", "mfcc"])
-def test_kaldi_recipes_match_kaldi_native_fbank(stream, snip):
+def test_kaldi_recipes_match_kaldi_native_fbank(either_engine, stream, snip):
     options = knf.FbankOptions() if stream == "fbank" else knf.MfccOptions()
     options.frame_opts.dither, options.frame_opts.snip_edges = 0, snip
     options.mel_opts.num_bins = 80 if stream == "fbank" else 23

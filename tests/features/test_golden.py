@@ -7,6 +7,8 @@ from helpers import stored_column, write
 import speechpack
 from speechpack.features.quantizing import Codes, dequantize, quantize
 
+pytestmark = pytest.mark.usefixtures("either_engine")
+
 MEL, WHISPER, MFCC, EXACT, AUDIO = (5e-3, 2e-5), (2e-4, 2e-6), (5e-3, 2e-4), (0, 0), (1e-6, 1e-6)
 HIRES = ["streams.mfcc.n_mels=40", "streams.mfcc.n_ceps=40", "streams.mfcc.fmax=7600", "streams.mfcc.energy_c0=no"]
 CASES = [  # the file, its output, the recipe, overrides, the stream, and the largest and mean error allowed

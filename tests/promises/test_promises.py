@@ -89,7 +89,8 @@ def test_a_bundle_of_format_1_still_opens_whole():
         assert len(speechpack.batches(bundle, batch_size=2, normalize=True)[0].ids) == 2
 
 
-def test_shards_of_format_1_open_beside_new_ones_and_are_reused(tmp_path):
+def test_shards_of_format_1_open_beside_new_ones_and_are_reused(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPEECHPACK_KERNEL", "numpy")  # which made them
     assert speechpack.inspect(OLD_SHARDS, verify=True)["ok"]
     assert [text for text, _, _ in contents(OLD_SHARDS).values()] == list(map(sentence, range(4)))
     corpus = write_corpus(tmp_path / "c", 6, speakers=2)

@@ -28,7 +28,7 @@ def most(values: Iterable[str], test: Callable[[str], object]) -> bool:
 
 
 def is_file_name(value: str) -> bool:
-    return len(value) < 1000 and bool(_FILE.fullmatch(value))
+    return len(value) < 1000 and "." in value[-9:] and bool(_FILE.fullmatch(value))
 
 
 def names_text_files(values: Iterable[str]) -> bool:
@@ -37,8 +37,13 @@ def names_text_files(values: Iterable[str]) -> bool:
 
 def is_prose(value: str) -> bool:
     """Whether a value has several words, in a script with or without spaces."""
-    is_unspaced = any(unicodedata.east_asian_width(c) == "W" or "\u0e00" <= c <= "\u0eff" for c in value[:20])
-    return is_unspaced or (" " in value.strip() and any(map(str.isalpha, value)) and not is_file_name(value))
+    if " " in value.strip() and any(map(str.isalpha, value)) and not is_file_name(value):
+        return True
+    return not value.isascii() and any(map(_is_unspaced, value[:20]))
+
+
+def _is_unspaced(character: str) -> bool:
+    return unicodedata.east_asian_width(character) == "W" or "\u0e00" <= character <= "\u0eff"
 
 
 def _is_name_like(values: Sequence[str]) -> bool:
@@ -54,7 +59,7 @@ def _are_alike(first: Sequence[str], second: Sequence[str]) -> bool:
     """Whether the second column is a normalised form of the first."""
 
     def alike(raw: str, text: str) -> bool:
-        if not text or SequenceMatcher(None, raw, text).ratio() > 0.6 or english_numbers(raw) == text:
+        if text in ("", raw) or SequenceMatcher(None, raw, text).ratio() > 0.6 or english_numbers(raw) == text:
             return True
         words = re.findall(r"[^\W\d]+", raw)
         return bool(words) and any(map(str.isdigit, raw)) and all(word in text for word in words) and " " in raw
