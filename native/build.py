@@ -13,7 +13,7 @@ from pathlib import Path
 SOURCES = Path(__file__).parent
 MODULE = "speechpack/kernel/_native.abi3.so"
 
-_INSTRUCTION_SETS = {
+_INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
     "x86_64": {"avx512": ["-mavx512f", "-mavx512bw"], "avx2": ["-mavx2"], "sse2": []},
     "aarch64": {"neon": []},
     "arm64": {"neon": []},
