@@ -5,7 +5,10 @@ import zipfile
 from json import dumps
 
 import numpy as np
+from containers import clip, table_of, write_parquet, write_tar
 from helpers import speech, write, write_audio
+
+import speechpack
 
 
 def json_lines(rows):
@@ -253,3 +256,99 @@ def json(root):
     write(root / "settings.json", dumps({"name": "my corpus"}))
     write_audio(root / "wavs/a.wav")
     return {"first": ("Good morning", "ann", "dev", 0.5)}
+
+
+def export(root):
+    write(root.parent / "source/list.tsv", 'id\ttext\tspeaker\nann/1\t"Go," she said.\tann\nbob/1\tStay.\tbob\n')
+    for speaker in ("ann", "bob"):
+        write_audio(root.parent / f"source/{speaker}/1.wav")
+    speechpack.prepare(root.parent / "source", root.parent / "source.h5", recipe="waveform")
+    speechpack.export_bundle(root.parent / "source.h5", root, format="ljspeech")
+    return {"ann/1": ('"Go," she said.', "ann", None, 0.5), "bob/1": ("Stay.", "bob", None, 0.5)}
+
+
+def huggingface(root):
+    labels = {"speaker": {"_type": "ClassLabel", "names": ["ann", "bob"]}}
+    write_parquet(root / "data/train-00000-of-00001.parquet", table_of([0], labels, speaker=[1]))
+    write_parquet(root / "data/validation-00000-of-00001.parquet", table_of([1], labels, speaker=[-1]))
+    return {"u000": ("Pear pear pear.", "bob", "train", 0.1), "u001": ("Lake pear vex.", None, "dev", 0.1)}
+
+
+def webdataset(root):
+    row = dumps({"id": "first", "text": " Said once.", "speaker": 7, "wav": "old/place.mp3", "duration": 0.5})
+    write_tar(root / "train-0.tar", {"0.json": row, "0.flac": clip()})
+    write_tar(root / "test-0.tar", {"0.wav": clip(1, 0.4, "WAV"), "0.txt": "Twice.\n", "0.json": '{"id": "second"}'})
+    return {"first": ("Said once.", "7", "train", 0.5), "second": ("Twice.", None, "test", 0.4)}
+
+
+def nemotarred(root):
+    rows = [
+        {"audio_filepath": "_a.wav", "duration": 0.5, "text": "Whole.", "shard_id": 0},
+        {"audio_filepath": "_long.flac", "offset": 0, "duration": 0.4, "text": "First.", "shard_id": 1},
+        {"audio_filepath": "_long-sub1.flac", "offset": 0.5, "duration": 0.3, "text": "Second.", "shard_id": 1},
+    ]
+    write(root / "tarred_audio_manifest.json", json_lines(rows[:1]))
+    write(root / "tarred_audio_manifest_version_1.json", json_lines(rows))
+    write(root / "sharded_manifests/manifest_1.json", json_lines(rows[1:]))
+    write_tar(root / "audio_0.tar", {"_a.flac": clip()})
+    write_tar(root / "audio_1.tar", {"_long.flac": clip(1, 1)})
+    return {
+        "_a": ("Whole.", None, None, 0.5),
+        "_long_00000000": ("First.", None, None, 0.4),
+        "_long_00000500": ("Second.", None, None, 0.3),
+    }
+
+
+def mls(root):
+    write(root / "mls_german/metainfo.txt", " SPEAKER | GENDER | PARTITION\n  12  |  F  | dev\n")
+    write(root / "mls_german/dev/transcripts.txt", "12_7_000003\tguten tag\n")
+    write(root / "mls_german/dev/segments.txt", "12_7_000003\thttp://example.org/book.mp3\t0.1\t0.3\n")
+    write_audio(root / "mls_german/dev/audio/12/7/12_7_000003.flac")
+    return {"12_7_000003": ("guten tag", "12", "dev", 0.5)}
+
+
+def fleurs(root):
+    for split, name in (("dev", "19000000000000000001"), ("test", "2")):
+        write(root / f"data/de_de/{split}.tsv", f'9\t{name}.wav\t"Ja", gut.\tja gut\tj a | g u t |\t8000\tMALE\n')
+    write_tar(root / "data/de_de/audio/dev.tar.gz", {"dev/19000000000000000001.wav": clip(format="WAV")}, "gz")
+    write_audio(root / "data/de_de/audio/test/2.wav")
+    return {"19000000000000000001": ("ja gut", None, "dev", 0.5), "2": ("ja gut", None, "test", 0.5)}
+
+
+def aishell(root):
+    write(root / "transcript/aishell_transcript_v0.8.txt", "BAC009S0002W0122 今天 很 好 \nBAC009S0724W0121 我们\n")
+    write_tar(root / "wav/S0002.tar.gz", {"train/S0002/BAC009S0002W0122.wav": clip(format="WAV")}, "gz")
+    write_audio(root / "wav/dev/S0724/BAC009S0724W0121.wav")
+    return {
+        "BAC009S0002W0122": ("今天 很 好", "S0002", "train", 0.5),
+        "BAC009S0724W0121": ("我们", "S0724", "dev", 0.5),
+    }
+
+
+def stm(root):
+    lines = [
+        ";; a comment",
+        "Test_2009 1 inter_segment_gap 0 0.1 <o,,unknown>",
+        "Test_2009 1 ann 0.1 0.5 <o,f0,female> <unk> i 'd the(2) <sil> one",
+        "Test_2009 1 ann 0.5 0.6 <o,f0,female> ignore_time_segment_in_scoring",
+        "Test_2009 A bob 0.6 0.9 <unk> no label",
+    ]
+    for folder in ("legacy/dev", "speaker-adaptation/train"):
+        write(root / f"{folder}/stm/Test_2009.stm", "\n".join(lines))
+    write_audio(root / "legacy/dev/sph/Test_2009.sph", speech(1), format="NIST")
+    return {
+        "Test_2009_00000100": ("<unk> i 'd the one", "ann", "dev", 0.4),
+        "Test_2009_00000600": ("<unk> no label", "bob", "dev", 0.3),
+    }
+
+
+def gigaspeech(root):
+    segments = [
+        {"sid": "P1_S0", "begin_time": 0, "end_time": 0.4, "text_tn": "WELL <COMMA> YES <PERIOD>", "subsets": ["{XL}"]},
+        {"sid": "P1_S1", "begin_time": 0.4, "end_time": 0.5, "text_tn": "<MUSIC>", "subsets": ["{XL}"]},
+        {"sid": "P1_S2", "begin_time": 0.5, "end_time": 0.8, "text_tn": "NO", "subsets": ["{DEV}"], "speaker": "N/A"},
+    ]
+    audios = [{"aid": "P1", "path": "audio/podcast/P1.flac", "segments": segments}]
+    write(root / "GigaSpeech.json", dumps({"dataset": "GigaSpeech", "audios": audios}, indent=4))
+    write_audio(root / "audio/podcast/P1.flac", speech(1))
+    return {"P1_S0": ("WELL, YES.", None, "train", 0.4), "P1_S2": ("NO", None, "dev", 0.3)}

@@ -12,6 +12,11 @@ from speechpack.core.arrays import Array
 from speechpack.kernel.samples import from_integers
 
 
+def bare_header(source: AudioBytes, rate: int, encoding: str) -> Header:
+    """For the samples of one channel, with nothing around them."""
+    return Header(rate, 1, source.size // _decoder(encoding)[0], None, "pcm", encoding=encoding)
+
+
 def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
     """Yield (samples, channels) float32."""
     width, decode = _decoder(header.encoding)

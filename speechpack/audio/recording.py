@@ -12,6 +12,7 @@ from speechpack.audio.source import AudioBytes, Location, path_of
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
 from speechpack.core.limits import check_duration
+from speechpack.storage.members import Member
 
 _FILE_SLACK_S = 0.025
 
@@ -79,7 +80,10 @@ class Recording:
         self.source = AudioBytes(location)
         try:
             is_raw = raw_rate and path_of(location).lower().endswith((".raw", ".pcm"))
-            self.header = read_header(self.source, raw_rate if is_raw else None)
+            if isinstance(location, Member) and location.pcm:
+                self.header = pcm.bare_header(self.source, *location.pcm)
+            else:
+                self.header = read_header(self.source, raw_rate if is_raw else None)
         except Fault:
             self.source.close()
             raise

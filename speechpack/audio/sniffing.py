@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from speechpack.audio import containers, media, mpeg
+from speechpack.audio import containers, media, mpeg, pcm
 from speechpack.audio.header import Header, bad_header, cut_in_header
 from speechpack.audio.source import AudioBytes
 from speechpack.audio.wav import read_wav
@@ -45,7 +45,7 @@ def read_header(source: AudioBytes, raw_rate: int | None = None) -> Header:
     match = _SIGNATURE.match(source.head)
     read = _READERS[match.lastindex - 1][1] if match and match.lastindex else None
     if read is None and raw_rate:
-        return Header(raw_rate, 1, source.size // 2, None, "pcm", encoding="<i2")
+        return pcm.bare_header(source, raw_rate, "<i2")
     header = read(source) if read else _read_without_signature(source, source.read(0, 48))
     if header.rate not in _RATES or not 1 <= header.channels <= _MAX_CHANNELS:
         raise bad_header(f"it gives {header.channels} channels at {header.rate} Hz")

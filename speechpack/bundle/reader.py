@@ -19,9 +19,10 @@ from speechpack.bundle.opening import FileSet
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import indexed_files
 from speechpack.bundle.utterance import Utterance
-from speechpack.core.arrays import Array, spans
-from speechpack.core.errors import BundleError, NotFoundError, hint, some
+from speechpack.core.arrays import Array, as_samples, spans
+from speechpack.core.errors import BundleError, NotFoundError, SpeechpackError, hint, some
 from speechpack.core.ledger import Ledger
+from speechpack.core.options import option
 from speechpack.features.moments import Moments
 from speechpack.storage.files import PathLike, file_id
 from speechpack.storage.handles import OpenFiles
@@ -46,7 +47,7 @@ class BundleReader:
                 refuse_duplicates(self.tags, self.name, "merge them with `speechpack import --prefix`")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BundleReader, (self.paths, self._identities)
+        return type(self), (self.paths, self._identities)
 
     @cached_property
     def files(self) -> FileSet:
@@ -150,6 +151,23 @@ class BundleReader:
     def main_stream(self) -> str:
         """The stream that measures time: the first spectral one, else the sound, else the inputs."""
         return self.main_of(self.streams) or self.inputs or next(iter(self.streams))
+
+    @cached_property
+    def own_waveform(self) -> str | None:
+        """The stream that holds the utterances' own samples, and not those of a paired folder."""
+        settings = (self.recipe or {}).get("streams", {})
+        for name, stream in self.streams.items():
+            is_waveform = stream.kind == "waveform" and stream.width == 1 and stream.frame_rate
+            if is_waveform and not settings.get(name, {}).get("folder"):
+                return name
+        return None
+
+    def audio(self, index: int) -> Array:
+        """An utterance's samples, if they are stored. ``inference.reader`` adds those of its source."""
+        if self.own_waveform is None:
+            where = f"give {option('audio_root')}: the folder, archive or list that `prepare` was given"
+            raise SpeechpackError(f"{self.name} stores no waveform; for the sound of its sources, {where}")
+        return as_samples(self.read(self.own_waveform, index))
 
     def main_first(self) -> list[str]:
         """The streams' names, with the main one moved to the front."""

@@ -37,6 +37,14 @@ class Utterance(Mapping[str, Array]):
     def __repr__(self) -> str:
         return f"<utterance {self.id!r}: {', '.join(self)}>"
 
+    def audio(self) -> Array:
+        """The sound as float32 (samples,), at the recipe's rate, and trimmed and levelled as it says.
+
+        It is the stored waveform if there is one. Otherwise the bundle needs an `audio_root`, where the source is
+        read and checked against its digest. A source that has changed is an error.
+        """
+        return self._bundle.audio(self._index)
+
     def _text(self, name: str) -> str | None:
         file, position = self._bundle.locate(self._index)
         column = file.column(name)

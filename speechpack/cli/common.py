@@ -27,6 +27,9 @@ exclude_option = click.option(
     type=click.Path(path_type=Path),
     help="Leave out the ids in this file, one per line.",
 )
+audio_root_option = click.option(
+    "--audio-root", metavar="PATH", help="What `prepare` was given as the place of the audio, for the source's sound."
+)
 shard_size_option = click.option(
     "--shard-size", metavar="SIZE", help="Write a folder of shards of about this size, such as 2GB."
 )

@@ -7,29 +7,36 @@ import click
 from speechpack.cli import common
 from speechpack.cli.common import Printer, Report
 
+_SOUND_FORMATS = "ljspeech, f5, nemo, lhotse, huggingface, webdataset, wav"
+
 
 def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     printer.ledger(report)
-    if report["not_exported"]:
+    is_sound = report["format"] in _SOUND_FORMATS.split(", ")[:-1]
+    if report["not_exported"] and not is_sound:
         printer.remark(f"not exported: {', '.join(report['not_exported'])}", "note")
     if report["renamed"]:
-        printer.remark(f"{report['renamed']} ids were changed to suit the format; export.json maps them back", "note")
+        what = "files have another name than their id" if is_sound else "ids were changed to suit the format"
+        printer.remark(f"{report['renamed']} {what}; export.json maps them back", "note")
     printer.line(f"Wrote {', '.join(report['streams'])} of {report['utterances']} utterances to {report['output']}.")
 
 
 @click.command("export", cls=common.Command, short_help="Write a bundle for other tools.")
 @common.bundles_argument
 @click.option("-o", "--output", required=True, type=click.Path(), help="The folder to write.")
-@click.option("--format", required=True, metavar="NAME", help="kaldi, tacotron2, npy or wav.")
+@click.option("--format", required=True, metavar="NAME", help=f"{_SOUND_FORMATS}; or kaldi, tacotron2 or npy.")
 @click.option("--stream", "streams", metavar="NAME", multiple=True, help="Only this stream.")
+@common.audio_root_option
+@click.option("--clean-text", is_flag=True, help="Write transcripts as they are after the recipe's text steps.")
 @common.force_option
 @common.reporting(show)
 def command(printer: Printer, bundles: tuple[str, ...], **options: Any) -> Report:
     """Write a bundle as other tools read it.
 
     \b
+      speechpack export splits -o voice --format ljspeech --audio-root CORPUS
       speechpack export splits/train.h5 -o data/train --format kaldi
     """
     from speechpack.interop.exporting import export_bundle
 
-    return export_bundle(bundles, **options)
+    return export_bundle(bundles, progress=not printer.quiet, **options)

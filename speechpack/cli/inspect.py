@@ -102,6 +102,8 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
         _show_findings(printer, report["findings"])
     if options["skipped"] and "skipped" in report:
         _show_ledger(printer, report)
+    for note in report.get("notes", ()):
+        printer.remark(note, "note")
     common.show_files(printer, report)
 
 
@@ -119,7 +121,8 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 )
 @click.option("--html", metavar="FILE", help="Write a self-contained page.")
 @click.option("--plot", metavar="FILE", help="Draw the histograms, or with --id the streams.")
-@click.option("--wav", metavar="FILE", help="With --id, turn a stored stream back into sound.")
+@click.option("--wav", metavar="FILE", help="With --id, write its sound: stored, from the source, or rebuilt.")
+@common.audio_root_option
 @click.option("--flagged", metavar="FILE", help="Write the ids that have findings, for --exclude.")
 @common.reporting(show)
 def command(printer: Printer, bundles: tuple[str, ...], skipped: bool, **options: Any) -> Report:

@@ -65,6 +65,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--id-column", metavar="NAME|N", help="The column with the id or audio file; N counts from 1.")
 @click.option("--text-column", metavar="NAME|N", help="The column with the transcript.")
 @click.option("--speaker-column", metavar="NAME|N", help="The column with the speaker.")
+@click.option("--audio-column", metavar="NAME", help="The audio to pack, of a Parquet or Arrow file with several.")
 @click.option("--speaker-prefix", metavar="N", type=int, help="The speaker is the first N characters of the name.")
 @click.option(
     "--time-unit",
@@ -91,7 +92,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @common.force_option
 @common.reporting(show)
 def command(printer: Printer, folders: tuple[str, ...], separator: str | None, **options: Any) -> Report:
-    """Pack a corpus (a folder, or its list) into a bundle.
+    """Pack a corpus (a folder, an archive or a list) into a bundle.
 
     \b
       speechpack prepare LJSpeech-1.1 -o lj.h5

@@ -49,3 +49,8 @@ def keep_heap() -> None:
     After a block of this size is freed, glibc keeps that much heap. With other allocators this does nothing.
     """
     np.empty(30 << 20, np.uint8)
+
+
+def as_samples(rows: Array) -> Array:
+    """A stored waveform as float32 in -1..1."""
+    return rows.reshape(-1).astype(np.float32) / np.float32(32768 if rows.dtype == np.int16 else 1)

@@ -12,13 +12,13 @@ _LOG_EVERY_S = 30
 
 
 @contextmanager
-def show_progress(what: str, total: int | None, *, shown: bool) -> Iterator[Advance]:
-    """Yield a function to call with each number of utterances done."""
+def show_progress(what: str, total: int | None, *, shown: bool, unit: str = " utterances") -> Iterator[Advance]:
+    """Yield a function to call with each number of units done. The unit "B" is shown as kB, MB and so on."""
     if shown and sys.stderr.isatty():
         from tqdm import tqdm
 
         tqdm.monitor_interval = 0  # its thread would be running when workers are forked
-        with tqdm(desc=what, total=total, unit=" utterances", leave=False, delay=0.3) as bar:
+        with tqdm(desc=what, total=total, unit=unit, unit_scale=unit == "B", leave=False, delay=0.3) as bar:
             yield bar.update
         return
     done, last = 0, time.monotonic()
@@ -28,6 +28,6 @@ def show_progress(what: str, total: int | None, *, shown: bool) -> Iterator[Adva
         done += count
         if shown and time.monotonic() - last > _LOG_EVERY_S:
             last = time.monotonic()
-            print(f"{what}: {done:,}{f' of {total:,}' if total else ''} utterances", file=sys.stderr, flush=True)
+            print(f"{what}: {done:,}{f' of {total:,}' if total else ''} {unit.strip()}", file=sys.stderr, flush=True)
 
     yield advance

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -13,6 +13,8 @@ from speechpack.core.errors import CorpusError, Fault, UsageError, hint, with_re
 from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
 from speechpack.corpus.json_files import JSON_START, ONE_LINE_OBJECT, json_values
 from speechpack.corpus.record import ListedUtterance, malformed
+from speechpack.storage.archives import ARCHIVE_NAME, Archives
+from speechpack.storage.members import is_file
 from speechpack.storage.textfiles import filled_lines, numbered_lines
 from speechpack.storage.tree import Tree, basename, dirname, nfc, without_audio_suffix
 
@@ -51,6 +53,7 @@ class ListOptions:
     splits: Sequence[str] = ()
     time_unit: TimeUnit | None = None
     raw_rate: int | None = None
+    audio_column: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\n\r'):
@@ -67,12 +70,14 @@ class Corpus:
     ``lists`` is the folder with the lists, or one list; ``tree`` holds the audio. Paths are absolute.
     """
 
-    def __init__(self, lists: Tree | str, tree: Tree, options: ListOptions) -> None:
-        self.tree, self.options = tree, options
+    def __init__(self, lists: Tree | str, tree: Tree, options: ListOptions, archives: Archives) -> None:
+        self.tree, self.options, self.archives = tree, options, archives
         self.given = lists if isinstance(lists, str) else None
         self._home = tree if isinstance(lists, str) else lists
         self.root = self._home.root
         self.notes: list[str] = []
+        self.doubts: list[tuple[str, str]] = []
+        """A layout's warnings about the whole corpus: the reason and the detail of each."""
         self.listed: list[ListedUtterance] = []
         """Every listed utterance, before any subset is taken."""
         self.unlisted: list[str] = []
@@ -91,9 +96,32 @@ class Corpus:
         """Free the lists of files and utterances, which are large."""
         self.listed = []
         self.tree.forget()
+        self.archives.forget()
         self._read.clear()
+        self._forget_views()
+
+    def _forget_views(self) -> None:
         for cached in ("other_files", "lists", "_audio_by_place"):
             vars(self).pop(cached, None)
+
+    @property
+    def closed_archives(self) -> list[str]:
+        """The archives among the corpus's files that were not entered."""
+        return [path for path in self._all_others() if ARCHIVE_NAME.search(path)]
+
+    def _all_others(self) -> Iterator[str]:
+        return (tree.absolute(path) for tree in dict.fromkeys([self._home, self.tree]) for path in tree.others)
+
+    def enter(self, paths: Iterable[str]) -> None:
+        """Make archives folders of the corpus. Their members then count as its files."""
+        paths = list(paths)
+        self.archives.enter(paths)
+        for tree in dict.fromkeys([self._home, self.tree]):
+            others = set(tree.others)
+            if own := {name: path for path in paths if (name := tree.relative(path)) and name in others}:
+                members = (member for path in own.values() for member in self.archives.indexes[path].members)
+                tree.replace(own, (tree.relative(member.path) or "" for member in members))
+                self._forget_views()
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -112,8 +140,7 @@ class Corpus:
     @cached_property
     def other_files(self) -> list[str]:
         """The files that are neither audio nor documentation."""
-        trees = dict.fromkeys([self._home, self.tree])
-        return [tree.absolute(path) for tree in trees for path in tree.others if not is_documentation(path)]
+        return [path for path in self._all_others() if not is_documentation(path)]
 
     @cached_property
     def lists(self) -> list[str]:
@@ -216,11 +243,20 @@ def _place(key: str) -> str:
 
 def existing(path: str) -> str | None:
     """A file, or its gzipped form."""
-    return next(filter(os.path.isfile, (path, f"{path}.gz")), None)
+    return next(filter(is_file, (path, f"{path}.gz")), None)
 
 
 def is_documentation(path: str) -> bool:
     return bool(_DOCUMENTATION.search(basename(path)))
+
+
+def split_called(name: str) -> str | None:
+    """The split that a whole name means.
+
+    >>> split_called("validation"), split_called("train-clean")
+    ('dev', None)
+    """
+    return next((split for split, names in _SPLITS.items() if name.lower() in names), None)
 
 
 def split_named(path: str) -> str | None:

@@ -6,21 +6,20 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from speechpack.audio.source import Location, Member, path_of
+from speechpack.audio.source import Location, path_of
 from speechpack.core.errors import CorpusError, Fault, UsageError, hint, some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
 from speechpack.corpus.checking import check_reading
-from speechpack.corpus.files import Corpus, ListOptions
-from speechpack.corpus.layouts import detect
+from speechpack.corpus.damage import report_closed_archives, report_damage
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.layouts import Layout, detect
 from speechpack.corpus.matching import Matcher
 from speechpack.corpus.record import WHOLE, AudioName, ListedUtterance
 from speechpack.corpus.times import apply_times
-from speechpack.storage.files import PathLike
 from speechpack.storage.tree import Tree, basename, clean_path, dirname, nfc, without_audio_suffix
 
 _NOT_FOUND = Fault, AudioName
-_LIST_FOLDERS = ("etc", "filelists")  # the audio is beside such a folder, not in it
 
 
 @dataclass(frozen=True)
@@ -45,8 +44,7 @@ class Roots:
         for root in (*self.inside, self.outside):
             if path.startswith(root):
                 break
-        name = nfc(path.removeprefix(root))
-        return f"{name}:{location.name}" if isinstance(location, Member) else name
+        return nfc(path.removeprefix(root))
 
 
 @dataclass
@@ -72,28 +70,17 @@ class Listing:
         return Entry(utterance.id, fault.reason, f"{', '.join(where)}: {fault.detail}")
 
 
-def open_corpus(path: PathLike, audio_root: PathLike | None, options: ListOptions) -> Corpus:
-    path = os.path.abspath(path)
-    if not os.path.exists(path):
-        raise CorpusError(f"{path} does not exist; name a corpus's folder or its list")
-    if os.path.isdir(path):
-        lists = Tree(path)
-        return Corpus(lists, Tree(os.fspath(audio_root)) if audio_root else lists, options)
-    if without_audio_suffix(path) != path:
-        raise CorpusError(f"{path} is one recording; name the folder that holds it")
-    folder = os.path.dirname(path)
-    folder = os.path.dirname(folder) if basename(folder) in _LIST_FOLDERS else folder
-    return Corpus(path, Tree(os.fspath(audio_root or folder)), options)
-
-
 def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_first: bool) -> Listing:
-    name, reader, lists = detect(corpus, layout)
-    utterances, ledger = corpus.listed, Ledger()
-    for path in lists:
-        file = corpus.name(path)
-        for utterance in reader.read(corpus, path):
-            utterance.file = utterance.file or file
-            utterances.append(utterance)
+    return list_as(corpus, *detect(corpus, layout), subset, root_first=root_first, is_chosen=bool(layout))
+
+
+def list_as(
+    corpus: Corpus, name: str, reader: Layout, lists: list[str], subset: Subset, *, root_first: bool, is_chosen: bool
+) -> Listing:
+    """List a corpus in a known layout."""
+    utterances, ledger = _read(corpus, reader, lists), Ledger()
+    ledger.warnings += [Entry(WHOLE_CORPUS, *doubt) for doubt in corpus.doubts]
+    utterances += report_damage(corpus, lists, ledger)
     if not utterances:
         raise CorpusError(f"{some(lists)}: no utterances are listed; check that this is the right corpus")
     roots = _find_audio(utterances, corpus, root_first, ledger)
@@ -102,13 +89,43 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
     if corpus.tree.unreadable:
         detail = f"these folders could not be read: {some(corpus.tree.unreadable)}; check their permissions"
         ledger.warn(WHOLE_CORPUS, "unreadable", detail)
-    if not (layout and name == "audio"):
+    report_closed_archives(corpus, ledger)
+    if not (is_chosen and name == "audio"):
         read_files = {*map(corpus.name, lists), *(utterance.file for utterance in utterances)}
-        check_reading(corpus, name, read_files, ledger, is_chosen=bool(layout))
+        check_reading(corpus, name, read_files, ledger, is_chosen=is_chosen)
     utterances = _select(utterances, corpus.options.splits, subset)
     selected = {utterance.id for utterance in utterances} if ledger.warnings else set()
     ledger.warnings = [entry for entry in ledger.warnings if entry.id == WHOLE_CORPUS or entry.id in selected]
     return Listing(name, len(utterances), _check(utterances, subset.exclude, ledger), ledger, roots, corpus)
+
+
+def locations_by_name(corpus: Corpus, reader: Layout, lists: list[str]) -> dict[str, Location]:
+    """Where each recording is that a corpus lists, by the name that a bundle stores as its source."""
+    utterances = _read(corpus, reader, lists)
+    Matcher(corpus.tree).resolve(utterances)
+    _locate_members(corpus, utterances)
+    roots = _roots(corpus.tree, utterances)
+    return {roots.name(u.location): u.location for u in utterances if not isinstance(u.audio, _NOT_FOUND)}
+
+
+def _read(corpus: Corpus, reader: Layout, lists: list[str]) -> list[ListedUtterance]:
+    for path in lists:
+        file = corpus.name(path)
+        for utterance in reader.read(corpus, path):
+            utterance.file = utterance.file or file
+            corpus.listed.append(utterance)
+    return corpus.listed
+
+
+def _locate_members(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
+    for utterance in utterances if corpus.archives.members else ():
+        if isinstance(utterance.audio, str):
+            utterance.audio = corpus.archives.locate(utterance.audio)
+
+
+def _roots(tree: Tree, utterances: list[ListedUtterance]) -> Roots:
+    outside = {dirname(path) or "/" for path in _paths_of(utterances) if not path.startswith(tree.prefixes)}
+    return Roots(tree.prefixes, os.path.commonpath(outside or ["/"]).rstrip("/") + "/")
 
 
 def _paths_of(utterances: list[ListedUtterance]) -> Iterator[str]:
@@ -122,9 +139,9 @@ def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: b
     matcher.resolve(utterances)
     for note in matcher.notes:
         corpus.note(note)
+    _locate_members(corpus, utterances)
     apply_times(corpus, utterances, ledger)
-    outside = {dirname(path) or "/" for path in _paths_of(utterances) if not path.startswith(tree.prefixes)}
-    roots = Roots(tree.prefixes, os.path.commonpath(outside or ["/"]).rstrip("/") + "/")
+    roots = _roots(tree, utterances)
     for utterance, name in zip(utterances, written, strict=True):
         if name:
             name = without_audio_suffix(clean_path(name))

@@ -11,6 +11,7 @@ from speechpack.core.errors import Fault
 from speechpack.corpus.names import AUDIO_FOLDERS, MAX_PARENTS, NameList, find_in_tree, is_absolute, written
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.rewriting import Rewriter
+from speechpack.storage.members import is_file
 from speechpack.storage.tree import Tree, basename, clean_path, nfc, without_audio_suffix
 
 _SAMPLE_ROWS = 200
@@ -86,7 +87,7 @@ class Matcher:
         if inside is not None and (found := find_in_tree(self.tree, nfc(inside))):
             return found
         is_file_name = "/" in name or "." in name
-        return path if on_disk and is_file_name and os.path.isfile(path) else None
+        return path if on_disk and is_file_name and is_file(path) else None
 
     def _missing(self, name: str, taken: Collection[object]) -> Fault:
         if "://" in name:

@@ -16,7 +16,7 @@ from speechpack.storage.tree import audio_stem, basename
 _DOCUMENT = re.compile(
     r"\.(xls[xmb]?|ods|docx?|[tc]sv|srt|vtt|stm|eaf|trs|cha|textgrid|parquet)(\.gz)?$", re.IGNORECASE
 )
-_ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz)|7z|rar|parquet|arrow)$", re.IGNORECASE)
+_ARCHIVE = re.compile(r"\.(7z|rar|zst|z\d\d|(zip|tar|tgz|gz)\.(\d+|[a-z]{2}|part\w*))$", re.IGNORECASE)
 _ALIGNMENT = re.compile(r"\.(phn|wrd|mlf|lab)$", re.IGNORECASE)
 _TOKEN = re.compile(r"[^\s|;,:=\"'<>()\[\]{}*]+")
 _WORDS = re.compile(r"[^\W\d_]{2,}[,.!?]? [^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]{2}|(\\u[3-9]\w{3}){2}")
@@ -128,9 +128,9 @@ def unread_lists(corpus: Corpus, used: Collection[str], unlisted: Collection[str
 def no_layout(corpus: Corpus, asked: str | None) -> CorpusError:
     problem = f"is not in the layout {asked}" if asked else "matches no layout"
     if not corpus.tree.audio and (archives := list(filter(_ARCHIVE.search, corpus.other_files))):
-        problem = f"holds no audio files, but archives ({some(map(corpus.name, archives), 3)}); unpack them first"
+        problem = f"holds no audio files, but archives ({some(map(corpus.name, archives), 3)}); join or unpack them"
+    elif damaged := [(path, index.problems[0]) for path, index in corpus.archives.indexes.items() if index.problems]:
+        return CorpusError(f"{corpus.root} {problem}, and an archive cannot be read: {': '.join(damaged[0])}")
     elif not corpus.tree.audio and (bundles := [path for path in corpus.other_files if path.endswith(".h5")]):
-        problem = (
-            f"holds no audio files, but bundles ({some(map(corpus.name, bundles), 3)}); `speechpack import` reads them"
-        )
+        problem = f"holds no audio files, but bundles ({some(map(corpus.name, bundles), 3)}); name one as the corpus"
     return CorpusError(f"{corpus.root} {problem}: found {corpus.tree.describe()}. {HOW_TO_START}")

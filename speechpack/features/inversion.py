@@ -13,11 +13,6 @@ _MOMENTUM = 0.99
 _PIECE_FRAMES = 6000  # longer utterances are rebuilt piece by piece, to bound memory
 
 
-def as_samples(rows: Array) -> Array:
-    """A stored waveform as float32 in -1..1."""
-    return rows.reshape(-1).astype(np.float32) / np.float32(32768 if rows.dtype == np.int16 else 1)
-
-
 def spectrum_to_sound(rows: Array, settings: Linear, audio: Audio) -> Array:
     """Rebuild samples from a linear or mel spectrum by Griffin-Lim. They sound rough, but are intelligible."""
     static = rows[:, : rows.shape[1] // (settings.deltas + 1)]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -12,8 +12,12 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.utterance import Utterance
 from speechpack.core.arrays import Array
-from speechpack.core.errors import BundleError
+from speechpack.core.errors import BundleError, UsageError
+from speechpack.core.options import option
 from speechpack.storage.files import PathLike, local_path
+
+if TYPE_CHECKING:
+    from speechpack.inference.source_audio import SourceAudio
 
 
 class Stream:
@@ -86,7 +90,7 @@ class Bundle:
     context manager, can be pickled, and can be used from threads and from forked or spawned processes.
     """
 
-    def __init__(self, reader: BundleReader) -> None:
+    def __init__(self, reader: "SourcedReader") -> None:
         self._reader = reader
 
     def __enter__(self) -> "Bundle":
@@ -144,14 +148,58 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 BundleLike: TypeAlias = Bundle | Paths | Iterable[Bundle]
 
 
-def open(source: Paths) -> Bundle:
+class SourcedReader(BundleReader):
+    """A reader that may know where its source audio is."""
+
+    audio_root: Path | None = None
+    _sources: "SourceAudio | None" = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), {"audio_root": self.audio_root}
+
+    def audio(self, index: int) -> Array:
+        if self.own_waveform or self.audio_root is None:
+            return super().audio(index)
+        if self._sources is None:
+            from speechpack.inference.source_audio import SourceAudio  # reading alone does not load all this
+            from speechpack.storage.archives import Archives
+
+            self._sources = SourceAudio(self, self.audio_root, Archives())
+        self.locate(index)[0].hdf.check()
+        return self._sources.read(index)
+
+    def close(self) -> None:
+        sources, self._sources = self._sources, None
+        if sources:
+            sources.close()
+        super().close()
+
+
+def open(source: Paths, audio_root: PathLike | None = None) -> Bundle:
     """Open a bundle for reading. The shards of a folder open when they are needed.
 
     Args:
         source: A bundle's file, a folder of shards or a file of RETURNN's. A list of these is read as one bundle;
             they must have the same streams, vocabularies and recipe, and different ids.
+        audio_root: What `prepare` was given as the place of the audio. `Utterance.audio` needs it, unless the bundle
+            stores a waveform.
     """
-    return Bundle(open_reader(as_paths(source)))
+    root = checked_audio_root(audio_root)
+    reader = open_reader(as_paths(source))
+    reader.audio_root = root
+    return Bundle(reader)
+
+
+def checked_audio_root(given: PathLike | None, source: object = None) -> Path | None:
+    """The root that is given, or else the one with which the caller opened a bundle."""
+    if given is None:
+        bundles = source if isinstance(source, list | tuple) else [source]
+        roots = (bundle._reader.audio_root for bundle in bundles if isinstance(bundle, Bundle))
+        return next(filter(None, roots), None)
+    root = Path(os.path.abspath(local_path(given)))
+    if not root.exists() and not any(parent.is_file() for parent in root.parents):  # it may lead into an archive
+        raise UsageError(f"{option('audio_root')}: {given} does not exist; name what `prepare` was given")
+    return root
 
 
 def as_paths(source: BundleLike) -> list[Path]:
@@ -162,9 +210,9 @@ def as_paths(source: BundleLike) -> list[Path]:
     return [path for item in source for path in as_paths(item)]
 
 
-def open_reader(paths: Sequence[Path]) -> BundleReader:
+def open_reader(paths: Sequence[Path]) -> SourcedReader:
     """Open files as one, if their recipes agree."""
-    reader = BundleReader(paths)
+    reader = SourcedReader(paths)
     first, *others = reader.files.leading
     for other in others:
         if first.header and other.header and first.header.recipe != other.header.recipe:

@@ -4,9 +4,9 @@ import struct
 from collections.abc import Callable
 
 from speechpack.bundle.reader import BundleReader
-from speechpack.core.arrays import Array
+from speechpack.core.arrays import Array, as_samples
 from speechpack.core.errors import SpeechpackError
-from speechpack.features.inversion import as_samples
+from speechpack.core.options import option
 from speechpack.features.quantizing import to_int16
 from speechpack.recipe.loading import resolve
 from speechpack.streams.kinds import KINDS, kind_of
@@ -47,6 +47,7 @@ class SoundDecoder:
         )
         best = self.best_stream()
         advice = f"try --stream {best}" if best else "only waveforms, codes, spectra and mels from a recipe can"
+        advice += f". {option('audio_root')} gives the sound of the source" if self.recipe else ""
         raise SpeechpackError(f"stream {name!r} cannot be inverted into sound: {why}; {advice}")
 
 

@@ -1,6 +1,7 @@
 """``speechpack.inspect``."""
 
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,15 @@ from speechpack.bundle.guarding import write_files
 from speechpack.bundle.measuring import summarise_durations, symbol_counts
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.verifying import changed_objects, damaged_rows
-from speechpack.core.arrays import json_numbers
+from speechpack.core.arrays import Array, json_numbers
 from speechpack.core.errors import SpeechpackError, UsageError
 from speechpack.core.ledger import WHOLE_CORPUS
+from speechpack.core.options import option
 from speechpack.features.moments import Moments, merged
 from speechpack.features.quality import Quality
-from speechpack.inference.reader import BundleLike, opened, recipe_of
+from speechpack.inference.reader import BundleLike, checked_audio_root, opened, recipe_of
 from speechpack.inference.sound import SoundDecoder
+from speechpack.inference.source_audio import SourceAudio
 from speechpack.inspection import findings as judging
 from speechpack.inspection import plots, text_findings
 from speechpack.inspection.against import feature_differences
@@ -31,6 +34,7 @@ from speechpack.inspection.report import (
     UtteranceReport,
 )
 from speechpack.recipe.loading import RecipeLike, load_recipe
+from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike
 
 _CHECKS = (
@@ -65,6 +69,7 @@ def inspect(
     plot: PathLike | None = None,
     wav: PathLike | None = None,
     flagged: PathLike | None = None,
+    audio_root: PathLike | None = None,
 ) -> InspectReport:
     """Describe a bundle, check it, and find its bad clips.
 
@@ -78,9 +83,11 @@ def inspect(
         against: Check that the audio features are those of this recipe.
         html: Write a self-contained page to this file. It needs the `report` extra.
         plot: Draw the histograms, or with `id` the streams, to this file. It needs the `report` extra.
-        wav: With `id`, turn a stored stream back into sound, and write it to this file.
+        wav: With `id`, write its sound to this file: the source's, or else a stored stream turned back into sound.
         flagged: Write the ids that have findings to this file, for `exclude`.
+        audio_root: What `prepare` was given as the place of the audio.
     """
+    root = checked_audio_root(audio_root, bundle)
     if wav and id is None:
         raise UsageError("--wav needs --id: the utterance to listen to")
     wanted = None if against is None else load_recipe(against)
@@ -119,9 +126,7 @@ def inspect(
         if flagged:
             files.append(flagged_file(flagged, source, findings))
         if wav and index is not None:
-            decoder = SoundDecoder(source)
-            name = stream or decoder.best_stream() or source.main_stream
-            files.append(sound_file(wav, *decoder.sound(name, source.read(name, index))))
+            files.append(sound_file(wav, *_sound(source, index, stream, root, report)))
         if plot:
             figure = plots.histograms(source) if index is None else plots.streams(source, index, names)
             files.append(picture_file(plot, plots.render(figure, Path(plot).suffix[1:].lower() or "png")))
@@ -130,6 +135,21 @@ def inspect(
         write_files(files, source)
         report["files"] = [str(file.path) for file in files]
         return report
+
+
+def _sound(
+    bundle: BundleReader, index: int, stream: str | None, root: Path | None, report: InspectReport
+) -> tuple[Array, int]:
+    """An utterance's samples and their rate. Unless a stream is named, they are the best that can be had."""
+    if root and not stream and not bundle.own_waveform:
+        with closing(SourceAudio(bundle, root, Archives())) as sources:
+            return sources.read(index), sources.rate
+    decoder = SoundDecoder(bundle)
+    name = stream or bundle.own_waveform or decoder.best_stream() or bundle.main_stream
+    sound = decoder.sound(name, bundle.read(name, index))
+    if not stream and not bundle.own_waveform:
+        report["notes"] = [f"the sound is rebuilt from `{name}`; for the source's own, give {option('audio_root')}"]
+    return sound
 
 
 def _streams(bundle: BundleReader) -> dict[str, StreamReport]:

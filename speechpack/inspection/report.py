@@ -149,6 +149,7 @@ class InspectReport(TypedDict):
         utterance: With `id`: that utterance.
         stream: With `stream` and no `id`: that stream.
         files: The files that were written.
+        notes: Remarks on them, if any.
     """
 
     ok: bool
@@ -174,3 +175,4 @@ class InspectReport(TypedDict):
     utterance: NotRequired[UtteranceReport]
     stream: NotRequired[StreamDetailReport]
     files: NotRequired[list[str]]
+    notes: NotRequired[list[str]]

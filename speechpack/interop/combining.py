@@ -16,7 +16,8 @@ from speechpack.interop.descriptions import Claim, cannot_join, refuse_different
 from speechpack.interop.gathering import ImportedStream
 from speechpack.interop.importers import IMPORTERS
 from speechpack.interop.relabelling import in_vocabulary
-from speechpack.interop.source import LABELS, Entries, ImportSource, read_manifest, renamed
+from speechpack.interop.source import LABELS, Entries, ImportSource, renamed
+from speechpack.storage.manifest import read_manifest
 
 
 def read_source(path: Path, format: str) -> ImportSource:

@@ -27,11 +27,12 @@ from speechpack.interop.combining import CombinedSources
 from speechpack.interop.gathering import ImportedStream
 from speechpack.interop.importers import IMPORTERS
 from speechpack.interop.merging import merge
-from speechpack.interop.source import LABELS, Entries, read_manifest, read_pairs, renamed
+from speechpack.interop.source import LABELS, Entries, read_pairs, renamed
 from speechpack.recipe.tables import read_symbols
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.handles import OpenFiles
 from speechpack.storage.hdf import decoded
+from speechpack.storage.manifest import read_manifest
 from speechpack.storage.publishing import Workspace, real_output
 from speechpack.text.label_maps import read_label_map
 

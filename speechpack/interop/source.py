@@ -1,6 +1,5 @@
 """The result of every importer: for each stream, arrays by id."""
 
-import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,8 +15,6 @@ Entries: TypeAlias = Iterable[tuple[str, Array | Fault]]
 
 FEATURES = "data"
 LABELS = "labels"
-MANIFEST = "export.json"
-"""The file that ``export`` writes in its folder, so that ``import`` can restore the ids and streams."""
 
 
 @dataclass
@@ -84,12 +81,3 @@ def read_each(
 def listed_file(name: str, files: Mapping[str, Path]) -> Path | Fault:
     """One of the files that ``locate_listed`` found for a list."""
     return files.get(name) or Fault("missing_file", f"{Path(name).name!r} was not found; correct its path")
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    """The manifest of an exported folder, or nothing."""
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        return dict(manifest) if manifest["made_by"] == "speechpack export" else {}
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from speechpack import kernel
-from speechpack.audio.source import path_of
+from speechpack.audio.source import container_of
 from speechpack.core.errors import SpeechpackError, require
 from speechpack.core.progress import Advance
 from speechpack.core.version import __version__
@@ -43,7 +43,7 @@ def _build_shard(installation: str, plan: bytes, folder: Path, shard: int) -> Sh
             f"both, or set {kernel.VARIABLE}={kernel.NUMPY} on the one that has the kernel"
         )
     unpacked: ShardPlan = pickle.loads(plan)
-    if not folder.is_dir() or not Path(path_of(unpacked.utterances[0].location)).exists():
+    if not folder.is_dir() or not Path(container_of(unpacked.utterances[0].location)).exists():
         raise SpeechpackError(f"a Dask worker cannot see the corpus or {folder}; put both on a shared file system")
     return ShardBuilder(unpacked, shard_folder(folder, shard), Pool(0)).build(lambda count: None)
 

@@ -1,16 +1,19 @@
 """``speechpack.prepare``: a corpus to a bundle."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Literal
 
 from speechpack import kernel
 from speechpack.bundle.guarding import refuse_inputs
 from speechpack.bundle.shards import INDEX, parse_shard_size
-from speechpack.core.errors import UsageError, at_least, several
+from speechpack.core.errors import SpeechpackError, UsageError, at_least, several
 from speechpack.core.ledger import SkipLimit
 from speechpack.corpus.files import ListOptions, TimeUnit
-from speechpack.corpus.listing import Subset, list_corpus, open_corpus
+from speechpack.corpus.listing import Subset, list_corpus
+from speechpack.corpus.opening import open_corpus
+from speechpack.inference.bundle_corpus import is_bundle, list_bundle
 from speechpack.inference.reader import BundleLike, as_paths
 from speechpack.packing.pool import Pool, usable_cores
 from speechpack.packing.previous import PreviousOutput
@@ -18,6 +21,7 @@ from speechpack.packing.reuse import open_donor
 from speechpack.packing.run import PackingRun
 from speechpack.packing.totals import PrepareReport
 from speechpack.recipe.loading import Overrides, RecipeLike, resolve
+from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.handles import OpenFiles
 from speechpack.storage.id_lists import Ids, files_among, read_ids
@@ -43,6 +47,7 @@ def prepare(
     id_column: str | int | None = None,
     text_column: str | int | None = None,
     speaker_column: str | int | None = None,
+    audio_column: str | None = None,
     speaker_prefix: int | None = None,
     time_unit: TimeUnit | None = None,
     raw_rate: int | None = None,
@@ -64,7 +69,7 @@ def prepare(
     On macOS, call it under `if __name__ == "__main__":`, since it starts processes.
 
     Args:
-        corpus: The corpus's folder, or one list or manifest.
+        corpus: The corpus's folder or archive, one list, manifest or shard, or a bundle that holds a waveform.
         output: The bundle to write; with `shard_size`, a folder.
         recipe: The features: a built-in name, a YAML file, a bundle or a dict.
         overrides: Changes to the recipe, as `"KEY=VALUE"` strings or as a dict of dotted keys.
@@ -78,6 +83,7 @@ def prepare(
         id_column: The column with the id or audio file, by name or by number from 1.
         text_column: The column with the transcript.
         speaker_column: The column with the speaker.
+        audio_column: The column with the audio, of a Parquet or Arrow file that has several.
         speaker_prefix: Take the speaker from this many characters at the start of each name.
         time_unit: The unit of a list's start and end times: `"s"`, `"ms"` or `"samples"`. By default it is worked out
             from the audio. `"none"` keeps them as plain columns, and packs whole files.
@@ -108,7 +114,16 @@ def prepare(
     if prompts and audio_root:
         raise UsageError("with --prompts, CORPUS is the audio root; leave --audio-root out")
     options = ListOptions(
-        encoding, separator, quoting, id_column, text_column, speaker_column, several(splits), time_unit, raw_rate
+        encoding,
+        separator,
+        quoting,
+        id_column,
+        text_column,
+        speaker_column,
+        several(splits),
+        time_unit,
+        raw_rate,
+        audio_column,
     )
     subset = Subset(several(speakers), speaker_prefix, limit, read_ids(exclude))
     given = [corpus, prompts, audio_root, *(folders or {}).values(), *files_among(exclude)]
@@ -138,12 +153,31 @@ def prepare(
 
             client = stack.enter_context(connect(scheduler))
 
-        lists, root = (prompts, corpus) if prompts else (corpus, audio_root)
-        files = open_corpus(lists, root, options)
-        if any(isinstance(stream, Alignment) for stream in resolved.streams.values()):
-            files.explained.update(path for path in files.other_files if path.lower().endswith(".textgrid"))
-        listing = list_corpus(files, layout, subset, root_first=root is not None)
+        folder = None if dry_run else workspace.folder / "unpacked"
+        archives = stack.enter_context(_archives(folder, pool, progress))
+        if not prompts and is_bundle(local_path(corpus)):
+            listing = list_bundle(local_path(corpus), target, options, subset, archives)
+        else:
+            lists, root = (prompts, corpus) if prompts else (corpus, audio_root)
+            files = open_corpus(lists, root, options, archives, layout)
+            refuse_inputs([target], archives.indexes)
+            if any(isinstance(stream, Alignment) for stream in resolved.streams.values()):
+                files.explained.update(path for path in files.other_files if path.lower().endswith(".textgrid"))
+            listing = list_corpus(files, layout, subset, root_first=root is not None)
         listing.corpus.notes += workspace.notes
         run = PackingRun(listing, workspace, previous, pool, skip_limit, shard_bytes, progress)
         run.plan(resolved, folders or {}, raw_rate, donors)
         return run.estimate() if dry_run else run.pack(client)
+
+
+@contextmanager
+def _archives(folder: Path | None, pool: Pool, progress: bool) -> Iterator[Archives]:
+    """What is unpacked stays only for a run that is stopped from outside, which will need it again."""
+    archives = Archives(folder, progress=progress, run=pool.map)
+    try:
+        with archives.in_use():
+            yield archives
+    except SpeechpackError:
+        archives.remove_unpacked()
+        raise
+    archives.remove_unpacked()

@@ -15,7 +15,7 @@ from speechpack.core.errors import some
 from speechpack.core.ledger import SkipLimit
 from speechpack.core.progress import show_progress
 from speechpack.corpus.listing import Listing
-from speechpack.packing import unchanged
+from speechpack.packing import gathering, unchanged
 from speechpack.packing.building import ShardBuilder, ShardResult, shard_folder
 from speechpack.packing.describing import filled_drafts, header_of
 from speechpack.packing.planning import Planner, fit_to_corpus, open_folders
@@ -101,10 +101,14 @@ class PackingRun:
         plans, header = planner.shards(self.shard_bytes), header_of(planner.extractor)
         if report := self._report_if_unchanged(plans, header):
             return report
+        if gathering.is_scattered(plans):
+            self.listing.corpus.note("the ids are not in the order of the rows, so the audio is copied once beforehand")
+            gathering.gather(planner.plan, self.listing.corpus.archives.work_folder(), self.pool, self.progress)
         adopt(self._sources, plans, workspace.folder)
         self._sources = []  # their facts are large
         results = self._build(plans, dask_client)
         self.pool.stop()
+        self.listing.corpus.archives.remove_unpacked()
 
         totals = self._totals()
         totals.add_results(plans, results)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from speechpack.audio.recording import Segment
-from speechpack.audio.source import Location
+from speechpack.audio.source import Location, order_of
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.corpus.record import ListedUtterance
 from speechpack.packing.facts import as_dict
 from speechpack.packing.sources import Task
+from speechpack.storage.cells import Cell
 from speechpack.streams.labeller import Labeller
 from speechpack.streams.recipe import Recipe
 
@@ -79,22 +80,32 @@ class ShardPlan:
         return tasks
 
     def batches(self, positions: Iterable[int], jobs: int) -> Iterator[list[Task]]:
-        """Batches for workers. A recording's segments stay together, in order of their start."""
+        """Batches for workers, in the order of their containers. A recording's segments stay together."""
         utterances = self.utterances
         order = list(positions)
-        if any(utterances[n].segment.start for n in order):
-            order.sort(key=lambda n: (str(utterances[n].audio), utterances[n].segment.start))
+        if any(utterances[n].segment.start or not isinstance(utterances[n].audio, str) for n in order):
+            order.sort(key=lambda n: (*order_of(utterances[n].location), utterances[n].segment.start))
         ends_s = np.cumsum(self.audio_info["samples"][order] / self.recipe.audio.sample_rate)
         start = 0
         while start < len(order):
             start_s = ends_s[start - 1] if start else 0.0
             # Batches shrink towards the end, so that the workers finish together.
-            most_s = min(_BATCH_SECONDS, (ends_s[-1] - start_s) / (2 * max(jobs, 1)))
-            stop = min(int(np.searchsorted(ends_s, start_s + most_s, "right")) + 1, start + _BATCH_UTTERANCES)
+            share_s, first = (ends_s[-1] - start_s) / (2 * max(jobs, 1)), utterances[order[start]].audio
+            if isinstance(first, Cell):  # a worker must read its row group from the start, so it gets most of one
+                most_s, stop = share_s, _end_of_group(utterances, order, start)
+            else:
+                most_s, stop = min(_BATCH_SECONDS, share_s), start + _BATCH_UTTERANCES
+            stop = min(int(np.searchsorted(ends_s, start_s + most_s, "right")) + 1, stop)
             while stop < len(order) and utterances[order[stop]].audio == utterances[order[stop - 1]].audio:
                 stop += 1
             yield self.tasks(order[start:stop])
             start = stop
+
+
+def _end_of_group(utterances: Sequence[ListedUtterance], order: Sequence[int], start: int) -> int:
+    """Where the run of utterances ends that are in one row group."""
+    group, most = order_of(utterances[order[start]].location)[:-1], min(len(order), start + 8 * _BATCH_UTTERANCES)
+    return next((n for n in range(start, most) if order_of(utterances[order[n]].location)[:-1] != group), most)
 
 
 def _partner(task: Task, path: str, spans_recording: bool) -> tuple[Location, Segment]:

@@ -7,7 +7,7 @@ import os
 import re
 import stat
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import IO, Any, TypeAlias, cast
 
 import xxhash
 
@@ -108,4 +108,8 @@ def file_id(path: PathLike) -> tuple[int, int]:
 def digest_of(path: Path) -> bytes:
     """The XXH3-128 of a file's bytes, as bundles keep it of their sources."""
     with path.open("rb") as file:
-        return bytes(hashlib.file_digest(file, cast(Any, xxhash.xxh3_128)).digest())
+        return digest_of_open(file)
+
+
+def digest_of_open(file: IO[bytes]) -> bytes:
+    return bytes(hashlib.file_digest(cast(Any, file), cast(Any, xxhash.xxh3_128)).digest())

@@ -8,13 +8,14 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
 from speechpack.core.errors import CorpusError, UsageError
-from speechpack.storage.files import PathLike, open_regular
+from speechpack.storage.files import PathLike
+from speechpack.storage.members import DamagedMember, is_file, open_file
 
 MAX_LINE_CHARACTERS = 1 << 24
 _BOMS = {
@@ -29,12 +30,15 @@ _WIDE_ASCII = re.compile(rb"([^\0]\0){4}|(\0[^\0]){4}")
 _HEAD_BYTES = 8192
 _SAVE_AS_TEXT = "save its table as CSV or TSV in UTF-8"
 _UNPACK = "unpack it, and name the folder or the list inside"
+_AS_CORPUS = "name it as the corpus, or name a list inside it, as in ARCHIVE/list.tsv"
+_WORKBOOK = rb"PK\x03\x04.*(xl/(work|_rels|theme|styles|shared)|opendocument\.spreadsheet)"
+_WORD_DOCUMENT = rb"PK\x03\x04.*word/(document|_rels)"
 _NOT_TEXT = {  # each signature is more than a few letters, which could also begin a list's first id
-    rb"PK\x03\x04.*(xl/(work|_rels|theme|styles|shared)|opendocument\.spreadsheet)": ("a workbook", _SAVE_AS_TEXT),
+    _WORKBOOK: ("a workbook", _SAVE_AS_TEXT),
     rb"\xd0\xcf\x11\xe0": ("an .xls workbook or another Office file", _SAVE_AS_TEXT),
-    rb"PK\x03\x04.*word/(document|_rels)": ("a Word document", "save it as plain text"),
-    rb"PK(\x03\x04|\x05\x06)": ("a zip archive", _UNPACK),
-    rb".{257}ustar *\x00": ("a tar archive", _UNPACK),
+    _WORD_DOCUMENT: ("a Word document", "save it as plain text"),
+    rb"PK(\x03\x04|\x05\x06)": ("a zip archive", _AS_CORPUS),
+    rb".{257}ustar *\x00": ("a tar archive", _AS_CORPUS),
     rb"BZh[1-9]1AY&SY": ("a bzip2 archive", _UNPACK),
     rb"\xfd7zXZ\x00": ("an xz archive", _UNPACK),
     rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": ("a 7z, RAR or Zstandard archive", _UNPACK),
@@ -53,14 +57,16 @@ codecs.register_error("speechpack-mark", lambda error: (_UNDECODED, cast(Unicode
 def open_binary(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file, and decompress it if it starts with the gzip signature."""
     try:
-        file = open(open_regular(path)[0], "rb")  # noqa: SIM115
+        file = cast(io.BufferedReader, open_file(path))
     except OSError as error:
-        raise CorpusError(f"{path}: {error.strerror}; check the path") from error
+        raise CorpusError(f"{path}: {error.strerror or error}; check the path") from error
     try:
         with file:
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise CorpusError(f"{path}: the gzip data is damaged or cut short; fetch the file again") from error
+    except DamagedMember as error:
+        raise CorpusError(f"{path}: {error}; fetch the archive again") from error
 
 
 def check_encoding(encoding: str | None) -> None:
@@ -75,6 +81,13 @@ def _refuse_other_formats(path: PathLike, head: bytes) -> None:
     for signature, (what, advice) in _SIGNATURES:
         if signature.match(head):
             raise CorpusError(f"{path} is {what}, not text; {advice}")
+
+
+def is_document(path: PathLike) -> bool:
+    """Whether a file is a workbook or a Word document, which are zips too."""
+    with suppress(OSError), open_file(path) as file:
+        return bool(re.match(b"|".join([_WORKBOOK, _WORD_DOCUMENT]), file.read(_HEAD_BYTES), re.DOTALL))
+    return False
 
 
 def numbered_lines(path: PathLike, encoding: str | None = None, *, strict: bool = True) -> Iterator[tuple[int, str]]:
@@ -142,8 +155,8 @@ def locate_listed(names: Iterable[str], folder: PathLike) -> dict[str, Path]:
         return found
     users = Counter(map(os.path.basename, wanted))
     moved = {name: home / os.path.basename(name) for name in wanted}
-    return {name: path for name, path in moved.items() if users[path.name] == 1 and os.path.isfile(path)}
+    return {name: path for name, path in moved.items() if users[path.name] == 1 and is_file(path)}
 
 
 def _files_in(base: Path, names: Iterable[str]) -> dict[str, Path]:
-    return {name: base / name for name in names if os.path.isfile(os.path.join(base, name))}
+    return {name: base / name for name in names if is_file(os.path.join(base, name))}

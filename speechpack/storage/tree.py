@@ -1,11 +1,12 @@
 """The files under a folder, walked once."""
 
 import os
+import re
 import unicodedata
 from array import array
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from speechpack.core.errors import CorpusError
@@ -14,6 +15,7 @@ AUDIO_SUFFIXES = (  # in order of preference, where one name has several
     *("wav", "wave", "flac", "sph", "wv1", "aif", "aiff", "aifc", "au", "snd", "w64", "rf64", "caf", "wv"),
     *("ogg", "oga", "opus", "mp3", "mp2", "m4a", "mp4", "aac", "webm", "mka", "wma", "amr", "raw", "pcm"),
 )
+_HIDDEN_FOLDER = re.compile(r"(?:^|/)(?:\.[^/]*|__MACOSX)/")
 _SUFFIX_SET = frozenset(AUDIO_SUFFIXES)
 
 
@@ -48,22 +50,39 @@ def audio_stem(path: str) -> str:
     return without_audio_suffix(basename(clean_path(path)))
 
 
+def is_in_visible_folder(path: str) -> bool:
+    return not _HIDDEN_FOLDER.search(path)
+
+
 class Tree:
     """The audio files and other files under a folder.
 
     Paths are relative to ``root``, and sorted. A file's key is its path in NFC, without an audio suffix.
     """
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, paths: Iterable[str] | None = None) -> None:
+        """``paths`` are given for a folder inside an archive."""
         self.root = os.path.abspath(root)
         self.audio: dict[str, str] = {}
         self.twins: dict[str, list[str]] = {}
         """All the files of a key that has several."""
         self.others: list[str] = []
         self.unreadable: list[str] = []
-        if not os.path.isdir(root):
+        if paths is None and not os.path.isdir(root):
             raise CorpusError(f"{root} is not a folder; check the path")
-        for path in sorted(self._walk()):
+        self._sort_in(self._walk() if paths is None else filter(is_in_visible_folder, paths))
+
+    def replace(self, archives: Collection[str], members: Iterable[str]) -> None:
+        """Put the members of archives in their place."""
+        kept = [path for key in self.audio for path in self.files_of(key)]
+        kept += [path for path in self.others if path not in archives]
+        self.audio, self.twins, self.others = {}, {}, []
+        self._sort_in([*kept, *filter(is_in_visible_folder, members)])
+        for cached in ("audio_folders", "_name_hashes"):
+            vars(self).pop(cached, None)
+
+    def _sort_in(self, paths: Iterable[str]) -> None:
+        for path in sorted(paths):
             key = without_audio_suffix(path)
             if key == path:
                 if not basename(path).startswith("."):
@@ -86,7 +105,7 @@ class Tree:
                     for entry in entries:
                         if not _is_folder(entry):
                             yield folder + entry.name
-                        elif not entry.name.startswith(".") and entry.name != "__MACOSX":
+                        elif is_in_visible_folder(f"{entry.name}/"):
                             inner.append((f"{folder}{entry.name}/", entry.is_symlink()))
                 for path, is_link in sorted(inner):
                     (links if is_link else folders).append(path)

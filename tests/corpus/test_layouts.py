@@ -1,10 +1,15 @@
 import gzip
 import json
+import shutil
+from itertools import cycle
+from pathlib import Path
 
+import distributed_samples
 import layout_fixtures
 import numpy as np
 import pyarrow.parquet
 import pytest
+from containers import archived
 from helpers import files_in, reasons, run, run_json, speech, write, write_audio
 from layout_fixtures import json_lines, textgrid
 
@@ -13,10 +18,12 @@ from speechpack.audio import sndfile
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import ListOptions
 from speechpack.corpus.layouts import LAYOUTS
-from speechpack.corpus.listing import open_corpus
+from speechpack.corpus.opening import open_corpus
 from speechpack.corpus.pipes import understand
+from speechpack.storage.archives import Archives
 
 # Some layouts are special cases of others, which is why detection has an order.
+ARCHIVES = [".zip", ".tar", ".tar.gz", ".zip", ".tar.bz2", ".tar.xz"]
 MORE_GENERAL = {"ljspeech", "filelist", "prompts", "nemo", "sidecar", "json", "audio"}
 
 
@@ -26,22 +33,53 @@ def pack(root, **options):
     return report, speechpack.open(output)
 
 
-@pytest.mark.parametrize("name", LAYOUTS)
-def test_the_contract_of_every_layout(tmp_path, name):
-    root = tmp_path / "corpus"
-    expected = getattr(layout_fixtures, name)(root)
-    write(root / "__MACOSX/._a.wav", b"\0\5\x16\7")
+def keeps_the_contract(root, name, expected):
+    """What holds for every layout. It returns the bundle."""
     for options in ({}, {"layout": name}):
         report, bundle = pack(root, max_skipped=0, **options)
         assert report["layout"] == name
         assert {u.id: (u.transcript, u.speaker, u.split, len(u["audio"]) / 16000) for u in bundle} == expected
         assert bundle.ids == sorted(expected)
-    corpus = open_corpus(root, None, ListOptions())
-    assert not any(layout.find(corpus) for other, layout in LAYOUTS.items() if other not in {name, *MORE_GENERAL})
-    # Nothing in a bundle tells where the corpus was.
-    before = (tmp_path / "out.h5").read_bytes()
-    pack(root.rename(tmp_path / "moved"))
-    assert (tmp_path / "out.h5").read_bytes() == before
+    with Archives().in_use() as archives:
+        corpus = open_corpus(root, None, ListOptions(), archives)
+        assert not any(layout.find(corpus) for other, layout in LAYOUTS.items() if other not in {name, *MORE_GENERAL})
+    # Nothing in a bundle tells where the corpus was, and its sound can be found wherever that is now.
+    before, moved = (root.parent / "out.h5").read_bytes(), root.rename(root.with_name("moved"))
+    bundle = pack(moved)[1]
+    assert (root.parent / "out.h5").read_bytes() == before
+    speechpack.prepare(moved, root.parent / "mels.h5", recipe="whisper-80")
+    for utterance in speechpack.open(root.parent / "mels.h5", audio_root=moved):
+        np.testing.assert_allclose(utterance.audio(), bundle[utterance.id].audio(), atol=1 / 32768)
+    assert not list(root.parent.glob(".*partial"))
+    return bundle
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_the_contract_of_every_layout(tmp_path, name):
+    expected = getattr(layout_fixtures, name)(tmp_path / "corpus")
+    write(tmp_path / "corpus/__MACOSX/._a.wav", b"\0\5\x16\7")
+    keeps_the_contract(tmp_path / "corpus", name, expected)
+
+
+@pytest.mark.parametrize(("name", "suffix"), zip(sorted(LAYOUTS.keys() - {"oggzip"}), cycle(ARCHIVES)))
+def test_every_layout_can_be_inside_an_archive(tmp_path, name, suffix):
+    expected = getattr(layout_fixtures, name)(tmp_path / "corpus")
+    archive = archived(tmp_path / "corpus", tmp_path / f"download{suffix}")
+    in_a_folder = pack(tmp_path / "corpus")[0]
+    shutil.rmtree(tmp_path / "corpus")
+    report, bundle = pack(archive, max_skipped=0)
+    assert {u.id: (u.transcript, u.speaker, u.split, len(u["audio"]) / 16000) for u in bundle} == expected
+    assert all(report[key] == in_a_folder[key] for key in ("layout", "warnings", "unlisted"))
+
+
+@pytest.mark.parametrize("name", distributed_samples.SAMPLES)
+def test_the_contract_on_corpora_as_they_are_distributed(shared, tmp_path, name):
+    layout, expected = distributed_samples.SAMPLES[name](shared / "containers")
+    copy = shutil.copytree if (shared / "containers" / name).is_dir() else shutil.copy
+    root = Path(copy(shared / "containers" / name, tmp_path / Path(name).name))
+    bundle = keeps_the_contract(root, layout, {id: (*row[:3], len(row[3]) / 16000) for id, row in expected.items()})
+    for utterance in bundle:
+        np.testing.assert_allclose(utterance.audio(), expected[utterance.id][3], atol=1 / 32768)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ from helpers import speech, write, write_audio
 from layout_fixtures import textgrid
 
 from speechpack.corpus.files import ListOptions
-from speechpack.corpus.listing import open_corpus
+from speechpack.corpus.opening import open_corpus
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.textgrid_turns import read_turns
+from speechpack.storage.archives import Archives
 
 SENTENCE = [(0, 1, ""), (1, 2, "Good day to you.")]
 WORDS = [(0, 1, "sil"), (1, 1.25, "good"), (1.25, 1.5, "day"), (1.5, 1.75, "to"), (1.75, 2, "you")]
@@ -23,7 +24,7 @@ def read(tmp_path, tiers, channels=1):
     write_audio(tmp_path / "t.wav", np.stack([speech(1)] * channels, axis=1))
     path = write(tmp_path / "t.TextGrid", textgrid(tiers, 9))
     whole = ListedUtterance("t", AudioName("t", str(tmp_path)), speaker="folder")
-    return list(read_turns(open_corpus(tmp_path, None, ListOptions()), whole, str(path)))
+    return list(read_turns(open_corpus(tmp_path, None, ListOptions(), Archives()), whole, str(path)))
 
 
 def turns(tmp_path, tiers):

@@ -7,6 +7,7 @@ from typing import Protocol
 from speechpack.core.errors import choose
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import (
+    aishell,
     aishell3,
     audio,
     audiofolder,
@@ -14,8 +15,12 @@ from speechpack.corpus.layouts import (
     bliss,
     blizzard,
     commonvoice,
+    export,
     festival,
     filelist,
+    fleurs,
+    gigaspeech,
+    huggingface,
     json_list,
     kaldi,
     lhotse,
@@ -23,13 +28,17 @@ from speechpack.corpus.layouts import (
     libritts,
     ljspeech,
     mailabs,
+    mls,
     nemo,
+    nemo_tarred,
     oggzip,
     prompts,
     sidecar,
     sphinx,
+    stm,
     timit,
     vctk,
+    webdataset,
 )
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.unexplained import no_layout
@@ -44,6 +53,8 @@ class Layout(Protocol):
 
 
 LAYOUTS: dict[str, Layout] = {  # from the most specific to the most general
+    "export": export,
+    "huggingface": huggingface,
     "kaldi": kaldi,
     "lhotse": lhotse,
     "bliss": bliss,
@@ -54,10 +65,16 @@ LAYOUTS: dict[str, Layout] = {  # from the most specific to the most general
     "vctk": vctk,
     "timit": timit,
     "mailabs": mailabs,
+    "mls": mls,
+    "fleurs": fleurs,
+    "aishell": aishell,
     "aishell3": aishell3,
     "baker": baker,
     "festival": festival,
     "blizzard": blizzard,
+    "gigaspeech": gigaspeech,
+    "nemotarred": nemo_tarred,
+    "webdataset": webdataset,
     "audiofolder": audiofolder,
     "ljspeech": ljspeech,
     "nemo": nemo,
@@ -65,6 +82,7 @@ LAYOUTS: dict[str, Layout] = {  # from the most specific to the most general
     "filelist": filelist,
     "prompts": prompts,
     "sidecar": sidecar,
+    "stm": stm,
     "json": json_list,
     "audio": audio,
 }
@@ -74,7 +92,7 @@ def detect(corpus: Corpus, asked: str | None) -> tuple[str, Layout, list[str]]:
     if asked:
         name = re.sub(r"[-_ ]", "", asked.lower())
         layout = choose("layout", name, LAYOUTS)
-        if layout in (audio, sidecar):
+        if layout in (audio, sidecar, webdataset):
             return name, layout, [corpus.tree.root]
         if lists := [corpus.given] if corpus.given else layout.find(corpus):
             return name, layout, lists

@@ -1,5 +1,6 @@
 """Hugging Face audiofolder: ``metadata.csv``, ``.jsonl`` or ``.parquet`` with a ``file_name`` column."""
 
+import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.lists.json_rows import read_objects
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.members import open_file
 from speechpack.storage.tree import basename, dirname
 
 
@@ -37,7 +39,8 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 def _parquet_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
     parquet = require("pyarrow.parquet", "parquet", f"{path}")
     try:
-        batches = parquet.ParquetFile(path).iter_batches()
+        with open_file(path) as file:
+            batches = parquet.ParquetFile(io.BytesIO(file.read())).iter_batches(use_threads=False)
         yield from enumerate((row for batch in batches for row in batch.to_pylist()), start=1)
     except (OSError, ValueError) as error:
         raise CorpusError(f"{path} is not a readable Parquet file; fetch it again") from error

@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from speechpack.audio.recording import Segment
-from speechpack.audio.source import Member
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus, existing, split_named
 from speechpack.corpus.pipes import parse_command, refuse_url
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.storage.members import Member
 from speechpack.storage.textfiles import locate_listed, split_key
 from speechpack.storage.tree import basename, dirname
 
@@ -107,7 +107,7 @@ def _recordings(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             yield malformed(number, "expected an id and a path; fix the line")
             continue
         try:
-            audio, segment = _source(value, folder, archives, sides.get(id))
+            audio, segment = _source(corpus, value, folder, archives, sides.get(id))
             yield ListedUtterance(id, audio, segment=segment, line=number)
         except Fault as fault:
             yield ListedUtterance(id, Fault(fault.reason, fault.detail), line=number)
@@ -122,7 +122,7 @@ def _read_sides(corpus: Corpus, folder: str) -> dict[str, int]:
 
 
 def _source(
-    value: str, folder: str, archives: Mapping[str, Path], side: int | None
+    corpus: Corpus, value: str, folder: str, archives: Mapping[str, Path], side: int | None
 ) -> tuple[AudioName | Member, Segment]:
     """The audio of an entry in ``wav.scp``, and its channel."""
     refuse_url(value)
@@ -132,7 +132,7 @@ def _source(
             return AudioName(command.file, folder), Segment(channel=command.channel)
         return AudioName(command.file, folder), _one_channel(side)
     if place := _IN_ARCHIVE.fullmatch(value):
-        return _in_archive(place[1], archives.get(place[1]), int(place[2])), _one_channel(side)
+        return _in_archive(corpus, place[1], archives.get(place[1]), int(place[2])), _one_channel(side)
     return AudioName(value, folder), _one_channel(side)
 
 
@@ -142,11 +142,15 @@ def _one_channel(side: int | None) -> Segment:
     return Segment(expects_mono=True, side=side)
 
 
-def _in_archive(name: str, path: Path | None, offset: int) -> Member:
-    if path is None or not os.access(path, os.R_OK):
-        raise Fault("missing_audio", f"the archive {basename(name)!r} is missing; correct its path")
-    with open(path, "rb") as file:
-        head = os.pread(file.fileno(), 8, offset)
+def _in_archive(corpus: Corpus, name: str, path: Path | None, offset: int) -> Member:
+    try:
+        archive = corpus.archives.in_place(os.path.abspath(path or ""))
+        with archive.open() as file:
+            file.seek(offset)
+            head = file.read(8)
+    except (OSError, OverflowError):
+        raise Fault("missing_audio", f"the archive {basename(name)!r} is missing; correct its path") from None
     if not head.startswith(b"RIFF"):
         raise Fault("not_audio", f"no WAV starts at byte {offset} of {basename(name)}; check the offset")
-    return Member(os.path.abspath(path), str(offset), offset, 8 + int.from_bytes(head[4:], "little"))
+    size = min(8 + int.from_bytes(head[4:], "little"), archive.size - offset)
+    return Member(f"{archive.path}:{offset}", archive.container, archive.offset + offset, size)

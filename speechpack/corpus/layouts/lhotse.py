@@ -1,6 +1,6 @@
-"""lhotse manifests: recordings with supervisions, or cuts."""
+"""lhotse manifests: recordings with supervisions, cuts, or Shar's cuts with their audio in tars."""
 
-import os
+import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,11 +10,13 @@ from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.pipes import refuse_url, understand
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.storage.members import is_file
 from speechpack.storage.tree import basename, dirname
 
 _KINDS = ("supervisions", "cuts", "recordings")  # a folder may hold the same corpus in each form
 _CUT = re.compile(r'\{.*"(supervisions"\s*:\s*\[|type"\s*:\s*"\w+Cut")')
 _ARRAY_OF_CUTS = re.compile(r'\s*\[\s*\{.*"(supervisions"\s*:\s*\[|type"\s*:\s*"\w+Cut")')
+_SHAR_SOURCE = re.compile(r'"type"\s*:\s*"shar"')
 _ROUNDING_S = 0.001  # lhotse rounds a cut's start to a sample, which shifts the supervisions in it
 _ROW_ERRORS = (KeyError, TypeError, ValueError, AttributeError, IndexError)
 _KEYS = ('"recording_id"', '"sources"', '"supervisions"')
@@ -35,20 +37,23 @@ def _sibling(path: str, old: str, new: str) -> str:
 
 
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
-    if os.path.isfile(_sibling(path, "recordings", "supervisions")):
+    if is_file(_sibling(path, "recordings", "supervisions")):
         path = _sibling(path, "recordings", "supervisions")
     recordings = {}
     if "supervisions" in basename(path) and '"supervisions"' not in "".join(corpus.sample(path)):
-        if not os.path.isfile(partner := _sibling(path, "supervisions", "recordings")):
+        if not is_file(partner := _sibling(path, "supervisions", "recordings")):
             raise CorpusError(f"{path} needs {basename(partner)} beside it")
         recordings = {str(row.get("id")): row for _, row in corpus.objects(partner) if isinstance(row, dict)}
     stem = re.sub(r"(\.\d+)?\.json.*", "", basename(path))  # without a shard's number
     part = next((stem.partition(kind)[2].strip("_-.") for kind in _KINDS if kind in stem), "")
+    is_shar = any(_SHAR_SOURCE.search(line) for line in corpus.sample(path)[:30]) or is_file(_shar_tar(path))
+    members = _shar_members(corpus, path) if is_shar else {}
     for number, row in corpus.objects(path):
         try:
             if isinstance(row, ListedUtterance):
                 utterances = [row]
             else:
+                row = _with_shar_source(row, members) if is_shar else row
                 utterances = list(_utterances(corpus, row, recordings, path, number))
         except _ROW_ERRORS as error:
             utterances = [malformed(number, f"a field is missing or wrong ({error}); fix it")]
@@ -56,9 +61,39 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             utterance.file, utterance.line, utterance.split = (
                 corpus.name(path),
                 number,
-                part or split_named(stem),
+                part or split_named(corpus.name(path) if is_shar else stem),
             )
             yield utterance
+
+
+def _shar_tar(path: str) -> str:
+    """Shar keeps the audio of ``cuts.000007.jsonl.gz`` in ``recording.000007.tar``."""
+    return f"{dirname(path)}/recording.{''.join(basename(path).split('.')[1:2])}.tar"
+
+
+def _enter_shar(corpus: Corpus, folder: str) -> None:
+    tars = [path for path in corpus.closed_archives if dirname(path) == folder]
+    corpus.explained.update(tars)
+    corpus.enter(path for path in tars if basename(path).startswith("recording."))
+
+
+def _shar_members(corpus: Corpus, path: str) -> dict[str, str]:
+    """The path of each cut's audio, by the cut's id."""
+    corpus.once(_enter_shar, dirname(path))
+    tar = _shar_tar(path)
+    members = corpus.archives.indexes[tar].members if tar in corpus.archives.indexes else []
+    corpus.explained.update(member.path for member in members)
+    audio = (member.path for member in members if not member.path.endswith((".json", ".nodata", ".nometa")))
+    return {name.removeprefix(f"{tar}/").rpartition(".")[0]: name for name in audio}
+
+
+def _with_shar_source(cut: dict[str, Any], members: dict[str, str]) -> dict[str, Any]:
+    """A cut whose source is its member of the tar, where there is one."""
+    member = members.get(posixpath.normpath(str(cut["id"])).lstrip("/"))
+    for source in (cut.get("recording") or {}).get("sources", ()):
+        if source["type"] == "shar" and member:
+            source |= {"type": "file", "source": member}
+    return cut
 
 
 def _utterances(
@@ -170,6 +205,8 @@ def _source(recording: Any, wanted: int | list[int] | None) -> tuple[str, int | 
     source = next((source for source in sources if set(channels) <= set(source["channels"])), None)
     if source is None or len(channels) not in (1, len(source["channels"])):
         raise Fault("bad_channel", f"channels {channels} are not one channel, or all, of one file; choose one")
+    if source["type"] == "shar":
+        raise Fault("missing_audio", "its recording.*.tar is missing, or has no audio for it; fetch that again")
     if source["type"] not in ("file", "command"):
         raise Fault("unsupported_source", f"its audio is of type {source['type']!r}; save it as a file")
     name, channel = understand(source["source"]) if source["type"] == "command" else (str(source["source"]), None)

@@ -1,12 +1,12 @@
 """LibriSpeech: ``<subset>/<speaker>/<chapter>/``, with a ``.trans.txt`` in each chapter."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
+from speechpack.storage.members import is_file
 from speechpack.storage.textfiles import split_key
 from speechpack.storage.tree import basename, dirname
 
@@ -33,6 +33,6 @@ def in_chapter(corpus: Corpus, path: str, utterance: ListedUtterance) -> ListedU
 
 
 def _genders(corpus: Corpus, root: str) -> dict[str, str | None]:
-    tables = [path for name in ("SPEAKERS.TXT", "SPEAKERS.txt") if os.path.isfile(path := Path(root, name))]
+    tables = [path for name in ("SPEAKERS.TXT", "SPEAKERS.txt") if is_file(path := Path(root, name))]
     rows = (line.split("|") for path in tables[:1] for line in corpus.optional_lines(str(path)))
     return {row[0].strip(): extra({"gender": row[1].strip()}) for row in rows if len(row) > 1}

@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
-from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.lists.json_rows import json_rows, read_objects
 from speechpack.corpus.record import ListedUtterance
-from speechpack.storage.tree import clean_path, without_audio_suffix
 
 _LINE = re.compile(r'\{.*"(audio(_filepath|_filename|_path|_file)?|file_?name|file|path|wav)"\s*:\s*"')
 _LIST = re.compile(r'\s*\[\s*\{[^}]*"audio_file(path|name)"')
@@ -28,12 +25,4 @@ def splits_if_any(corpus: Corpus, lists: list[str]) -> list[str]:
 
 
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
-    rows = ((line, _without_tar_members(line, row)) for line, row in json_rows(corpus, path))
-    return read_objects(corpus, path, rows)
-
-
-def _without_tar_members(line: int, row: dict[str, Any] | ListedUtterance) -> dict[str, Any] | ListedUtterance:
-    if not isinstance(row, dict) or "shard_id" not in row:
-        return row
-    fault = Fault("unsupported_source", "the audio is in a tar shard; unpack it, and list the files")
-    return ListedUtterance(without_audio_suffix(clean_path(str(row.get("audio_filepath", "")))), fault, line=line)
+    return read_objects(corpus, path, json_rows(corpus, path))

@@ -3,21 +3,22 @@
 import ast
 import os
 import re
-import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from speechpack.audio.source import Member
 from speechpack.core.errors import CorpusError, Fault
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.record import ListedUtterance, extra, malformed
+from speechpack.storage.indexing import ZIP_ERRORS, zip_storage
+from speechpack.storage.members import Member
 from speechpack.storage.textfiles import open_binary
 from speechpack.storage.tree import basename, without_audio_suffix
 
 _MAX_LIST_BYTES = 1 << 28
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError, struct.error)
+_ZIP_ERRORS = (*ZIP_ERRORS, zlib.error)
+_LIST_START = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff|[\s\0]|#[^\n]*\n)*+\[")
 _KEYS = ("file", "seq_name", "text", "speaker_name", "duration")
 _PUNCTUATION = re.compile(  # strings and comments are matched too, so that the punctuation inside them is passed over
     "|".join(
@@ -33,13 +34,15 @@ _PUNCTUATION = re.compile(  # strings and comments are matched too, so that the 
 
 
 def find(corpus: Corpus) -> list[str]:
-    return [path for path in corpus.named(r"[^/]+\.zip") if corpus.given or _holds_list(path)]
+    lists = [path for path in corpus.named(r"[^/]+\.zip") if holds_list(path)]
+    corpus.explained.update(lists)
+    return lists
 
 
-def _holds_list(path: str) -> bool:
+def holds_list(path: str) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return os.path.isfile(path) and _read_list(archive, path, 64)[1].lstrip().startswith(b"[")
+            return os.path.isfile(path) and bool(_LIST_START.match(_read_list(archive, path, 4096)[1]))
     except _ZIP_ERRORS:
         return False
 
@@ -85,7 +88,7 @@ def _entries(text: str) -> Iterator[Any]:
 def _not_an_oggzip(path: str) -> CorpusError:
     return CorpusError(
         f"{path} is not an ogg-zip: it is damaged, or holds no plain list of utterances (under 256 MB, in UTF-8 "
-        "or --encoding). Unpack other archives first"
+        "or --encoding). Other archives need no --layout"
     )
 
 
@@ -98,9 +101,9 @@ def _rows(path: str, text: str) -> Iterator[Any]:
 
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     try:
-        with zipfile.ZipFile(path) as archive, open(path, "rb") as file:
+        with zipfile.ZipFile(path) as archive:
             inner, data = _read_list(archive, path, _MAX_LIST_BYTES)
-            members = {info.filename: _member(path, file.fileno(), info) for info in archive.infolist()}
+            members = {info.filename: _member(path, info) for info in archive.infolist()}
         rows = _rows(path, data.decode(corpus.options.encoding or "utf-8-sig").strip())
     except _ZIP_ERRORS as error:
         raise _not_an_oggzip(path) from error
@@ -126,9 +129,5 @@ def _text(row: dict[str, Any], key: str) -> str | None:
     return None if row.get(key) is None else str(row[key]).strip()
 
 
-def _member(path: str, descriptor: int, info: zipfile.ZipInfo) -> Member | Fault:
-    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or info.flag_bits & 1:
-        return Fault("unsupported_source", "the zip's member is encrypted or has an unsupported compression; unpack it")
-    name_bytes, extra_bytes = struct.unpack("<HH", os.pread(descriptor, 4, info.header_offset + 26))
-    offset = info.header_offset + 30 + name_bytes + extra_bytes
-    return Member(path, info.filename, offset, info.compress_size, info.compress_type == zipfile.ZIP_DEFLATED)
+def _member(path: str, info: zipfile.ZipInfo) -> Member:
+    return Member(f"{path}:{info.filename}", path, info.header_offset, info.file_size, info.CRC, zip_storage(info))

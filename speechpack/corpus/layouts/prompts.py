@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from speechpack.core.errors import CorpusError, SpeechpackError, some, with_remedies
 from speechpack.corpus.files import Corpus, split_named
-from speechpack.corpus.layouts import sidecar
+from speechpack.corpus.layouts import sidecar, stm
 from speechpack.corpus.lists.columns import by_names
 from speechpack.corpus.lists.delimited import sniff
 from speechpack.corpus.lists.tables import read_table
@@ -21,7 +21,7 @@ _WORD, _DIGEST = re.compile(r"[^\W\d]"), re.compile(r"[0-9a-f]{32,}")
 
 def find(corpus: Corpus) -> list[str]:
     if corpus.given:
-        return [] if corpus.is_json(corpus.given) else [corpus.given]
+        return [] if corpus.is_json(corpus.given) or stm.find(corpus) else [corpus.given]
     found = {path: sniffed.matches for path in corpus.lists if (sniffed := sniff(corpus, path))}
     well_named = [path for path in found if TRANSCRIPT_FILE_NAME.search(basename(path))]
     with_words = {path for path in found if found[path] and _holds_words(corpus, path)}

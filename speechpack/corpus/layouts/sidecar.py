@@ -14,6 +14,7 @@ from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import flat_rows, read_flat_rows
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.textgrid_turns import read_turns
+from speechpack.storage.archives import ARCHIVE_NAME
 from speechpack.storage.tree import basename, dirname, without_audio_suffix
 
 _NO_SPEAKER = {"", "wav", "wavs", "audio", "clips", "data", "recordings"}
@@ -73,13 +74,20 @@ def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
 
 
 def _from_folders(corpus: Corpus, key: str, path: str) -> ListedUtterance:
-    """The whole recording, with the speaker and the split that its folders name."""
-    folder, root = basename(dirname(key)), corpus.tree.root
+    """The whole recording."""
+    root, (speaker, split) = corpus.tree.root, speaker_and_split(corpus, key)
+    return ListedUtterance(key, AudioName(f"{root}/{key}", root), speaker=speaker, split=split, file=corpus.name(path))
+
+
+def speaker_and_split(corpus: Corpus, key: str) -> tuple[str | None, str | None]:
+    """Those that the folders of a recording name."""
+    if "/" not in key:
+        return None, None
+    folder = ARCHIVE_NAME.sub("", basename(dirname(key)))
     is_split = split_named(folder) and not folder.istitle()  # Val is a person
-    split = split_named(dirname(key) if is_split else dirname(dirname(key)))
     speaker = None if folder.lower() in _NO_SPEAKER or is_split else folder
     corpus.guesses_speakers |= speaker is not None
-    return ListedUtterance(key, AudioName(f"{root}/{key}", root), speaker=speaker, split=split, file=corpus.name(path))
+    return speaker, split_named(dirname(key) if is_split else dirname(dirname(key)))
 
 
 def _json_rows(corpus: Corpus, path: str) -> list[dict[str, Any]]:

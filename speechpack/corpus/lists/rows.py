@@ -16,6 +16,7 @@ from speechpack.corpus.lists.columns import Columns, by_names, chosen, describes
 from speechpack.corpus.lists.guessing import Table
 from speechpack.corpus.names import MAX_PARENTS
 from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
+from speechpack.storage.members import is_file
 from speechpack.storage.tree import audio_stem, basename, clean_path, dirname, without_audio_suffix
 
 SAMPLE_ROWS = 1000
@@ -36,6 +37,7 @@ class RowReader:
         *,
         is_named: bool = True,
         is_piped: bool = False,
+        is_known_shape: bool = False,
         audio: str | None = None,
         hidden: Collection[str] = (),
     ) -> None:
@@ -58,7 +60,7 @@ class RowReader:
         self.columns = Columns(**roles)
         self._show_first_row(roles)
         self._refuse_unlike_texts()
-        if is_named:
+        if is_named and not is_known_shape:
             self._explain_other_columns([name for name in table if name not in roles.values()])
         self._columns_by_keys = {tuple(table): self.columns}
 
@@ -84,7 +86,7 @@ class RowReader:
     def _named_roles(self) -> dict[str, str]:
         roles = by_names(list(self._table), self._known, has_chosen_text="text" in self._known)
         hits = self._hits
-        if any(hits.values()) and not hits.get(roles.get("audio", "")):
+        if "audio" not in self._known and any(hits.values()) and not hits.get(roles.get("audio", "")):
             best = max(hits, key=lambda name: (hits[name] > 0 and not is_reference(name), hits[name]))
             roles["audio"] = roles["id"] if hits.get(roles.get("id", "")) else best
         if "audio" not in roles and "id" not in roles:
@@ -226,7 +228,7 @@ class RowReader:
     def _read_text_file(self, utterance: ListedUtterance, name: str) -> None:
         base, dropped = self._text_base
         path = _text_path(base, name, dropped)
-        if os.path.isfile(path):
+        if is_file(path):
             self._corpus.read_sidecar(utterance, path).file = ""
         else:
             utterance.audio = Fault("missing_transcript", f"there is no file {basename(path)!r}; correct its path")
@@ -241,7 +243,7 @@ class RowReader:
         folders = [self._folder, self._corpus.tree.root]
         places = [(folder, 0) for folder in (*folders, *map(str, Path(self._folder).parents[:MAX_PARENTS]), ".")]
         places += [(folder, dropped) for dropped in range(1, depth + 1) for folder in folders]
-        with_files = (p for p in places if any(os.path.isfile(_text_path(p[0], name, p[1])) for name in names))
+        with_files = (p for p in places if any(is_file(_text_path(p[0], name, p[1])) for name in names))
         return next(with_files, places[0])
 
 

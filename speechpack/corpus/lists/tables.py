@@ -42,7 +42,9 @@ def read_cells(corpus: Corpus, path: str, rows: Iterator[Row], separator: str) -
         corpus.note(f"{corpus.name(path)}: it has the columns of {shape.name} ({', '.join(shape.columns)})")
     names = list(shape.columns) if shape else _column_names(corpus, header, sample, separator)
     table = {name: ["".join(cells[n : n + 1]).strip() for cells in full] for n, name in enumerate(names)}
-    reader = RowReader(corpus, path, table, is_named=bool(header or shape), is_piped=separator == "|")
+    reader = RowReader(
+        corpus, path, table, is_named=bool(header or shape), is_piped=separator == "|", is_known_shape=bool(shape)
+    )
     heads = [cell.strip() for cell in header.cells] if header else []
     for row in chain(sample, rows):
         cells = _fit(row.cells, names, reader.columns, separator)

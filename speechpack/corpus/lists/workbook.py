@@ -1,5 +1,6 @@
 """Reads the sheets of a workbook as lists (the ``workbook`` extra)."""
 
+import io
 import re
 import zipfile
 from collections import Counter
@@ -11,6 +12,7 @@ from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.delimited import Row
 from speechpack.corpus.lists.tables import CELLS, read_cells
 from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.members import open_file
 from speechpack.storage.tree import basename
 
 WORKBOOK = r"[^/~][^/]*\.(xlsx|xlsm|xlsb|xls|ods)"  # Excel's lock files begin with ~
@@ -34,8 +36,10 @@ def sheets(corpus: Corpus, path: str) -> dict[str, list[Row]]:
         "python_calamine", "workbook", f"{path} is a workbook. Save it as CSV (UTF-8); reading it as it is"
     )
     try:
-        _check_size(path)
-        with calamine.CalamineWorkbook.from_path(path) as workbook:
+        with open_file(path) as file:
+            data = io.BytesIO(file.read(_MAX_UNPACKED_BYTES))
+        _check_size(path, data)
+        with calamine.CalamineWorkbook.from_filelike(data) as workbook:
             shown = [s.name for s in workbook.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
             found = {name: _rows(workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in shown}
     except (calamine.CalamineError, OSError, zipfile.BadZipFile) as error:
@@ -44,11 +48,12 @@ def sheets(corpus: Corpus, path: str) -> dict[str, list[Row]]:
     return {name: rows for name, rows in found.items() if names_audio(corpus, rows)} or dict(islice(found.items(), 1))
 
 
-def _check_size(path: str) -> None:
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
+def _check_size(path: str, data: io.BytesIO) -> None:
+    if zipfile.is_zipfile(data):
+        with zipfile.ZipFile(data) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
                 raise CorpusError(f"{path} is over the limit of 1 GB for an unpacked workbook; save it as CSV (UTF-8)")
+    data.seek(0)
 
 
 def _rows(cells: list[list[object]]) -> list[Row]:

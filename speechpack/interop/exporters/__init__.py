@@ -2,12 +2,17 @@
 
 from collections.abc import Callable
 
-from speechpack.interop.exporters import kaldi, npy, tacotron2, wav
+from speechpack.interop.exporters import f5, huggingface, kaldi, lhotse, ljspeech, nemo, npy, tacotron2, wav, webdataset
 from speechpack.interop.exporters.folder import ExportFolder
 
-EXPORTERS: dict[str, Callable[[ExportFolder], None]] = {
-    "kaldi": kaldi.write,
-    "tacotron2": tacotron2.write,
-    "npy": npy.write,
-    "wav": wav.write,
+CORPUS_EXPORTERS: dict[str, Callable[[ExportFolder], None]] = {
+    "ljspeech": ljspeech.write,
+    "f5": f5.write,
+    "nemo": nemo.write,
+    "lhotse": lhotse.write,
+    "huggingface": huggingface.write,
+    "webdataset": webdataset.write,
 }
+"""Those that write sound and text, and no streams. ``prepare`` reads them, where ``import`` reads the others."""
+
+EXPORTERS = {"kaldi": kaldi.write, "tacotron2": tacotron2.write, "npy": npy.write, "wav": wav.write} | CORPUS_EXPORTERS

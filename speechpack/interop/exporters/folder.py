@@ -3,19 +3,26 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 
+from speechpack.bundle.columns import Texts
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.verifying import checked_blocks
 from speechpack.core.arrays import Array
+from speechpack.core.ledger import Entry
 from speechpack.formats.ark import key_for
+from speechpack.interop.exporters.sound import ExportedSound
 
 _MAX_NAME = 180
+_RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d|__.*__", re.IGNORECASE)  # by Windows, and by WebDataset
 
 
 def file_keys(ids: Iterable[str]) -> list[str]:
@@ -28,10 +35,39 @@ def file_keys(ids: Iterable[str]) -> list[str]:
     for id in ids:
         key = re.sub(r"^[.-]|~", lambda match: f"%{ord(match[0]):X}", quote(id, safe="+,=@"))
         if not key or len(key) > _MAX_NAME or key.lower() in taken:
-            key = f"{key[:_MAX_NAME]}~{hashlib.sha256(id.encode()).hexdigest()[:12]}"
+            key = f"{key[:_MAX_NAME]}~{_short_hash(id)}"
         keys.append(key)
         taken.add(key.lower())
     return keys
+
+
+def plain_keys(ids: Sequence[str]) -> list[str]:
+    """Like ``file_keys``, but as plain as is safe in any file system and list. No name holds a dot or a space.
+
+    >>> plain_keys(["wavs/agent-pass", "ann/1", "bob/1", "día 2.5", "a b", "a.b"])
+    ['agent-pass', 'ann_1', 'bob_1', 'día_2_5', 'a_b-c8687a08aa5d', 'a_b-2e7336dc8eba']
+    """
+
+    def plain(text: str) -> str:
+        kept = "".join(c if c in "+-" or unicodedata.category(c)[0] in "LMN" else "_" for c in text)
+        kept = kept.encode()[:_MAX_NAME].decode(errors="ignore").lstrip("-")
+        return f"_{kept}" if not kept or _RESERVED.fullmatch(kept) else kept
+
+    def repeated(keys: Iterable[str]) -> set[str]:
+        return {key for key, count in Counter(map(str.casefold, keys)).items() if count > 1}
+
+    keys = [plain(id.rpartition("/")[2]) for id in ids]
+    taken = repeated(keys)
+    keys = [plain(id) if key.casefold() in taken else key for id, key in zip(ids, keys, strict=True)]
+    taken = repeated(keys)
+    return [
+        f"{key}-{_short_hash(id)}" if key.casefold() in taken and key != id.casefold() else key
+        for id, key in zip(ids, keys, strict=True)
+    ]
+
+
+def _short_hash(id: str) -> str:
+    return hashlib.sha256(id.encode()).hexdigest()[:12]
 
 
 def one_line(text: str | None) -> str:
@@ -51,11 +87,16 @@ class ExportFolder:
     """Where the files will be once they are published."""
     keys: list[str]
     """What each utterance is called there."""
+    transcripts: Texts | None
+    sound: ExportedSound
     files: dict[str, str] = field(default_factory=dict)
     """The file or folder of each stream that was written."""
     speakers: dict[str, str] = field(default_factory=dict)
     """The speaker that each written name stands for."""
     notes: list[str] = field(default_factory=list)
+    warnings: list[Entry] = field(default_factory=list)
+    remembered: dict[str, Any] = field(default_factory=dict)
+    """More for the manifest."""
 
     def read(self, name: str, index: int) -> Array:
         blocks = list(checked_blocks(self.bundle, name, index))
@@ -77,8 +118,8 @@ class ExportFolder:
         )
 
     def write_transcripts(self, name: str) -> None:
-        if (transcripts := self.bundle.texts("transcript")) is not None:
-            self.write_table(name, map(one_line, transcripts))
+        if self.transcripts is not None:
+            self.write_table(name, map(one_line, self.transcripts))
 
     def speaker_keys(self) -> list[str]:
         """Each utterance's speaker without whitespace, or an empty string."""
@@ -87,8 +128,18 @@ class ExportFolder:
         self.speakers = {key: name for name, key in sorted(keys.items()) if name}
         return [keys[name] for name in names]
 
-    def pipe_free(self, text: str | None) -> str:
-        note = "`|` separates this format's columns, so in transcripts it is written as a space"
-        if "|" in (text or "") and note not in self.notes:
-            self.notes.append(note)
-        return one_line(text).replace("|", " ")
+    def text(self, index: int) -> str:
+        return self.transcripts[index] if self.transcripts else ""
+
+    def text_on_one_line(self, index: int) -> str:
+        text = one_line(self.text(index))
+        if text != self.text(index):
+            self.warnings.append(Entry(self.bundle.ids[index], "changed_text", "its line breaks are written as spaces"))
+        return text
+
+    def pipe_free_text(self, index: int) -> str:
+        text, note = self.text_on_one_line(index), "`|` separates this format's columns, so it is written as a space"
+        if "|" in text:
+            self.warnings.append(Entry(self.bundle.ids[index], "changed_text", note))
+            self.notes += [] if note in self.notes else [note]
+        return text.replace("|", " ")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from speechpack.core.arrays import as_samples
 from speechpack.core.errors import SpeechpackError
-from speechpack.features.inversion import as_samples
 from speechpack.interop.exporters.folder import ExportFolder
 from speechpack.interop.importers.tacotron2 import STREAMS
 
@@ -30,7 +30,7 @@ def write(target: ExportFolder) -> None:
     frames = bundle.lengths[chosen["mel"]]
     samples = bundle.lengths[chosen["audio"]] if "audio" in chosen else np.zeros_like(frames)
     lines = (
-        f"audio-{key}.npy|mel-{key}.npy|linear-{key}.npy|{samples[n]}|{frames[n]}|{target.pipe_free(bundle[n].transcript)}"
+        f"audio-{key}.npy|mel-{key}.npy|linear-{key}.npy|{samples[n]}|{frames[n]}|{target.pipe_free_text(n)}"
         for n, key in enumerate(target.keys)
     )
     target.write_lines("train.txt", lines)

@@ -9,7 +9,8 @@ from typing import IO
 from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, attempt
 from speechpack.formats import ark
-from speechpack.interop.source import FEATURES, Entries, ImportSource, listed_file, read_manifest, texts_in
+from speechpack.interop.source import FEATURES, Entries, ImportSource, listed_file, texts_in
+from speechpack.storage.manifest import read_manifest
 from speechpack.storage.textfiles import filled_lines, locate_listed, open_binary, split_key
 
 _ARCHIVE = re.compile(rb"\s*([^\s\0]+[ \t]+)?(\0B|\[|PKL)|[^\s\0]+( +-?\d+)+ *(\r?\n|$)")

@@ -7,7 +7,8 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
-from speechpack.interop.source import FEATURES, ImportSource, files_under, read_each, read_manifest, texts_in
+from speechpack.interop.source import FEATURES, ImportSource, files_under, read_each, texts_in
+from speechpack.storage.manifest import read_manifest
 
 
 def read_npy(path: Path) -> Array:

@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 
 from speechpack.bundle.schema import StreamInfo
-from speechpack.core.arrays import Array
+from speechpack.core.arrays import Array, as_samples
 from speechpack.core.settings import AlignedTo, AudioStreamSettings, FolderName, described
 from speechpack.features.chain import Signal
-from speechpack.features.inversion import as_samples
 from speechpack.features.quantizing import to_int16
 from speechpack.streams.kind import Kind
 from speechpack.streams.recipe import Recipe

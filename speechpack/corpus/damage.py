@@ -1,0 +1,40 @@
+"""Enters in the ledger what a corpus's archives may be hiding."""
+
+from collections.abc import Sequence
+
+from speechpack.core.errors import Fault, some
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.record import ListedUtterance
+
+
+def lost_rows(corpus: Corpus, path: str, problem: str) -> ListedUtterance:
+    """One entry that stands for the utterances of a damaged file, whose number is not known."""
+    return ListedUtterance("", Fault("damaged_container", problem), file=corpus.name(path))
+
+
+def report_damage(corpus: Corpus, lists: Sequence[str], ledger: Ledger) -> list[ListedUtterance]:
+    """Warn of each damaged archive. Where no list outside it names its utterances, it counts as a faulty one too."""
+    lost = []
+    for path, index in corpus.archives.indexes.items():
+        if not index.problems:
+            continue
+        problem = "; ".join(index.problems)
+        ledger.warn(WHOLE_CORPUS, "damaged_container", f"{corpus.name(path)}: {problem}")
+        holds_lists = any(f"{name}/".startswith(f"{path}/") or path.startswith(f"{name}/") for name in lists)
+        if holds_lists or (not index.members and path not in corpus.explained):
+            lost.append(lost_rows(corpus, path, problem))
+    return lost
+
+
+def report_closed_archives(corpus: Corpus, ledger: Ledger) -> None:
+    """An archive beside audio that is unpacked is usually its download. It matters if audio or text is lacking."""
+    closed = [corpus.name(path) for path in corpus.closed_archives if path not in corpus.explained]
+    if not closed:
+        return
+    what = f"{some(closed, 3)} lie beside other audio, and were not read"
+    if any(not utterance.transcript or isinstance(utterance.audio, Fault) for utterance in corpus.listed):
+        advice = "unpack them too, or move the other audio away. For shards, --layout webdataset reads them"
+        ledger.warn(WHOLE_CORPUS, "unread_archives", f"{what}; {advice}")
+    else:
+        corpus.note(what)

@@ -1,0 +1,132 @@
+"""WebDataset: tar shards in which a recording, its ``.json`` and its ``.txt`` share a key."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from speechpack.core.errors import Fault
+from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
+from speechpack.corpus.files import Corpus, is_documentation, split_named
+from speechpack.corpus.layouts.sidecar import speaker_and_split
+from speechpack.corpus.lists.columns import names_text
+from speechpack.corpus.lists.embedded import Sample, read_samples
+from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.members import Member
+from speechpack.storage.tree import is_in_visible_folder, without_audio_suffix
+
+_KEY = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)")  # up to the first dot of the last part
+_LIST = re.compile(r"\.([tcp]sv|jsonl|scp|xlsx|stm|textgrid)(\.gz)?$|(^|/)(prompts|metadata)\.txt$", re.IGNORECASE)
+_TRANSCRIPT_FIELDS = ("txt", "text", "lab", "trans", "transcript", "transcription", "sentence")
+_OTHER_TEXT_FIELDS = ("cls", "id", "speaker", "speaker_id", "spk", "lang", "language")
+_MAX_FIELD_BYTES = 40 * MAX_TRANSCRIPT_CHARACTERS
+_SAMPLES_LOOKED_AT = 20
+
+
+def _shards(corpus: Corpus) -> list[str]:
+    """The tars that are the corpus, or lie in it."""
+    indexes = corpus.archives.indexes
+    paths = [path for path in indexes if corpus.tree.relative(path) is not None and not indexes[path].is_zip]
+    return sorted(path for path in paths if any(map(_is_audio, indexes[path].members)))
+
+
+def _is_audio(member: Member) -> bool:
+    return without_audio_suffix(member.path) != member.path
+
+
+def find(corpus: Corpus) -> list[str]:
+    shards = [] if corpus.given else _shards(corpus)
+    if not shards:
+        return []
+    names = [member.path.removeprefix(f"{shards[0]}/") for member in corpus.archives.indexes[shards[0]].members]
+    is_a_folder = shards == [corpus.root] and any("/" in name for name in names)  # other layouts read its folders
+    if is_a_folder or any(map(_LIST.search, names)):
+        return []
+    samples = [sample for shard in shards[:3] for sample in islice(_samples(corpus, shard), _SAMPLES_LOOKED_AT)]
+    chosen = corpus.options.text_column
+    with_text = [
+        sample
+        for sample in samples
+        if sample.columns and not isinstance(sample.audio, Fault)
+        if names_text(sample.columns) or chosen in sample.columns
+    ]
+    return [corpus.root] if 2 * len(with_text) >= len(samples) > 0 else []
+
+
+def read(corpus: Corpus, place: str) -> Iterator[ListedUtterance]:
+    shards = _shards(corpus)
+    corpus.explained.update(member.path for shard in shards for member in corpus.archives.indexes[shard].members)
+    return iter(read_samples(corpus, "*.tar", (sample for shard in shards for sample in _samples(corpus, shard))))
+
+
+def _samples(corpus: Corpus, shard: str) -> Iterator[Sample]:
+    members = corpus.archives.indexes[shard].members
+    keys: dict[str, dict[str, Member]] = defaultdict(dict)
+    for member in members:
+        name = member.path.removeprefix(f"{shard}/")
+        if (match := _KEY.fullmatch(name)) and is_in_visible_folder(name):
+            keys[match[1]][match[2]] = member
+    file, line = corpus.name(shard), 0
+    with open(members[0].container, "rb", buffering=0) as container:
+        for key, fields in keys.items():
+            for name, audio, own in _recordings(key, fields):
+                line += 1
+                speaker, split = speaker_and_split(corpus, name)
+                columns = _columns(corpus, container.fileno(), own)
+                if isinstance(columns, Fault):
+                    yield Sample(columns, None, name, file, line, split or split_named(file))
+                elif audio or (columns and not is_documentation(key)):
+                    located = audio or Fault("missing_audio", "the shard has no audio for it; fetch the shard again")
+                    yield Sample(located, columns, name, file, line, split or split_named(file), speaker)
+
+
+def _recordings(key: str, fields: dict[str, Member]) -> Iterator[tuple[str, Member | None, dict[str, Member]]]:
+    """Each recording of a key, with its name and its other fields.
+
+    Names with dots of their own, as in ``a.1.wav`` and ``a.1.txt``, share a key but are told apart.
+    """
+    audio = {field.rpartition(".")[0]: member for field, member in fields.items() if _is_audio(member)}
+    others = {field: member for field, member in fields.items() if not _is_audio(member)}
+    if not audio:
+        yield key, None, others
+    by_stem: dict[str, dict[str, Member]] = defaultdict(dict)
+    for field, member in others.items():
+        stem, _, suffix = field.rpartition(".")
+        is_own = stem and stem in audio
+        by_stem[stem if is_own else ""][suffix if is_own else field] = member
+    for stem, member in audio.items():
+        has_own_name = stem and (len(audio) > 1 or stem in by_stem)
+        yield f"{key}.{stem}" if has_own_name else key, member, by_stem.get(stem) or by_stem.get("", {})
+
+
+def _columns(corpus: Corpus, descriptor: int, fields: dict[str, Member]) -> dict[str, Any] | Fault:
+    columns: dict[str, Any] = {}
+    transcript = None
+    for field, member in fields.items():
+        name, _, suffix = field.lower().rpartition(".")
+        if suffix not in ("json", *_TRANSCRIPT_FIELDS, *_OTHER_TEXT_FIELDS):
+            corpus.note(f"the shards' field .{suffix[:20]} is not kept")
+            continue
+        data = os.pread(descriptor, min(member.size, _MAX_FIELD_BYTES), member.offset)
+        if len(data) < member.size:
+            return Fault("truncated", f"its .{field} is cut short or over 4 MB; fetch the shard again")
+        try:
+            text = data.decode(corpus.options.encoding or "utf-8-sig")
+            value = json.loads(text) if suffix == "json" else " ".join(filter(None, map(str.strip, text.split("\n"))))
+        except (ValueError, RecursionError):
+            return Fault("bad_text", f"its .{field} is damaged, or is not UTF-8; fix it, or give --encoding")
+        if isinstance(value, dict):
+            columns |= value
+        elif not name and suffix in _TRANSCRIPT_FIELDS:
+            transcript = value
+        else:
+            columns[name or suffix] = value
+    if transcript is not None and not names_text(columns):
+        columns["text"] = transcript
+    elif transcript is not None and transcript.split() not in (str(value).split() for value in columns.values()):
+        corpus.note("where a sample's .json and .txt differ, the transcript is the .json's; `txt` keeps the other")
+        columns["txt"] = transcript
+    return columns

@@ -1,0 +1,99 @@
+"""From the paths that a user names to a corpus's files. An archive counts as a folder."""
+
+import os
+from contextlib import suppress
+from itertools import islice
+
+from speechpack.core.errors import CorpusError, Fault, UsageError
+from speechpack.corpus.files import Corpus, ListOptions, split_named
+from speechpack.corpus.layouts import detect, huggingface, oggzip, webdataset
+from speechpack.corpus.lists.workbook import is_workbook
+from speechpack.corpus.matching import Matcher
+from speechpack.storage.archives import ARCHIVE_NAME, Archives
+from speechpack.storage.files import PathLike
+from speechpack.storage.members import is_file
+from speechpack.storage.textfiles import is_document
+from speechpack.storage.tree import Tree, basename, is_in_visible_folder, without_audio_suffix
+
+_LIST_FOLDERS = ("etc", "filelists", "sharded_manifests", "stm")  # the audio is beside such a folder, not in it
+_SAMPLE_LISTS = 50
+_SAMPLE_ROWS = 20
+_MAX_NESTING = 3
+
+
+def open_corpus(
+    path: PathLike, audio_root: PathLike | None, options: ListOptions, archives: Archives, layout: str | None = None
+) -> Corpus:
+    """Find a corpus's files. The archives among them are entered if its audio is not found without them."""
+    path = os.path.abspath(path)
+    if without_audio_suffix(path) != path and os.path.isfile(path):
+        raise CorpusError(f"{path} is one recording; name the folder that holds it")
+    folder = folder_at(path, archives, layout)
+    if not folder and not is_file(path) and not os.path.exists(path):
+        raise CorpusError(f"{path} does not exist; name a corpus's folder, its archive or its list")
+    audio_folder = audio_folder_of(audio_root or path, archives, layout) if audio_root or not folder else folder
+    lists = _tree(folder, archives) if folder else path
+    tree = lists if isinstance(lists, Tree) and not audio_root else _tree(audio_folder, archives)
+    for _ in range(_MAX_NESTING):
+        trial = Corpus(lists, tree, options, archives)
+        if not trial.closed_archives or _has_its_audio(trial, layout):
+            break
+        trial.enter(trial.closed_archives)
+    return Corpus(lists, tree, options, archives)
+
+
+def folder_at(path: str, archives: Archives, layout: str | None = None) -> str | None:
+    """The folder that a path means, on disk or in an archive. An archive with one top folder means that folder."""
+    archives.enter_along(path)
+    if os.path.isdir(path):
+        return path
+    if not is_file(path):
+        return path if any(member.startswith(f"{path}/") for member in archives.members) else None
+    if path not in archives.indexes:
+        if layout == "oggzip" or not archives.is_archive(path) or _is_read_as_a_list(path):
+            return None
+        archives.enter([path])
+    archives.refuse_if_unreadable(path)
+    names = (member.path.removeprefix(f"{path}/") for member in archives.indexes[path].members)
+    top, *others = {name.partition("/")[:2] for name in names if is_in_visible_folder(f"{name}/")} or {("", "")}
+    return f"{path}/{top[0]}" if top[1] and not others and not split_named(top[0]) else path
+
+
+def audio_folder_of(place: PathLike, archives: Archives, layout: str | None = None) -> str:
+    """The folder that the names of audio files are relative to, for a folder, an archive or a list."""
+    path = os.path.abspath(place)
+    if folder := folder_at(path, archives, layout):
+        return folder
+    if not is_file(path) and not os.path.exists(path):
+        raise CorpusError(f"{place} is not a folder or an archive; check the path")
+    folder = os.path.dirname(path)
+    return os.path.dirname(folder) if basename(folder) in _LIST_FOLDERS else folder
+
+
+def _is_read_as_a_list(path: str) -> bool:
+    """Whether a zip is really a workbook, a document or RETURNN's ogg-zip."""
+    return is_workbook(path) or (not ARCHIVE_NAME.search(path) and is_document(path)) or oggzip.holds_list(path)
+
+
+def _tree(folder: str, archives: Archives) -> Tree:
+    if os.path.isdir(folder):
+        return Tree(folder)
+    prefix = f"{folder}/"
+    return Tree(folder, [path.removeprefix(prefix) for path in archives.members if path.startswith(prefix)])
+
+
+def _has_its_audio(corpus: Corpus, layout: str | None) -> bool:
+    """Whether each list finds some of its audio as things are. A layout may have entered the archives that it knows."""
+    with suppress(CorpusError, UsageError):
+        _, reader, lists = detect(corpus, layout)
+        if reader in (huggingface, webdataset):
+            return reader is huggingface
+        for path in lists[:_SAMPLE_LISTS]:
+            rows = list(islice(reader.read(corpus, path), _SAMPLE_ROWS))
+            if corpus.explained.issuperset(corpus.closed_archives):
+                return True
+            Matcher(corpus.tree).resolve(rows)
+            if rows and all(isinstance(row.audio, Fault) for row in rows):
+                return False
+        return True
+    return bool(corpus.tree.audio)

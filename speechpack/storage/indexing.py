@@ -1,0 +1,195 @@
+"""Lists the members of a zip or a plain tar, however damaged it is."""
+
+import os
+import posixpath
+import struct
+import tarfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import IO, NamedTuple, cast
+
+from speechpack.core.errors import some
+from speechpack.storage.files import Bytes, FileSlice
+from speechpack.storage.members import ENCRYPTED, Member, Zipped
+
+ZIP_SIGNATURES = (b"PK\3\4", b"PK\5\6")
+ZIP_ERRORS = (zipfile.BadZipFile, OSError, EOFError, RuntimeError, ValueError, OverflowError, struct.error)
+_TAR_ERRORS = (tarfile.TarError, ValueError, OverflowError, RecursionError, IndexError)
+_BLOCK = tarfile.BLOCKSIZE
+_MAX_HEADER_BYTES = 1 << 16
+_UTF8_NAME = 1 << 11
+_MAX_LINKS = 8
+
+
+class ArchiveIndex(NamedTuple):
+    members: list[Member]
+    """In the archive's own order."""
+    problems: list[str]
+    """What could not be read."""
+    is_zip: bool = False
+
+
+def is_tar_header(block: bytes) -> bool:
+    with suppress(*_TAR_ERRORS):
+        return bool(tarfile.TarInfo.frombuf(block[:_BLOCK], "utf-8", "surrogateescape"))
+    return False
+
+
+def why_not_an_archive(head: bytes) -> str | None:
+    """What a download that failed in a well-known way has left."""
+    if head.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer; run `git lfs pull`"
+    return None if head else "it is empty; fetch it again"
+
+
+def index_all(archives: Sequence[Member]) -> list[ArchiveIndex]:
+    """Index archives that can be read in place."""
+    indexes = []
+    for archive in archives:
+        with open(archive.container, "rb", buffering=0) as file:
+            head = os.pread(file.fileno(), min(archive.size, _BLOCK), archive.offset)
+            if problem := why_not_an_archive(head):
+                indexes.append(ArchiveIndex([], [problem]))
+            elif head.startswith(ZIP_SIGNATURES) or (archive.path.lower().endswith(".zip") and not is_tar_header(head)):
+                indexes.append(_index_zip(archive, FileSlice(file.fileno(), archive.size, archive.offset)))
+            else:
+                indexes.append(index_tar(archive, TarBytes(file.fileno(), archive.size, archive.offset)))
+    return indexes
+
+
+def _plain_name(name: str) -> str | None:
+    """A member's name as a relative path, or None if it leads out of the archive."""
+    name = posixpath.normpath(name.replace("\\", "/").lstrip("/"))
+    return None if name in (".", "..") or name.startswith("../") else name
+
+
+class _Names:
+    """Collects members. Of several with one name, the last counts, as it does when an archive is unpacked."""
+
+    def __init__(self, archive: Member) -> None:
+        self.archive = archive
+        self.members: dict[str, Member] = {}
+        self.outside: list[str] = []
+        self.repeated: list[str] = []
+
+    def add(self, name: str, offset: int, size: int, crc: int | None = None, zipped: Zipped | None = None) -> None:
+        archive, plain = self.archive, _plain_name(name)
+        if plain is None:
+            self.outside.append(name)
+            return
+        if plain in self.members:
+            self.repeated.append(plain)
+        self.members[plain] = Member(
+            f"{archive.path}/{plain}", archive.container, archive.offset + offset, size, crc, zipped
+        )
+
+    def problems(self) -> Iterator[str]:
+        if self.outside:
+            yield f"{len(self.outside)} members lead out of the archive, and are not read: {some(self.outside, 3)}"
+        if self.repeated:
+            yield f"{len(self.repeated)} members are replaced by later ones of their name: {some(self.repeated, 3)}"
+
+
+def zip_name(info: zipfile.ZipInfo) -> str:
+    """Unless a zip says otherwise, a name is the bytes of a file's name, as it is on disk."""
+    return info.filename if info.flag_bits & _UTF8_NAME else os.fsdecode(info.filename.encode("cp437", "replace"))
+
+
+def zip_storage(info: zipfile.ZipInfo) -> Zipped:
+    return Zipped(ENCRYPTED if info.flag_bits & 1 else info.compress_type, info.compress_size)
+
+
+def _index_zip(archive: Member, file: FileSlice) -> ArchiveIndex:
+    try:
+        infos = zipfile.ZipFile(cast(IO[bytes], _Clamped(file.descriptor, file.size, file.offset))).infolist()
+    except ZIP_ERRORS:
+        return ArchiveIndex([], ["the list at the zip's end is cut off or damaged, so nothing is read; fetch it again"])
+    names = _Names(archive)
+    for info in infos:
+        if not info.filename.endswith(("/", "\\")):
+            names.add(zip_name(info), info.header_offset, info.file_size, info.CRC, zip_storage(info))
+    return ArchiveIndex(list(names.members.values()), list(names.problems()), is_zip=True)
+
+
+class _Clamped(FileSlice):
+    """Allocates no more than the file holds, whatever size a damaged header asks for."""
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(0, self.size - self.position)
+        data = os.pread(self.descriptor, left if size < 0 else min(size, left), self.offset + self.position)
+        self.position += len(data)
+        return data
+
+
+class TarBytes(_Clamped):
+    """A tar of which only headers are read."""
+
+    def read(self, size: int = -1) -> bytes:
+        if not 0 <= size <= _MAX_HEADER_BYTES:
+            raise tarfile.ReadError("a header is too long")
+        self.reach(self.position + size)
+        return super().read(size) if self.position < self.size else b""
+
+    def tell(self) -> int:
+        return self.position
+
+    def reach(self, position: int) -> None:
+        """Make the bytes up to here readable, if the tar has them."""
+
+    def is_blank(self, start: int, stop: int) -> bool:
+        """Whether a stretch between members is padding. Its first block, or a comment's, tells."""
+        self.seek(start)
+        block: Bytes = self.read(min(stop - start, _BLOCK))
+        return not any(block) or (block[156:157] == tarfile.XGLTYPE and is_tar_header(block))
+
+
+def _headers(file: TarBytes) -> Iterator[tarfile.TarInfo]:
+    """Every header that can be read. After a damaged one, the search goes on at the next block."""
+    position = 0
+    while position < file.size:
+        file.seek(position)
+        with suppress(*_TAR_ERRORS):
+            tar = tarfile.TarFile(fileobj=cast(IO[bytes], file), ignore_zeros=True, encoding="utf-8")
+            while (info := tar.next()) and info.size >= 0 and tar.offset > max(position, info.offset):
+                position, tar.members = tar.offset, []  # type: ignore[attr-defined]
+                yield info
+            if info is None:
+                return
+        position = max(position + _BLOCK, file.position // _BLOCK * _BLOCK)
+
+
+def index_tar(archive: Member, file: TarBytes) -> ArchiveIndex:
+    names, links, gaps, sparse, end = _Names(archive), {}, [], [], 0
+    for info in _headers(file):
+        if info.offset > end and not file.is_blank(end, info.offset):
+            gaps.append(end)
+        end = info.offset_data
+        if info.issparse():
+            sparse.append(info.name)
+        elif info.isreg():
+            names.add(info.name, info.offset_data, info.size)
+            end += -(-info.size // _BLOCK) * _BLOCK
+        elif info.issym() or info.islnk():
+            folder = posixpath.dirname(info.name) if info.issym() else ""
+            if not info.linkname.startswith("/") and (name := _plain_name(info.name)):
+                links[name] = _plain_name(posixpath.join(folder, info.linkname))
+    _follow(links, names)
+    problems = list(names.problems())
+    if sparse:
+        problems.append(f"sparse members cannot be read in place ({some(sparse, 3)}); unpack the archive")
+    elif gaps:
+        problems.append(f"it is damaged in {len(gaps)} places from byte {gaps[0]:,} on; fetch it again")
+    file.reach(end + _BLOCK)
+    if end + _BLOCK > file.size or not file.is_blank(end, file.size):
+        problems.append(f"it is cut short or damaged after {len(names.members):,} members; fetch it again")
+    return ArchiveIndex(list(names.members.values()), problems)
+
+
+def _follow(links: dict[str, str | None], names: _Names) -> None:
+    """Give each link to a file in the archive that file's bytes. No link leads out of it."""
+    for name, target in links.items():
+        for _ in range(_MAX_LINKS):
+            target = links.get(target, target) if target else None
+        if target in names.members:
+            names.members[name] = names.members[target]._replace(path=f"{names.archive.path}/{name}")

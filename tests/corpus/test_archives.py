@@ -1,0 +1,150 @@
+"""Corpora in zips and tars."""
+
+import gzip
+import os
+import shutil
+import tarfile
+import zipfile
+from collections import namedtuple
+
+import layout_fixtures
+import pytest
+from containers import archived, clip, write_shard, write_tar, write_zip
+from helpers import contents, files_in, reasons, run, write, write_audio
+
+import speechpack
+from speechpack.storage import archives, unpacking
+
+SMALL = {"list.tsv": "a\tOne.\nb\tTwo.\n", "a.flac": clip(0), "b.flac": clip(1)}
+
+
+def pack(corpus, **options):
+    return speechpack.prepare(corpus, corpus.parent / "out/out.h5", **{"recipe": "waveform"} | options)
+
+
+def corpus_warnings(report):
+    return {entry["reason"]: entry["detail"] for entry in report["warnings"] if not entry["id"]}
+
+
+@pytest.mark.parametrize("suffix", [".zip", ".tar", ".tar.bz2"])
+def test_an_archive_gives_the_bundle_of_its_folder_and_leaves_nothing(corpus, tmp_path, suffix):
+    archive = archived(corpus, tmp_path / f"download{suffix}")
+    speechpack.prepare(corpus, tmp_path / "folder.h5")
+    assert pack(archive, dry_run=True)["packed"] == 6 and not (tmp_path / "out").exists()
+    pack(archive.rename(tmp_path / "no suffix"), recipe="hifigan")
+    assert files_in(tmp_path / "out") == {"out.h5": (tmp_path / "folder.h5").read_bytes()}
+    assert pack(tmp_path / "no suffix", recipe="hifigan")["unchanged"] and os.listdir(tmp_path / "out") == ["out.h5"]
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_other_compressions_in_a_zip(tmp_path, method):
+    assert pack(write_zip(tmp_path / "a.zip", SMALL, method))["packed"] == 2
+
+
+def test_a_large_compressed_member_is_unpacked_and_not_held_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "_MAX_INFLATED_BYTES", 100)
+    monkeypatch.setattr("speechpack.audio.source._MAX_INFLATED_BYTES", 100)
+    assert pack(write_zip(tmp_path / "a.zip", SMALL))["packed"] == 2
+
+
+def test_a_list_beside_or_inside_an_archive(corpus, tmp_path):
+    archive = archived(corpus, tmp_path / "download.zip")
+    assert pack(archive, prompts=corpus / "prompts.tsv")["packed"] == 6
+    assert pack(archive, prompts=f"{archive}/top/prompts.tsv", force=True)["packed"] == 6
+    archived(corpus / "wavs", corpus / "wavs.tar.gz")
+    shutil.rmtree(corpus / "wavs")
+    assert pack(corpus, force=True)["packed"] == 6
+    assert list(contents(tmp_path / "out/out.h5")) == [f"u00{n}" for n in range(6)]
+
+
+def test_a_download_beside_its_unpacked_files_is_not_read(corpus):
+    archived(corpus, corpus / "download.tar.gz")
+    report = pack(corpus)
+    assert report["listed"] == 6 and not report["warnings"] and "download.tar.gz" in "".join(report["notes"])
+
+
+def test_shards_beside_a_loose_example_are_not_passed_over_in_silence(tmp_path):
+    write_shard(tmp_path / "c/0.tar", range(3))
+    write_audio(tmp_path / "c/example.wav")
+    assert pack(tmp_path / "c")["packed"] == 3
+
+
+def test_members_cannot_lead_outside(tmp_path):
+    secret = write_audio(tmp_path / "secret.flac")
+    members = SMALL | {"../up.flac": clip(), f"{tmp_path}/absolute.flac": clip()}
+    path = write_tar(tmp_path / "a.tar", members | {"list.tsv": "a\tOne.\nlink\tTwo.\nout\tThree.\n"})
+    with tarfile.open(path, "a") as tar:
+        for name, target in (("link.flac", "b.flac"), ("out.flac", str(secret))):
+            info = tarfile.TarInfo(name)
+            info.type, info.linkname = tarfile.SYMTYPE, target
+            tar.addfile(info)
+    before = files_in(tmp_path)
+    report = pack(write(tmp_path / "a.tgz", gzip.compress(path.read_bytes())))
+    assert report["packed"] == 2 and reasons(report)["out"] == "missing_audio"
+    assert "../up.flac" in corpus_warnings(report)["damaged_container"]
+    assert files_in(tmp_path).keys() - before.keys() == {"a.tgz", "out/out.h5"}
+
+
+@pytest.mark.parametrize("kind", ["a huge member", "a high ratio", "a full disk"])
+def test_what_will_not_fit_is_refused_before_it_is_written(tmp_path, monkeypatch, kind):
+    info = tarfile.TarInfo("a.wav")
+    info.size = 1 << 40 if kind == "a huge member" else 0
+    zeros = gzip.compress(bytes(1 << 24)) * (600 if kind == "a high ratio" else 1)
+    path, free = write(tmp_path / "a.tar.gz", gzip.compress(info.tobuf()) + zeros), 0 if "full" in kind else 1 << 30
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: namedtuple("Usage", "free")(free))
+    written = []
+    monkeypatch.setattr(unpacking, "write_at", lambda file, data, at: written.append(os.pwrite(file, data, at)))
+    monkeypatch.setattr(unpacking, "_BOMB_RATIO", 5)
+    with pytest.raises(speechpack.SpeechpackError, match=r"a\.tar\.gz needs at least .* free; make room"):
+        pack(path)
+    assert sum(written) < 1 << 23 and os.listdir(tmp_path) == ["a.tar.gz"]
+
+
+def test_a_stopped_run_does_not_unpack_again(corpus, tmp_path, monkeypatch):
+    archive = archived(corpus, tmp_path / "download.tar.gz")
+    with monkeypatch.context() as patch, pytest.raises(speechpack.SpeechpackError, match="carries on"):
+        patch.setattr("speechpack.packing.building.ShardBuilder._remove_other_drafts", lambda self: os.rename("", ""))
+        pack(archive)
+    monkeypatch.delattr(archives, "Unpacking")
+    assert pack(archive)["reused"] == 6 and os.listdir(tmp_path / "out") == ["out.h5"]
+
+
+def test_a_flipped_bit_never_gives_other_audio(tmp_path):
+    members = {"list.tsv": SMALL["list.tsv"], "a.wav": clip(0, format="WAV"), "b.wav": clip(1, format="WAV")}
+    stored = bytearray(write_zip(tmp_path / "a.zip", members, zipfile.ZIP_STORED).read_bytes())
+    stored[5000] ^= 1
+    assert reasons(pack(write(tmp_path / "a.zip", bytes(stored)))) == {"a": "corrupt"}
+    packed = bytearray(gzip.compress(write_tar(tmp_path / "a.tar", members).read_bytes(), compresslevel=0))
+    packed[5000] ^= 1
+    with pytest.raises(speechpack.SpeechpackError, match="none of it can be trusted"):
+        pack(write(tmp_path / "a.tgz", bytes(packed)), force=True)
+
+
+def test_a_download_that_failed_is_named(tmp_path):
+    write(tmp_path / "c/0.tar", "version https://git-lfs.github.com/spec/v1\n")
+    assert "git lfs pull" in run("prepare", tmp_path / "c", "-o", tmp_path / "out.h5", code=1).stderr
+    cut = write(tmp_path / "a.zip", write_zip(tmp_path / "a.zip", SMALL).read_bytes()[:-200])
+    assert "cut off" in run("prepare", cut, "-o", tmp_path / "out.h5", code=1).stderr
+
+
+def test_an_archive_is_never_the_output(corpus, tmp_path):
+    archive = archived(corpus, tmp_path / "download.tar").rename(tmp_path / "download.h5")
+    with pytest.raises(speechpack.SpeechpackError, match="being read"):
+        speechpack.prepare(archive, archive, force=True)
+
+
+def test_only_the_wanted_splits_of_fleurs_are_unpacked(tmp_path, monkeypatch):
+    layout_fixtures.fleurs(tmp_path / "c")
+    monkeypatch.delattr(archives, "Unpacking")
+    assert pack(tmp_path / "c", splits="test")["packed"] == 1
+
+
+@pytest.mark.parametrize("into", ["", "audio_{}", "all"])
+def test_a_nemo_set_that_the_user_unpacked(tmp_path, into):
+    layout_fixtures.nemotarred(root := tmp_path / "c")
+    pack(root)
+    before = contents(tmp_path / "out/out.h5")
+    for number in range(2):
+        shutil.unpack_archive(root / f"audio_{number}.tar", root / into.format(number))
+    report = pack(root, force=True, max_skipped=0)
+    assert contents(tmp_path / "out/out.h5") == before and not report["warnings"]
