@@ -13,12 +13,14 @@ from functools import partial
 
 import pyarrow.parquet
 import soundfile
+import soxr
 
 SPLITS = {"validation": "dev"}
 
 
 def decoded(data, start=0, end=None):
-    samples = soundfile.read(io.BytesIO(data), dtype="float32")[0].clip(-1, 1)
+    samples, rate = soundfile.read(io.BytesIO(data), dtype="float32")
+    samples = samples if rate == 16000 else soxr.resample(samples, rate, 16000)
     return samples[round(start * 16000) : None if end is None else round(end * 16000)]
 
 

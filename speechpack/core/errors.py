@@ -30,6 +30,10 @@ class CorpusError(SpeechpackError):
     """A corpus or list cannot be read as a whole."""
 
 
+class DamagedFile(CorpusError):
+    """A compressed file, or a member of an archive, is cut short or fails its checksum."""
+
+
 class BundleError(SpeechpackError):
     """A bundle cannot be read or written."""
 

@@ -6,24 +6,28 @@ from speechpack.core.errors import Fault, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.tree import dirname
 
 
-def lost_rows(corpus: Corpus, path: str, problem: str) -> ListedUtterance:
+def _lost_rows(corpus: Corpus, path: str, problem: str) -> ListedUtterance:
     """One entry that stands for the utterances of a damaged file, whose number is not known."""
     return ListedUtterance("", Fault("damaged_container", problem), file=corpus.name(path))
 
 
 def report_damage(corpus: Corpus, lists: Sequence[str], ledger: Ledger) -> list[ListedUtterance]:
-    """Warn of each damaged archive. Where no list outside it names its utterances, it counts as a faulty one too."""
+    """Warn of each damaged archive, and return an entry for each place where utterances were lost unseen."""
     lost = []
     for path, index in corpus.archives.indexes.items():
         if not index.problems:
             continue
         problem = "; ".join(index.problems)
         ledger.warn(WHOLE_CORPUS, "damaged_container", f"{corpus.name(path)}: {problem}")
-        holds_lists = any(f"{name}/".startswith(f"{path}/") or path.startswith(f"{name}/") for name in lists)
-        if holds_lists or (not index.members and path not in corpus.explained):
-            lost.append(lost_rows(corpus, path, problem))
+        has_list_above = any(path.startswith(f"{dirname(name)}/") and not path.startswith(name) for name in lists)
+        if not has_list_above and path not in corpus.explained:
+            lost.append(_lost_rows(corpus, path, problem))
+    if corpus.archives.indexes:
+        problem = "this list is cut short or damaged, so none of its rows are read; fetch it again"
+        lost += [_lost_rows(corpus, path, problem) for path in sorted(corpus.damaged & {*lists, *corpus.lists})]
     return lost
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
 
-from speechpack.core.errors import CorpusError, Fault, UsageError, hint, with_remedies
+from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, with_remedies
 from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
 from speechpack.corpus.json_files import JSON_START, ONE_LINE_OBJECT, json_values
 from speechpack.corpus.record import ListedUtterance, malformed
@@ -76,6 +76,8 @@ class Corpus:
         self._home = tree if isinstance(lists, str) else lists
         self.root = self._home.root
         self.notes: list[str] = []
+        self.damaged: set[str] = set()
+        """Files that could not be read because they are cut short, or fail a checksum."""
         self.doubts: list[tuple[str, str]] = []
         """A layout's warnings about the whole corpus: the reason and the detail of each."""
         self.listed: list[ListedUtterance] = []
@@ -182,8 +184,11 @@ class Corpus:
         try:
             lines = islice(numbered_lines(path, self.options.encoding, strict=False), 50 * SAMPLE_LINES)
             return list(islice((line[:2000] for _, line in lines if line.strip()), SAMPLE_LINES))
+        except DamagedFile:
+            self.damaged.add(path)
         except CorpusError:
-            return []
+            pass
+        return []
 
     def sample(self, path: str) -> list[str]:
         return self.once(Corpus.first_lines, path)

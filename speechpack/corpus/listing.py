@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from speechpack.audio.source import Location, path_of
-from speechpack.core.errors import CorpusError, Fault, UsageError, hint, some
+from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
 from speechpack.corpus.checking import check_reading
@@ -110,10 +110,16 @@ def locations_by_name(corpus: Corpus, reader: Layout, lists: list[str]) -> dict[
 
 def _read(corpus: Corpus, reader: Layout, lists: list[str]) -> list[ListedUtterance]:
     for path in lists:
-        file = corpus.name(path)
-        for utterance in reader.read(corpus, path):
-            utterance.file = utterance.file or file
-            corpus.listed.append(utterance)
+        file, before = corpus.name(path), len(corpus.listed)
+        try:
+            for utterance in reader.read(corpus, path):
+                utterance.file = utterance.file or file
+                corpus.listed.append(utterance)
+        except DamagedFile:
+            if len(lists) == 1 or not corpus.archives.indexes:
+                raise
+            del corpus.listed[before:]  # one shard's list costs only its own utterances
+            corpus.damaged.add(path)
     return corpus.listed
 
 

@@ -38,7 +38,7 @@ def open_corpus(
         trial = Corpus(lists, tree, options, archives)
         if not trial.closed_archives or _has_its_audio(trial, layout):
             break
-        trial.enter(trial.closed_archives)
+        trial.enter(path for path in trial.closed_archives if path not in trial.explained)
     return Corpus(lists, tree, options, archives)
 
 

@@ -21,7 +21,7 @@ _MAX_READS_OF_A_GROUP = 3
 def is_scattered(plans: Sequence[ShardPlan]) -> bool:
     needed = [{u.audio.order[:-1] for u in plan.utterances if isinstance(u.audio, Cell)} for plan in plans]
     groups = len(set().union(*needed))
-    return sum(map(len, needed)) > _MAX_READS_OF_A_GROUP * groups + len(plans)
+    return sum(map(len, needed)) > _MAX_READS_OF_A_GROUP * groups
 
 
 def gather(plan: ShardPlan, folder: Path, pool: Pool, progress: bool) -> None:

@@ -102,7 +102,7 @@ class PackingRun:
         if report := self._report_if_unchanged(plans, header):
             return report
         if gathering.is_scattered(plans):
-            self.listing.corpus.note("the ids are not in the order of the rows, so the audio is copied once beforehand")
+            self.listing.corpus.note("the audio is copied out of its tables first, as many shards need each row group")
             gathering.gather(planner.plan, self.listing.corpus.archives.work_folder(), self.pool, self.progress)
         adopt(self._sources, plans, workspace.folder)
         self._sources = []  # their facts are large

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
-from speechpack.core.errors import CorpusError, UsageError
+from speechpack.core.errors import CorpusError, DamagedFile, UsageError
 from speechpack.storage.files import PathLike
 from speechpack.storage.members import DamagedMember, is_file, open_file
 
@@ -58,15 +58,17 @@ def open_binary(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file, and decompress it if it starts with the gzip signature."""
     try:
         file = cast(io.BufferedReader, open_file(path))
+    except DamagedMember as error:
+        raise DamagedFile(f"{path}: {error}; fetch the archive again") from error
     except OSError as error:
-        raise CorpusError(f"{path}: {error.strerror or error}; check the path") from error
+        raise CorpusError(f"{path}: {error.strerror}; check the path") from error
     try:
         with file:
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise CorpusError(f"{path}: the gzip data is damaged or cut short; fetch the file again") from error
+        raise DamagedFile(f"{path}: the gzip data is damaged or cut short; fetch the file again") from error
     except DamagedMember as error:
-        raise CorpusError(f"{path}: {error}; fetch the archive again") from error
+        raise DamagedFile(f"{path}: {error}; fetch the archive again") from error
 
 
 def check_encoding(encoding: str | None) -> None:

@@ -66,7 +66,8 @@ def test_a_download_beside_its_unpacked_files_is_not_read(corpus):
 def test_shards_beside_a_loose_example_are_not_passed_over_in_silence(tmp_path):
     write_shard(tmp_path / "c/0.tar", range(3))
     write_audio(tmp_path / "c/example.wav")
-    assert pack(tmp_path / "c")["packed"] == 3
+    assert "--layout webdataset" in corpus_warnings(pack(tmp_path / "c"))["unread_archives"]
+    assert pack(tmp_path / "c", layout="webdataset", force=True)["packed"] == 3
 
 
 def test_members_cannot_lead_outside(tmp_path):

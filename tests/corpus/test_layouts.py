@@ -35,8 +35,9 @@ def pack(root, **options):
 
 def keeps_the_contract(root, name, expected):
     """What holds for every layout. It returns the bundle."""
+    floats = ["streams.audio.dtype=float32"]
     for options in ({}, {"layout": name}):
-        report, bundle = pack(root, max_skipped=0, **options)
+        report, bundle = pack(root, max_skipped=0, overrides=floats, **options)
         assert report["layout"] == name
         assert {u.id: (u.transcript, u.speaker, u.split, len(u["audio"]) / 16000) for u in bundle} == expected
         assert bundle.ids == sorted(expected)
@@ -45,11 +46,11 @@ def keeps_the_contract(root, name, expected):
         assert not any(layout.find(corpus) for other, layout in LAYOUTS.items() if other not in {name, *MORE_GENERAL})
     # Nothing in a bundle tells where the corpus was, and its sound can be found wherever that is now.
     before, moved = (root.parent / "out.h5").read_bytes(), root.rename(root.with_name("moved"))
-    bundle = pack(moved)[1]
+    bundle = pack(moved, overrides=floats)[1]
     assert (root.parent / "out.h5").read_bytes() == before
     speechpack.prepare(moved, root.parent / "mels.h5", recipe="whisper-80")
     for utterance in speechpack.open(root.parent / "mels.h5", audio_root=moved):
-        np.testing.assert_allclose(utterance.audio(), bundle[utterance.id].audio(), atol=1 / 32768)
+        np.testing.assert_array_equal(utterance.audio(), bundle[utterance.id].audio())
     assert not list(root.parent.glob(".*partial"))
     return bundle
 
@@ -61,7 +62,7 @@ def test_the_contract_of_every_layout(tmp_path, name):
     keeps_the_contract(tmp_path / "corpus", name, expected)
 
 
-@pytest.mark.parametrize(("name", "suffix"), zip(sorted(LAYOUTS.keys() - {"oggzip"}), cycle(ARCHIVES)))
+@pytest.mark.parametrize(("name", "suffix"), list(zip(sorted(LAYOUTS.keys() - {"oggzip"}), cycle(ARCHIVES))))
 def test_every_layout_can_be_inside_an_archive(tmp_path, name, suffix):
     expected = getattr(layout_fixtures, name)(tmp_path / "corpus")
     archive = archived(tmp_path / "corpus", tmp_path / f"download{suffix}")
@@ -79,7 +80,7 @@ def test_the_contract_on_corpora_as_they_are_distributed(shared, tmp_path, name)
     root = Path(copy(shared / "containers" / name, tmp_path / Path(name).name))
     bundle = keeps_the_contract(root, layout, {id: (*row[:3], len(row[3]) / 16000) for id, row in expected.items()})
     for utterance in bundle:
-        np.testing.assert_allclose(utterance.audio(), expected[utterance.id][3], atol=1 / 32768)
+        np.testing.assert_allclose(utterance.audio(), expected[utterance.id][3], atol=1e-6)
 
 
 @pytest.mark.parametrize(

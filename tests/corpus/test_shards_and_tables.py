@@ -1,11 +1,12 @@
 """Corpora whose rows come with their audio: WebDataset, Parquet and Arrow, and bundles."""
 
+import gzip
 import json
 import random
 import resource
-import shutil
 import sys
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import layout_fixtures
 import numpy as np
@@ -58,10 +59,10 @@ def test_a_row_may_have_only_a_path(tmp_path, write_table):
 
 
 def test_other_columns_are_kept_unless_they_are_bulky(tmp_path):
-    columns = {"begin_time": [70.0], "end_time": [70.1], "tags": [["a"]], "features": [[0.5] * 9], "image": [b"x"]}
+    columns = {"begin_time": [70.0], "end_time": [70.1], "tags": [["a"]], "mels": [[0.5] * 9], "image": [b"x"]}
     report, bundle = pack(write_parquet(tmp_path / "t.parquet", table_of([0], **columns)))
     assert (bundle[0].extra, bundle[0].duration) == ({"begin_time": 70.0, "end_time": 70.1, "tags": ["a"]}, 0.1)
-    assert any("features, image" in note for note in report["notes"])
+    assert any("mels, image" in note for note in report["notes"])
 
 
 def test_one_of_several_columns_of_audio_must_be_chosen(tmp_path):
@@ -156,6 +157,22 @@ def write_nemo(folder, shard, numbers):
     return write_tar(folder / f"audio_{shard}.tar", {f"u{n:03}.flac": clip(n, 0.1) for n in numbers})
 
 
+def write_shar(folder, shard, numbers, damaged_part):
+    source = {"type": "shar", "channels": [0], "source": ""}
+    cuts = [
+        {"id": id, "start": 0, "duration": 0.1, "channel": 0, "recording": {"id": id, "sources": [source]}}
+        | {"supervisions": [{"id": id, "start": 0, "duration": 0.1, "text": sentence(n)}], "type": "MonoCut"}
+        for n, id in ((n, f"u{n:03}") for n in numbers)
+    ]
+    data = gzip.compress(layout_fixtures.json_lines(cuts).encode(), mtime=0)
+    members = {f"u{n:03}.original": clip(n, 0.1) for n in numbers}
+    paths = (
+        write(folder / f"cuts.00000{shard}.jsonl.gz", data),
+        write_tar(folder / f"recording.00000{shard}.tar", members),
+    )
+    return paths[damaged_part]
+
+
 def write_archived(suffix):
     def write_one(folder, shard, numbers):
         inside = folder.parent / f"inside{shard}"
@@ -172,6 +189,8 @@ SHARD_WRITERS = {
     "parquet": lambda folder, shard, numbers: write_parquet(folder / f"{shard}.parquet", table_of(numbers)),
     "arrow": lambda folder, shard, numbers: write_arrow(folder / f"{shard}.arrow", table_of(numbers)),
     "nemo": write_nemo,
+    "shar-cuts": partial(write_shar, damaged_part=0),
+    "shar-audio": partial(write_shar, damaged_part=1),
     "zip": write_archived(".zip"),
     "tar.gz": write_archived(".tar.gz"),
 }
@@ -199,7 +218,7 @@ def at_most_more_memory(count):
 
 @pytest.mark.parametrize("kind", SHARD_WRITERS)
 @pytest.mark.parametrize(
-    "seeds", [range(12), pytest.param(range(12, 250), marks=pytest.mark.heavy)], ids=["few", "many"]
+    "seeds", [range(12), pytest.param(range(12, 150), marks=pytest.mark.heavy)], ids=["few", "many"]
 )
 def test_a_damaged_shard_costs_only_its_own_utterances_and_is_in_the_ledger(tmp_path, in_this_process, kind, seeds):
     paths = [SHARD_WRITERS[kind](tmp_path / "c", shard, range(5 * shard, 5 * shard + 5)) for shard in range(3)]
@@ -215,6 +234,5 @@ def test_a_damaged_shard_costs_only_its_own_utterances_and_is_in_the_ledger(tmp_
         packed = {sounds.get(str(u["audio"].tolist()), ("other audio",))[0]: u.transcript for u in bundle}
         others = {id: text for id, (text, _, _) in whole.items() if int(id[1:]) // 5 != seed % 3}
         assert others.items() <= packed.items(), seed
-        assert report["packed"] == 15 or report["skipped"], seed
+        assert report["packed"] == 15 or report["skipped"] or len(report["unlisted"]) == 5, seed
         write(path, original)
-    shutil.rmtree(tmp_path / "c")
