@@ -25,9 +25,11 @@ def report_damage(corpus: Corpus, lists: Sequence[str], ledger: Ledger) -> list[
         has_list_above = any(path.startswith(f"{dirname(name)}/") and not path.startswith(name) for name in lists)
         if not has_list_above and path not in corpus.explained:
             lost.append(_lost_rows(corpus, path, problem))
-    if corpus.archives.indexes:
-        problem = "this list is cut short or damaged, so none of its rows are read; fetch it again"
-        lost += [_lost_rows(corpus, path, problem) for path in sorted(corpus.damaged & {*lists, *corpus.lists})]
+    if corpus.damaged and corpus.archives.indexes:
+        reported = {utterance.file for utterance in corpus.listed}
+        problem = "the file is missing, cut short or damaged, so none of its rows are read; fetch it again"
+        unseen = (path for path in sorted(corpus.damaged) if corpus.name(path) not in reported)
+        lost += [_lost_rows(corpus, path, problem) for path in unseen]
     return lost
 
 

@@ -74,7 +74,11 @@ def _shar_tar(path: str) -> str:
 def _enter_shar(corpus: Corpus, folder: str) -> None:
     tars = [path for path in corpus.closed_archives if dirname(path) == folder]
     corpus.explained.update(tars)
-    corpus.enter(path for path in tars if basename(path).startswith("recording."))
+    wanted = {_shar_tar(path) for path in find(corpus)}
+    corpus.enter(path for path in tars if path in wanted)
+    for path in () if corpus.given else set(tars) - wanted:
+        if number := re.fullmatch(r"recording(\.\d+)\.tar", basename(path)):
+            corpus.damaged.add(f"{folder}/cuts{number[1]}.jsonl.gz")
 
 
 def _shar_members(corpus: Corpus, path: str) -> dict[str, str]:
