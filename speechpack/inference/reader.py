@@ -175,7 +175,7 @@ class SourcedReader(BundleReader):
         super().close()
 
 
-def open(source: Paths, audio_root: PathLike | None = None) -> Bundle:
+def open(source: Paths, *, audio_root: PathLike | None = None) -> Bundle:
     """Open a bundle for reading. The shards of a folder open when they are needed.
 
     Args:

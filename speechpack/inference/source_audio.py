@@ -21,7 +21,7 @@ from speechpack.corpus.opening import audio_folder_of, open_corpus
 from speechpack.features.chain import run_chain
 from speechpack.inference.bundle_corpus import BundleLayout, as_corpus, is_bundle
 from speechpack.recipe.loading import resolve
-from speechpack.storage.archives import Archives
+from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.cells import table_errors
 from speechpack.storage.members import is_file
 from speechpack.streams.extractor import chain_of
@@ -39,8 +39,11 @@ class SourceFinder:
 
     def find(self, name: str) -> Location | None:
         with self._archives.in_use():
-            found = None if self._is_bundle else self._by_path(f"{self._folder}/{name}")
-            return found or self._listed.get(name)
+            unpacked = "/".join(part for part in name.split("/") if not ARCHIVE_NAME.search(part))
+            for path in () if self._is_bundle else dict.fromkeys([name, unpacked]):
+                if found := self._by_path(f"{self._folder}/{path}"):
+                    return found
+            return self._listed.get(name)
 
     @cached_property
     def _is_bundle(self) -> bool:

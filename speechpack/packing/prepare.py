@@ -160,7 +160,6 @@ def prepare(
         else:
             lists, root = (prompts, corpus) if prompts else (corpus, audio_root)
             files = open_corpus(lists, root, options, archives, layout)
-            refuse_inputs([target], archives.indexes)
             if any(isinstance(stream, Alignment) for stream in resolved.streams.values()):
                 files.explained.update(path for path in files.other_files if path.lower().endswith(".textgrid"))
             listing = list_corpus(files, layout, subset, root_first=root is not None)

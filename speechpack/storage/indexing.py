@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import IO, NamedTuple, cast
 
 from speechpack.core.errors import some
-from speechpack.storage.files import Bytes, FileSlice
+from speechpack.storage.files import FileSlice
 from speechpack.storage.members import ENCRYPTED, Member, Zipped
 
 ZIP_SIGNATURES = (b"PK\3\4", b"PK\5\6")
@@ -18,6 +18,7 @@ ZIP_ERRORS = (zipfile.BadZipFile, OSError, EOFError, RuntimeError, ValueError, O
 _TAR_ERRORS = (tarfile.TarError, ValueError, OverflowError, RecursionError, IndexError)
 _BLOCK = tarfile.BLOCKSIZE
 _MAX_HEADER_BYTES = 1 << 16
+_MAX_PADDING_BYTES = 1 << 21
 _UTF8_NAME = 1 << 11
 _MAX_LINKS = 8
 
@@ -137,32 +138,56 @@ class TarBytes(_Clamped):
     def reach(self, position: int) -> None:
         """Make the bytes up to here readable, if the tar has them."""
 
-    def is_blank(self, start: int, stop: int) -> bool:
-        """Whether a stretch between members is padding. Its first block, or a comment's, tells."""
-        self.seek(start)
-        block: Bytes = self.read(min(stop - start, _BLOCK))
-        return not any(block) or (block[156:157] == tarfile.XGLTYPE and is_tar_header(block))
+    def _chunks(self, start: int) -> Iterator[bytes]:
+        while chunk := self.read_at(start, _MAX_HEADER_BYTES):
+            yield chunk
+            start += len(chunk)
+
+    def read_at(self, position: int, size: int) -> bytes:
+        self.seek(position)
+        return self.read(size)
+
+    def find_header(self, start: int) -> int | None:
+        """The next block that has a header's signature."""
+        for chunk in self._chunks(start):
+            for block in range(0, len(chunk), _BLOCK) if b"ustar" in chunk else ():
+                if chunk.startswith(b"ustar", block + 257):
+                    return start + block
+            start += len(chunk)
+        return None
+
+    def is_padding(self, start: int, stop: int) -> bool:
+        """Whether a stretch holds only the zeros that end a tar. An unfinished download may hold many more."""
+        if not _BLOCK <= stop - start <= _MAX_PADDING_BYTES:
+            return False
+        return not os.pread(self.descriptor, stop - start, self.offset + start).strip(b"\0")
 
 
 def _headers(file: TarBytes) -> Iterator[tarfile.TarInfo]:
-    """Every header that can be read. After a damaged one, the search goes on at the next block."""
-    position = 0
-    while position < file.size:
+    """Every header that can be read. After a damaged one, or the end of a tar, the search goes on."""
+    position: int | None = 0
+    while position is not None:
         file.seek(position)
         with suppress(*_TAR_ERRORS):
-            tar = tarfile.TarFile(fileobj=cast(IO[bytes], file), ignore_zeros=True, encoding="utf-8")
-            while (info := tar.next()) and info.size >= 0 and tar.offset > max(position, info.offset):
+            tar = tarfile.TarFile(fileobj=cast(IO[bytes], file), encoding="utf-8")
+            while (info := tar.next()) and info.size >= 0 and tar.offset > position:
                 position, tar.members = tar.offset, []  # type: ignore[attr-defined]
                 yield info
-            if info is None:
-                return
-        position = max(position + _BLOCK, file.position // _BLOCK * _BLOCK)
+        position = file.find_header(position + _BLOCK)
+
+
+def _is_harmless_gap(file: TarBytes, start: int, stop: int) -> bool:
+    """Whether a stretch between members is a comment, or the end of a tar to which another was joined."""
+    block = file.read_at(start, _BLOCK)
+    if block[156:157] == tarfile.XGLTYPE and is_tar_header(block):
+        return True
+    return stop % tarfile.RECORDSIZE == 0 and stop - start < 2 * tarfile.RECORDSIZE and file.is_padding(start, stop)
 
 
 def index_tar(archive: Member, file: TarBytes) -> ArchiveIndex:
     names, links, gaps, sparse, end = _Names(archive), {}, [], [], 0
     for info in _headers(file):
-        if info.offset > end and not file.is_blank(end, info.offset):
+        if info.offset > end and not _is_harmless_gap(file, end, info.offset):
             gaps.append(end)
         end = info.offset_data
         if info.issparse():
@@ -180,8 +205,7 @@ def index_tar(archive: Member, file: TarBytes) -> ArchiveIndex:
         problems.append(f"sparse members cannot be read in place ({some(sparse, 3)}); unpack the archive")
     elif gaps:
         problems.append(f"it is damaged in {len(gaps)} places from byte {gaps[0]:,} on; fetch it again")
-    file.reach(end + _BLOCK)
-    if end + _BLOCK > file.size or not file.is_blank(end, file.size):
+    if not file.is_padding(end, file.size):
         problems.append(f"it is cut short or damaged after {len(names.members):,} members; fetch it again")
     return ArchiveIndex(list(names.members.values()), problems)
 

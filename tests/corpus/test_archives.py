@@ -149,3 +149,15 @@ def test_a_nemo_set_that_the_user_unpacked(tmp_path, into):
         shutil.unpack_archive(root / f"audio_{number}.tar", root / into.format(number))
     report = pack(root, force=True, max_skipped=0)
     assert contents(tmp_path / "out/out.h5") == before and not report["warnings"]
+
+
+@pytest.mark.parametrize("zeroed", ["one sample", "the rest"])
+def test_a_stretch_of_zeros_is_damage_and_two_joined_tars_are_not(tmp_path, zeroed):
+    data = b"".join(write_shard(tmp_path / "a.tar", numbers).read_bytes() for numbers in (range(3), range(3, 6)))
+    report = pack(write(tmp_path / "a.tar", data))
+    assert report["packed"] == 6 and not report["warnings"]
+    start, stop = data.index(b"u001.json"), data.index(b"u002.json")
+    rest = bytes(stop - start) + data[stop:] if zeroed == "one sample" else bytes(1 << 25)
+    report = pack(write(tmp_path / "a.tar", data[:start] + rest), force=True)
+    assert report["packed"] == (5 if zeroed == "one sample" else 1)
+    assert list(reasons(report).values()) == ["damaged_container"]

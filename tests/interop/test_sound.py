@@ -270,3 +270,11 @@ class TestWithTheRealLibraries:
             assert (utterance.id, utterance.transcript) == (original.id, original.transcript)
             assert (utterance.speaker, utterance.split) == (original.speaker, parts.get(original.id))
             assert_is_its_sound(source, utterance.id, utterance.audio())
+
+
+@pytest.mark.parametrize("format", CORPUS_EXPORTERS)
+def test_parts_with_other_names_come_back(source, tmp_path, format):
+    speechpack.split(source / "sound.h5", tmp_path / "splits", parts={"holdout": ["ann/1"], "train": ["bob/1"]})
+    speechpack.export_bundle(tmp_path / "splits", tmp_path / "out", format=format)
+    speechpack.prepare(tmp_path / "out", tmp_path / "back.h5")
+    assert {u.id: u.split for u in speechpack.open(tmp_path / "back.h5")} == {"ann/1": "holdout", "bob/1": "train"}

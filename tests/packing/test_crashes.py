@@ -95,6 +95,8 @@ def slow_job(tmp_path_factory):
         "streams.mel.hop=16",
         "--set",
         "streams.mel.n_mels=8",
+        "--set",
+        "streams.mel.n_fft=4096",
         "--json",
         "-j",
         "2",

@@ -99,12 +99,16 @@ def _note_missing_files(corpus: Corpus, paths: list[str]) -> None:
 
 def _split(corpus: Corpus, path: str) -> str | None:
     """The name before a file's number, or else that of its folder. ``train.100`` keeps its own name."""
-    numbered = _NUMBERED.match(basename(path))
+    numbered, folder = _NUMBERED.match(basename(path)), dirname(path)
     stem = numbered["name"] if numbered else re.sub(r"[-_]?\d*$", "", PurePosixPath(path).stem)
+    if is_file(f"{dirname(folder)}/dataset_dict.json"):
+        return split_called(basename(folder)) or basename(folder)
+    if numbered and basename(folder) == "data" != stem:  # where the Hub takes any name for a split's
+        return split_called(stem) or stem
     for name in (stem, basename(dirname(corpus.name(path)))):
         if split_named(name) or name in _OTHER_SPLITS:
             return split_called(name) or name
-    return split_called(basename(dirname(path)))
+    return split_called(basename(folder))
 
 
 def _audio_column(corpus: Corpus, table: Table) -> str | None:

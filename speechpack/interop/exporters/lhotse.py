@@ -35,7 +35,7 @@ def _whole(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
 
 def _supervision(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
     utterance, custom = target.bundle[index], speech.other_columns(target, index)
-    known = {name: str(custom.pop(name)) for name in ("language", "gender") if name in custom}
+    known: dict[str, str] = {name: str(custom.pop(name)) for name in ("language", "gender") if name in custom}
     optional: dict[str, Any] = {"text": target.text(index), "speaker": utterance.speaker, **known, "custom": custom}
     filled = {name: value for name, value in optional.items() if value}
     return _whole(target, index, count) | {"recording_id": utterance.id} | filled

@@ -82,6 +82,11 @@ def row_of(target: ExportFolder, index: int, num_samples: int) -> dict[str, Any]
     return row | other_columns(target, index)
 
 
+def split_column(part: str) -> dict[str, str]:
+    """For a part that a file's name would not give back."""
+    return {"split": part} if part and not split_called(part) else {}
+
+
 def json_lines(rows: Iterable[dict[str, Any]]) -> Iterable[str]:
     """In ASCII, so that no reader's locale or idea of a line break matters."""
     return map(json.dumps, rows)
