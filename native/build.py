@@ -20,7 +20,15 @@ _INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
 }
 _PORTABLE = ("module.c", "plan.c", "quality.c", "moments.c")
 # These come after the user's CFLAGS, since the results' bits depend on them.
-FLAGS = ["-O3", "-fPIC", "-fvisibility=hidden", "-fno-fast-math", "-fno-math-errno", "-ffp-contract=off"]
+FLAGS = [
+    "-O3",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-fno-fast-math",
+    "-fno-unsafe-math-optimizations",
+    "-fno-math-errno",
+    "-ffp-contract=off",
+]
 
 
 class BuildError(Exception):
@@ -54,6 +62,7 @@ def compile_kernel(output: Path) -> None:
         objects = {name: f"{folder}/{name}.o" for name in units}
         list(threads.map(_run, ([*compiler, *flags, "-c", *units[name], "-o", objects[name]] for name in units)))
         linking = ["-shared", *shlex.split(os.environ.get("LDFLAGS", "")), "-lm"]
+        linking += FLAGS  # linked with fast math, the module would change the arithmetic of the whole process
         if sys.platform == "darwin":
             linking += ["-undefined", "dynamic_lookup"]
         _run([*compiler, *objects.values(), *linking, "-o", str(output)])

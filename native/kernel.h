@@ -11,9 +11,12 @@
  */
 #pragma once
 
+#include <float.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+_Static_assert(sizeof 0.1 == sizeof(double) && FLT_EVAL_METHOD != 2, "CFLAGS changes the precision of arithmetic");
 
 enum {
     MAX_SIZE = 1 << 16, /* of a window, a hop, a transform or a padding, and of the number of filters */

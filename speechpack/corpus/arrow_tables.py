@@ -58,7 +58,7 @@ class Table(ABC):
         def holds_files(field: Any) -> bool:
             kind, inner = self.features.get(field.name, {}).get("_type"), self.fields_of(field.name).get("bytes")
             if inner is not None:
-                return self._is_binary(inner) and kind in ("Audio", None)
+                return (self._is_binary(inner) or self._arrow.types.is_null(inner)) and kind in ("Audio", None)
             return self._is_binary(field.type) and field.name.lower() in _AUDIO_NAMES
 
         return [field.name for field in self.schema if holds_files(field)]
@@ -164,10 +164,10 @@ class ArrowTable(Table):
             return [TableRow(None)] * len(batch)
         column = batch.column(audio)
         values = column.field("bytes") if self.fields_of(audio) else column
-        _, offsets, data = values.buffers()
+        _, offsets, data = (values.cast("binary") if self._arrow.types.is_null(values.type) else values).buffers()
         is_large = self._arrow.types.is_large_binary(values.type)
         ends = np.frombuffer(offsets or b"", "<i8" if is_large else "<i4")[values.offset :].tolist()
-        base = data.address - self._mapped.address if data else 0
+        base = data.address - self._mapped.address if data and values.null_count < len(values) else 0
         if not 0 <= base <= self.file.size:
             raise CorpusError(f"{self.file.path} is compressed; write it again without compression, or as Parquet")
         rows = []

@@ -6,7 +6,8 @@ from speechpack.core.errors import Fault, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
-from speechpack.storage.tree import dirname
+from speechpack.storage.archives import ARCHIVE_NAME
+from speechpack.storage.tree import basename, dirname
 
 
 def _lost_rows(corpus: Corpus, path: str, problem: str) -> ListedUtterance:
@@ -18,6 +19,8 @@ def report_damage(corpus: Corpus, lists: Sequence[str], ledger: Ledger) -> list[
     """Warn of each damaged archive, and return an entry for each place where utterances were lost unseen."""
     lost = []
     for path, index in corpus.archives.indexes.items():
+        for remark in index.remarks:
+            ledger.warn(WHOLE_CORPUS, "odd_members", f"{corpus.name(path)}: {remark}")
         if not index.problems:
             continue
         problem = "; ".join(index.problems)
@@ -34,13 +37,15 @@ def report_damage(corpus: Corpus, lists: Sequence[str], ledger: Ledger) -> list[
 
 
 def report_closed_archives(corpus: Corpus, ledger: Ledger) -> None:
-    """An archive beside audio that is unpacked is usually its download. It matters if audio or text is lacking."""
+    """An archive beside audio that is unpacked is usually its download, if it is named like one of its folders."""
     closed = [corpus.name(path) for path in corpus.closed_archives if path not in corpus.explained]
     if not closed:
         return
     what = f"{some(closed, 3)} lie beside other audio, and were not read"
-    if any(not utterance.transcript or isinstance(utterance.audio, Fault) for utterance in corpus.listed):
-        advice = "unpack them too, or move the other audio away. For shards, --layout webdataset reads them"
+    folders = {basename(corpus.tree.root), *map(basename, corpus.tree.audio_folders)}
+    are_unpacked = all(ARCHIVE_NAME.sub("", basename(name)) in folders for name in closed)
+    if not are_unpacked or any(not u.transcript or isinstance(u.audio, Fault) for u in corpus.listed):
+        advice = "if they hold more of the corpus, unpack them too. For shards, --layout webdataset reads them"
         ledger.warn(WHOLE_CORPUS, "unread_archives", f"{what}; {advice}")
     else:
         corpus.note(what)

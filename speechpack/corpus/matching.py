@@ -63,7 +63,7 @@ class Matcher:
         home = tree.root if tree.relative(folder) is None else folder
         subfolders = dict.fromkeys(("", *AUDIO_FOLDERS) if paths else AUDIO_FOLDERS)
         own = [f"{home}/{name}".rstrip("/") for name in subfolders]
-        own = [base for base in own if base == home or nfc(tree.relative(base) or "") in tree.audio_folders]
+        own = [b for b in own if b == home or tree.volumes or nfc(tree.relative(b) or "") in tree.audio_folders]
         hits = [sum(bool(self._find(base, name, on_disk)) for name in sample) for base in own]
         if any(hits):
             return next(base for base, count in zip(own, hits, strict=True) if 2 * count > max(hits))

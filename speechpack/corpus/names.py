@@ -44,6 +44,8 @@ def find_in_tree(tree: Tree, name: str) -> str | Fault | None:
     """The file with this relative name, with or without its suffix, or with another."""
     stem = without_audio_suffix(name)
     files = tree.files_of(stem)
+    if not files and tree.volumes and (key := tree.in_other_volume(stem)):
+        files = tree.files_of(key)
     if len(files) == 1 and (stem == name or files[0] == name):
         return tree.absolute(files[0])
     if stem != name and not any(nfc(file).lower() == name.lower() for file in files):

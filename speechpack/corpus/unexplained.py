@@ -73,6 +73,8 @@ def _why_unread(corpus: Corpus, path: str) -> str:
     """What is wrong with a file, if reading it shows that."""
     if path.lower().endswith(".textgrid"):
         return "a TextGrid is read where it lies beside its recording, with the same name"
+    if path.lower().endswith(".parquet"):
+        return "a Parquet file with no audio inside is read as a list only if it is named, or is metadata.parquet"
     try:
         if is_workbook(path):
             corpus.once(sheets, path)

@@ -21,7 +21,8 @@ except ImportError:
 
 HOW_TO_BUILD = (
     "get a C compiler and Python's headers (on Debian: gcc and python3-dev), and install speechpack again "
-    "with pip's --force-reinstall --no-cache-dir or uv's --reinstall --no-cache"
+    "with pip's --force-reinstall --no-cache-dir or uv's --reinstall --no-cache. "
+    "With SPEECHPACK_REQUIRE_KERNEL=1 set, the install shows why the kernel is not built"
 )
 
 

@@ -138,13 +138,16 @@ class Archives:
             show_progress(what, stored.size, shown=self._progress, unit="B") as advance,
         ):
             unpacking = Unpacking(stored, source, file, advance)
-            found = index_tar(Member(stored.path, str(target), 0, 0), unpacking) if index else ArchiveIndex([], [])
+            found = index_tar(Member(stored.path, str(unfinished), 0, 0), unpacking) if index else ArchiveIndex([], [])
             unpacking.finish()
-        if unpacking.is_corrupt:
+        if unpacking.is_corrupt or (unpacking.is_unchecked and not index):
             unfinished.unlink()
             return ArchiveIndex([], [_CORRUPT])
-        sync(unfinished)
-        unfinished.rename(target)
+        if not unpacking.is_unchecked:  # else the next run must find that out again
+            sync(unfinished)
+            unfinished.rename(target)
+            container = str(target)
+            found.members[:] = [member._replace(container=container) for member in found.members]
         return found
 
     def enter_along(self, path: str) -> None:

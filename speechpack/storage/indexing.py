@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import IO, NamedTuple, cast
 
 from speechpack.core.errors import some
+from speechpack.core.ledger import storable
 from speechpack.storage.files import FileSlice
 from speechpack.storage.members import ENCRYPTED, Member, Zipped
 
@@ -18,7 +19,7 @@ ZIP_ERRORS = (zipfile.BadZipFile, OSError, EOFError, RuntimeError, ValueError, O
 _TAR_ERRORS = (tarfile.TarError, ValueError, OverflowError, RecursionError, IndexError)
 _BLOCK = tarfile.BLOCKSIZE
 _MAX_HEADER_BYTES = 1 << 16
-_MAX_PADDING_BYTES = 1 << 21
+_MAX_RECORD_BYTES = 1 << 21
 _UTF8_NAME = 1 << 11
 _MAX_LINKS = 8
 
@@ -28,6 +29,8 @@ class ArchiveIndex(NamedTuple):
     """In the archive's own order."""
     problems: list[str]
     """What could not be read."""
+    remarks: Sequence[str] = ()
+    """What is odd, though nothing is damaged."""
     is_zip: bool = False
 
 
@@ -41,6 +44,8 @@ def why_not_an_archive(head: bytes) -> str | None:
     """What a download that failed in a well-known way has left."""
     if head.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer; run `git lfs pull`"
+    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return "it is a web page, as a download that failed leaves it; fetch it again"
     return None if head else "it is empty; fetch it again"
 
 
@@ -85,7 +90,9 @@ class _Names:
             f"{archive.path}/{plain}", archive.container, archive.offset + offset, size, crc, zipped
         )
 
-    def problems(self) -> Iterator[str]:
+    def remarks(self) -> Iterator[str]:
+        if foreign := [name for name in self.members if storable(name) != name]:
+            yield f"{len(foreign)} names are not in UTF-8, so no list can match them; unpack it in their code page"
         if self.outside:
             yield f"{len(self.outside)} members lead out of the archive, and are not read: {some(self.outside, 3)}"
         if self.repeated:
@@ -110,7 +117,7 @@ def _index_zip(archive: Member, file: FileSlice) -> ArchiveIndex:
     for info in infos:
         if not info.filename.endswith(("/", "\\")):
             names.add(zip_name(info), info.header_offset, info.file_size, info.CRC, zip_storage(info))
-    return ArchiveIndex(list(names.members.values()), list(names.problems()), is_zip=True)
+    return ArchiveIndex(list(names.members.values()), [], list(names.remarks()), is_zip=True)
 
 
 class _Clamped(FileSlice):
@@ -125,6 +132,9 @@ class _Clamped(FileSlice):
 
 class TarBytes(_Clamped):
     """A tar of which only headers are read."""
+
+    is_unchecked = False
+    """Whether it came from compressed data that ended before its checksum, and so may hold garbage."""
 
     def read(self, size: int = -1) -> bytes:
         if not 0 <= size <= _MAX_HEADER_BYTES:
@@ -158,7 +168,8 @@ class TarBytes(_Clamped):
 
     def is_padding(self, start: int, stop: int) -> bool:
         """Whether a stretch holds only the zeros that end a tar. An unfinished download may hold many more."""
-        if not _BLOCK <= stop - start <= _MAX_PADDING_BYTES:
+        record = min(max(tarfile.RECORDSIZE, stop & -stop), _MAX_RECORD_BYTES)  # larger ones are powers of two
+        if not _BLOCK <= stop - start < 2 * _BLOCK + record:
             return False
         return not os.pread(self.descriptor, stop - start, self.offset + start).strip(b"\0")
 
@@ -181,15 +192,17 @@ def _is_harmless_gap(file: TarBytes, start: int, stop: int) -> bool:
     block = file.read_at(start, _BLOCK)
     if block[156:157] == tarfile.XGLTYPE and is_tar_header(block):
         return True
-    return stop % tarfile.RECORDSIZE == 0 and stop - start < 2 * tarfile.RECORDSIZE and file.is_padding(start, stop)
+    return stop % tarfile.RECORDSIZE == 0 and file.is_padding(start, stop)
 
 
 def index_tar(archive: Member, file: TarBytes) -> ArchiveIndex:
-    names, links, gaps, sparse, end = _Names(archive), {}, [], [], 0
+    names, links, sparse, end = _Names(archive), {}, [], 0
+    last: tarfile.TarInfo | None = None
+    gaps: list[tuple[int, tarfile.TarInfo | None]] = []  # where each starts, and the member before it
     for info in _headers(file):
         if info.offset > end and not _is_harmless_gap(file, end, info.offset):
-            gaps.append(end)
-        end = info.offset_data
+            gaps.append((end, last))
+        end, last = info.offset_data, info
         if info.issparse():
             sparse.append(info.name)
         elif info.isreg():
@@ -199,15 +212,39 @@ def index_tar(archive: Member, file: TarBytes) -> ArchiveIndex:
             folder = posixpath.dirname(info.name) if info.issym() else ""
             if not info.linkname.startswith("/") and (name := _plain_name(info.name)):
                 links[name] = _plain_name(posixpath.join(folder, info.linkname))
-    _follow(links, names)
-    problems = list(names.problems())
+    problems = []
     if sparse:
         problems.append(f"sparse members cannot be read in place ({some(sparse, 3)}); unpack the archive")
     elif gaps:
-        problems.append(f"it is damaged in {len(gaps)} places from byte {gaps[0]:,} on; fetch it again")
-    if not file.is_padding(end, file.size):
+        problems.append(f"it is damaged in {len(gaps)} places from byte {gaps[0][0]:,} on; fetch it again")
+    if file.is_unchecked or not file.is_padding(end, file.size):
         problems.append(f"it is cut short or damaged after {len(names.members):,} members; fetch it again")
-    return ArchiveIndex(list(names.members.values()), problems)
+        if not _is_plain_cut(file, end):
+            gaps.append((end, last))
+    _drop_damaged(file, gaps, names)
+    _follow(links, names)
+    return ArchiveIndex(list(names.members.values()), problems, list(names.remarks()))
+
+
+def _is_plain_cut(file: TarBytes, end: int) -> bool:
+    """Whether the file simply stops, inside its last member or the headers after it."""
+    return end + _BLOCK > file.size or is_tar_header(file.read_at(end, _BLOCK))
+
+
+def _drop_damaged(file: TarBytes, gaps: Sequence[tuple[int, tarfile.TarInfo | None]], names: _Names) -> None:
+    """Leave out the members that damage reaches into. After garbage from a decompressor, that is all from there on."""
+    for start, before in gaps:
+        if before is None or not before.isreg():
+            continue
+        stop = before.offset_data + before.size
+        is_overwritten = any(file.read_at(stop, start - stop))
+        is_zeroed = not any(file.read_at(start - _BLOCK, 2 * _BLOCK))
+        if is_overwritten or is_zeroed:
+            names.members.pop(_plain_name(before.name) or "", None)
+    if gaps and file.is_unchecked:
+        start, before = gaps[0]
+        first = names.archive.offset + (before.offset if before else start)
+        names.members = {name: member for name, member in names.members.items() if member.offset < first}
 
 
 def _follow(links: dict[str, str | None], names: _Names) -> None:

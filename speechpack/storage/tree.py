@@ -16,6 +16,7 @@ AUDIO_SUFFIXES = (  # in order of preference, where one name has several
     *("ogg", "oga", "opus", "mp3", "mp2", "m4a", "mp4", "aac", "webm", "mka", "wma", "amr", "raw", "pcm"),
 )
 _HIDDEN_FOLDER = re.compile(r"(?:^|/)(?:\.[^/]*|__MACOSX)/")
+_VOLUME = re.compile(r"-\d{3}\.zip$")
 _SUFFIX_SET = frozenset(AUDIO_SUFFIXES)
 
 
@@ -68,6 +69,8 @@ class Tree:
         """All the files of a key that has several."""
         self.others: list[str] = []
         self.unreadable: list[str] = []
+        self.volumes: list[str] = []
+        """The entered zips over which a cloud drive has spread one folder."""
         if paths is None and not os.path.isdir(root):
             raise CorpusError(f"{root} is not a folder; check the path")
         self._sort_in(self._walk() if paths is None else filter(is_in_visible_folder, paths))
@@ -78,6 +81,7 @@ class Tree:
         kept += [path for path in self.others if path not in archives]
         self.audio, self.twins, self.others = {}, {}, []
         self._sort_in([*kept, *filter(is_in_visible_folder, members)])
+        self.volumes += sorted(filter(_VOLUME.search, archives))
         for cached in ("audio_folders", "_name_hashes"):
             vars(self).pop(cached, None)
 
@@ -128,6 +132,13 @@ class Tree:
 
     def files_of(self, key: str) -> list[str]:
         return self.twins.get(key) or ([self.audio[key]] if key in self.audio else [])
+
+    def in_other_volume(self, key: str) -> str | None:
+        """The key with the same path in another volume of its download, if there is just one."""
+        own = next((volume for volume in self.volumes if key.startswith(f"{volume}/")), None)
+        others = (volume for volume in self.volumes if own and _VOLUME.sub("", volume) == _VOLUME.sub("", own))
+        found = [other for volume in others if (other := volume + key.removeprefix(own or "")) in self.audio]
+        return found[0] if len(found) == 1 else None
 
     def visible_audio(self) -> Iterator[str]:
         return (path for key in self.audio if not basename(key).startswith("._") for path in self.files_of(key))

@@ -79,7 +79,8 @@ class Unpacking(TarBytes):
                 self._has_ended = not piece
             consumed = self._stored.tell()
         except DECOMPRESSION_ERRORS as error:
-            self._has_ended, self.is_corrupt, consumed = True, not isinstance(error, EOFError), self._source.size
+            self._has_ended = self.is_unchecked = True
+            self.is_corrupt, consumed = not isinstance(error, EOFError), self._source.size
         self._require(self.size + len(chunk) + self._source.size - consumed)
         # The ratio so far is trusted once a good part is read, or if no real audio could have it.
         if 10 * consumed > self._source.size + 10 * _CHUNK_BYTES or self.size > _BOMB_RATIO * max(

@@ -10,9 +10,10 @@ from collections import namedtuple
 import layout_fixtures
 import pytest
 from containers import archived, clip, write_shard, write_tar, write_zip
-from helpers import contents, files_in, reasons, run, write, write_audio
+from helpers import contents, files_in, reasons, run, speech, write, write_audio
 
 import speechpack
+from speechpack.packing import pool, prepare
 from speechpack.storage import archives, unpacking
 
 SMALL = {"list.tsv": "a\tOne.\nb\tTwo.\n", "a.flac": clip(0), "b.flac": clip(1)}
@@ -58,9 +59,11 @@ def test_a_list_beside_or_inside_an_archive(corpus, tmp_path):
 
 
 def test_a_download_beside_its_unpacked_files_is_not_read(corpus):
-    archived(corpus, corpus / "download.tar.gz")
+    archived(corpus, corpus / "wavs.tar.gz")
     report = pack(corpus)
-    assert report["listed"] == 6 and not report["warnings"] and "download.tar.gz" in "".join(report["notes"])
+    assert report["listed"] == 6 and not report["warnings"] and "wavs.tar.gz" in "".join(report["notes"])
+    (corpus / "wavs.tar.gz").rename(corpus / "test-clean.tar.gz")
+    assert "test-clean.tar.gz" in corpus_warnings(pack(corpus))["unread_archives"]
 
 
 def test_shards_beside_a_loose_example_are_not_passed_over_in_silence(tmp_path):
@@ -82,7 +85,7 @@ def test_members_cannot_lead_outside(tmp_path):
     before = files_in(tmp_path)
     report = pack(write(tmp_path / "a.tgz", gzip.compress(path.read_bytes())))
     assert report["packed"] == 2 and reasons(report)["out"] == "missing_audio"
-    assert "../up.flac" in corpus_warnings(report)["damaged_container"]
+    assert "../up.flac" in corpus_warnings(report)["odd_members"]
     assert files_in(tmp_path).keys() - before.keys() == {"a.tgz", "out/out.h5"}
 
 
@@ -161,3 +164,46 @@ def test_a_stretch_of_zeros_is_damage_and_two_joined_tars_are_not(tmp_path, zero
     report = pack(write(tmp_path / "a.tar", data[:start] + rest), force=True)
     assert report["packed"] == (5 if zeroed == "one sample" else 1)
     assert list(reasons(report).values()) == ["damaged_container"]
+
+
+@pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz"])
+@pytest.mark.parametrize("zeros", ["to the end", "a hole"])
+def test_zeros_in_an_unfinished_download_never_become_audio(tmp_path, monkeypatch, compression, zeros):
+    monkeypatch.setattr(prepare, "Pool", lambda jobs: pool.Pool(0))
+    members = {}
+    for number in range(6):
+        members |= {f"u{number}.txt": "Some words.", f"u{number}.wav": clip(number, format="WAV")}
+    data = write_tar(tmp_path / "whole.tar", members, compression).read_bytes()
+    for start in range(len(data) // 9, len(data) * 6 // 9, len(data) // 9):
+        stop = len(data) if zeros == "to the end" else start + len(data) // 4
+        try:
+            report = pack(write(tmp_path / "a.tar", data[:start] + bytes(stop - start) + data[stop:]), force=True)
+        except speechpack.SpeechpackError as error:
+            assert "fetch it again" in str(error) + str(error.report)
+            continue
+        assert "damaged_container" in corpus_warnings(report)
+        for utterance in speechpack.open(tmp_path / "out/out.h5"):
+            assert utterance["audio"][:, 0].tolist() == speech(0.5, int(utterance.id[1])).tolist()
+
+
+def test_one_folder_spread_over_several_zips(tmp_path):
+    write_zip(tmp_path / "c/voice-001.zip", {"voice/list.tsv": SMALL["list.tsv"], "voice/wavs/a.flac": clip()})
+    write_zip(tmp_path / "c/voice-002.zip", {"voice/wavs/b.flac": clip(1)})
+    pack(tmp_path / "c", max_skipped=0)
+    assert list(contents(tmp_path / "out/out.h5")) == ["a", "b"]
+
+
+def test_names_in_a_legacy_code_page_are_named_as_the_cause(tmp_path):
+    data = write_zip(tmp_path / "a.zip", SMALL | {"grXn.flac": clip()}).read_bytes()
+    report = pack(write(tmp_path / "a.zip", data.replace(b"grXn", "grün".encode("cp850"))))
+    assert "not in UTF-8" in corpus_warnings(report)["odd_members"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"), [("fleurs", "data/de_de/test.tsv"), ("mls", "mls_german/test/transcripts.txt")]
+)
+def test_a_split_whose_list_was_saved_in_another_form_is_not_lost(tmp_path, layout, name):
+    getattr(layout_fixtures, layout)(root := tmp_path / "c")
+    write_audio(root / "mls_german/test/audio/5/7/5_7_000001.flac")
+    write(root / name, '"2.wav","ja gut"\n' if layout == "fleurs" else '"5_7_000001","ja gut"\n')
+    assert pack(root, splits="test", max_skipped=0)["packed"] == 1

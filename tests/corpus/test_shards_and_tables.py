@@ -236,3 +236,27 @@ def test_a_damaged_shard_costs_only_its_own_utterances_and_is_in_the_ledger(tmp_
         assert others.items() <= packed.items(), seed
         assert report["packed"] == 15 or report["skipped"] or len(report["unlisted"]) == 5, seed
         write(path, original)
+
+
+def test_other_forms_of_tables(tmp_path):
+    fields = {"__key__": ["k7"], "json": [{"text": "Inside.", "speaker": "ann"}]}
+    write_parquet(tmp_path / "a/split=test/part-0.parquet", table_of([0], id=None, text=None, **fields))
+    assert [(u.id, u.transcript, u.speaker, u.split) for u in pack(tmp_path / "a")[1]] == [
+        ("k7", "Inside.", "ann", "test")
+    ]
+    write_audio(tmp_path / "b/loose.wav")
+    paths = pyarrow.table({"audio": [{"bytes": None, "path": "loose.wav"}], "text": ["Beside."]})
+    plain = pyarrow.table({"path": ["loose.wav"], "text": ["Beside."]})
+    for write_table, name, table in [
+        (write_parquet, "t.parquet", paths),
+        (write_arrow, "t.arrow", paths),
+        (write_parquet, "t.parquet", plain),
+    ]:
+        speechpack.prepare(write_table(tmp_path / "b" / name, table), tmp_path / "out.h5", force=True)
+        assert [(u.id, u.transcript) for u in speechpack.open(tmp_path / "out.h5")] == [("loose", "Beside.")]
+
+
+def test_configurations_that_repeat_each_other_are_warned_of(tmp_path):
+    for configuration in ("all", "clean"):
+        write_parquet(tmp_path / f"c/{configuration}/test/0000.parquet", table_of([0, 1]))
+    assert [entry["reason"] for entry in pack(tmp_path / "c")[0]["warnings"]] == ["repeated_rows"]

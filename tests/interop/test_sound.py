@@ -274,7 +274,7 @@ class TestWithTheRealLibraries:
 
 @pytest.mark.parametrize("format", CORPUS_EXPORTERS)
 def test_parts_with_other_names_come_back(source, tmp_path, format):
-    speechpack.split(source / "sound.h5", tmp_path / "splits", parts={"holdout": ["ann/1"], "train": ["bob/1"]})
+    speechpack.split(source / "sound.h5", tmp_path / "splits", parts={"dev-clean": ["ann/1"], "train": ["bob/1"]})
     speechpack.export_bundle(tmp_path / "splits", tmp_path / "out", format=format)
     speechpack.prepare(tmp_path / "out", tmp_path / "back.h5")
-    assert {u.id: u.split for u in speechpack.open(tmp_path / "back.h5")} == {"ann/1": "holdout", "bob/1": "train"}
+    assert {u.id: u.split for u in speechpack.open(tmp_path / "back.h5")} == {"ann/1": "dev-clean", "bob/1": "train"}

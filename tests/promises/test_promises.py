@@ -47,9 +47,12 @@ def test_the_json_of_each_command_has_just_the_declared_keys_and_types(corpus, r
         (speechpack.export_bundle, run_json("export", rich_bundle, "-o", tmp_path / "npy", "--format", "npy")),
         (speechpack.import_bundle, run_json("import", tmp_path / "npy", "-o", tmp_path / "c.h5")),
     ]
-    for function, report in reports:
+    rebuilt = run_json("inspect", tmp_path / "b.h5", "--id", "u000", "--wav", tmp_path / "heard.wav")
+    for function, report in [*reports, (speechpack.inspect, rebuilt)]:
         assert msgspec.convert(report, get_type_hints(function)["return"]) == report  # it drops undeclared keys
-    assert set(reports[3][1]) | set(reports[4][1]) == set(get_type_hints(get_type_hints(speechpack.inspect)["return"]))
+    assert {*reports[3][1], *reports[4][1], *rebuilt} == set(
+        get_type_hints(get_type_hints(speechpack.inspect)["return"])
+    )
 
 
 def test_every_public_argument_is_described():

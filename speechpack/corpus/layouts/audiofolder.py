@@ -14,6 +14,8 @@ from speechpack.storage.tree import basename, dirname
 
 
 def find(corpus: Corpus) -> list[str]:
+    if corpus.given and corpus.given.endswith(".parquet"):  # it has no audio inside, or an earlier layout had taken it
+        return [corpus.given]
     return [
         path
         for path in corpus.named(r"metadata\.(csv|jsonl|parquet)")

@@ -13,7 +13,10 @@ _LANGUAGE = re.compile(r"[a-z]{2,3}(_[a-z]{4})?_([a-z]{2}|\d{3})")
 
 
 def find(corpus: Corpus) -> list[str]:
-    lists = [path for path in corpus.named(r"(train|dev|test)\.tsv") if corpus.mostly(path, _ROW)]
+    """Once one split shows the layout, the others in its folder are read too, whatever has become of them."""
+    named = corpus.named(r"(train|dev|test)\.tsv")
+    folders = {dirname(path) for path in named if corpus.mostly(path, _ROW)}
+    lists = [path for path in named if dirname(path) in folders]
     archives = {path: f"{_audio_folder(path)}.tar.gz" for path in lists}
     corpus.explained.update(lists, archives.values())
     # Only the splits that are wanted are unpacked.

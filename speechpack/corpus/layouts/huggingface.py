@@ -5,11 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote
 
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, require, some, with_remedies
 from speechpack.corpus.arrow_tables import Table, TableRow, open_table
 from speechpack.corpus.files import Corpus, split_called, split_named
 from speechpack.corpus.layouts import sidecar
+from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.embedded import Sample, read_samples
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.storage.cells import table_errors
@@ -106,7 +109,7 @@ def _split(corpus: Corpus, path: str) -> str | None:
     if numbered and basename(folder) == "data" != stem:  # where the Hub takes any name for a split's
         return split_called(stem) or stem
     for name in (stem, basename(dirname(corpus.name(path)))):
-        if split_named(name) or name in _OTHER_SPLITS:
+        if (split_named(name) and "=" not in name) or name in _OTHER_SPLITS:
             return split_called(name) or name
     return split_called(basename(folder))
 
@@ -139,17 +142,26 @@ def _samples(corpus: Corpus, path: str) -> Iterator[Sample]:
     columns = [name for name in table.plain_columns() if name != audio]
     if rest := [name for name in table.schema.names if name not in (audio, *columns)]:
         corpus.note(f"columns of bytes or arrays are not kept: {some(rest)}")
+    partition = dict(
+        part.split("=", 1) for part in unquote(dirname(file)).split("/") if "=" in part
+    )  # as Hive names them
     line = 0
     for line, row in enumerate(table.rows(audio, columns), start=1):
-        yield _sample(row, path, file, line, split)
+        yield _sample(row, partition, path, file, line, split)
     if not table.is_whole:
         detail = f"the file is cut short or damaged after {line:,} rows, and the others are lost; fetch it again"
         yield Sample(Fault("damaged_container", detail), None, "", file, 0, split)
 
 
-def _sample(row: TableRow, path: str, file: str, line: int, split: str | None) -> Sample:
+def _sample(row: TableRow, partition: dict[str, str], path: str, file: str, line: int, split: str | None) -> Sample:
     if row.columns is None:
         return Sample(Fault("corrupt", _DAMAGED), None, "", file, line, split)
     on_disk = AudioName(row.path, dirname(path)) if row.path else None
     audio = row.audio or on_disk or Fault("missing_audio", "the row has no audio; remove it")
-    return Sample(audio, row.columns, audio_stem(row.path or ""), file, line, split)
+    columns: dict[str, Any] = partition | row.columns
+    if isinstance(columns.get("json"), dict):  # the Hub's Parquet copy of WebDataset shards has a column for each field
+        columns |= columns.pop("json")
+    if "txt" in columns and not names_text(columns):
+        columns["text"] = columns.pop("txt")
+    name = str(columns.pop("__key__", None) or audio_stem(row.path or ""))
+    return Sample(audio, columns, name, file, line, split)

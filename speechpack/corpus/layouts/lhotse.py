@@ -74,6 +74,9 @@ def _shar_tar(path: str) -> str:
 def _enter_shar(corpus: Corpus, folder: str) -> None:
     tars = [path for path in corpus.closed_archives if dirname(path) == folder]
     corpus.explained.update(tars)
+    fields = {basename(path).partition(".")[0] for path in corpus.named(r"[^/]+\.\d{6}\.(tar|jsonl)")}
+    if others := sorted(fields - {"cuts", "recording"}):
+        corpus.note(f"Shar's other fields are not read: {some(others)}")
     wanted = {_shar_tar(path) for path in find(corpus)}
     corpus.enter(path for path in tars if path in wanted)
     for path in () if corpus.given else set(tars) - wanted:
@@ -135,8 +138,11 @@ class _Copy(NamedTuple):
 def _copies(cut: dict[str, Any], path: str, line: int) -> Iterator[_Copy]:
     whole = {key: cut.get(key) for key in ("id", "duration", "channel")} | {"start": 0}
     supervisions, cut_start = cut.get("supervisions") or [whole], seconds(cut["start"])
+    shared = {key: value for key, value in (cut.get("custom") or {}).items() if isinstance(value, str | int | float)}
+    shared.pop("normalized_text", None)  # the cut's text need not be that of each supervision
     for supervision in supervisions:
         supervision = {"channel": cut.get("channel"), **supervision}
+        supervision["custom"] = shared | (supervision.get("custom") or {})
         utterance = _utterance(supervision, cut.get("recording"), cut_start, dirname(path))
         before = seconds(supervision["start"])
         after = seconds(cut.get("duration") or 0) - before - seconds(supervision.get("duration") or 0)

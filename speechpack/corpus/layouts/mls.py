@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus, split_called
-from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
-from speechpack.storage.textfiles import split_key
+from speechpack.corpus.lists.tables import read_table
+from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.storage.tree import basename, dirname
 
 _ID = re.compile(r"(\d+)_(\d+)_\d{6}(?=\s|$)")
@@ -13,10 +13,13 @@ _CORPUS_FOLDER = re.compile(r"mls_([a-z]+)(_opus)?")
 
 
 def find(corpus: Corpus) -> list[str]:
-    def has_its_folders(path: str) -> bool:
-        return corpus.tree.relative(f"{dirname(path)}/audio") in corpus.tree.audio_folders
-
-    return [path for path in corpus.named(r"transcripts\.txt") if corpus.mostly(path, _ID) and has_its_folders(path)]
+    """Once one split shows the layout, the list of every split is read, whatever has become of it."""
+    lists = [
+        path
+        for path in corpus.named(r"transcripts\.txt")
+        if corpus.tree.relative(f"{dirname(path)}/audio") in corpus.tree.audio_folders
+    ]
+    return lists if any(corpus.mostly(path, _ID) for path in lists) else []
 
 
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
@@ -25,15 +28,15 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     corpus.explained.update([f"{folder}/segments.txt", f"{top}/metainfo.txt"], corpus.named(r"handles\.txt"))
     language = match[1] if (match := _CORPUS_FOLDER.fullmatch(basename(top))) else None
     split, genders = split_called(basename(folder)), corpus.once(_genders, top)
-    for number, line in corpus.lines(path):
-        id, text = split_key(line)
-        if not (parts := _ID.fullmatch(id)):
-            yield malformed(number, "expected an id such as 1088_77_000003, a tab and the text; fix the line")
-            continue
-        speaker, book = parts.groups()
-        facts = extra({"book": book, "gender": genders.get(speaker), "language": language})
-        audio = AudioName(f"audio/{speaker}/{book}/{id}", folder)
-        yield ListedUtterance(id, audio, text, speaker=speaker, split=split, extra=facts, line=number)
+    for utterance in read_table(corpus, path):
+        if isinstance(utterance.audio, AudioName) and (parts := _ID.fullmatch(utterance.audio.name)):
+            speaker, book = parts.groups()
+            utterance.id, utterance.speaker = parts[0], speaker
+            utterance.audio = AudioName(f"audio/{speaker}/{book}/{utterance.id}", folder)
+            facts = {"book": book, "gender": genders.get(speaker), "language": language}
+            utterance.extra = extra(facts | utterance.extras())
+        utterance.split = split
+        yield utterance
 
 
 def _genders(corpus: Corpus, top: str) -> dict[str, str]:

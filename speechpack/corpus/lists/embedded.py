@@ -73,6 +73,8 @@ def _choose_ids(corpus: Corpus, utterances: list[ListedUtterance], names: list[s
     for description, naming in namings.items():  # noqa: B007
         if len({naming(*pair) for pair in usable} - {""}) == len(usable):
             break
+    if description:
+        _doubt_repeats(corpus, usable)
     has_ids = any(utterance.id for utterance, _ in usable)
     if description and (has_ids or naming is not namings["the names of their audio"]):
         corpus.note(f"the rows have no ids that tell them apart, so they are known by {description}")
@@ -80,3 +82,18 @@ def _choose_ids(corpus: Corpus, utterances: list[ListedUtterance], names: list[s
         if description and utterance.id:
             utterance.extra = extra({"id": utterance.id} | utterance.extras())
         utterance.id = naming(utterance, name) or name
+
+
+def _doubt_repeats(corpus: Corpus, rows: list[tuple[ListedUtterance, str]]) -> None:
+    """A data set may list the same utterances again, in a configuration that joins the others."""
+    files: dict[object, str] = {}
+    pairs = (
+        (files.setdefault((u.id, name, u.transcript), u.file), u.file)
+        for u, name in rows
+        if u.transcript and (u.id or name)
+    )
+    if repeats := [pair for pair in pairs if pair[0] != pair[1]]:
+        what = (
+            f"{len(repeats)} rows repeat the name and text of a row in another file, as {' and '.join(repeats[0])} do"
+        )
+        corpus.doubts.append(("repeated_rows", f"{what}; all are packed, so name one configuration's folder instead"))

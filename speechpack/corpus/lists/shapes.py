@@ -55,7 +55,7 @@ def shape_of(rows: Sequence[Sequence[str]], separator: str) -> Shape | None:
     """The shape that nine in ten rows have, if any."""
     for shape in (shape for shape in SHAPES if shape.separator == separator):
         patterns = [re.compile(pattern, re.IGNORECASE) for pattern in shape.columns.values()]
-        alike = (cells for cells in rows if len(cells) == len(patterns))
+        alike = (cells for cells in rows if len(cells) >= len(patterns) and not "".join(cells[len(patterns) :]).strip())
         fitting = sum(all(map(re.Pattern.fullmatch, patterns, map(str.strip, cells))) for cells in alike)
         if fitting and fitting >= 0.9 * len(rows):
             return shape

@@ -94,6 +94,8 @@ class ExportFolder:
     speakers: dict[str, str] = field(default_factory=dict)
     """The speaker that each written name stands for."""
     notes: list[str] = field(default_factory=list)
+    splits: list[str] = field(default_factory=list)
+    """Each utterance's part, in the formats that have parts."""
     warnings: list[Entry] = field(default_factory=list)
     remembered: dict[str, Any] = field(default_factory=dict)
     """More for the manifest."""

@@ -10,7 +10,6 @@ def write(target: ExportFolder) -> None:
     for part, indices in parts.items():
         rows = (
             {"audio_filepath": speech.final_wav(target, index), **speech.row_of(target, index, counts[index])}
-            | speech.split_column(part)
             for index in indices
         )
         name = f"{'val' if part == 'dev' else part}_manifest.json" if part else "manifest.json"

@@ -28,6 +28,7 @@ def start(target: ExportFolder, sound_folder: str) -> dict[str, list[int]]:
         splits = [name for name, (first, stop) in zip(names, spans, strict=True) for _ in range(first, stop)]
     else:
         splits = list(bundle.texts("split") or [""] * len(bundle))
+    target.splits = splits
     named = sorted({split_called(split) or split for split in set(splits)} - {""})
     keys = dict(zip(named, plain_keys(named), strict=True))
     key_of = {split: keys.get(split_called(split) or split, "rest" if named else "") for split in set(splits)}
@@ -79,12 +80,9 @@ def row_of(target: ExportFolder, index: int, num_samples: int) -> dict[str, Any]
         row["text"] = target.text(index)
     if utterance.speaker:
         row["speaker"] = utterance.speaker
+    if (split := target.splits[index]) and not split_called(split):  # a file's name may not give this one back
+        row["split"] = split
     return row | other_columns(target, index)
-
-
-def split_column(part: str) -> dict[str, str]:
-    """For a part that a file's name would not give back."""
-    return {"split": part} if part and not split_called(part) else {}
 
 
 def json_lines(rows: Iterable[dict[str, Any]]) -> Iterable[str]:

@@ -14,7 +14,7 @@ SHARD_BYTES = 500_000_000
 
 def write(target: ExportFolder) -> None:
     for part, indices in speech.start(target, ".").items():
-        samples = _samples(target, part, indices)
+        samples = _samples(target, indices)
         waiting, numbers = next(samples, None), count()
         while waiting:
             with tarfile.open(target.folder / f"{part or 'shard'}-{next(numbers):06}.tar", "w") as shard:
@@ -26,9 +26,9 @@ def write(target: ExportFolder) -> None:
                     waiting = next(samples, None)
 
 
-def _samples(target: ExportFolder, part: str, indices: list[int]) -> Iterator[dict[str, bytes]]:
+def _samples(target: ExportFolder, indices: list[int]) -> Iterator[dict[str, bytes]]:
     """Each utterance's members."""
     for index, samples in target.sound.each(indices):
-        key, row = target.keys[index], speech.row_of(target, index, len(samples)) | speech.split_column(part)
+        key, row = target.keys[index], speech.row_of(target, index, len(samples))
         members = {f"{key}.flac": target.sound.as_flac(samples), f"{key}.json": json.dumps(row).encode()}
         yield members | ({f"{key}.txt": row["text"].encode()} if "text" in row else {})
