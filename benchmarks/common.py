@@ -53,6 +53,13 @@ def measure(*command: object) -> Cost:
     return Cost(*map(float, done.stdout.split()))
 
 
+def warm(corpus: Path) -> None:
+    """Read a corpus into the file cache. Some virtual machines empty that within a minute."""
+    for path in corpus.rglob("*"):
+        if path.is_file():
+            path.read_bytes()
+
+
 def time_of(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()

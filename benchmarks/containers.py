@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow
 import pyarrow.parquet
-from common import SPEECHPACK, build_corpus, compile_speechpack, measure
+from common import SPEECHPACK, build_corpus, compile_speechpack, measure, warm
 
 SHARD_UTTERANCES = 500
 GROUP_UTTERANCES = 100  # as `datasets` has it for audio
@@ -56,6 +56,7 @@ def build_forms(folder: Path, name: str, hours: float, seconds: tuple[float, flo
 
 def pack(corpus: Path, output: Path):
     output.unlink(missing_ok=True)
+    warm(corpus)
     return measure(*SPEECHPACK, "prepare", corpus, "-o", output, "-j", 2)
 
 

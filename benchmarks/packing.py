@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from common import SPEECHPACK, build_corpus, compile_speechpack, measure
+from common import SPEECHPACK, build_corpus, compile_speechpack, measure, warm
 
 import speechpack
 from speechpack import kernel
@@ -64,9 +64,11 @@ def run_contest(contest: Contest, corpus: Path, folder: Path, workers: int, roun
     for _ in range(rounds):
         bundle.unlink(missing_ok=True)
         ours = [*SPEECHPACK, "prepare", corpus, "-o", bundle, "-r", contest.recipe, "-j", workers]
+        warm(corpus)
         costs["speechpack"].append(measure(*ours))
         for peer in contest.peers:
             shutil.rmtree(folder / peer, ignore_errors=True)
+            warm(corpus)
             costs[peer].append(measure(sys.executable, script, peer, corpus, folder / peer, workers))
     our_seconds, our_megabytes = np.median(costs["speechpack"], axis=0)
     for peer in contest.peers:
