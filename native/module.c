@@ -88,7 +88,9 @@ static int to_floats(PyObject *object, Py_buffer *view) { return to_array(object
 
 static int to_writable_floats(PyObject *object, Py_buffer *view) { return to_array(object, view, "f", PyBUF_WRITABLE); }
 
-static int to_writable_doubles(PyObject *object, Py_buffer *view) { return to_array(object, view, "d", PyBUF_WRITABLE); }
+static int to_writable_doubles(PyObject *object, Py_buffer *view) {
+    return to_array(object, view, "d", PyBUF_WRITABLE);
+}
 
 static Py_ssize_t count_of(const Py_buffer *view) { return view->len / view->itemsize; }
 

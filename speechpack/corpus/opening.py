@@ -6,7 +6,7 @@ from itertools import islice
 
 from speechpack.core.errors import CorpusError, Fault, UsageError
 from speechpack.corpus.files import Corpus, ListOptions, split_named
-from speechpack.corpus.layouts import detect, huggingface, oggzip, webdataset
+from speechpack.corpus.layouts import detect, huggingface, oggzip
 from speechpack.corpus.lists.workbook import is_workbook
 from speechpack.corpus.matching import Matcher
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
@@ -24,7 +24,7 @@ _MAX_NESTING = 3
 def open_corpus(
     path: PathLike, audio_root: PathLike | None, options: ListOptions, archives: Archives, layout: str | None = None
 ) -> Corpus:
-    """Find a corpus's files. The archives among them are entered if its audio is not found without them."""
+    """Find a corpus's files. The archives among them are entered if it has no audio without them."""
     path = os.path.abspath(path)
     if without_audio_suffix(path) != path and os.path.isfile(path):
         raise CorpusError(f"{path} is one recording; name the folder that holds it")
@@ -36,7 +36,7 @@ def open_corpus(
     tree = lists if isinstance(lists, Tree) and not audio_root else _tree(audio_folder, archives)
     for _ in range(_MAX_NESTING):
         trial = Corpus(lists, tree, options, archives)
-        if not trial.closed_archives or _has_its_audio(trial, layout):
+        if not trial.closed_archives or (layout != "webdataset" and _has_its_audio(trial, layout)):
             break
         trial.enter(path for path in trial.closed_archives if path not in trial.explained)
     return Corpus(lists, tree, options, archives)
@@ -83,17 +83,14 @@ def _tree(folder: str, archives: Archives) -> Tree:
 
 
 def _has_its_audio(corpus: Corpus, layout: str | None) -> bool:
-    """Whether each list finds some of its audio as things are. A layout may have entered the archives that it knows."""
+    """Whether there is audio among the files, or a list leads to some: elsewhere, or in archives that it knows."""
+    if corpus.tree.audio:
+        return True
     with suppress(CorpusError, UsageError):
         _, reader, lists = detect(corpus, layout)
-        if reader in (huggingface, webdataset):
-            return reader is huggingface
-        for path in lists[:_SAMPLE_LISTS]:
-            rows = list(islice(reader.read(corpus, path), _SAMPLE_ROWS))
-            if corpus.explained.issuperset(corpus.closed_archives):
-                return True
-            Matcher(corpus.tree).resolve(rows)
-            if rows and all(isinstance(row.audio, Fault) for row in rows):
-                return False
-        return True
-    return bool(corpus.tree.audio)
+        if reader is huggingface:
+            return True
+        rows = [row for path in lists[:_SAMPLE_LISTS] for row in islice(reader.read(corpus, path), _SAMPLE_ROWS)]
+        Matcher(corpus.tree).resolve(rows)
+        return any(not isinstance(row.audio, Fault) for row in rows)
+    return False

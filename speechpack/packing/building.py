@@ -151,9 +151,8 @@ class ShardBuilder:
         def with_slots(tasks: list[Task]) -> list[Task]:
             positions = np.array([task.position for task in tasks])
             all_slots = draft.all_slots(self.extractor.streams, np.searchsorted(packed, positions))
-            for task, slots, count in zip(
-                tasks, all_slots, result.facts["num_samples"][positions].tolist(), strict=True
-            ):
+            counts = result.facts["num_samples"][positions].tolist()
+            for task, slots, count in zip(tasks, all_slots, counts, strict=True):
                 task.slots, task.num_samples = slots, count
                 if task.position in self._spools:  # its file need not be read again
                     task.identity = facts.as_dict(result.facts, task.position)
