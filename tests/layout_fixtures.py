@@ -352,3 +352,17 @@ def gigaspeech(root):
     write(root / "GigaSpeech.json", dumps({"dataset": "GigaSpeech", "audios": audios}, indent=4))
     write_audio(root / "audio/podcast/P1.flac", speech(1))
     return {"P1_S0": ("WELL, YES.", None, "train", 0.4), "P1_S2": ("NO", None, "dev", 0.3)}
+
+
+def segments(root):
+    rows = ["id\tfile\tstart\tend\ttext\tscore", 'one\tin/talk.wav\t0.100\t0.500\t"""Go,"" I said."\t0.9']
+    write(root / "talk.tsv", "\n".join([*rows, "two\tin/talk.wav\t0.600\t0.900\tNo.\t1.0\n"]))
+    write_audio(root / "in/talk.wav", speech(1))
+    return {"one": ('"Go," I said.', None, None, 0.4), "two": ("No.", None, None, 0.3)}
+
+
+def timed(root):
+    cues = "00:00.100 --> 00:00.500\n<v Ann>Good\n<i>morning</i>.\n\n00:00.600 --> 00:00.900\n<v Bob>Hi.\n"
+    write(root / "talk.en.vtt", f"WEBVTT\n\n{cues}")
+    write_audio(root / "talk.wav", speech(1))
+    return {"talk_00000100": ("Good morning.", "Ann", None, 0.4), "talk_00000600": ("Hi.", "Bob", None, 0.3)}

@@ -30,6 +30,9 @@ exclude_option = click.option(
 audio_root_option = click.option(
     "--audio-root", metavar="PATH", help="What `prepare` was given as the place of the audio, for the source's sound."
 )
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="The encoding of text files without a BOM.  [default: utf-8]"
+)
 shard_size_option = click.option(
     "--shard-size", metavar="SIZE", help="Write a folder of shards of about this size, such as 2GB."
 )
@@ -101,12 +104,17 @@ class Printer:
                 for entry in group:
                     self.remark(entry["detail"], label)
                 continue
-            self.remark(f"{len(group)} {reason}", label)
-            shown = group if self.verbose else group[:3]
-            for entry in shown:
-                self.remark(f"  {entry['id'][:200]}: {entry['detail']}")
-            if len(shown) < len(group):
-                self.remark(f"  ... and {len(group) - len(shown)} more (-v lists all)")
+            self.examples([f"{entry['id'][:200]}: {entry['detail']}" for entry in group], reason, label)
+
+    def examples(self, texts: Sequence[str], what: str, label: str) -> None:
+        """The count of some remarks, and the first few."""
+        if texts:
+            self.remark(f"{len(texts)} {what}", label)
+        shown = texts if self.verbose else texts[:3]
+        for text in shown:
+            self.remark(f"  {text}")
+        if len(shown) < len(texts):
+            self.remark(f"  ... and {len(texts) - len(shown)} more (-v lists all)")
 
     def ledger(self, report: Report, unlisted: str = "that the corpus holds, and no list names") -> None:
         for note in report.get("notes", ()):
@@ -144,7 +152,8 @@ def reporting(
                 message = str(error) or "out of memory; free some, or use fewer --jobs"
                 printer.ledger(report)
                 printer.remark(message, "error")
-                for remedy in remedies_of(error):
+                flags = {flag for parameter in context.command.params for flag in parameter.opts}
+                for remedy in (remedy for remedy in remedies_of(error) if remedy[0] in flags):
                     words = ["speechpack", context.command.name or "", *context.meta["arguments"], *remedy]
                     printer.remark(shlex.join(words), "try")
                 if as_json:

@@ -59,13 +59,14 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--layout", metavar="NAME", help="The corpus's layout.  [default: detected]")
 @click.option("--audio-root", metavar="DIR", help="Where the audio is, for a list written on another machine.")
 @click.option("--folder", "folders", metavar="NAME=DIR", multiple=True, help="Where a stream's `folder` is.")
-@click.option("--encoding", metavar="NAME", help="The encoding of text files without a BOM.  [default: utf-8]")
+@common.encoding_option
 @click.option("--separator", metavar="CHAR", help="The column separator of a list, such as ';' or tab.")
 @click.option("--quoting", type=click.Choice(["csv", "none"]), help="csv: quotes enclose cells. none: they are text.")
 @click.option("--id-column", metavar="NAME|N", help="The column with the id or audio file; N counts from 1.")
 @click.option("--text-column", metavar="NAME|N", help="The column with the transcript.")
 @click.option("--speaker-column", metavar="NAME|N", help="The column with the speaker.")
 @click.option("--audio-column", metavar="NAME", help="The audio to pack, of a Parquet or Arrow file with several.")
+@click.option("--subtitles", metavar="ENDING", help="Which of a recording's timed transcripts to read, such as en.vtt.")
 @click.option("--speaker-prefix", metavar="N", type=int, help="The speaker is the first N characters of the name.")
 @click.option(
     "--time-unit",

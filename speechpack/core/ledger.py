@@ -118,6 +118,11 @@ class SkipLimit:
     def is_default(self) -> bool:
         return self._size is None
 
+    def allows(self, faults: int, listed: int, mean_seconds: float) -> bool:
+        size = self._size or Size("count", max(10, listed // 10))
+        per_utterance = {"count": 1, "share": 1 / listed, "seconds": mean_seconds}[size.unit]
+        return faults * per_utterance <= size.amount * (1 + 1e-9) and bool(size.amount or not faults)
+
     def problem(self, ledger: Ledger, listed: int, mean_seconds: float) -> str | None:
         """Why the run must fail, if it must. Faulty audio has no known length, so it counts as average."""
         faults = [entry.reason for entry in ledger.skipped if entry.reason not in CHOSEN]
@@ -127,9 +132,7 @@ class SkipLimit:
             reasons = Counter(entry.reason for entry in ledger.skipped).most_common()
             counts = some(f"{count} {reason}" for reason, count in reasons)
             return f"none of the {listed} listed utterances could be packed ({counts})"
-        size = self._size or Size("count", max(10, listed // 10))
-        per_utterance = {"count": 1, "share": 1 / listed, "seconds": mean_seconds}[size.unit]
-        if len(faults) * per_utterance <= size.amount * (1 + 1e-9) and (size.amount or not faults):
+        if self.allows(len(faults), listed, mean_seconds):
             return None
         return (
             f"{len(faults)} of the {listed} listed utterances are faulty, more than {option('max_skipped')} allows; "

@@ -6,6 +6,7 @@ from speechpack.core.errors import Fault
 
 MAX_DURATION_S = 3600
 MIN_DURATION_S = 0.01
+LONG_DURATION_S = 45  # longer utterances are packed, with a warning
 MAX_TRANSCRIPT_CHARACTERS = 100_000
 MAX_ID_BYTES = 512  # ids are stored at the width of the longest
 MAX_RECIPE_BYTES = 1_000_000
@@ -30,7 +31,7 @@ def check_text(text: str, what: str) -> None:
         raise Fault(
             "transcript_too_long",
             f"the {what} has {len(text):,} characters, over the limit of {MAX_TRANSCRIPT_CHARACTERS:,}; "
-            "cut the recording into segments",
+            "`speechpack segment --align` cuts a recording with its script",
         )
     if _is_unstorable(text):
         raise Fault("bad_text", f"the {what} holds a NUL or a broken character; retype it")
@@ -41,7 +42,7 @@ def check_duration(seconds: float) -> None:
         raise Fault(
             "too_long",
             f"{seconds / 3600:.2f} h of audio is over the limit of 1 hour for an utterance; "
-            "list segments of the recording instead",
+            "`speechpack segment` cuts long recordings",
         )
     if seconds < MIN_DURATION_S:
         raise Fault("too_short", f"{seconds * 1000:.1f} ms of audio is too short for speech; check the file")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
-Advance: TypeAlias = Callable[[int], object]
+Advance: TypeAlias = Callable[[float], object]
 
 _LOG_EVERY_S = 30
 
@@ -18,16 +18,17 @@ def show_progress(what: str, total: int | None, *, shown: bool, unit: str = " ut
         from tqdm import tqdm
 
         tqdm.monitor_interval = 0  # its thread would be running when workers are forked
-        with tqdm(desc=what, total=total, unit=unit, unit_scale=unit == "B", leave=False, delay=0.3) as bar:
+        is_scaled = unit in ("B", " s")
+        with tqdm(desc=what, total=total, unit=unit, unit_scale=is_scaled, leave=False, delay=0.3) as bar:
             yield bar.update
         return
-    done, last = 0, time.monotonic()
+    done, last = 0.0, time.monotonic()
 
-    def advance(count: int) -> None:
+    def advance(count: float) -> None:
         nonlocal done, last
         done += count
         if shown and time.monotonic() - last > _LOG_EVERY_S:
             last = time.monotonic()
-            print(f"{what}: {done:,}{f' of {total:,}' if total else ''} {unit.strip()}", file=sys.stderr, flush=True)
+            print(f"{what}: {done:,.0f}{f' of {total:,}' if total else ''} {unit.strip()}", file=sys.stderr, flush=True)
 
     yield advance

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from speechpack.core.errors import Fault, some
 from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
 from speechpack.corpus import unexplained
+from speechpack.corpus.cues.checking import check_cues
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.languages import are_languages
 from speechpack.corpus.lists.clock import is_time
@@ -34,7 +35,7 @@ _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERR
 _RANGE = re.compile(r"\s*(?:-->|-)\s*")
 _EMOTIONS = {"angry", "anger", "happy", "sad", "neutral", "surprise", "surprised", "fear", "fearful", "disgust", "calm"}
 _SAMPLE_FILES = 20
-_TOOLKITS = ("kaldi", "lhotse", "bliss", "oggzip", "nemo")
+_TOOLKITS = ("kaldi", "lhotse", "bliss", "oggzip", "nemo", "segments", "timed")
 
 
 def check_reading(corpus: Corpus, layout: str, used: Collection[str], ledger: Ledger, *, is_chosen: bool) -> None:
@@ -47,8 +48,11 @@ def check_reading(corpus: Corpus, layout: str, used: Collection[str], ledger: Le
     _check_transcripts(corpus, utterances)
     _check_shared_recordings(corpus, utterances, ledger)
     _check_speakers(corpus, utterances, ledger)
+    if layout in ("timed", "segments"):
+        check_cues(utterances, ledger)
     unread: list[str] = []
-    if not any(utterance.transcript for utterance in corpus.listed):
+    has_text = any(utterance.transcript for utterance in corpus.listed)
+    if not has_text and not (layout == "segments" and corpus.given):  # such a list may well lie among scripts
         unread = unexplained.possible_transcripts(corpus, used)
         # --layout audio would lose the ids and segments of a toolkit's lists, so naming the toolkit confirms them.
         confirming = layout if layout in _TOOLKITS else "audio"
@@ -65,7 +69,7 @@ def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> Non
     """Times, file names and measurements are not what anybody said."""
     texts = [(utterance, text[:300]) for utterance in utterances if (text := utterance.transcript)]
     timed = [utterance for utterance, text in texts if _has_times(text)]
-    suspects = {"hold times; cut the recordings at them, or list `file,start,end,text`": timed}
+    suspects = {"hold times, but not as lines of `start<TAB>end<TAB>a phrase`": timed}
     if corpus.options.text_column is None:
         sample = texts[:: 1 + len(texts) // 1000]
         for what, test in (

@@ -29,7 +29,7 @@ _LIST = re.compile(
 )
 _KIND_FOLDER = re.compile(
     r"(?<![^/])(txts?|texts?|labs?|labels?|transcri(pts?|ptions?)|textgrids?|alignments?|mfa|jsons?"
-    r"|wav(e?s?|\d+)|audios?|clips|flac|mp3|recordings?)/",
+    r"|subs|subtitles?|captions?|srts?|vtts?|videos?|wav(e?s?|\d+)|audios?|clips|flac|mp3|recordings?)/",
     re.IGNORECASE,
 )
 _DOCUMENTATION = re.compile(r"readme|licen[cs]e|copying|changelog|changes|credits|notice|citation|^info\.txt", re.I)
@@ -54,6 +54,7 @@ class ListOptions:
     time_unit: TimeUnit | None = None
     raw_rate: int | None = None
     audio_column: str | None = None
+    subtitles: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\n\r'):
@@ -100,9 +101,10 @@ class Corpus:
         self.tree.forget()
         self.archives.forget()
         self._read.clear()
-        self._forget_views()
+        self.forget_views()
 
-    def _forget_views(self) -> None:
+    def forget_views(self) -> None:
+        """Call this when the files of a tree have changed."""
         for cached in ("other_files", "lists", "_audio_by_place"):
             vars(self).pop(cached, None)
 
@@ -123,7 +125,7 @@ class Corpus:
             if own := {name: path for path in paths if (name := tree.relative(path)) and name in others}:
                 members = (member for path in own.values() for member in self.archives.indexes[path].members)
                 tree.replace(own, (tree.relative(member.path) or "" for member in members))
-                self._forget_views()
+                self.forget_views()
 
     def note(self, text: str) -> None:
         if text not in self.notes:

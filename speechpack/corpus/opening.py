@@ -13,7 +13,7 @@ from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.files import PathLike
 from speechpack.storage.members import is_file
 from speechpack.storage.textfiles import is_document
-from speechpack.storage.tree import Tree, basename, is_in_visible_folder, without_audio_suffix
+from speechpack.storage.tree import Tree, basename, is_in_visible_folder, nfc, without_audio_suffix
 
 _LIST_FOLDERS = ("etc", "filelists", "sharded_manifests", "stm")  # the audio is beside such a folder, not in it
 _SAMPLE_LISTS = 50
@@ -26,8 +26,11 @@ def open_corpus(
 ) -> Corpus:
     """Find a corpus's files. The archives among them are entered if it has no audio without them."""
     path = os.path.abspath(path)
-    if without_audio_suffix(path) != path and os.path.isfile(path):
-        raise CorpusError(f"{path} is one recording; name the folder that holds it")
+    if is_recording(path) and not audio_root:
+        tree = _tree_of_recording(path)
+        return Corpus(tree, tree, options, archives)
+    if audio_root and is_recording(os.fspath(audio_root)) and os.path.isfile(path):
+        return Corpus(path, _tree_of_recording(os.path.abspath(audio_root)), options, archives)
     folder = folder_at(path, archives, layout)
     if not folder and not is_file(path) and not os.path.exists(path):
         raise CorpusError(f"{path} does not exist; name a corpus's folder, its archive or its list")
@@ -40,6 +43,18 @@ def open_corpus(
             break
         trial.enter(path for path in trial.closed_archives if path not in trial.explained)
     return Corpus(lists, tree, options, archives)
+
+
+def is_recording(path: str) -> bool:
+    return without_audio_suffix(path) != path and os.path.isfile(path)
+
+
+def _tree_of_recording(path: str) -> Tree:
+    """One recording, with the files beside it that are named after it."""
+    folder, name = os.path.split(path)
+    prefix = f"{nfc(without_audio_suffix(name))}."
+    others = [other for other in os.listdir(folder) if nfc(other).startswith(prefix)]
+    return Tree(folder, [name, *(other for other in others if without_audio_suffix(other) == other)])
 
 
 def folder_at(path: str, archives: Archives, layout: str | None = None) -> str | None:

@@ -106,5 +106,5 @@ def with_segment(
 ) -> ListedUtterance:
     if start < 0 or (end is not None and end <= start):
         utterance.audio = Fault("bad_segment", f"the segment runs from {start:g} to {end} s; correct its times")
-    utterance.segment = Segment(start, end, channel)
+    utterance.segment = utterance.segment._replace(start=start, end=end, channel=channel)
     return utterance

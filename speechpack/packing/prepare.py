@@ -48,6 +48,7 @@ def prepare(
     text_column: str | int | None = None,
     speaker_column: str | int | None = None,
     audio_column: str | None = None,
+    subtitles: str | None = None,
     speaker_prefix: int | None = None,
     time_unit: TimeUnit | None = None,
     raw_rate: int | None = None,
@@ -69,7 +70,7 @@ def prepare(
     On macOS, call it under `if __name__ == "__main__":`, since it starts processes.
 
     Args:
-        corpus: The corpus's folder or archive, one list, manifest or shard, or a bundle that holds a waveform.
+        corpus: The corpus's folder or archive; one list, shard or recording; or a bundle that holds a waveform.
         output: The bundle to write; with `shard_size`, a folder.
         recipe: The features: a built-in name, a YAML file, a bundle or a dict.
         overrides: Changes to the recipe, as `"KEY=VALUE"` strings or as a dict of dotted keys.
@@ -84,6 +85,7 @@ def prepare(
         text_column: The column with the transcript.
         speaker_column: The column with the speaker.
         audio_column: The column with the audio, of a Parquet or Arrow file that has several.
+        subtitles: Of the timed transcripts beside a recording, read the one whose name ends so, such as `"en.vtt"`.
         speaker_prefix: Take the speaker from this many characters at the start of each name.
         time_unit: The unit of a list's start and end times: `"s"`, `"ms"` or `"samples"`. By default it is worked out
             from the audio. `"none"` keeps them as plain columns, and packs whole files.
@@ -124,6 +126,7 @@ def prepare(
         time_unit,
         raw_rate,
         audio_column,
+        subtitles,
     )
     subset = Subset(several(speakers), speaker_prefix, limit, read_ids(exclude))
     given = [corpus, prompts, audio_root, *(folders or {}).values(), *files_among(exclude)]

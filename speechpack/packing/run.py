@@ -83,6 +83,7 @@ class PackingRun:
         info = planner.plan.audio_info
         seconds = np.where(info["exact"], info["samples"] / planner.plan.recipe.audio.sample_rate, np.nan)
         totals.warn_of_durations(planner.plan.utterances, seconds)
+        totals.warn_of_long_utterances(seconds)
         totals.warn_of_upsampling(planner.plan.audio_info["rate"])
         self._check(totals, (utterance.id for utterance in planner.plan.utterances))
         for source in self._sources:

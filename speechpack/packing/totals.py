@@ -9,6 +9,8 @@ from speechpack import kernel
 from speechpack.core.arrays import Array
 from speechpack.core.errors import RunFailed, some, with_remedies
 from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
+from speechpack.core.limits import LONG_DURATION_S
+from speechpack.core.sizes import format_duration
 from speechpack.corpus.checking import explain_failures
 from speechpack.corpus.listing import Listing
 from speechpack.corpus.record import ListedUtterance
@@ -66,7 +68,7 @@ class RunTotals:
         """Warnings that a fresh run would not give, and that the bundle therefore does not keep."""
 
     def add_results(self, plans: Sequence[ShardPlan], results: Sequence[ShardResult]) -> None:
-        ledger, rates = self.ledger, []
+        ledger, rates, lengths = self.ledger, [], []
         self.packed = self.samples = 0
         for plan, result in zip(plans, results, strict=True):
             for position, fault in result.faults.items():
@@ -78,12 +80,14 @@ class RunTotals:
             self.reused += int(np.all(list(copied.values()), axis=0)[packed].sum())
             for name, is_reused in {**copied, **plan.reused_labels}.items():
                 self.reused_streams[name] += int(is_reused[packed].sum())
-            self.samples += int((result.facts["trim_stop"] - result.facts["trim_start"])[packed].sum())
+            lengths.append((result.facts["trim_stop"] - result.facts["trim_start"])[packed])
+            self.samples += int(lengths[-1].sum())
             self.warn_of_durations(plan.utterances, result.facts["source_s"])
             rates.append(result.facts["source_rate"][packed])
         left_out = {entry.id for entry in ledger.skipped if entry.reason != "duplicate_id"}
         ledger.warnings = [entry for entry in dict.fromkeys(ledger.warnings) if entry.id not in left_out]
         self.warn_of_upsampling(np.concatenate(rates))
+        self.warn_of_long_utterances(np.concatenate(lengths) / self._rate)
 
     def warn_of_durations(self, utterances: Sequence[ListedUtterance], seconds: Array) -> None:
         """Compare the durations that the lists give with the files'. Those that are not known are 0 or NaN."""
@@ -99,6 +103,16 @@ class RunTotals:
                 "upsampled",
                 f"{len(low)} of {len(rates)} utterances are upsampled from {some(sorted(set(low.tolist())))} Hz to "
                 f"{self._rate} Hz, so their top bands are empty; a recipe at their own rate avoids this",
+            )
+
+    def warn_of_long_utterances(self, seconds: Array) -> None:
+        if len(long := seconds[seconds > LONG_DURATION_S]):
+            self.ledger.warn(
+                WHOLE_CORPUS,
+                "long_utterances",
+                f"{len(long)} of {len(seconds)} utterances last over {LONG_DURATION_S} s, and up to "
+                f"{format_duration(long.max())}, which is too long for most models to train on; "
+                "`speechpack segment` cuts them at pauses, or by their script",
             )
 
     def check(self, limit: SkipLimit) -> None:

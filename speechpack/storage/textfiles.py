@@ -112,7 +112,7 @@ def numbered_lines(path: PathLike, encoding: str | None = None, *, strict: bool 
             if strict and _UNDECODED in line:
                 raise CorpusError(
                     f"{path}:{number}: these bytes are not {codec or 'UTF-8'}; "
-                    "save the file as UTF-8. `prepare` can also read it with --encoding, such as cp1252"
+                    "save the file as UTF-8. `prepare` and `segment` also read it with --encoding, such as cp1252"
                 )
             if strict and len(line) == MAX_LINE_CHARACTERS:
                 raise CorpusError(

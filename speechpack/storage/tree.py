@@ -14,6 +14,7 @@ from speechpack.core.errors import CorpusError
 AUDIO_SUFFIXES = (  # in order of preference, where one name has several
     *("wav", "wave", "flac", "sph", "wv1", "aif", "aiff", "aifc", "au", "snd", "w64", "rf64", "caf", "wv"),
     *("ogg", "oga", "opus", "mp3", "mp2", "m4a", "mp4", "aac", "webm", "mka", "wma", "amr", "raw", "pcm"),
+    *("m4b", "mkv", "mov"),
 )
 _HIDDEN_FOLDER = re.compile(r"(?:^|/)(?:\.[^/]*|__MACOSX)/")
 _VOLUME = re.compile(r"-\d{3}\.zip$")

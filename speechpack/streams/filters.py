@@ -5,6 +5,7 @@ from typing import Annotated, TypeAlias
 from msgspec import Meta
 
 from speechpack.core.errors import Fault
+from speechpack.core.limits import LONG_DURATION_S
 from speechpack.core.settings import Conflicts, Count, Settings, described
 
 _Seconds: TypeAlias = Annotated[float, Meta(ge=0)]
@@ -39,6 +40,8 @@ class Filters(Settings, frozen=True, kw_only=True):
             verb, name = _WORDINGS[unit]
             if most is not None and value > most:
                 limit = f"over the limit of {most:g} {name} (filters.max_{unit})"
+                if unit == "duration_s" and value > LONG_DURATION_S:
+                    limit += "; `speechpack segment` cuts long recordings"
             elif least is not None and value < least:
                 limit = f"under the minimum of {least:g} {name} (filters.min_{unit})"
             else:

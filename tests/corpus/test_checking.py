@@ -22,7 +22,7 @@ UNKNOWN_FORMS = {
     "index.yaml": "".join(f"- clip: {id}.wav\n  said: {text}\n" for id, text in TEXTS.items()),
     "lines.txt": "\n".join(TEXTS.values()),
     "grids/other.TextGrid": textgrid({"words": [(0, 1, "hi")]}, 1),
-    "wavs/a.srt": "1\n00:00:00,000 --> 00:00:01,000\nThe ferry left.\n",
+    "wavs/a.ass": "[Events]\nDialogue: 0,0:00:00.00,0:00:01.00,Default,,0,0,0,,The ferry left.\n",
     "script.docx": b"PK\x03\x04word/document.xml",
 }
 
@@ -56,7 +56,7 @@ def test_every_list_is_read_however_many_there_are(tmp_path):
     assert pack(tmp_path / "corpus")[0]["packed"] == 320
 
 
-@pytest.mark.parametrize("template", ["0.000000\t0.900000\t{}", "talk 1 ann 0.00 0.90 <o,f0,female> {}"])
+@pytest.mark.parametrize("template", ["a 1 0.00 0.90 {}", "talk 1 ann 0.00 0.90 <o,f0,female> {}"])
 def test_times_are_no_transcript(corpus, template):
     for id, text in TEXTS.items():
         write(corpus / f"wavs/{id}.txt", template.format(text))

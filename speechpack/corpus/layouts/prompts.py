@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from speechpack.core.errors import CorpusError, SpeechpackError, some, with_remedies
 from speechpack.corpus.files import Corpus, split_named
-from speechpack.corpus.layouts import sidecar, stm
+from speechpack.corpus.layouts import sidecar, stm, timed
 from speechpack.corpus.lists.columns import by_names
 from speechpack.corpus.lists.delimited import sniff
 from speechpack.corpus.lists.tables import read_table
@@ -21,12 +21,13 @@ _WORD, _DIGEST = re.compile(r"[^\W\d]"), re.compile(r"[0-9a-f]{32,}")
 
 def find(corpus: Corpus) -> list[str]:
     if corpus.given:
-        return [] if corpus.is_json(corpus.given) or stm.find(corpus) else [corpus.given]
+        return [] if corpus.is_json(corpus.given) or stm.find(corpus) or timed.find(corpus) else [corpus.given]
     found = {path: sniffed.matches for path in corpus.lists if (sniffed := sniff(corpus, path))}
     well_named = [path for path in found if TRANSCRIPT_FILE_NAME.search(basename(path))]
     with_words = {path for path in found if found[path] and _holds_words(corpus, path)}
     lists = [path for path in well_named if path in with_words]
-    if not lists and not sidecar.find(corpus):  # beside sidecars, a list's name must show that it holds transcripts
+    # Beside a transcript for each recording, a list's name must show that it holds transcripts.
+    if not lists and not sidecar.find(corpus) and not timed.find(corpus):
         lists = [path for path in found if path in with_words and 2 * found[path] >= len(corpus.sample(path))]
         lists = lists or _workbooks(corpus) or [path for path in well_named if found[path] or corpus.tree.audio]
     names = set(map(basename, lists))
@@ -64,9 +65,13 @@ def distinct_lists(corpus: Corpus, lists: list[str]) -> list[str]:
         sizes[path] = len(names)
         for other, shared in Counter(owners.setdefault((dirname(path), name), path) for name in names).items():
             if other != path and 2 * shared > min(sizes[other], sizes[path]) and not _cuts_segments(corpus, path):
-                problem = f"{corpus.name(other)} and {corpus.name(path)} list the same audio; choose one with --prompts"
-                raise with_remedies(CorpusError(f"{corpus.root}: {problem}"), ["--prompts", other], ["--prompts", path])
+                raise same_audio(corpus, other, path)
     return lists
+
+
+def same_audio(corpus: Corpus, first: str, second: str) -> CorpusError:
+    problem = f"{corpus.name(first)} and {corpus.name(second)} list the same audio; choose one with --prompts"
+    return with_remedies(CorpusError(f"{corpus.root}: {problem}"), ["--prompts", first], ["--prompts", second])
 
 
 def _cuts_segments(corpus: Corpus, path: str) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from speechpack.core.errors import CorpusError, Fault
@@ -12,21 +12,21 @@ from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation, 
 from speechpack.corpus.json_files import json_values
 from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import flat_rows, read_flat_rows
+from speechpack.corpus.lists.rows import OWN_AUDIO
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.textgrid_turns import read_turns
 from speechpack.storage.archives import ARCHIVE_NAME
 from speechpack.storage.tree import basename, dirname, without_audio_suffix
 
 _NO_SPEAKER = {"", "wav", "wavs", "audio", "clips", "data", "recordings"}
-_OWN_AUDIO = "(audio)"
 
 
 def find(corpus: Corpus) -> list[str]:
-    has_pair = not corpus.given and any(key in corpus.tree.audio for key, _ in _sidecars(corpus))
+    has_pair = not corpus.given and any(key in corpus.tree.audio for key, _ in sidecars(corpus))
     return [corpus.tree.root] if has_pair else []
 
 
-def _sidecars(corpus: Corpus) -> Iterator[tuple[str, str]]:
+def sidecars(corpus: Corpus) -> Iterator[tuple[str, str]]:
     """Each key with its best file. Text without audio counts only among files that are paired."""
     tree = corpus.tree
     found: dict[str, dict[str, str]] = defaultdict(dict)
@@ -58,15 +58,21 @@ def _holds_transcript(corpus: Corpus, path: str, suffix: str) -> bool:
 
 
 def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
+    return read_sidecars(corpus, sidecars(corpus))
+
+
+def read_sidecars(corpus: Corpus, files: Iterable[tuple[str, str]]) -> Iterator[ListedUtterance]:
+    """The utterances of some keys, each given with its file."""
+    root = corpus.tree.root
     in_json: list[tuple[ListedUtterance, dict[str, Any]]] = []
-    for key, path in _sidecars(corpus):
+    for key, path in files:
         whole = _from_folders(corpus, key, path)
         if path.lower().endswith(".textgrid"):
             yield from read_turns(corpus, whole, path)
         elif not path.lower().endswith(".json"):
             yield corpus.read_sidecar(whole, path)
         elif rows := _json_rows(corpus, path):
-            in_json += [(whole, row | {_OWN_AUDIO: f"{root}/{key}"}) for row in rows]
+            in_json += [(whole, row | {OWN_AUDIO: f"{root}/{key}"}) for row in rows]
         else:
             whole.audio = Fault("bad_text", "the file is not a JSON object; fix it")
             yield whole
@@ -102,7 +108,7 @@ def _from_json(
     corpus: Corpus, root: str, rows: list[tuple[ListedUtterance, dict[str, Any]]]
 ) -> Iterator[ListedUtterance]:
     """The files are read as the rows of one list, so that their keys mean the same in all."""
-    utterances = read_flat_rows(corpus, f"{root}/*.json", ((0, row) for _, row in rows), audio=_OWN_AUDIO)
+    utterances = read_flat_rows(corpus, f"{root}/*.json", ((0, row) for _, row in rows), audio=OWN_AUDIO)
     for (whole, _), utterance in zip(rows, utterances, strict=True):
         utterance.id = whole.id if isinstance(utterance.audio, Fault) else ""  # the path, with a segment's start
         utterance.speaker, utterance.split = utterance.speaker or whole.speaker, utterance.split or whole.split

@@ -166,6 +166,8 @@ def _records(corpus: Corpus, path: str, separator: str) -> Iterator[tuple[int, s
 def _quoted_rows(corpus: Corpus, path: str, separator: str) -> Iterator[Row]:
     """A line whose quotes are out of place is kept whole, and so is reported as malformed."""
     for number, text, cells in _records(corpus, path, separator):
+        if cells is None and separator == "\t" and '""' not in text:  # someone typed them into the file
+            cells = text.split(separator)
         yield Row(number, [text] if cells is None else [re.sub(r" *\n\s*", " ", cell) for cell in cells])
 
 
@@ -173,17 +175,18 @@ def _detect_quoting(corpus: Corpus, path: str, separator: str) -> str:
     """Choose "csv" if the quotes are well formed and evidently not part of the text, and otherwise "none"."""
     if separator in _FREE_TEXT:
         return "none"
-    wrapped = needed = stray = 0
+    wrapped = needed = doubled = stray = 0
     for _, text, cells in _records(corpus, path, separator):
         if cells is None:
             stray += separator in text
         elif '"' in text and separator in text:
             wrapped += 1
             is_needed = any(mark in cell for cell in cells for mark in ('"', "\n", separator))
+            doubled += any('"' in cell for cell in cells)
             needed += is_needed or text.lstrip().startswith('"')
     name = corpus.name(path)
     # Commas and semicolons come from spreadsheets, so one broken row does not change how the rest are read.
-    if (wrapped > stray) if separator in ",;" else (needed and not stray):
+    if (wrapped > stray) if separator in ",;" else (needed and not stray) or (separator == "\t" and doubled > stray):
         corpus.note(f"{name}: quotes are read as CSV quoting (--quoting none keeps them as text)")
         return "csv"
     if wrapped:

@@ -21,6 +21,8 @@ from speechpack.storage.tree import audio_stem, basename, clean_path, dirname, w
 
 SAMPLE_ROWS = 1000
 """How many rows are looked at to decide the columns."""
+OWN_AUDIO = "(audio)"
+"""The column that is added to rows which name no audio, because their file lies beside it."""
 
 _text_columns = attrgetter("audio", "id", "text", "raw", "text_file", "speaker", "split")
 _ROLE_WORDS = {"raw": "raw text", "text_file": "text file"}

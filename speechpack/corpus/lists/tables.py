@@ -7,10 +7,10 @@ from itertools import chain, islice, zip_longest
 
 from speechpack.core.errors import CorpusError
 from speechpack.corpus.files import Corpus, split_named
-from speechpack.corpus.lists.clock import is_time
-from speechpack.corpus.lists.columns import Columns, looks_like_header
+from speechpack.corpus.lists.clock import is_time, parse_time
+from speechpack.corpus.lists.columns import Columns, by_names, looks_like_header
 from speechpack.corpus.lists.delimited import SEPARATORS, Row, read_rows, sniff
-from speechpack.corpus.lists.rows import SAMPLE_ROWS, RowReader
+from speechpack.corpus.lists.rows import OWN_AUDIO, SAMPLE_ROWS, RowReader
 from speechpack.corpus.lists.shapes import shape_of
 from speechpack.corpus.record import ListedUtterance, malformed
 
@@ -32,18 +32,35 @@ def read_table(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     return read_cells(corpus, path, read_rows(corpus, path, sniffed.separator), sniffed.separator)
 
 
-def read_cells(corpus: Corpus, path: str, rows: Iterator[Row], separator: str) -> Iterator[ListedUtterance]:
+def has_column_of_files(corpus: Corpus, path: str) -> bool:
+    """Whether a delimited list has a header that names its audio."""
+    header = re.split(r"[\t;|,]", "".join(corpus.first_lines(path)[:1]))
+    return "audio" in by_names(header, {}, has_chosen_text=False) and not any(map(is_time, header))
+
+
+def read_cells(
+    corpus: Corpus, path: str, rows: Iterator[Row], separator: str, recording: str | None = None
+) -> Iterator[ListedUtterance]:
+    """``recording`` is the audio of all rows, if they name none and have times."""
     header, sample = _take_header(corpus, path, list(islice(rows, SAMPLE_ROWS)))
     if sample and sample[0].cells[0].endswith(".npy"):
         raise CorpusError(f"{path} lists features, not audio; pack them with `speechpack import`")
     full = [row.cells for row in sample if len(row.cells) > 1]
-    shape = None if header else shape_of(full, separator)
+    shape = None if header or recording else shape_of(full, separator)
     if shape:
         corpus.note(f"{corpus.name(path)}: it has the columns of {shape.name} ({', '.join(shape.columns)})")
     names = list(shape.columns) if shape else _column_names(corpus, header, sample, separator)
+    names = _with_times(names, full) if recording else names
+    own = {OWN_AUDIO: recording} if recording else {}
     table = {name: ["".join(cells[n : n + 1]).strip() for cells in full] for n, name in enumerate(names)}
     reader = RowReader(
-        corpus, path, table, is_named=bool(header or shape), is_piped=separator == "|", is_known_shape=bool(shape)
+        corpus,
+        path,
+        table | {name: [value] * len(full) for name, value in own.items()},
+        is_named=bool(header or shape or recording),
+        is_piped=separator == "|",
+        is_known_shape=bool(shape),
+        audio=OWN_AUDIO if recording else None,
     )
     heads = [cell.strip() for cell in header.cells] if header else []
     for row in chain(sample, rows):
@@ -53,7 +70,28 @@ def read_cells(corpus: Corpus, path: str, rows: Iterator[Row], separator: str) -
             utterance.split = split_named(corpus.name(path))
             yield utterance
         elif (values := list(map(str.strip, cells))) != heads[: len(values)]:  # files that were joined repeat a header
-            yield reader.read(row.line, dict(zip_longest(names, values, fillvalue="")))
+            yield reader.read(row.line, dict(zip_longest(names, values, fillvalue="")) | own)
+
+
+def times_column(rows: list[list[str]]) -> int | None:
+    """The first of two neighbouring columns in which most rows have a start and a later end."""
+
+    def is_span(cells: list[str]) -> bool:
+        times = [parse_time(cell) or 0 for cell in cells if is_time(cell)]
+        return len(times) == 2 and times[0] <= times[1]
+
+    counts = {column: sum(is_span(row[column : column + 2]) for row in rows) for column in range(3)}
+    is_numbered = all(row[0].strip().isdecimal() for row in rows[1:]) and counts[1] >= counts[0]
+    return next((n for n, count in counts.items() if 0 < len(rows) <= 2 * count and not (n == 0 and is_numbered)), None)
+
+
+def _with_times(names: list[str], rows: list[list[str]]) -> list[str]:
+    """Name the columns of a table of times whose header is absent, or is in a language that we do not know."""
+    column = times_column(rows)
+    if "start" in by_names(names, {}, has_chosen_text=False) or column is None:
+        return names
+    rest = names[column + 2 :]
+    return [*names[:column], "start", "end", *(rest if len(rest) > 1 else ["text"])]
 
 
 def _filled(row: Row) -> int:
@@ -117,7 +155,8 @@ def _fit(cells: list[str], names: list[str], roles: Columns, separator: str) -> 
     name = SEPARATORS.get(separator, repr(separator))
     if separator == "|" and len(cells) > len(names):  # EveryVoice writes a pipe in a text as `\|`
         cells = [cell.replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", "|".join(cells))]
-    needed = names.index(roles.raw or roles.text or roles.text_file or roles.audio) + 1
+    last = roles.raw or roles.text or roles.text_file or roles.audio
+    needed = names.index(last) + 1 if last in names else 0
     if len(cells) < max(needed, min(2, len(names))):
         if len(cells) == 1 and separator in cells[0]:
             return "a quote is out of place; double the quotes inside a quoted cell, or give --quoting none"

@@ -1,0 +1,160 @@
+"""A timed transcript beside each recording: subtitles, Audacity's labels, Whisper's JSON, or a table."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from speechpack.core.errors import CorpusError, Fault, SpeechpackError, some, with_remedies
+from speechpack.corpus.cues.cue import OVERSHOOT_S, Cue
+from speechpack.corpus.cues.subtitles import read_subtitles
+from speechpack.corpus.cues.tables import read_timed_table, separator_of
+from speechpack.corpus.cues.whisper import is_whisper_json, read_whisper_json
+from speechpack.corpus.files import Corpus, is_documentation
+from speechpack.corpus.layouts import sidecar
+from speechpack.corpus.lists.tables import has_column_of_files
+from speechpack.corpus.record import AudioName, ListedUtterance, extra
+from speechpack.storage.tree import basename, without_audio_suffix
+from speechpack.text.languages import language_tag
+
+_SUBTITLES = (".vtt", ".srt")
+_SUFFIXES = (".vtt", ".json", ".srt", ".tsv", ".csv", ".xlsx", ".xls", ".ods", ".txt")  # in order of preference
+_MAX_TRIES = 200  # if so many files of one suffix have no times, the others are not opened
+_CLIP_S = 30
+
+
+def find(corpus: Corpus) -> list[str]:
+    found = corpus.once(transcripts_by_recording, corpus.root)
+    has_pair = any(key in corpus.tree.audio for key in found)
+    return [corpus.given or corpus.root] if has_pair or (found and corpus.given) else []
+
+
+def _suffix(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def transcripts_by_recording(corpus: Corpus, root: str) -> dict[str, list[str]]:
+    """The timed transcripts of each key, the preferred one first. Those with no recording have a key of their own."""
+    ending = (corpus.options.subtitles or "").lower()
+    paths = [corpus.given] if corpus.given else [path for path in corpus.other_files if path.lower().endswith(ending)]
+    recordings = [key for key in corpus.tree.audio if not basename(key).startswith("._")]
+    found: dict[str, list[str]] = defaultdict(list)
+    tried, timed = Counter[str](), set(_SUBTITLES)
+    for path in sorted((p for p in paths if _suffix(p) in _SUFFIXES), key=lambda p: _SUFFIXES.index(_suffix(p))):
+        key, suffix = _key(corpus, path), _suffix(path)
+        if key in corpus.tree.audio or suffix in _SUBTITLES or corpus.given or len(recordings) == 1:
+            tried[suffix] += 1
+            if (tried[suffix] <= _MAX_TRIES or suffix in timed) and _is_timed(corpus, path):
+                timed.add(suffix)
+                found[key].append(path)
+    if len(recordings) == len(found) == 1 and recordings[0] not in found:  # Audacity names its file after the track
+        return {recordings[0]: next(iter(found.values()))}
+    return found
+
+
+def _key(corpus: Corpus, path: str) -> str:
+    """The key of a file's recording: ``talk`` for ``talk.srt``, ``talk.wav.srt`` and ``talk.en.vtt``."""
+    stems = [os.path.splitext(corpus.tree.relative(path) or corpus.name(path))[0]]
+    for _ in range(2):
+        stems.append(os.path.splitext(stems[-1])[0])
+    stems.append(re.sub(r"(?i)[-_ ]+(labels?|subs|subtitles|transcript|segments)$", "", stems[0]))
+    keys = (without_audio_suffix(corpus.audio_key(stem)) for stem in stems)
+    return next((key for key in keys if key in corpus.tree.audio), stems[0])
+
+
+def _is_timed(corpus: Corpus, path: str) -> bool:
+    if _suffix(path) in _SUBTITLES:
+        return True
+    with suppress(SpeechpackError):  # the check of the reading reports a file that cannot be read
+        if _suffix(path) == ".json":
+            return is_whisper_json(corpus, path)
+        is_list = is_documentation(path) or has_column_of_files(corpus, path)
+        return not is_list and separator_of(corpus, path) is not None
+    return False
+
+
+def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
+    found = corpus.once(transcripts_by_recording, corpus.root)
+    if corpus.given and not found:
+        raise CorpusError(f"{corpus.given} is no timed transcript; write lines of `start<TAB>end<TAB>text`")
+    corpus.explained.update(path for paths in found.values() for path in paths)
+    plain = {} if corpus.given else dict(sidecar.sidecars(corpus))
+    for key, paths in sorted(found.items()):
+        if key not in corpus.tree.audio:
+            detail = "no recording has its name; name both alike, or say where the audio is with --audio-root"
+            yield ListedUtterance(key, Fault("missing_audio", detail), file=corpus.name(paths[0]))
+            continue
+        cues = read_cues(corpus, key, paths[0])
+        if key in plain and plain[key] not in paths[1:] and _is_a_clips_text(corpus, plain[key], paths[0], cues):
+            continue
+        _refuse_other_words(corpus, key, paths, cues)
+        corpus.explained.add(plain.pop(key, paths[0]))
+        yield from cues
+    yield from sidecar.read_sidecars(corpus, plain.items())
+
+
+def read_cues(corpus: Corpus, key: str, path: str) -> list[ListedUtterance]:
+    """The utterances that one timed transcript cuts from a recording."""
+    audio, file = AudioName(f"{corpus.tree.root}/{key}", corpus.tree.root), corpus.name(path)
+    if _suffix(path) in (*_SUBTITLES, ".json"):
+        cues = (read_whisper_json if _suffix(path) == ".json" else read_subtitles)(corpus, path)
+        speech = [cue for cue in cues if not isinstance(cue, Cue) or cue.is_speech]
+        if len(speech) < len(cues):
+            corpus.note("cues without words, such as `[Music]`, are no utterances")
+        utterances = [cue.as_utterance(audio) if isinstance(cue, Cue) else cue for cue in speech]
+    else:
+        utterances = read_timed_table(corpus, path, separator_of(corpus, path) or "\t", audio.name)
+    if not utterances:
+        return [ListedUtterance(key, Fault("empty_transcript", "it has no cues with words; check it"), file=file)]
+    speaker, split = sidecar.speaker_and_split(corpus, key)
+    language = _language_in_name(key, path)
+    for utterance in utterances:
+        utterance.id, utterance.file = "", file  # the id is made from the path and the start
+        utterance.speaker, utterance.split = utterance.speaker or speaker, utterance.split or split
+        utterance.segment = utterance.segment._replace(overshoot_s=OVERSHOOT_S)
+        utterance.extra = extra({"language": language} | utterance.extras())
+    return utterances
+
+
+def _ending(key: str, path: str) -> str:
+    """What follows the recording's name in a transcript's."""
+    return basename(path).removeprefix(f"{basename(key)}.")
+
+
+def _language_in_name(key: str, path: str) -> str | None:
+    tag = _ending(key, path).split(".")[0]
+    return tag if _suffix(path) in _SUBTITLES and _ending(key, path) != basename(path) and language_tag(tag) else None
+
+
+def _letters(utterances: list[ListedUtterance]) -> str:
+    return "".join(filter(str.isalnum, "".join(utterance.transcript or "" for utterance in utterances).casefold()))
+
+
+def _is_a_clips_text(corpus: Corpus, plain: str, timed: str, cues: list[ListedUtterance]) -> bool:
+    """Whether a recording is one short utterance, whose plain transcript is the one to read."""
+    ends = [cue.segment.end or (cue.times and cue.times.end) or 0 for cue in cues]
+    is_short = max(ends) <= _CLIP_S or len(cues) == 1
+    if plain == timed:
+        return len(cues) == 1 and _suffix(plain) == ".json" and not cues[0].segment.start and max(ends) <= _CLIP_S
+    if not is_short or corpus.options.subtitles:
+        return False
+    whole = corpus.read_sidecar(ListedUtterance("", plain), plain)
+    if len(cues) > 1 and _letters([whole]) == _letters(cues):
+        return False
+    ending = basename(timed).rpartition(".")[2]
+    corpus.note(f"a clip's plain transcript is read, and not its timed one (--subtitles {ending} overrides this)")
+    return True
+
+
+def _refuse_other_words(corpus: Corpus, key: str, paths: list[str], cues: list[ListedUtterance]) -> None:
+    """Of several transcripts, one may be a translation, or the only one that was corrected."""
+    notes = list(corpus.notes)
+    differ = any(_letters(read_cues(corpus, key, path)) != _letters(cues) for path in paths[1:])
+    corpus.notes[:] = notes
+    if differ:
+        problem = f"{some(map(corpus.name, paths))} have different words; choose by their ending with --subtitles"
+        remedies = (["--subtitles", _ending(key, path)] for path in paths)
+        raise with_remedies(CorpusError(f"{corpus.root}: {problem}"), *remedies)
+    if len(paths) > 1:
+        corpus.note(f"of timed transcripts with the same words, the {_suffix(paths[0])} is read (see --subtitles)")
