@@ -20,7 +20,7 @@ are the error's `report`."""
 SECTIONS = {
     "Reading": ["open", "Bundle", "Utterance", "Stream"],
     "Batches": ["batches", "Batches", "Batch", "prefetch"],
-    "Commands": ["prepare", "split", "stats", "inspect", "import_bundle", "export_bundle"],
+    "Commands": ["prepare", "segment", "split", "stats", "inspect", "import_bundle", "export_bundle"],
     "Recipes and inference": ["load_recipe", "FrontEnd"],
     "Writing": ["Writer"],
     "Errors": ["SpeechpackError", "UsageError"],

@@ -26,6 +26,7 @@ __all__ = [
     "open",
     "prefetch",
     "prepare",
+    "segment",
     "split",
     "stats",
 ]
@@ -48,6 +49,7 @@ _HOMES = {
     "open": "inference.reader",
     "prefetch": "batching.prefetching",
     "prepare": "packing.prepare",
+    "segment": "segmenting.segment",
     "split": "splits.split",
     "stats": "statistics.stats",
 }
@@ -66,6 +68,7 @@ if TYPE_CHECKING:
     from speechpack.interop.writer import Writer
     from speechpack.packing.prepare import prepare
     from speechpack.recipe.loading import load_recipe
+    from speechpack.segmenting.segment import segment
     from speechpack.splits.split import split
     from speechpack.statistics.stats import stats
 else:  # a type checker must not see this function, or it would accept any name

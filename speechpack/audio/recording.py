@@ -52,7 +52,13 @@ def channel_notes(header: Header, segment: Segment) -> list[Note]:
 
 
 def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note]]:
-    """Count a segment's samples in a recording of ``held`` samples. Returns the count and any warnings."""
+    """Count an utterance's samples in a recording of ``held`` samples. Returns the count and any warnings."""
+    count, notes = _measure_any_length(header, segment, held)
+    check_duration(count / header.rate)
+    return count, notes
+
+
+def _measure_any_length(header: Header, segment: Segment, held: int) -> tuple[int, list[Note]]:
     rate, notes = header.rate, [*header.notes, *channel_notes(header, segment)]
     start = round(segment.start * rate)
     stop = held if segment.end is None else round(segment.end * rate)
@@ -68,9 +74,7 @@ def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note
         if start >= held or stop - held > segment.overshoot_s * rate:
             raise Fault("bad_segment", f"{what}; correct its times")
         notes.append(("short_of_declared", f"{what}; the available audio was used"))
-    count = min(stop, held) - start
-    check_duration(count / rate)
-    return count, notes
+    return min(stop, held) - start, notes
 
 
 class Recording:
@@ -104,33 +108,43 @@ class Recording:
         self.source.close()
 
     def clip(self, segment: Segment, next_start: float | None = None) -> Clip:
-        """Decode and check a segment. Decoded audio from ``next_start`` on is kept for the next segment."""
+        """Decode and check an utterance. Decoded audio from ``next_start`` on is kept for the next one."""
+        header, notes = self.header, list[Note]()
+        expected = measure(header, segment, header.frames)[0] if header.exact else -1
+
+        def within_limits() -> Iterator[Array]:
+            count = 0
+            for block in self.blocks(segment, notes, next_start):
+                count += len(block)
+                if count > expected:
+                    check_duration(max(count / header.rate, 1))  # before more memory is spent
+                yield block
+            check_duration(count / header.rate)
+
+        clip = to_clip(within_limits(), header.rate, header.channels, segment.channel_in(header), lossy=header.lossy)
+        clip.notes[:0] = notes
+        return clip
+
+    def blocks(self, segment: Segment, notes: list[Note], next_start: float | None = None) -> Iterator[Array]:
+        """Decode a segment of any length into blocks of (samples, channels). ``notes`` gets the warnings."""
         header = self.header
         start = round(segment.start * header.rate)
         stop = None if segment.end is None else round(segment.end * header.rate)
-        expected, notes = measure(header, segment, header.frames) if header.exact else (-1, [])
+        expected, notes[:] = _measure_any_length(header, segment, header.frames) if header.exact else (-1, [])
         if header.decoder == "pcm":
             blocks = pcm.blocks(self.source, header, start, stop)
         elif header.decoder == "sndfile" and not header.lossy and (header.exact or not start):
             blocks = sndfile.blocks(self.source, header, start, stop or header.declared)
         else:
             blocks = self._in_sequence(start, stop, None if next_start is None else round(next_start * header.rate))
-
-        def counted() -> Iterator[Array]:
-            count = 0
-            for block in blocks:
-                count += len(block)
-                if count > expected:
-                    check_duration(max(count / header.rate, 1))  # before more memory is spent
-                yield block
-            if count != expected:
-                ended_early = stop is None or start + count < stop
-                held = start + count if count else min(start, header.frames)
-                notes[:] = measure(header, segment, held if ended_early else max(held, header.frames))[1]
-
-        clip = to_clip(counted(), header.rate, header.channels, segment.channel_in(header), lossy=header.lossy)
-        clip.notes[:0] = notes
-        return clip
+        count = 0
+        for block in blocks:
+            count += len(block)
+            yield block
+        if count != expected:
+            ended_early = stop is None or start + count < stop
+            held = start + count if count else min(start, header.frames)
+            notes[:] = _measure_any_length(header, segment, held if ended_early else max(held, header.frames))[1]
 
     def _in_sequence(self, start: int, stop: int | None, keep_from: int | None) -> Iterator[Array]:
         """Decode once from the beginning, for formats in which seeking gives wrong samples."""

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from speechpack.cli import export, import_, inspect, prepare, recipes, split, stats
+from speechpack.cli import export, import_, inspect, prepare, recipes, segment, split, stats
 from speechpack.core.version import __version__
 
 
@@ -23,7 +23,7 @@ def cli() -> None:
     """
 
 
-for module in (prepare, split, stats, inspect, import_, export, recipes):
+for module in (prepare, segment, split, stats, inspect, import_, export, recipes):
     cli.add_command(module.command)
 
 
@@ -40,7 +40,9 @@ def main() -> NoReturn:
         error.show()
         sys.exit(error.exit_code)
     except click.Abort:
-        click.echo("Interrupted. Nothing is half written, and `prepare` continues where it stopped.", err=True)
+        click.echo(
+            "Interrupted. Nothing is half written, and `prepare` or `segment` continues where it stopped.", err=True
+        )
         sys.exit(130)
     finally:
         gc.freeze()  # searching for garbage while Python exits would take a twentieth of a second

@@ -1,0 +1,95 @@
+"""Turns a text into words, and each word into the tokens that a CTC model would hear."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from anyascii import anyascii
+
+from speechpack.core.errors import Fault
+from speechpack.text.numbers import number_speller
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # each of these characters counts as a word
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+?(?:\u2014+|--+|(?=[\s{_UNSPACED}]|$))")
+_SPOKEN_SIGNS = "#%&*@/§"
+_ABBREVIATION = re.compile(r"\w\.\w|\b(?i:[b-df-hj-np-tv-xz]{2,}|etc|viz)\b")
+_SHORTENED = re.compile(r"[A-Z][a-z]{1,3}\.")
+
+
+class Word(NamedTuple):
+    start: int
+    stop: int
+    """Its place in the text, with its punctuation."""
+    tokens: tuple[int, ...]
+    is_sure: bool
+    """Whether it is said as it is spelled. Numbers, signs and abbreviations may be read in many ways."""
+
+
+def _is_letter(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LMN"
+
+
+def has_letters(text: str) -> bool:
+    return any(map(_is_letter, text))
+
+
+class Speller:
+    """``encode`` gives the tokens of a word in the model's ``alphabet``. ``language`` is for reading numbers."""
+
+    def __init__(self, alphabet: str, encode: Callable[[str], list[int]], blank: int, language: str | None) -> None:
+        self._alphabet, self._encode, self._blank = set(alphabet), encode, blank
+        is_upper = sum(map(str.isupper, alphabet)) > sum(map(str.islower, alphabet))
+        self._in_case = str.upper if is_upper else str.lower
+        is_english = {character for character in alphabet if _is_letter(character)} <= set(map(chr, range(128)))
+        self._spell_numbers = number_speller(language or "en") if language or is_english else str
+        self._spell = cache(self._spell_word)
+
+    def words(self, text: str) -> list[Word]:
+        """The words of a text. Punctuation that stands alone is part of its neighbour."""
+        words: list[Word] = []
+        start, has_lower_case = None, text != text.upper()
+        for match in _WORD.finditer(text):
+            written = match[0]
+            start = match.start() if start is None else start
+            tokens, is_sure = self._spell(written)
+            if tokens:
+                is_acronym = has_lower_case and sum(map(str.isupper, written)) > 1
+                is_shortened = match.end() < len(text) and _SHORTENED.fullmatch(written)
+                words.append(Word(start, match.end(), tokens, is_sure and not is_acronym and not is_shortened))
+                start = None
+            elif words and (unicodedata.category(written[0]) not in ("Ps", "Pi") or match.end() == len(text)):
+                words[-1], start = words[-1]._replace(stop=match.end()), None
+        return words
+
+    def _spell_word(self, written: str) -> tuple[tuple[int, ...], bool]:
+        plain = unicodedata.normalize("NFKC", written).replace("\u2019", "'")
+        has_signs = any(sign in _SPOKEN_SIGNS or unicodedata.category(sign)[0] == "S" for sign in plain)
+        has_digits = any(map(str.isdigit, plain))
+        is_sure = not (has_signs or has_digits or _ABBREVIATION.search(plain))
+        with suppress(Fault):
+            plain = self._spell_numbers(plain) if has_digits else plain
+        letters = []
+        for character in self._in_case(plain):
+            if character in self._alphabet and (_is_letter(character) or character == "'"):
+                letters.append(character)
+            elif _is_letter(character):
+                letters.append(self._nearest(character))
+                is_sure &= set(unicodedata.normalize("NFD", character)) <= self._alphabet
+            elif unicodedata.category(character) != "Cf":
+                letters.append(" ")
+        tokens = [token for word in "".join(letters).split() for token in self._encode(word)]
+        return tuple(tokens or ([] if is_sure else [self._blank])), is_sure
+
+    def _nearest(self, character: str) -> str:
+        """The letters of the alphabet that a letter is made of, or else those that it is transliterated to."""
+        parts = [part for part in unicodedata.normalize("NFD", character) if part in self._alphabet]
+        return "".join(parts or filter(self._alphabet.__contains__, self._in_case(anyascii(character))))
+
+    def share_in_alphabet(self, text: str) -> float:
+        """The share of a text's letters that the model can write."""
+        letters = [unicodedata.normalize("NFD", letter) for letter in self._in_case(text) if letter.isalpha()]
+        known = (own[0] in self._alphabet or unicodedata.normalize("NFC", own) in self._alphabet for own in letters)
+        return sum(known) / len(letters) if letters else 1.0

@@ -1,0 +1,114 @@
+"""The best path through a CTC model's frames that spells some lines of text.
+
+States alternate: the even ones are blanks, and the odd ones are the tokens of the text. The blank before each line,
+and the last one, are *gaps*. A gap may hear other speech at a price, and may jump over lines that were not read.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from speechpack.core.arrays import Array
+from speechpack.inference.listening.emissions import Emissions
+from speechpack.inference.listening.spelling import Word
+
+_ANY_LETTER = 3.0  # nats, for each frame in which a gap or an unsure word hears something else
+_UNSURE_FRAME = 0.1  # keeps an unsure word from reaching for letters far away
+
+
+@dataclass
+class States:
+    """Each array has a value for each state."""
+
+    tokens: Array
+    words: Array
+    """The number of its word, counted through all lines. A blank before a word has that word's."""
+    is_sure: Array
+    """False for the tokens of an unsure word, and the blanks beside them that are no gaps."""
+    is_gap: Array
+
+    @classmethod
+    def of(cls, lines: Sequence[Sequence[Word]], blank: int) -> "States":
+        words = [word for line in lines for word in line]
+        sizes = [len(word.tokens) for word in words]
+        tokens = np.full(2 * sum(sizes) + 1, blank, np.int32)
+        tokens[1::2] = [token for word in words for token in word.tokens]
+        numbers = np.repeat(np.arange(len(words) + 1), [2 * size for size in sizes] + [1])
+        is_gap = np.zeros(len(tokens), bool)
+        is_gap[np.cumsum([0, *(2 * sum(len(word.tokens) for word in line) for line in lines)])] = True
+        is_sure = np.array([*(word.is_sure for word in words), True])[numbers]
+        is_sure[2::2] &= is_sure[1::2]
+        return cls(tokens, numbers, is_sure | is_gap, is_gap)
+
+
+class Band(NamedTuple):
+    """The states that the path may take in some frames. They begin and end with a gap, and never move back."""
+
+    first_frame: int
+    stop_frame: int
+    first_state: int
+    stop_state: int
+
+
+def best_path(emissions: Emissions, states: States, bands: Sequence[Band]) -> tuple[Array, Array]:
+    """The state of each frame, and the cost of its token in nats.
+
+    Only the costs at the start of each band are kept, and its table is filled again on the way back. So memory does
+    not grow with the product of frames and states.
+    """
+    entries, last, offset = [], np.zeros(1), 0
+    for band in bands:
+        entry = np.full(band.stop_state - band.first_state, np.inf)
+        carried = last[band.first_state - offset :]
+        entry[: len(carried)] = carried
+        entries.append(entry)
+        last, offset = _Table(emissions, states, band, entry).totals[-1, 2:].copy(), band.first_state
+    path, costs = np.zeros(len(emissions.frames), np.int32), np.zeros(len(emissions.frames), np.float32)
+    state = offset + len(last) - (2 if last[-2] < last[-1] else 1)
+    for band, entry in zip(reversed(bands), reversed(entries), strict=True):
+        table = _Table(emissions, states, band, entry)
+        own, state = table.trace(state - band.first_state)
+        path[band.first_frame : band.stop_frame] = own + band.first_state
+        costs[band.first_frame : band.stop_frame] = table.costs[np.arange(len(own)), own]
+        state += band.first_state
+    return path, costs
+
+
+class _Table:
+    """``totals[n, 2 + s]`` is the least cost of being in a band's state ``s`` after ``n`` of its frames."""
+
+    def __init__(self, emissions: Emissions, states: States, band: Band, entry: Array) -> None:
+        own = slice(band.first_state, band.stop_state)
+        tokens, is_sure, self._is_gap = states.tokens[own], states.is_sure[own], states.is_gap[own]
+        self.costs = emissions.costs(band.first_frame, band.stop_frame, tokens)
+        prices = np.minimum(self.costs, np.where(is_sure & ~self._is_gap, np.inf, _ANY_LETTER))
+        prices += np.where(is_sure, 0, _UNSURE_FRAME)
+        self._skips = np.full(len(tokens), np.inf)  # a blank may be left out between tokens that differ
+        self._skips[3::2] = np.where(tokens[3::2] != tokens[1:-2:2], 0, np.inf)
+        self._gaps = gaps = np.flatnonzero(self._is_gap)
+        self.totals = totals = np.full((len(prices) + 1, len(tokens) + 2), np.inf)
+        totals[0, 2:] = entry
+        totals[0, 2 + gaps] = np.minimum.accumulate(entry[gaps])
+        for before, row, price in zip(totals, totals[1:, 2:], prices, strict=False):
+            np.add(before[:-2], self._skips, out=row)
+            np.minimum(row, before[1:-1], out=row)
+            np.minimum(row, before[2:], out=row)
+            row += price
+            row[gaps] = np.minimum.accumulate(row[gaps])
+
+    def trace(self, state: int) -> tuple[Array, int]:
+        """The states of the frames, given the last one, and the state before the first."""
+        path = np.zeros(len(self.costs), np.int32)
+        for frame in reversed(range(len(path))):
+            path[frame] = state = self._before_jumps(frame + 1, state)
+            skipped, moved, stayed = self.totals[frame, state : state + 3].tolist()
+            if min(moved, skipped + self._skips[state]) < stayed:
+                state -= 1 if moved <= skipped + self._skips[state] else 2
+        return path, self._before_jumps(0, state)
+
+    def _before_jumps(self, row: int, state: int) -> int:
+        if not self._is_gap[state]:
+            return state
+        return int(self._gaps[np.argmax(self.totals[row, 2 + self._gaps] <= self.totals[row, 2 + state])])

@@ -1,0 +1,1 @@
+"""``segment``: long recordings to a list of utterances."""

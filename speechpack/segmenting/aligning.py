@@ -1,0 +1,102 @@
+"""Finds the frames of each word of a script that was read in a recording."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from speechpack.core.arrays import Array
+from speechpack.inference.listening.emissions import Emissions
+from speechpack.inference.listening.viterbi import Band, States, best_path
+from speechpack.segmenting.script import Script
+
+_REACH_LETTERS = 400  # a line that is further from every anchor was not read
+_BAND_ANCHORS = 2
+_BAND_FRAMES = 500
+_RUN_ON_MS = 200  # letters that are closer are in one breath
+_UNSURE_RUN_ON_MS = 300
+
+
+@dataclass
+class Alignment:
+    """The words that were placed, in order. The first five arrays have a value for each."""
+
+    lines: Array
+    """Its line's position in the script."""
+    words: Array
+    """Its position in that line."""
+    firsts: Array
+    stops: Array
+    """Its frames. At the edge of a line, they include any other speech that runs into it."""
+    is_sure: Array
+    costs: Array
+    """For each frame, by how many nats the script is less likely than what was heard. It is 0 in unsure words."""
+    is_blank: Array
+    """For each frame, whether the script has no letter there."""
+
+
+def align(emissions: Emissions, script: Script) -> Alignment | None:
+    """None if no part of the script was heard."""
+    anchors = script.index.anchors(emissions.best[emissions.letter_frames])
+    if not len(anchors.heard):
+        return None
+    starts, stops = script.line_starts[:-1], script.line_starts[1:]
+    before, after = np.searchsorted(anchors.written, [starts - _REACH_LETTERS, stops + _REACH_LETTERS])
+    near = np.flatnonzero(before < after)
+    lines = [script.lines[position].words for position in near]
+    states = States.of(lines, emissions.blank)
+    anchor_lines = np.searchsorted(starts[near], anchors.written, "right") - 1
+    bands = _bands(emissions.letter_frames[anchors.heard], anchor_lines, len(emissions.frames), states)
+    path, costs = best_path(emissions, states, list(bands))
+    costs[~states.is_sure[path]] = 0
+
+    in_words = np.flatnonzero(path % 2)
+    placed, first_indices = np.unique(states.words[path[in_words]], return_index=True)
+    word_starts = np.cumsum([0, *map(len, lines)])
+    own_lines = np.searchsorted(word_starts, placed, "right") - 1
+    alignment = Alignment(
+        near[own_lines],
+        placed - word_starts[own_lines],
+        in_words[first_indices],
+        in_words[np.append(first_indices[1:], len(in_words))[: len(placed)] - 1] + 1,
+        states.is_sure[path[in_words[first_indices]]],
+        costs,
+        path % 2 == 0,
+    )
+    _take_in_adjoining_speech(alignment, emissions)
+    return alignment
+
+
+def _bands(anchor_frames: Array, anchor_lines: Array, frame_count: int, states: States) -> Iterator[Band]:
+    """Between two anchors, the path keeps to the lines of the few anchors around them."""
+    gaps = np.flatnonzero(states.is_gap).tolist()
+    margin = _BAND_ANCHORS + 1
+    lines = [0] * margin + anchor_lines.tolist() + [len(gaps) - 2] * margin
+    for number, (first, stop) in enumerate(pairwise([0, *anchor_frames.tolist(), frame_count])):
+        own = gaps[lines[number]], gaps[lines[number + 2 * margin - 1] + 1] + 1
+        yield from (Band(start, min(start + _BAND_FRAMES, stop), *own) for start in range(first, stop, _BAND_FRAMES))
+
+
+def _take_in_adjoining_speech(alignment: Alignment, emissions: Emissions) -> None:
+    """An unsure word takes the letters beside it as its own. Beside a line's other words, they count against it."""
+    heard, firsts, stops = emissions.best != emissions.blank, alignment.firsts, alignment.stops
+    is_edge = np.diff(alignment.lines, prepend=-1, append=-1) != 0
+    for is_sure, run_on_ms in ((False, _UNSURE_RUN_ON_MS), (True, _RUN_ON_MS)):
+        reach = run_on_ms // emissions.frame_ms
+        for word in np.flatnonzero((alignment.is_sure == is_sure) & (is_edge[:-1] | is_edge[1:] | (not is_sure))):
+            low, high = stops[word - 1] if word else 0, firsts[word + 1] if word + 1 < len(firsts) else len(heard)
+            if is_edge[word] or not is_sure:
+                firsts[word] -= _adjoining(heard[low : firsts[word]][::-1], reach)
+            if is_edge[word + 1] or not is_sure:
+                stops[word] += _adjoining(heard[stops[word] : high], reach)
+            if not is_sure:
+                alignment.costs[firsts[word] : stops[word]] = 0
+
+
+def _adjoining(is_heard: Array, reach: int) -> int:
+    """How many of the first frames lie before a silence of ``reach`` frames."""
+    count = 0
+    while len(found := np.flatnonzero(is_heard[count : count + reach])):
+        count += int(found[-1]) + 1
+    return count

@@ -1,0 +1,103 @@
+"""Cuts a plain script into sentences, which keep its spelling and punctuation."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from speechpack.core.errors import Fault, require
+from speechpack.inference.listening.spelling import Speller, Word
+from speechpack.segmenting.anchors import ScriptIndex
+
+MAX_SCRIPT_CHARACTERS = 10_000_000
+SENTENCE_END = re.compile(r"[.!?…。！？؟।]\W*$")
+CLAUSE_END = re.compile(r"[,;:\u2014\u2013，、；：،)]\W*$|--$")
+_MAX_LINE_CHARACTERS = 300
+_UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]{2}")
+
+
+class Line(NamedTuple):
+    """A sentence, or a part of a long one."""
+
+    number: int
+    """The line of the file in which it begins."""
+    text: str
+    words: list[Word]
+    is_last_part: bool
+
+
+class Script:
+    """The lines of one script, spelled for one model."""
+
+    def __init__(self, numbered: Sequence[tuple[int, str]], speller: Speller, language: str) -> None:
+        """``numbered`` has the lines of the file, blank ones included."""
+        sample = "".join(text for _, text in numbered[:: 1 + len(numbered) // 200])[:20_000]
+        if speller.share_in_alphabet(sample) < 0.5:
+            raise Fault("wrong_alphabet", "the model lacks most letters of the script; name one for its language")
+        self.lines = [line for sentence in sentences(numbered, language) for line in _parts(*sentence, speller)]
+        if not self.lines:
+            raise Fault("empty_script", "the script has no words; write what is said in the recording into it")
+        tokens = [[token for word in line.words for token in word.tokens] for line in self.lines]
+        self.line_starts = np.cumsum([0, *map(len, tokens)])
+        """Where each line begins among the letters of all, and where the last ends."""
+        self.index = ScriptIndex(np.concatenate(tokens))
+
+
+def sentences(numbered: Sequence[tuple[int, str]], language: str) -> Iterator[tuple[int, str]]:
+    """Each sentence, with the number of the line in which it begins."""
+    sentencex = require("sentencex", "listen", "cutting a script into sentences")
+    for paragraph in _paragraphs([(number, " ".join(text.split())) for number, text in numbered]):
+        lines = [text for _, text in paragraph]
+        spaced = [text + space_between(text, following) for text, following in pairwise([*lines, ""])]
+        line_ends, text, start = np.cumsum(list(map(len, spaced))), "".join(spaced), 0
+        for stop in [*(found["end_index"] for found in sentencex.get_sentence_boundaries(language, text)), len(text)]:
+            if sentence := text[start:stop].strip():
+                yield paragraph[np.searchsorted(line_ends, text.index(sentence[0], start), "right")][0], sentence
+            start = max(start, stop)
+
+
+def space_between(text: str, following: str) -> str:
+    """Chinese and Japanese have none."""
+    return "" if _UNSPACED.fullmatch(text[-1:] + following[:1]) else " "
+
+
+def _paragraphs(numbered: list[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
+    """A line ends its paragraph, unless the script is wrapped to a width, or its sentence plainly goes on."""
+    texts = [text for _, text in numbered]
+    pairs = [(text, following) for text, following in pairwise(texts) if text and following]
+    width = np.quantile([len(text) for text, _ in pairs] or [0], 0.9)
+
+    def is_full(text: str, following: str) -> bool:
+        return bool(len(text) + 1 + len(following.split()[0]) > 0.9 * width)
+
+    run_on = sum(is_full(*pair) and not SENTENCE_END.search(pair[0][-9:]) for pair in pairs)
+    is_punctuated = 500 * len(re.findall(r"[.!?。！？؟।]", "".join(texts))) > sum(map(len, texts))
+    is_wrapped = len(pairs) > 2 and run_on > (0.5 if is_punctuated else 0.9) * len(pairs)
+    paragraph: list[tuple[int, str]] = []
+    for (number, text), following in zip(numbered, [*texts[1:], ""], strict=False):
+        paragraph += [(number, text)] if text else []
+        is_open = is_punctuated and following[:1].islower() and not SENTENCE_END.search(text[-9:])
+        if paragraph and not (following and (is_open or (is_wrapped and is_full(text, following)))):
+            yield paragraph
+            paragraph = []
+
+
+def _parts(number: int, sentence: str, speller: Speller) -> Iterator[Line]:
+    """Parts are short, so that little is lost with one that was misread. They end at punctuation if they can."""
+    words = speller.words(sentence)
+    if not any(map(str.isalnum, sentence)):  # such as `* * *`
+        return
+    first = 0
+    while first < len(words):
+        start, stop = words[first].start, first + 1
+        while stop < len(words) and words[stop].stop - start <= _MAX_LINE_CHARACTERS:
+            stop += 1
+        if stop < len(words):
+            ends = {n + 1: sentence[words[n].start : words[n].stop] for n in range(first + (stop - first) // 3, stop)}
+            marks = (n for mark in (SENTENCE_END, CLAUSE_END) for n in reversed(ends) if mark.search(ends[n]))
+            stop = next(marks, stop)
+        own = [word._replace(start=word.start - start, stop=word.stop - start) for word in words[first:stop]]
+        yield Line(number, sentence[start : words[stop - 1].stop], own, stop == len(words))
+        first = stop
