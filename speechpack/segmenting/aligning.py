@@ -30,6 +30,7 @@ class Alignment:
     stops: Array
     """Its frames. At the edge of a line, they include any other speech that runs into it."""
     is_sure: Array
+    """Whether it is said as it is spelled: because words like it always are, or because it was heard so."""
     costs: Array
     """For each frame, by how many nats the script is less likely than what was heard. It is 0 in unsure words."""
     is_blank: Array
@@ -38,7 +39,7 @@ class Alignment:
 
 def align(emissions: Emissions, script: Script) -> Alignment | None:
     """None if no part of the script was heard."""
-    anchors = script.index.anchors(emissions.best[emissions.letter_frames])
+    anchors = script.index.anchors(emissions.letters(0, len(emissions.frames)))
     if not len(anchors.heard):
         return None
     starts, stops = script.line_starts[:-1], script.line_starts[1:]
@@ -49,7 +50,6 @@ def align(emissions: Emissions, script: Script) -> Alignment | None:
     anchor_lines = np.searchsorted(starts[near], anchors.written, "right") - 1
     bands = _bands(emissions.letter_frames[anchors.heard], anchor_lines, len(emissions.frames), states)
     path, costs = best_path(emissions, states, list(bands))
-    costs[~states.is_sure[path]] = 0
 
     in_words = np.flatnonzero(path % 2)
     placed, first_indices = np.unique(states.words[path[in_words]], return_index=True)
@@ -65,6 +65,9 @@ def align(emissions: Emissions, script: Script) -> Alignment | None:
         path % 2 == 0,
     )
     _take_in_adjoining_speech(alignment, emissions)
+    for word in np.flatnonzero(~alignment.is_sure):
+        spelled = lines[own_lines[word]][alignment.words[word]].tokens
+        alignment.is_sure[word] = tuple(emissions.letters(alignment.firsts[word], alignment.stops[word])) == spelled
     return alignment
 
 
@@ -79,19 +82,21 @@ def _bands(anchor_frames: Array, anchor_lines: Array, frame_count: int, states: 
 
 
 def _take_in_adjoining_speech(alignment: Alignment, emissions: Emissions) -> None:
-    """An unsure word takes the letters beside it as its own. Beside a line's other words, they count against it."""
-    heard, firsts, stops = emissions.best != emissions.blank, alignment.firsts, alignment.stops
+    """An unsure word takes the letters beside it as its own. At the edge of a line, they count against other words."""
     is_edge = np.diff(alignment.lines, prepend=-1, append=-1) != 0
-    for is_sure, run_on_ms in ((False, _UNSURE_RUN_ON_MS), (True, _RUN_ON_MS)):
+    is_heard, firsts, stops = emissions.best != emissions.blank, alignment.firsts, alignment.stops
+
+    def widen(word: int, run_on_ms: int, *, backward: bool, forward: bool) -> None:
+        low, high = stops[word - 1] if word else 0, firsts[word + 1] if word + 1 < len(firsts) else len(is_heard)
         reach = run_on_ms // emissions.frame_ms
-        for word in np.flatnonzero((alignment.is_sure == is_sure) & (is_edge[:-1] | is_edge[1:] | (not is_sure))):
-            low, high = stops[word - 1] if word else 0, firsts[word + 1] if word + 1 < len(firsts) else len(heard)
-            if is_edge[word] or not is_sure:
-                firsts[word] -= _adjoining(heard[low : firsts[word]][::-1], reach)
-            if is_edge[word + 1] or not is_sure:
-                stops[word] += _adjoining(heard[stops[word] : high], reach)
-            if not is_sure:
-                alignment.costs[firsts[word] : stops[word]] = 0
+        firsts[word] -= _adjoining(is_heard[low : firsts[word]][::-1], reach) if backward else 0
+        stops[word] += _adjoining(is_heard[stops[word] : high], reach) if forward else 0
+
+    for word in np.flatnonzero(~alignment.is_sure).tolist():
+        widen(word, _UNSURE_RUN_ON_MS, backward=True, forward=True)
+        alignment.costs[firsts[word] : stops[word]] = 0
+    for word in np.flatnonzero(alignment.is_sure & (is_edge[:-1] | is_edge[1:])).tolist():
+        widen(word, _RUN_ON_MS, backward=is_edge[word], forward=is_edge[word + 1])
 
 
 def _adjoining(is_heard: Array, reach: int) -> int:

@@ -7,6 +7,7 @@ from speechpack.audio.recording import Recording, Segment
 from speechpack.audio.source import Location
 from speechpack.audio.streaming import one_channel
 from speechpack.core.arrays import Array
+from speechpack.core.interrupts import between_interrupts, interrupt_deferred
 
 
 class AudioReader:
@@ -22,7 +23,8 @@ class AudioReader:
     def recording(self, location: Location) -> Recording:
         if not self._open or self._open[0] != location:
             self.close()
-            self._open = location, Recording(location)
+            with interrupt_deferred():
+                self._open = location, Recording(location)
         return self._open[1]
 
     def duration_s(self, location: Location, segment: Segment) -> float:
@@ -36,4 +38,4 @@ class AudioReader:
             self.close()
         recording = self.recording(location)
         self._position_s = float("inf") if segment.end is None else segment.end
-        return one_channel(recording.blocks(segment, notes), segment.channel_in(recording.header))
+        return one_channel(between_interrupts(recording.blocks(segment, notes)), segment.channel_in(recording.header))

@@ -1,5 +1,6 @@
 """Cuts a plain script into sentences, which keep its spelling and punctuation."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -15,6 +16,7 @@ MAX_SCRIPT_CHARACTERS = 10_000_000
 SENTENCE_END = re.compile(r"[.!?…。！？؟।]\W*$")
 CLAUSE_END = re.compile(r"[,;:\u2014\u2013，、；：،)]\W*$|--$")
 _MAX_LINE_CHARACTERS = 300
+_SHORT_PAUSE_MS, _LONG_PAUSE_MS = 150, 400
 _UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]{2}")
 
 
@@ -25,7 +27,8 @@ class Line(NamedTuple):
     """The line of the file in which it begins."""
     text: str
     words: list[Word]
-    is_last_part: bool
+    ends_at_ms: float
+    """The pause after it that ends its sentence."""
 
 
 class Script:
@@ -36,7 +39,11 @@ class Script:
         sample = "".join(text for _, text in numbered[:: 1 + len(numbered) // 200])[:20_000]
         if speller.share_in_alphabet(sample) < 0.5:
             raise Fault("wrong_alphabet", "the model lacks most letters of the script; name one for its language")
-        self.lines = [line for sentence in sentences(numbered, language) for line in _parts(*sentence, speller)]
+        found, is_punctuated = list(sentences(numbered, language)), _is_punctuated([text for _, text in numbered])
+        self.lines: list[Line] = []
+        for (number, sentence), (_, following) in pairwise([*found, (0, "")]):
+            may_go_on = is_punctuated and following[:1].islower() and not SENTENCE_END.search(sentence[-9:])
+            self.lines += _parts(number, sentence, speller, _LONG_PAUSE_MS if may_go_on else _SHORT_PAUSE_MS)
         if not self.lines:
             raise Fault("empty_script", "the script has no words; write what is said in the recording into it")
         tokens = [[token for word in line.words for token in word.tokens] for line in self.lines]
@@ -63,8 +70,12 @@ def space_between(text: str, following: str) -> str:
     return "" if _UNSPACED.fullmatch(text[-1:] + following[:1]) else " "
 
 
+def _is_punctuated(texts: list[str]) -> bool:
+    return 500 * len(re.findall(r"[.!?。！？؟।]", "".join(texts))) > sum(map(len, texts))
+
+
 def _paragraphs(numbered: list[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
-    """A line ends its paragraph, unless the script is wrapped to a width, or its sentence plainly goes on."""
+    """A line ends its paragraph, unless the script is wrapped to a width and the line is full."""
     texts = [text for _, text in numbered]
     pairs = [(text, following) for text, following in pairwise(texts) if text and following]
     width = np.quantile([len(text) for text, _ in pairs] or [0], 0.9)
@@ -73,18 +84,16 @@ def _paragraphs(numbered: list[tuple[int, str]]) -> Iterator[list[tuple[int, str
         return bool(len(text) + 1 + len(following.split()[0]) > 0.9 * width)
 
     run_on = sum(is_full(*pair) and not SENTENCE_END.search(pair[0][-9:]) for pair in pairs)
-    is_punctuated = 500 * len(re.findall(r"[.!?。！？؟।]", "".join(texts))) > sum(map(len, texts))
-    is_wrapped = len(pairs) > 2 and run_on > (0.5 if is_punctuated else 0.9) * len(pairs)
+    is_wrapped = len(pairs) > 2 and run_on > (0.5 if _is_punctuated(texts) else 0.9) * len(pairs)
     paragraph: list[tuple[int, str]] = []
     for (number, text), following in zip(numbered, [*texts[1:], ""], strict=False):
         paragraph += [(number, text)] if text else []
-        is_open = is_punctuated and following[:1].islower() and not SENTENCE_END.search(text[-9:])
-        if paragraph and not (following and (is_open or (is_wrapped and is_full(text, following)))):
+        if paragraph and not (is_wrapped and text and following and is_full(text, following)):
             yield paragraph
             paragraph = []
 
 
-def _parts(number: int, sentence: str, speller: Speller) -> Iterator[Line]:
+def _parts(number: int, sentence: str, speller: Speller, ends_at_ms: float) -> Iterator[Line]:
     """Parts are short, so that little is lost with one that was misread. They end at punctuation if they can."""
     words = speller.words(sentence)
     if not any(map(str.isalnum, sentence)):  # such as `* * *`
@@ -99,5 +108,5 @@ def _parts(number: int, sentence: str, speller: Speller) -> Iterator[Line]:
             marks = (n for mark in (SENTENCE_END, CLAUSE_END) for n in reversed(ends) if mark.search(ends[n]))
             stop = next(marks, stop)
         own = [word._replace(start=word.start - start, stop=word.stop - start) for word in words[first:stop]]
-        yield Line(number, sentence[start : words[stop - 1].stop], own, stop == len(words))
+        yield Line(number, sentence[start : words[stop - 1].stop], own, ends_at_ms if stop == len(words) else math.inf)
         first = stop

@@ -15,10 +15,10 @@ from speechpack.segmenting.results import Rejected, Result, Span
 from speechpack.segmenting.script import CLAUSE_END, SENTENCE_END, Script, space_between
 
 _PAD_BEFORE_MS, _PAD_AFTER_MS = 300, 500  # a model hears the last letter well before the sound ends
-_LEAST_PAUSE_MS = 150
 _MAX_COST = 5  # nats, for each square root of the number of letters
 _MAX_STRAY_COST = 12  # nats, of the letters that are heard in one place where the script has none
 _LETTERS_PER_SIGN = 12  # at most so many are said for each character of an unsure word
+_UNSURE_REACH_MS = 1000
 _LEAST_SHARE, _USUAL_SHARE = 0.25, 0.6
 _UNSCRIPTED_PAUSE_MS, _UNSCRIPTED_LETTERS = 450, 2
 
@@ -33,7 +33,7 @@ def cut_by_script(emissions: Emissions, script: Script, lengths: Lengths, durati
         _Cutter(emissions, script, alignment, lengths, result).cut()
     kept = [*result.segments, *(rejected.span for rejected in result.rejected if rejected.reason != "differs")]
     frames = ((span.start // emissions.frame_ms, span.end // emissions.frame_ms) for span in kept)
-    share = sum(emissions.count_letters(*own) for own in frames) / min(heard, script.line_starts[-1])
+    share = sum(len(emissions.letters(*own)) for own in frames) / min(heard, script.line_starts[-1])
     if share < _LEAST_SHARE:
         sample = emissions.text(0, emissions.letter_frames[:60][-1] + 1)
         raise Fault(
@@ -83,7 +83,7 @@ class _Cutter:
 
     def _cut_cost(self, word: int, pause_ms: int) -> float:
         line, written = self._lines[word], self._text(word, word + 1)
-        if line.is_last_part and self._words[word] is line.words[-1] and pause_ms >= _LEAST_PAUSE_MS:
+        if self._words[word] is line.words[-1] and pause_ms >= line.ends_at_ms:
             return -1 - min(pause_ms / 1000, 10)
         punctuation = 2 if SENTENCE_END.search(written) else 1 if CLAUSE_END.search(written) else 0
         return 7 - punctuation - min(pause_ms, 400) / 100
@@ -132,19 +132,27 @@ class _Cutter:
 
     def _score(self, first: int, stop: int) -> float | None:
         """From 1, where the model heard just these words, down to 0. None if the speech differs from them."""
-        alignment, words = self._alignment, self._words[first:stop]
+        alignment = self._alignment
         frames = slice(alignment.firsts[first], alignment.stops[stop - 1])
         costs = alignment.costs[frames]
-        letters = sum(len(word.tokens) for word in words if word.is_sure)
-        characters = sum(word.stop - word.start for word in words if word.is_sure)
-        strays = (costs[start:end].sum() for start, end in runs(alignment.is_blank[frames]))
-        if costs.sum() > _MAX_COST * math.sqrt(characters + len(words) - 1) or max(strays, default=0) > _MAX_STRAY_COST:
+        sure = [self._words[word] for word in range(first, stop) if alignment.is_sure[word]]
+        characters = sum(word.stop - word.start + 1 for word in sure) - 1
+        stray = max((costs[start:end].sum() for start, end in runs(alignment.is_blank[frames])), default=0)
+        if not sure or costs.sum() > _MAX_COST * math.sqrt(characters) or stray > _MAX_STRAY_COST:
             return None
-        for position, word in enumerate(words, start=first):
-            heard = self._emissions.count_letters(alignment.firsts[position], alignment.stops[position])
-            if not word.is_sure and heard > _LETTERS_PER_SIGN * (word.stop - word.start):
-                return None
-        return math.exp(-float(costs.sum()) / max(letters, 1))
+        if not all(self._is_plausible(word) for word in range(first, stop) if not alignment.is_sure[word]):
+            return None
+        return math.exp(-float(costs.sum()) / sum(len(word.tokens) for word in sure))
+
+    def _is_plausible(self, word: int) -> bool:
+        """Whether an unsure word has a likely amount of speech, and none nearby that may be more of it."""
+        alignment, emissions, own = self._alignment, self._emissions, self._words[word]
+        first, stop, reach = alignment.firsts[word], alignment.stops[word], _UNSURE_REACH_MS // emissions.frame_ms
+        low = max(first - reach, alignment.stops[word - 1] if word else 0)
+        high = stop + reach if word + 1 == len(self._words) else min(stop + reach, alignment.firsts[word + 1])
+        heard, may_be_silent = len(emissions.letters(first, stop)), own.tokens == (emissions.blank,)
+        is_likely = (heard or may_be_silent) and heard <= _LETTERS_PER_SIGN * (own.stop - own.start)
+        return bool(is_likely) and len(emissions.letters(low, high)) < heard + _UNSCRIPTED_LETTERS
 
 
 def _unscripted(emissions: Emissions, kept: list[Span], duration_ms: int) -> list[Span]:

@@ -69,8 +69,10 @@ class Emissions:
         """The frame at which each heard letter begins. For a model of subwords, these are its letters."""
         return np.flatnonzero((self.best != self.blank) & (np.diff(self.best, prepend=-1) != 0))
 
-    def count_letters(self, first: int, stop: int) -> int:
-        return int(np.diff(np.searchsorted(self.letter_frames, [first, stop]))[0])
+    def letters(self, first: int, stop: int) -> Array:
+        """The tokens that were heard in some frames."""
+        low, high = np.searchsorted(self.letter_frames, [first, stop])
+        return np.asarray(self.best[self.letter_frames[low:high]])
 
     def text(self, first: int, stop: int) -> str:
         """What was heard in some frames, without case or punctuation."""

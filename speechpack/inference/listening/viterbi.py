@@ -15,7 +15,8 @@ from speechpack.inference.listening.emissions import Emissions
 from speechpack.inference.listening.spelling import Word
 
 _ANY_LETTER = 3.0  # nats, for each frame in which a gap or an unsure word hears something else
-_UNSURE_FRAME = 0.1  # keeps an unsure word from reaching for letters far away
+# An unsure word gains little from its own letters, and pays for its length, so that it does not reach for other speech.
+_UNSURE_LETTER, _UNSURE_FRAME = 1.5, 0.2
 
 
 @dataclass
@@ -66,7 +67,9 @@ def best_path(emissions: Emissions, states: States, bands: Sequence[Band]) -> tu
         entries.append(entry)
         last, offset = _Table(emissions, states, band, entry).totals[-1, 2:].copy(), band.first_state
     path, costs = np.zeros(len(emissions.frames), np.int32), np.zeros(len(emissions.frames), np.float32)
-    state = offset + len(last) - (2 if last[-2] < last[-1] else 1)
+    is_gap = states.is_gap[offset : offset + len(last)]
+    may_end = is_gap | np.append(is_gap[1:], False)
+    state = offset + int(np.where(may_end, last, np.inf).argmin())
     for band, entry in zip(reversed(bands), reversed(entries), strict=True):
         table = _Table(emissions, states, band, entry)
         own, state = table.trace(state - band.first_state)
@@ -83,8 +86,9 @@ class _Table:
         own = slice(band.first_state, band.stop_state)
         tokens, is_sure, self._is_gap = states.tokens[own], states.is_sure[own], states.is_gap[own]
         self.costs = emissions.costs(band.first_frame, band.stop_frame, tokens)
-        prices = np.minimum(self.costs, np.where(is_sure & ~self._is_gap, np.inf, _ANY_LETTER))
-        prices += np.where(is_sure, 0, _UNSURE_FRAME)
+        of_anything = np.minimum(self.costs[:, :1], _ANY_LETTER)
+        prices = np.where(self._is_gap, of_anything, self.costs).astype(np.float64)
+        prices[:, ~is_sure] = np.minimum(self.costs[:, ~is_sure] + _UNSURE_LETTER, of_anything) + _UNSURE_FRAME
         self._skips = np.full(len(tokens), np.inf)  # a blank may be left out between tokens that differ
         self._skips[3::2] = np.where(tokens[3::2] != tokens[1:-2:2], 0, np.inf)
         self._gaps = gaps = np.flatnonzero(self._is_gap)
