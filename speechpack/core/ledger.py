@@ -12,8 +12,8 @@ from speechpack.core.sizes import Size, parse_size
 WHOLE_CORPUS = ""
 """The id of an entry that concerns no single utterance."""
 
-CHOSEN = frozenset({"excluded", "filtered_characters", "filtered_duration", "filtered_frames"})
-"""Reasons for which the user left an utterance out. They are not faults."""
+CHOSEN = frozenset({"excluded", "filtered_characters", "filtered_duration", "filtered_frames", "not_speech"})
+"""Reasons for which an utterance is left out on purpose. They are not faults."""
 
 
 class Entry(NamedTuple):

@@ -27,6 +27,7 @@ _TIME = r"(?:\d+[.,]\d+|(?:\d+:){1,2}\d+(?:[.,]\d+)?)"
 _TIMED = re.compile(
     rf"\[?{_TIME}\s*(?:-->|\s)\s*{_TIME}(?:\]|\s|$)|\[{_TIME} ?- ?{_TIME}\]"  # Audacity, Whisper and IEMOCAP
     rf"|(?:\S+\s+){{1,3}}\d+\.\d+\s+\d+\.\d+\s+(?:<|\S+\s)|.{{0,40}}?\d\s*-->\s*\d"  # STM, CTM and subtitles
+    r"|\[(?:\d+:){1,2}\d\d(?:[.,]\d+)?\]"  # the start of each line alone
     r"|0\s+\d{4,}\s+\S"  # TIMIT's samples
 )
 _DECIMAL = re.compile(r"\d+\.\d+")

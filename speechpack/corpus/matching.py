@@ -82,6 +82,8 @@ class Matcher:
 
     def _find(self, base: str, name: str, on_disk: bool) -> str | Fault | None:
         path = name if base == "/" and name.startswith("/") else f"{base.rstrip('/')}/{name}"
+        if name.startswith("../") and on_disk and not is_file(os.path.normpath(path)) and os.path.isfile(path):
+            path = f"{os.path.realpath(base)}/{name}"  # the list's folder was reached through a link
         path = os.path.normpath(path) if "./" in path or "//" in path else path
         inside = self.tree.relative(path)
         if inside is not None and (found := find_in_tree(self.tree, nfc(inside))):

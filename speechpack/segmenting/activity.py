@@ -13,7 +13,7 @@ from speechpack.core.errors import require
 _BLOCK_FRAMES = 1000
 _SILENCE_DB = -100.0
 _STEP_FRAMES = 50  # floors and peaks are followed in steps of half a second
-_FLOOR_STEPS, _PEAK_STEPS = 21, 41
+_FLOOR_STEPS, _PEAK_STEPS = 21, 5
 _SILERO_RATE, _SILERO_HOP = 16000, 512
 
 
@@ -84,7 +84,7 @@ def by_energy(blocks: Iterable[Array], rate: int) -> Activity:
     steps = np.pad(levels, (0, -len(levels) % _STEP_FRAMES), "edge").reshape(-1, _STEP_FRAMES)
     floors = _around(np.quantile(steps, 0.2, axis=1), _FLOOR_STEPS).min(axis=1)
     peaks = _around(steps.max(axis=1), _PEAK_STEPS).max(axis=1)
-    loud = np.quantile(peaks, 0.9)
+    loud = np.quantile(_around(peaks, _FLOOR_STEPS).max(axis=1), 0.9)
     floors = np.minimum(floors, max(floors.min(), loud - 20))  # a long, steady sound is not its own floor
     peaks = np.maximum(peaks, loud - 20)  # and a breath in a long pause is not its own peak
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 from speechpack.inference.listening.emissions import Emissions
-from speechpack.inference.listening.viterbi import Band, States, best_path
+from speechpack.inference.listening.viterbi import BAND_FRAMES, Band, States, best_path
 from speechpack.segmenting.script import Script
 
 _REACH_LETTERS = 400  # a line that is further from every anchor was not read
 _BAND_ANCHORS = 2
-_BAND_FRAMES = 500
 _RUN_ON_MS = 200  # letters that are closer are in one breath
 _UNSURE_RUN_ON_MS = 300
 
@@ -78,7 +77,7 @@ def _bands(anchor_frames: Array, anchor_lines: Array, frame_count: int, states: 
     lines = [0] * margin + anchor_lines.tolist() + [len(gaps) - 2] * margin
     for number, (first, stop) in enumerate(pairwise([0, *anchor_frames.tolist(), frame_count])):
         own = gaps[lines[number]], gaps[lines[number + 2 * margin - 1] + 1] + 1
-        yield from (Band(start, min(start + _BAND_FRAMES, stop), *own) for start in range(first, stop, _BAND_FRAMES))
+        yield from (Band(start, min(start + BAND_FRAMES, stop), *own) for start in range(first, stop, BAND_FRAMES))
 
 
 def _take_in_adjoining_speech(alignment: Alignment, emissions: Emissions) -> None:
@@ -93,6 +92,9 @@ def _take_in_adjoining_speech(alignment: Alignment, emissions: Emissions) -> Non
         stops[word] += _adjoining(is_heard[stops[word] : high], reach) if forward else 0
 
     for word in np.flatnonzero(~alignment.is_sure).tolist():
+        alignment.costs[firsts[word] : stops[word]] = 0
+        if len(own := firsts[word] + np.flatnonzero(is_heard[firsts[word] : stops[word]])):
+            firsts[word], stops[word] = own[0], own[-1] + 1
         widen(word, _UNSURE_RUN_ON_MS, backward=True, forward=True)
         alignment.costs[firsts[word] : stops[word]] = 0
     for word in np.flatnonzero(alignment.is_sure & (is_edge[:-1] | is_edge[1:])).tolist():

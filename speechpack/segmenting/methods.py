@@ -81,7 +81,7 @@ class AtPauses:
         found = self._detect(task.blocks(are_counted=are_counted), task.rate)
         cuts = cut_at_pauses(found, self._lengths)
         if not cuts:
-            raise Fault("no_speech", "no speech was found in it; check the recording")
+            raise Fault("no_speech", "no speech was found in it; check the recording, and that no channel is inverted")
         result.duration = found.duration_ms
         for cut in cuts:
             if cut.end - cut.start >= self._lengths.least:

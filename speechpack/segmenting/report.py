@@ -10,7 +10,7 @@ from speechpack.segmenting.results import Result, Span
 from speechpack.segmenting.script import Script
 
 _LEFT_OUT = {
-    "filtered_duration": "is too short for --min-duration, and too far from other speech to be joined",
+    "filtered_duration": "is under --min-duration, and would be over --max-duration if it were joined to other speech",
     "nothing_heard": "has no words that the model hears",
     "made_up_text": "got more text than anyone can say in that time",
 }
@@ -90,7 +90,7 @@ def _seconds(source: ListedUtterance, span: Span) -> tuple[float, float]:
 
 
 def _id(source: ListedUtterance, span: Span) -> str:
-    return f"{source.id}_{span.start:08}"
+    return f"{source.id}_{round(1000 * _seconds(source, span)[0]):08}"
 
 
 class Totals:

@@ -17,6 +17,8 @@ SENTENCE_END = re.compile(r"[.!?…。！？؟।]\W*$")
 CLAUSE_END = re.compile(r"[,;:\u2014\u2013，、；：،)]\W*$|--$")
 _MAX_LINE_CHARACTERS = 300
 _SHORT_PAUSE_MS, _LONG_PAUSE_MS = 150, 400
+_HYPHENATED = re.compile(r"\w-")
+_REMARK = re.compile(r"[^\S\n]*\[[^\[\]]{0,500}\]")
 _UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]{2}")
 
 
@@ -56,8 +58,8 @@ def sentences(numbered: Sequence[tuple[int, str]], language: str) -> Iterator[tu
     """Each sentence, with the number of the line in which it begins."""
     sentencex = require("sentencex", "listen", "cutting a script into sentences")
     for paragraph in _paragraphs([(number, " ".join(text.split())) for number, text in numbered]):
-        lines = [text for _, text in paragraph]
-        spaced = [text + space_between(text, following) for text, following in pairwise([*lines, ""])]
+        lines = _without_remarks([text for _, text in paragraph])
+        spaced = [text and text + space_between(text, following) for text, following in pairwise([*lines, ""])]
         line_ends, text, start = np.cumsum(list(map(len, spaced))), "".join(spaced), 0
         for stop in [*(found["end_index"] for found in sentencex.get_sentence_boundaries(language, text)), len(text)]:
             if sentence := text[start:stop].strip():
@@ -65,9 +67,19 @@ def sentences(numbered: Sequence[tuple[int, str]], language: str) -> Iterator[tu
             start = max(start, stop)
 
 
+def _without_remarks(lines: list[str]) -> list[str]:
+    """Square brackets hold what nobody reads out, such as the mark of a footnote.
+
+    >>> _without_remarks(["It is so.[1] See [Picture: a", "boat] the sea."])
+    ['It is so. See', 'the sea.']
+    """
+    text = _REMARK.sub(lambda remark: "\n" * remark[0].count("\n"), "\n".join(lines))
+    return [line.strip() for line in text.split("\n")]
+
+
 def space_between(text: str, following: str) -> str:
-    """Chinese and Japanese have none."""
-    return "" if _UNSPACED.fullmatch(text[-1:] + following[:1]) else " "
+    """There is none in Chinese and Japanese, nor after a hyphen."""
+    return "" if _UNSPACED.fullmatch(text[-1:] + following[:1]) or _HYPHENATED.fullmatch(text[-2:]) else " "
 
 
 def _is_punctuated(texts: list[str]) -> bool:

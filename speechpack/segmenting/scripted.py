@@ -8,6 +8,7 @@ import numpy as np
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
 from speechpack.inference.listening.emissions import Emissions
+from speechpack.inference.listening.unsure_words import is_a_known_reading, most_letters
 from speechpack.segmenting.activity import runs
 from speechpack.segmenting.aligning import Alignment, align
 from speechpack.segmenting.cutting import Lengths, Pieces, choose_cuts
@@ -17,7 +18,7 @@ from speechpack.segmenting.script import CLAUSE_END, SENTENCE_END, Script, space
 _PAD_BEFORE_MS, _PAD_AFTER_MS = 300, 500  # a model hears the last letter well before the sound ends
 _MAX_COST = 5  # nats, for each square root of the number of letters
 _MAX_STRAY_COST = 12  # nats, of the letters that are heard in one place where the script has none
-_LETTERS_PER_SIGN = 12  # at most so many are said for each character of an unsure word
+_UNSURE_COST = 3  # nats, in the score, for each word that was not heard as it is spelled
 _UNSURE_REACH_MS = 1000
 _LEAST_SHARE, _USUAL_SHARE = 0.25, 0.6
 _UNSCRIPTED_PAUSE_MS, _UNSCRIPTED_LETTERS = 450, 2
@@ -142,17 +143,26 @@ class _Cutter:
             return None
         if not all(self._is_plausible(word) for word in range(first, stop) if not alignment.is_sure[word]):
             return None
-        return math.exp(-float(costs.sum()) / sum(len(word.tokens) for word in sure))
+        cost = float(costs.sum()) + _UNSURE_COST * (stop - first - len(sure))
+        return math.exp(-cost / sum(len(word.tokens) for word in sure))
 
     def _is_plausible(self, word: int) -> bool:
-        """Whether an unsure word has a likely amount of speech, and none nearby that may be more of it."""
+        """Whether the speech of an unsure word can be a reading of it, and no speech nearby can be more of it."""
         alignment, emissions, own = self._alignment, self._emissions, self._words[word]
         first, stop, reach = alignment.firsts[word], alignment.stops[word], _UNSURE_REACH_MS // emissions.frame_ms
-        low = max(first - reach, alignment.stops[word - 1] if word else 0)
-        high = stop + reach if word + 1 == len(self._words) else min(stop + reach, alignment.firsts[word + 1])
-        heard, may_be_silent = len(emissions.letters(first, stop)), own.tokens == (emissions.blank,)
-        is_likely = (heard or may_be_silent) and heard <= _LETTERS_PER_SIGN * (own.stop - own.start)
-        return bool(is_likely) and len(emissions.letters(low, high)) < heard + _UNSCRIPTED_LETTERS
+        before = alignment.stops[word - 1] if word else 0
+        after = alignment.firsts[word + 1] if word + 1 < len(self._words) else len(emissions.frames)
+        low, high, heard = max(first - reach, before), min(stop + reach, after), len(emissions.letters(first, stop))
+        if len(emissions.letters(low, high)) >= heard + _UNSCRIPTED_LETTERS:
+            return False
+        if own.readings:
+            return bool(heard) and is_a_known_reading(emissions, low, high, own)
+        # Nothing is known of its sound, so a pause must not part it from its line.
+        line, pause = self._lines[word], _UNSCRIPTED_PAUSE_MS // emissions.frame_ms
+        is_apart = (own is line.words[0] or first - before > pause) and (own is line.words[-1] or after - stop > pause)
+        if not heard:
+            return not own.tokens[1:] and own.tokens[0] == emissions.blank
+        return bool(heard <= most_letters(self._text(word, word + 1)) and not is_apart)
 
 
 def _unscripted(emissions: Emissions, kept: list[Span], duration_ms: int) -> list[Span]:

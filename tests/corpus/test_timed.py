@@ -165,9 +165,42 @@ def test_words_that_are_said_again_or_underlined_in_turn(corpus):
 
 
 def test_text_that_looks_like_a_part_of_the_format_stays(corpus):
-    texts = ["1984", "From 1:02:03.4 to 1:02:05.6", "NOTE this: 2 < 3", "今天\n很好"]
+    texts = ["1984", "From 1:02:03.4 to 1:02:05.6", r"NOTE: 2 < 3, <<so>> press <Enter> {or} C:\new", "今天\n很好"]
     write(corpus / "talk.srt", srt([(n, n + 1, text) for n, text in enumerate(texts)]))
     assert transcripts(corpus) == [*texts[:3], "今天很好"]
+
+
+def test_a_quotation_that_spans_rows(corpus):
+    texts = ['"I have come far,', "and I am tired.", 'Let me sit."']
+    write(corpus / "talk.txt", "".join(f"{n}.000000\t{n}.900000\t{text}\n" for n, text in enumerate(texts)))
+    assert transcripts(corpus) == texts
+
+
+def test_cues_with_one_start_no_words_or_no_end(corpus):
+    write(
+        corpus / "talk.json", whisper([(0, 1, "Yes"), (0, 2, "(No, not I.)"), (2, 3, "(music)"), (4, None, "The end")])
+    )
+    report, utterances = pack(corpus, max_skipped=0)
+    assert {u.id: u.duration for u in utterances} == {"talk_00000000": 1, "talk_00000000_2": 2, "talk_00004000": 2}
+    assert reasons(report) == {"talk.json:3": "not_speech"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("talk.csv", "Start Time,End Time,Text\n00:00:00:12,00:00:03:02,Hello there\n", "not frames"),
+        ("talk.txt", "[00:00:01] Hello there\n[00:00:04] Good bye\n", "hold times"),
+    ],
+)
+def test_times_that_cannot_cut_are_refused(corpus, name, text, message):
+    write(corpus / name, text)
+    assert message in refusal(corpus)
+
+
+def test_a_list_with_files_that_is_named_after_a_recording(corpus):
+    write_audio(corpus / "other.wav", speech(6))
+    write(corpus / "talk.tsv", "Text\tID\tFile\tStart\tEnd\nOne two\ta\ttalk.wav\t1\t2\nThree\tb\tother.wav\t1\t3\n")
+    assert [(u.id, u.transcript, u.duration) for u in pack(corpus)[1]] == [("a", "One two", 1), ("b", "Three", 2)]
 
 
 def test_speakers(corpus):
@@ -222,6 +255,8 @@ def test_subtitles_without_cues_or_in_another_encoding(corpus):
 def test_labels_that_count_and_alignments_are_no_transcripts(corpus):
     write(corpus / "talk.txt", "0.500000\t1.500000\tSound 1\n2.000000\t3.000000\tSound 2\n")
     assert [(u.transcript, u.extra["label"]) for u in pack(corpus)[1]] == [(None, "Sound 1"), (None, "Sound 2")]
+    write(corpus / "talk.txt", "0.500000\t1.500000\tSPEAKER_01\n2.000000\t3.000000\tSPEAKER_00\n")
+    assert [(u.transcript, u.speaker) for u in pack(corpus)[1]] == [(None, "SPEAKER_01"), (None, "SPEAKER_00")]
     (corpus.parent / "out.h5").unlink()
     write(corpus / "talk.txt", "".join(f"{n / 4:.2f}\t{(n + 1) / 4:.2f}\tword\n" for n in range(8)))
     assert "hold times" in refusal(corpus)

@@ -102,6 +102,22 @@ def test_a_long_steady_sound_is_divided_and_digital_silence_is_no_floor(tmp_path
     assert len(spans) == 3 and (spans[0][0], spans[-1][1]) == pytest.approx((15.75, 56.25), abs=0.03)
 
 
+def test_a_much_quieter_speaker_is_kept(tmp_path, talk):
+    samples = join(example_clips(), snr_db=80).samples
+    samples[round(RATE * (talk.clips[1][0] - 0.2)) : round(RATE * (talk.clips[2][1] + 0.2))] /= 25
+    segment(write_audio(tmp_path / "a.wav", samples), tmp_path / "list.tsv")
+    assert errors(talk, spans_of(tmp_path / "list.tsv"))[1] < 0.01
+
+
+def test_odd_names_and_a_linked_folder_for_the_list(folder, tmp_path):
+    for name in ("# 2", ";3"):
+        write(folder / f"{name}.wav", (folder / "talk.wav").read_bytes())
+    (tmp_path / "real/deep").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("real/deep")
+    segment(folder, tmp_path / "link/list.tsv")
+    assert speechpack.prepare(tmp_path / "link/list.tsv", tmp_path / "out.h5")["packed"] == 15
+
+
 def test_a_recording_over_the_limit_of_an_utterance(tmp_path):
     minute = np.concatenate([speech(5)[::16], np.zeros(55_000, np.int16)])
     report = segment(write_audio(tmp_path / "a.wav", np.tile(minute, 62), 1000), tmp_path / "list.tsv", min_duration=4)
@@ -164,11 +180,11 @@ def test_a_corpus_keeps_its_short_utterances_with_their_text(folder, tmp_path, n
 
 
 def test_quotes_that_are_typed_into_a_list_stay_text(folder, tmp_path):
-    rows = ['a\ttalk.wav\t1\t2\t"""Go,"" I said."', 'b\ttalk.wav\t3\t4\t"A ""b"""', 'c\ttalk.wav\t5\t6\t"No," I said.']
-    speechpack.prepare(
-        write(folder / "list.tsv", "\n".join(["id\tfile\tstart\tend\ttext", *rows])), tmp_path / "out.h5"
-    )
-    assert [u.transcript for u in speechpack.open(tmp_path / "out.h5")] == ['"Go," I said.', 'A "b"', '"No," I said.']
+    cells = ['"Open', '"""Go,"" I said."', '"No," I said.', 'and shut."']
+    rows = [f"u{n}\ttalk.wav\t{n}\t{n + 1}\t{cell}" for n, cell in enumerate(cells)]
+    edited = write(folder / "list.tsv", "\n".join(["id\tfile\tstart\tend\ttext", *rows]))
+    speechpack.prepare(edited, tmp_path / "out.h5")
+    assert [u.transcript for u in speechpack.open(tmp_path / "out.h5")] == ['"Open', '"Go," I said.', *cells[2:]]
 
 
 def as_archive(folder, talk):
@@ -194,7 +210,7 @@ def test_audio_that_a_list_cannot_name_is_copied(folder, talk, tmp_path, convert
     def packed(source, name):
         segment(source, tmp_path / f"{name}.tsv", force=True)
         speechpack.prepare(tmp_path / f"{name}.tsv", tmp_path / f"{name}.h5", recipe="waveform", force=True)
-        return {u.id: u["audio"].tolist() for u in speechpack.open(tmp_path / f"{name}.h5")}
+        return [u["audio"].tolist() for u in speechpack.open(tmp_path / f"{name}.h5")]
 
     expected, source = packed(folder, "plain"), convert(folder, talk)
     assert packed(source, "other") == packed(source, "other") == expected

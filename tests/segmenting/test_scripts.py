@@ -106,7 +106,7 @@ def test_of_two_takes_the_right_one_is_kept():
 @pytest.mark.parametrize(
     ("line", "reading"),
     [
-        ("Mr. Hale paid $1,200 for it.", "mister hale paid twelve hundred bucks for it"),
+        ("Mr. Hale paid $1,200 for it.", "mister hale paid twelve hundred dollars for it"),
         ("The bridge was built in 1905", "the bridge was built in nineteen hundred and five"),
         ("101 dogs ran from the BBC & hid.", "a hundred and one dogs ran from the bee bee see and hid"),
         ("A naïve café near Straße ½—so _very_ small…", "a naive cafe near strasse one half so very small"),
@@ -124,6 +124,8 @@ def test_what_is_not_said_as_it_is_spelled_keeps_its_spelling(line, reading):
     [
         ("To hear it again, press 7.", ["to hear it again press seven", "hello"], True),
         ("To hear it again, press 7.", ["to hear it again press"], False),
+        ("To hear it again, press 7.", ["to hear it again press three"], False),
+        ("To hear it again, call 5551212.", ["to hear it again call five five five one two one two"], True),
         ("To hear it again, call 5551212.", ["to hear it again call five five five", "uno dos uno dos"], False),
     ],
 )
@@ -131,6 +133,17 @@ def test_a_number_at_the_end_of_a_line_has_all_its_speech_and_no_other(line, rea
     result, spans = cut([STORY[0], line, STORY[3]], [said(STORY[0]), *readings, said(STORY[3])])
     assert texts(result) == [STORY[0], *[line] * is_kept, STORY[3]]
     assert_holds(result.segments, [*spans[: 1 + is_kept], spans[-1]])
+
+
+@pytest.mark.parametrize("line", [f"ANN: {STORY[2]}", f"OPERATOR: {STORY[2]}", f"17 {STORY[2]}", "1999."])
+def test_a_label_that_was_not_read_takes_no_other_speech(line):
+    result, _ = cut([STORY[0], line, STORY[3]], [said(STORY[0]), "hello there", said(STORY[2]), said(STORY[3])])
+    assert texts(result) == [STORY[0], STORY[3]] and "hello there" in [span.text for span in result.unscripted]
+
+
+def test_remarks_in_square_brackets_are_not_expected_to_be_read():
+    result, _ = cut([f"{STORY[0]}[1] [Picture: a boat.] {STORY[3]}", "[Music]"], [said(STORY[0]), said(STORY[3])])
+    assert texts(result) == [STORY[0], STORY[3]]
 
 
 def test_a_number_does_not_hide_other_speech():

@@ -15,12 +15,16 @@ from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance, malformed
 from speechpack.storage.textfiles import numbered_lines
 
-_CLOCK = r"(?:\d{1,2}:)?[0-5]?\d:[0-5]\d(?:[.,]\d{1,3})?"
+_CLOCK = r"(?:\d{1,2}:)?[0-5]?\d:(?:[0-5]?\d[.,]\d{1,3}|[0-5]\d)"
 _TIMES = re.compile(rf"({_CLOCK})\s*(?:-+|[\u2013\u2014])>\s*({_CLOCK})(?:\s.*)?")
 _DAMAGED_TIMES = re.compile(r"\d[\w,.]*:[^\s<]*\s*[^\s<]{0,3}>|\S{0,14}\s*-->\s*\d+:|\d+:\d\d:\d\d[.,]\d+\W+\d+:\d\d")
 _NO_CUE = re.compile(r"WEBVTT|(NOTE|STYLE|REGION)(\s|$)")
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^<>]+)>")
 _NOT_TEXT = re.compile(r"<[\d:.]+>|<rt\b[^<>]*>[^<]*|[\u200e\u200f\u202a-\u202e]")  # word times, ruby and direction
+# What pysubs2 would take for times or markup, although it is text.
+_TEXT_SIGN = re.compile(
+    r"(?i):|<(?!/?(?:[bcisuv]|em|font|lang|rt|ruby|span|strong)[\s.>])|\{(?!\\|y:)|\\(?![^{]*\}|(?-i:N))"
+)
 _LINE_BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
 _NAMED = re.compile(r"\[?([^:\[\]]{1,40})\]?: (.+)")
 _UNSPACED = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
@@ -98,8 +102,8 @@ def _parse(block: _Block) -> Cue | None:
     if not (times := _TIMES.fullmatch(block.times)):
         return None
     marked_up = _LINE_BREAK.sub("\n", _NOT_TEXT.sub("", "\n".join(block.texts)))
-    # The marks keep pysubs2 from taking the text's own numbers for a cue's.
-    body = "".join(f"<p>{line.replace(':', '&#58;')}\n" for line in marked_up.splitlines())
+    escaped = _TEXT_SIGN.sub(lambda sign: f"&#{ord(sign[0])};", marked_up)
+    body = "".join(f"<p>{line}\n" for line in escaped.splitlines())  # or a line of digits would count as a cue's number
     (event,) = SSAFile.from_string(f"{_in_full(times[1])} --> {_in_full(times[2])}\n{body}", "srt")
     lines = (html.unescape(line).strip().removeprefix(">>").strip() for line in event.plaintext.splitlines())
     cue = Cue(block.line, event.start / 1000, event.end / 1000, "\n".join(filter(None, lines)))
@@ -113,10 +117,11 @@ def _parse(block: _Block) -> Cue | None:
 
 def _in_full(clock: str) -> str:
     """
-    >>> _in_full("01:02.5"), _in_full("1:01:02")
-    ('0:01:02.5', '1:01:02.0')
+    >>> _in_full("01:2.5"), _in_full("1:01:02")
+    ('00:01:02.5', '01:01:02.0')
     """
-    return "0:" * (2 - clock.count(":")) + clock + ("" if "." in clock or "," in clock else ".0")
+    whole, _, fraction = clock.replace(",", ".").partition(".")
+    return ":".join(part.zfill(2) for part in ["0", *whole.split(":")][-3:]) + f".{fraction or 0}"
 
 
 def _highlights(first: _Block, second: _Block) -> bool:

@@ -17,6 +17,7 @@ _TIME = r"(?:\d+[.,]\d+|(?:\d+:){1,2}\d+(?:[.,]\d+)?)"
 _SPACED = re.compile(rf"\[?({_TIME})(?: *(?:-->|-|\u2013) *| +)({_TIME})(?:\]:?\s*|:?\s+|$)(.*)")
 _AUDACITY_TIME = re.compile(r"\d+[.,]\d{6}")
 _FREQUENCIES = "\\"  # Audacity begins a line with this, under a label that has a range of them
+_SPEAKER = re.compile(r"(speaker|spk)[ _-]?(\d+|[a-z])", re.IGNORECASE)
 _NUMBERED = re.compile(r"(\D+|0*)(\d{1,6})")
 
 
@@ -66,7 +67,15 @@ def _is_alignment(rows: list[list[str]], column: int, texts: list[str]) -> bool:
 def read_timed_table(corpus: Corpus, path: str, separator: str, recording: str) -> list[ListedUtterance]:
     rows = (row for row in _rows(corpus, path, separator) if row.cells[0] != _FREQUENCIES)
     utterances = list(read_cells(corpus, path, rows, CELLS if separator == " " else separator, recording))
-    if _are_numbered([utterance.transcript or "" for utterance in utterances]):
+    labels = [utterance.transcript or "" for utterance in utterances]
+    if corpus.options.time_unit != "none" and any(labels) and not any(utterance.times for utterance in utterances):
+        problem = "its times cannot be read; write seconds or 00:01:02.500, not frames as in 00:01:02:12"
+        raise corpus.refusal(corpus.name(path), problem)
+    if labels and all(map(_SPEAKER.fullmatch, labels)):
+        corpus.note("labels such as `SPEAKER_01` are read as speakers, and not as text")
+        for utterance in utterances:
+            utterance.speaker, utterance.transcript = utterance.transcript, None
+    elif _are_numbered(labels):
         corpus.note("labels that only count the segments, such as `Sound 1`, are kept as the column `label`")
         for utterance in utterances:
             utterance.extra, utterance.transcript = extra({"label": utterance.transcript}), None

@@ -17,8 +17,8 @@ _COLUMNS = ("avg_logprob", "no_speech_prob", "compression_ratio", "confidence")
 def is_whisper_json(corpus: Corpus, path: str) -> bool:
     if not any(_LIST_KEY.search(line) for _, line in corpus.lines(path)):
         return False
-    first = next(iter(_segments(_document(corpus, path))), None)
-    return isinstance(first, dict) and "text" in first and _times(first)[0] is not None
+    segments = (segment for segment in _segments(_document(corpus, path)) if isinstance(segment, dict))
+    return any("text" in segment and _times(segment)[0] is not None for segment in segments)
 
 
 def _document(corpus: Corpus, path: str) -> dict[str, Any]:
@@ -49,7 +49,8 @@ def _cue(number: int, segment: Any, document: dict[str, Any]) -> Cue | ListedUtt
         start, end = map(parse_time, _times(segment))
     except ValueError as error:
         return malformed(number, f"{error}; fix the segment")
-    if start is None or end is None:
+    is_last = number == len(_segments(document))  # transformers gives it no end if the speech runs to the very end
+    if start is None or (end is None and not is_last):
         return malformed(number, "the segment's start or end is empty; add it")
     speaker = segment.get("speaker", document.get("speaker"))
     columns = {"language": document.get("language")} | {name: segment.get(name) for name in _COLUMNS}

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
+from msgspec import structs
+
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, some, with_remedies
 from speechpack.corpus.cues.cue import OVERSHOOT_S, Cue
 from speechpack.corpus.cues.subtitles import read_subtitles
@@ -13,7 +15,7 @@ from speechpack.corpus.cues.tables import read_timed_table, separator_of
 from speechpack.corpus.cues.whisper import is_whisper_json, read_whisper_json
 from speechpack.corpus.files import Corpus, is_documentation
 from speechpack.corpus.layouts import sidecar
-from speechpack.corpus.lists.tables import has_column_of_files
+from speechpack.corpus.lists.tables import has_column_of_files, read_table
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.storage.tree import basename, without_audio_suffix
 from speechpack.text.languages import language_tag
@@ -69,8 +71,9 @@ def _is_timed(corpus: Corpus, path: str) -> bool:
     with suppress(SpeechpackError):  # the check of the reading reports a file that cannot be read
         if _suffix(path) == ".json":
             return is_whisper_json(corpus, path)
-        is_list = is_documentation(path) or has_column_of_files(corpus, path)
-        return not is_list and separator_of(corpus, path) is not None
+        if has_column_of_files(corpus, path):  # other layouts pass over a list that is named after a recording
+            return not corpus.given and path not in corpus.lists
+        return not is_documentation(path) and separator_of(corpus, path) is not None
     return False
 
 
@@ -99,18 +102,20 @@ def read_cues(corpus: Corpus, key: str, path: str) -> list[ListedUtterance]:
     audio, file = AudioName(f"{corpus.tree.root}/{key}", corpus.tree.root), corpus.name(path)
     if _suffix(path) in (*_SUBTITLES, ".json"):
         cues = (read_whisper_json if _suffix(path) == ".json" else read_subtitles)(corpus, path)
-        speech = [cue for cue in cues if not isinstance(cue, Cue) or cue.is_speech]
-        if len(speech) < len(cues):
-            corpus.note("cues without words, such as `[Music]`, are no utterances")
-        utterances = [cue.as_utterance(audio) if isinstance(cue, Cue) else cue for cue in speech]
+        utterances = [cue.as_utterance(audio) if isinstance(cue, Cue) else cue for cue in cues]
+    elif has_column_of_files(corpus, path):
+        return [structs.replace(utterance, file=file) for utterance in read_table(corpus, path)]
     else:
         utterances = read_timed_table(corpus, path, separator_of(corpus, path) or "\t", audio.name)
     if not utterances:
-        return [ListedUtterance(key, Fault("empty_transcript", "it has no cues with words; check it"), file=file)]
+        return [ListedUtterance(key, Fault("empty_transcript", "it has no cues; check it"), file=file)]
     speaker, split = sidecar.speaker_and_split(corpus, key)
-    language = _language_in_name(key, path)
+    language, starts = _language_in_name(key, path), Counter[float]()
     for utterance in utterances:
         utterance.id, utterance.file = "", file  # the id is made from the path and the start
+        if utterance.segment.end and isinstance(utterance.audio, AudioName):
+            starts[start := utterance.segment.start] += 1
+            utterance.id = f"{key}_{round(1000 * start):08}_{starts[start]}" if starts[start] > 1 else ""
         utterance.speaker, utterance.split = utterance.speaker or speaker, utterance.split or split
         utterance.segment = utterance.segment._replace(overshoot_s=OVERSHOOT_S)
         utterance.extra = extra({"language": language} | utterance.extras())

@@ -9,7 +9,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from speechpack.corpus.files import Corpus
+from speechpack.corpus.lists.clock import is_time
 from speechpack.storage.textfiles import numbered_lines
+from speechpack.storage.tree import audio_stem, without_audio_suffix
 
 SEPARATORS = {"\t": "tab", "|": "|", ";": "semicolon", ",": "comma", ":": "colon", " ": "space"}
 _FREE_TEXT = ": "  # after these, the rest of the line is the text
@@ -63,12 +65,18 @@ def read_rows(corpus: Corpus, path: str, separator: str) -> Iterator[Row]:
     for row in _quoted_rows(corpus, path, separator) if quoting == "csv" else _plain_rows(corpus, path, separator):
         first = row.cells[0].strip() if row.cells else ""
         is_comment = first.startswith("# ") or (first.startswith("#") and len(row.cells) == 1)
-        if (is_comment or first.startswith(";")) and not corpus.tree.knows(first) and not _is_header(row):
+        if (is_comment or first.startswith(";")) and not _is_header(row) and not _names_audio(corpus, row):
             comments += 1
         elif "".join(row.cells).strip() and not (row.line == 1 and first.lower().startswith("sep=")):
             yield row
     if comments:
         corpus.note(f"{corpus.name(path)}: {comments} comment lines were ignored")
+
+
+def _names_audio(corpus: Corpus, row: Row) -> bool:
+    """By its first cell or, after an id that begins like that file's name, by its second."""
+    first, file = row.cells[0].strip(), "".join(row.cells[1:2])
+    return corpus.tree.knows(first) or (without_audio_suffix(file) != file and first.startswith(audio_stem(file)))
 
 
 def _is_header(row: Row) -> bool:
@@ -145,8 +153,7 @@ def _records(corpus: Corpus, path: str, separator: str) -> Iterator[tuple[int, s
     cell = _cell_pattern(separator)
     held: list[tuple[int, str]] = []
     for number, line in _lines(corpus, path, separator):
-        head, has_separator, _ = line.partition(separator)
-        if held and (len(held) > _MAX_CELL_LINES or (has_separator and corpus.tree.knows(head.strip(' "')))):
+        if held and (len(held) > _MAX_CELL_LINES or _begins_a_row(corpus, line.split(separator, 2))):
             yield from ((at, text, None) for at, text in held)
             held = []
         if not held and '"' not in line:
@@ -161,6 +168,12 @@ def _records(corpus: Corpus, path: str, separator: str) -> Iterator[tuple[int, s
             yield from ((at, text, None) for at, text in held)
             held = []
     yield from ((at, text, None) for at, text in held)
+
+
+def _begins_a_row(corpus: Corpus, cells: list[str]) -> bool:
+    """Whether one of the first two cells names audio, or both are times."""
+    heads = [cell.strip(' "') for cell in cells[:-1]]
+    return any(map(corpus.tree.knows, heads)) or (len(heads) == 2 and all(map(is_time, heads)))
 
 
 def _quoted_rows(corpus: Corpus, path: str, separator: str) -> Iterator[Row]:
@@ -186,7 +199,7 @@ def _detect_quoting(corpus: Corpus, path: str, separator: str) -> str:
             needed += is_needed or text.lstrip().startswith('"')
     name = corpus.name(path)
     # Commas and semicolons come from spreadsheets, so one broken row does not change how the rest are read.
-    if (wrapped > stray) if separator in ",;" else (needed and not stray) or (separator == "\t" and doubled > stray):
+    if (wrapped > stray) if separator in ",;" else (needed and not stray) or (separator == "\t" and doubled):
         corpus.note(f"{name}: quotes are read as CSV quoting (--quoting none keeps them as text)")
         return "csv"
     if wrapped:

@@ -34,8 +34,9 @@ def read_table(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 
 def has_column_of_files(corpus: Corpus, path: str) -> bool:
     """Whether a delimited list has a header that names its audio."""
-    header = re.split(r"[\t;|,]", "".join(corpus.first_lines(path)[:1]))
-    return "audio" in by_names(header, {}, has_chosen_text=False) and not any(map(is_time, header))
+    rows = (re.split(r"[\t;|,]", line) for line in corpus.first_lines(path)[:_MAX_TITLE_ROWS])
+    headers = (by_names(row, {}, has_chosen_text=False) for row in rows if not any(map(is_time, row)))
+    return any({"audio", "start"} <= roles.keys() for roles in headers)
 
 
 def read_cells(

@@ -16,6 +16,7 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # each of these characters counts as a
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+?(?:\u2014+|--+|(?=[\s{_UNSPACED}]|$))")
 _SPOKEN_SIGNS = "#%&*@/§"
 _ABBREVIATION = re.compile(r"\w\.\w|\b(?i:[b-df-hj-np-tv-xz]{2,}|etc|viz)\b")
+_MAX_ACRONYM = 5
 _SHORTENED = re.compile(r"[A-Z][a-z]{1,3}\.")
 
 
@@ -26,6 +27,8 @@ class Word(NamedTuple):
     tokens: tuple[int, ...]
     is_sure: bool
     """Whether it is said as it is spelled. Numbers, signs and abbreviations may be read in many ways."""
+    readings: tuple[tuple[int, ...], ...] = ()
+    """For a number without signs in a known language, the tokens of the usual ways to read it."""
 
 
 def _is_letter(character: str) -> bool:
@@ -44,7 +47,7 @@ class Speller:
         is_upper = sum(map(str.isupper, alphabet)) > sum(map(str.islower, alphabet))
         self._in_case = str.upper if is_upper else str.lower
         is_english = {character for character in alphabet if _is_letter(character)} <= set(map(chr, range(128)))
-        self._spell_numbers = number_speller(language or "en") if language or is_english else str
+        self._spell_numbers = number_speller(language or "en") if language or is_english else None
         self._spell = cache(self._spell_word)
 
     def words(self, text: str) -> list[Word]:
@@ -54,34 +57,49 @@ class Speller:
         for match in _WORD.finditer(text):
             written = match[0]
             start = match.start() if start is None else start
-            tokens, is_sure = self._spell(written)
+            tokens, is_sure, readings = self._spell(written)
             if tokens:
-                is_acronym = has_lower_case and sum(map(str.isupper, written)) > 1
+                is_acronym = has_lower_case and 1 < sum(map(str.isupper, written)) <= _MAX_ACRONYM
                 is_shortened = match.end() < len(text) and _SHORTENED.fullmatch(written)
-                words.append(Word(start, match.end(), tokens, is_sure and not is_acronym and not is_shortened))
+                is_sure = is_sure and not is_acronym and not is_shortened
+                words.append(Word(start, match.end(), tokens, is_sure, readings))
                 start = None
             elif words and (unicodedata.category(written[0]) not in ("Ps", "Pi") or match.end() == len(text)):
                 words[-1], start = words[-1]._replace(stop=match.end()), None
         return words
 
-    def _spell_word(self, written: str) -> tuple[tuple[int, ...], bool]:
+    def _spell_word(self, written: str) -> tuple[tuple[int, ...], bool, tuple[tuple[int, ...], ...]]:
         plain = unicodedata.normalize("NFKC", written).replace("\u2019", "'")
         has_signs = any(sign in _SPOKEN_SIGNS or unicodedata.category(sign)[0] == "S" for sign in plain)
-        has_digits = any(map(str.isdigit, plain))
-        is_sure = not (has_signs or has_digits or _ABBREVIATION.search(plain))
-        with suppress(Fault):
-            plain = self._spell_numbers(plain) if has_digits else plain
+        is_plain = not (has_signs or any(map(str.isdigit, plain)) or _ABBREVIATION.search(plain))
+        has_own_letters = all(map(self._can_write, filter(_is_letter, self._in_case(plain))))
+        readings = tuple(map(self._tokens, self._readings(plain)))
+        tokens, is_sure = readings[0] if readings else self._tokens(plain), is_plain and has_own_letters
+        return tokens or (() if is_sure else (self._blank,)), is_sure, () if has_signs else readings
+
+    def _readings(self, plain: str) -> list[str]:
+        """A word with its numbers spelled out: whole, in pairs of digits, digit by digit, and in hundreds."""
+        if not self._spell_numbers or not re.search("[0-9]", plain):
+            return []
+        digits = plain.replace(",", "")
+        forms = [plain, re.sub(r"(?<=[0-9])(?=([0-9]{2})+\b)", " ", digits), re.sub("(?<=[0-9])(?=[0-9])", " ", digits)]
+        readings = []
+        for form in dict.fromkeys([*forms, re.sub(r"\b([0-9]{2})00\b", r"\1 100", digits)]):
+            with suppress(Fault):
+                readings.append(self._spell_numbers(form))
+        return readings
+
+    def _can_write(self, letter: str) -> bool:
+        return letter in self._alphabet or set(unicodedata.normalize("NFD", letter)) <= self._alphabet
+
+    def _tokens(self, text: str) -> tuple[int, ...]:
         letters = []
-        for character in self._in_case(plain):
+        for character in self._in_case(text):
             if character in self._alphabet and (_is_letter(character) or character == "'"):
                 letters.append(character)
-            elif _is_letter(character):
-                letters.append(self._nearest(character))
-                is_sure &= set(unicodedata.normalize("NFD", character)) <= self._alphabet
             elif unicodedata.category(character) != "Cf":
-                letters.append(" ")
-        tokens = [token for word in "".join(letters).split() for token in self._encode(word)]
-        return tuple(tokens or ([] if is_sure else [self._blank])), is_sure
+                letters.append(self._nearest(character) if _is_letter(character) else " ")
+        return tuple(token for word in "".join(letters).split() for token in self._encode(word))
 
     def _nearest(self, character: str) -> str:
         """The letters of the alphabet that a letter is made of, or else those that it is transliterated to."""

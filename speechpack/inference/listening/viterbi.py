@@ -5,15 +5,17 @@ and the last one, are *gaps*. A gap may hear other speech at a price, and may ju
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from speechpack.core.arrays import Array
+from speechpack.core.arrays import Array, spans
 from speechpack.inference.listening.emissions import Emissions
 from speechpack.inference.listening.spelling import Word
 
+BAND_FRAMES = 500
+"""A band should have no more, since its table is held in memory."""
 _ANY_LETTER = 3.0  # nats, for each frame in which a gap or an unsure word hears something else
 # An unsure word gains little from its own letters, and pays for its length, so that it does not reach for other speech.
 _UNSURE_LETTER, _UNSURE_FRAME = 1.5, 0.2
@@ -29,6 +31,8 @@ class States:
     is_sure: Array
     """False for the tokens of an unsure word, and the blanks beside them that are no gaps."""
     is_gap: Array
+    may_skip: bool = True
+    """Without it, gaps are plain blanks, so every line is said and nothing else."""
 
     @classmethod
     def of(cls, lines: Sequence[Sequence[Word]], blank: int) -> "States":
@@ -67,7 +71,8 @@ def best_path(emissions: Emissions, states: States, bands: Sequence[Band]) -> tu
         entries.append(entry)
         last, offset = _Table(emissions, states, band, entry).totals[-1, 2:].copy(), band.first_state
     path, costs = np.zeros(len(emissions.frames), np.int32), np.zeros(len(emissions.frames), np.float32)
-    is_gap = states.is_gap[offset : offset + len(last)]
+    is_gap = states.is_gap[offset : offset + len(last)].copy()
+    is_gap[:-1] &= states.may_skip
     may_end = is_gap | np.append(is_gap[1:], False)
     state = offset + int(np.where(may_end, last, np.inf).argmin())
     for band, entry in zip(reversed(bands), reversed(entries), strict=True):
@@ -79,12 +84,25 @@ def best_path(emissions: Emissions, states: States, bands: Sequence[Band]) -> tu
     return path, costs
 
 
+def forced_path(
+    emissions: Emissions, first: int, stop: int, words: Sequence[Word]
+) -> tuple[States, Array, Array] | None:
+    """The states, the path and its costs in frames that must say just these words. None if they are too few."""
+    part = replace(emissions, frames=emissions.frames[first:stop])
+    states = replace(States.of([words], emissions.blank), may_skip=False)
+    count = len(part.frames)
+    if count < len(states.tokens) // 2 + np.count_nonzero(states.tokens[3::2] == states.tokens[1:-2:2]):
+        return None
+    bands = [Band(start, end, 0, len(states.tokens)) for start, end in spans(count, BAND_FRAMES)]
+    return states, *best_path(part, states, bands)
+
+
 class _Table:
     """``totals[n, 2 + s]`` is the least cost of being in a band's state ``s`` after ``n`` of its frames."""
 
     def __init__(self, emissions: Emissions, states: States, band: Band, entry: Array) -> None:
         own = slice(band.first_state, band.stop_state)
-        tokens, is_sure, self._is_gap = states.tokens[own], states.is_sure[own], states.is_gap[own]
+        tokens, is_sure, self._is_gap = states.tokens[own], states.is_sure[own], states.is_gap[own] & states.may_skip
         self.costs = emissions.costs(band.first_frame, band.stop_frame, tokens)
         of_anything = np.minimum(self.costs[:, :1], _ANY_LETTER)
         prices = np.where(self._is_gap, of_anything, self.costs).astype(np.float64)
