@@ -20,7 +20,7 @@ def _blocks(bundle: BundleReader, name: str, indices: Iterable[int]) -> Iterator
 
 def moments_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> Moments:
     width = bundle.streams[name].width
-    if indices is None and bundle.has_checksums:
+    if indices is None and bundle.is_whole and bundle.has_checksums:
         stored = merged(filter(None, (file.moments(name, "moments") for file in bundle.files)), width)
         if stored.frames == bundle.lengths[name].sum():
             return stored
@@ -30,7 +30,7 @@ def moments_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = 
 
 def counts_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> Array:
     """How often each id of a sparse stream occurs."""
-    if indices is None:
+    if indices is None and bundle.is_whole:
         total = np.zeros(bundle.streams[name].dim, np.int64)
         for file in bundle.files:
             if (counts := file.label_counts(name)) is None or counts.shape != total.shape:

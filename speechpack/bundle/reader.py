@@ -32,6 +32,9 @@ from speechpack.storage.hdf import Identity, decoded
 class BundleReader:
     """Utterances by position or id. It can be pickled, and used from forked or spawned processes."""
 
+    audio_root: Path | None = None
+    """Where its source audio is, if that is known."""
+
     def __init__(
         self, paths: Sequence[Path], identities: list[Identity] | None = None, open_files: OpenFiles | None = None
     ) -> None:
@@ -69,6 +72,11 @@ class BundleReader:
 
     def __len__(self) -> int:
         return self.files.firsts[-1]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has every utterance of its files."""
+        return len(self) == self.files.firsts[-1]
 
     def __iter__(self) -> Iterator[Utterance]:
         return map(self.__getitem__, range(len(self)))

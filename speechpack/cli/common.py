@@ -33,6 +33,14 @@ audio_root_option = click.option(
 encoding_option = click.option(
     "--encoding", metavar="NAME", help="The encoding of text files without a BOM.  [default: utf-8]"
 )
+where_option = click.option(
+    "--where",
+    metavar="EXPR",
+    help="""Only the utterances that meet a condition: 'duration < 15 and speaker != "bob"'.""",
+)
+device_option = click.option(
+    "--device", metavar="NAME", help="Where the model runs, such as cpu.  [default: the GPU, if any]"
+)
 shard_size_option = click.option(
     "--shard-size", metavar="SIZE", help="Write a folder of shards of about this size, such as 2GB."
 )

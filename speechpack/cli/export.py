@@ -26,6 +26,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("-o", "--output", required=True, type=click.Path(), help="The folder to write.")
 @click.option("--format", required=True, metavar="NAME", help=f"{_SOUND_FORMATS}; or kaldi, tacotron2 or npy.")
 @click.option("--stream", "streams", metavar="NAME", multiple=True, help="Only this stream.")
+@common.where_option
 @common.audio_root_option
 @click.option("--clean-text", is_flag=True, help="Write transcripts as they are after the recipe's text steps.")
 @common.force_option

@@ -112,6 +112,9 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--id", metavar="ID", help="Show one utterance.")
 @click.option("--stream", metavar="NAME", help="The stream to show, plot or turn into sound.")
 @click.option("--skipped", is_flag=True, help="List the ledger: what was skipped or warned about, and why.")
+@common.where_option
+@click.option("--listen", metavar="MODEL", help="Compare each transcript with its audio, with this CTC model.")
+@common.device_option
 @click.option("--verify", is_flag=True, help="Check structure and checksums; exit 1 on damage.")
 @click.option(
     "--against",
@@ -119,7 +122,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     shell_complete=common.recipe_names,
     help="Exit 1 unless the audio features are this recipe's.",
 )
-@click.option("--html", metavar="FILE", help="Write a self-contained page.")
+@click.option("--html", metavar="FILE", help="Write a page on which to review the clips.")
 @click.option("--plot", metavar="FILE", help="Draw the histograms, or with --id the streams.")
 @click.option("--wav", metavar="FILE", help="With --id, write its sound: stored, from the source, or rebuilt.")
 @common.audio_root_option
@@ -130,8 +133,9 @@ def command(printer: Printer, bundles: tuple[str, ...], skipped: bool, **options
 
     \b
       speechpack inspect corpus.h5 --html report.html
+      speechpack inspect corpus.h5 --audio-root corpus --listen facebook/wav2vec2-base-960h
       speechpack inspect corpus.h5 --id LJ001-0001 --wav rebuilt.wav
     """
     from speechpack.inspection.inspect import inspect
 
-    return inspect(bundles, **options)
+    return inspect(bundles, progress=not printer.quiet, **options)

@@ -78,6 +78,14 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--speaker", "speakers", metavar="NAME", multiple=True, help="Only this speaker.")
 @click.option("--limit", metavar="N", type=int, help="Only the first N utterances.")
 @common.exclude_option
+@common.where_option
+@click.option(
+    "--corrections",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(),
+    help="Drop clips and change texts as this table says; the page of `inspect --html` writes one.",
+)
 @common.max_skipped_option
 @click.option(
     "--reuse",

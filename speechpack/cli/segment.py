@@ -58,7 +58,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--align", metavar="MODEL", help="Cut by the script beside each recording, with this CTC model.")
 @click.option("--transcribe", metavar="MODEL", help="Give each segment its text, with this Whisper or CTC model.")
 @click.option("--language", metavar="CODE", help="For Whisper, and for a script's sentences and numbers.")
-@click.option("--device", metavar="NAME", help="Where the model runs, such as cpu.  [default: the GPU, if any]")
+@common.device_option
 @click.option("--layout", metavar="NAME", help="The corpus's layout; audio takes only recordings.  [default: detected]")
 @click.option("--audio-root", metavar="DIR", help="Where the audio is, for a list that is kept elsewhere.")
 @common.encoding_option

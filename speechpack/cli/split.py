@@ -58,6 +58,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--official", is_flag=True, help="Use the corpus's own splits.")
 @click.option("--part", "parts", metavar="NAME=IDS_FILE", multiple=True, help="A part with the ids in this file.")
 @common.exclude_option
+@common.where_option
 @click.option("--shard-size", metavar="SIZE", help="Write each part as a folder of shards of about this size.")
 @common.force_option
 @common.reporting(show)

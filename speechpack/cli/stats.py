@@ -41,6 +41,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.command("stats", cls=common.Command, short_help="Measure means, deviations, symbols and durations.")
 @common.bundles_argument
 @click.option("--stream", "streams", metavar="NAME", multiple=True, help="Only this stream.")
+@common.where_option
 @click.option("--by", type=click.Choice(["speaker"]), help="Also measure each speaker.")
 @click.option("-o", "--output", metavar="FILE", help="Write the statistics for a toolkit.")
 @click.option("--format", metavar="NAME", help="npz, json, kaldi, returnn, returnn-hdf or mxnet.  [default: by suffix]")

@@ -54,3 +54,12 @@ def keep_heap() -> None:
 def as_samples(rows: Array) -> Array:
     """A stored waveform as float32 in -1..1."""
     return rows.reshape(-1).astype(np.float32) / np.float32(32768 if rows.dtype == np.int16 else 1)
+
+
+def runs(is_on: Array) -> Array:
+    """The start and stop of each run of true values.
+
+    >>> runs(np.array([True, False, True, True])).tolist()
+    [[0, 1], [2, 4]]
+    """
+    return np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)

@@ -12,7 +12,10 @@ from speechpack.core.sizes import Size, parse_size
 WHOLE_CORPUS = ""
 """The id of an entry that concerns no single utterance."""
 
-CHOSEN = frozenset({"excluded", "filtered_characters", "filtered_duration", "filtered_frames", "not_speech"})
+CHOSEN = frozenset(
+    {"dropped", "excluded", "not_speech"}
+    | {"filtered_characters", "filtered_duration", "filtered_frames", "filtered_where"}
+)
 """Reasons for which an utterance is left out on purpose. They are not faults."""
 
 

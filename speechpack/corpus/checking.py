@@ -32,7 +32,7 @@ _TIMED = re.compile(
 )
 _DECIMAL = re.compile(r"\d+\.\d+")
 _ID = re.compile(r"[^\W\d][-_]?\d|\d[-_]\d")
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)")
+SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)")
 _RANGE = re.compile(r"\s*(?:-->|-)\s*")
 _EMOTIONS = {"angry", "anger", "happy", "sad", "neutral", "surprise", "surprised", "fear", "fearful", "disgust", "calm"}
 _SAMPLE_FILES = 20
@@ -90,7 +90,7 @@ def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> Non
     for utterance in timed:
         utterance.audio = Fault("timed_transcript", "the transcript holds times; remove them, or list its segments")
     for utterance, text in texts:
-        if _SPREADSHEET_ERROR.fullmatch(text):
+        if SPREADSHEET_ERROR.fullmatch(text):
             utterance.audio = Fault("bad_text", f"the transcript is a spreadsheet's error, {text}; type it again")
 
 

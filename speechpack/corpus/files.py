@@ -33,6 +33,8 @@ _KIND_FOLDER = re.compile(
     re.IGNORECASE,
 )
 _DOCUMENTATION = re.compile(r"readme|licen[cs]e|copying|changelog|changes|credits|notice|citation|^info\.txt", re.I)
+_CORRECTIONS_NAME = re.compile(r"(correct|review|decision|fix).*\.[ct]sv$", re.IGNORECASE)
+_CORRECTIONS_HEADER = re.compile(r"\W*id\W+action(\W+text)?\W*", re.IGNORECASE)
 _SPLITS = {
     "train": ("train", "training"),
     "dev": ("dev", "val", "valid", "validation", "development"),
@@ -143,15 +145,21 @@ class Corpus:
 
     @cached_property
     def other_files(self) -> list[str]:
-        """The files that are neither audio nor documentation."""
-        return [path for path in self._all_others() if not is_documentation(path)]
+        """The files that are neither audio nor about the corpus."""
+        return [path for path in self._all_others() if not self._is_about_corpus(path)]
+
+    def _is_about_corpus(self, path: str) -> bool:
+        """Documentation, and the corrections that the review page downloads."""
+        lines = self.sample(path) if _CORRECTIONS_NAME.search(basename(path)) else []
+        return is_documentation(path) or bool(lines and _CORRECTIONS_HEADER.fullmatch(lines[0]))
 
     @cached_property
     def lists(self) -> list[str]:
         """The files that may be lists, judging by their names."""
         if self.given:
             return [self.given]
-        paths = [path for path in self._home.others if _LIST.search(basename(path)) and not is_documentation(path)]
+        paths = [path for path in self._home.others if _LIST.search(basename(path))]
+        paths = [path for path in paths if not self._is_about_corpus(self._home.absolute(path))]
         # A file that is named after a recording is about that one, unless the match is a lone coincidence.
         stems = {path: os.path.splitext(path)[0] for path in paths if self.tree.knows(os.path.splitext(path)[0])}
         counts = Counter(map(dirname, stems))

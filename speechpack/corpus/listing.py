@@ -2,15 +2,17 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 
 from speechpack.audio.source import Location, path_of
 from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, some
-from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger, storable
+from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
+from speechpack.core.where import NAMES, Condition, Row
 from speechpack.corpus.checking import check_reading
+from speechpack.corpus.corrections import Correction, apply_corrections
 from speechpack.corpus.damage import report_closed_archives, report_damage
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import Layout, detect
@@ -24,12 +26,14 @@ _NOT_FOUND = Fault, AudioName
 
 @dataclass(frozen=True)
 class Subset:
-    """The user's options for selecting utterances."""
+    """The user's options for selecting and correcting utterances."""
 
     speakers: Collection[str] = ()
     speaker_prefix: int | None = None
     limit: int | None = None
     exclude: Collection[str] = ()
+    where: Condition | None = None
+    corrections: Mapping[str, Correction] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Listing:
     ledger: Ledger
     roots: Roots
     corpus: Corpus
+    where: Condition | None = None
+    """If it asks for durations, it is yet to be applied."""
 
     def claim(self, folders: Iterable[Tree]) -> None:
         """Remove paired audio that lies inside the corpus from the unlisted files."""
@@ -93,10 +99,14 @@ def list_as(
     if not (is_chosen and name == "audio"):
         read_files = {*map(corpus.name, lists), *(utterance.file for utterance in utterances)}
         check_reading(corpus, name, read_files, ledger, is_chosen=is_chosen)
+    if subset.corrections:
+        apply_corrections(subset.corrections, utterances, ledger)
+    if subset.where:
+        subset.where.check_names([*NAMES, *sorted({name for utterance in utterances for name in utterance.extras()})])
     utterances = _select(utterances, corpus.options.splits, subset)
     selected = {utterance.id for utterance in utterances} if ledger.warnings else set()
     ledger.warnings = [entry for entry in ledger.warnings if entry.id == WHOLE_CORPUS or entry.id in selected]
-    return Listing(name, len(utterances), _check(utterances, subset.exclude, ledger), ledger, roots, corpus)
+    return Listing(name, len(utterances), _check(utterances, subset, ledger), ledger, roots, corpus, subset.where)
 
 
 def locations_by_name(corpus: Corpus, reader: Layout, lists: list[str]) -> dict[str, Location]:
@@ -183,23 +193,33 @@ def _select(utterances: list[ListedUtterance], splits: Collection[str], subset: 
             utterance.speaker = basename(utterance.id)[: subset.speaker_prefix]
         utterance.speaker = utterance.speaker and sys.intern(nfc(utterance.speaker))
         utterance.split = utterance.split and sys.intern(utterance.split)
-    for field, wanted in (("split", set(splits)), ("speaker", set(map(nfc, subset.speakers)))):
-        present = {getattr(utterance, field) for utterance in utterances} - {None}
+    for column, wanted in (("split", set(splits)), ("speaker", set(map(nfc, subset.speakers)))):
+        present = {getattr(utterance, column) for utterance in utterances} - {None}
         if missing := wanted - present:
             name = min(missing)
-            raise UsageError(f"--{field}: the corpus has no {field} {name!r}; {hint(name, sorted(present))}")
+            raise UsageError(f"--{column}: the corpus has no {column} {name!r}; {hint(name, sorted(present))}")
         if wanted:  # malformed lines are kept, because they may belong to the selection
-            utterances = [u for u in utterances if (getattr(u, field) or (u.id == u.origin and min(wanted))) in wanted]
+            utterances = [u for u in utterances if (getattr(u, column) or (u.id == u.origin and min(wanted))) in wanted]
     return list(islice(utterances, subset.limit))
 
 
-def _check(utterances: list[ListedUtterance], exclude: Collection[str], ledger: Ledger) -> list[ListedUtterance]:
+def as_row(utterance: ListedUtterance, duration: float | None = None) -> Row:
+    """What a condition may ask about."""
+    own = (utterance.id, utterance.transcript, utterance.speaker, utterance.split, duration)
+    return utterance.extras() | dict(zip(NAMES, own, strict=True))
+
+
+def _check(utterances: list[ListedUtterance], subset: Subset, ledger: Ledger) -> list[ListedUtterance]:
     kept: dict[str, ListedUtterance] = {}
-    excluded = set(map(nfc, exclude))
+    excluded = set(map(nfc, subset.exclude))
+    where = subset.where if subset.where and "duration" not in subset.where.names else None  # else headers are needed
     for utterance in utterances:
         try:
             if utterance.id in excluded:
                 raise Fault("excluded", "it is in the list given to --exclude")
+            is_dropped = isinstance(utterance.audio, Fault) and utterance.audio.reason in CHOSEN
+            if where and not is_dropped and utterance.id != utterance.origin and not where(as_row(utterance)):
+                raise Fault("filtered_where", where.why_left_out)
             if isinstance(utterance.audio, Fault):
                 raise Fault(utterance.audio.reason, utterance.audio.detail)
             check_id(utterance.id)

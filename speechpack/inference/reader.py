@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from speechpack.bundle.file import refuse_duplicates
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.selection import Selection, matching
 from speechpack.bundle.utterance import Utterance
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, UsageError
 from speechpack.core.options import option
+from speechpack.core.where import Condition
 from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.id_lists import Ids, read_ids
 
 if TYPE_CHECKING:
     from speechpack.inference.source_audio import SourceAudio
@@ -90,7 +94,7 @@ class Bundle:
     context manager, can be pickled, and can be used from threads and from forked or spawned processes.
     """
 
-    def __init__(self, reader: "SourcedReader") -> None:
+    def __init__(self, reader: BundleReader) -> None:
         self._reader = reader
 
     def __enter__(self) -> "Bundle":
@@ -139,19 +143,37 @@ class Bundle:
         """The recipe with every key filled in, or None if the bundle was not made from one."""
         return recipe_of(self._reader)
 
+    def select(self, where: str | None = None, *, ids: Ids | None = None) -> "Bundle":
+        """Some of the utterances, in the same order, as a bundle. It copies nothing, and is open while this one is.
+
+        Selecting no utterance is an error.
+
+        Args:
+            where: A condition such as `'duration < 15 and speaker != "bob"'`, as docs/selecting.md describes.
+            ids: The ids to keep, or a file with one on each line. With `where`, both must hold.
+        """
+        if where is None and ids is None:
+            raise UsageError("say which utterances to select, with `where` or `ids`")
+        reader = self._reader
+        if ids is not None:
+            indices = np.unique(np.array([reader.index(id) for id in read_ids(ids)], np.int64))
+            if not len(indices):
+                raise UsageError("`ids` is empty, and a bundle cannot be")
+            reader = Selection(reader, indices)
+        return Bundle(reader if where is None else Selection(reader, matching(reader, Condition(where))))
+
     def close(self) -> None:
         """Close the files. Reading after this is an error."""
         self._reader.close()
 
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
-BundleLike: TypeAlias = Bundle | Paths | Iterable[Bundle]
+BundleLike: TypeAlias = Bundle | PathLike | Iterable[Bundle | PathLike]
 
 
 class SourcedReader(BundleReader):
     """A reader that may know where its source audio is."""
 
-    audio_root: Path | None = None
     _sources: "SourceAudio | None" = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -210,6 +232,18 @@ def as_paths(source: BundleLike) -> list[Path]:
     return [path for item in source for path in as_paths(item)]
 
 
+def by_file(source: BundleLike) -> list[tuple[Path, Array | None]]:
+    """Each path, with the tags that are selected from it, or None for all."""
+    if isinstance(source, Bundle):
+        reader = source._reader
+        if reader.is_whole:
+            return [(path, None) for path in reader.paths]
+        return [(path, reader.tags) for path in reader.paths if np.isin(_tags_of(path), reader.tags).any()]
+    if isinstance(source, str | os.PathLike):
+        return [(local_path(source), None)]
+    return [piece for item in source for piece in by_file(item)]
+
+
 def open_reader(paths: Sequence[Path]) -> SourcedReader:
     """Open files as one, if their recipes agree."""
     reader = SourcedReader(paths)
@@ -225,15 +259,31 @@ def open_reader(paths: Sequence[Path]) -> SourcedReader:
 
 def reader_of(source: BundleLike) -> BundleReader:
     """The reader behind the caller's bundle, or a new one."""
-    return source._reader if isinstance(source, Bundle) else open_reader(as_paths(source))
+    if isinstance(source, Bundle):
+        return source._reader
+    items = [source] if isinstance(source, str | os.PathLike) else list(source)
+    if not any(isinstance(item, Bundle) and not item._reader.is_whole for item in items):
+        return open_reader(as_paths(items))
+    whole = open_reader(list(dict.fromkeys(path.absolute() for path in as_paths(items))))
+    tags = np.concatenate([_tags_of(item) for item in items])
+    refuse_duplicates(tags, whole.name, "select each utterance once")
+    return Selection(whole, np.flatnonzero(np.isin(whole.tags, tags)))
+
+
+def _tags_of(source: BundleLike) -> Array:
+    with opened(source) as reader:
+        return reader.tags
 
 
 @contextmanager
-def opened(source: BundleLike) -> Iterator[BundleReader]:
+def opened(source: BundleLike, where: Condition | None = None) -> Iterator[BundleReader]:
     """Use the caller's bundle, or open one for the length of the block."""
     reader = reader_of(source)
-    with nullcontext() if isinstance(source, Bundle) else reader:
-        yield reader
+    try:
+        yield reader if where is None else Selection(reader, matching(reader, where))
+    finally:
+        if not isinstance(source, Bundle):
+            (reader.whole if isinstance(reader, Selection) else reader).close()
 
 
 def recipe_of(reader: BundleReader) -> dict[str, Any] | None:

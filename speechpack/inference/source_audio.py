@@ -3,7 +3,8 @@
 import os
 import re
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -117,30 +118,33 @@ class SourceAudio:
         return *order_of(self._locate(index)), self._facts["segment_start"].item(index)
 
     def read(self, index: int) -> Array:
+        with self.checked(index) as (_, recording, segment):
+            clip = recording.clip(segment, segment.start)
+            if segment.end is None:
+                self.close()
+            signal = run_chain(clip.resampled(self.rate), self._chain, clip.peak)
+            if signal.stop - signal.start != self._facts["num_samples"].item(index):
+                raise Fault("corrupt", "it now decodes to another length than when it was packed; run `prepare` again")
+            return signal.waveform(0, signal.length).copy()
+
+    @contextmanager
+    def checked(self, index: int) -> Iterator[tuple[Location, Recording, Segment]]:
+        """An utterance's source, if it is as it was packed. A fault within the block becomes an error that names it."""
         if self._owner != os.getpid():  # a fork has copied a lock and a decoder that belong to its parent
             self._lock, self._owner, self._last = threading.Lock(), os.getpid(), None
+        start, end, channel = (self._facts[name].item(index) for name in ("segment_start", "segment_end", "channel"))
+        segment = Segment(start, None if end < 0 else end, None if channel < 0 else channel, overshoot_s=1.0)
         with self._lock:
             location = self._locate(index)
             try:
-                return self._run_chain(index, location)
+                recording = self._open(location, start, self._facts["source_rate"].item(index))
+                if recording.source.digest() != self._facts["source_digest"][index].tobytes():
+                    raise Fault("corrupt", "it has changed since it was packed; restore it, or run `prepare` again")
+                yield location, recording, segment
             except (Fault, OSError) as error:
                 self.close()
                 what = f"{self._names[index]!r} in {self._root}, the source of {self._bundle[index].id!r}"
                 raise SpeechpackError(f"{what}: {error}") from None
-
-    def _run_chain(self, index: int, location: Location) -> Array:
-        start, end, channel = (self._facts[name].item(index) for name in ("segment_start", "segment_end", "channel"))
-        segment = Segment(start, None if end < 0 else end, None if channel < 0 else channel, overshoot_s=1.0)
-        recording = self._open(location, start, self._facts["source_rate"].item(index))
-        if recording.source.digest() != self._facts["source_digest"][index].tobytes():
-            raise Fault("corrupt", "it has changed since it was packed; restore it, or run `prepare` again")
-        clip = recording.clip(segment, start)
-        if segment.end is None:
-            self.close()
-        signal = run_chain(clip.resampled(self.rate), self._chain, clip.peak)
-        if signal.stop - signal.start != self._facts["num_samples"].item(index):
-            raise Fault("corrupt", "it now decodes to another length than when it was packed; run `prepare` again")
-        return signal.waveform(0, signal.length).copy()
 
     def _open(self, location: Location, start: float, rate: int) -> Recording:
         status = os.stat(container_of(location))

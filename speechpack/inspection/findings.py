@@ -7,10 +7,13 @@ import numpy as np
 
 from speechpack.bundle.grouping import same_audio
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.selection import measure
 from speechpack.core.arrays import Array
 
 _TRAIT_SHARE = 0.3  # a finding in this share of the corpus is a trait, and is reported once
 _LEAST_FOR_TRAIT = 4
+_LEAST_PEERS = 10
+_CLEAN_DB = 25
 
 
 class Finding(NamedTuple):
@@ -24,6 +27,8 @@ class Finding(NamedTuple):
     """About 1 at the threshold, and higher the worse it is."""
     is_original: bool = False
     """Whether this is the first of a set of duplicates."""
+    heard: str | None = None
+    """What a model heard in it."""
 
 
 def robust_spread(values: Array) -> float:
@@ -32,7 +37,14 @@ def robust_spread(values: Array) -> float:
 
 
 def _judge(
-    kind: str, values: Array, limit: float, margin: float, describe: Callable[[float], str], weight: float = 1
+    kind: str,
+    values: Array,
+    limit: float,
+    margin: float,
+    describe: Callable[[float], str],
+    weight: float = 1,
+    *,
+    follows_spread: bool = True,
 ) -> Iterator[Finding]:
     """Flag values above a limit. Where many are, that is one trait, and only those far beyond the rest are flagged."""
     known = values[np.isfinite(values)]
@@ -41,7 +53,7 @@ def _judge(
         typical = float(np.median(above))
         yield Finding(None, kind, f"{len(above)} of {len(known)} utterances: typically, {describe(typical)}", 0)
         limit = typical + max(margin, 5 * robust_spread(above))
-    elif len(known) >= 10:
+    elif follows_spread and len(known) >= _LEAST_PEERS:
         limit = max(limit, float(np.median(known)) + 4 * robust_spread(known))
     for index in np.flatnonzero(values > limit).tolist():
         yield Finding(index, kind, describe(values[index]), weight * (1 + np.log1p((values[index] - limit) / margin)))
@@ -54,7 +66,7 @@ class Measures:
         self.bundle = bundle
 
     def __getitem__(self, name: str) -> Array:
-        values = self.bundle.numbers(name)
+        values = measure(self.bundle, name)
         return np.full(len(self.bundle), np.nan) if values is None else values.astype(np.float64)
 
     def edge_silences(self) -> tuple[Array, Array]:
@@ -81,9 +93,7 @@ def audio_findings(bundle: BundleReader) -> Iterator[Finding]:
         10,
         lambda v: f"speech is at {-v:.0f} dBFS (median {usual:.0f})",
     )
-    # A short word may have no pause in which to hear the noise.
-    noise = np.where(m["source_s"] >= 1, m["noise_db"] - speech, np.nan)
-    yield from _judge("noisy", noise, -15, 5, lambda v: f"its quietest parts are only {-v:.0f} dB below its speech")
+    yield from _noise_findings(m["snr_db"], is_short=m["source_s"] < 1)
     for kind, seconds in zip(("leading_silence", "trailing_silence"), m.edge_silences(), strict=True):
         yield from _judge(kind, seconds, 0.8, 0.7, lambda v: f"{v:.1f} s of silence")
     yield from _judge("dc_offset", np.abs(m["dc"]), 0.02, 0.03, lambda v: f"the mean is {v:.3f} away from 0", 0.7)
@@ -101,6 +111,21 @@ def audio_findings(bundle: BundleReader) -> Iterator[Finding]:
     yield from _judge(
         "abrupt_end", end, -25, 15, lambda v: f"it ends at {v:+.0f} dB from its speech, as if cut off", 0.9
     )
+
+
+def _noise_findings(snr_db: Array, is_short: Array) -> Iterator[Finding]:
+    """White noise at 15 dB leaves about 20 dB between a clip's speech and its quietest parts."""
+
+    def describe(value: float) -> str:
+        return f"its quietest parts are only {-value:.0f} dB below its speech"
+
+    # A short word may have no pause in which to hear the noise, so it counts only where the other short ones have.
+    for are_short, least_db in ((False, 15), (True, -np.inf)):
+        own = np.where(is_short == are_short, snr_db, np.nan)
+        peers = own if np.isfinite(own).sum() >= _LEAST_PEERS or are_short else snr_db
+        if np.isfinite(own).any() and (not are_short or np.nanmedian(own) > _CLEAN_DB):
+            limit_db = np.clip(np.nanmedian(peers) - 8, least_db, _CLEAN_DB)
+            yield from _judge("noisy", -own, -limit_db, 5, describe, follows_spread=False)
 
 
 def duplicates(bundle: BundleReader) -> Iterator[Finding]:

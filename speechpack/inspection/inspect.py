@@ -1,7 +1,8 @@
 """``speechpack.inspect``."""
 
+import os
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ import numpy as np
 from speechpack.bundle.guarding import write_files
 from speechpack.bundle.measuring import summarise_durations, symbol_counts
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.selection import MEASURES, measure
 from speechpack.bundle.verifying import changed_objects, damaged_rows
 from speechpack.core.arrays import Array, json_numbers
 from speechpack.core.errors import SpeechpackError, UsageError
 from speechpack.core.ledger import WHOLE_CORPUS
 from speechpack.core.options import option
+from speechpack.core.where import parse_where
 from speechpack.features.moments import Moments, merged
 from speechpack.features.quality import Quality
 from speechpack.inference.reader import BundleLike, checked_audio_root, opened, recipe_of
@@ -23,10 +26,12 @@ from speechpack.inference.source_audio import SourceAudio
 from speechpack.inspection import findings as judging
 from speechpack.inspection import plots, text_findings
 from speechpack.inspection.against import feature_differences
+from speechpack.inspection.findings import Finding
 from speechpack.inspection.outputs import flagged_file, page_file, picture_file, sound_file
-from speechpack.inspection.page import render_page
+from speechpack.inspection.page.rendering import render_page
 from speechpack.inspection.report import (
     DifferenceReport,
+    FindingReport,
     InspectReport,
     RowsReport,
     StreamDetailReport,
@@ -35,7 +40,7 @@ from speechpack.inspection.report import (
 )
 from speechpack.recipe.loading import RecipeLike, load_recipe
 from speechpack.storage.archives import Archives
-from speechpack.storage.files import PathLike
+from speechpack.storage.files import PathLike, local_path
 
 _CHECKS = (
     judging.audio_findings,
@@ -63,6 +68,9 @@ def inspect(
     *,
     id: str | None = None,
     stream: str | None = None,
+    where: str | None = None,
+    listen: PathLike | None = None,
+    device: str | None = None,
     verify: bool = False,
     against: RecipeLike | None = None,
     html: PathLike | None = None,
@@ -70,6 +78,7 @@ def inspect(
     wav: PathLike | None = None,
     flagged: PathLike | None = None,
     audio_root: PathLike | None = None,
+    progress: bool = False,
 ) -> InspectReport:
     """Describe a bundle, check it, and find its bad clips.
 
@@ -79,19 +88,25 @@ def inspect(
         bundle: An open bundle, its path, or a list of these.
         id: Describe this utterance.
         stream: The stream to describe, to plot or to turn into sound.
+        where: Look only at the utterances that meet this condition, such as `"duration < 15"`.
+        listen: A CTC model, by its hub name or folder, that compares each transcript with its audio. It needs the
+            `listen` extra, and a stored waveform or `audio_root`.
+        device: Where the model runs, such as `"cpu"`. The default is the GPU if there is one.
         verify: Check the structure and all checksums.
         against: Check that the audio features are those of this recipe.
         html: Write a self-contained page to this file. It needs the `report` extra.
         plot: Draw the histograms, or with `id` the streams, to this file. It needs the `report` extra.
         wav: With `id`, write its sound to this file: the source's, or else a stored stream turned back into sound.
-        flagged: Write the ids that have findings to this file, for `exclude`.
+        flagged: Write the ids that have findings, and those that were excluded before, to this file, for `exclude`.
         audio_root: What `prepare` was given as the place of the audio.
+        progress: Show progress on stderr.
     """
     root = checked_audio_root(audio_root, bundle)
     if wav and id is None:
         raise UsageError("--wav needs --id: the utterance to listen to")
     wanted = None if against is None else load_recipe(against)
-    with opened(bundle) as source:
+    condition = parse_where(where)
+    with opened(bundle, condition) as source, ExitStack() as stack:
         if stream is not None:
             source.stream(stream)
         report: InspectReport = {
@@ -106,13 +121,24 @@ def inspect(
                 return report
         index = None if id is None else source.index(id)
         source.load_columns(_COLUMNS)
-        findings = judging.ranked([finding for check in _CHECKS for finding in check(source)])
-        shown = [finding for finding in findings if index is None or finding.position == index]
-        _summarise(source, report)
-        report["findings"] = [
-            {"id": WHOLE_CORPUS if f.position is None else source[f.position].id, "kind": f.kind, "detail": f.detail}
-            for f in shown
+        notes = condition.remarks() if condition else []
+        needs_sources = root and (
+            (html and source.texts("source")) or ((listen or (wav and not stream)) and not source.own_waveform)
+        )
+        sources = (
+            stack.enter_context(closing(SourceAudio(source, root, Archives()))) if root and needs_sources else None
+        )
+        findings = [finding for check in _CHECKS for finding in check(source)]
+        if listen is not None:
+            findings += _listen(source, sources, os.fspath(listen), device, index, progress, notes)
+        findings = judging.ranked(findings)
+        shown = [
+            finding
+            for finding in findings
+            if index is None or finding.position == index or (finding.position is None and finding.kind == "wrong_text")
         ]
+        _summarise(source, report)
+        report["findings"] = [_finding(source, finding) for finding in shown]
         if wanted is not None:
             report["differences"] = _compare(source, wanted)
             report["ok"] = report["ok"] and not report["differences"]
@@ -126,29 +152,66 @@ def inspect(
         if flagged:
             files.append(flagged_file(flagged, source, findings))
         if wav and index is not None:
-            files.append(sound_file(wav, *_sound(source, index, stream, root, report)))
+            files.append(sound_file(wav, *_sound(source, index, stream, sources, notes)))
         if plot:
             figure = plots.histograms(source) if index is None else plots.streams(source, index, names)
             files.append(picture_file(plot, plots.render(figure, Path(plot).suffix[1:].lower() or "png")))
         if html:
-            files.append(page_file(html, render_page(source, report, findings)))
+            files.append(page_file(html, render_page(source, report, findings, sources, local_path(html), progress)))
         write_files(files, source)
         report["files"] = [str(file.path) for file in files]
+        if notes:
+            report["notes"] = notes
         return report
 
 
+def _finding(bundle: BundleReader, finding: Finding) -> FindingReport:
+    id = WHOLE_CORPUS if finding.position is None else bundle[finding.position].id
+    report = FindingReport(id=id, kind=finding.kind, detail=finding.detail)
+    if finding.heard is not None:
+        report["heard"] = finding.heard
+    return report
+
+
+def _listen(
+    bundle: BundleReader,
+    sources: SourceAudio | None,
+    model: str,
+    device: str | None,
+    only: int | None,
+    progress: bool,
+    notes: list[str],
+) -> list[Finding]:
+    from speechpack.inference.listening.ctc import CtcModel
+    from speechpack.inference.listening.loading import Pretrained
+    from speechpack.inspection.listening import Listener, Sound
+
+    if bundle.own_waveform:
+        sound = Sound(bundle.audio, round(bundle.streams[bundle.own_waveform].frame_rate or 0), range(len(bundle)))
+    elif sources:
+        sound = Sound(sources.read, sources.rate, sorted(range(len(bundle)), key=sources.order))
+    else:
+        raise UsageError(
+            f"{bundle.name} stores no waveform, so {option('listen')} needs {option('audio_root')}: "
+            "the folder, archive or list that `prepare` was given"
+        )
+    listener = Listener(bundle, CtcModel(Pretrained(model, device, progress=progress)), sound)
+    findings = listener.findings(progress, only)
+    notes += listener.notes
+    return findings
+
+
 def _sound(
-    bundle: BundleReader, index: int, stream: str | None, root: Path | None, report: InspectReport
+    bundle: BundleReader, index: int, stream: str | None, sources: SourceAudio | None, notes: list[str]
 ) -> tuple[Array, int]:
     """An utterance's samples and their rate. Unless a stream is named, they are the best that can be had."""
-    if root and not stream and not bundle.own_waveform:
-        with closing(SourceAudio(bundle, root, Archives())) as sources:
-            return sources.read(index), sources.rate
+    if sources and not stream and not bundle.own_waveform:
+        return sources.read(index), sources.rate
     decoder = SoundDecoder(bundle)
     name = stream or bundle.own_waveform or decoder.best_stream() or bundle.main_stream
     sound = decoder.sound(name, bundle.read(name, index))
     if not stream and not bundle.own_waveform:
-        report["notes"] = [f"the sound is rebuilt from `{name}`; for the source's own, give {option('audio_root')}"]
+        notes.append(f"the sound is rebuilt from `{name}`; for the source's own, give {option('audio_root')}")
     return sound
 
 
@@ -209,7 +272,7 @@ def _stream(bundle: BundleReader, name: str) -> StreamDetailReport:
 
 def _utterance(bundle: BundleReader, index: int, names: list[str]) -> UtteranceReport:
     utterance, source = bundle[index], bundle.texts("source")
-    numbers = {name: bundle.numbers(name) for name in ("source_rate", *Quality.__annotations__)}
+    numbers = {name: measure(bundle, name) for name in MEASURES}
     return {
         "id": utterance.id,
         "transcript": utterance.transcript,

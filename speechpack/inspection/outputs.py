@@ -5,6 +5,7 @@ from pathlib import Path
 from speechpack.bundle.guarding import SmallFile
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
+from speechpack.corpus.corrections import CORRECTED, KEPT
 from speechpack.inference.sound import WAV_SIGNATURE, wav_bytes
 from speechpack.inspection.findings import Finding
 from speechpack.storage.files import PathLike, local_path
@@ -38,17 +39,23 @@ def sound_file(path: PathLike, samples: Array, rate: int) -> SmallFile:
 
 
 def flagged_file(path: PathLike, bundle: BundleReader, findings: list[Finding]) -> SmallFile:
-    """Ids for ``--exclude``. Of clips with the same audio, the first is not listed for that alone."""
+    """Ids for ``--exclude``, with those that it left out of this bundle.
+
+    A clip that a reviewer has kept is not listed, nor is the first of those with the same audio for that alone.
+    """
+    ledger = bundle.ledger()
     indices = (finding.position for finding in findings if finding.position is not None and not finding.is_original)
-    flagged = [bundle[index].id for index in dict.fromkeys(indices)]
+    reviewed = {entry.id for entry in ledger.warnings if entry.reason in (KEPT, CORRECTED)}
+    flagged = [id for index in dict.fromkeys(indices) if (id := bundle[index].id) not in reviewed]
+    excluded = [entry.id for entry in ledger.skipped if entry.reason == "excluded"]
 
     def is_flagged_list(old: Path) -> bool:
-        """It names a few of the bundle's clips. A corpus's list names most, and its exclusions name none."""
-        lines = set(old.read_text(encoding="utf-8", errors="replace").splitlines())
+        """It names a few of the bundle's clips, beside the excluded ones. A corpus's list names most."""
+        lines = set(old.read_text(encoding="utf-8", errors="replace").splitlines()) - {*excluded}
         if lines <= set(flagged) and len(lines) < len(bundle):
             return True
         packed = lines.intersection(bundle.ids)
-        excluded = lines.intersection(entry.id for entry in bundle.ledger().skipped if entry.reason == "excluded")
-        return not excluded and len(lines) <= 2 * len(packed) <= len(bundle)
+        return len(lines) <= 2 * len(packed) <= len(bundle)
 
-    return SmallFile(local_path(path), "".join(f"{id}\n" for id in flagged).encode(), "a list of ids", is_flagged_list)
+    text = "".join(f"{id}\n" for id in [*flagged, *excluded])
+    return SmallFile(local_path(path), text.encode(), "a list of ids", is_flagged_list)

@@ -33,11 +33,13 @@ class FindingReport(TypedDict):
         id: The utterance, or "" for a trait of the whole corpus.
         kind: A stable name for what was found. docs/inspecting.md lists them.
         detail: What was measured.
+        heard: For `wrong_text` and `shifted_text`, what the model heard.
     """
 
     id: str
     kind: str
     detail: str
+    heard: NotRequired[str]
 
 
 class DifferenceReport(TypedDict):
@@ -149,7 +151,7 @@ class InspectReport(TypedDict):
         utterance: With `id`: that utterance.
         stream: With `stream` and no `id`: that stream.
         files: The files that were written.
-        notes: Remarks on them, if any.
+        notes: Remarks on them, on `where` and on `listen`, if there are any.
     """
 
     ok: bool

@@ -13,6 +13,7 @@ from speechpack.core.errors import SpeechpackError, UsageError, choose, several,
 from speechpack.core.ledger import Entry, EntryReport, documents
 from speechpack.core.options import option
 from speechpack.core.progress import show_progress
+from speechpack.core.where import parse_where
 from speechpack.inference.reader import Bundle, BundleLike, as_paths, checked_audio_root, opened
 from speechpack.interop.exporters import CORPUS_EXPORTERS, EXPORTERS
 from speechpack.interop.exporters.folder import ExportFolder, file_keys
@@ -54,6 +55,7 @@ def export_bundle(
     *,
     format: str,
     streams: str | Iterable[str] = (),
+    where: str | None = None,
     audio_root: PathLike | None = None,
     clean_text: bool = False,
     force: bool = False,
@@ -67,6 +69,7 @@ def export_bundle(
         format: For sound and text: `ljspeech`, `f5`, `nemo`, `lhotse`, `huggingface`, `webdataset` or `wav`. For
             stored streams: `kaldi`, `tacotron2` or `npy`.
         streams: Write only these streams.
+        where: Use only the utterances that meet this condition, such as `"duration < 15"`.
         audio_root: What `prepare` was given as the place of the audio. Sound needs it, unless a waveform is stored.
         clean_text: Write the transcripts as they are after the recipe's text steps.
         force: Write into a folder that is not empty, and replace an earlier export there. Other files stay.
@@ -75,11 +78,11 @@ def export_bundle(
     write, folder, chosen = choose("format", format, EXPORTERS), real_output(output), several(streams)
     if chosen and format in CORPUS_EXPORTERS:
         raise UsageError(f"the format {format} holds sound and text, and no streams; leave {option('stream')} out")
-    root = checked_audio_root(audio_root, bundle)
+    root, condition = checked_audio_root(audio_root, bundle), parse_where(where)
     if root and root.resolve().is_relative_to(folder.resolve()):
         raise SpeechpackError(f"{root} is being read, and lies in {folder}; choose another output")
     with (
-        opened(_with_parts(bundle)) as source,
+        opened(_with_parts(bundle), condition) as source,
         Workspace(folder, is_folder=True) as workspace,
         show_progress("exporting", len(source), shown=progress) as advance,
     ):
@@ -105,7 +108,7 @@ def export_bundle(
             "streams": list(target.files),
             "not_exported": [name for name in source.streams if name not in target.files] + source.unread(),
             "renamed": renamed,
-            "notes": target.notes,
+            "notes": (condition.remarks() if condition else []) + target.notes,
             "warnings": documents(target.warnings + loud),
         }
 
@@ -114,11 +117,12 @@ def _with_parts(bundle: BundleLike) -> BundleLike:
     """Put the parts in the place of a folder that ``split`` wrote."""
     if isinstance(bundle, Bundle):
         return bundle
-    paths = []
-    for path in as_paths(bundle):
-        inside = sorted(path.iterdir()) if path.is_dir() and not is_bundle_path(path) else []
-        paths += [part for part in inside if is_bundle_path(part) and _is_a_part(part)] or [path]
-    return paths
+    items: list[Bundle | PathLike] = []
+    for item in [bundle] if isinstance(bundle, str | os.PathLike) else bundle:
+        is_folder = not isinstance(item, Bundle) and os.path.isdir(item) and not is_bundle_path(Path(item))
+        inside = sorted(as_paths(item)[0].iterdir()) if is_folder else []
+        items += [part for part in inside if is_bundle_path(part) and _is_a_part(part)] or [item]
+    return items
 
 
 def _is_a_part(path: Path) -> bool:

@@ -15,13 +15,14 @@ from speechpack.bundle.guarding import check_output, refuse_inputs
 from speechpack.bundle.opening import is_bundle_path
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY, check_stream_names
+from speechpack.bundle.selection import Selection
 from speechpack.bundle.shards import parse_shard_size
 from speechpack.core.errors import Fault, RunFailed, SpeechpackError, UsageError, choose, hint, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, LedgerReport, SkipLimit
 from speechpack.core.limits import MAX_CLASSES
 from speechpack.core.options import option
 from speechpack.core.progress import show_progress
-from speechpack.inference.reader import Paths, as_paths
+from speechpack.inference.reader import Paths, by_file
 from speechpack.interop import gathering, labelling
 from speechpack.interop.combining import CombinedSources
 from speechpack.interop.gathering import ImportedStream
@@ -105,7 +106,8 @@ def import_bundle(
         progress: Show progress on stderr.
     """
     shard_bytes = parse_shard_size(shard_size)
-    paths, target, skip_limit = as_paths(sources), real_output(output), SkipLimit(max_skipped)
+    pieces, target, skip_limit = by_file(sources), real_output(output), SkipLimit(max_skipped)
+    paths = [path for path, _ in pieces]
     if not paths:
         raise UsageError("name at least one source to import")
     side_files = [local_path(path) for path in (labels, label_names, label_map, text, utt2spk) if path is not None]
@@ -143,8 +145,10 @@ def import_bundle(
         if formats[0] in _HDF_FORMATS:
             open_files = OpenFiles()
             bundles = [stack.enter_context(BundleReader([path], open_files=open_files)) for path in paths]
-            for bundle in bundles:
+            for number, (bundle, (_, tags)) in enumerate(zip(bundles, pieces, strict=True)):
                 bundle.refuse_as_output(target)
+                if tags is not None:
+                    bundles[number] = Selection(bundle, np.flatnonzero(np.isin(bundle.tags, tags)))
             contents = merge(bundles, prefixes)
             inherited, contents.ledger = contents.ledger, Ledger()
             _check_label_options(labels, label_offset, has_labels=LABELS in contents.rows, can_shift=False)

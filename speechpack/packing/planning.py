@@ -15,13 +15,14 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, UsageError, attempt, hint
 from speechpack.core.ledger import WHOLE_CORPUS, Entry
 from speechpack.core.progress import show_progress
-from speechpack.corpus.listing import Listing
+from speechpack.core.where import Condition
+from speechpack.corpus.listing import Listing, as_row
 from speechpack.corpus.partners import Partners
 from speechpack.corpus.record import ListedUtterance
 from speechpack.packing.facts import identity_dtype, store
 from speechpack.packing.pool import Pool
 from speechpack.packing.shard_plan import AUDIO_INFO, ShardPlan
-from speechpack.packing.sources import identify_all, read_headers
+from speechpack.packing.sources import count_seconds, identify_all, read_headers
 from speechpack.storage.files import PathLike
 from speechpack.storage.tree import Tree
 from speechpack.streams.extractor import Extractor
@@ -123,11 +124,25 @@ class Planner:
                     continue
                 samples = resampled_length(audio_info.samples, audio_info.rate, rate)
                 is_final = audio_info.exact and keeps_length
-                plan.audio_info[task.position] = audio_info.rate, samples, is_final
+                source_s = audio_info.samples / audio_info.rate if audio_info.exact or task.segment.end else np.nan
+                plan.audio_info[task.position] = audio_info.rate, samples, is_final, source_s
                 if audio_info.notes:
                     self.header_warnings += [Entry(task.id, *note) for note in audio_info.notes]
                 faults[task.position] = attempt(self._check, plan.utterances[task.position], samples, is_final)
         self._drop(faults)
+
+    def keep_where(self, condition: Condition, pool: Pool) -> None:
+        """Apply a condition that asks for durations. Those of the sources count, since nothing is trimmed yet."""
+        plan = self.plan
+        seconds: list[float | Fault] = plan.audio_info["source_s"].tolist()
+        estimated = np.flatnonzero(np.isnan(plan.audio_info["source_s"])).tolist()
+        for task, counted in pool.map(partial(count_seconds, plan.raw_rate), plan.batches(estimated, pool.jobs)):
+            seconds[task.position] = counted
+        left_out = Fault("filtered_where", condition.why_left_out)
+        self._drop(
+            own if isinstance(own, Fault) else None if condition(as_row(utterance, own)) else left_out
+            for utterance, own in zip(plan.utterances, seconds, strict=True)
+        )
 
     def _check(self, utterance: ListedUtterance, samples: int, is_final: bool) -> None:
         if utterance.transcript and self.extractor.has_filters:

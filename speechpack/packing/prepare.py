@@ -10,6 +10,8 @@ from speechpack.bundle.guarding import refuse_inputs
 from speechpack.bundle.shards import INDEX, parse_shard_size
 from speechpack.core.errors import SpeechpackError, UsageError, at_least, several
 from speechpack.core.ledger import SkipLimit
+from speechpack.core.where import parse_where
+from speechpack.corpus.corrections import read_corrections
 from speechpack.corpus.files import ListOptions, TimeUnit
 from speechpack.corpus.listing import Subset, list_corpus
 from speechpack.corpus.opening import open_corpus
@@ -55,6 +57,8 @@ def prepare(
     splits: str | Iterable[str] = (),
     speakers: str | Iterable[str] = (),
     exclude: Ids = (),
+    where: str | None = None,
+    corrections: PathLike | Iterable[PathLike] = (),
     limit: int | None = None,
     max_skipped: str | float | None = None,
     reuse: BundleLike | None = None,
@@ -93,6 +97,8 @@ def prepare(
         splits: Pack only these official splits.
         speakers: Pack only these speakers.
         exclude: Ids to leave out, or a file with one on each line. A list may hold such files too, as path objects.
+        where: Pack only the utterances that meet this condition, such as `"duration < 15"`.
+        corrections: A table of `id`, `action` and `text` to apply, or several, of which the later ones win.
         limit: Pack only the first N utterances.
         max_skipped: Fail if more is faulty: a count, a share such as `"5%"`, or a duration. The default is 10% or
             10 utterances, whichever is more.
@@ -128,8 +134,16 @@ def prepare(
         audio_column,
         subtitles,
     )
-    subset = Subset(several(speakers), speaker_prefix, limit, read_ids(exclude))
-    given = [corpus, prompts, audio_root, *(folders or {}).values(), *files_among(exclude)]
+    tables = as_paths(corrections or ())
+    subset = Subset(
+        several(speakers),
+        speaker_prefix,
+        limit,
+        read_ids(exclude),
+        parse_where(where),
+        read_corrections(tables, encoding),
+    )
+    given = [corpus, prompts, audio_root, *(folders or {}).values(), *files_among(exclude), *tables]
     given = [local_path(path) for path in given if path is not None]
     target, sharded = real_output(output), shard_bytes is not None
     named = [] if reuse is None else as_paths(reuse)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from speechpack.bundle.header import BundleHeader
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import BYTES_PER_FILE
 from speechpack.core.errors import some
-from speechpack.core.ledger import SkipLimit
+from speechpack.core.ledger import WHOLE_CORPUS, SkipLimit
 from speechpack.core.progress import show_progress
+from speechpack.corpus.corrections import DROPPED
 from speechpack.corpus.listing import Listing
 from speechpack.packing import gathering, unchanged
 from speechpack.packing.building import ShardBuilder, ShardResult, shard_folder
@@ -65,6 +67,10 @@ class PackingRun:
         self._planner = Planner(listing, extractor, raw_rate)
         self._planner.check_letters()
         self._planner.read_headers(self.pool, self.progress)
+        if listing.where and "duration" in listing.where.names:
+            self._planner.keep_where(listing.where, self.pool)
+        for remark in listing.where.remarks() if listing.where else ():
+            listing.ledger.warn(WHOLE_CORPUS, "missing_values", remark)
         self._planner.find_partners(folders)
         self._planner.encode_labels(folders, earlier_streams(self._sources))
         listing.corpus.forget()
@@ -75,7 +81,8 @@ class PackingRun:
     def _check(self, totals: RunTotals, ids: Iterable[str]) -> None:
         totals.check(self.skip_limit)
         if self.previous:
-            self.previous.check_ids(ids)
+            dropped = (entry.id for entry in totals.ledger.skipped if entry.reason == DROPPED)
+            self.previous.check_ids(chain(ids, dropped))  # those are lost on purpose, one by one
 
     def estimate(self) -> PrepareReport:
         planner, totals = self._planner, self._totals()

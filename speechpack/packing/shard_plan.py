@@ -20,7 +20,7 @@ from speechpack.streams.recipe import Recipe
 _BATCH_SECONDS = 300
 _BATCH_UTTERANCES = 256
 
-AUDIO_INFO = np.dtype([("rate", "i4"), ("samples", "i8"), ("exact", "?")])
+AUDIO_INFO = np.dtype([("rate", "i4"), ("samples", "i8"), ("exact", "?"), ("source_s", "f8")])
 """From the headers: the source's rate, the samples at the recipe's rate, and whether decoding will give just that."""
 
 

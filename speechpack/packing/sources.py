@@ -92,6 +92,16 @@ def read_headers(raw_rate: int | None, tasks: Sequence[Task]) -> list[AudioInfo 
         return [attempt(read, task) for task in tasks]
 
 
+def count_seconds(raw_rate: int | None, tasks: Sequence[Task]) -> list[float | Fault]:
+    """Decode whole files whose headers give only an estimate of their length."""
+
+    def count(task: Task) -> float:
+        with Recording(task.location, raw_rate) as recording:
+            return sum(map(len, recording.blocks(task.segment, []))) / recording.header.rate
+
+    return [attempt(count, task) for task in tasks]
+
+
 def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
     """The facts that decide whether earlier rows are still right."""
     segment, recording = task.segment, recordings.get(None, task.location)

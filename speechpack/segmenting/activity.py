@@ -58,15 +58,6 @@ def _around(values: Array, size: int) -> Array:
     return sliding_window_view(np.pad(values, size // 2, "edge"), size)
 
 
-def runs(is_on: Array) -> Array:
-    """The start and stop of each run of true values.
-
-    >>> runs(np.array([True, False, True, True])).tolist()
-    [[0, 1], [2, 4]]
-    """
-    return np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)
-
-
 def _with_hysteresis(is_clear: Array, is_possible: Array) -> Array:
     """The runs of possible speech that are clearly speech somewhere."""
     numbers = np.cumsum(np.diff(is_possible, prepend=False) & is_possible, dtype=np.int32)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from speechpack.core.arrays import Array
-from speechpack.segmenting.activity import Activity, runs
+from speechpack.core.arrays import Array, runs
+from speechpack.segmenting.activity import Activity
 from speechpack.segmenting.cutting import Cut, Lengths, Pieces, choose_cuts
 
 _PAUSE_MS = 300  # a shorter one is cut only where a segment would be too long

@@ -7,17 +7,15 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
+from speechpack.inference.listening.comparing import mismatch
 from speechpack.inference.listening.emissions import Emissions
 from speechpack.inference.listening.unsure_words import is_a_known_reading, most_letters
-from speechpack.segmenting.activity import runs
 from speechpack.segmenting.aligning import Alignment, align
 from speechpack.segmenting.cutting import Lengths, Pieces, choose_cuts
 from speechpack.segmenting.results import Rejected, Result, Span
 from speechpack.segmenting.script import CLAUSE_END, SENTENCE_END, Script, space_between
 
 _PAD_BEFORE_MS, _PAD_AFTER_MS = 300, 500  # a model hears the last letter well before the sound ends
-_MAX_COST = 5  # nats, for each square root of the number of letters
-_MAX_STRAY_COST = 12  # nats, of the letters that are heard in one place where the script has none
 _UNSURE_COST = 3  # nats, in the score, for each word that was not heard as it is spelled
 _UNSURE_REACH_MS = 1000
 _LEAST_SHARE, _USUAL_SHARE = 0.25, 0.6
@@ -138,8 +136,7 @@ class _Cutter:
         costs = alignment.costs[frames]
         sure = [self._words[word] for word in range(first, stop) if alignment.is_sure[word]]
         characters = sum(word.stop - word.start + 1 for word in sure) - 1
-        stray = max((costs[start:end].sum() for start, end in runs(alignment.is_blank[frames])), default=0)
-        if not sure or costs.sum() > _MAX_COST * math.sqrt(characters) or stray > _MAX_STRAY_COST:
+        if not sure or mismatch(costs, alignment.is_blank[frames], characters) > 1:
             return None
         if not all(self._is_plausible(word) for word in range(first, stop) if not alignment.is_sure[word]):
             return None

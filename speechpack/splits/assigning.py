@@ -9,10 +9,12 @@ import numpy as np
 
 from speechpack.bundle import grouping
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.selection import matching
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError, UsageError, some
-from speechpack.core.ledger import WHOLE_CORPUS, Ledger
+from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
 from speechpack.core.sizes import Size
+from speechpack.core.where import Condition
 from speechpack.splits import drawing
 from speechpack.storage.id_lists import Ids, read_ids
 
@@ -57,6 +59,14 @@ class Assignment:
         self.kept = np.setdiff1d(self.kept, excluded)
         if not len(self.kept):
             raise SpeechpackError("--exclude leaves no utterances")
+
+    def keep_where(self, condition: Condition) -> None:
+        meeting = matching(self.bundle, condition)
+        self._leave_out(np.setdiff1d(self.kept, meeting), "filtered_where", condition.why_left_out)
+        self.ledger.warnings += [Entry(WHOLE_CORPUS, "missing_values", remark) for remark in condition.remarks()]
+        self.kept = np.intersect1d(self.kept, meeting)
+        if not len(self.kept):
+            raise SpeechpackError("--where and --exclude leave no utterances")
 
     def by_lists(self, lists: Mapping[str, Ids]) -> None:
         self._name({name: np.intersect1d(self._find(ids, f"--part {name}"), self.kept) for name, ids in lists.items()})

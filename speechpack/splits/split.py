@@ -13,6 +13,7 @@ from speechpack.core.errors import UsageError, at_least, several
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, documents
 from speechpack.core.progress import show_progress
 from speechpack.core.sizes import parse_size
+from speechpack.core.where import parse_where
 from speechpack.features.moments import Moments
 from speechpack.inference.reader import BundleLike, opened
 from speechpack.splits import drawing
@@ -37,6 +38,7 @@ def split(
     official: bool = False,
     parts: Mapping[str, Ids] | None = None,
     exclude: Ids = (),
+    where: str | None = None,
     shard_size: str | int | None = None,
     force: bool = False,
     progress: bool = False,
@@ -55,12 +57,13 @@ def split(
         official: Use the corpus's own splits.
         parts: For each part's name, its ids, or a file with one on each line.
         exclude: Ids to leave out, or a file with one on each line. A list may hold such files too, as path objects.
+        where: Use only the utterances that meet this condition, such as `"duration < 15"`.
         shard_size: Write each part as a folder of shards of about this size, such as `"2GB"`.
         force: Also replace other HDF5 files that have a part's name, such as a part that was changed.
         progress: Show progress on stderr.
     """
     shard_bytes = parse_shard_size(shard_size)
-    by = set(several(by))
+    by, condition = set(several(by)), parse_where(where)
     if (test is not None) + official + bool(parts) != 1:
         raise UsageError("say how to split with one of --test SIZE, --official or --part NAME=IDS_FILE")
     if test is None and (dev is not None or by or stratify or multiple_of != 1):
@@ -76,6 +79,8 @@ def split(
     with opened(bundle) as source:
         contents, assignment = Contents.of(source), Assignment(source)
         assignment.exclude(exclude)
+        if condition:
+            assignment.keep_where(condition)
         if parts:
             assignment.by_lists(parts)
         elif official:

@@ -9,6 +9,7 @@ from speechpack.bundle.measuring import DurationsReport, by_speaker, moments_of,
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import json_numbers
 from speechpack.core.errors import SpeechpackError, UsageError, several
+from speechpack.core.where import parse_where
 from speechpack.features.moments import Moments
 from speechpack.formats.statistics_reader import read_statistics
 from speechpack.formats.statistics_writer import MeasuredMoments, encode_statistics, format_for
@@ -57,7 +58,7 @@ class StatsReport(SummaryReport):
         train: In a part of a split, the dense streams of the training part.
         speakers: With `by="speaker"`, the statistics of each.
         files: The files that were written.
-        notes: Remarks on what their format could not hold.
+        notes: Remarks on `where`, and on what their format could not hold.
     """
 
     train: dict[str, MomentsReport]
@@ -70,6 +71,7 @@ def stats(
     bundle: BundleLike,
     *,
     streams: str | Iterable[str] = (),
+    where: str | None = None,
     by: Literal["speaker"] | None = None,
     output: PathLike | None = None,
     format: str | None = None,
@@ -79,6 +81,7 @@ def stats(
     Args:
         bundle: An open bundle, its path, or a list of these.
         streams: Measure only these streams.
+        where: Use only the utterances that meet this condition, such as `"duration < 15"`.
         by: `"speaker"` also measures each speaker.
         output: A file to write the statistics to.
         format: `npz`, `json`, `kaldi`, `returnn`, `returnn-hdf` or `mxnet`. By default the suffix of `output` decides.
@@ -86,7 +89,8 @@ def stats(
     if by not in (None, "speaker"):
         raise UsageError(f"--by takes `speaker`, not {by!r}")
     format = format_for(output and local_path(output), format)
-    with opened(bundle) as source:
+    condition = parse_where(where)
+    with opened(bundle, condition) as source:
         names = several(streams) or source.main_first()
         dense = [name for name in names if source.stream(name).dense]
         sparse = [name for name in names if source.stream(name).sparse]
@@ -100,7 +104,7 @@ def stats(
             "train": _described({name: m for name, m in source.train_moments().items() if name in dense}),
             "speakers": {s: _summary(source, own, measured.speakers[s], sparse) for s, own in groups.items()},
             "files": [],
-            "notes": [],
+            "notes": condition.remarks() if condition else [],
         }
         if output is not None and format:
             if not dense and format != "json":
@@ -109,7 +113,8 @@ def stats(
                 )
             files, notes = encode_statistics(output, format, measured, report)
             write_files([SmallFile(*file, "a file of statistics", _holds_statistics) for file in files.items()], source)
-            report["files"], report["notes"] = list(map(str, files)), notes
+            report["files"] = list(map(str, files))
+            report["notes"] += notes
         return report
 
 

@@ -73,3 +73,19 @@ def test_ten_planted_faults_are_found(tmp_path):
     planted, found = {*changes, *swaps[0], *swaps[1]}, flagged(tmp_path / "b.h5")
     assert len(planted) == 10 and planted <= found
     assert len(found - planted) < 0.1 * len(texts)
+
+
+@pytest.mark.parametrize("language", VOICES)
+def test_white_noise_at_15_db_is_found_in_clips_of_any_length(tmp_path, language):
+    audio, _ = asterisk(language)
+    random, paths = np.random.default_rng(0), sorted(audio.glob("[c-z]*.wav"))[::2]
+    for number, path in enumerate(paths):
+        samples, rate = soundfile.read(path)
+        noise = random.normal(0, samples.std() / 10 ** (15 / 20), len(samples)) * (number % 10 == 0)
+        soundfile.write(tmp_path / path.name, (samples + noise) / 2, rate)
+    speechpack.prepare(tmp_path, tmp_path / "b.h5", **AT_8_KHZ)
+    noisy = {
+        finding["id"] for finding in speechpack.inspect(tmp_path / "b.h5")["findings"] if finding["kind"] == "noisy"
+    }
+    planted = {path.stem for path in paths[::10]}
+    assert noisy >= planted and len(noisy - planted) <= 0.02 * len(paths)

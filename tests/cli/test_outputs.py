@@ -19,6 +19,7 @@ from speechpack.cli import cli
 COMMANDS = {
     "prepare": ["prepare", "corpus", "--exclude", "left-out.txt", "-r", "recipe.yaml", "-j", "1", "-o"],
     "prepare shards": ["prepare", "corpus", "-r", "recipe.yaml", "-j", "1", "--shard-size", "1GB", "-o"],
+    "segment": ["segment", "corpus", "--vad", "energy", "--min-duration", "0.1", "-o"],
     "split": ["split", "data/train.h5", "--test", "1", "-o"],
     "split shards": ["split", "data/train.h5", "--test", "1", "--shard-size", "1GB", "-o"],
     "import": ["import", "data/train.h5", "-o"],
@@ -85,14 +86,14 @@ def test_no_output_option_loses_a_file_of_the_users(original, tmp_path, monkeypa
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_replaces_its_own_output(original, tmp_path, monkeypatch, name):
     monkeypatch.chdir(shutil.copytree(original, tmp_path / "copy"))
-    force = ["--force"] if name.startswith(("import", "export")) else []
-    run(*COMMANDS[name], "result")
+    force = ["--force"] if name.startswith(("import", "export", "segment")) else []
+    run(*COMMANDS[name], "result.tsv")
     first = files_in(Path.cwd())
     write_audio("corpus/wavs/u001.wav")
     speechpack.prepare("corpus", "data/train.h5", recipe="waveform", jobs=1)
-    run(*COMMANDS[name], "result", *force)
+    run(*COMMANDS[name], "result.tsv", *force)
     changed = {path for path, data in files_in(Path.cwd()).items() if data != first.get(path)}
-    assert any(path.startswith("result") for path in changed) or name == "inspect --flagged"
+    assert any(path.startswith("result.tsv") for path in changed) or name == "inspect --flagged"
 
 
 def test_an_export_that_became_a_corpus_is_not_exported_over(original, tmp_path):

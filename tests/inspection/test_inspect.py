@@ -7,7 +7,7 @@ import soxr
 from helpers import run, run_json, sentence, speech, write, write_audio
 
 import speechpack
-from speechpack.inspection import page
+from speechpack.inspection.page import rendering
 
 PNG = b"\x89PNG"
 
@@ -53,6 +53,23 @@ def test_each_kind_of_fault_is_found_and_can_be_excluded(tmp_path):
     assert len(run_json("split", tmp_path / "b.h5", "-o", tmp_path / "p", "--test", 1, *exclude)["left_out"]) == len(
         flagged
     )
+
+
+def test_a_second_round_of_flagging_keeps_the_first_and_what_a_reviewer_kept(tmp_path):
+    clips = {f"u{n:02}": utterance(n) + 0.1 * (n in (3, 4)) for n in range(30)}
+    findings_for(tmp_path, clips)
+    flagged, bundle = tmp_path / "flagged.txt", tmp_path / "b.h5"
+    first = set(flagged.read_text().split())
+    write_audio(tmp_path / "c/u07.wav", utterance(7) + 0.1)
+    write_audio(tmp_path / "c/u08.wav", utterance(8) + 0.1)
+    corrections = write(tmp_path / "corrections.csv", "id,action,text\nu08,keep,\n")
+    for _ in range(2):
+        speechpack.prepare(
+            tmp_path / "c", bundle, recipe=bundle, reuse=bundle, exclude=flagged, corrections=corrections
+        )
+        speechpack.inspect(bundle, flagged=flagged)
+        assert set(flagged.read_text().split()) == first | {"u07"} >= {"u03", "u04"}
+    assert set(speechpack.open(bundle).ids) == clips.keys() - first - {"u07"}
 
 
 def test_a_trait_of_the_whole_corpus_is_said_once(tmp_path):
@@ -122,8 +139,7 @@ def test_plots(rich_bundle, tmp_path):
 
 
 def test_the_page_of_a_large_corpus_stays_small_and_says_what_it_left_out(tmp_path, monkeypatch):
-    assert page._MEDIA_BYTES + page._TABLE_BYTES < 17_000_000
-    monkeypatch.setattr(page, "_TABLE_BYTES", 50_000)
+    monkeypatch.setattr(rendering, "_TABLE_BYTES", 50_000)
     with speechpack.Writer(tmp_path / "b.h5", {"x": {"dim": 1}}) as writer:
         for number in range(1000):
             writer.add(f"u{number}", {"x": [number]}, transcript="<é> " * 500)

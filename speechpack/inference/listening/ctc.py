@@ -41,22 +41,22 @@ class CtcModel:
         self._pretrained, self._model = pretrained, pretrained.weights("AutoModelForCTC")
         self._extractor, self._tokenizer = pretrained.part("AutoFeatureExtractor"), pretrained.part("AutoTokenizer")
         self.rate: int = self._extractor.sampling_rate
-        self._blank: int = pretrained.config.pad_token_id
+        self.blank: int = pretrained.config.pad_token_id
         names = self._tokenizer.convert_ids_to_tokens(list(range(pretrained.config.vocab_size)))
         special = {*self._tokenizer.all_special_tokens, None}
         self._spellings = [name.replace("▁", " ").lower() if name not in special else "" for name in names]
-        self._spellings[self._blank] = ""
+        self._spellings[self.blank] = ""
         first = {spelling: token for token, spelling in reversed(list(enumerate(self._spellings)))}
-        self._merged = np.array([first[own] if has_letters(own) else self._blank for own in self._spellings])
+        self._merged = np.array([first[own] if has_letters(own) else self.blank for own in self._spellings])
         between_words = (getattr(self._tokenizer, "word_delimiter_token", "|"), "▁", " ")
         self._ends_word = np.array([name in between_words for name in names])
         alphabet = "".join(name for name in names if name not in special)
-        self.speller = Speller(alphabet, self._encode, self._blank, language)
+        self.speller = Speller(alphabet, self._encode, self.blank, language)
 
     def _encode(self, word: str) -> list[int]:
         tokens = self._tokenizer(word, add_special_tokens=False)["input_ids"]
         merged = (int(self._merged[token]) for token in tokens if token < len(self._merged))
-        return [token for token in merged if token != self._blank]
+        return [token for token in merged if token != self.blank]
 
     def _probabilities(self, samples: Array) -> Array:
         import torch
@@ -88,7 +88,7 @@ class CtcModel:
         if not path.exists():
             write_frames(path, self._frames(read()))
         frames = np.memmap(path, kind, "r") if path.stat().st_size else np.zeros(0, kind)
-        return Emissions(np.asarray(frames), self._frame_ms, self._blank, self._spellings)
+        return Emissions(np.asarray(frames), self._frame_ms, self.blank, self._spellings)
 
     def transcribe(self, clips: list[Array]) -> list[tuple[str, float]]:
         """The text of each clip, with the mean probability of its letters."""
@@ -97,7 +97,7 @@ class CtcModel:
     def _transcribe(self, clip: Array) -> tuple[str, float]:
         probabilities = self._probabilities(clip)
         best = probabilities.argmax(axis=1)
-        of_letters = probabilities.max(axis=1)[self._merged[best] != self._blank]
+        of_letters = probabilities.max(axis=1)[self._merged[best] != self.blank]
         text = self._tokenizer.decode(best.tolist())
         for token in self._tokenizer.all_special_tokens:
             text = text.replace(token, " ")

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ class Pretrained:
             raise SpeechpackError(f"{self.name} was never trained to write text; name a fine-tuned recogniser")
         return model.to(self.device).eval()
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """Changes when the model does: a commit on the hub, or the sizes and times of a folder's files."""
         if not os.path.isdir(self.name):

@@ -78,11 +78,12 @@ class Speller:
         return tokens or (() if is_sure else (self._blank,)), is_sure, () if has_signs else readings
 
     def _readings(self, plain: str) -> list[str]:
-        """A word with its numbers spelled out: whole, in pairs of digits, digit by digit, and in hundreds."""
+        """A word with its numbers spelled out: whole, in pairs, digit by digit, as an ordinal, and in hundreds."""
         if not self._spell_numbers or not re.search("[0-9]", plain):
             return []
         digits = plain.replace(",", "")
         forms = [plain, re.sub(r"(?<=[0-9])(?=([0-9]{2})+\b)", " ", digits), re.sub("(?<=[0-9])(?=[0-9])", " ", digits)]
+        forms += [f"{digits.rstrip('.')}th"] if digits.rstrip(".").isdecimal() else []
         readings = []
         for form in dict.fromkeys([*forms, re.sub(r"\b([0-9]{2})00\b", r"\1 100", digits)]):
             with suppress(Fault):

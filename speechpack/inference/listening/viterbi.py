@@ -29,7 +29,7 @@ class States:
     words: Array
     """The number of its word, counted through all lines. A blank before a word has that word's."""
     is_sure: Array
-    """False for the tokens of an unsure word, and the blanks beside them that are no gaps."""
+    """False for the tokens of an unsure word, and the blanks beside them."""
     is_gap: Array
     may_skip: bool = True
     """Without it, gaps are plain blanks, so every line is said and nothing else."""
@@ -45,7 +45,7 @@ class States:
         is_gap[np.cumsum([0, *(2 * sum(len(word.tokens) for word in line) for line in lines)])] = True
         is_sure = np.array([*(word.is_sure for word in words), True])[numbers]
         is_sure[2::2] &= is_sure[1::2]
-        return cls(tokens, numbers, is_sure | is_gap, is_gap)
+        return cls(tokens, numbers, is_sure, is_gap)
 
 
 class Band(NamedTuple):
@@ -102,7 +102,8 @@ class _Table:
 
     def __init__(self, emissions: Emissions, states: States, band: Band, entry: Array) -> None:
         own = slice(band.first_state, band.stop_state)
-        tokens, is_sure, self._is_gap = states.tokens[own], states.is_sure[own], states.is_gap[own] & states.may_skip
+        tokens, self._is_gap = states.tokens[own], states.is_gap[own] & states.may_skip
+        is_sure = states.is_sure[own] | self._is_gap
         self.costs = emissions.costs(band.first_frame, band.stop_frame, tokens)
         of_anything = np.minimum(self.costs[:, :1], _ANY_LETTER)
         prices = np.where(self._is_gap, of_anything, self.costs).astype(np.float64)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import Any
 
 from speechpack.core.errors import SpeechpackError
@@ -22,11 +21,9 @@ def start(target: ExportFolder, sound_folder: str) -> dict[str, list[int]]:
     bundle = target.bundle
     target.keys = plain_keys(bundle.ids)
     target.files[bundle.own_waveform or "audio"] = sound_folder
-    names = [file.header.part or "" if file.header else "" for file in bundle.files]
-    if any(names):
-        spans = pairwise(bundle.files.firsts)
-        splits = [name for name, (first, stop) in zip(names, spans, strict=True) for _ in range(first, stop)]
-    else:
+    headers = (bundle.locate(index)[0].header for index in range(len(bundle)))
+    splits = [(header and header.part) or "" for header in headers]
+    if not any(splits):
         splits = list(bundle.texts("split") or [""] * len(bundle))
     target.splits = splits
     named = sorted({split_called(split) or split for split in set(splits)} - {""})

@@ -1,0 +1,129 @@
+"""A reviewer's decisions about utterances: a headed table of ``id``, ``action`` and ``text``."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from speechpack.core.errors import CorpusError, Fault, hint, some
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger
+from speechpack.corpus.checking import SPREADSHEET_ERROR
+from speechpack.corpus.files import Corpus, ListOptions
+from speechpack.corpus.lists.delimited import Row, read_rows
+from speechpack.corpus.lists.workbook import is_workbook, sheets
+from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.archives import Archives
+from speechpack.storage.tree import Tree, basename, nfc
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+NEEDS_APOSTROPHE = (
+    rf"^'*([-=+@#;]|[($€£]?[0-9.][-0-9.,:/e%+) ]*([ap]m?)?$|(true|false)$|{_MONTH}[-/ ]?[0-9]+$|[0-9]+[-/ ]?{_MONTH}$)"
+)
+"""Cells that a spreadsheet would take for a formula, a number or a date. In any case; the page uses it too."""
+
+KEPT, CORRECTED, DROPPED = "kept", "corrected", "dropped"
+"""The reasons in the ledger."""
+
+_ACTIONS = ("keep", "drop")
+_HEADER_ROWS = 12
+
+
+class Correction(NamedTuple):
+    is_dropped: bool
+    text: str
+    origin: str
+
+
+def read_corrections(paths: Iterable[Path], encoding: str | None) -> dict[str, Correction]:
+    """By id. A later file overrules an earlier one, but leaves its text if it has none."""
+    found: dict[str, Correction] = {}
+    for path in paths:
+        own: dict[str, Correction] = {}
+        for id, correction in _read_file(os.path.abspath(path), encoding):
+            if own.setdefault(id, correction)[:2] != correction[:2]:
+                raise CorpusError(f"{correction.origin}: {own[id].origin} says otherwise of {id!r}; remove one of them")
+        found |= {
+            id: new if new.text or id not in found else new._replace(text=found[id].text) for id, new in own.items()
+        }
+    return found
+
+
+def _rows(path: str, encoding: str | None) -> list[Row]:
+    corpus = Corpus(path, Tree(os.path.dirname(path), paths=()), ListOptions(encoding, quoting="csv"), Archives())
+    if is_workbook(path):
+        return next(iter(sheets(corpus, path).values()), [])
+    header = next(
+        (line for _, line in corpus.lines(path) if re.search(r"(?i)\bid\b.*[\t;,|]|[\t;,|].*\bid\b", line)), ""
+    )
+    return list(read_rows(corpus, path, max("\t|;,", key=lambda sign: header.strip(",;").count(sign))))
+
+
+def _read_file(path: str, encoding: str | None) -> Iterator[tuple[str, Correction]]:
+    rows = _rows(path, encoding)
+    heads = ([cell.strip().lower() for cell in row.cells] for row in rows[:_HEADER_ROWS])
+    first, names = next(
+        ((n, own) for n, own in enumerate(heads, 1) if "id" in own and {"action", "text"} & {*own}), (0, [])
+    )
+    if not first:
+        raise CorpusError(f"{path} has no header; write `id,action,text`, and then rows such as `a7,drop,`")
+    for row in rows[first:]:
+        if [cell.strip().lower() for cell in row.cells] != names:  # files that were joined repeat it
+            yield from _parse(f"{basename(path)}:{row.line}", names, row.cells)
+
+
+def _parse(origin: str, names: list[str], cells: list[str]) -> Iterator[tuple[str, Correction]]:
+    if "".join(cells[len(names) :]).strip() or (len(cells) == 1 and cells[0].strip()):
+        problem = f"expected the {len(names)} columns {', '.join(names)}"
+        raise CorpusError(f"{origin}: {problem}; put a text with commas in quotes, and double the quotes inside it")
+    values = dict(zip(names, map(str.strip, cells), strict=False))
+    id, action, text = (values.get(name, "") for name in ("id", "action", "text"))
+    if action and action.lower() not in _ACTIONS:
+        raise CorpusError(f"{origin}: the action {action[:50]!r} is unknown; {hint(action.lower(), _ACTIONS)}")
+    if SPREADSHEET_ERROR.fullmatch(text) or not id:
+        raise CorpusError(f"{origin}: {'the text is a spreadsheet error' if id else 'the id is empty'}; type it again")
+    if action or text:
+        yield nfc(_unescaped(id)), Correction(action.lower() == "drop", _unescaped(text), origin)
+
+
+def _unescaped(cell: str) -> str:
+    """
+    >>> _unescaped("'=1+1"), _unescaped("'007"), _unescaped("''-"), _unescaped("'Tis the '80s")
+    ('=1+1', '007', "'-", "'Tis the '80s")
+    """
+    return cell[1:] if cell.startswith("'") and re.match(NEEDS_APOSTROPHE, cell, re.IGNORECASE) else cell
+
+
+def apply_corrections(
+    corrections: Mapping[str, Correction], utterances: Sequence[ListedUtterance], ledger: Ledger
+) -> None:
+    by_id = _by_listed_id(corrections, {utterance.id for utterance in utterances}, ledger)
+    for utterance in utterances:
+        if not (correction := by_id.get(utterance.id)):
+            continue
+        if correction.is_dropped:
+            utterance.audio = Fault(DROPPED, f"{correction.origin} drops it")
+        elif correction.text:
+            ledger.warn(utterance.id, CORRECTED, f"{correction.origin} replaces {(utterance.transcript or '')[:500]!r}")
+            utterance.transcript, utterance.raw_transcript = correction.text, None
+        else:
+            ledger.warn(utterance.id, KEPT, f"{correction.origin} keeps it as it is")
+
+
+def _by_listed_id(corrections: Mapping[str, Correction], ids: set[str], ledger: Ledger) -> dict[str, Correction]:
+    """An id may have lost its spaces, or in a spreadsheet its leading zeros. It counts if just one id was like it."""
+    alike: dict[str, list[str]] = defaultdict(list)
+    for id in ids - corrections.keys() if corrections.keys() - ids else ():
+        alike[str(int(id)) if id.isascii() and id.isdecimal() else id.strip()].append(id)
+    found, unknown = {}, []
+    for id, correction in corrections.items():
+        if id in ids or len(alike[id]) == 1:
+            found[id if id in ids else alike[id][0]] = correction
+        else:
+            unknown.append(f"{id!r} ({correction.origin})")
+    if unknown:
+        ledger.warn(
+            WHOLE_CORPUS, "unknown_ids", f"--corrections names {len(unknown)} ids that are not listed: {some(unknown)}"
+        )
+    return found

@@ -1,0 +1,1 @@
+"""The page of ``inspect --html``, on which a corpus is reviewed."""
