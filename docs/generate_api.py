@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import get_args, get_type_hints, is_typeddict
 
 import speechpack
+from speechpack import transforms
 from speechpack.core.ledger import LedgerReport
 from speechpack.statistics.stats import SummaryReport
 
 INTRODUCTION = """The names on this page, with their arguments and report keys, stay in later releases, which only
-add to them. Anything else may change, submodules included. Every error that speechpack raises on purpose is a
+add to them. Anything else may change, other submodules included. Every error that speechpack raises on purpose is a
 `SpeechpackError`.
 
 Each command is also a function, which returns the report that `--json` prints. On an error, `--json` prints
@@ -18,7 +19,7 @@ Each command is also a function, which returns the report that `--json` prints. 
 are the error's `report`."""
 
 SECTIONS = {
-    "Reading": ["open", "Bundle", "Utterance", "Stream"],
+    "Reading": ["open", "mix", "Bundle", "Utterance", "Stream"],
     "Batches": ["batches", "Batches", "Batch", "prefetch"],
     "Commands": ["prepare", "segment", "split", "stats", "inspect", "import_bundle", "export_bundle"],
     "Recipes and inference": ["load_recipe", "FrontEnd"],
@@ -43,7 +44,7 @@ def table(heads: list[str], rows: list[list[str]]) -> list[str]:
 def describe_call(name: str, function: object, level: str) -> list[str]:
     text, descriptions = parse(function)
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    shown = [p.name for p in parameters if p.kind != p.KEYWORD_ONLY]
+    shown = ["**" * (p.kind == p.VAR_KEYWORD) + p.name for p in parameters if p.kind != p.KEYWORD_ONLY]
     if len(shown) < len(parameters):
         shown += ["*", "..."]
     rows = [
@@ -98,6 +99,9 @@ def api(notice: str) -> str:
         for name in names:
             item = getattr(speechpack, name)
             lines += describe_class(name, item) if inspect.isclass(item) else describe_call(name, item, "###")
+    lines += ["", "## Transforms", "", transforms.__doc__, "Import them with `from speechpack import transforms`."]
+    for name in transforms.__all__:
+        lines += describe_call(f"transforms.{name}", getattr(transforms, name), "###")
     lines += [
         "",
         "## Reports",

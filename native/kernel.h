@@ -4,6 +4,7 @@
  *   plan.c       the tables of one transform
  *   quality.c    the measures of one clip
  *   moments.c    the mean, spread and extremes of each column
+ *   pitch.c      the cheapest path through a clip's candidates for its pitch
  *   routines.c   all vector code, compiled once for each instruction set in sets/
  *
  * Every instruction set must give the same bits. So no sum has an order that depends on the number of lanes, only
@@ -21,6 +22,8 @@ _Static_assert(sizeof 0.1 == sizeof(double) && FLT_EVAL_METHOD != 2, "CFLAGS cha
 enum {
     MAX_SIZE = 1 << 16, /* of a window, a hop, a transform or a padding, and of the number of filters */
     MAX_STAGES = 16,
+    STRANDS = 16,     /* a sum of samples is made of this many partial sums, whatever the number of lanes */
+    MAX_STATES = 16,  /* of one frame's pitch */
     TAPS_AT_ONCE = 4, /* a filter is filled with zeros to a multiple of this */
 };
 
@@ -99,6 +102,7 @@ typedef struct {
     ptrdiff_t (*count_outside)(const float *samples, ptrdiff_t count, float low, float high);
     double (*measure_frames)(const float *samples, ptrdiff_t num_frames, ptrdiff_t size, float *variances);
     void (*add_rows)(const float *rows, ptrdiff_t num_rows, ptrdiff_t width, const Columns *columns);
+    void (*compare_lags)(const float *centre, int window, int num_lags, float *differences);
 } Routines;
 
 /* plan.c. Functions that allocate return NULL or false if there is no memory. */
@@ -122,6 +126,16 @@ typedef enum { MEASURED, NOT_FINITE, NO_MEMORY } Measured;
 
 Measured add_moments(const Routines *routines, const float *rows, ptrdiff_t num_rows, ptrdiff_t width,
                      ptrdiff_t rows_before, double *moments);
+
+/* pitch.c. `costs` and `octaves` are (num_frames, num_states), and state 0 is unvoiced. */
+typedef struct {
+    const float *costs, *octaves;
+    ptrdiff_t num_frames;
+    int num_states;
+    float jump_cost, voicing_cost; /* for each octave from one frame to the next, and for a change of voicing */
+} Candidates;
+
+bool cheapest_path(const Candidates *candidates, uint8_t *path);
 
 static inline ptrdiff_t min_count(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 

@@ -92,6 +92,10 @@ static int to_writable_doubles(PyObject *object, Py_buffer *view) {
     return to_array(object, view, "d", PyBUF_WRITABLE);
 }
 
+static int to_integers(PyObject *object, Py_buffer *view) { return to_array(object, view, "i", 0); }
+
+static int to_writable_bytes(PyObject *object, Py_buffer *view) { return to_array(object, view, "B", PyBUF_WRITABLE); }
+
 static Py_ssize_t count_of(const Py_buffer *view) { return view->len / view->itemsize; }
 
 static bool has_shape(const Py_buffer *view, Py_ssize_t rows, Py_ssize_t width) {
@@ -341,6 +345,68 @@ static PyObject *py_add_moments(PyObject *module, PyObject *arguments) {
     return result;
 }
 
+/* Pitch */
+
+static bool are_inside(const Py_buffer *centres, Py_ssize_t margin, Py_ssize_t num_samples) {
+    for (const int *centre = centres->buf, *end = centre + count_of(centres); centre < end; centre++) {
+        if (*centre < margin || *centre > num_samples - margin) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static PyObject *py_compare_lags(PyObject *module, PyObject *arguments) {
+    const Routines *routines;
+    Py_buffer samples, centres, differences;
+    int window, num_lags;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&iiO&", to_routines, &routines, to_floats, &samples, to_integers, &centres,
+                          &window, &num_lags, to_writable_floats, &differences)) {
+        return NULL;
+    }
+    if (require(is_size(window, 1) && window % STRANDS == 0 && is_size(num_lags, 1), "a size is out of range") &&
+        require(has_shape(&differences, count_of(&centres), num_lags), "the differences must be (frames, lags)") &&
+        require(are_inside(&centres, (window + num_lags) / 2, count_of(&samples)), "a frame lies outside the signal")) {
+        PyThreadState *state = PyEval_SaveThread();
+        for (Py_ssize_t frame = 0; frame < count_of(&centres); frame++) {
+            const float *centre = (float *)samples.buf + ((int *)centres.buf)[frame];
+            routines->compare_lags(centre, window, num_lags, (float *)differences.buf + frame * num_lags);
+        }
+        PyEval_RestoreThread(state);
+    }
+    PyBuffer_Release(&samples);
+    PyBuffer_Release(&centres);
+    PyBuffer_Release(&differences);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *py_cheapest_path(PyObject *module, PyObject *arguments) {
+    Py_buffer costs, octaves, path;
+    Candidates c;
+    if (!PyArg_ParseTuple(arguments, "O&O&ffO&", to_floats, &costs, to_floats, &octaves, &c.jump_cost, &c.voicing_cost,
+                          to_writable_bytes, &path)) {
+        return NULL;
+    }
+    c.costs = costs.buf;
+    c.octaves = octaves.buf;
+    c.num_frames = count_of(&path);
+    if (require(costs.ndim == 2 && count_of(&costs) >= 1 && costs.shape[1] <= MAX_STATES, "the costs are no table") &&
+        require(costs.shape[0] == c.num_frames && has_shape(&octaves, c.num_frames, costs.shape[1]),
+                "the costs and the octaves must be (frames, states)")) {
+        c.num_states = (int)costs.shape[1];
+        PyThreadState *state = PyEval_SaveThread();
+        bool has_memory = cheapest_path(&c, path.buf);
+        PyEval_RestoreThread(state);
+        if (!has_memory) {
+            PyErr_NoMemory();
+        }
+    }
+    PyBuffer_Release(&costs);
+    PyBuffer_Release(&octaves);
+    PyBuffer_Release(&path);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 static PyMethodDef functions[] = {
     {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},
     {"can_transform", py_can_transform, METH_VARARGS, NULL},
@@ -350,6 +416,8 @@ static PyMethodDef functions[] = {
     {"extremes", py_extremes, METH_VARARGS, NULL},
     {"quality", py_quality, METH_VARARGS, NULL},
     {"add_moments", py_add_moments, METH_VARARGS, NULL},
+    {"compare_lags", py_compare_lags, METH_VARARGS, NULL},
+    {"cheapest_path", py_cheapest_path, METH_VARARGS, NULL},
     {0},
 };
 

@@ -5,8 +5,6 @@
 
 #include "vector.h"
 
-enum { STRANDS = 16 }; /* a sum of samples is made of this many partial sums, whatever the number of lanes */
-
 /* Little-endian integers of 2, 3 or 4 bytes become floats from -1 to 1. */
 static void convert(const uint8_t *restrict bytes, int width, ptrdiff_t count, float *restrict samples) {
     if (width == 2) {
@@ -102,6 +100,22 @@ static double measure_frames(const float *samples, ptrdiff_t num_frames, ptrdiff
         sum_of_means += mean;
     }
     return sum_of_means;
+}
+
+/* YIN's difference function: for each lag, the sum of squared differences of two windows that are so far apart.
+ * They lie evenly around `centre`, so that a changing pitch is measured there. `window` is a multiple of STRANDS. */
+static void compare_lags(const float *centre, int window, int num_lags, float *differences) {
+    for (int lag = 0; lag < num_lags; lag++) {
+        const float *early = centre - (window + lag) / 2, *late = early + lag;
+        Vector sums[STRANDS / LANES] = {0};
+        for (int i = 0; i < window; i += STRANDS) {
+            UNROLLED for (int k = 0; k < STRANDS / LANES; k++) {
+                Vector difference = load(early + i + k * LANES) - load(late + i + k * LANES);
+                sums[k] += difference * difference;
+            }
+        }
+        differences[lag] = sum_of_strands(sums);
+    }
 }
 
 /* Taking a few rows at once saves loading and storing the sums. Each column is still summed from top to bottom. */

@@ -10,4 +10,5 @@ const Routines ROUTINES = {
     .count_outside = count_outside,
     .measure_frames = measure_frames,
     .add_rows = add_rows,
+    .compare_lags = compare_lags,
 };

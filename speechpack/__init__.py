@@ -1,6 +1,7 @@
 """Pack a speech corpus into HDF5 bundles for training, and read them back as batches.
 
-The names in ``__all__`` are the public API. They load on first use, which keeps the command line quick.
+The names in ``__all__``, and those in ``speechpack.transforms``, are the public API.
+They load on first use, which keeps the command line quick.
 """
 
 from importlib import import_module
@@ -23,6 +24,7 @@ __all__ = [
     "import_bundle",
     "inspect",
     "load_recipe",
+    "mix",
     "open",
     "prefetch",
     "prepare",
@@ -40,12 +42,13 @@ _HOMES = {
     "Stream": "inference.reader",
     "UsageError": "core.errors",
     "Utterance": "bundle.utterance",
-    "Writer": "interop.writer",
+    "Writer": "interop.writing.writer",
     "batches": "batching.sequence",
     "export_bundle": "interop.exporting",
     "import_bundle": "interop.importing",
     "inspect": "inspection.inspect",
     "load_recipe": "recipe.loading",
+    "mix": "inference.mixing",
     "open": "inference.reader",
     "prefetch": "batching.prefetching",
     "prepare": "packing.prepare",
@@ -55,17 +58,19 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from speechpack import transforms as transforms
     from speechpack.batching.batch import Batch
     from speechpack.batching.prefetching import prefetch
     from speechpack.batching.sequence import Batches, batches
     from speechpack.bundle.utterance import Utterance
     from speechpack.core.errors import SpeechpackError, UsageError
     from speechpack.inference.front_end import FrontEnd
+    from speechpack.inference.mixing import mix
     from speechpack.inference.reader import Bundle, Stream, open
     from speechpack.inspection.inspect import inspect
     from speechpack.interop.exporting import export_bundle
     from speechpack.interop.importing import import_bundle
-    from speechpack.interop.writer import Writer
+    from speechpack.interop.writing.writer import Writer
     from speechpack.packing.prepare import prepare
     from speechpack.recipe.loading import load_recipe
     from speechpack.segmenting.segment import segment
@@ -74,6 +79,8 @@ if TYPE_CHECKING:
 else:  # a type checker must not see this function, or it would accept any name
 
     def __getattr__(name: str) -> object:
+        if name == "transforms":
+            return import_module(f"{__name__}.transforms")
         if name not in _HOMES:
             raise AttributeError(f"module 'speechpack' has no attribute {name!r}")
         return getattr(import_module(f"speechpack.{_HOMES[name]}"), name)

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from speechpack.core.errors import at_least
+
+_LISTS = ("ids", "transcripts", "reference_ids")
 
 
 class Padding(NamedTuple):
@@ -18,15 +20,18 @@ class Padding(NamedTuple):
     reduction_factor: int
     window: int | None
     time_first: bool
+    fixed: Mapping[str, int]
+    """The length of the streams that are always padded to the same."""
 
     def widths(self, longest: Mapping[str, int]) -> dict[str, int]:
         """The padded length of each stream, given its longest row."""
-        frames = self.window or longest[self.main] + -longest[self.main] % self.reduction_factor
+        fixed = self.window or self.fixed.get(self.main)
+        frames = fixed or longest[self.main] + -longest[self.main] % self.reduction_factor
         widths = dict(longest)
         for name in widths.keys() & self.ratios.keys():
-            if self.window or self.reduction_factor > 1:
+            if fixed or self.reduction_factor > 1:
                 widths[name] = max(longest[name], math.ceil(frames * self.ratios[name]))
-        return widths
+        return widths | {name: self.fixed[name] for name in widths.keys() & self.fixed.keys()}
 
 
 class Batch(dict[str, Any]):
@@ -34,10 +39,22 @@ class Batch(dict[str, Any]):
 
     Attributes:
         ids: The utterance of each row.
+        transcripts: With `transcripts=True`, the text of each.
+        reference_ids: With `reference`, the utterance of each row of the `reference_NAME` arrays.
     """
 
     ids: list[str]
-    _padding: Padding | None = None
+    transcripts: list[str | None]
+    reference_ids: list[str]
+    _padding: Padding | None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            for key in self:
+                if isinstance(key, _Key) and name in key.attributes:
+                    return key.attributes[name]
+            raise AttributeError(f"this batch has no attribute {name!r}")
 
     @property
     def lengths(self) -> Mapping[str, Any]:
@@ -60,25 +77,40 @@ class Batch(dict[str, Any]):
         return [self._part(slice(len(self.ids) * n // count, len(self.ids) * (n + 1) // count)) for n in range(count)]
 
     def _part(self, rows: slice) -> "Batch":
-        padding, cuts = self._padding, dict[str, tuple[slice, slice]]()
+        padding, cuts = getattr(self, "_padding", None), dict[str, tuple[slice, slice]]()
         if padding:
             longest = {name: int(lengths[rows].max()) for name, lengths in self.lengths.items()}
             widths: dict[str, int | None] = dict.fromkeys(longest)
             if padding.main in longest:
                 widths |= padding.widths(longest)
             else:  # without the stream that sets their padding, those that follow it stay as they are
-                widths |= {name: width for name, width in longest.items() if name not in padding.ratios}
+                widths |= {
+                    name: width for name, width in longest.items() if name not in (*padding.ratios, *padding.fixed)
+                }
             widths["stop_tokens"] = widths.get(padding.main)
             for name, width in widths.items():
                 cut = (slice(width), rows) if padding.time_first else (rows, slice(width))
                 cuts[name] = cuts[f"{name}_mask"] = cut
         arrays = {key: values[cuts.get(key, rows)] if values.ndim else values for key, values in self.items()}
-        return new_batch(arrays, self.ids[rows], padding)
+        lists = {name: getattr(self, name)[rows] for name in _LISTS if hasattr(self, name)}
+        return new_batch(arrays, padding, **lists)
 
 
-def new_batch(arrays: Mapping[str, Any], ids: list[str], padding: Padding | None = None) -> Batch:
-    batch = Batch(arrays)
-    batch.ids, batch._padding = ids, padding
+class _Key(str):
+    """A key that carries its batch's attributes.
+
+    To move a batch to a device, Lightning, DDP and the Hugging Face Trainer build a new one from its keys and values.
+    """
+
+    attributes: Mapping[str, Any]
+
+
+def new_batch(arrays: Mapping[str, Any], padding: Padding | None = None, **lists: list[Any]) -> Batch:
+    batch, attributes = Batch(), lists | {"_padding": padding}
+    vars(batch).update(attributes)
+    for name, values in arrays.items():
+        key = _Key(name)
+        key.attributes, batch[key] = attributes, values
     return batch
 
 

@@ -1,100 +1,154 @@
 """Turns the planned rows into a batch."""
 
 import math
-from collections.abc import Mapping
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from speechpack.batching.batch import Batch, Padding, new_batch
-from speechpack.batching.loading import Loader
+from speechpack.batching.drawing import Uses
 from speechpack.batching.options import Options
-from speechpack.batching.plan import BatchRows, Plan
-from speechpack.bundle.reader import BundleReader
+from speechpack.batching.plan import Plan
+from speechpack.batching.references import References
+from speechpack.batching.source import Rows, Source
+from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError
 from speechpack.storage.hdf import decoded
 
+REFERENCE = "reference_"
 _SLACK_FRAMES = 3  # tools differ by so many in how they frame the ends
 
 
-def rows_per_frame(bundle: BundleReader, name: str, main: str) -> Fraction | None:
+def rows_per_frame(stream: StreamInfo, lengths: Array, main: StreamInfo, frames: Array) -> Fraction | None:
     """How a stream keeps step with the main one, if it follows time at all."""
-    rate, main_rate = bundle.streams[name].frame_rate, bundle.streams[main].frame_rate
-    is_sequence = bundle.streams[name].is_sequence
-    if name == main or (not is_sequence and np.array_equal(bundle.lengths[name], bundle.lengths[main])):
+    if stream is main or (not stream.is_sequence and np.array_equal(lengths, frames)):
         return Fraction(1)
-    if rate and main_rate:
-        return Fraction(rate / main_rate).limit_denominator(1 << 17)
-    lengths, frames = bundle.lengths[name], bundle.lengths[main]
-    if not is_sequence and np.abs(lengths - frames).max() <= _SLACK_FRAMES:
+    if stream.frame_rate and main.frame_rate:
+        return Fraction(stream.frame_rate / main.frame_rate).limit_denominator(1 << 17)
+    if stream.is_sequence:
+        return None
+    if np.abs(lengths - frames).max() <= _SLACK_FRAMES:
         return Fraction(1)
     multiple = int(lengths[0] // max(frames[0], 1))  # another tool's waveform shows its hop by its lengths alone
-    return Fraction(multiple) if not is_sequence and multiple and np.array_equal(lengths, frames * multiple) else None
+    return Fraction(multiple) if multiple and np.array_equal(lengths, frames * multiple) else None
 
 
-class Collator:
-    """Batches whose rows are utterances, or windows of them."""
-
-    def __init__(self, bundle: BundleReader, options: Options, loaders: Mapping[str, Loader]) -> None:
-        self.bundle, self.options, self.loaders = bundle, options, loaders
-        main = options.sort_by
-        ratios = {name: ratio for name in {main, *loaders} if (ratio := rows_per_frame(bundle, name, main))}
-        for name, ratio in ratios.items():
+def _ratios(source: Source, options: Options) -> dict[str, Fraction]:
+    everyone, main = Uses.once(np.arange(len(source.bundle))), options.sort_by
+    frames, ratios = source.planned_lengths(main, everyone), {}
+    for name, stream in source.streams.items():
+        if ratio := rows_per_frame(stream, source.planned_lengths(name, everyone), source.streams[main], frames):
+            ratios[name] = ratio
             sizes = (options.window, options.overlap, options.chunk_step)
             if options.window and any((size or 0) * ratio % 1 for size in sizes):
                 raise UsageError(
                     f"batches: a row of {name!r} spans {1 / ratio} of {main!r}, so it cannot follow these windows; "
                     f"make their sizes multiples of that, count in sort_by={name!r}, or leave it out of streams"
                 )
-        self.plan = Plan(bundle, options, math.lcm(*(ratio.denominator for ratio in ratios.values())))
+    return ratios
+
+
+class Collator:
+    """Batches whose rows are utterances, or windows of them."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.source, self.options, ratios = source, options, _ratios(source, options)
+        self.plan = Plan(source, options, math.lcm(*(ratio.denominator for ratio in ratios.values())))
+        self.references = References(source, options) if options.reference else None
         window = options.window and options.window + options.overlap
-        self.padding = Padding(main, ratios, options.reduction_factor, window, options.time_first)
+        fixed = {prefix + name: length for name, length in options.pad_to.items() for prefix in ("", REFERENCE)}
+        self.padding = Padding(options.sort_by, ratios, options.reduction_factor, window, options.time_first, fixed)
 
     def __len__(self) -> int:
         return len(self.plan)
 
     def __getitem__(self, number: int) -> Batch:
-        options, item = self.options, self.plan[number]
-        spans = {name: self._span(name, item) for name in {options.sort_by, *self.loaders}}
-        widths = self.padding.widths({name: int(lengths.max()) for name, (_, _, lengths) in spans.items()})
-        arrays, timed = {}, {}
-        for name, loader in self.loaders.items():
+        options, bundle, (uses, offsets) = self.options, self.source.bundle, self.plan[number]
+        rows, padding = self.source.rows(uses), self.padding
+        if options.transform:
+            padding = self._checked(rows, uses)
+        arrays, width = self._padded(rows, padding, offsets)
+        if options.stop_tokens:
+            last = rows.lengths[options.sort_by] - 1 - offsets + options.overlap
+            arrays["stop_tokens"] = self._laid_out((np.arange(width) >= last[:, None]).astype(np.float32))
+        if options.window:
+            arrays["offsets"] = offsets
+        if options.bptt:
+            arrays["reset"] = np.array(not offsets[0])
+        lists: dict[str, list[Any]] = {"ids": decoded(bundle.tags[uses.utterances])}
+        if options.transcripts:
+            lists["transcripts"] = [bundle[index].transcript for index in uses.utterances.tolist()]
+        if self.references:
+            others = self.references.of(uses)
+            whole = padding._replace(ratios={}, window=None)
+            arrays |= {
+                REFERENCE + key: own for key, own in self._padded(self.source.rows(others), whole, offsets)[0].items()
+            }
+            lists["reference_ids"] = decoded(bundle.tags[others.utterances])
+        return new_batch(arrays, padding, **lists)
+
+    def _checked(self, rows: Rows, uses: Uses) -> Padding:
+        """Refuse lengths that the plan did not foresee. A new array with a row for each frame follows time."""
+        options, main = self.options, self.options.sort_by
+        frames = rows.lengths[main]
+        if options.window and not np.array_equal(frames, self.source.planned_lengths(main, uses)):
+            raise UsageError(
+                f"batches: a transform or a recipe's trimming has changed the length of {main!r}, so the planned "
+                "windows do not fit; use Speed for that, or cut the windows in a transform of your own"
+            )
+        limits = dict(options.pad_to)
+        if options.max_frames and not options.window:
+            most = options.max_frames // len(frames)
+            limits.setdefault(main, most - most % options.reduction_factor)
+        for name, limit in limits.items():
+            if name in rows.lengths and rows.lengths[name].max() > limit:
+                raise UsageError(
+                    f"batches: a transform has made {name!r} longer than max_frames or pad_to allow; only Speed and "
+                    "Features, placed in the list itself, can be planned for. Use batch_size, or do not lengthen it"
+                )
+        added = (name for name in rows.lengths.keys() - self.source.streams.keys())
+        ratios = {name: Fraction(1) for name in added if np.array_equal(rows.lengths[name], frames)}
+        return self.padding._replace(ratios={**self.padding.ratios, **ratios})
+
+    def _laid_out(self, values: Array) -> Array:
+        return np.ascontiguousarray(values.swapaxes(0, 1)) if self.options.time_first else values
+
+    def _padded(self, rows: Rows, padding: Padding, offsets: Array) -> tuple[dict[str, Array], int]:
+        """Each stream with its mask and lengths, and the padded length of the main one."""
+        spans = {
+            name: self._span(own, padding.window and padding.ratios.get(name), offsets)
+            for name, own in rows.lengths.items()
+        }
+        widths = padding.widths({name: int(lengths.max()) for name, (_, _, lengths) in spans.items()})
+        timed, arrays = {}, {}
+        for name, form in rows.forms.items():
             starts, overlap, lengths = spans[name]
             steps = np.arange(widths[name], dtype=np.min_scalar_type(widths[name]))
             mask = steps < (lengths + overlap).astype(steps.dtype)[:, None]  # a narrow type compares faster
-            values = _load(loader, item.utterances, starts - overlap, starts + lengths, mask)
+            values = _load(rows, name, starts - overlap, starts + lengths, mask)
             mask[:, :overlap] = False  # context is never a target
-            timed[name], timed[f"{name}_mask"] = loader.finish(values), mask
+            timed[name], timed[f"{name}_mask"] = self._laid_out(form.finish(values)), self._laid_out(mask)
             arrays[f"{name}_lengths"] = lengths
-        if options.stop_tokens:
-            last = self.bundle.lengths[options.sort_by][item.utterances] - 1 - item.offsets + options.overlap
-            timed["stop_tokens"] = (np.arange(widths[options.sort_by]) >= last[:, None]).astype(np.float32)
-        if options.window:
-            arrays["offsets"] = item.offsets
-        if options.bptt:
-            arrays["reset"] = np.array(not item.offsets[0])
-        if options.time_first:
-            timed = {key: np.ascontiguousarray(values.swapaxes(0, 1)) for key, values in timed.items()}
-        return new_batch(timed | arrays, decoded(self.bundle.tags[item.utterances]), self.padding)
+        return timed | arrays | rows.constants, widths[padding.main]
 
-    def _span(self, name: str, item: BatchRows) -> tuple[Array, int, Array]:
+    def _span(self, lengths: Array, ratio: Fraction | int | None, offsets: Array) -> tuple[Array, int, Array]:
         """Where each row's own steps start, how many steps of overlap come before them, and their count."""
-        options, lengths = self.options, self.bundle.lengths[name][item.utterances]
-        ratio = self.padding.ratios.get(name)
-        if not options.window or ratio is None:
+        options = self.options
+        if not options.window or not ratio:
             return np.zeros_like(lengths), 0, lengths
-        starts = item.offsets * ratio.numerator // ratio.denominator
+        starts = offsets * ratio.numerator // ratio.denominator
         return starts, int(options.overlap * ratio), np.clip(lengths - starts, 0, int(options.window * ratio))
 
 
-def _load(loader: Loader, utterances: Array, starts: Array, stops: Array, filled: Array) -> Array:
+def _load(rows: Rows, name: str, starts: Array, stops: Array, filled: Array) -> Array:
     """Load rows, each step with its context side by side, earliest first."""
-    context, width = loader.context, filled.shape[1]
-    values = loader.load(utterances, starts - context, stops + context, width + 2 * context)
+    context, width = rows.forms[name].context, filled.shape[1]
+    values = rows.load(name, starts - context, stops + context, width + 2 * context)
     if not context:
         return values
     stacked = values[:, np.arange(width)[:, None] + np.arange(2 * context + 1)]
-    silence = loader.load(utterances, stops, stops, 1)
+    silence = rows.load(name, stops, stops, 1)
     stacked = np.where(filled.reshape(*filled.shape, *(1,) * (stacked.ndim - 2)), stacked, silence[:, None])
-    return stacked.reshape(len(utterances), width, -1)
+    return stacked.reshape(len(filled), width, -1)

@@ -43,7 +43,8 @@ class FrameBlocks:
                 raise UsageError(
                     f"batches: stream {name!r} does not have a row for each frame of {options.sort_by!r}; leave it out"
                 )
-        self._utterances = ordering.select(bundle, options)
+        utterances = ordering.repeated(bundle, ordering.chosen(bundle, options), options).utterances
+        self._utterances = utterances[ordering.select(bundle.lengths[options.sort_by][utterances], options)]
         self._starts = boundaries(bundle.lengths[options.sort_by][self._utterances])
         total = int(self._starts[-1])
         if options.drop_last:
@@ -68,7 +69,7 @@ class FrameBlocks:
             places, context = pool.places[name][chosen], loader.context
             values = pool.rows[name][places[:, None] + np.arange(-context, context + 1) if context else places]
             arrays[name] = loader.finish(values.reshape(len(places), -1) if context else values)
-        return new_batch(arrays, decoded(self.bundle.tags[pool.utterances[chosen]]))
+        return new_batch(arrays, ids=decoded(self.bundle.tags[pool.utterances[chosen]]))
 
     def _fill(self, number: int) -> _Pool:
         start, stop = self._bounds[[number * self._pool_blocks, min((number + 1) * self._pool_blocks, len(self))]]

@@ -25,17 +25,17 @@ def resolve_scales(bundle: BundleReader, normalize: Normalize, names: list[str])
 
     Returns the scales by stream, and a warning for each way in which ``normalize`` does less than it seems to.
     """
-    spectral = [name for name in names if bundle.streams[name].spectral]
+    usual = [name for name in names if bundle.streams[name].spectral or bundle.streams[name].has_gaps]
     remarks = []
     if isinstance(normalize, Mapping):
         found = {name: _given(bundle, name, choice) for name, choice in normalize.items() if choice is not False}
     elif isinstance(normalize, str | os.PathLike):
         stored = read_statistics(normalize)
-        found = _from_file(bundle, normalize, stored, spectral or [n for n in names if bundle.streams[n].dense])
+        found = _from_file(bundle, normalize, stored, usual or [n for n in names if bundle.streams[n].dense])
         remarks = _passed_over(bundle, os.fspath(normalize), stored, names, list(found))
     elif isinstance(normalize, bool | np.bool_) or normalize is None:
-        found = {name: _given(bundle, name, True) for name in spectral if normalize}
-        if normalize and not spectral:
+        found = {name: _given(bundle, name, True) for name in usual if normalize}
+        if normalize and not usual:
             remarks = [_nothing_spectral(bundle, names)]
     else:
         raise UsageError("normalize takes True, a file, or a dict by stream, such as {'mel': (mean, std)}")

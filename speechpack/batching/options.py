@@ -1,7 +1,7 @@
 """The options of ``speechpack.batches``, checked against each other."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -18,7 +18,6 @@ class Options:
 
     batch_size: int | None
     max_frames: int | None
-    streams: tuple[str, ...] | None
     order: Order
     sort_by: str
     seed: int
@@ -42,12 +41,22 @@ class Options:
     overlap: int
     frames: int | None
     buffer_frames: int
+    max_batch_size: int | None = None
+    pad_to: Mapping[str, int] = field(default_factory=dict)
+    skip_long: bool = False
+    balance_ranks: bool = False
+    reference: str | None = None
+    transcripts: bool = False
+    transform: tuple[Callable[..., Any], ...] = ()
+    steps: int = 0
+    """The least number of batches for each rank. A ``DataLoader`` needs the same in every epoch."""
 
     def __post_init__(self) -> None:
         values: dict[str, Any] = vars(self)
         counts = (
             "batch_size",
             "max_frames",
+            "max_batch_size",
             "sub_epochs",
             "max_total_frames",
             "world_size",
@@ -71,6 +80,24 @@ class Options:
             raise UsageError("batches: frames have no time axis, so reduction_factor and stop_tokens cannot be used")
         if self.order not in get_args(Order):
             raise UsageError(f"batches: unknown order {self.order!r}; {hint(self.order, get_args(Order))}")
+        self._check_rows()
+
+    def _check_rows(self) -> None:
+        at_least(1, **{f"pad_to for {name!r}": length for name, length in self.pad_to.items()})
+        if self.max_batch_size and not self.max_frames:
+            raise UsageError("batches: max_batch_size goes with max_frames; alone, write batch_size")
+        if self.skip_long and not self.pad_to and (not self.max_frames or self.window):
+            raise UsageError("batches: skip_long needs max_frames or pad_to to say what is long, and no window")
+        if self.sort_by in self.pad_to and (self.window or self.pad_to[self.sort_by] % self.reduction_factor):
+            raise UsageError("batches: pad_to must be a multiple of reduction_factor, and a window has its own length")
+        if self.reference not in (None, "speaker"):
+            raise UsageError(f"batches: reference takes 'speaker', not {self.reference!r}")
+        if self.frames and (self.transform or self.reference or self.pad_to or self.transcripts):
+            raise UsageError("batches: frames cannot go with transform, reference, pad_to or transcripts")
+
+    @property
+    def whole_epoch(self) -> int:
+        return self.epoch // self.sub_epochs
 
     @property
     def window(self) -> int | None:

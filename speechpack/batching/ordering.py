@@ -1,39 +1,58 @@
 """Which utterances an epoch has, in what order, and how they fall into batches."""
 
 import heapq
+import math
 
 import numpy as np
 
+from speechpack.batching.drawing import Uses
 from speechpack.batching.options import Options
 from speechpack.bundle.reader import BundleReader
-from speechpack.core.arrays import Array
+from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import UsageError
 
 _BUCKET_NOISE = 0.03  # of the mean length: enough to vary the batches, with little extra padding
-SELECTING, BUCKETING, DEALING, CROPPING, MIXING = range(5)
+SELECTING, BUCKETING, DEALING, CROPPING, MIXING, REPEATING = range(6)
 
 
-def select(bundle: BundleReader, options: Options) -> Array:
-    """This epoch's utterances: in their final order, unless bucketing reorders them later."""
-    lengths = bundle.lengths[options.sort_by]
-    indices = np.arange(len(bundle))
-    if options.ids is not None:
-        indices = np.array([bundle.index(id) for id in options.ids], np.int64)
-        if len(indices) and (uses := np.bincount(indices)).max() > 1:
-            raise UsageError(f"batches: ids has {bundle[int(uses.argmax())].id!r} twice; list each once")
-    epoch, part = divmod(options.epoch, options.sub_epochs)
-    if options.shuffled:
-        indices = options.random(SELECTING, epoch=epoch).permutation(indices)
-    elif options.order != "stored":
-        indices = indices[np.argsort(lengths[indices] * (1 if options.order == "ascending" else -1), kind="stable")]
-    if options.sub_epochs > max(len(indices), 1):
-        raise UsageError(f"batches: {len(indices)} utterances cannot fill {options.sub_epochs} sub-epochs")
-    indices = indices[len(indices) * part // options.sub_epochs : len(indices) * (part + 1) // options.sub_epochs]
-    if options.max_total_frames:
-        indices = indices[: np.searchsorted(np.cumsum(lengths[indices]), options.max_total_frames, side="right")]
-        if not len(indices):
-            raise UsageError(f"batches: max_total_frames ({options.max_total_frames}) leaves no utterance; raise it")
+def chosen(bundle: BundleReader, options: Options) -> Array:
+    """The utterances that ``ids`` allows."""
+    if options.ids is None:
+        return np.arange(len(bundle))
+    indices = np.array([bundle.index(id) for id in options.ids], np.int64)
+    if len(indices) and (uses := np.bincount(indices)).max() > 1:
+        raise UsageError(f"batches: ids has {bundle[int(uses.argmax())].id!r} twice; list each once")
     return indices
+
+
+def repeated(bundle: BundleReader, indices: Array, options: Options) -> Uses:
+    """The uses of a whole epoch. Each epoch takes the next stretch of a corpus, from a ring in a fixed order."""
+    if not (groups := bundle.repeats()):
+        return Uses.once(indices)
+    counts = np.zeros(len(bundle), np.int64)
+    for number, (group, times) in enumerate(groups):
+        ring = options.random(REPEATING, number, epoch=0).permutation(np.intersect1d(group, indices))
+        start, stop = (math.floor(round((options.whole_epoch + n) * times * len(ring), 6)) for n in (0, 1))
+        counts[ring] = np.bincount(np.arange(start, stop) % max(len(ring), 1), minlength=len(ring))
+    counts = counts[indices]
+    return Uses(indices.repeat(counts), np.arange(counts.sum()) - boundaries(counts)[:-1].repeat(counts))
+
+
+def select(lengths: Array, options: Options) -> Array:
+    """The places of this epoch's uses: in their final order, unless bucketing reorders them later."""
+    places, part = np.arange(len(lengths)), options.epoch % options.sub_epochs
+    if options.shuffled:
+        places = options.random(SELECTING, epoch=options.whole_epoch).permutation(places)
+    elif options.order != "stored":
+        places = np.argsort(lengths * (1 if options.order == "ascending" else -1), kind="stable")
+    if options.sub_epochs > max(len(places), 1):
+        raise UsageError(f"batches: {len(places)} utterances cannot fill {options.sub_epochs} sub-epochs")
+    places = places[len(places) * part // options.sub_epochs : len(places) * (part + 1) // options.sub_epochs]
+    if options.max_total_frames:
+        places = places[: np.searchsorted(np.cumsum(lengths[places]), options.max_total_frames, side="right")]
+        if not len(places):
+            raise UsageError(f"batches: max_total_frames ({options.max_total_frames}) leaves no utterance; raise it")
+    return places
 
 
 def arrange(lengths: Array, sizes: Array, options: Options) -> tuple[Array, Array]:
@@ -49,7 +68,7 @@ def arrange(lengths: Array, sizes: Array, options: Options) -> tuple[Array, Arra
         noise = random.uniform(-1, 1, count) * (_BUCKET_NOISE * lengths.mean())
         order = order[np.argsort(lengths[order] + noise, kind="stable")]
     if options.batch_size is None:
-        return order, _by_budget(sizes[order], options.max_frames or 0)
+        return order, _by_budget(sizes[order], options.max_frames or 0, options.max_batch_size or count)
     counts = np.full(count // options.batch_size, options.batch_size)
     if rest := count % options.batch_size:  # anywhere among the buckets, which moves their edges
         counts = np.insert(
@@ -58,13 +77,13 @@ def arrange(lengths: Array, sizes: Array, options: Options) -> tuple[Array, Arra
     return order, np.concatenate([[0], np.cumsum(counts)])
 
 
-def _by_budget(sizes: Array, budget: int) -> Array:
+def _by_budget(sizes: Array, budget: int, most_rows: int) -> Array:
     bounds, rows, longest = [0], 0, 1
     for size in sizes.tolist():
         rows += 1
         if size > longest:
             longest = size
-        if rows * longest > budget:
+        if rows * longest > budget or rows > most_rows:
             bounds.append(bounds[-1] + rows - 1)
             rows, longest = 1, max(size, 1)
     if rows:
@@ -96,4 +115,4 @@ def divide(bounds: Array, wanted: int, options: Options) -> Array:
 def even_out(bounds: Array, options: Options) -> Array:
     """Make the number of batches a multiple of the number of ranks."""
     count = len(bounds) - 1
-    return divide(bounds, count + -count % options.world_size, options)
+    return divide(bounds, max(count + -count % options.world_size, options.steps * options.world_size), options)

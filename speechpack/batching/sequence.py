@@ -3,19 +3,25 @@
 import copy
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 from speechpack.batching.batch import Batch
-from speechpack.batching.collating import Collator
-from speechpack.batching.frames import FrameBlocks, labels_frames
+from speechpack.batching.choosing import Choice, choose_stored, choose_transformed
+from speechpack.batching.collating import REFERENCE, Collator
+from speechpack.batching.frames import FrameBlocks
 from speechpack.batching.loading import Loader
 from speechpack.batching.normalizing import Normalize, resolve_scales
 from speechpack.batching.options import Options, Order
+from speechpack.batching.source import Source
+from speechpack.batching.transform import Function, Transform
+from speechpack.batching.transforming import TransformedSource
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import keep_heap
-from speechpack.core.errors import UsageError, several
+from speechpack.core.errors import UsageError, hint, several, some
 from speechpack.inference.reader import BundleLike, reader_of
+from speechpack.storage.hdf import decoded
 
 _OWN_KEYS = ("offsets", "reset", "stop_tokens")
 
@@ -27,35 +33,81 @@ class Batches(Sequence[Batch]):
     given to `torch.utils.data.DataLoader(batches, batch_size=None)`.
     """
 
-    def __init__(self, bundle: BundleReader, options: Options, normalize: Normalize) -> None:
-        self._bundle, self._options = bundle, options
-        self._names = list(options.streams or self._default_streams())
-        named = [*self._names, options.sort_by, *(options.pad if isinstance(options.pad, Mapping) else ())]
-        for name in (*named, *(options.one_hot if isinstance(options.one_hot, tuple) else ())):
-            bundle.stream(name)
-        if (options.window or options.frames or options.stop_tokens) and (taken := set(self._names) & set(_OWN_KEYS)):
-            raise UsageError(f"batches: the stream {min(taken)!r} has the name of an array that this mode adds")
-        if options.context and options.sort_by not in self._names:
-            raise UsageError(f"batches: context stacks the frames of {options.sort_by!r}; add it to streams")
-        self._scales, remarks = resolve_scales(bundle, normalize, self._names)
+    def __init__(self, bundle: BundleReader, options: Options, choice: Choice, normalize: Normalize) -> None:
+        self._bundle, self._options, self._choice = bundle, options, choice
+        self._check_names()
+        self._scales, remarks = resolve_scales(bundle, normalize, choice.untouched)
         self._numbers = range(len(self._items))
-        if options.drop_last and not self._numbers and options.ids != ():
-            remarks.append(_empty_epoch(options))
-        for remark in remarks:
+        for remark in (*remarks, *self._remarks(normalize)):
             warnings.warn(remark, stacklevel=3)  # at the line that called `batches`
 
-    def _default_streams(self) -> list[str]:
-        bundle, options = self._bundle, self._options
-        names = [name for name, stream in bundle.streams.items() if stream.kind != "strings"]
-        bundle.stream(options.sort_by)
-        return [name for name in names if not options.frames or labels_frames(bundle, name, options.sort_by)]
+    def _check_names(self) -> None:
+        bundle, options, names = self._bundle, self._options, self._choice.loaded
+        made = [name for transform in options.transform for name in getattr(transform, "made", ())]
+        named = [*(options.pad if isinstance(options.pad, Mapping) else ())]
+        if all(isinstance(transform, Transform) for transform in options.transform):
+            for name in {*named, *(options.one_hot if isinstance(options.one_hot, tuple) else ())} - {*made}:
+                bundle.stream(name)
+        for name in options.pad_to.keys() - {*names, *made, options.sort_by}:
+            raise UsageError(f"batches: pad_to names no stream of these batches; {hint(name, [*made, *names])}")
+        added = [*(_OWN_KEYS if options.window or options.frames or options.stop_tokens else ())]
+        if taken := set(names) & {*added, *(REFERENCE + name for name in names if options.reference)}:
+            raise UsageError(f"batches: the stream {min(taken)!r} has the name of an array that this mode adds")
+        if options.context and options.sort_by not in (*names, *made):
+            raise UsageError(f"batches: context stacks the frames of {options.sort_by!r}; add it to streams")
+        if options.transcripts and bundle.texts("transcript") is None:
+            raise UsageError(f"batches: {bundle.name} has no transcripts")
+
+    def _remarks(self, normalize: Normalize) -> Iterator[str]:
+        options, items = self._options, self._items
+        if options.drop_last and not self._numbers and options.ids != ():
+            yield _empty_epoch(options)
+        if normalize and any(getattr(transform, "made", ()) for transform in options.transform):
+            yield "normalize applies to stored streams only; for those of Features, put Normalize() after it"
+        if left_out := self.left_out:
+            yield f"skip_long leaves out {len(left_out)} of {len(self._bundle)} utterances ({some(left_out, 3)})"
+        if isinstance(items, Collator) and items.references and len(alone := items.references.alone):
+            ids = some(decoded(self._bundle.tags[alone[:4]]), 3)
+            yield f"{len(alone)} utterances are their own reference, since no other has their speaker ({ids})"
 
     @cached_property
     def _items(self) -> Collator | FrameBlocks:
-        bundle, options = self._bundle, self._options
+        bundle, options, choice = self._bundle, self._options, self._choice
         keep_heap()
-        loaders = {name: Loader(bundle, name, options, self._scales.get(name)) for name in self._names}
-        return (FrameBlocks if options.frames else Collator)(bundle, options, loaders)
+        loaders = {name: Loader(bundle, name, options, self._scales.get(name)) for name in choice.loaded}
+        if options.frames:
+            return FrameBlocks(bundle, options, loaders)
+        if options.transform:
+            return Collator(TransformedSource(bundle, options, loaders, choice.hidden), options)
+        return Collator(Source(bundle, options, loaders), options)
+
+    @property
+    def left_out(self) -> list[str]:
+        """The ids that `skip_long` leaves out of this epoch, on all ranks together."""
+        items = self._items
+        return decoded(self._bundle.tags[items.plan.left_out]) if isinstance(items, Collator) else []
+
+    def loader(self, **options: Any) -> Any:
+        """A torch `DataLoader` of all epochs from this one on, for Lightning, the Hugging Face Trainer or your loop.
+
+        Unless `world_size` was given, it takes the rank and the number of ranks from `torch.distributed`. Its
+        `set_epoch`, which those trainers call, moves it on. Every epoch has the same length: with `max_frames`, a few
+        batches are halved to that end.
+
+        Args:
+            options: The `DataLoader`'s own, such as `num_workers`, `pin_memory` and `collate_fn`.
+        """
+        from speechpack.batching.torch_loader import new_loader
+
+        if self._numbers != range(len(self._items)):
+            raise UsageError("a loader runs whole epochs; give a slice to DataLoader(batches, batch_size=None)")
+        return new_loader(self._changed, self._options, options)
+
+    def _changed(self, **options: Any) -> "Batches":
+        other = copy.copy(self)
+        other._options = replace(self._options, **options)
+        other._numbers = range(len(other._items))
+        return other
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_items"}
@@ -121,6 +173,13 @@ def batches(
     overlap: int = 0,
     frames: int | None = None,
     buffer_frames: int = 100_000,
+    max_batch_size: int | None = None,
+    skip_long: bool = False,
+    balance_ranks: bool = False,
+    pad_to: int | Mapping[str, int] | None = None,
+    transcripts: bool = False,
+    reference: Literal["speaker"] | None = None,
+    transform: Function | Iterable[Function] | None = None,
 ) -> Batches:
     """Plan one epoch of padded batches, for one rank. Give one of `batch_size`, `max_frames` and `frames`.
 
@@ -130,7 +189,7 @@ def batches(
         bundle: An open bundle, its path, or a list of these.
         batch_size: The number of utterances in a batch.
         max_frames: Instead, a bound on the number of utterances times the longest. An utterance above it is an error.
-        streams: Load only these streams.
+        streams: Load only these streams. Those that `transform` makes may be named too.
         shuffle: False means `order="stored"`.
         order: `bucketed` (the default: similar lengths together, in other groups each epoch), `random`, `ascending`,
             `descending` or `stored`.
@@ -145,9 +204,10 @@ def batches(
         rank: This process's number, from 0.
         world_size: The number of processes. Each gets equally many batches, and each utterance is seen once. Batches
             are divided to achieve that, or it is an error.
-        normalize: True normalises spectral streams by the training part's mean and std, or else by the bundle's own.
-            Or a file from `stats`. Or a choice for each stream: `{"mel": True, "energy": (mean, std)}`. A constant
-            dimension is only centred. It warns if True finds no spectral stream, or if a file passes over a stream.
+        normalize: True normalises spectral streams and pitch by the training part's mean and std, or else by the
+            bundle's own. Or a file from `stats`. Or a choice for each stream: `{"mel": True, "energy": (mean, std)}`.
+            A constant dimension is only centred. It warns if True finds no spectral stream, or if a file passes over
+            a stream.
         time_first: Give arrays as (time, batch, ...).
         one_hot: True turns all sparse streams into one-hot vectors. Or the names of some.
         pad: A value to pad with, or one for each stream. By default each has its own silence: the floor of a
@@ -163,17 +223,31 @@ def batches(
         overlap: With `bptt`, begin each chunk with this many masked steps from before it.
         frames: Give blocks of this many single frames, shuffled across utterances.
         buffer_frames: With `frames`, shuffle within a buffer of this many.
+        max_batch_size: With `max_frames`, the most utterances in a batch.
+        skip_long: Leave out the utterances that are above `max_frames` or `pad_to`. It warns with their count.
+        balance_ranks: Give all ranks batches of like lengths in each step, so that none waits for another.
+        pad_to: Pad `sort_by` to this many frames, or each of some streams to its own number. Features with a `top`,
+            such as Whisper's, are then padded with each utterance's own floor.
+        transcripts: Add `batch.transcripts`.
+        reference: `"speaker"` adds, for each row, another whole utterance of its speaker: the arrays `reference_NAME`,
+            and `batch.reference_ids`.
+        transform: What to do to each utterance before padding, in order: those of `speechpack.transforms`, or any
+            picklable `f(arrays, rng)` that returns a dict of arrays.
     """
     source = reader_of(bundle)
     if not shuffle and order in ("random", "bucketed"):
         raise UsageError(f"batches: order={order!r} shuffles, so it cannot go with shuffle=False")
-    chosen = None if streams is None else tuple(several(streams))
+    wanted = [] if streams is None else several(streams)
+    transforms = tuple(transform) if isinstance(transform, Iterable) else () if transform is None else (transform,)
+    if transforms:
+        choice = choose_transformed(source, wanted, sort_by, transforms)
+    else:
+        choice = choose_stored(source, wanted, sort_by, bool(frames))
     options = Options(
         batch_size=batch_size,
         max_frames=max_frames,
-        streams=chosen,
         order=order or ("bucketed" if shuffle else "stored"),
-        sort_by=sort_by or source.main_of(chosen or ()) or source.main_stream,
+        sort_by=choice.sort_by,
         seed=seed,
         epoch=epoch,
         drop_last=drop_last,
@@ -195,5 +269,12 @@ def batches(
         overlap=overlap,
         frames=frames,
         buffer_frames=buffer_frames,
+        max_batch_size=max_batch_size,
+        skip_long=skip_long,
+        balance_ranks=balance_ranks,
+        pad_to=dict(pad_to) if isinstance(pad_to, Mapping) else {} if pad_to is None else {choice.sort_by: pad_to},
+        transcripts=transcripts,
+        reference=reference,
+        transform=transforms,
     )
-    return Batches(source, options, normalize)
+    return Batches(source, options, choice, normalize)

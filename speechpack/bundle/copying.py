@@ -76,6 +76,7 @@ def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
     return replace(
         first,
         part=None,
+        cache=None,
         numerics=first.numerics if is_alike else None,
         kernel_streams=first.kernel_streams if is_alike else None,
         revisions=revisions or None,

@@ -15,7 +15,7 @@ from speechpack.bundle import schema
 from speechpack.bundle.checksums import checksums
 from speechpack.bundle.columns import Table, Texts, fixed_width
 from speechpack.bundle.header import BundleHeader
-from speechpack.bundle.rows import Slot, count_labels, read_blocks, tallies_path
+from speechpack.bundle.rows import Slot, count_labels, measure_blocks, read_blocks, tallies_path
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, boundaries, spans
 from speechpack.core.ledger import Ledger
@@ -34,7 +34,7 @@ class Draft:
         self.starts = {name: boundaries(lengths[name]) for name in streams}
         with _creating(_Discard()) as h5:
             self.offsets = self._allocate(h5)
-        widths = np.array([4 * 8 * stream.width * stream.dense for stream in streams.values()])
+        widths = np.array([4 * 8 * stream.width * stream.is_tallied for stream in streams.values()])
         count = len(next(iter(lengths.values())))
         self._tally_bytes = dict(zip(streams, widths.tolist(), strict=True))
         self._tally_offsets = dict(zip(streams, (boundaries(widths)[:-1] * count).tolist(), strict=True))
@@ -64,13 +64,25 @@ class Draft:
         return [dict(zip(names, slots, strict=True)) for slots in zip(*by_stream, strict=True)]
 
     def moments(self) -> dict[str, Moments]:
-        """The moments of each dense stream, merged in order of id, once all rows are written."""
+        """The moments of each stream that has a mean, merged in order of id, once all rows are written."""
         with tallies_path(self.path).open("rb") as file:
             return {
                 name: merged(self._tallies(file.fileno(), name), stream.width)
+                if stream.is_tallied
+                else measure_blocks(self._blocks(name), stream)
                 for name, stream in self.streams.items()
-                if stream.dense
+                if stream.has_mean
             }
+
+    def _blocks(self, name: str) -> Iterator[Array]:
+        with self.path.open("rb") as file:
+            yield from read_blocks(file.fileno(), self.streams[name], self.offsets[name], int(self.starts[name][-1]))
+
+    def read(self, name: str, index: int) -> Array:
+        """An utterance's rows, once they are written."""
+        (slot,), stream = self.slots(name, np.array([index])), self.streams[name]
+        with self.path.open("rb") as file:
+            return np.concatenate(list(read_blocks(file.fileno(), stream, slot.offset, slot.rows)))
 
     def _tallies(self, descriptor: int, name: str) -> Iterator[Moments]:
         stream, lengths = self.streams[name], self.lengths[name]
@@ -124,14 +136,8 @@ class Draft:
 
     def label_counts(self) -> dict[str, Array]:
         """How often each id of each sparse stream occurs, once all rows are written."""
-        with self.path.open("rb") as file:
-            return {
-                name: count_labels(
-                    read_blocks(file.fileno(), stream, self.offsets[name], int(self.starts[name][-1])), stream.dim
-                )
-                for name, stream in self.streams.items()
-                if stream.sparse
-            }
+        sparse = {name: stream for name, stream in self.streams.items() if stream.sparse}
+        return {name: count_labels(self._blocks(name), stream.dim) for name, stream in sparse.items()}
 
 
 class _Discard(FileSlice):

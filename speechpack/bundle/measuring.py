@@ -7,11 +7,11 @@ from typing import TypedDict
 import numpy as np
 
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.rows import count_labels
+from speechpack.bundle.rows import count_labels, measure_blocks
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError
-from speechpack.features.moments import Moments, merged
+from speechpack.features.moments import Moments
 
 
 def _blocks(bundle: BundleReader, name: str, indices: Iterable[int]) -> Iterator[Array]:
@@ -19,13 +19,10 @@ def _blocks(bundle: BundleReader, name: str, indices: Iterable[int]) -> Iterator
 
 
 def moments_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> Moments:
-    width = bundle.streams[name].width
-    if indices is None and bundle.is_whole and bundle.has_checksums:
-        stored = merged(filter(None, (file.moments(name, "moments") for file in bundle.files)), width)
-        if stored.frames == bundle.lengths[name].sum():
-            return stored
-    blocks = _blocks(bundle, name, range(len(bundle)) if indices is None else indices)
-    return merged(map(Moments.of, blocks), width)
+    stream = bundle.streams[name]
+    if indices is None and (stored := bundle.stored_moments(name)):
+        return stored
+    return measure_blocks(_blocks(bundle, name, range(len(bundle)) if indices is None else indices), stream)
 
 
 def counts_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> Array:

@@ -23,7 +23,7 @@ from speechpack.core.arrays import Array, as_samples, spans
 from speechpack.core.errors import BundleError, NotFoundError, SpeechpackError, hint, some
 from speechpack.core.ledger import Ledger
 from speechpack.core.options import option
-from speechpack.features.moments import Moments
+from speechpack.features.moments import Moments, merged
 from speechpack.storage.files import PathLike, file_id
 from speechpack.storage.handles import OpenFiles
 from speechpack.storage.hdf import Identity, decoded
@@ -59,6 +59,10 @@ class BundleReader:
         if [hdf.identity for hdf in files.hdf_files] != self._identities:
             raise BundleError(f"{self.name} was replaced after it was opened; open it again")
         return files
+
+    def require_files(self) -> FileSet:
+        """For work on the files themselves. A mix has none of its own, and raises an error that says so."""
+        return self.files
 
     def __enter__(self) -> "BundleReader":
         return self
@@ -191,6 +195,20 @@ class BundleReader:
         number = bisect_right(self.files.firsts, index) - 1
         return self.files[number], index - self.files.firsts[number]
 
+    def id_of(self, index: int) -> str:
+        file, position = self.locate(index)
+        return decoded(file.tags[position : position + 1])[0]
+
+    def text_of(self, name: str, index: int) -> str | None:
+        """One entry of a column of texts. Only its own file is read."""
+        file, position = self.locate(index)
+        column = file.column(name)
+        return column[position] if isinstance(column, Texts) else None
+
+    def repeats(self) -> list[tuple[Array, float]]:
+        """Groups of utterances, each with how often an epoch uses it. The list is empty if all are used once."""
+        return []
+
     def read(self, name: str, index: int, start: int = 0, stop: int | None = None) -> Array:
         """A copy, made without the map, so that reading a whole bundle does not grow the process."""
         self.stream(name)
@@ -265,6 +283,15 @@ class BundleReader:
         paths = indexed_files(Path(output))[1:] if os.path.isdir(output) else [Path(output)]
         if any(path.exists() and file_id(path) in self._file_ids for path in paths):
             raise BundleError(f"{output} is being read, and would be lost; choose another output")
+
+    def stored_moments(self, name: str) -> Moments | None:
+        """Those of just these utterances, if the files have them."""
+        if not self.is_whole or not self.has_checksums:
+            return None
+        stream, pieces = self.streams[name], [file.moments(name, "moments") for file in self.files]
+        stored = merged(filter(None, pieces), stream.width)
+        is_complete = all(pieces) if stream.has_gaps else stored.frames == self.lengths[name].sum()
+        return stored if is_complete else None
 
     def train_moments(self) -> dict[str, Moments]:
         """The training part's moments, if these files are parts of one split."""

@@ -13,7 +13,7 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, spans
 from speechpack.core.errors import BundleError
 from speechpack.core.limits import MAX_CLASSES
-from speechpack.features.moments import Tally
+from speechpack.features.moments import Moments, Tally, merged
 from speechpack.storage.files import read_at
 from speechpack.storage.writes import EagerWrites, JoinedWrites
 
@@ -96,7 +96,7 @@ class _Sink:
     def __init__(self, stream: StreamInfo, rows_file: int, tallies_file: int | None) -> None:
         self.stream, self.block_rows, self.row_bytes = stream, stream.block_rows, stream.row_bytes
         self.rows = JoinedWrites(rows_file) if tallies_file is None else EagerWrites(rows_file)
-        self.tallies = JoinedWrites(tallies_file) if tallies_file is not None and stream.dense else None
+        self.tallies = JoinedWrites(tallies_file) if tallies_file is not None and stream.is_tallied else None
         self.tally = Tally(stream.width, kernel.choose())
         self.pending: Array | None = None
 
@@ -155,3 +155,9 @@ def count_labels(blocks: Iterable[Array], classes: int) -> Array:
             counts = np.pad(counts, (0, len(found) - len(counts)))
         counts[: len(found)] += found
     return counts
+
+
+def measure_blocks(blocks: Iterable[Array], stream: StreamInfo) -> Moments:
+    if stream.has_gaps:
+        blocks = (block[block.any(axis=1)] for block in blocks)
+    return merged((Moments.of(block) for block in blocks if len(block)), stream.width)

@@ -40,7 +40,7 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _BLOCK_VALUES = 1 << 17
 
 
-Trait: TypeAlias = Literal["spectral", "sound", "symbolic", "ids"]
+Trait: TypeAlias = Literal["spectral", "sound", "symbolic", "ids", "voiced"]
 """What a reader must know about a kind of stream. docs/format.md explains each."""
 
 _TRAITS_BY_KIND: dict[str, list[Trait]] = {
@@ -77,9 +77,9 @@ class StreamInfo:
     pad: float | list[float] = 0
     """The stream's own silence."""
     levels: int | None = None
-    """The number of codes of a quantised waveform."""
+    """The number of codes of a quantised waveform, or of ids in each codebook."""
     model: bytes | None = None
-    """The sentencepiece model of a stream of subwords."""
+    """The sentencepiece model, or the `tokenizer.json`, of a stream of subwords."""
     traits: frozenset[Trait] = frozenset()
 
     @property
@@ -90,6 +90,25 @@ class StreamInfo:
     def dense(self) -> bool:
         """Whether rows are numbers with a mean, and neither class ids nor strings."""
         return not self.sparse and self.dtype.kind in "fiub"
+
+    @property
+    def has_codebooks(self) -> bool:
+        """Whether each row is several class ids, as a codec gives them."""
+        return self.kind == "classes" and "ids" in self.traits and bool(self.shape)
+
+    @property
+    def has_mean(self) -> bool:
+        return self.dense and not self.has_codebooks
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a row of 0 stands for no value, as pitch has none where the sound is unvoiced."""
+        return "voiced" in self.traits
+
+    @property
+    def is_tallied(self) -> bool:
+        """Whether its moments are taken while its rows are written. Rows with gaps are measured afterwards."""
+        return self.has_mean and not self.has_gaps
 
     @property
     def spectral(self) -> bool:

@@ -9,12 +9,17 @@ import numpy as np
 
 from speechpack.bundle import columns
 from speechpack.bundle.file import BundleFile
+from speechpack.bundle.header import BundleHeader
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError
+from speechpack.core.ledger import Ledger
 from speechpack.core.options import option
 from speechpack.core.where import NAMES, Condition
-from speechpack.features.quality import Quality
+from speechpack.features.measures import Quality
+from speechpack.features.moments import Moments
+from speechpack.storage.files import PathLike
 
 MEASURES = (*Quality.__annotations__, "source_rate", "snr_db")
 
@@ -37,6 +42,34 @@ class Selection(BundleReader):
     def files(self) -> Any:
         return self.whole.files
 
+    @property
+    def is_whole(self) -> bool:
+        return self.whole.is_whole and len(self) == len(self.whole)
+
+    @property
+    def streams(self) -> dict[str, StreamInfo]:
+        return self.whole.streams
+
+    @property
+    def inputs(self) -> str | None:
+        return self.whole.inputs
+
+    @property
+    def header(self) -> BundleHeader | None:
+        return self.whole.header
+
+    def train_moments(self) -> dict[str, Moments]:
+        return self.whole.train_moments()
+
+    def ledger(self) -> Ledger:
+        return self.whole.ledger()
+
+    def refuse_as_output(self, output: PathLike) -> None:
+        self.whole.refuse_as_output(output)
+
+    def repeats(self) -> list[tuple[Array, float]]:
+        return [(np.flatnonzero(np.isin(self.indices, group)), times) for group, times in self.whole.repeats()]
+
     def close(self) -> None:
         pass
 
@@ -53,6 +86,18 @@ class Selection(BundleReader):
 
     def locate(self, index: int) -> tuple[BundleFile, int]:
         return self.whole.locate(self.indices.item(index))
+
+    def id_of(self, index: int) -> str:
+        return self.whole.id_of(self.indices.item(index))
+
+    def text_of(self, name: str, index: int) -> str | None:
+        return self.whole.text_of(name, self.indices.item(index))
+
+    def read(self, name: str, index: int, start: int = 0, stop: int | None = None) -> Array:
+        return self.whole.read(name, self.indices.item(index), start, stop)
+
+    def check(self, indices: Array) -> None:
+        self.whole.check(self.indices[indices])
 
     def audio(self, index: int) -> Array:
         return self.whole.audio(self.indices.item(index))

@@ -15,6 +15,38 @@ from speechpack.core.errors import Fault
 from speechpack.core.limits import MAX_CLASSES
 
 
+def conform(name: str, stream: StreamInfo, values: object) -> Array:
+    """The rows as they will be stored, or a fault if they cannot be."""
+    what = f"stream {name!r}"
+    try:
+        rows = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise Fault("bad_shape", f"{what} needs an array of numbers ({error})") from error
+    if rows.ndim == 1 and stream.shape == (1,):
+        rows = rows[:, None]
+    if rows.ndim < 1 or rows.shape[1:] != stream.shape or rows.dtype.kind not in "fiub":
+        wanted = ", ".join(["rows", *map(str, stream.shape)])
+        raise Fault(
+            "bad_shape",
+            f"{what} holds numbers of shape ({wanted}), not {rows.dtype} {rows.shape}; time comes first",
+        )
+    if not rows.size:
+        raise Fault("empty", f"{what} has no rows")
+    with np.errstate(all="ignore"):
+        stored = np.ascontiguousarray(rows, stream.dtype)
+    if not np.isfinite(rows).all() or not np.isfinite(stored).all():
+        raise Fault("not_finite", f"{what} has values that are NaN, infinite or too large for {stream.dtype}")
+    if stream.dtype.kind != "f" and not np.array_equal(stored, rows):
+        raise Fault("out_of_range", f"{what} has values that {stream.dtype} cannot hold")
+    limit = (stream.levels if stream.has_codebooks else stream.dim) or MAX_CLASSES
+    if (stream.sparse or stream.has_codebooks) and not 0 <= stored.min() <= stored.max() < limit:
+        raise Fault(
+            "out_of_range",
+            f"{what} has ids from {stored.min()} to {stored.max()}, not within 0..{limit - 1}",
+        )
+    return stored
+
+
 class Spool:
     def __init__(self, name: str, stream: StreamInfo, folder: Path) -> None:
         """A sparse stream whose ``dim`` is 0 takes its number of classes from its ids."""
@@ -29,37 +61,6 @@ class Spool:
 
     def __exit__(self, *exception: object) -> None:
         self._file.raw.close()  # without a flush, which a full disk would fail again
-
-    def conform(self, values: object) -> Array:
-        """The rows as they will be stored, or a fault if they cannot be."""
-        stream, what = self.stream, f"stream {self.name!r}"
-        try:
-            rows = np.asarray(values)
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise Fault("bad_shape", f"{what} needs an array of numbers ({error})") from error
-        if rows.ndim == 1 and stream.shape == (1,):
-            rows = rows[:, None]
-        if rows.ndim < 1 or rows.shape[1:] != stream.shape or rows.dtype.kind not in "fiub":
-            wanted = ", ".join(["rows", *map(str, stream.shape)])
-            raise Fault(
-                "bad_shape",
-                f"{what} holds numbers of shape ({wanted}), not {rows.dtype} {rows.shape}; time comes first",
-            )
-        if not rows.size:
-            raise Fault("empty", f"{what} has no rows")
-        with np.errstate(all="ignore"):
-            stored = np.ascontiguousarray(rows, stream.dtype)
-        if not np.isfinite(rows).all() or not np.isfinite(stored).all():
-            raise Fault("not_finite", f"{what} has values that are NaN, infinite or too large for {stream.dtype}")
-        if stream.dtype.kind != "f" and not np.array_equal(stored, rows):
-            raise Fault("out_of_range", f"{what} has values that {stream.dtype} cannot hold")
-        limit = stream.dim or MAX_CLASSES
-        if stream.sparse and not 0 <= stored.min() <= stored.max() < (limit):
-            raise Fault(
-                "out_of_range",
-                f"{what} has ids from {stored.min()} to {stored.max()}, not within 0..{limit - 1}",
-            )
-        return stored
 
     def add(self, rows: Array) -> None:
         """Append rows that ``conform`` has passed."""

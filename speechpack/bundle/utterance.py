@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from speechpack.bundle.columns import Texts
 from speechpack.core.arrays import Array
-from speechpack.storage.hdf import decoded
 
 if TYPE_CHECKING:
     from speechpack.bundle.reader import BundleReader
@@ -46,15 +44,12 @@ class Utterance(Mapping[str, Array]):
         return self._bundle.audio(self._index)
 
     def _text(self, name: str) -> str | None:
-        file, position = self._bundle.locate(self._index)
-        column = file.column(name)
-        return column[position] if isinstance(column, Texts) else None
+        return self._bundle.text_of(name, self._index)
 
     @property
     def id(self) -> str:
         """The name that is unique in the bundle."""
-        file, position = self._bundle.locate(self._index)
-        return decoded(file.tags[position : position + 1])[0]
+        return self._bundle.id_of(self._index)
 
     @property
     def transcript(self) -> str | None:

@@ -20,7 +20,10 @@ Symbols: TypeAlias = Annotated[
 ]
 VocabularyFile: TypeAlias = Annotated[
     str | None,
-    described("Read `symbols` from a bundle, a JSON list, a text file with one per line, or a sentencepiece model."),
+    described(
+        "Read `symbols` from a bundle, a JSON list, or a text file with one per line. For subwords, a sentencepiece "
+        "model or a Hugging Face `tokenizer.json`."
+    ),
 ]
 FloatType: TypeAlias = Annotated[Literal["float32", "float16"], described("The stored type.")]
 AlignedTo: TypeAlias = Annotated[

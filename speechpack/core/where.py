@@ -51,7 +51,7 @@ class Condition:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(source, mode="eval")
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            raise self._error(f"{text[:200]!r} is no condition; {_EXAMPLE}") from error
+            raise self._error(f"{text[:200]!r} is no condition; {_EXAMPLE}. Odd names go in `backticks`") from error
         self._test = self._as_test(tree.body, 0)
         if not self.names:
             raise self._error(f"{text[:200]!r} names no column; {_EXAMPLE}")

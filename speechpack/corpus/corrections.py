@@ -1,5 +1,6 @@
 """A reviewer's decisions about utterances: a headed table of ``id``, ``action`` and ``text``."""
 
+import json
 import os
 import re
 from collections import defaultdict
@@ -25,7 +26,14 @@ NEEDS_APOSTROPHE = (
 
 KEPT, CORRECTED, DROPPED = "kept", "corrected", "dropped"
 """The reasons in the ledger."""
+REVIEWED = (KEPT, CORRECTED)
+"""These warnings stay even if their utterance is left out, so that the next review still has them."""
 
+_COLUMNS = ("id", "action", "text")
+_REMARKS = re.compile(r"note|comment|reason|why|old|orig|before")
+_LIKE_TEXT = re.compile(r"text|transcri|sentence|correct")
+_SWALLOWED_ROW = re.compile(r"[,;\t|](keep|drop)[,;\t|]", re.IGNORECASE)
+_NEW_TEXT = re.compile(r' with ("(?:[^"\\]|\\.)*")$')
 _ACTIONS = ("keep", "drop")
 _HEADER_ROWS = 12
 
@@ -68,17 +76,33 @@ def _read_file(path: str, encoding: str | None) -> Iterator[tuple[str, Correctio
     )
     if not first:
         raise CorpusError(f"{path} has no header; write `id,action,text`, and then rows such as `a7,drop,`")
+    for number, name in enumerate(names):
+        is_filled = any("".join(row.cells[number : number + 1]).strip() for row in rows[first:])
+        if is_filled and _may_hold_decisions(name, names):
+            advice = "name it `action` or `text`, or `notes` if it is not to be read"
+            raise CorpusError(f"{path}: the column {name or number + 1!r} would not be read; {advice}")
     for row in rows[first:]:
         if [cell.strip().lower() for cell in row.cells] != names:  # files that were joined repeat it
             yield from _parse(f"{basename(path)}:{row.line}", names, row.cells)
 
 
+def _may_hold_decisions(name: str, names: list[str]) -> bool:
+    """Whether a column that is not read looks like one that should be."""
+    if name in _COLUMNS:
+        return names.count(name) > 1
+    return not _REMARKS.search(name) and (not set(_COLUMNS) <= set(names) or bool(_LIKE_TEXT.search(name)))
+
+
 def _parse(origin: str, names: list[str], cells: list[str]) -> Iterator[tuple[str, Correction]]:
-    if "".join(cells[len(names) :]).strip() or (len(cells) == 1 and cells[0].strip()):
+    after_text = "".join(cells[names.index("text") + 1 :][:1]) if "text" in names else ""
+    is_cut = after_text.startswith(" ") and after_text.strip() and not cells[names.index("text")].startswith(" ")
+    if is_cut or "".join(cells[len(names) :]).strip() or (len(cells) == 1 and cells[0].strip()):
         problem = f"expected the {len(names)} columns {', '.join(names)}"
         raise CorpusError(f"{origin}: {problem}; put a text with commas in quotes, and double the quotes inside it")
     values = dict(zip(names, map(str.strip, cells), strict=False))
-    id, action, text = (values.get(name, "") for name in ("id", "action", "text"))
+    id, action, text = (values.get(name, "") for name in _COLUMNS)
+    if _SWALLOWED_ROW.search(text):
+        raise CorpusError(f"{origin}: the text runs on into the rows below it; close its quotes")
     if action and action.lower() not in _ACTIONS:
         raise CorpusError(f"{origin}: the action {action[:50]!r} is unknown; {hint(action.lower(), _ACTIONS)}")
     if SPREADSHEET_ERROR.fullmatch(text) or not id:
@@ -105,10 +129,21 @@ def apply_corrections(
         if correction.is_dropped:
             utterance.audio = Fault(DROPPED, f"{correction.origin} drops it")
         elif correction.text:
-            ledger.warn(utterance.id, CORRECTED, f"{correction.origin} replaces {(utterance.transcript or '')[:500]!r}")
+            old, new = (utterance.transcript or "")[:500], json.dumps(correction.text, ensure_ascii=False)
+            ledger.warn(utterance.id, CORRECTED, f"{correction.origin} replaces {old!r} with {new}")
             utterance.transcript, utterance.raw_transcript = correction.text, None
         else:
             ledger.warn(utterance.id, KEPT, f"{correction.origin} keeps it as it is")
+
+
+def decisions_in(ledger: Ledger) -> list[tuple[str, str, str]]:
+    """The corrections that were applied, as rows of id, action and text."""
+    decisions = [(entry.id, "drop", "") for entry in ledger.skipped if entry.reason == DROPPED]
+    for id, reason, detail in ledger.warnings:
+        if reason in REVIEWED:
+            new_text = _NEW_TEXT.search(detail)
+            decisions.append((id, "keep", json.loads(new_text[1]) if new_text else ""))
+    return decisions
 
 
 def _by_listed_id(corrections: Mapping[str, Correction], ids: set[str], ledger: Ledger) -> dict[str, Correction]:

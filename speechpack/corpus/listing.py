@@ -12,7 +12,7 @@ from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
 from speechpack.core.where import NAMES, Condition, Row
 from speechpack.corpus.checking import check_reading
-from speechpack.corpus.corrections import Correction, apply_corrections
+from speechpack.corpus.corrections import REVIEWED, Correction, apply_corrections
 from speechpack.corpus.damage import report_closed_archives, report_damage
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import Layout, detect
@@ -105,7 +105,11 @@ def list_as(
         subset.where.check_names([*NAMES, *sorted({name for utterance in utterances for name in utterance.extras()})])
     utterances = _select(utterances, corpus.options.splits, subset)
     selected = {utterance.id for utterance in utterances} if ledger.warnings else set()
-    ledger.warnings = [entry for entry in ledger.warnings if entry.id == WHOLE_CORPUS or entry.id in selected]
+    ledger.warnings = [
+        entry
+        for entry in ledger.warnings
+        if entry.id == WHOLE_CORPUS or entry.id in selected or entry.reason in REVIEWED
+    ]
     return Listing(name, len(utterances), _check(utterances, subset, ledger), ledger, roots, corpus, subset.where)
 
 

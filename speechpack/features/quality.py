@@ -5,13 +5,14 @@ native/quality.c does the same in the kernel, so change the two together.
 
 import math
 from functools import cache
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
 from speechpack import kernel
 from speechpack.core.arrays import Array, fit
 from speechpack.features.framing import as_frames
+from speechpack.features.measures import Quality
 from speechpack.kernel import Kernel
 
 _FRAME_S = 0.02
@@ -20,26 +21,6 @@ _SPECTRUM_FRAMES = 16
 _SPECTRUM_SIZE = 256
 _TAPER = np.blackman(_SPECTRUM_SIZE).astype(np.float32)
 _EMPTY_BAND = 10 ** (-70 / 10)  # of the strongest band
-
-
-class Quality(TypedDict):
-    """The quality measures of one clip."""
-
-    peak: float
-    dc: float
-    clipped: float
-    """The share of samples within 1% of the highest or lowest."""
-    speech_db: float
-    """The level of the loud frames (the 90th percentile), in dBFS."""
-    noise_db: float
-    """The level of the quiet frames (the 5th percentile)."""
-    end_db: float
-    """The level of the last frame."""
-    source_s: float
-    active_s: float
-    lead_s: float
-    tail_s: float
-    bandwidth_hz: float
 
 
 class _Counts(NamedTuple):

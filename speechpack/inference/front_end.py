@@ -2,7 +2,6 @@
 
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,8 @@ from speechpack.audio.recording import Recording, Segment
 from speechpack.bundle.opening import is_bundle_path
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
-from speechpack.core.blas import one_blas_thread
 from speechpack.core.errors import Fault, UsageError, at_least, hint
 from speechpack.core.limits import check_duration, check_text
-from speechpack.features.chain import run_chain
 from speechpack.inference.reader import Bundle, opened
 from speechpack.recipe.builtin import builtin_paths
 from speechpack.recipe.loading import Overrides, RecipeLike, resolve
@@ -78,20 +75,8 @@ class FrontEnd:
             audio: A file, or an array of (samples,) or (samples, channels): floats in -1..1, or 16- or 32-bit integers.
             sample_rate: The rate of an array. The default is the recipe's.
         """
-        recipe = self._recipe
-        if not hasattr(self._local, "extractor"):
-            self._local.extractor = Extractor(recipe, use_kernel=self._use_kernel)
-        extractor: Extractor = self._local.extractor
         clip = self._clip(audio, sample_rate)
-        signal = run_chain(clip.resampled(recipe.audio.sample_rate), extractor.chain, clip.peak)
-        extractor.check_length(signal.stop - signal.start, with_filters=False)
-        blocks = defaultdict(list)
-        with one_blas_thread():
-            for name, block in extractor.blocks(
-                dict.fromkeys([None, *recipe.paired_folders()], signal), extractor.streams
-            ):
-                blocks[name].append(block)
-        return {name: np.concatenate(blocks[name]) for name in recipe.audio_streams()}
+        return extractor_of(self).extract(clip.resampled(self._recipe.audio.sample_rate), clip.peak)
 
     def _clip(self, audio: PathLike | Array, rate: int | None) -> Clip:
         channel = self._recipe.audio.picked_channel
@@ -151,6 +136,14 @@ class FrontEnd:
                 )
             made[name] = tokenizer, Vocabulary(symbols, settings)
         return made[name]
+
+
+def extractor_of(front_end: FrontEnd) -> Extractor:
+    """The calling thread's own."""
+    if not hasattr(front_end._local, "extractor"):
+        front_end._local.extractor = Extractor(front_end._recipe, use_kernel=front_end._use_kernel)
+    extractor: Extractor = front_end._local.extractor
+    return extractor
 
 
 def _language(given: str | None, settings: Text) -> str:

@@ -48,18 +48,18 @@ class Stream:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of one row; `()` for class ids."""
+        """The shape of one row; `()` for single class ids."""
         return self._info.shape
 
     @property
     def dim(self) -> int:
         """The width of a row or, if the stream is sparse, the number of classes."""
-        return self._info.dim
+        return (self._info.levels or 0) if self._info.has_codebooks else self._info.dim
 
     @property
     def sparse(self) -> bool:
-        """Whether each row is one class id."""
-        return self._info.sparse
+        """Whether each row is one class id, or one for each codebook."""
+        return self._info.sparse or self._info.has_codebooks
 
     @property
     def labels(self) -> list[str] | None:
@@ -78,12 +78,12 @@ class Stream:
 
     @property
     def levels(self) -> int | None:
-        """The number of codes of a quantised waveform."""
+        """The number of codes of a quantised waveform, or of ids in each codebook."""
         return self._info.levels
 
     @property
     def model(self) -> bytes | None:
-        """The sentencepiece model of a stream of subwords."""
+        """The sentencepiece model, or the `tokenizer.json`, of a stream of subwords."""
         return self._info.model
 
 
@@ -226,6 +226,7 @@ def checked_audio_root(given: PathLike | None, source: object = None) -> Path | 
 
 def as_paths(source: BundleLike) -> list[Path]:
     if isinstance(source, Bundle):
+        source._reader.require_files()
         return source._reader.paths
     if isinstance(source, str | os.PathLike):
         return [local_path(source)]
@@ -238,7 +239,7 @@ def by_file(source: BundleLike) -> list[tuple[Path, Array | None]]:
         reader = source._reader
         if reader.is_whole:
             return [(path, None) for path in reader.paths]
-        return [(path, reader.tags) for path in reader.paths if np.isin(_tags_of(path), reader.tags).any()]
+        return [(path, reader.tags) for path in as_paths(source) if np.isin(_tags_of(path), reader.tags).any()]
     if isinstance(source, str | os.PathLike):
         return [(local_path(source), None)]
     return [piece for item in source for piece in by_file(item)]

@@ -29,7 +29,7 @@ class SoundDecoder:
         if self.recipe is None or name not in self.recipe.streams:
             return None
         settings, audio = self.recipe.streams[name], self.recipe.audio
-        if inverse := kind_of(settings).inverse:
+        if kind_of(settings).name == stream.kind and (inverse := kind_of(settings).inverse):  # unless it was replaced
             return lambda rows: (inverse(rows, settings, audio), audio.sample_rate)
         return None
 

@@ -18,9 +18,9 @@ from speechpack.core.errors import SpeechpackError, UsageError
 from speechpack.core.ledger import WHOLE_CORPUS
 from speechpack.core.options import option
 from speechpack.core.where import parse_where
+from speechpack.features.measures import Quality
 from speechpack.features.moments import Moments, merged
-from speechpack.features.quality import Quality
-from speechpack.inference.reader import BundleLike, checked_audio_root, opened, recipe_of
+from speechpack.inference.reader import BundleLike, Stream, checked_audio_root, opened, recipe_of
 from speechpack.inference.sound import SoundDecoder
 from speechpack.inference.source_audio import SourceAudio
 from speechpack.inspection import findings as judging
@@ -150,7 +150,7 @@ def inspect(
 
         files = []
         if flagged:
-            files.append(flagged_file(flagged, source, findings))
+            files.append(flagged_file(flagged, source, findings, notes))
         if wav and index is not None:
             files.append(sound_file(wav, *_sound(source, index, stream, sources, notes)))
         if plot:
@@ -219,9 +219,9 @@ def _streams(bundle: BundleReader) -> dict[str, StreamReport]:
     return {
         name: {
             "kind": stream.kind,
-            "dim": stream.dim,
+            "dim": Stream(stream).dim,
             "dtype": "string" if stream.kind == "strings" else stream.dtype.name,
-            "sparse": stream.sparse,
+            "sparse": Stream(stream).sparse,
             "frames": int(bundle.lengths[name].sum()),
             "frame_rate": stream.frame_rate,
         }

@@ -9,7 +9,7 @@ import xxhash
 from speechpack.audio.streaming import resampled
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
-from speechpack.core.errors import SpeechpackError
+from speechpack.core.errors import SpeechpackError, some
 from speechpack.core.progress import show_progress
 from speechpack.inference.listening.comparing import Comparison, Difference, compare, words_of
 from speechpack.inference.listening.ctc import CtcModel
@@ -69,9 +69,8 @@ class Listener:
                 advance(1)
         if self._unjudged:
             why = f"they last over {_MAX_S} s, or have no word in the model's letters"
-            self.notes.append(
-                f"{len(self._unjudged)} utterances were not compared, such as {self._id(self._unjudged[0])}: {why}"
-            )
+            ids = some(map(self._id, sorted(self._unjudged)), 20)
+            self.notes.append(f"{len(self._unjudged)} utterances were not compared, since {why}: {ids}")
         return self._judge()
 
     def _id(self, index: int) -> str:

@@ -5,7 +5,8 @@ from pathlib import Path
 from speechpack.bundle.guarding import SmallFile
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
-from speechpack.corpus.corrections import CORRECTED, KEPT
+from speechpack.core.errors import some
+from speechpack.corpus.corrections import REVIEWED
 from speechpack.inference.sound import WAV_SIGNATURE, wav_bytes
 from speechpack.inspection.findings import Finding
 from speechpack.storage.files import PathLike, local_path
@@ -38,20 +39,22 @@ def sound_file(path: PathLike, samples: Array, rate: int) -> SmallFile:
     return SmallFile(local_path(path), wav, "a sound file", lambda old: old.read_bytes().endswith(WAV_SIGNATURE))
 
 
-def flagged_file(path: PathLike, bundle: BundleReader, findings: list[Finding]) -> SmallFile:
+def flagged_file(path: PathLike, bundle: BundleReader, findings: list[Finding], notes: list[str]) -> SmallFile:
     """Ids for ``--exclude``, with those that it left out of this bundle.
 
     A clip that a reviewer has kept is not listed, nor is the first of those with the same audio for that alone.
     """
     ledger = bundle.ledger()
     indices = (finding.position for finding in findings if finding.position is not None and not finding.is_original)
-    reviewed = {entry.id for entry in ledger.warnings if entry.reason in (KEPT, CORRECTED)}
+    reviewed = {entry.id for entry in ledger.warnings if entry.reason in REVIEWED}
     flagged = [id for index in dict.fromkeys(indices) if (id := bundle[index].id) not in reviewed]
     excluded = [entry.id for entry in ledger.skipped if entry.reason == "excluded"]
 
     def is_flagged_list(old: Path) -> bool:
         """It names a few of the bundle's clips, beside the excluded ones. A corpus's list names most."""
         lines = set(old.read_text(encoding="utf-8", errors="replace").splitlines()) - {*excluded}
+        if gone := sorted(lines.intersection(bundle.ids) - set(flagged)):
+            notes.append(f"{old} listed {len(gone)} ids that are not flagged now, and no longer does: {some(gone, 20)}")
         if lines <= set(flagged) and len(lines) < len(bundle):
             return True
         packed = lines.intersection(bundle.ids)

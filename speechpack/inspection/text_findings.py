@@ -19,6 +19,7 @@ _EXTRA_LETTERS = 4  # even the shortest word takes some time to say
 _LEAST_RATIO = 1.65
 _LEAST_SPREADS = 3.5
 _LEAST_PER_SPEAKER = 10
+_STRAY = frozenset("\u00ad\u200b\u2060\ufeff")  # invisible ones that no spelling needs, however many there are
 _RARE_SHARE = 0.03  # of the utterances, at most
 _NOTE = re.compile(r"\[[^\]]*\]|<[^>]*>")
 
@@ -96,6 +97,8 @@ def rare_characters(bundle: BundleReader) -> Iterator[Finding]:
 
     def is_rare(character: str) -> bool:
         family = _family(character)
+        if character in _STRAY:
+            return True
         if users[character] > most or (character.isascii() and (character.isalpha() or character in " .,!?'\"-:;")):
             return False
         is_foreign = families[family] <= max(most, 0.01 * families.total()) and family != "DIGIT"

@@ -86,6 +86,7 @@ def export_bundle(
         Workspace(folder, is_folder=True) as workspace,
         show_progress("exporting", len(source), shown=progress) as advance,
     ):
+        source.require_files()
         if not force and any(path.absolute() != workspace.folder.parent for path in folder.iterdir()):
             raise refuse_existing(folder, "is not empty")
         names = list(dict.fromkeys(chosen)) or source.main_first()

@@ -14,7 +14,7 @@ from zlib_ng.zlib_ng import crc32
 from speechpack.bundle.columns import fixed_width, take
 from speechpack.bundle.copying import Contents, Rows
 from speechpack.bundle.schema import StreamInfo, plain_stream
-from speechpack.bundle.spool import Spool
+from speechpack.bundle.spool import Spool, conform
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, attempt
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, storable
@@ -82,10 +82,10 @@ def gather(
                 raise rows
             check_id(id)
             if spool is None:
-                trial = Spool(name, _describe(rows if typical is None else typical, known), folder)
-                trial.conform(rows)
-                spool = stack.enter_context(trial)
-            stored = spool.conform(rows)
+                stream = _describe(rows if typical is None else typical, known)
+                conform(name, stream, rows)
+                spool = stack.enter_context(Spool(name, stream, folder))
+            stored = conform(name, spool.stream, rows)
             if rows.itemsize > stored.itemsize and not np.array_equal(stored.ravel(), rows.ravel()):
                 raise Fault("out_of_range", f"it is {rows.dtype} and the first arrays are {stored.dtype}; use one type")
             spool.add(stored)
@@ -99,7 +99,7 @@ def gather(
 def _crc_as_stored(rows: Array | Fault, spool: Spool | None) -> int | None:
     if spool is None or isinstance(rows, Fault):
         return None
-    stored = attempt(spool.conform, rows)
+    stored = attempt(conform, spool.name, spool.stream, rows)
     return None if isinstance(stored, Fault) else crc32(stored.data)
 
 

@@ -96,6 +96,18 @@ class Kernel:
         is_added: bool = _native.add_moments(self.name, rows, rows_before, moments)
         return is_added
 
+    def compare_lags(self, samples: Array, centres: Array, window: int, num_lags: int) -> Array:
+        """YIN's (frames, lags) differences around int32 ``centres``. The window is a multiple of 16."""
+        differences = np.empty((len(centres), num_lags), np.float32)
+        _native.compare_lags(self.name, samples, centres, window, num_lags, differences)
+        return differences
+
+    def cheapest_path(self, costs: Array, octaves: Array, jump_cost: float, voicing_cost: float) -> Array:
+        """The state of each frame, from (frames, states) tables in which state 0 is unvoiced."""
+        path = np.empty(len(costs), np.uint8)
+        _native.cheapest_path(costs, octaves, jump_cost, voicing_cost, path)
+        return path
+
 
 _chosen: Kernel | None = None
 

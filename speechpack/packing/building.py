@@ -161,7 +161,7 @@ class ShardBuilder:
         batches = map(with_slots, plan.batches(packed.tolist(), self.pool.jobs))
         if self._run(replace(self.worker, draft=draft.path), batches, advance) < len(packed):
             return False
-        labels = Labels(plan, self.extractor, packed, result.facts)
+        labels = Labels(plan, self.extractor, packed, result.facts, draft.read)
         for name in plan.labellers:
             labels.write(name, draft)
             result.crcs[name][packed] = labels.crcs(name)

@@ -10,7 +10,7 @@ import numpy as np
 from speechpack.bundle.columns import Table
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
-from speechpack.features.quality import Quality
+from speechpack.features.measures import Quality
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.recipe import Recipe
 

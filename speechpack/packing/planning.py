@@ -170,7 +170,7 @@ class Planner:
                 kind = kind_of(settings)
                 labeller = cast(type[Labeller[Any]], kind.maker)(name, settings, recipe, self.extractor.streams)
                 labellers[name], labels[name] = labeller, labeller.encode(inputs)
-                streams[name] = replace(labeller.stream, traits=kind.traits)
+                streams[name] = replace(labeller.stream, traits=kind.traits | labeller.stream.traits)
                 reused[name] = inputs.reused.get(name, np.zeros(len(plan.utterances), bool))
         self.plan = replace(plan, labellers=labellers, labels=labels, reused_labels=reused, made_streams=streams)
         for name in labels:

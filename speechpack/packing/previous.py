@@ -14,8 +14,9 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.verifying import is_unmodified
 from speechpack.core.errors import BundleError, SpeechpackError, some, with_remedies
-from speechpack.core.ledger import WHOLE_CORPUS, Entry
+from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
 from speechpack.core.shell import quoted
+from speechpack.corpus.corrections import decisions_in
 from speechpack.packing.reuse import open_donor
 from speechpack.storage.handles import OpenFiles
 from speechpack.storage.publishing import refuse_existing
@@ -74,6 +75,13 @@ class PreviousOutput:
         if not self.is_named:
             return True  # it was checked when it was opened
         return self.bundle.paths == [self.path.absolute()] and is_unmodified(self.bundle)
+
+    def undone_corrections(self, ledger: Ledger) -> Iterator[Entry]:
+        """Warn of a review that is lost because ``--corrections`` was forgotten."""
+        changes = (id for id, action, text in decisions_in(self.bundle.ledger()) if text or action == "drop")
+        if not decisions_in(ledger) and (undone := list(changes)):
+            detail = f"{len(undone)} utterances were dropped or corrected before ({some(undone)}), and are not now"
+            yield Entry(WHOLE_CORPUS, "corrections_undone", f"{detail}; give --corrections on every run")
 
     def renumbered(self, streams: Mapping[str, StreamInfo]) -> Iterator[Entry]:
         """Warn of symbols whose id changes, since a model trained on the old ids would misread the new."""

@@ -81,7 +81,7 @@ class PackingRun:
     def _check(self, totals: RunTotals, ids: Iterable[str]) -> None:
         totals.check(self.skip_limit)
         if self.previous:
-            dropped = (entry.id for entry in totals.ledger.skipped if entry.reason == DROPPED)
+            dropped = (entry.id for entry in totals.ledger.skipped if entry.reason in (DROPPED, "excluded"))
             self.previous.check_ids(chain(ids, dropped))  # those are lost on purpose, one by one
 
     def estimate(self) -> PrepareReport:
@@ -126,6 +126,7 @@ class PackingRun:
         workspace.resumable = True
         if self.previous:
             totals.unstored += self.previous.renumbered({name: plans[0].streams[name] for name in plans[0].labellers})
+            totals.unstored += self.previous.undone_corrections(self.listing.ledger)
         drafts = filled_drafts(plans, results, self.listing)
         bundle = NewBundle(workspace.output, bool(self.shard_bytes), drafts, header, totals.ledger)
         totals.unstored += finish(workspace, [bundle])

@@ -12,6 +12,7 @@ from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, LedgerRe
 from speechpack.core.limits import LONG_DURATION_S
 from speechpack.core.sizes import format_duration
 from speechpack.corpus.checking import explain_failures
+from speechpack.corpus.corrections import REVIEWED
 from speechpack.corpus.listing import Listing
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.times import contradicts
@@ -85,7 +86,9 @@ class RunTotals:
             self.warn_of_durations(plan.utterances, result.facts["source_s"])
             rates.append(result.facts["source_rate"][packed])
         left_out = {entry.id for entry in ledger.skipped if entry.reason != "duplicate_id"}
-        ledger.warnings = [entry for entry in dict.fromkeys(ledger.warnings) if entry.id not in left_out]
+        ledger.warnings = [
+            entry for entry in dict.fromkeys(ledger.warnings) if entry.id not in left_out or entry.reason in REVIEWED
+        ]
         self.warn_of_upsampling(np.concatenate(rates))
         self.warn_of_long_utterances(np.concatenate(lengths) / self._rate)
 

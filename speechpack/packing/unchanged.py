@@ -1,9 +1,11 @@
 """Finds out, without writing anything, whether a run would only write the same output again."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from speechpack.bundle.columns import are_equal
 from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array
 from speechpack.core.ledger import Ledger
 from speechpack.corpus.listing import Listing
 from speechpack.packing.building import ShardResult
@@ -45,11 +47,17 @@ def recall(plans: Sequence[ShardPlan], source: ReuseSource, pool: Pool) -> list[
     fail_again = (_fail_again(*shard, extractor, pool) for shard in zip(plans, retried, results, strict=True))
     if not all(fail_again):
         return None
+    first = 0
     for plan, result in zip(plans, results, strict=True):
-        labels = Labels(plan, extractor, result.packed, result.facts)
+        labels = Labels(plan, extractor, result.packed, result.facts, partial(_read, source, first))
+        first += len(result.packed)
         for name in plan.labellers:
             result.crcs[name][result.packed] = labels.crcs(name)
     return results
+
+
+def _read(source: ReuseSource, first: int, name: str, number: int) -> Array:
+    return source.bundle.read(source.streams[name], first + number)
 
 
 def _recall_one(plan: ShardPlan, position: int, outcome: Outcome, result: ShardResult) -> bool:

@@ -1,6 +1,7 @@
 """Reads the vocabularies and label maps that a recipe names, so that the resolved recipe needs no file."""
 
 import base64
+import codecs
 import json
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,12 @@ from speechpack.core.errors import UsageError, hint
 from speechpack.core.settings import StreamSettings
 from speechpack.storage.textfiles import numbered_lines, open_binary
 from speechpack.streams.kinds.alignment import Alignment
+from speechpack.text import subwords
 from speechpack.text.label_maps import read_label_map
 from speechpack.text.settings import Text
 from speechpack.text.vocabulary import special_symbols
+
+_TOKENIZER = "tokenizer.json"
 
 
 def inline_tables(name: str, stream: StreamSettings) -> StreamSettings:
@@ -27,15 +31,30 @@ def inline_tables(name: str, stream: StreamSettings) -> StreamSettings:
 
 
 def _read_vocabulary(path: Path, name: str, stream: StreamSettings) -> dict[str, Any]:
+    if (path / _TOKENIZER).is_file():  # a model's folder
+        path /= _TOKENIZER
     if path.is_dir() or is_bundle_path(path):
         return _from_bundle(path, name, stream)
     if isinstance(stream, Text) and stream.units == "subwords":
         with open_binary(path) as file:
-            return {"model": base64.b64encode(file.read()).decode(), "symbols": None}
+            return {"symbols": None} | _from_model(file.read().removeprefix(codecs.BOM_UTF8), stream)
     symbols = read_symbols(path)
     # The file's ids stay as they are, so special symbols that it lacks go last.
     specials = special_symbols(stream).values() if isinstance(stream, Text) else ()
     return {"symbols": symbols + [symbol for symbol in dict.fromkeys(specials) if symbol not in symbols]}
+
+
+def _from_model(model: bytes, stream: StreamSettings) -> dict[str, Any]:
+    """A ``tokenizer.json`` gets no new symbols, since its model has no room for them."""
+    values: dict[str, Any] = {"model": base64.b64encode(model).decode()}
+    if not isinstance(stream, Text) or not subwords.is_json(model):
+        return values
+    tokens = subwords.HuggingFaceTokens(model)
+    values |= {"unknown": tokens.unknown} | ({"pad": tokens.pad} if stream.pad == Text().pad else {})
+    for role, symbol in special_symbols(replace(stream, **values)).items():
+        if symbol not in tokens.pieces:
+            raise UsageError(f"`{role}`: the tokenizer has no {symbol!r}; {hint(symbol, reversed(tokens.pieces))}")
+    return values
 
 
 def read_symbols(path: Path) -> list[str]:
@@ -53,7 +72,7 @@ def _from_bundle(path: Path, name: str, settings: StreamSettings) -> dict[str, A
     if stream is None:
         raise UsageError(f"{path} has no stream {name!r} with labels; {hint(name, labelled)}")
     if stream.model:
-        return {"symbols": stream.labels, "model": base64.b64encode(stream.model).decode()}
+        return {"symbols": stream.labels} | _from_model(stream.model, settings)
     return {"symbols": stream.labels}
 
 
@@ -62,6 +81,8 @@ def _from_json(path: Path, text: str) -> list[str]:
         table = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not JSON: {error}") from error
+    if isinstance(table, dict) and isinstance(table.get("model"), dict):
+        raise UsageError(f"{path} is a Hugging Face tokenizer, so set `units: subwords`")
     if isinstance(table, dict):
         return _in_order_of_id(path, list(table.items()))
     if not isinstance(table, list) or not all(isinstance(symbol, str) for symbol in table):

@@ -21,7 +21,7 @@ class MomentsReport(TypedDict):
     """The statistics of one dense stream. A value that is not finite is None.
 
     Attributes:
-        frames: The number of rows.
+        frames: The number of rows; of pitch, the voiced ones.
         mean: The mean of each dimension.
         std: The population standard deviation of each.
         min: The least value of each.
@@ -92,7 +92,7 @@ def stats(
     condition = parse_where(where)
     with opened(bundle, condition) as source:
         names = several(streams) or source.main_first()
-        dense = [name for name in names if source.stream(name).dense]
+        dense = [name for name in names if source.stream(name).has_mean]
         sparse = [name for name in names if source.stream(name).sparse]
         groups = by_speaker(source, "--by speaker") if by else {}
         measured = MeasuredMoments(

@@ -43,6 +43,11 @@ def open_regular(path: PathLike) -> tuple[int, os.stat_result]:
     return descriptor, status
 
 
+def open_for_update(path: PathLike) -> int:
+    """Open a file for reading and writing. It is made if it is missing."""
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+
+
 def _flat(data: Bytes) -> memoryview:
     view = memoryview(data)
     return view.cast("B") if view.nbytes else memoryview(bytearray())

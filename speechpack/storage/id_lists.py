@@ -15,7 +15,7 @@ Ids: TypeAlias = PathLike | Iterable[PathLike]
 def read_ids(ids: Ids) -> list[str]:
     if isinstance(ids, str | os.PathLike):
         return [line for _, line in filled_lines(local_path(ids))]
-    return [id for item in ids for id in (read_ids(item) if isinstance(item, os.PathLike) else [item])]
+    return [id for item in ids for id in (read_ids(item) if isinstance(item, os.PathLike) else [str(item)])]
 
 
 def files_among(ids: Ids) -> list[Path]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from speechpack.core.errors import SpeechpackError
 from speechpack.core.options import option
 from speechpack.storage import renaming
-from speechpack.storage.files import UNSUPPORTED, PathLike, local_path, sync
+from speechpack.storage.files import UNSUPPORTED, PathLike, local_path, open_for_update, sync
 
 _LOCK = "lock"
 _LOCK_WAIT_S = 1.0  # the workers of a run that was just killed hold its lock for a moment more
@@ -29,6 +29,7 @@ class Workspace:
         self.folder = hidden.absolute() / "speechpack"  # other programs use such names too, and their files must stay
         self.resumable = resumable
         self.notes: list[str] = []
+        self._is_stopped = False
 
     def __enter__(self) -> "Workspace":
         self._new_parents = [parent for parent in self.folder.parents[1:] if not parent.exists()]
@@ -59,7 +60,7 @@ class Workspace:
             self.folder.mkdir(parents=True, exist_ok=True)
             if self._contents() and not lock.exists():
                 raise SpeechpackError(f"{self.folder} was not made by speechpack; move it, or choose another output")
-            self._lock = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
+            self._lock = open_for_update(lock)
         except OSError as error:
             raise self._cannot_write(error) from error
         with suppress(BlockingIOError, FileNotFoundError):
@@ -110,9 +111,14 @@ class Workspace:
                 with suppress(OSError):  # it holds something
                     folder.rmdir()
 
+    def keep_if_resumable(self) -> None:
+        """The run was stopped by an error that will not pass through ``__exit__``, since it is the caller's."""
+        self._is_stopped = True
+
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with suppress(OSError):  # a folder that holds something stays, and the next run clears what is left
-            if (error is None or not self.resumable) and not (self.folder / renaming.LOG).exists():
+            is_kept = self.resumable and (error is not None or self._is_stopped)
+            if not is_kept and not (self.folder / renaming.LOG).exists():
                 self._empty()
             if not self._contents():
                 (self.folder / _LOCK).unlink()

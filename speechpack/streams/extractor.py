@@ -12,8 +12,9 @@ import numpy as np
 from speechpack import kernel
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
+from speechpack.core.blas import one_blas_thread
 from speechpack.core.errors import Fault, require, some
-from speechpack.features.chain import Signal
+from speechpack.features.chain import Signal, run_chain
 from speechpack.features.chain_settings import Chain, Loudness
 from speechpack.features.quantizing import Codes
 from speechpack.streams.filters import Filters
@@ -44,15 +45,12 @@ class Extractor:
             self.makers[name] = cast(Callable[..., Maker], kind.maker)(name, settings, recipe)
             self.streams[name] = replace(self.makers[name].stream, traits=kind.traits)
         self.kernel = kernel.choose() if use_kernel else None
-        self.kernel_streams = [
-            name
-            for name, maker in self.makers.items()
-            if self.kernel and isinstance(maker, SpectralMaker) and maker.can_use(self.kernel)
-        ]
-        """The streams whose spectra the kernel computes. Their last bits differ from numpy's."""
+        for maker in self.makers.values():
+            maker.kernel = self.kernel if self.kernel and maker.can_use(self.kernel) else None
+        self.kernel_streams = [name for name, maker in self.makers.items() if maker.kernel]
         self.has_filters = recipe.filters != Filters()
         self._with_facts = {name: maker for name, maker in self.makers.items() if maker.columns}
-        self._least_samples = max(maker.least_samples for maker in self.makers.values())
+        self.least_samples = max(maker.least_samples for maker in self.makers.values())
         self._sources: dict[tuple[str, ...], list[_Source]] = {}
 
     def notes_on_speed(self) -> list[str]:
@@ -80,10 +78,10 @@ class Extractor:
 
     def check_length(self, num_samples: int, *, with_filters: bool = True) -> None:
         """Raise the fault of an utterance that is too short, or that a filter leaves out."""
-        if num_samples < self._least_samples:
+        if num_samples < self.least_samples:
             raise Fault(
                 "too_short",
-                f"{num_samples} samples are fewer than the {self._least_samples} of one window; check the file",
+                f"{num_samples} samples are fewer than the {self.least_samples} of one window; check the file",
             )
         if with_filters and self.has_filters:
             recipe = self.recipe
@@ -97,6 +95,16 @@ class Extractor:
             self._sources[names] = self._sources_of(names)
         return chain.from_iterable([blocks(signals[folder]) for blocks, folder in self._sources[names]])
 
+    def extract(self, samples: Array, peak: float) -> dict[str, Array]:
+        """All streams, whole, of float32 samples at the recipe's rate. The filters do not apply."""
+        signal = run_chain(samples, self.chain, peak)
+        self.check_length(signal.stop - signal.start, with_filters=False)
+        blocks = defaultdict(list)
+        with one_blas_thread():
+            for name, block in self.blocks(dict.fromkeys([None, *self.recipe.paired_folders()], signal), self.streams):
+                blocks[name].append(block)
+        return {name: np.concatenate(blocks[name]) for name in self.streams}
+
     def _sources_of(self, names: Iterable[str]) -> list[_Source]:
         groups = defaultdict(list)
         others: list[_Source] = []
@@ -106,8 +114,7 @@ class Extractor:
             else:
                 others.append((partial(_named_blocks, name, maker), maker.folder))
         return [
-            (SharedTransform(makers, self.kernel if makers[0].name in self.kernel_streams else None).blocks, folder)
-            for (_, folder), makers in groups.items()
+            (SharedTransform(makers, makers[0].kernel).blocks, folder) for (_, folder), makers in groups.items()
         ] + others
 
     def columns(self) -> list[str]:

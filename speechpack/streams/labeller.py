@@ -1,7 +1,7 @@
 """The interface of streams that are made from text, speakers or alignments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
@@ -49,6 +49,8 @@ class Timing(NamedTuple):
     rows: Mapping[str, int]
     trimmed_s: float
     """Seconds cut from its front."""
+    read: Callable[[str], Array] | None = None
+    """Gives its rows of a stream that is made from audio. It is None while only their number is needed."""
 
 
 class Labeller(ABC, Generic[S]):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.features.chain import Signal
+from speechpack.kernel import Kernel
 
 
 class Maker(ABC):
@@ -20,6 +21,12 @@ class Maker(ABC):
     """The settings of other streams on which its rows depend. They are part of its fingerprint."""
     columns: tuple[str, ...] = ()
     """The names of the integers that ``facts`` gives."""
+    kernel: Kernel | None = None
+    """The kernel that it is to use. The extractor sets it."""
+
+    def can_use(self, kernel: Kernel) -> bool:
+        """Whether the kernel computes its rows. Their last bits then differ from numpy's."""
+        return False
 
     @abstractmethod
     def count_rows(self, num_samples: int) -> int: ...

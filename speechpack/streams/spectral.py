@@ -36,7 +36,7 @@ class SpectralMaker(Maker):
         return count_frames(num_samples, self.frames)
 
     def blocks(self, signal: Signal) -> Iterator[Array]:
-        return (rows for _, rows in SharedTransform([self], None).blocks(signal))
+        return (rows for _, rows in SharedTransform([self], self.kernel).blocks(signal))
 
     def can_use(self, kernel: Kernel) -> bool:
         return kernel_can_analyse(kernel, self.frames)

@@ -1,8 +1,10 @@
 """The settings of a text stream."""
 
+import base64
 from typing import Annotated, Literal, TypeAlias
 
 from speechpack.core.settings import StreamSettings, Symbols, VocabularyFile, described
+from speechpack.text.subwords import is_json
 
 Step: TypeAlias = str | dict[str, dict[str, str]]
 
@@ -34,12 +36,19 @@ class Text(StreamSettings, frozen=True, kw_only=True):
     vocab_size: Annotated[
         int, described("The maximum number of subwords to learn from the corpus.", ge=8, le=1 << 20)
     ] = 1000
-    model: Annotated[str | None, described("A sentencepiece model in base64; `vocabulary` sets it.")] = None
+    model: Annotated[
+        str | None, described("A sentencepiece model or a `tokenizer.json`, in base64; `vocabulary` sets it.")
+    ] = None
     pad: Annotated[str | None, described("The symbol that pads batches.")] = "<pad>"
     unknown: Annotated[str | None, described("Replaces symbols not in the table; null drops them.")] = "<unk>"
     start: Annotated[str | None, described("A symbol put first.")] = None
     end: Annotated[str | None, described("A symbol put last.")] = None
     blank: Annotated[str | None, described("A symbol put between the others and around them.")] = None
+
+    @property
+    def has_json_model(self) -> bool:
+        """Whether the model is a ``tokenizer.json``, which decides by itself where special symbols go."""
+        return bool(self.model and is_json(base64.b64decode(self.model[:400])))
 
     @property
     def uses_language(self) -> bool:

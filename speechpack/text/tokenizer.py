@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import partial
 
-from speechpack.text import phonemes
+from speechpack.text import phonemes, subwords
 from speechpack.text.cleaning import Cleaner, build_step, chained
 from speechpack.text.settings import Text
-from speechpack.text.subwords import Subwords
 from speechpack.text.vocabulary import special_symbols
 
 _BYTES = [f"<0x{number:02X}>" for number in range(256)]
@@ -20,7 +19,7 @@ class Tokenizer:
     def __init__(self, settings: Text, model: bytes | None = None) -> None:
         self.settings = settings
         self._cleaners: dict[str, Cleaner] = {}
-        self._subwords = Subwords(model) if model else None
+        self._subwords = subwords.load(model) if model else None
 
     def _cleaner(self, language: str) -> Cleaner:
         if language not in self._cleaners:

@@ -19,7 +19,8 @@ class Vocabulary:
         self.symbols = symbols
         ids = {symbol: number for number, symbol in enumerate(symbols)}
         self.special = {role: ids[symbol] for role, symbol in special_symbols(settings).items()}
-        self._ids = {symbol: number for symbol, number in ids.items() if number not in self.special.values()}
+        reserved = () if settings.has_json_model else self.special.values()
+        self._ids = {symbol: number for symbol, number in ids.items() if number not in reserved}
 
     def encode(self, units: list[str]) -> tuple[list[int], list[str]]:
         """The ids, special ones included, and the units that the table lacks."""

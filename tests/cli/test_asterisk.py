@@ -79,6 +79,7 @@ def test_ten_planted_faults_are_found(tmp_path):
 def test_white_noise_at_15_db_is_found_in_clips_of_any_length(tmp_path, language):
     audio, _ = asterisk(language)
     random, paths = np.random.default_rng(0), sorted(audio.glob("[c-z]*.wav"))[::2]
+    paths = [path for path in paths if soundfile.info(path).frames]  # one Russian file is empty
     for number, path in enumerate(paths):
         samples, rate = soundfile.read(path)
         noise = random.normal(0, samples.std() / 10 ** (15 / 20), len(samples)) * (number % 10 == 0)

@@ -87,13 +87,14 @@ def test_no_output_option_loses_a_file_of_the_users(original, tmp_path, monkeypa
 def test_every_command_replaces_its_own_output(original, tmp_path, monkeypatch, name):
     monkeypatch.chdir(shutil.copytree(original, tmp_path / "copy"))
     force = ["--force"] if name.startswith(("import", "export", "segment")) else []
-    run(*COMMANDS[name], "result.tsv")
+    output = "result.tsv" if name == "segment" else "result"
+    run(*COMMANDS[name], output)
     first = files_in(Path.cwd())
     write_audio("corpus/wavs/u001.wav")
     speechpack.prepare("corpus", "data/train.h5", recipe="waveform", jobs=1)
-    run(*COMMANDS[name], "result.tsv", *force)
+    run(*COMMANDS[name], output, *force)
     changed = {path for path, data in files_in(Path.cwd()).items() if data != first.get(path)}
-    assert any(path.startswith("result.tsv") for path in changed) or name == "inspect --flagged"
+    assert any(path.startswith("result") for path in changed) or name == "inspect --flagged"
 
 
 def test_an_export_that_became_a_corpus_is_not_exported_over(original, tmp_path):

@@ -3,6 +3,8 @@ import pytest
 from helpers import contents, files_in, reasons, run, run_json, sentence, speech, write, write_audio
 
 import speechpack
+from speechpack.corpus.corrections import decisions_in
+from speechpack.inference.reader import reader_of
 
 TEXT = 'Grüße, "Ann"; =so'
 PLAIN = 'id,action,text\nu001,drop,\nu002,keep,"Grüße, ""Ann""; =so"\nu003,keep,\n'
@@ -62,6 +64,11 @@ def test_corrections_that_lie_in_the_corpus_are_not_its_list(corpus, layout):
         ("id,action,text\nu001,dorp,\n", "c.csv:2: the action 'dorp' is unknown; did you mean 'drop'"),
         ("id,action,text\nu001,keep,One, two\n", "c.csv:2: expected the 3 columns"),
         ('id,action,text\nu001,keep,"One\nu002,drop,\n', "c.csv:2: expected the 3 columns"),
+        ("id,action,transcript\nu001,keep,New\n", "the column 'transcript' would not be read"),
+        ("id,acton,text\nu001,drop,\n", "the column 'acton' would not be read"),
+        ("id,action,text,new text\nu001,keep,Old,New\n", "the column 'new text' would not be read"),
+        ("id,action,text,notes\nu001,keep,One, two\n", "c.csv:2: expected the 4 columns"),
+        ('id,action,text\nu001,keep,"One\nu002,drop,\nu003,keep,two"\n', "c.csv:2: the text runs on"),
         ("id,action,text\nu001,keep,#NAME?\n", "c.csv:2: the text is a spreadsheet error"),
         ("id,action,text\nu001,keep,\nu001,drop,\n", "c.csv:3: c.csv:2 says otherwise"),
         ("id,action,text\nu001,keep,Grüße\n".encode("cp1252"), "c.csv:2: these bytes are not UTF-8"),
@@ -83,3 +90,11 @@ def test_ids_that_are_gone_or_lost_their_zeros_and_several_files(tmp_path):
     (unknown,) = (entry["detail"] for entry in report["warnings"] if entry["reason"] == "unknown_ids")
     assert reasons(report) == {"007": "dropped"} and "'1' (1.csv:3), 'gone' (1.csv:4)" in unknown
     assert speechpack.open(tmp_path / "b.h5")["12"].raw_transcript == "=1"
+
+
+def test_decisions_outlive_a_filter_and_are_not_forgotten_without_a_word(corpus, tmp_path):
+    corrections, bundle = write(tmp_path / "c.csv", PLAIN), tmp_path / "b.h5"
+    speechpack.prepare(corpus, bundle, corrections=corrections, exclude=["u002"])
+    expected = [("u001", "drop", ""), ("u002", "keep", TEXT), ("u003", "keep", "")]
+    assert decisions_in(reader_of(bundle).ledger()) == expected
+    assert "corrections_undone" in [entry["reason"] for entry in speechpack.prepare(corpus, bundle)["warnings"]]

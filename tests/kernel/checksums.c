@@ -60,6 +60,16 @@ static void report_quality(void) {
     free_plan(plan);
 }
 
+static void report_pitch(void) {
+    enum { FRAMES = 200, LAGS = 162, STATES = 6 };
+    for (int frame = 0; frame < FRAMES; frame++) {
+        ROUTINES.compare_lags(samples + 300 + 93 * frame, 240, LAGS, spectra + frame * LAGS);
+    }
+    report("lags", 0, spectra, FRAMES * LAGS * sizeof(float));
+    cheapest_path(&(Candidates){spectra + 40 * LAGS, samples + 5000, FRAMES, STATES, 0.6f, 0.25f}, bytes);
+    report("path", 0, bytes, FRAMES);
+}
+
 int main(void) {
     uint32_t state = 1;
     for (size_t i = 0; i < sizeof bytes; i++) {
@@ -79,6 +89,7 @@ int main(void) {
     report_transform((Framing){1100, 275, 2048, 550, PAD_ZEROS, false, 0, 2, 0});
     report_transform((Framing){299, 150, 300, 0, PAD_ZEROS, true, 0, 1, 0});
     report_quality();
+    report_pitch();
     report_moments(samples, COUNT, 1);
     return 0;
 }

@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from speechpack import kernel
+from speechpack.features import pitch
 from speechpack.features.moments import Moments, Tally
 from speechpack.features.quality import measure_quality
 from speechpack.features.spectral_settings import Linear
@@ -236,3 +237,20 @@ def test_samples_that_the_checks_would_refuse_are_still_safe(value, count):
         plan = engine.plan(FRAMING._replace(pad_left=500, pad_mode=1), WINDOW + 1, (OUTPUT,))
         engine.analyse(plan, samples[:7], 0, (rows,), None)
         assert not rows[:20].any()  # beyond the mirror image there are zeros
+
+
+@given(SEEDS, st.integers(1, 30), st.integers(1, 200), st.integers(1, 40))
+def test_pitch_differences_and_paths(seed, sixteens, num_lags, frames):
+    random, window = np.random.default_rng(seed), 16 * sixteens
+    margin = (window + num_lags) // 2
+    samples = random.normal(0, 1, 2 * margin + frames).astype(np.float32)
+    centres = np.linspace(margin, len(samples) - margin, frames).astype(np.int32)
+    costs, octaves = random.random((2, frames, 1 + seed % 16), np.float32)
+    found = [own.compare_lags(samples, centres, window, num_lags) for own in KERNELS]
+    np.testing.assert_allclose(found[0], pitch.compare_lags(samples, centres, window, num_lags), rtol=1e-5)
+    assert len({differences.tobytes() for differences in found}) == 1
+    assert np.array_equal(
+        KERNELS[0].cheapest_path(costs, octaves, 0.5, 0.25), pitch.cheapest_path(costs, octaves, 0.5, 0.25)
+    )
+    with pytest.raises(ValueError, match="outside the signal"):
+        KERNELS[0].compare_lags(samples, centres - 1, window, num_lags)

@@ -9,6 +9,7 @@ from typing import get_args, get_type_hints, is_typeddict
 import numpy as np
 
 import speechpack
+from speechpack import transforms
 from speechpack.cli import cli
 
 NAMES = Path(__file__).with_name("names.txt")
@@ -43,6 +44,9 @@ def dotted_keys(prefix, document):
 
 
 def python_names():
+    for name in transforms.__all__:
+        yield f"transforms.{name}"
+        yield from arguments(f"transforms.{name}", getattr(transforms, name))
     for name in speechpack.__all__:
         yield name
         item = getattr(speechpack, name)

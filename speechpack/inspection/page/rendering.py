@@ -16,7 +16,7 @@ from speechpack.bundle.selection import Selection
 from speechpack.core.errors import require
 from speechpack.core.ledger import storable
 from speechpack.core.sizes import format_duration
-from speechpack.corpus.corrections import NEEDS_APOSTROPHE
+from speechpack.corpus.corrections import NEEDS_APOSTROPHE, decisions_in
 from speechpack.inference.source_audio import SourceAudio
 from speechpack.inspection import plots
 from speechpack.inspection.findings import Finding
@@ -75,7 +75,7 @@ def render_page(
                 if index in row_of
             ],
             "links": [links.get(index) for index in rows],
-            "decisions": table.earlier_decisions(bundle),
+            "decisions": decisions_in(bundle.ledger()),
             "needsApostrophe": NEEDS_APOSTROPHE,
         }
     )
@@ -133,7 +133,7 @@ def _key(bundle: BundleReader) -> str:
     whole = bundle.whole if isinstance(bundle, Selection) else bundle
     texts, digests = whole.texts("transcript"), whole.numbers("samples_digest")
     arrays = [whole.tags, *whole.lengths.values(), texts.data if texts else None, digests]
-    decisions = repr(table.earlier_decisions(whole)).encode()
+    decisions = repr(decisions_in(whole.ledger())).encode()
     return xxhash.xxh3_64_hexdigest(b"".join(array.tobytes() for array in arrays if array is not None) + decisions)
 
 

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.selection import Selection, extras_of
+from speechpack.bundle.selection import extras_of
 from speechpack.core.arrays import Array
 from speechpack.core.where import as_number
-from speechpack.corpus.corrections import CORRECTED, DROPPED, KEPT
 from speechpack.inspection.findings import Measures
 
 MAX_TRANSCRIPT = 2000
@@ -89,14 +88,3 @@ def _is_plain_number(value: object) -> bool:
     """A code such as 007 is none, and a browser would round a long one."""
     number = None if isinstance(value, bool) else as_number(value)
     return number is not None and abs(number) < 1e15 and not (str(value).isdecimal() and str(value) != str(number))
-
-
-def earlier_decisions(bundle: BundleReader) -> list[tuple[str, str, str]]:
-    """The corrections that the bundle was made with, as rows of id, action and text."""
-    ledger = bundle.ledger()
-    decisions = [(entry.id, "drop", "") for entry in ledger.skipped if entry.reason == DROPPED]
-    whole = bundle.whole if isinstance(bundle, Selection) else bundle
-    for id, reason, _ in ledger.warnings:
-        if reason in (KEPT, CORRECTED) and (index := whole.find(id)) is not None:
-            decisions.append((id, "keep", (whole[index].transcript or "") if reason == CORRECTED else ""))
-    return decisions

@@ -11,6 +11,7 @@ _MODULES = (
     "mel",
     "mfcc",
     "energy",
+    "pitch",
     "waveform",
     "codes",
     "text",

@@ -6,13 +6,15 @@ import numpy as np
 
 from speechpack.audio.source import path_of
 from speechpack.bundle.schema import StreamInfo
-from speechpack.core.arrays import Array
+from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import Fault, attempt, some
-from speechpack.core.settings import FolderName, StreamSettings, Symbols, VocabularyFile, described
+from speechpack.core.settings import Conflicts, FolderName, StreamSettings, Symbols, VocabularyFile, described
 from speechpack.corpus.alignments import AlignmentFinder, Interval
 from speechpack.corpus.record import ListedUtterance
+from speechpack.features.quantizing import Codes
 from speechpack.streams.kind import Kind
 from speechpack.streams.labeller import LabelInputs, Labeller, Timing, label_conflicts
+from speechpack.streams.recipe import Recipe
 
 _GAP_FRAMES = 5
 _MAX_OVERRUN_S = 0.5
@@ -23,8 +25,11 @@ class Alignment(StreamSettings, frozen=True, kw_only=True):
     """Timed labels from a TextGrid, `.lab`, `.PHN` or master label file."""
 
     output: Annotated[
-        Literal["frames", "labels", "durations"],
-        described("A label for each frame, each label once, or the frames that each lasts."),
+        Literal["frames", "labels", "durations", "means"],
+        described(
+            "A label for each frame, each label once, the frames that each lasts, or the mean of the stream `align` "
+            "over each."
+        ),
     ] = "frames"
     align: Annotated[str | None, described("The stream whose rows are the frames; by default the first.")] = None
     tier: Annotated[str, described("The TextGrid tier. For TIMIT, `words` reads `.WRD`.")] = "phones"
@@ -67,6 +72,11 @@ class AlignmentLabeller(Labeller[Alignment]):
         self._ids = np.array([ids.get(label, 0) for label in numbers], np.int32)
         if settings.output == "durations":
             self.stream = StreamInfo("durations", self._ids.dtype, (1,), 1)
+        elif settings.output == "means":
+            frames = self.audio_streams[self._frames]
+            self.stream = StreamInfo(
+                "means", np.dtype(np.float32), frames.shape, frames.dim, traits=frames.traits & {"voiced"}
+            )
         else:
             rate = self._rate if settings.output == "frames" else None
             pad = int(self._ids[0])
@@ -117,7 +127,24 @@ class AlignmentLabeller(Labeller[Alignment]):
         labels, durations = self._ids[ended["label"][kept]], durations[kept]
         if self.settings.output == "durations":
             return np.asarray(durations, np.int32)[:, None]
+        if self.settings.output == "means":
+            rows = timing.read(self._frames) if timing.read else np.zeros((count, self.stream.dim))
+            return _means(rows, durations, self.stream.has_gaps)
         return np.asarray(labels.repeat(durations) if self.settings.output == "frames" else labels, np.int32)
+
+
+def _means(rows: Array, durations: Array, has_gaps: bool) -> Array:
+    """The mean of each label's rows, or 0 for a label with none that counts."""
+    counts = rows != 0 if has_gaps else np.ones_like(rows)
+    sums = (np.cumsum(np.pad(values, ((1, 0), (0, 0))), axis=0, dtype=np.float64) for values in (rows, counts))
+    totals, counts = (np.diff(own[boundaries(durations)], axis=0) for own in sums)
+    return np.asarray(totals / np.maximum(counts, 1), np.float32)
+
+
+def _conflicts(settings: Alignment, recipe: Recipe) -> Conflicts:
+    yield from label_conflicts(settings.symbols, settings.align, recipe)
+    if settings.output == "means" and (not settings.align or isinstance(recipe.streams[settings.align], Codes)):
+        yield "align", "name the stream whose means to take, such as `pitch` or `energy`"
 
 
 KIND = Kind(
@@ -125,5 +152,5 @@ KIND = Kind(
     maker=AlignmentLabeller,
     revision=2,
     traits=frozenset({"symbolic"}),
-    conflicts=lambda settings, recipe: label_conflicts(settings.symbols, settings.align, recipe),
+    conflicts=_conflicts,
 )

@@ -71,7 +71,8 @@ class TextLabeller(Labeller[Text]):
         settings, model = self.settings, given_model(self.settings)
         tokenizer = Tokenizer(settings, model)
         learns_model = settings.units == "subwords" and model is None  # it then needs the cleaned text itself
-        earlier = EarlierUnits(() if learns_model else inputs.earlier.get(self.name, ()), settings, _stored_texts)
+        is_reusable = not learns_model and not settings.has_json_model
+        earlier = EarlierUnits(inputs.earlier.get(self.name, ()) if is_reusable else (), settings, _stored_texts)
         cleaned = [attempt(self._clean, tokenizer, earlier, utterance) for utterance in inputs.utterances]
         inputs.reused[self.name] = np.array([isinstance(text, JoinedUnits) for text in cleaned], bool)
         texts = [text for text in cleaned if isinstance(text, str)]
@@ -135,16 +136,19 @@ def _conflicts(settings: Text, recipe: Recipe) -> Conflicts:
         except UsageError as error:
             yield "steps", str(error)
     if settings.units == "subwords" and settings.symbols and not settings.model:
-        yield "symbols", "subwords come from a model; set `vocabulary` to a sentencepiece model or a bundle"
+        yield (
+            "symbols",
+            "subwords come from a model; set `vocabulary` to such a file or to a bundle",
+        )
     if settings.model and settings.units != "subwords":
-        yield "units", "the vocabulary is a sentencepiece model, so set `units: subwords`"
+        yield "units", "the vocabulary is a model of subwords, so set `units: subwords`"
     for role, symbol in special_symbols(settings).items():
         if settings.symbols and symbol not in settings.symbols:
             yield (role, f"the table lacks {symbol!r}; add it, or set `{role}` to one of its symbols or to null")
 
 
 def _tools(settings: Text) -> dict[str, str]:
-    if settings.units == "subwords":
+    if settings.units == "subwords" and not settings.has_json_model:
         require("sentencepiece", "subwords", "subwords")
     return {"espeak-ng": espeak.version(settings.fixed_language)} if needs_espeak(settings) else {}
 

@@ -1,0 +1,1 @@
+"""``speechpack.Writer``."""
