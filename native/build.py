@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -11,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 SOURCES = Path(__file__).parent
-MODULE = "speechpack/kernel/_native.abi3.so"
+MODULE = "speechpack/kernel/_native" + (".pyd" if sys.platform == "win32" else ".abi3.so")
 
 _INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
     "x86_64": {"avx512": ["-mavx512f", "-mavx512bw"], "avx2": ["-mavx2"], "sse2": []},
@@ -45,14 +46,21 @@ def _run(command: Sequence[str]) -> str:
     return done.stdout
 
 
+def _words(variable: str) -> list[str]:
+    return shlex.split(os.environ.get(variable, "").replace(os.sep, "/"))
+
+
 def compile_kernel(output: Path) -> None:
     """Build the extension module. The variables CC, CFLAGS and LDFLAGS work as they usually do."""
-    compiler = shlex.split(os.environ.get("CC") or "cc")
+    compiler = _words("CC") or [next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")]
     target = _run([*compiler, "-dumpmachine"]).strip()
     sets = _INSTRUCTION_SETS.get(target.partition("-")[0])
-    if sets is None or sys.platform == "win32":
-        raise BuildError(f"the kernel has no code for {target}")
-    flags = [*shlex.split(os.environ.get("CFLAGS", "")), *FLAGS, "-I", sysconfig.get_path("include")]
+    if sets is None or "msvc" in target:
+        raise BuildError(f"the kernel has no code for {target}; on Windows it needs MinGW-w64")
+    is_for_windows = "mingw" in target or "windows" in target
+    flags = [*_words("CFLAGS"), *FLAGS, "-I", sysconfig.get_path("include")]
+    if is_for_windows and "clang" not in _run([*compiler, "--version"]):
+        flags.append("-Wa,-muse-unaligned-vector-move")  # there, GCC does not align the stack for its wide vectors
     units = {
         name: [str(SOURCES / "routines.c"), f'-DINSTRUCTION_SET="sets/{name}.h"', *options]
         for name, options in sets.items()
@@ -61,9 +69,11 @@ def compile_kernel(output: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as threads:
         objects = {name: f"{folder}/{name}.o" for name in units}
         list(threads.map(_run, ([*compiler, *flags, "-c", *units[name], "-o", objects[name]] for name in units)))
-        linking = ["-shared", *shlex.split(os.environ.get("LDFLAGS", "")), "-lm"]
+        linking = ["-shared", *_words("LDFLAGS"), "-lm"]
         linking += FLAGS  # linked with fast math, the module would change the arithmetic of the whole process
-        if sys.platform == "darwin":
+        if is_for_windows:
+            linking += ["-static", "-L", f"{sys.base_prefix}/libs", "-lpython3"]
+        elif sys.platform == "darwin":
             linking += ["-undefined", "dynamic_lookup"]
         _run([*compiler, *objects.values(), *linking, "-o", str(output)])
 

@@ -15,7 +15,9 @@ class KernelHook(BuildHookInterface[Any]):
         build = runpy.run_path(str(Path(self.root, "native", "build.py")))
         self._folder = tempfile.TemporaryDirectory()
         is_editable = version == "editable"
-        module = Path(self.root, build["MODULE"]) if is_editable else Path(self._folder.name, "kernel.so")
+        module = (
+            Path(self.root, build["MODULE"]) if is_editable else Path(self._folder.name, Path(build["MODULE"]).name)
+        )
         try:
             module.unlink(missing_ok=True)  # one from older sources must not stay
             build["compile_kernel"](module)

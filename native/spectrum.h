@@ -35,9 +35,16 @@ static ptrdiff_t tape_length(const Framing *framing, ptrdiff_t steps) {
     return round_up((steps - 1) * framing->hop + framing->n_fft, 4);
 }
 
+#ifdef _WIN32
+#define ALIGNED_ALLOC(alignment, size) _aligned_malloc(size, alignment)
+#define ALIGNED_FREE _aligned_free
+#else
+#define ALIGNED_ALLOC aligned_alloc
+#define ALIGNED_FREE free
+#endif
+
 static Vector *new_vectors(ptrdiff_t count) {
-    void *memory;
-    return posix_memalign(&memory, 64, count * sizeof(Vector)) ? NULL : memory;
+    return ALIGNED_ALLOC(64, round_up(count * sizeof(Vector), 64));
 }
 
 static bool allocate_scratch(Scratch *scratch, const Plan *plan) {
@@ -61,11 +68,11 @@ static bool allocate_scratch(Scratch *scratch, const Plan *plan) {
 }
 
 static void free_scratch(Scratch *scratch) {
-    free(scratch->tape);
-    free(scratch->frame);
-    free(scratch->spectrum);
-    free(scratch->filtered);
-    free(scratch->points);
+    ALIGNED_FREE(scratch->tape);
+    ALIGNED_FREE(scratch->frame);
+    ALIGNED_FREE(scratch->spectrum);
+    ALIGNED_FREE(scratch->filtered);
+    ALIGNED_FREE(scratch->points);
     free(scratch->unused_row);
 }
 

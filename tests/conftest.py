@@ -4,11 +4,22 @@ from hypothesis import HealthCheck, settings
 
 import speechpack
 from speechpack import kernel
+from speechpack.storage import system
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_workers():
+    """Spawning takes a second, so these tests fork whatever threads others have left, or else need no worker."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("speechpack.packing.pool._is_safe_to_fork", lambda: system.CAN_FORK)
+        if not system.CAN_FORK:
+            patch.setattr("speechpack.packing.prepare.usable_cores", lambda: 0)
+        yield
 
 
 @pytest.fixture(scope="session")

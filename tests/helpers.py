@@ -113,6 +113,18 @@ def files_in(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
+IS_WINDOWS = sys.platform == "win32"
+on_posix = pytest.mark.skipif(IS_WINDOWS, reason="it needs fork, links, signals or resource limits")
+START_METHODS = ["spawn"] if IS_WINDOWS else ["fork", "spawn"]
+
+
+def limited(name, most):
+    """The options for ``run_process`` that set a resource limit, such as NOFILE."""
+    import resource
+
+    return {"preexec_fn": lambda: resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (most, most))}
+
+
 def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 

@@ -33,12 +33,12 @@ class Header(Struct, frozen=True, gc=False):
     """The samples per channel that the file seems to hold."""
     declared: int | None
     """The samples per channel that the container declares, if any."""
-    decoder: Literal["pcm", "sndfile", "pipe", "media"]
+    decoder: Literal["pcm", "sndfile", "mpeg", "media"]
     exact: bool = True
     """Whether decoding an undamaged file gives exactly ``frames`` samples."""
     lossy: bool = False
     offset: int = 0
-    """Where the audio starts, for ``pcm`` and ``pipe``."""
+    """Where the audio starts, for ``pcm`` and ``mpeg``."""
     encoding: str = ""
     """For ``pcm``, a sample's type, such as ``<i2``. For ``media``, the container's name."""
     notes: tuple[Note, ...] = ()

@@ -20,7 +20,9 @@ def _opened(source: AudioBytes, container: str) -> Iterator[tuple[Any, Any]]:
 
     # The container is named, so a disguised playlist cannot make FFmpeg open other files or hosts.
     options = {"protocol_whitelist": "none"}
-    with av.open(source.file(), "r", container, options, metadata_errors="replace") as file:
+    # Before PyAV 19, a tag that is not UTF-8 was an error by default. That release dropped the argument.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+    with av.open(source.file(), "r", container, options, **lenient) as file:
         if not file.streams.audio:
             raise Fault("not_audio", "the file holds no audio that can be decoded; check it")
         if file.streams.audio[0].codec_context is None:

@@ -80,7 +80,7 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
         start += first.size
     count, notes = _count_frames(source, start, first)
     frames = count * first.samples
-    return Header(first.rate, first.channels, frames, frames, "pipe", False, True, start, notes=notes)
+    return Header(first.rate, first.channels, frames, frames, "mpeg", False, True, start, notes=notes)
 
 
 def _count_frames(source: AudioBytes, position: int, first: _Frame) -> tuple[int, tuple[Note, ...]]:

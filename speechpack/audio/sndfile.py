@@ -1,17 +1,17 @@
 """Decodes with libsndfile, avoiding the cases in which it drops or adds samples."""
 
-import os
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 from speechpack.audio.header import Header, bad_header, truncated
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array
+from speechpack.storage.files import Bytes, FileSlice
 
 BLOCK_SAMPLES = 1 << 20
+_MOST_BITRATE_RATIO = 64
+_TAG_BYTES = 128
 
 
 @cache
@@ -55,7 +55,7 @@ def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> 
     """Yield (samples, channels) float32. Only lossless formats may ``start`` after 0."""
     if not start and source.count(b"fLaC\0\0\0\x22") > 1:
         raise bad_header("several FLAC files are joined, and a decoder reads only the first")
-    with _input(source, header) as stream, _open(stream) as file:
+    with _open(_Overstated(source, header.offset) if header.decoder == "mpeg" else source.file()) as file:
         if (file.samplerate, file.channels) != (header.rate, header.channels):
             raise bad_header("it disagrees with the audio that follows")
         try:
@@ -72,23 +72,21 @@ def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> 
             raise truncated("decoding fails before the end") from error
 
 
-@contextmanager
-def _input(source: AudioBytes, header: Header) -> Iterator[Any]:
-    """Open the input for libsndfile. Through a pipe it cannot estimate a length, so it reads an MP3 to the end."""
-    if header.decoder != "pipe":
-        yield source.file()
-        return
-    outlet, inlet = os.pipe()
+class _Overstated(FileSlice):
+    """An MP3 that declares no length, as a file that seems far larger than it is.
 
-    def feed() -> None:
-        with suppress(BrokenPipeError), open(inlet, "wb") as pipe:
-            for offset in range(header.offset, source.size, 1 << 16):
-                pipe.write(source.view(offset, 1 << 16))
+    libsndfile estimates the length from the size and the first frame's bit rate, and reads no further than that.
+    """
 
-    feeder = threading.Thread(target=feed, daemon=True)
-    feeder.start()
-    try:
-        yield os.dup(outlet)  # libsndfile closes its own, even when it fails to open
-    finally:
-        os.close(outlet)
-        feeder.join()
+    def __init__(self, source: AudioBytes, start: int) -> None:
+        super().__init__(-1, source.size * _MOST_BITRATE_RATIO + _TAG_BYTES, start)
+        self._source = source
+
+    def readinto(self, buffer: Bytes) -> int:
+        if self.position >= self.size - _TAG_BYTES:  # the decoder looks for a tag there
+            data = bytes(max(0, min(len(buffer), self.size - self.position)))
+        else:
+            data = self._source.read(self.offset + self.position, len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)

@@ -9,6 +9,7 @@ import xxhash
 from zlib_ng.zlib_ng import crc32
 
 from speechpack.core.errors import Fault
+from speechpack.storage import system
 from speechpack.storage.cells import Cell
 from speechpack.storage.files import FileSlice, open_regular
 from speechpack.storage.members import ENCRYPTED, DamagedMember, Member
@@ -94,7 +95,7 @@ class AudioBytes:
         try:
             if self._compressed:
                 return self._inflate(self._compressed)[offset : offset + max(count, 0)]
-            return os.pread(self._descriptor, count, self._offset + offset) if count > 0 else b""
+            return system.pread(self._descriptor, count, self._offset + offset) if count > 0 else b""
         except OSError as error:
             raise unreadable(error) from error
 

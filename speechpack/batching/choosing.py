@@ -52,11 +52,11 @@ def choose_transformed(
         sort_by = bundle.main_stream
         hidden += [] if sort_by in loaded else [sort_by]
         streams = after(loaded + hidden)
-    for name in (*wanted, sort_by):
+    for name in (*wanted, *made, sort_by):
         if name not in streams:
             raise UsageError(
-                f"batches: after Speed, the stored {name!r} no longer fits the audio; leave it out of streams, or make "
-                "it again with Features"
+                f"batches: after Speed, or Features that trim, {name!r} no longer fits; leave it out of streams, or "
+                "make it with Features after them"
             )
     loaded = [name for name in bundle.streams if name in (*loaded, *hidden)]
     return Choice(loaded, hidden, sort_by, [name for name in loaded if name in streams and name not in made])

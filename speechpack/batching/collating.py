@@ -90,7 +90,7 @@ class Collator:
         return new_batch(arrays, padding, **lists)
 
     def _checked(self, rows: Rows, uses: Uses) -> Padding:
-        """Refuse lengths that the plan did not foresee. A new array with a row for each frame follows time."""
+        """Refuse lengths that the plan did not foresee. A new array with the lengths of a stream is cut as that is."""
         options, main = self.options, self.options.sort_by
         frames = rows.lengths[main]
         if options.window and not np.array_equal(frames, self.source.planned_lengths(main, uses)):
@@ -108,8 +108,12 @@ class Collator:
                     f"batches: a transform has made {name!r} longer than max_frames or pad_to allow; only Speed and "
                     "Features, placed in the list itself, can be planned for. Use batch_size, or do not lengthen it"
                 )
-        added = (name for name in rows.lengths.keys() - self.source.streams.keys())
-        ratios = {name: Fraction(1) for name in added if np.array_equal(rows.lengths[name], frames)}
+        ratios = {
+            name: ratio
+            for name in rows.lengths.keys() - self.source.streams.keys()
+            for like, ratio in self.padding.ratios.items()
+            if np.array_equal(rows.lengths[name], self.source.planned_lengths(like, uses))
+        }
         return self.padding._replace(ratios={**self.padding.ratios, **ratios})
 
     def _laid_out(self, values: Array) -> Array:

@@ -49,7 +49,8 @@ class FrameBlocks:
         total = int(self._starts[-1])
         if options.drop_last:
             total -= total % (options.frames * options.world_size)
-        bounds = ordering.even_out(np.append(np.arange(0, total, options.frames), total), options)
+        bounds = np.append(np.arange(0, total, options.frames), total)
+        bounds = bounds if options.drop_last else ordering.even_out(bounds, options)
         count = (len(bounds) - 1) // options.world_size
         self._bounds = bounds[options.rank * count :][: count + 1]
         self._pool_blocks = max(1, options.buffer_frames // options.frames) if options.shuffled else 1

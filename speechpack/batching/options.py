@@ -84,6 +84,9 @@ class Options:
 
     def _check_rows(self) -> None:
         at_least(1, **{f"pad_to for {name!r}": length for name, length in self.pad_to.items()})
+        pads = self.pad.values() if isinstance(self.pad, Mapping) else [self.pad]
+        if not all(pad is None or np.ndim(pad) == 0 for pad in pads):
+            raise UsageError("batches: pad takes one number, or a dict with one for each stream")
         if self.max_batch_size and not self.max_frames:
             raise UsageError("batches: max_batch_size goes with max_frames; alone, write batch_size")
         if self.skip_long and not self.pad_to and (not self.max_frames or self.window):

@@ -115,4 +115,5 @@ def divide(bounds: Array, wanted: int, options: Options) -> Array:
 def even_out(bounds: Array, options: Options) -> Array:
     """Make the number of batches a multiple of the number of ranks."""
     count = len(bounds) - 1
-    return divide(bounds, max(count + -count % options.world_size, options.steps * options.world_size), options)
+    steps = min(options.steps, bounds.item(-1) // options.world_size)
+    return divide(bounds, max(count + -count % options.world_size, steps * options.world_size), options)

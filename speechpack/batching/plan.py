@@ -68,7 +68,7 @@ class Plan:
             self._bounds = ordering.divide(bounds, options.world_size, options) if len(order) else bounds
             self._batches, self._steps = self._deal_steps(lengths[order], options.bptt)
         else:
-            self._bounds = bounds if options.drop_last and not options.steps else ordering.even_out(bounds, options)
+            self._bounds = bounds if options.drop_last else ordering.even_out(bounds, options)
             self._batches = self._deal(sizes[order])
             self._steps = np.zeros(len(self._batches), np.int64)
 

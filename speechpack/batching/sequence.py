@@ -24,6 +24,7 @@ from speechpack.inference.reader import BundleLike, reader_of
 from speechpack.storage.hdf import decoded
 
 _OWN_KEYS = ("offsets", "reset", "stop_tokens")
+_ONLY_STORED = "normalize does not apply to what Features makes, so put Normalize() or a transform of your own after it"
 
 
 class Batches(Sequence[Batch]):
@@ -35,13 +36,13 @@ class Batches(Sequence[Batch]):
 
     def __init__(self, bundle: BundleReader, options: Options, choice: Choice, normalize: Normalize) -> None:
         self._bundle, self._options, self._choice = bundle, options, choice
-        self._check_names()
+        self._check_names(normalize)
         self._scales, remarks = resolve_scales(bundle, normalize, choice.untouched)
         self._numbers = range(len(self._items))
         for remark in (*remarks, *self._remarks(normalize)):
             warnings.warn(remark, stacklevel=3)  # at the line that called `batches`
 
-    def _check_names(self) -> None:
+    def _check_names(self, normalize: Normalize) -> None:
         bundle, options, names = self._bundle, self._options, self._choice.loaded
         made = [name for transform in options.transform for name in getattr(transform, "made", ())]
         named = [*(options.pad if isinstance(options.pad, Mapping) else ())]
@@ -50,6 +51,12 @@ class Batches(Sequence[Batch]):
                 bundle.stream(name)
         for name in options.pad_to.keys() - {*names, *made, options.sort_by}:
             raise UsageError(f"batches: pad_to names no stream of these batches; {hint(name, [*made, *names])}")
+        if (
+            made
+            and normalize not in (True, False, None)
+            and (not isinstance(normalize, Mapping) or normalize.keys() & made)
+        ):
+            raise UsageError(f"batches: {_ONLY_STORED}; to normalise others, name them, as in {{'mel': FILE}}")
         added = [*(_OWN_KEYS if options.window or options.frames or options.stop_tokens else ())]
         if taken := set(names) & {*added, *(REFERENCE + name for name in names if options.reference)}:
             raise UsageError(f"batches: the stream {min(taken)!r} has the name of an array that this mode adds")
@@ -62,8 +69,8 @@ class Batches(Sequence[Batch]):
         options, items = self._options, self._items
         if options.drop_last and not self._numbers and options.ids != ():
             yield _empty_epoch(options)
-        if normalize and any(getattr(transform, "made", ()) for transform in options.transform):
-            yield "normalize applies to stored streams only; for those of Features, put Normalize() after it"
+        if normalize is True and any(getattr(transform, "made", ()) for transform in options.transform):
+            yield _ONLY_STORED
         if left_out := self.left_out:
             yield f"skip_long leaves out {len(left_out)} of {len(self._bundle)} utterances ({some(left_out, 3)})"
         if isinstance(items, Collator) and items.references and len(alone := items.references.alone):
@@ -91,8 +98,8 @@ class Batches(Sequence[Batch]):
         """A torch `DataLoader` of all epochs from this one on, for Lightning, the Hugging Face Trainer or your loop.
 
         Unless `world_size` was given, it takes the rank and the number of ranks from `torch.distributed`. Its
-        `set_epoch`, which those trainers call, moves it on. Every epoch has the same length: with `max_frames`, a few
-        batches are halved to that end.
+        `set_epoch`, which those trainers call, moves it on. Trainers need one length for all epochs, so where the
+        number of batches varies, a few are halved. Where they cannot be, as with `drop_last`, some epochs end early.
 
         Args:
             options: The `DataLoader`'s own, such as `num_workers`, `pin_memory` and `collate_fn`.
@@ -101,7 +108,7 @@ class Batches(Sequence[Batch]):
 
         if self._numbers != range(len(self._items)):
             raise UsageError("a loader runs whole epochs; give a slice to DataLoader(batches, batch_size=None)")
-        return new_loader(self._changed, self._options, options)
+        return new_loader(self._changed, self._options, len(self._bundle), options)
 
     def _changed(self, **options: Any) -> "Batches":
         other = copy.copy(self)
@@ -189,7 +196,7 @@ def batches(
         bundle: An open bundle, its path, or a list of these.
         batch_size: The number of utterances in a batch.
         max_frames: Instead, a bound on the number of utterances times the longest. An utterance above it is an error.
-        streams: Load only these streams. Those that `transform` makes may be named too.
+        streams: Load only these streams. Those that `Features` makes may be named too.
         shuffle: False means `order="stored"`.
         order: `bucketed` (the default: similar lengths together, in other groups each epoch), `random`, `ascending`,
             `descending` or `stored`.
@@ -209,7 +216,7 @@ def batches(
             A constant dimension is only centred. It warns if True finds no spectral stream, or if a file passes over
             a stream.
         time_first: Give arrays as (time, batch, ...).
-        one_hot: True turns all sparse streams into one-hot vectors. Or the names of some.
+        one_hot: True turns all streams of one id a row into one-hot vectors. Or the names of some.
         pad: A value to pad with, or one for each stream. By default each has its own silence: the floor of a
             log-mel, the utterance's code of 0.0, or the pad id.
         reduction_factor: Pad the frames to a multiple of this.

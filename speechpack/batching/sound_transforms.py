@@ -27,10 +27,17 @@ def _resampled(samples: Array, step: float, count: int) -> Array:
 
 
 class SoundTransform(Transform):
-    wants = "a waveform among the streams; prepare with the recipe `waveform`, or add `streams.audio={kind: waveform}`"
+    wants = "a waveform: name it in `streams`, or store one with the recipe `waveform`"
 
     def works_on(self, stream: StreamInfo) -> bool:
         return stream.kind == "waveform" and stream.width == 1
+
+    def is_tied_to_frames(self, stream: StreamInfo) -> bool:
+        return bool(stream.frame_rate or stream.kind == "durations") and not self.works_on(stream)
+
+    def drop_stale(self, arrays: dict[str, Array], streams: Streams) -> None:
+        for name in streams.keys() - self.streams_after(streams).keys():
+            del arrays[name]
 
 
 class Speed(SoundTransform):
@@ -52,18 +59,14 @@ class Speed(SoundTransform):
         return factors, np.maximum(np.rint(lengths / factors), 1).astype(np.int64)
 
     def streams_after(self, streams: Streams) -> Streams:
-        def still_fits(stream: StreamInfo) -> bool:
-            return self.works_on(stream) or not (stream.frame_rate or stream.kind == "durations")
-
-        return {name: stream for name, stream in streams.items() if still_fits(stream)}
+        return {name: stream for name, stream in streams.items() if not self.is_tied_to_frames(stream)}
 
     def lengths_after(self, lengths: dict[str, Array], streams: Streams, draws: Array) -> dict[str, Array]:
         waveforms = (name for name, stream in streams.items() if self.works_on(stream))
         return lengths | {name: self._new_lengths(lengths[name], draws)[1] for name in waveforms}
 
     def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
-        for name in streams.keys() - self.streams_after(streams).keys():
-            del arrays[name]
+        self.drop_stale(arrays, streams)
         for name in self.targets(streams):
             factor, count = self._new_lengths(len(arrays[name]), draw)
             arrays[name] = _resampled(arrays[name], float(factor), int(count))
@@ -129,7 +132,8 @@ class Noise(SoundTransform):
 class Features(SoundTransform):
     """Adds a recipe's audio streams, such as `mel` or `fbank`, computed from the first waveform as `FrontEnd` does.
 
-    They replace stored streams of the same names, and the first spectral one measures time.
+    They replace stored streams of the same names, and the first spectral one measures time. Stored streams that no
+    longer fit are left out: durations in other frames, and all that follows time if the recipe trims.
 
     Args:
         recipe: A recipe, or a bundle that was made from it.
@@ -143,7 +147,17 @@ class Features(SoundTransform):
         self.made = extractor_of(self._front_end).streams
 
     def streams_after(self, streams: Streams) -> Streams:
-        return {**self.made, **{name: stream for name, stream in streams.items() if name not in self.made}}
+        audio, rates = extractor_of(self._front_end).chain.audio, {stream.frame_rate for stream in streams.values()}
+        is_cut = audio.trim is not None or audio.gate is not None
+        has_same_frames = any(stream.frame_rate in rates for stream in self.made.values() if stream.spectral)
+
+        def still_fits(stream: StreamInfo) -> bool:
+            return not (is_cut and self.is_tied_to_frames(stream)) and (has_same_frames or stream.kind != "durations")
+
+        return {
+            **self.made,
+            **{name: own for name, own in streams.items() if name not in self.made and still_fits(own)},
+        }
 
     def _count(self, lengths: Any, stream: StreamInfo) -> Any:
         """The samples at the recipe's rate. A clip that is shorter than one window is padded."""
@@ -160,6 +174,7 @@ class Features(SoundTransform):
         samples, stream = np.ascontiguousarray(arrays[name], np.float32).ravel(), streams[name]
         step, count = (stream.frame_rate or self._rate) / self._rate, int(self._count(len(samples), stream))
         samples = _resampled(samples, step, count)
+        self.drop_stale(arrays, streams)
         for made, rows in extractor_of(self._front_end).extract(samples, max(map(abs, extremes(samples)))).items():
             rows = rows.astype(batch_dtype(self.made[made]), copy=False)
             arrays[made] = rows / np.float32(unit) if (unit := self.made[made].full_scale) != 1 else rows

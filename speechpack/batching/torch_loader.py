@@ -1,16 +1,17 @@
 """A ``DataLoader`` that trainers cannot shorten. Only ``Batches.loader`` imports this module, and with it torch."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from torch import distributed
-from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, default_convert
 
 from speechpack.batching.batch import Batch
 from speechpack.batching.options import Options
 from speechpack.core.errors import UsageError
 
-_TRIAL_EPOCHS = 8
+_LEAST_TRIALS, _MOST_TRIALS, _TRIAL_UTTERANCES = 4, 100, 100_000  # the epochs of a small corpus vary more
 
 
 class Setting(NamedTuple):
@@ -25,8 +26,9 @@ class Setting(NamedTuple):
 class _Epochs(Dataset[Batch]):
     """The data set. An index says which epoch it is of, so that persistent workers follow too."""
 
-    def __init__(self, plan: Callable[..., Sequence[Batch]], options: Options) -> None:
+    def __init__(self, plan: Callable[..., Sequence[Batch]], options: Options, utterances: int) -> None:
         self._plan, self._options = plan, options
+        self._trials = min(max(_TRIAL_UTTERANCES // utterances, _LEAST_TRIALS), _MOST_TRIALS)
         self._last: tuple[Setting, Sequence[Batch]] | None = None
         self._steps: dict[int, int] = {}
 
@@ -46,15 +48,12 @@ class _Epochs(Dataset[Batch]):
     def _count_steps(self, size: int) -> int:
         """Trainers ask for the length once, and cut a longer epoch short. So it is that of the longest, with room."""
         options = self._options
-        epochs = range(options.epoch, options.epoch + max(_TRIAL_EPOCHS, options.sub_epochs))
+        epochs = range(options.epoch, options.epoch + max(self._trials, options.sub_epochs))
         counts = [len(self.batches(Setting(epoch, 0, size, 0))) for epoch in epochs]
-        room = max(counts) - min(counts) + bool(options.max_frames and options.shuffled)
-        for steps in range(max(counts) + room, max(counts), -1):
-            try:
-                return min(len(self.batches(Setting(epoch, 0, size, steps))) for epoch in epochs)
-            except UsageError:  # there are too few rows
-                continue
-        return max(counts)
+        room = 2 * (max(counts) - min(counts)) + bool(options.max_frames and options.shuffled)
+        if not room or options.drop_last:  # whole batches stay whole
+            return max(counts) + room * (max(counts) > min(counts))
+        return max(len(self.batches(Setting(epoch, 0, size, max(counts) + room))) for epoch in epochs)
 
     def __len__(self) -> int:
         return self.setting(0).steps
@@ -67,7 +66,7 @@ class _Sampler(DistributedSampler[Any]):
     """Lightning would divide the batches of any other type of sampler among the ranks once more."""
 
     def __init__(self, epochs: _Epochs) -> None:
-        self._epochs, self.epoch, self.shuffle = epochs, 0, False
+        self._epochs, self.epoch, self.first, self.shuffle = epochs, 0, 0, False
 
     def __len__(self) -> int:
         return len(self._epochs)
@@ -79,19 +78,44 @@ class _Sampler(DistributedSampler[Any]):
                 f"epoch {setting.epoch} has {count} batches, and the loader's length is {setting.steps}; make a new "
                 "loader for each epoch, or use batch_size"
             )
-        return ((setting, number) for number in range(count))
+        return ((setting, number) for number in range(self.first, count))
 
 
 class _Loader(DataLoader[Batch]):
     sampler: _Sampler
+    _done = 0
+    _resumed: dict[str, int] | None = None
+
+    def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
+        """It starts only when a batch is wanted, since a Lightning that resumes sets the epoch after this call."""
+        resumed, self._resumed = self._resumed, None
+        self._done = self.sampler.first = resumed["done"] if resumed and resumed["epoch"] == self.sampler.epoch else 0
+        for batch in super().__iter__():
+            self._done += 1
+            yield batch
+
+    def state_dict(self) -> dict[str, int]:
+        """Lightning keeps this in its checkpoints."""
+        return {"epoch": self.sampler.epoch, "done": self._done}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self._resumed = state
 
     def set_epoch(self, epoch: int) -> None:
         """The Hugging Face Trainer calls this, and Lightning the sampler's."""
         self.sampler.set_epoch(epoch)
 
 
-def new_loader(plan: Callable[..., Sequence[Batch]], options: Options, loader_options: dict[str, Any]) -> Any:
+def _the_only(finish: Callable[[Batch], Any], batches: list[Batch]) -> Any:
+    return finish(batches[0])
+
+
+def new_loader(
+    plan: Callable[..., Sequence[Batch]], options: Options, utterances: int, loader_options: dict[str, Any]
+) -> Any:
     if taken := loader_options.keys() & {"batch_size", "shuffle", "sampler", "batch_sampler", "drop_last"}:
         raise UsageError(f"loader: the batches decide `{min(taken)}`; leave it out here")
-    epochs = _Epochs(plan, options)
-    return _Loader(epochs, batch_size=None, sampler=_Sampler(epochs), **loader_options)
+    epochs = _Epochs(plan, options, utterances)
+    # Each "batch" of the DataLoader is one of ours. With batch_size=None, accelerate could not skip any to resume.
+    finish = partial(_the_only, loader_options.pop("collate_fn", None) or default_convert)
+    return _Loader(epochs, batch_size=1, sampler=_Sampler(epochs), collate_fn=finish, **loader_options)

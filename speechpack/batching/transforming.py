@@ -106,11 +106,15 @@ class _TransformedRows:
         self._uses, self._utterances, first = uses, utterances, utterances[0]
         main = source.options.sort_by
         for number, arrays in zip(uses.utterances.tolist(), utterances, strict=True):
-            if _shapes(arrays) != _shapes(first) or main not in arrays:
+            if main not in arrays:
+                raise UsageError(
+                    f"batches: a transform has removed {main!r}, which measures time; keep it, or see sort_by"
+                )
+            if _shapes(arrays) != _shapes(first):
                 shapes = (some(f"{name} {values.shape}" for name, values in own.items()) for own in (arrays, first))
                 raise UsageError(
-                    f"batches: the transforms must keep {main!r}, and give all utterances the same arrays with time "
-                    f"first; {source.bundle[number].id!r} has {' where another has '.join(shapes)}"
+                    f"batches: the transforms must give all utterances the same arrays, with time first; "
+                    f"{source.bundle[number].id!r} has {' where another has '.join(shapes)}"
                 )
         streams = described(first, source.streams)
         timed = [name for name, values in first.items() if values.ndim]

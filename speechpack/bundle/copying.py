@@ -77,6 +77,7 @@ def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
         first,
         part=None,
         cache=None,
+        replaced=sorted({name for header in everyone for name in header.replaced or ()}) or None,
         numerics=first.numerics if is_alike else None,
         kernel_streams=first.kernel_streams if is_alike else None,
         revisions=revisions or None,

@@ -24,6 +24,8 @@ class BundleHeader:
     """The streams that the compiled kernel made. With a list, even an empty one, it took the quality measures too."""
     part: str | None = None
     """In a split, this part's name."""
+    replaced: list[str] | None = None
+    """The recipe's streams whose rows a ``Writer`` has replaced."""
     cache: dict[str, Any] | None = None
     """From a ``Writer`` with a cache: the digest of its ``key``, and those of the utterances that it ``skipped``."""
 

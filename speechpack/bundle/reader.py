@@ -122,6 +122,11 @@ class BundleReader:
         return self.header.recipe if self.header else None
 
     @property
+    def replaced(self) -> list[str]:
+        """The streams whose rows are not what the recipe says."""
+        return (self.header.replaced or []) if self.header else []
+
+    @property
     def has_checksums(self) -> bool:
         return all(file.header for file in self.files.leading)
 

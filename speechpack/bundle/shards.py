@@ -62,7 +62,7 @@ def checksum_of(hdf: HdfFile) -> int:
 
 def write_index(path: Path, entries: Iterable[IndexEntry]) -> None:
     index = {schema.VERSION: schema.FORMAT_VERSION, "shards": [entry._asdict() for entry in entries]}
-    path.write_text(json.dumps(index, indent=1) + "\n")
+    path.write_text(json.dumps(index, indent=1) + "\n", newline="\n")
 
 
 def read_index(folder: Path) -> list[IndexEntry]:

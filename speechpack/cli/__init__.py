@@ -9,6 +9,7 @@ import click
 
 from speechpack.cli import export, import_, inspect, prepare, recipes, segment, split, stats
 from speechpack.core.version import __version__
+from speechpack.storage import system
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -35,7 +36,7 @@ def main() -> NoReturn:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        sys.exit(cli.main(prog_name="speechpack", standalone_mode=False))
+        sys.exit(cli.main(system.expanded(sys.argv[1:]), "speechpack", standalone_mode=False))
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)

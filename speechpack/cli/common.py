@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ import click
 from speechpack.core.errors import SpeechpackError, UsageError, remedies_of, some
 from speechpack.core.options import command_line
 from speechpack.core.terminal import printable
+from speechpack.storage import system
 
 Report: TypeAlias = Mapping[str, Any]
 
@@ -151,7 +151,7 @@ def reporting(
             for flag in context.meta["repeated"]:
                 printer.remark(f"{flag} takes one value, so only the last one is used", "warning")
             try:
-                with command_line():
+                with command_line(system.quote):
                     report = run(printer, **options)
             except (SpeechpackError, OSError, MemoryError) as error:
                 if debug:
@@ -163,7 +163,7 @@ def reporting(
                 flags = {flag for parameter in context.command.params for flag in parameter.opts}
                 for remedy in (remedy for remedy in remedies_of(error) if remedy[0] in flags):
                     words = ["speechpack", context.command.name or "", *context.meta["arguments"], *remedy]
-                    printer.remark(shlex.join(words), "try")
+                    printer.remark(" ".join(map(system.quote, words)), "try")
                 if as_json:
                     click.echo(json.dumps({**report, "error": message}))
                 return 2 if isinstance(error, UsageError) else 1

@@ -1,5 +1,6 @@
 """``speechpack recipes``."""
 
+import sys
 from typing import Any
 
 import click
@@ -16,7 +17,8 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
         printer.table([(recipe["name"], recipe["summary"]) for recipe in report["recipes"]], indent="")
         return
     comment = heading(builtin_paths()[options["name"]]) if options["name"] in builtin_paths() else []
-    click.echo("".join(f"# {line}\n" for line in comment) + write_yaml(dict(report)), nl=False)
+    text = "".join(f"# {line}\n" for line in comment) + write_yaml(dict(report))
+    click.echo(text if sys.stdout.isatty() else text.encode(), nl=False)  # a saved recipe is read as UTF-8
 
 
 @click.command("recipes", cls=common.Command, short_help="List the recipes, or print one.")

@@ -6,7 +6,7 @@ import click
 
 from speechpack.cli import common
 from speechpack.cli.common import Printer, Report
-from speechpack.core.shell import quoted
+from speechpack.storage.paths import quoted
 
 
 def _clock(seconds: float) -> str:

@@ -3,23 +3,22 @@
 Use it for errors only. Text that a bundle stores, such as a ledger entry, must not depend on the caller.
 """
 
-import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_IN_COMMAND = ContextVar("in_command", default=False)
+_QUOTE: ContextVar[Callable[[str], str] | None] = ContextVar("quote", default=None)
 _IRREGULAR_FLAGS = {"overrides": "--set"}
 
 
 @contextmanager
-def command_line() -> Iterator[None]:
-    """Within this block, options are spelled as flags."""
-    token = _IN_COMMAND.set(True)
+def command_line(quote: Callable[[str], str]) -> Iterator[None]:
+    """Within this block, options are spelled as flags, with their values quoted for the shell."""
+    token = _QUOTE.set(quote)
     try:
         yield
     finally:
-        _IN_COMMAND.reset(token)
+        _QUOTE.reset(token)
 
 
 def option(argument: str, value: bool | int | str | list[str] | None = None) -> str:
@@ -27,14 +26,14 @@ def option(argument: str, value: bool | int | str | list[str] | None = None) -> 
 
     >>> option("label_offset"), option("force", True), option("overrides", ["inputs=mel"])
     ('label_offset', 'force=True', "overrides=['inputs=mel']")
-    >>> with command_line():
+    >>> with command_line(str):
     ...     option("label_offset"), option("force", True), option("overrides", ["inputs=mel"])
     ('--label-offset', '--force', '--set inputs=mel')
     """
-    if not _IN_COMMAND.get():
+    if (quote := _QUOTE.get()) is None:
         return argument if value is None else f"{argument}={value!r}"
     flag = _IRREGULAR_FLAGS.get(argument, "--" + argument.replace("_", "-"))
     if value is None or value is True:
         return flag
     values = value if isinstance(value, list) else [str(value)]
-    return " ".join(f"{flag} {shlex.quote(text)}" for text in values)
+    return " ".join(f"{flag} {quote(text)}" for text in values)

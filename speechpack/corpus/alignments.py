@@ -13,6 +13,7 @@ from speechpack.core.errors import CorpusError, Fault, attempt, hint, some
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.partners import Partners
 from speechpack.corpus.record import ListedUtterance, seconds
+from speechpack.storage.paths import joined
 from speechpack.storage.textfiles import filled_lines, numbered_lines
 from speechpack.storage.tree import Tree, basename, clean_path, dirname, nfc
 
@@ -167,7 +168,7 @@ class AlignmentFinder:
             if line.startswith('"'):
                 key = os.path.splitext(clean_path(line.strip('"')).removeprefix("*/").lstrip("/"))[0]
                 if "/" not in key:
-                    key = nfc(os.path.join(dirname(path), key))
+                    key = nfc(joined(dirname(path), key))
                 lines = []
                 self._master.setdefault(key, []).append(_MasterEntry(path, lines))
             elif line != ".":

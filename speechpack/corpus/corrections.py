@@ -16,6 +16,7 @@ from speechpack.corpus.lists.delimited import Row, read_rows
 from speechpack.corpus.lists.workbook import is_workbook, sheets
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.archives import Archives
+from speechpack.storage.paths import absolute
 from speechpack.storage.tree import Tree, basename, nfc
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
@@ -49,7 +50,7 @@ def read_corrections(paths: Iterable[Path], encoding: str | None) -> dict[str, C
     found: dict[str, Correction] = {}
     for path in paths:
         own: dict[str, Correction] = {}
-        for id, correction in _read_file(os.path.abspath(path), encoding):
+        for id, correction in _read_file(absolute(path), encoding):
             if own.setdefault(id, correction)[:2] != correction[:2]:
                 raise CorpusError(f"{correction.origin}: {own[id].origin} says otherwise of {id!r}; remove one of them")
         found |= {

@@ -1,6 +1,5 @@
 """Lists a corpus: its checked utterances in order of id, and a ledger of everything else."""
 
-import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +18,8 @@ from speechpack.corpus.layouts import Layout, detect
 from speechpack.corpus.matching import Matcher
 from speechpack.corpus.record import WHOLE, AudioName, ListedUtterance
 from speechpack.corpus.times import apply_times
+from speechpack.storage.paths import common_folder
+from speechpack.storage.system import is_rooted
 from speechpack.storage.tree import Tree, basename, clean_path, dirname, nfc, without_audio_suffix
 
 _NOT_FOUND = Fault, AudioName
@@ -144,8 +145,8 @@ def _locate_members(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
 
 
 def _roots(tree: Tree, utterances: list[ListedUtterance]) -> Roots:
-    outside = {dirname(path) or "/" for path in _paths_of(utterances) if not path.startswith(tree.prefixes)}
-    return Roots(tree.prefixes, os.path.commonpath(outside or ["/"]).rstrip("/") + "/")
+    outside = {f"{dirname(path)}/" for path in _paths_of(utterances) if not path.startswith(tree.prefixes)}
+    return Roots(tree.prefixes, common_folder(outside))
 
 
 def _paths_of(utterances: list[ListedUtterance]) -> Iterator[str]:
@@ -166,11 +167,12 @@ def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: b
         if name:
             name = without_audio_suffix(clean_path(name))
             if isinstance(utterance.audio, Fault):
-                name = tree.relative(name) or basename(name) if name.startswith("/") else name
+                name = tree.relative(name) or basename(name) if is_rooted(name) else name
             else:
                 found = without_audio_suffix(roots.name(location := utterance.location))
                 if not f"/{found}".endswith(f"/{name}"):
-                    is_relative = not name.startswith(("/", "../")) and tree.relative(path_of(location)) is None
+                    is_in_tree = tree.relative(path_of(location)) is not None
+                    is_relative = not (is_rooted(name) or name.startswith("../") or is_in_tree)
                     name = name if is_relative else found
             start = utterance.segment.start
             utterance.id = name if utterance.segment == WHOLE else f"{name}_{round(start * 1000):08}"

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
-from pathlib import Path
 
 from speechpack.core.errors import Fault
 from speechpack.corpus.names import AUDIO_FOLDERS, MAX_PARENTS, NameList, find_in_tree, is_absolute, written
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.rewriting import Rewriter
 from speechpack.storage.members import is_file
+from speechpack.storage.paths import absolute, normal, parents, real
+from speechpack.storage.system import as_on_disk, is_rooted, with_slashes
 from speechpack.storage.tree import Tree, basename, clean_path, nfc, without_audio_suffix
 
 _SAMPLE_ROWS = 200
@@ -50,11 +51,11 @@ class Matcher:
     def _match_exactly(self, names: NameList, *, on_disk: bool) -> None:
         """Find the names that are absolute paths, or that lead to a file from the list's one base folder."""
         rows = names.unresolved()
-        relative = [name for _, name in rows if not name.startswith("/")]
+        relative = [name for _, name in rows if not is_rooted(name)]
         if relative and names.base is None:
             names.base = self._choose_base(names.folder, relative[:: 1 + len(relative) // _SAMPLE_ROWS], on_disk)
         for row, name in rows:
-            base = "/" if name.startswith("/") else names.base
+            base = "/" if is_rooted(name) else names.base
             if base is not None and (found := self._find(base, name, on_disk)):
                 row.audio = found
 
@@ -68,28 +69,24 @@ class Matcher:
         if any(hits):
             return next(base for base, count in zip(own, hits, strict=True) if 2 * count > max(hits))
         # Only where the list's own folder has none of the files may they be further away.
-        parents = [
-            str(parent)
-            for n, parent in enumerate(Path(folder).parents)
-            if n < MAX_PARENTS or tree.relative(str(parent)) is not None
-        ]
-        for base in [folder, *parents, os.getcwd()] if paths else [folder]:
+        above = [path for n, path in enumerate(parents(folder)) if n < MAX_PARENTS or tree.relative(path) is not None]
+        for base in [folder, *above, absolute(".")] if paths else [folder]:
             if any(self._find(base, name, on_disk) for name in paths or sample):
-                if base == os.getcwd() and base not in (folder, *parents):
+                if base not in (folder, *above):
                     self.notes.append("the paths in a list are read from the working folder")
                 return base
         return None
 
     def _find(self, base: str, name: str, on_disk: bool) -> str | Fault | None:
-        path = name if base == "/" and name.startswith("/") else f"{base.rstrip('/')}/{name}"
-        if name.startswith("../") and on_disk and not is_file(os.path.normpath(path)) and os.path.isfile(path):
-            path = f"{os.path.realpath(base)}/{name}"  # the list's folder was reached through a link
-        path = os.path.normpath(path) if "./" in path or "//" in path else path
+        path = with_slashes(name) if base == "/" and is_rooted(name) else f"{base.rstrip('/')}/{name}"
+        if name.startswith("../") and on_disk and not is_file(normal(path)) and os.path.isfile(path):
+            path = f"{real(base)}/{name}"  # the list's folder was reached through a link
+        path = normal(path) if "./" in path or "//" in path else path
         inside = self.tree.relative(path)
         if inside is not None and (found := find_in_tree(self.tree, nfc(inside))):
             return found
         is_file_name = "/" in name or "." in name
-        return path if on_disk and is_file_name and is_file(path) else None
+        return as_on_disk(path) if on_disk and is_file_name and is_file(path) else None
 
     def _missing(self, name: str, taken: Collection[object]) -> Fault:
         if "://" in name:

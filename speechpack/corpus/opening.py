@@ -12,6 +12,7 @@ from speechpack.corpus.matching import Matcher
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.files import PathLike
 from speechpack.storage.members import is_file
+from speechpack.storage.paths import absolute
 from speechpack.storage.textfiles import is_document
 from speechpack.storage.tree import Tree, basename, is_in_visible_folder, nfc, without_audio_suffix
 
@@ -25,12 +26,12 @@ def open_corpus(
     path: PathLike, audio_root: PathLike | None, options: ListOptions, archives: Archives, layout: str | None = None
 ) -> Corpus:
     """Find a corpus's files. The archives among them are entered if it has no audio without them."""
-    path = os.path.abspath(path)
+    path = absolute(path)
     if is_recording(path) and not audio_root:
         tree = _tree_of_recording(path)
         return Corpus(tree, tree, options, archives)
     if audio_root and is_recording(os.fspath(audio_root)) and os.path.isfile(path):
-        return Corpus(path, _tree_of_recording(os.path.abspath(audio_root)), options, archives)
+        return Corpus(path, _tree_of_recording(absolute(audio_root)), options, archives)
     folder = folder_at(path, archives, layout)
     if not folder and not is_file(path) and not os.path.exists(path):
         raise CorpusError(f"{path} does not exist; name a corpus's folder, its archive or its list")
@@ -76,7 +77,7 @@ def folder_at(path: str, archives: Archives, layout: str | None = None) -> str |
 
 def audio_folder_of(place: PathLike, archives: Archives, layout: str | None = None) -> str:
     """The folder that the names of audio files are relative to, for a folder, an archive or a list."""
-    path = os.path.abspath(place)
+    path = absolute(place)
     if folder := folder_at(path, archives, layout):
         return folder
     if not is_file(path) and not os.path.exists(path):

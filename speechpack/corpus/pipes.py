@@ -1,12 +1,12 @@
 """Parses the simple decoding commands of a ``wav.scp`` without running them."""
 
-import os
 import re
 import shlex
 from collections.abc import Callable
 from typing import NamedTuple
 
 from speechpack.core.errors import Fault
+from speechpack.storage.tree import basename
 
 _SHELL = re.compile(r"[|;&<>()*?]|[$`]")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"$`]*\"")
@@ -26,6 +26,7 @@ _SOX_INPUT = {  # options that only repeat what the header of ordinary audio say
     "-t": "(?!raw$).+",
     "--type": "(?!raw$).+",
 }
+_SEPARATOR = re.compile(r"\\(?=[\w.])")  # a backslash that escapes nothing, as in C:\audio\a7.wav
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
 
@@ -108,10 +109,12 @@ def refuse_url(name: str) -> None:
 
 
 def understand(command: str) -> tuple[str, int | None]:
-    """The file and channel that a command would decode.
+    r"""The file and channel that a command would decode.
 
     >>> understand("sph2pipe -f wav -p -c 2 audio/call3.sph |")
     ('audio/call3.sph', 1)
+    >>> understand(r"C:\sox\sox.exe D:\audio\my\ call.flac -t wav - |")
+    ('D:/audio/my call.flac', None)
     """
     decoding = parse_command(command)
     return decoding.file, decoding.channel
@@ -120,10 +123,10 @@ def understand(command: str) -> tuple[str, int | None]:
 def parse_command(command: str) -> Decoding:
     command = command.strip().removesuffix("|")
     try:
-        program, *words = shlex.split(command[:4096])
+        program, *words = shlex.split(_SEPARATOR.sub("/", command[:4096]))
     except ValueError:
         program, words = "", []
-    read = _PROGRAMS.get(program := os.path.basename(program))
+    read = _PROGRAMS.get(program := basename(program).removesuffix(".exe"))
     is_plain = len(command) <= 4096 and not _SHELL.search(_QUOTED.sub("", command))
     if read and is_plain and (found := read(words)) and not found.file.startswith("-"):
         refuse_url(found.file)

@@ -9,6 +9,7 @@ from speechpack.kernel import Kernel
 
 _LEAST_RATE, _SAMPLES_PER_PERIOD = 8000, 12  # the rate is lowered to the first, or what the highest pitch needs
 _WINDOW_PERIODS = 1.5  # of the lowest pitch
+_SMOOTHING = np.array([1, 4, 6, 4, 1], np.float32) / 16  # high harmonics make dips too narrow to be found between lags
 _CANDIDATES = 5
 _BLOCK_FRAMES = 512
 # A candidate costs YIN's normalised difference, which is 0 for a periodic sound and about 1 for noise.
@@ -29,8 +30,8 @@ def track_pitch(
     window = 16 * math.ceil(_WINDOW_PERIODS * own_rate / fmin / 16)
     margin = (window + num_lags) // 2 + 1
     resampled = samples if rate == own_rate else soxr.resample(samples, rate, own_rate, "HQ")
-    padded = np.pad(resampled, margin)
-    places = margin + np.clip(np.rint(centres * (own_rate / rate)), 0, len(resampled)).astype(np.int32)
+    padded = np.convolve(np.pad(resampled, margin), _SMOOTHING, "same")
+    places = margin + np.clip(np.rint(centres * (own_rate / rate)), 0, len(resampled)).astype(np.intc)
     compare = kernel.compare_lags if kernel else compare_lags
     blocks = (
         compare(padded, places[start:stop], window, num_lags) for start, stop in spans(len(places), _BLOCK_FRAMES)

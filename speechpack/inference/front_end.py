@@ -50,7 +50,8 @@ class FrontEnd:
             with opened(source) as bundle:
                 if (recipe := bundle.recipe) is None:
                     raise UsageError(f"{bundle.name} was not made from a recipe, so its front end is unknown")
-                source, self._stored = recipe, dict(bundle.streams)
+                source = recipe
+                self._stored = {name: own for name, own in bundle.streams.items() if name not in bundle.replaced}
                 header = bundle.header
                 self._use_kernel = bool(header and header.kernel_streams)  # so that even the last bits are as stored
         self._recipe = resolve(source, overrides)

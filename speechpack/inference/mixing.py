@@ -20,6 +20,7 @@ from speechpack.inference.reader import Bundle, BundleLike, reader_of, recipe_of
 
 _MAX_REPEAT = 1000
 _OWN_AUDIO_KEYS = ("trim", "channel", "gate", "normalize")  # each corpus may need its own
+_SYMBOL_KEYS = ("units", "pad", "start", "end", "blank", "output")
 
 
 def mix(
@@ -41,7 +42,8 @@ def mix(
     for name in corpora:
         if not isinstance(name, str) or not name or "/" in name or not name.isprintable():
             raise UsageError(f"mix: {name!r} cannot name a corpus; use a text without '/'")
-    repeat = repeat or {}
+    if not isinstance(repeat := repeat or {}, Mapping):
+        raise UsageError("mix: repeat takes a number for each name, as in {'fr': 3}")
     for name, times in repeat.items():
         if name not in corpora:
             raise UsageError(f"mix: repeat names no corpus {name!r}; {hint(name, corpora)}")
@@ -68,12 +70,15 @@ def mix(
 
 
 def _features_of(bundle: BundleReader, shared: list[str]) -> dict[str, Any] | None:
-    """The part of its recipe that decides what a row of sound or features means."""
+    """The part of its recipe that decides what a row means."""
     if (recipe := recipe_of(bundle)) is None:
         return None
-    names = [name for name in shared if "symbolic" not in bundle.streams[name].traits]
+    streams = {name: recipe["streams"].get(name) or {} for name in shared}
+    for name in filter(lambda name: "symbolic" in bundle.streams[name].traits, shared):
+        streams[name] = {key: value for key, value in streams[name].items() if key in _SYMBOL_KEYS}
+    streams |= {name: "replaced by a Writer" for name in shared if name in bundle.replaced}
     audio = {key: value for key, value in recipe["audio"].items() if key not in _OWN_AUDIO_KEYS}
-    return {"audio": audio, "streams": {name: recipe["streams"].get(name) for name in names}}
+    return {"audio": audio, "streams": streams}
 
 
 def _refuse_other_features(bundles: Mapping[str, BundleReader], shared: list[str]) -> None:

@@ -26,10 +26,10 @@ class SoundDecoder:
         stream = self.bundle.stream(name)
         if stream.kind == "waveform" and (rate := stream.frame_rate):  # this one needs no recipe
             return lambda rows: (as_samples(rows), round(rate))
-        if self.recipe is None or name not in self.recipe.streams:
+        if self.recipe is None or name not in self.recipe.streams or name in self.bundle.replaced:
             return None
         settings, audio = self.recipe.streams[name], self.recipe.audio
-        if kind_of(settings).name == stream.kind and (inverse := kind_of(settings).inverse):  # unless it was replaced
+        if inverse := kind_of(settings).inverse:
             return lambda rows: (inverse(rows, settings, audio), audio.sample_rate)
         return None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from speechpack.bundle.comparing import Difference
 from speechpack.bundle.guarding import write_files
 from speechpack.bundle.measuring import summarise_durations, symbol_counts
 from speechpack.bundle.reader import BundleReader
@@ -259,6 +260,8 @@ def _compare(bundle: BundleReader, wanted: dict[str, Any]) -> list[DifferenceRep
     if bundle.recipe is None:
         raise SpeechpackError(f"--against: {bundle.name} does not record a recipe, so there is nothing to compare")
     found = feature_differences(load_recipe(bundle.recipe), wanted)
+    replaced = (name for name in bundle.replaced if "symbolic" not in bundle.streams[name].traits)
+    found = [*found, *(Difference(f"streams.{name}", "replaced by a Writer", "the recipe's") for name in replaced)]
     return [{"key": key, "bundle": ours, "recipe": theirs} for key, ours, theirs in found]
 
 

@@ -150,7 +150,7 @@ def _publish(target: ExportFolder, format: str, workspace: Workspace) -> int:
         "copies_of_sources": not source_digests(source).isdisjoint(digests.values()),
         **target.remembered,
     }
-    (target.folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
+    (target.folder / MANIFEST).write_bytes(json.dumps(manifest, indent=1).encode())
     earlier = _earlier_export(folder, written, target.notes)
     if not read_manifest(folder).get("copies_of_sources"):  # else a source's digest says nothing about them
         refuse_sources(source, earlier)

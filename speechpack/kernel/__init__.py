@@ -97,7 +97,7 @@ class Kernel:
         return is_added
 
     def compare_lags(self, samples: Array, centres: Array, window: int, num_lags: int) -> Array:
-        """YIN's (frames, lags) differences around int32 ``centres``. The window is a multiple of 16."""
+        """YIN's (frames, lags) differences around ``centres`` of C's int. The window is a multiple of 16."""
         differences = np.empty((len(centres), num_lags), np.float32)
         _native.compare_lags(self.name, samples, centres, window, num_lags, differences)
         return differences

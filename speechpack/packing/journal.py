@@ -4,7 +4,6 @@ An entry is only a hint. Before its rows are used, the source's digest, the fing
 must match, so the journal needs no syncing and survives any crash. Each shard has a folder of journal files.
 """
 
-import os
 import struct
 import time
 from bisect import bisect_left
@@ -17,6 +16,7 @@ import numpy as np
 
 from speechpack.audio.header import Note
 from speechpack.core.arrays import Array
+from speechpack.storage.files import append
 
 _SIZE = struct.Struct("<I")
 _MAX_ENTRY_BYTES = 1 << 20
@@ -79,7 +79,7 @@ def _entries(path: str, offset: int = 0) -> Iterator[tuple[int, Outcome]]:
 
 
 class Appender:
-    """Adds entries to a file, several in one write. Processes can share the file, since each write is whole."""
+    """Adds entries to a file, several in one write. Processes can share the file."""
 
     def __init__(self, path: str) -> None:
         self._path, self._held, self._written_at = path, bytearray(), time.monotonic()
@@ -99,8 +99,7 @@ class Appender:
     def _flush(self) -> None:
         held, self._held, self._written_at = self._held, bytearray(), time.monotonic()
         if held:
-            with open(self._path, "ab", buffering=0) as file:
-                os.write(file.fileno(), held)
+            append(self._path, held)
 
 
 def adopted_path(folder: Path, source: int) -> Path:

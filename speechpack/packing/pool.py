@@ -6,22 +6,27 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from types import ModuleType
 from typing import TypeVar
 
 from speechpack.core.arrays import keep_heap
 from speechpack.core.blas import one_blas_thread
 from speechpack.core.errors import Fault, SpeechpackError
+from speechpack.storage import system
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _MAX_DEATHS_IN_A_ROW = 20
+_WAKE_EVERY_S = 0.2  # on Windows, Ctrl-C does not end a wait
 
 
 def usable_cores() -> int:
@@ -53,11 +58,25 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
+def _is_safe_to_fork() -> bool:
+    return system.CAN_FORK and threading.active_count() == 1
+
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """A spawned worker would run the user's script again, of which it needs nothing."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
 class Pool:
     """Runs a function on batches of items: in this process, if ``jobs`` is 0 or child processes are forbidden."""
 
     def __init__(self, jobs: int) -> None:
-        self.jobs = 0 if multiprocessing.current_process().daemon else jobs
+        self.jobs = 0 if multiprocessing.current_process().daemon else min(jobs, system.MAX_WORKERS)
         self._executor: ProcessPoolExecutor | None = None
         self._deaths = 0
         if not self.jobs:
@@ -71,13 +90,16 @@ class Pool:
 
     def start(self) -> None:
         if self.jobs and self._executor is None:
-            context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+            # Forking is quick, but another thread may hold a lock that the child would wait for.
+            context = multiprocessing.get_context("fork" if _is_safe_to_fork() else "spawn")
             self._executor = ProcessPoolExecutor(self.jobs, context, _start_worker)
             # A child that collected this process's garbage could wait for ever on threads that it does not have.
             was_frozen = gc.get_freeze_count()
             gc.freeze()
             try:
-                self._executor.submit(int)  # an executor forks when it first has work
+                with warnings.catch_warnings():  # of the idle threads of BLAS or Arrow, which are ready for a fork
+                    warnings.filterwarnings("ignore", r".* is multi-threaded, use of fork", DeprecationWarning)
+                    self._submit(list, ())  # an executor starts its workers when it first has work
             finally:
                 if not was_frozen:
                     gc.unfreeze()
@@ -93,7 +115,8 @@ class Pool:
         self.start()
         assert self._executor is not None
         try:
-            return self._executor.submit(work, batch)
+            with _main_hidden():
+                return self._executor.submit(work, batch)
         except BrokenProcessPool as error:
             failed: Future[list[R]] = Future()
             failed.set_exception(error)
@@ -111,7 +134,7 @@ class Pool:
             running |= {self._submit(work, batch): batch for batch in islice(batches, 2 * self.jobs - len(running))}
             if not running:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            for future in wait(running, _WAKE_EVERY_S, FIRST_COMPLETED).done:
                 if isinstance(future.exception(), BrokenProcessPool):
                     self.stop()
                     yield from self._one_at_a_time(work, deque(running.values()))
@@ -134,10 +157,7 @@ class Pool:
                     continue
                 self._deaths += 1
                 if self._deaths > _MAX_DEATHS_IN_A_ROW:
-                    raise SpeechpackError(
-                        "every worker dies, whatever it is given; check the memory limit. On macOS, a script must "
-                        'call `prepare` under `if __name__ == "__main__":`'
-                    ) from None
+                    raise SpeechpackError("every worker dies, whatever it is given; check the memory limit") from None
                 yield (
                     batch[0],
                     Fault("worker_died", "it killed its worker twice; check the file and the memory limit"),

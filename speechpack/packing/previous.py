@@ -15,10 +15,10 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.verifying import is_unmodified
 from speechpack.core.errors import BundleError, SpeechpackError, some, with_remedies
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
-from speechpack.core.shell import quoted
 from speechpack.corpus.corrections import decisions_in
 from speechpack.packing.reuse import open_donor
 from speechpack.storage.handles import OpenFiles
+from speechpack.storage.paths import quoted
 from speechpack.storage.publishing import refuse_existing
 from speechpack.streams.recipe import Recipe
 from speechpack.streams.stored import with_defaults

@@ -127,6 +127,7 @@ class PackingRun:
         if self.previous:
             totals.unstored += self.previous.renumbered({name: plans[0].streams[name] for name in plans[0].labellers})
             totals.unstored += self.previous.undone_corrections(self.listing.ledger)
+            self.previous.bundle.close()
         drafts = filled_drafts(plans, results, self.listing)
         bundle = NewBundle(workspace.output, bool(self.shard_bytes), drafts, header, totals.ledger)
         totals.unstored += finish(workspace, [bundle])
@@ -138,7 +139,7 @@ class PackingRun:
             if dask_client:
                 from speechpack.packing.cluster import build_on_cluster
 
-                return build_on_cluster(dask_client, plans, folder, advance)
+                return build_on_cluster(dask_client, plans, folder, advance, self.progress)
             return [
                 ShardBuilder(plan, shard_folder(folder, shard), self.pool).build(advance)
                 for shard, plan in enumerate(plans)

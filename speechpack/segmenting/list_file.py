@@ -19,6 +19,7 @@ from speechpack.corpus.record import ListedUtterance
 from speechpack.segmenting.reading import AudioReader
 from speechpack.storage.files import digest_of
 from speechpack.storage.members import Member
+from speechpack.storage.paths import joined, real, seen_from
 from speechpack.storage.publishing import Workspace, check_free
 from speechpack.storage.tree import audio_stem, without_audio_suffix
 
@@ -54,13 +55,13 @@ def write_list(rows: Sequence[Row], workspace: Workspace) -> list[Path]:
             if (key := _audio_of(row.source, reader)) not in files:
                 files[key] = _file_of(*key, reader, workspace, finished)
     optional = [name for name in ("text", "score", "speaker", "split") if any(_cell(row, name) for row in rows)]
-    draft, home = workspace.folder / "list", os.path.realpath(output.parent)
+    draft, home = workspace.folder / "list", real(output.parent)
     with closing(AudioReader()) as reader, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="," if output.suffix.lower() == ".csv" else "\t", lineterminator="\n")
         writer.writerow([*segments.COLUMNS, *optional])
         for row in rows:
             path = files[_audio_of(row.source, reader)]
-            relative = os.path.relpath(os.path.join(os.path.realpath(path.parent), path.name), home)
+            relative = seen_from(home, joined(real(path.parent), path.name))
             writer.writerow(
                 [row.id, relative, f"{row.start:.3f}", f"{row.end:.3f}", *(_cell(row, n) for n in optional)]
             )
@@ -104,7 +105,7 @@ def _file_of(
         with soundfile.SoundFile(draft, "w", recording.header.rate, 1, "PCM_24", format="FLAC") as sound:
             for block in reader.blocks(location, Segment(channel=channel), []):
                 sound.write(np.clip(block, -1, 1))
-    digest, stem = digest_of(draft), re.sub(r"[^\w.-]", "_", audio_stem(name))[:60]
+    digest, stem = digest_of(draft), re.sub(r"[^\w-]", "_", audio_stem(name))[:60]
     path = workspace.output.with_name(f"{workspace.output.stem}-audio") / f"{stem}-{digest.hex()[:12]}{suffix}"
     if os.path.lexists(path) and not (path.is_file() and digest_of(path) == digest):
         raise not_ours(path, "a copy of a recording")

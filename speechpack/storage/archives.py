@@ -15,6 +15,7 @@ from speechpack.core.progress import show_progress
 from speechpack.storage.files import sync
 from speechpack.storage.indexing import ZIP_SIGNATURES, ArchiveIndex, index_all, index_tar, is_tar_header
 from speechpack.storage.members import MEMBERS, DamagedMember, Member, whole_file
+from speechpack.storage.paths import parents
 from speechpack.storage.unpacking import DECOMPRESSION_ERRORS, Unpacking, decompressor_for, unpacked_name
 
 ARCHIVE_NAME = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))\Z", re.IGNORECASE)
@@ -154,7 +155,7 @@ class Archives:
         """Enter the archives that a path passes through."""
         if os.path.lexists(path) or path in self.members:
             return
-        for parent in map(str, reversed(Path(path).parents)):
+        for parent in reversed(parents(path)):
             is_file = parent in self.members or os.path.isfile(parent)
             if is_file and parent not in self.indexes and self.is_archive(parent):
                 self.enter([parent])

@@ -12,6 +12,7 @@ from typing import IO, Any, TypeAlias, cast
 import xxhash
 
 from speechpack.core.errors import UsageError
+from speechpack.storage import system
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Bytes: TypeAlias = Any  # anything with the buffer protocol, contiguous
@@ -35,17 +36,12 @@ def local_path(path: PathLike) -> Path:
 
 def open_regular(path: PathLike) -> tuple[int, os.stat_result]:
     """Open a file for reading, refusing folders, and pipes or devices that could block for ever."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    descriptor = system.open_for_reading(path)
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)
         raise OSError(0, "not a regular file", os.fspath(path))
     return descriptor, status
-
-
-def open_for_update(path: PathLike) -> int:
-    """Open a file for reading and writing. It is made if it is missing."""
-    return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
 
 
 def _flat(data: Bytes) -> memoryview:
@@ -56,7 +52,7 @@ def _flat(data: Bytes) -> memoryview:
 def read_at(descriptor: int, out: Bytes, offset: int) -> int:
     """Fill ``out``, and return the count of bytes, which is lower only at the end of the file."""
     view, done = _flat(out), 0
-    while done < len(view) and (count := os.preadv(descriptor, [view[done:]], offset + done)):
+    while done < len(view) and (count := system.pread_into(descriptor, view[done:], offset + done)):
         done += count
     return done
 
@@ -64,13 +60,22 @@ def read_at(descriptor: int, out: Bytes, offset: int) -> int:
 def write_at(descriptor: int, data: Bytes, offset: int) -> None:
     view, done = _flat(data), 0
     while done < len(view):
-        done += os.pwrite(descriptor, view[done:], offset + done)
+        done += system.pwrite(descriptor, view[done:], offset + done)
+
+
+def append(path: PathLike, data: Bytes) -> None:
+    """Processes can share the file, since each write is whole."""
+    descriptor = system.open_for_appending(path)
+    try:
+        os.write(descriptor, data)
+    finally:
+        os.close(descriptor)
 
 
 def sync(path: Path) -> None:
     """Wait until a file, or a folder's list of names, is on disk. Some file systems cannot do that for a folder."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)
+        descriptor = system.open_for_syncing(path)
         try:
             os.fsync(descriptor)
         finally:

@@ -1,10 +1,10 @@
 """Open files that close by themselves, and a bound on how many stay open."""
 
 import os
-import resource
 import weakref
 from collections import deque
 
+from speechpack.storage import system
 from speechpack.storage.files import PathLike, open_regular
 
 _MOST_DESCRIPTORS = 256
@@ -23,8 +23,7 @@ class OpenFiles:
     """Keeps the files that were opened last from closing. Threads and forked processes can share it."""
 
     def __init__(self) -> None:
-        allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         # A mapped file takes two descriptors, and a program may have several bundles open.
-        self.limit = _MOST_DESCRIPTORS if allowed < 0 else min(max(allowed // 8, 1), _MOST_DESCRIPTORS)
+        self.limit = min(max(system.most_open_files() // 8, 1), _MOST_DESCRIPTORS)
         self.descriptors: deque[Descriptor] = deque(maxlen=self.limit)
         self.hdf_files: deque[object] = deque(maxlen=min(self.limit, _MOST_HDF_FILES))

@@ -17,6 +17,7 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, SpeechpackError
+from speechpack.storage import system
 from speechpack.storage.files import Bytes, FileSlice, read_at
 from speechpack.storage.handles import Descriptor, OpenFiles
 
@@ -35,7 +36,7 @@ def is_hdf(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return any(os.pread(file.fileno(), 8, at) == _SIGNATURE for at in (0, *(512 << n for n in range(12))))
+        return any(system.pread(file.fileno(), 8, at) == _SIGNATURE for at in (0, *(512 << n for n in range(12))))
 
 
 class _GuardedSlice(FileSlice):
@@ -44,7 +45,7 @@ class _GuardedSlice(FileSlice):
     def readinto(self, buffer: Bytes) -> int:
         start, count = self.position, super().readinto(buffer)
         if count >= 16 and bytes(buffer[:8]) == b"GCOL\1\0\0\0":
-            heap = os.pread(self.descriptor, min(int.from_bytes(buffer[8:16], "little"), self.size), start)
+            heap = system.pread(self.descriptor, min(int.from_bytes(buffer[8:16], "little"), self.size), start)
             position = 16
             while position + 16 <= len(heap):
                 index, size = struct.unpack_from("<H6xQ", heap, position)

@@ -1,6 +1,5 @@
 """Lists the members of a zip or a plain tar, however damaged it is."""
 
-import os
 import posixpath
 import struct
 import tarfile
@@ -11,6 +10,7 @@ from typing import IO, NamedTuple, cast
 
 from speechpack.core.errors import some
 from speechpack.core.ledger import storable
+from speechpack.storage import system
 from speechpack.storage.files import FileSlice
 from speechpack.storage.members import ENCRYPTED, Member, Zipped
 
@@ -54,7 +54,7 @@ def index_all(archives: Sequence[Member]) -> list[ArchiveIndex]:
     indexes = []
     for archive in archives:
         with open(archive.container, "rb", buffering=0) as file:
-            head = os.pread(file.fileno(), min(archive.size, _BLOCK), archive.offset)
+            head = system.pread(file.fileno(), min(archive.size, _BLOCK), archive.offset)
             if problem := why_not_an_archive(head):
                 indexes.append(ArchiveIndex([], [problem]))
             elif head.startswith(ZIP_SIGNATURES) or (archive.path.lower().endswith(".zip") and not is_tar_header(head)):
@@ -101,7 +101,9 @@ class _Names:
 
 def zip_name(info: zipfile.ZipInfo) -> str:
     """Unless a zip says otherwise, a name is the bytes of a file's name, as it is on disk."""
-    return info.filename if info.flag_bits & _UTF8_NAME else os.fsdecode(info.filename.encode("cp437", "replace"))
+    if info.flag_bits & _UTF8_NAME:
+        return info.filename
+    return info.filename.encode("cp437", "replace").decode(errors="surrogateescape")
 
 
 def zip_storage(info: zipfile.ZipInfo) -> Zipped:
@@ -125,7 +127,7 @@ class _Clamped(FileSlice):
 
     def read(self, size: int = -1) -> bytes:
         left = max(0, self.size - self.position)
-        data = os.pread(self.descriptor, left if size < 0 else min(size, left), self.offset + self.position)
+        data = system.pread(self.descriptor, left if size < 0 else min(size, left), self.offset + self.position)
         self.position += len(data)
         return data
 
@@ -171,7 +173,7 @@ class TarBytes(_Clamped):
         record = min(max(tarfile.RECORDSIZE, stop & -stop), _MAX_RECORD_BYTES)  # larger ones are powers of two
         if not _BLOCK <= stop - start < 2 * _BLOCK + record:
             return False
-        return not os.pread(self.descriptor, stop - start, self.offset + start).strip(b"\0")
+        return not system.pread(self.descriptor, stop - start, self.offset + start).strip(b"\0")
 
 
 def _headers(file: TarBytes) -> Iterator[tarfile.TarInfo]:

@@ -8,7 +8,9 @@ from contextvars import ContextVar
 from types import MappingProxyType
 from typing import IO, NamedTuple, cast
 
+from speechpack.storage import system
 from speechpack.storage.files import FileSlice, PathLike, open_regular
+from speechpack.storage.paths import normal
 
 ENCRYPTED = -1
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
@@ -54,7 +56,7 @@ class Member(NamedTuple):
         """Where its stored bytes start in the open container."""
         if self.zipped is None:
             return self.offset
-        head = os.pread(descriptor, _LOCAL_HEADER.size, self.offset) if 0 <= self.offset < 1 << 62 else b""
+        head = system.pread(descriptor, _LOCAL_HEADER.size, self.offset) if 0 <= self.offset < 1 << 62 else b""
         if len(head) < _LOCAL_HEADER.size or not head.startswith(b"PK\3\4"):
             raise DamagedMember("its header in the zip is damaged")
         _, name_bytes, extra_bytes = _LOCAL_HEADER.unpack(head)
@@ -124,7 +126,7 @@ MEMBERS: ContextVar[Mapping[str, Member]] = ContextVar("members", default=Mappin
 
 def member_at(path: PathLike) -> Member | None:
     members = MEMBERS.get()
-    return members.get(os.path.normpath(path)) if members else None
+    return members.get(normal(path)) if members else None
 
 
 def is_file(path: PathLike) -> bool:

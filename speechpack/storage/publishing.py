@@ -1,6 +1,5 @@
 """Outputs appear whole or not at all: they are made in a locked work folder, synced and renamed."""
 
-import fcntl
 import os
 import shutil
 import time
@@ -10,10 +9,10 @@ from pathlib import Path
 
 from speechpack.core.errors import SpeechpackError
 from speechpack.core.options import option
-from speechpack.storage import renaming
-from speechpack.storage.files import UNSUPPORTED, PathLike, local_path, open_for_update, sync
+from speechpack.storage import renaming, system
+from speechpack.storage.files import UNSUPPORTED, PathLike, local_path, sync
 
-_LOCK = "lock"
+_LOCK, _REPLACED = "lock", "replaced-"
 _LOCK_WAIT_S = 1.0  # the workers of a run that was just killed hold its lock for a moment more
 
 
@@ -60,7 +59,7 @@ class Workspace:
             self.folder.mkdir(parents=True, exist_ok=True)
             if self._contents() and not lock.exists():
                 raise SpeechpackError(f"{self.folder} was not made by speechpack; move it, or choose another output")
-            self._lock = open_for_update(lock)
+            self._lock = system.open_for_update(lock)
         except OSError as error:
             raise self._cannot_write(error) from error
         with suppress(BlockingIOError, FileNotFoundError):
@@ -72,7 +71,7 @@ class Workspace:
 
     def _take_lock(self) -> None:
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            system.lock(self._lock)
         except OSError as error:
             if error.errno not in UNSUPPORTED:
                 raise
@@ -83,7 +82,9 @@ class Workspace:
 
     def _empty(self) -> None:
         for path in self._contents():
-            if path.is_dir():
+            if path.name.startswith(_REPLACED):  # on Windows, a file stays for as long as a reader has it open
+                shutil.rmtree(path, ignore_errors=True)
+            elif path.is_dir():
                 shutil.rmtree(path)
             else:
                 path.unlink()
@@ -97,12 +98,11 @@ class Workspace:
         for path in finished.values():
             sync(path)
         names = list(dict.fromkeys([*stale, *finished]))
-        if len(names) == 1:
-            os.replace(finished[names[0]], names[0])
+        if len(names) == 1 and _replace(finished[names[0]], names[0]):
             sync(names[0].parent)
             return
         old = [path for path in names if os.path.lexists(path)]
-        replaced = self.folder / f"replaced-{time.time_ns()}"
+        replaced = self.folder / f"{_REPLACED}{time.time_ns()}"
         moved_aside = [(path, replaced / str(number)) for number, path in enumerate(old)]
         try:
             renaming.rename_all(moved_aside + [(path, name) for name, path in finished.items()], self.folder)
@@ -122,15 +122,29 @@ class Workspace:
                 self._empty()
             if not self._contents():
                 (self.folder / _LOCK).unlink()
-                for folder in (self.folder, self.folder.parent, *self._new_parents):
-                    folder.rmdir()
         os.close(self._lock)
+        with suppress(OSError):
+            for folder in (self.folder, self.folder.parent, *self._new_parents):
+                folder.rmdir()
         if isinstance(error, OSError):
             where = f" ({error.filename})" if error.filename else ""
+            if isinstance(error, PermissionError) and not system.CAN_REPLACE_OPEN_FILES:
+                where += "; another program may have it open"
             advice = "the same command carries on" if self.resumable else "run it again"
             raise SpeechpackError(
                 f"could not finish {self.output}: {error.strerror or error}{where}; once that is fixed, {advice}"
             ) from error
+
+
+def _replace(new: Path, old: Path) -> bool:
+    """Returns False if the old file may be open on a system that cannot replace it then. It can still be renamed."""
+    try:
+        os.replace(new, old)
+    except PermissionError:
+        if system.CAN_REPLACE_OPEN_FILES:
+            raise
+        return False
+    return True
 
 
 def refuse_existing(path: Path, why: str = "already exists") -> SpeechpackError:

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from speechpack.core.errors import CorpusError
+from speechpack.storage.paths import absolute, real
 
 AUDIO_SUFFIXES = (  # in order of preference, where one name has several
     *("wav", "wave", "flac", "sph", "wv1", "aif", "aiff", "aifc", "au", "snd", "w64", "rf64", "caf", "wv"),
@@ -64,7 +65,7 @@ class Tree:
 
     def __init__(self, root: str, paths: Iterable[str] | None = None) -> None:
         """``paths`` are given for a folder inside an archive."""
-        self.root = os.path.abspath(root)
+        self.root = absolute(root)
         self.audio: dict[str, str] = {}
         self.twins: dict[str, list[str]] = {}
         """All the files of a key that has several."""
@@ -122,7 +123,7 @@ class Tree:
 
     @cached_property
     def prefixes(self) -> tuple[str, ...]:
-        return tuple(root.rstrip("/") + "/" for root in (self.root, os.path.realpath(self.root)))
+        return tuple(root.rstrip("/") + "/" for root in (self.root, real(self.root)))
 
     def relative(self, path: str) -> str | None:
         """An absolute path as seen from the root, if it lies under it."""

@@ -67,7 +67,7 @@ class SentencePieces:
 
 
 class HuggingFaceTokens:
-    """Gives the tokens of a ``tokenizer.json``, with those that it puts around a text. It neither pads nor cuts."""
+    """Gives the tokens of a ``tokenizer.json``, with those that it puts around a text. It never pads or cuts."""
 
     def __init__(self, model: bytes) -> None:
         library = require("tokenizers", "subwords", "a tokenizer.json")
@@ -85,6 +85,12 @@ class HuggingFaceTokens:
         described = json.loads(model)["model"]
         unknown_id = self._ids.get(described.get("unk_token"), described.get("unk_id"))
         self.unknown = None if unknown_id is None else self.pieces[unknown_id]
+        self._drops_text = (
+            self.unknown is None and described.get("type") == "BPE" and not described.get("byte_fallback")
+        )
+        self._characters = set("".join(self._ids))
+        if described.get("dropout"):
+            tokenizer.model.dropout = None
         tokenizer.no_padding()
         tokenizer.no_truncation()
 
@@ -97,7 +103,14 @@ class HuggingFaceTokens:
         for place, (start, stop) in enumerate(encoding.offsets):
             if pieces[place] == self.unknown and start < stop and text[start:stop] not in self._ids:
                 pieces[place] = text[start:stop]
-        return pieces
+        return pieces + (self._dropped(text) if self._drops_text else [])
+
+    def _dropped(self, text: str) -> list[str]:
+        """Without a token for the unknown, BPE leaves out the characters that it lacks."""
+        normalizer, splitter = self._tokenizer.normalizer, self._tokenizer.pre_tokenizer
+        text = normalizer.normalize_str(text) if normalizer else text
+        text = "".join(word for word, _ in splitter.pre_tokenize_str(text)) if splitter else text
+        return [character for character in text if character not in self._characters]
 
     def join(self, pieces: list[str]) -> str:
         return str(self._tokenizer.decode([self._ids[piece] for piece in pieces if piece in self._ids]))

@@ -1,7 +1,6 @@
 import io
 import json
 import os
-import resource
 import struct
 import sys
 
@@ -9,7 +8,7 @@ import av
 import numpy as np
 import pytest
 import soundfile
-from helpers import RATE, reasons, run_process, speech, write, write_audio
+from helpers import RATE, limited, on_posix, reasons, run_process, speech, write, write_audio
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -160,6 +159,7 @@ def test_floats_over_full_scale_are_neither_clipped_nor_wrapped(tmp_path):
     )
 
 
+@on_posix
 def test_odd_files_get_their_reasons(tmp_path):
     root = tmp_path / "c"
     write_audio(root / "good.wav")
@@ -181,16 +181,14 @@ def test_odd_files_get_their_reasons(tmp_path):
     }
 
 
+@on_posix
 def test_hours_claimed_by_a_tiny_file_are_refused_under_a_memory_cap(tmp_path):
     write_audio(tmp_path / "c/good.wav")
     write(tmp_path / "c/wav.wav", with_data_size(0x70000000))
     for name, hours in (("long", 50), ("just_under", 0.99)):
         write(tmp_path / f"c/{name}.flac", without_length(encoded("FLAC/PCM_16"), int(hours * 3600 * RATE)))
 
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (500_000_000, 500_000_000))
-
-    result = run_process("prepare", tmp_path / "c", "-o", tmp_path / "out.h5", "--json", preexec_fn=cap)
+    result = run_process("prepare", tmp_path / "c", "-o", tmp_path / "out.h5", "--json", **limited("AS", 500_000_000))
     assert reasons(json.loads(result.stdout)) == {"wav": "truncated", "long": "too_long", "just_under": "truncated"}
 
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from helpers import START_METHODS
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -220,7 +221,7 @@ def test_prefetch_raises_in_the_caller_and_stops_with_it():
     assert "speechpack-prefetch" not in [thread.name for thread in threading.enumerate()]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", START_METHODS)
 def test_other_processes(bundle, method):
     sequence = speechpack.batches(bundle, batch_size=8, normalize=True)[1:]
     assert len(pickle.dumps(bundle)) < 500 and len(pickle.dumps(sequence)) < 3000

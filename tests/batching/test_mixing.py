@@ -80,6 +80,9 @@ def test_what_cannot_be_mixed_is_said(corpora, corpus, tmp_path):
     speechpack.prepare(corpus, tmp_path / "other.h5", overrides=["audio.sample_rate=16000", "streams.mel.fmax=7000"])
     with pytest.raises(speechpack.UsageError, match=r"streams\.mel\.fmax"):
         speechpack.mix({**corpora, "x": tmp_path / "other.h5"})
+    speechpack.prepare(corpus, tmp_path / "bytes.h5", overrides=["audio.sample_rate=16000", "streams.text.units=bytes"])
+    with pytest.raises(speechpack.UsageError, match=r"streams\.text\.units"):
+        speechpack.mix({**corpora, "x": tmp_path / "bytes.h5"})
     speechpack.prepare(corpus, tmp_path / "less.h5", overrides=["audio.sample_rate=16000"])
     with pytest.warns(match="only some of the corpora have speaker"):
         assert list(speechpack.mix({**corpora, "x": tmp_path / "less.h5"}).streams) == ["mel", "text"]

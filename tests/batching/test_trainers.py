@@ -90,3 +90,68 @@ def test_whisper_learns_from_just_what_its_own_processor_gives(tmp_path):
         theirs = processor.feature_extractor(samples, sampling_rate=rate)["input_features"][0].T
         edge = range(length - 1, length + 3)  # their windows reach past the end of the sound
         np.testing.assert_allclose(np.delete(ours, edge, 0), np.delete(theirs, edge, 0), atol=1e-4)
+
+
+@pytest.mark.parametrize(("step", "workers"), [(5, 0), (7, 1), (10, 0)])
+def test_lightning_resumes_where_it_stopped(rich_bundle, tmp_path, step, workers):
+    import lightning
+    import torch
+
+    def seen(resumed=None):
+        class Model(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.layer, self.seen = torch.nn.Linear(12, 1), []
+
+            def training_step(self, batch):
+                self.seen.append(batch.ids)
+                return self.layer(batch["mel"]).mean()
+
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), 0.01)
+
+        saving = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=1)
+        trainer = lightning.Trainer(max_epochs=3, logger=False, callbacks=saving, enable_progress_bar=False)
+        loader = speechpack.batches(rich_bundle, batch_size=8).loader(num_workers=workers)
+        trainer.fit(model := Model(), loader, ckpt_path=resumed)
+        return model.seen
+
+    assert seen()[step:] == seen(tmp_path / f"step={step}.ckpt")
+
+
+def test_the_trainer_resumes_where_it_stopped(rich_bundle, tmp_path):
+    import torch
+    import transformers
+
+    def seen(resumed=None):
+        class Trainer(transformers.Trainer):
+            def compute_loss(self, model, batch, **options):
+                found.append(batch.ids)
+                return model(batch["mel"]).mean()
+
+        found, arguments = [], transformers.TrainingArguments(tmp_path, num_train_epochs=3, use_cpu=True, save_steps=7)
+        trainer = Trainer(torch.nn.Linear(12, 1), arguments)
+        trainer.get_train_dataloader = speechpack.batches(rich_bundle, batch_size=8).loader
+        trainer.train(resumed)
+        return found
+
+    assert seen()[7:] == seen(str(tmp_path / "checkpoint-7"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_size": 1, "sub_epochs": 3},
+        {"batch_size": 4, "drop_last": True, "max_total_frames": 900},
+        {"max_frames": 130},
+    ],
+)
+def test_a_loader_is_never_longer_than_it_says(rich_bundle, options):
+    loader = speechpack.batches(rich_bundle, streams="mel", **options).loader()
+    for epoch in range(30):
+        loader.set_epoch(epoch)
+        ids, plain = [batch.ids for batch in loader], speechpack.batches(rich_bundle, epoch=epoch, **options)
+        assert len(ids) <= len(loader) and sorted(id for own in ids for id in own) == sorted(
+            id for b in plain for id in b.ids
+        )
+        assert "batch_size" not in options or {len(own) for own in ids} == {options["batch_size"]}

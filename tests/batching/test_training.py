@@ -7,14 +7,14 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import EXAMPLE, ROOT
+from helpers import EXAMPLE, ROOT, START_METHODS
 
 import speechpack
 
 pytestmark = pytest.mark.heavy
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", START_METHODS)
 def test_a_dataloader_yields_what_plain_iteration_does(rich_bundle, method):
     import torch
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import RATE, write_audio, write_corpus
+from helpers import RATE, START_METHODS, write_audio, write_corpus
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -78,7 +78,7 @@ def test_an_epoch_is_whole_within_its_bounds_repeats_itself_and_resumes(
     assert all(same(*pair) for pair in zip(again[k:], per_rank[0][k:], strict=True))
 
 
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods()[:2])
+@pytest.mark.parametrize("method", START_METHODS)
 def test_another_process_gives_the_same(bundle, noises, method):
     batches = augmented(bundle, noises, max_frames=300, epoch=3)
     ours = list(batches)
@@ -158,6 +158,8 @@ def test_a_transform_of_the_users_can_call_ours_and_write_in_place(bundle):
         ({"transform": T.Speed(), "streams": ["audio", "mel"]}, "no longer fits"),
         ({"transform": T.Gain(), "streams": "mel"}, "Gain needs a waveform"),
         ({"transform": T.SpecAugment(), "streams": "audio"}, "put Features before it"),
+        ({"transform": [T.Features("kaldi-fbank"), T.Speed()]}, "Features after them"),
+        ({"transform": T.Features("kaldi-fbank"), "normalize": {"fbank": True}}, "put Normalize"),
         ({"transform": T.Gain}, "is no transform"),
         ({"transform": lambda arrays, rng: None}, "must return a dict"),
         ({"transform": lambda arrays, rng: {"mel": arrays["mel"].T}}, "with time first"),
@@ -229,3 +231,12 @@ def test_whisper_is_padded_with_each_utterances_own_floor(tmp_path):
             edge = range(length - 1, length + 3)  # their windows reach past the end of the sound
             expected = front_end.features(corpus / f"wavs/{id}.wav")["mel"]
             np.testing.assert_allclose(np.delete(rows, edge, 0), np.delete(expected, edge, 0), atol=1e-6)
+
+
+def test_a_copy_of_the_audio_is_cropped_with_it_and_stale_streams_go(bundle):
+    batch = speechpack.batches(bundle, batch_size=4, crop=8, transform=lambda own, rng: own | {"clean": own["audio"]})[
+        0
+    ]
+    assert np.array_equal(batch["clean"], batch["audio"])
+    assert "codes" in speechpack.batches(bundle, batch_size=1, transform=T.Features("hifigan"))[0]
+    assert "codes" not in speechpack.batches(bundle, batch_size=1, transform=T.Features("tacotron2"))[0]

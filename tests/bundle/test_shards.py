@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import resource
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
-from helpers import assert_returnn_agrees, contents, files_in, run_json
+from helpers import IS_WINDOWS, assert_returnn_agrees, contents, files_in, limited, run_json
 
 import speechpack
 
@@ -86,12 +85,12 @@ assert speechpack.import_bundle(glob.glob(many + "/*.h5"), out + "/all.h5")["pac
 speechpack.split(many, out, test=4, shard_size="1kB")
 batches = speechpack.prefetch(speechpack.batches(out + "/train", batch_size=30))
 print(sum(len(batch.ids) for batch in batches))"""
-    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24))}
+    limit = {} if IS_WINDOWS else limited("NOFILE", 24)
     assert subprocess.check_output([sys.executable, "-c", code], text=True, **limit) == "36\n"
 
 
 def test_threads_never_read_through_a_descriptor_that_was_given_away(many, monkeypatch):
-    monkeypatch.setattr(resource, "getrlimit", lambda name: (16, 16))
+    monkeypatch.setattr("speechpack.storage.system.most_open_files", lambda: 16)
     bundle = speechpack.open(many)
     with ThreadPoolExecutor(4) as threads:
         numbers = np.random.default_rng(0).integers(40, size=3000).tolist()
@@ -109,7 +108,7 @@ def test_shards_that_are_replaced_give_old_rows_or_an_error(many, tmp_path):
 
 
 def test_threads_can_open_the_same_shard_at_once(many, monkeypatch):
-    monkeypatch.setattr(resource, "getrlimit", lambda name: (8, 8))
+    monkeypatch.setattr("speechpack.storage.system.most_open_files", lambda: 8)
     numbers = np.arange(40).repeat(3).tolist()
     for _ in range(5):
         with speechpack.open(many) as bundle, ThreadPoolExecutor(6) as threads:

@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -48,7 +49,7 @@ def test_recipe_names_complete_in_the_shell():
 
 
 def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     readme = (ROOT / "README.md").read_text()
     shell = "".join(re.findall(r"```sh\n(.*?)```", readme, re.DOTALL))

@@ -1,9 +1,7 @@
 """No option of any command destroys a file that is the user's, and no output is half written."""
 
 import errno
-import fcntl
 import os
-import resource
 import shutil
 import stat
 from pathlib import Path
@@ -11,7 +9,19 @@ from pathlib import Path
 import h5py
 import pytest
 from click.testing import CliRunner
-from helpers import files_in, reasons, run, run_json, run_process, write, write_audio, write_corpus
+from helpers import (
+    IS_WINDOWS,
+    files_in,
+    limited,
+    on_posix,
+    reasons,
+    run,
+    run_json,
+    run_process,
+    write,
+    write_audio,
+    write_corpus,
+)
 
 import speechpack
 from speechpack.cli import cli
@@ -55,7 +65,8 @@ def original(tmp_path_factory):
     write(folder / "left-out.txt", "u005\n")
     write(folder / "recipe.yaml", "extends: waveform\n")
     speechpack.prepare(folder / "corpus", folder / "data/train.h5", recipe="waveform", exclude=folder / "left-out.txt")
-    (folder / "link.wav").symlink_to("corpus/wavs/u002.wav")
+    if not IS_WINDOWS:
+        (folder / "link.wav").symlink_to("corpus/wavs/u002.wav")
     for name in [*(f"other/{name}" for name in OTHER_FILES), "numbered/00000.h5", "numbered/index.json"]:
         write(folder / name, f"my own {name}")
     return folder
@@ -130,6 +141,7 @@ def test_a_changed_part_and_one_shard_of_a_set_stay(original, tmp_path):
     )
 
 
+@on_posix
 def test_a_run_that_dies_while_it_renames_is_undone_by_the_next(original, tmp_path):
     speechpack.split(original / "data/train.h5", tmp_path, test=1, dev=1)
     before, rename = files_in(tmp_path), os.replace
@@ -143,14 +155,17 @@ def test_a_run_that_dies_while_it_renames_is_undone_by_the_next(original, tmp_pa
     assert files_in(tmp_path) == before
 
 
+@on_posix
 def test_a_cut_array_is_not_exported(original, tmp_path):
     speechpack.export_bundle(original / "data/train.h5", tmp_path / "whole", format="npy")
     limit = max(map(len, files_in(tmp_path / "whole").values())) - 50
-    limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))}
-    result = run_process("export", original / "data/train.h5", "-o", tmp_path / "cut", "--format", "npy", **limited)
+    result = run_process(
+        "export", original / "data/train.h5", "-o", tmp_path / "cut", "--format", "npy", **limited("FSIZE", limit)
+    )
     assert result.returncode == 1 and not (tmp_path / "cut").exists()
 
 
+@on_posix
 def test_a_file_system_without_locks_or_folder_syncs(original, tmp_path, monkeypatch):
     synced = []
 
@@ -162,7 +177,7 @@ def test_a_file_system_without_locks_or_folder_syncs(original, tmp_path, monkeyp
             raise OSError(errno.EINVAL, "Invalid argument")
         synced.append(os.fstat(descriptor).st_ino)
 
-    monkeypatch.setattr(fcntl, "flock", refuse)
+    monkeypatch.setattr("fcntl.flock", refuse)
     monkeypatch.setattr(os, "fsync", sync)
     assert "no locks" in speechpack.prepare(original / "corpus", tmp_path / "set", shard_size="70kB")["notes"][-1]
     speechpack.export_bundle(tmp_path / "set", tmp_path / "npy", format="npy")

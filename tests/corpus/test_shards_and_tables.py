@@ -3,7 +3,6 @@
 import gzip
 import json
 import random
-import resource
 import sys
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -14,7 +13,7 @@ import psutil
 import pyarrow
 import pytest
 from containers import AUDIO, archived, clip, table_of, write_arrow, write_parquet, write_shard, write_tar
-from helpers import contents, files_in, reasons, run, sentence, speech, write, write_audio, write_corpus
+from helpers import IS_WINDOWS, contents, files_in, reasons, run, sentence, speech, write, write_audio, write_corpus
 
 import speechpack
 from speechpack.packing import pool, prepare
@@ -207,6 +206,11 @@ def damaged(data, generator):
 
 @contextmanager
 def at_most_more_memory(count):
+    if IS_WINDOWS:
+        yield
+        return
+    import resource
+
     before = resource.getrlimit(resource.RLIMIT_AS)
     with suppress(ValueError):  # macOS has no such limit
         resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + count, before[1]))

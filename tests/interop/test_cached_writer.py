@@ -126,5 +126,8 @@ def test_a_replaced_stream_is_not_taken_for_the_recipes(corpus, tmp_path):
     before, after = speechpack.open(tmp_path / "a.h5"), speechpack.open(tmp_path / "b.h5")
     assert list(after.streams) == ["mel", "text"] and np.array_equal(after[2]["mel"], before[2]["mel"] + 1)
     assert speechpack.prepare(corpus, tmp_path / "c.h5", reuse=tmp_path / "b.h5")["reused"] == 0
+    assert not speechpack.inspect(after, against="hifigan")["ok"]
+    with pytest.raises(speechpack.UsageError, match="a Writer"):
+        speechpack.mix({"a": before, "b": after})
     report = speechpack.inspect(after, verify=True, html=tmp_path / "page.html")
     assert report["ok"] and "replaced_stream" in [entry["reason"] for entry in report["warnings"]]

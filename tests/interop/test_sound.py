@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import soundfile
 from containers import archived
-from helpers import files_in, reasons, run, run_json, speech, write, write_audio
+from helpers import START_METHODS, files_in, reasons, run, run_json, speech, write, write_audio
 from layout_fixtures import json_lines
 
 import speechpack
@@ -70,7 +70,7 @@ def test_the_source_gives_what_would_have_been_stored(source, tmp_path):
 def test_other_processes_can_read_it(source, tmp_path):
     bundle = speechpack.open(source / "mels.h5", audio_root=archived(source / "c", tmp_path / "c.tar.gz"))
     first = bundle[0].audio()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as executor:
+    with ProcessPoolExecutor(1, multiprocessing.get_context(START_METHODS[0])) as executor:
         np.testing.assert_array_equal(executor.submit(methodcaller("audio"), bundle[0]).result(), first)
     np.testing.assert_array_equal(bundle[0].audio(), first)
 

@@ -244,7 +244,7 @@ def test_pitch_differences_and_paths(seed, sixteens, num_lags, frames):
     random, window = np.random.default_rng(seed), 16 * sixteens
     margin = (window + num_lags) // 2
     samples = random.normal(0, 1, 2 * margin + frames).astype(np.float32)
-    centres = np.linspace(margin, len(samples) - margin, frames).astype(np.int32)
+    centres = np.linspace(margin, len(samples) - margin, frames).astype(np.intc)
     costs, octaves = random.random((2, frames, 1 + seed % 16), np.float32)
     found = [own.compare_lags(samples, centres, window, num_lags) for own in KERNELS]
     np.testing.assert_allclose(found[0], pitch.compare_lags(samples, centres, window, num_lags), rtol=1e-5)

@@ -1,13 +1,19 @@
+import json
 import os
-import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
+import psutil
 import pytest
 from containers import archived, table_of, write_parquet, write_shard
 from distributed import Client, LocalCluster
-from helpers import files_in, needs_kernel, speech, wait_until, write_audio
+from helpers import COMMAND, files_in, needs_kernel, run, speech, wait_until, write, write_audio
 
 import speechpack
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +39,7 @@ def test_a_cluster_writes_the_bytes_of_a_local_run(client, tmp_path, kill):
         running = threads.submit(speechpack.prepare, tmp_path / "c", tmp_path / "far", scheduler=address, **options)
         if kill:
             wait_until(lambda: len(list(tmp_path.rglob("*.journal"))) >= 4)
-            os.kill(victim, signal.SIGKILL)
+            psutil.Process(victim).kill()
             assert not running.done()
         assert running.result()["skipped"] == local["skipped"] != []
     assert files_in(tmp_path / "far") == files_in(tmp_path / "local")
@@ -57,10 +63,58 @@ def test_a_cluster_reads_containers(client, tmp_path, container):
 @needs_kernel
 def test_workers_must_share_the_clients_engine(client, corpus, tmp_path, monkeypatch):
     monkeypatch.setenv("SPEECHPACK_KERNEL", "numpy")
-    with pytest.raises(speechpack.SpeechpackError, match=r"worker has .* with its kernel, .* without its kernel"):
+    with pytest.raises(
+        speechpack.SpeechpackError, match=r"worker at \S+ has .* with its kernel, .* without its kernel"
+    ):
         speechpack.prepare(corpus, tmp_path / "far", shard_size="1MB", scheduler=client.scheduler.address)
 
 
 def test_a_scheduler_needs_shards(corpus, tmp_path):
     with pytest.raises(speechpack.SpeechpackError, match="--shard-size"):
         speechpack.prepare(corpus, tmp_path / "out", scheduler="tcp://127.0.0.1:1")
+
+
+@contextmanager
+def dask(folder, *arguments, speechpack_is=None):
+    """A scheduler or worker of its own on loopback. ``speechpack_is`` replaces the package's code for it."""
+    (folder := folder / arguments[0]).mkdir(exist_ok=True)
+    if speechpack_is:
+        write(folder / "speechpack.py", speechpack_is)
+    command = [sys.executable, "-m", "dask", *map(str, arguments), "--host", "127.0.0.1", "--no-dashboard"]
+    process = subprocess.Popen([*command, "--dashboard-address", "127.0.0.1:0"], cwd=folder, stderr=subprocess.DEVNULL)
+    try:
+        yield
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def scheduler(folder, **options):
+    with dask(folder, "scheduler", "--port", 0, "--scheduler-file", folder / "s.json", **options):
+        wait_until(lambda: (folder / "s.json").exists() and (folder / "s.json").read_text().endswith("}"))
+        yield json.loads((folder / "s.json").read_text())["address"]
+
+
+@pytest.mark.parametrize(
+    ("code", "has"),
+    [("import speechpack_is_missing", "no working speechpack"), ("__version__ = '0.1'", "speechpack 0.1")],
+)
+def test_a_scheduler_without_this_speechpack_gets_one_line(corpus, tmp_path, code, has):
+    with scheduler(tmp_path, speechpack_is=code) as address:
+        result = run("prepare", corpus, "-o", tmp_path / "out", "--shard-size", "1GB", "--scheduler", address, code=1)
+    assert (
+        result.stderr.startswith(f"error: the Dask scheduler at {address} has {has}") and result.stderr.count("\n") == 1
+    )
+
+
+@pytest.mark.parametrize("code", [None, "import speechpack_is_missing"])
+def test_waiting_is_said_and_a_worker_that_comes_later_is_checked_too(corpus, tmp_path, code):
+    with scheduler(tmp_path) as address:
+        arguments = ["prepare", corpus, "-o", tmp_path / "out", "--shard-size", "1GB", "--scheduler", address]
+        with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
+            assert process.stderr.readline().startswith("waiting for workers")
+            with dask(tmp_path, "worker", address, "--no-nanny", speechpack_is=code):
+                rest = process.stderr.read()
+    assert process.returncode == bool(code) and "Traceback" not in rest
+    assert rest.startswith("error: a Dask worker has no working speechpack") == bool(code)

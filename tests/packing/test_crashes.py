@@ -5,7 +5,6 @@ import gc
 import itertools
 import json
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -14,7 +13,20 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from helpers import COMMAND, files_in, reasons, run_process, speech, wait_until, write, write_audio, write_corpus
+from helpers import (
+    COMMAND,
+    IS_WINDOWS,
+    files_in,
+    limited,
+    on_posix,
+    reasons,
+    run_process,
+    speech,
+    wait_until,
+    write,
+    write_audio,
+    write_corpus,
+)
 
 import speechpack
 from speechpack.packing import pool, prepare, worker
@@ -37,7 +49,8 @@ def failing(number):
 
     with pytest.MonkeyPatch.context() as patch:
         for name in ("pwrite", "write", "fsync", "replace", "ftruncate", "unlink"):
-            patch.setattr(os, name, wrapped(getattr(os, name)))
+            if hasattr(os, name):
+                patch.setattr(os, name, wrapped(getattr(os, name)))
         yield calls
 
 
@@ -112,19 +125,19 @@ def is_gone(process):
         return True
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [pytest.param("interrupt", marks=on_posix), "kill"])
 def test_a_stopped_run_carries_on_and_no_worker_outlives_it(slow_job, tmp_path, how):
     arguments, whole = slow_job
     process = subprocess.Popen(
         [*COMMAND, *map(str, arguments), "-o", tmp_path / "out.h5"],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=None if IS_WINDOWS else lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     wait_until(lambda: sum(path.stat().st_size for path in tmp_path.rglob("*.journal")) > 4000)
     workers = psutil.Process(process.pid).children()
-    process.send_signal(how)
+    process.kill() if how == "kill" else process.send_signal(signal.SIGINT)
     assert b"Traceback" not in process.communicate()[1]
-    assert process.returncode == (130 if how == signal.SIGINT else -how)
+    assert process.returncode in ((1, -9) if how == "kill" else (130,))
     assert len(workers) == 2
     wait_until(lambda: all(map(is_gone, workers)))
     assert not (tmp_path / "out.h5").exists()
@@ -133,6 +146,7 @@ def test_a_stopped_run_carries_on_and_no_worker_outlives_it(slow_job, tmp_path, 
 
 
 @pytest.mark.parametrize("short_by", [5_000_000, 3000])
+@on_posix
 def test_a_full_disk_is_a_clear_error_and_costs_no_finished_work(slow_job, tmp_path, short_by):
     arguments, whole = slow_job
     limit = len(whole) - short_by
@@ -140,7 +154,7 @@ def test_a_full_disk_is_a_clear_error_and_costs_no_finished_work(slow_job, tmp_p
         *arguments,
         "-o",
         tmp_path / "out.h5",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit,) * 2),
+        **limited("FSIZE", limit),
     )
     assert full.returncode == 1 and "carries on" in full.stderr and "Traceback" not in full.stderr
     assert not (tmp_path / "out.h5").exists()
@@ -162,6 +176,7 @@ def test_resuming_trusts_neither_old_rows_nor_old_sources(corpus, tmp_path):
 
 
 @pytest.mark.parametrize("always", [True, False])
+@on_posix
 def test_a_dying_worker_costs_only_the_utterance_that_kills_it(tmp_path, monkeypatch, always):
     corpus, measure = write_corpus(tmp_path / "c", 12), worker.measure_quality
     write_audio(corpus / "wavs/u007.wav", speech(1))
@@ -185,6 +200,7 @@ def test_a_second_run_is_told_that_the_output_is_in_use(corpus, tmp_path):
     assert result.returncode == 1 and "in use" in result.stderr
 
 
+@on_posix
 def test_workers_do_not_collect_their_parents_garbage(tmp_path):
     class Garbage:
         def __del__(self):

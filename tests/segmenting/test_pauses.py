@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import soxr
-from helpers import COMMAND, RATE, files_in, reasons, run, run_json, speech, wait_until, write, write_audio
+from helpers import COMMAND, RATE, files_in, on_posix, reasons, run, run_json, speech, wait_until, write, write_audio
 from hypothesis import given
 from hypothesis import strategies as st
 from long_recordings import ASTERISK, errors, example_clips, holds_just, join, needs_asterisk, rows_of, spans_of
@@ -217,7 +217,8 @@ def test_audio_that_a_list_cannot_name_is_copied(folder, talk, tmp_path, convert
     assert len(list((tmp_path / "other-audio").iterdir())) == 1 and not list(tmp_path.glob(".*"))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@on_posix
+@pytest.mark.parametrize("stop", [signal.SIGINT, 9], ids=["interrupt", "kill"])
 def test_a_stopped_run_does_not_repeat_finished_recordings(tmp_path, talk, stop):
     for number in range(40):
         write_audio(

@@ -22,6 +22,12 @@ def test_a_glide_is_followed_even_without_its_fundamental(either_engine, low, hi
     assert not found[204:].any()
 
 
+def test_no_bright_tone_is_an_octave_low():
+    for pitch in range(400, 650, 5):
+        tone = sum(np.sin(2 * np.pi * pitch * n * np.arange(4000) / RATE) / n for n in range(1, 8))
+        assert np.median(pitch_of(0.2 * tone)) == pytest.approx(pitch, rel=0.02)
+
+
 def test_noise_is_unvoiced_and_has_no_line_through_it():
     noise = np.random.default_rng(0).normal(0, 0.1, RATE)
     assert not pitch_of(noise).any() and not pitch_of(noise, "streams.pitch={log: true, interpolate: true}").any()

@@ -63,3 +63,14 @@ def test_what_does_not_fit_is_said(tmp_path, settings, content, message):
     write(tmp_path / "tokenizer.json", content or trained("bytes").to_str())
     with pytest.raises(speechpack.UsageError, match=message):
         speechpack.load_recipe("hifigan", {"streams.text": settings | {"vocabulary": str(tmp_path)}})
+
+
+def test_characters_that_a_tokenizer_drops_are_counted(corpus, tmp_path):
+    tokenizer = Tokenizer(models.BPE(dropout=0.5))
+    tokenizer.train_from_iterator(TEXTS, trainers.BpeTrainer(show_progress=False))
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    write(corpus / "prompts.tsv", f"u000\tpéar\nu001\t{TEXTS[1]}\n")
+    text = {"units": "subwords", "vocabulary": str(tmp_path)}
+    report = speechpack.prepare(corpus, tmp_path / "b.h5", overrides={"streams.text": text})
+    assert any(entry["reason"] == "dropped_symbols" and "'é' x1" in entry["detail"] for entry in report["warnings"])
+    assert len(speechpack.open(tmp_path / "b.h5")["u001"]["text"]) == 1  # no dropout

@@ -9,6 +9,7 @@ from xml.parsers import expat
 from speechpack.core.errors import CorpusError, UsageError
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.storage.paths import joined
 from speechpack.storage.textfiles import check_encoding, numbered_lines
 from speechpack.storage.tree import basename, dirname
 
@@ -90,7 +91,7 @@ class _Reader:
         is_included_root = tag == "corpus" and len(self._files) > 1
         self._open.append(_Element("included" if is_included_root else tag, attributes, line))
         if tag == "include":
-            self.parse(os.path.join(dirname(self._files[-1]), attributes.get("file", "")))
+            self.parse(joined(dirname(self._files[-1]), attributes.get("file", "")))
 
     def _end(self) -> None:
         element = self._open.pop()

@@ -1,6 +1,5 @@
 """Kaldi data directories: ``wav.scp``, with ``text``, ``utt2spk`` and ``segments``."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -12,6 +11,7 @@ from speechpack.corpus.files import Corpus, existing, split_named
 from speechpack.corpus.pipes import parse_command, refuse_url
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
 from speechpack.storage.members import Member
+from speechpack.storage.paths import absolute
 from speechpack.storage.textfiles import locate_listed, split_key
 from speechpack.storage.tree import basename, dirname
 
@@ -144,7 +144,7 @@ def _one_channel(side: int | None) -> Segment:
 
 def _in_archive(corpus: Corpus, name: str, path: Path | None, offset: int) -> Member:
     try:
-        archive = corpus.archives.in_place(os.path.abspath(path or ""))
+        archive = corpus.archives.in_place(absolute(path or ""))
         with archive.open() as file:
             file.seek(offset)
             head = file.read(8)

@@ -1,7 +1,6 @@
 """WebDataset: tar shards in which a recording, its ``.json`` and its ``.txt`` share a key."""
 
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from speechpack.corpus.layouts.sidecar import speaker_and_split
 from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.embedded import Sample, read_samples
 from speechpack.corpus.record import ListedUtterance
+from speechpack.storage import system
 from speechpack.storage.members import Member
 from speechpack.storage.tree import is_in_visible_folder, without_audio_suffix
 
@@ -110,7 +110,7 @@ def _columns(corpus: Corpus, descriptor: int, fields: dict[str, Member]) -> dict
         if suffix not in ("json", *_TRANSCRIPT_FIELDS, *_OTHER_TEXT_FIELDS):
             corpus.note(f"the shards' field .{suffix[:20]} is not kept")
             continue
-        data = os.pread(descriptor, min(member.size, _MAX_FIELD_BYTES), member.offset)
+        data = system.pread(descriptor, min(member.size, _MAX_FIELD_BYTES), member.offset)
         if len(data) < member.size:
             return Fault("truncated", f"its .{field} is cut short or over 4 MB; fetch the shard again")
         try:

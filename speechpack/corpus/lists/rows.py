@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
 from speechpack.core.errors import CorpusError, Fault, some
@@ -17,6 +16,7 @@ from speechpack.corpus.lists.guessing import Table
 from speechpack.corpus.names import MAX_PARENTS
 from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
 from speechpack.storage.members import is_file
+from speechpack.storage.paths import joined, parents
 from speechpack.storage.tree import audio_stem, basename, clean_path, dirname, without_audio_suffix
 
 SAMPLE_ROWS = 1000
@@ -243,7 +243,7 @@ class RowReader:
         names = [name for name in self._table.get(self.columns.text_file or "", ()) if name][:20]
         depth = max((clean_path(name).count("/") for name in names), default=0)
         folders = [self._folder, self._corpus.tree.root]
-        places = [(folder, 0) for folder in (*folders, *map(str, Path(self._folder).parents[:MAX_PARENTS]), ".")]
+        places = [(folder, 0) for folder in (*folders, *parents(self._folder)[:MAX_PARENTS], ".")]
         places += [(folder, dropped) for dropped in range(1, depth + 1) for folder in folders]
         with_files = (p for p in places if any(is_file(_text_path(p[0], name, p[1])) for name in names))
         return next(with_files, places[0])
@@ -263,4 +263,4 @@ def _stems(paths: Sequence[str]) -> list[str]:
 
 def _text_path(base: str, name: str, dropped: int) -> str:
     parts = name.replace("\\", "/").replace("\0", "").split("/")
-    return os.path.join(base, "/".join(parts[dropped:]))
+    return joined(base, "/".join(parts[dropped:]))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -38,7 +39,8 @@ def write_frames(path: Path, blocks: Iterable[Array]) -> None:
                 file.write(block.tobytes())
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        with suppress(PermissionError):  # on Windows, if another run has just written the same and is reading it
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -19,6 +19,7 @@ from speechpack.core.interrupts import interrupt_deferred
 from speechpack.core.progress import show_progress
 from speechpack.inference.sound import SoundDecoder
 from speechpack.inference.source_audio import SourceAudio
+from speechpack.storage.paths import seen_from
 
 _PLAYABLE = re.compile(rb"fLaC|OggS|ID3|\xff[\xe0-\xff]|....ftyp|\x1a\x45\xdf\xa3", re.DOTALL)
 _PLAYABLE_WAV = ("<i2", "<i3", "<i4", "<f4")
@@ -64,7 +65,8 @@ class PageSounds:
                     head, header = recording.source.head, recording.header
                     is_playable = _PLAYABLE.match(head) or (head[:4] == b"RIFF" and header.encoding in _PLAYABLE_WAV)
                     if isinstance(location, str) and is_playable and (segment.channel is None or header.channels == 1):
-                        url = quote(os.fsencode(os.path.relpath(location, home)))
+                        path = seen_from(home, location)
+                        url = Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(path))
                         links[index] = Link(url, segment.start, segment.end)
                 advance(1)
         return links

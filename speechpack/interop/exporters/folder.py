@@ -22,18 +22,20 @@ from speechpack.formats.ark import key_for
 from speechpack.interop.exporters.sound import ExportedSound
 
 _MAX_NAME = 180
-_RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d|__.*__", re.IGNORECASE)  # by Windows, and by WebDataset
+_DEVICES = r"con|prn|aux|nul|(com|lpt)[0-9¹²³]"  # Windows allows no file of these names, whatever its suffix
+_RESERVED = re.compile(f"{_DEVICES}|__.*__", re.IGNORECASE)  # the last by WebDataset
+_UNSAFE = re.compile(rf"^[.-]|~|^(?=({_DEVICES})(\.|$)).", re.IGNORECASE)
 
 
 def file_keys(ids: Iterable[str]) -> list[str]:
     """One plain file name for each id. No name escapes its folder, and no two collide, even ignoring case.
 
-    >>> file_keys(["a7", "../a 7", "A7"])
-    ['a7', '%2E.%2Fa%207', 'A7~724f7bdf7e74']
+    >>> file_keys(["a7", "../a 7", "A7", "nul.1"])
+    ['a7', '%2E.%2Fa%207', 'A7~724f7bdf7e74', '%6Eul.1']
     """
     keys, taken = [], set()
     for id in ids:
-        key = re.sub(r"^[.-]|~", lambda match: f"%{ord(match[0]):X}", quote(id, safe="+,=@"))
+        key = _UNSAFE.sub(lambda match: f"%{ord(match[0]):X}", quote(id, safe="+,=@"))
         if not key or len(key) > _MAX_NAME or key.lower() in taken:
             key = f"{key[:_MAX_NAME]}~{_short_hash(id)}"
         keys.append(key)
@@ -110,7 +112,7 @@ class ExportFolder:
         (self.folder / folder / name).write_bytes(data.getbuffer())
 
     def write_lines(self, name: str, lines: Iterable[str]) -> None:
-        with (self.folder / name).open("w", encoding="utf-8") as file:
+        with (self.folder / name).open("w", encoding="utf-8", newline="\n") as file:
             file.writelines(f"{line}\n" for line in lines)
 
     def write_table(self, name: str, values: Iterable[str]) -> None:

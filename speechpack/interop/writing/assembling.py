@@ -60,7 +60,8 @@ def with_base(rows: dict[str, Rows], base: BundleReader) -> Contents:
     for column in (DIGEST_COLUMN, *(f"zero_code/{name}" for name in rows)):
         contents.table.pop(column, None)
     for name in sorted(rows.keys() & (base.recipe or {}).get("streams", {}).keys()):
-        contents.header = replace(contents.header, numerics=None)
+        replaced = sorted({name, *(contents.header.replaced or ())})
+        contents.header = replace(contents.header, numerics=None, replaced=replaced)
         warning = WHOLE_CORPUS, "replaced_stream", f"a Writer replaced stream {name!r}, so it is not the recipe's"
         if warning not in contents.ledger.warnings:
             contents.ledger.warn(*warning)

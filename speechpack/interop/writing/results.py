@@ -15,7 +15,8 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.verifying import checked_blocks
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError
-from speechpack.storage.files import FileSlice, open_for_update, write_at
+from speechpack.storage import system
+from speechpack.storage.files import FileSlice, write_at
 
 DIGEST_COLUMN = "cache_digest"
 SKIPPED = "left_out_by_writer"
@@ -41,7 +42,7 @@ class Log:
 
     def __init__(self, path: Path, streams: Mapping[str, StreamInfo]) -> None:
         self._streams, self._end = streams, 0
-        self._descriptor = open_for_update(path)
+        self._descriptor = system.open_for_update(path)
 
     def close(self) -> None:
         os.close(self._descriptor)

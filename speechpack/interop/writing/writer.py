@@ -30,7 +30,7 @@ from speechpack.interop.writing.declaring import declare
 from speechpack.interop.writing.digests import key_digest, made_under, utterance_digests
 from speechpack.interop.writing.results import DIGEST_COLUMN, SKIPPED, Log, Result, earlier_results
 from speechpack.storage.files import PathLike
-from speechpack.storage.publishing import Workspace, real_output
+from speechpack.storage.publishing import Workspace, real_output, refuse_existing
 
 _EARLY_CHECK = 100  # frame rates are checked after so many utterances too, so that a long run fails soon
 _EARLY_LENGTHS = 10  # with fewer different lengths than this, the rows may yet turn out to be padded
@@ -111,6 +111,10 @@ class Writer:
             earlier = self._readers.enter_context(BundleReader([self._output]))
             if made_under(earlier, self._key) and not any(changed_objects(f, count_added=True) for f in earlier.files):
                 return earlier
+            if not self._force:
+                raise refuse_existing(
+                    self._output, "was not written under this `cache` name with these streams, or was changed since"
+                )
         return None
 
     def _recall(self, base: BundleReader, key: str) -> None:
@@ -248,6 +252,7 @@ class Writer:
         results = self._in_order()
         skipped = [result for result in results if not result.lengths]
         if len(skipped) == len(results):
+            self._workspace.resumable = False  # or no later run would try them again
             why = f" ({len(skipped)} were skipped, the first since: {skipped[0].why_skipped})" if skipped else ""
             raise BundleError(f"{self._output} was not written, because no utterance was added{why}")
         self._check_rates()

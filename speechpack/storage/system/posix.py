@@ -1,0 +1,76 @@
+"""Linux and macOS."""
+
+import fcntl
+import os
+import resource
+import shlex
+import sys
+
+MAX_WORKERS = sys.maxsize
+CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
+CAN_REPLACE_OPEN_FILES = True
+
+quote = shlex.quote
+"""One word of a command that we suggest."""
+
+
+def open_for_reading(path: str | os.PathLike[str]) -> int:
+    """It does not block on a pipe. The file can be renamed or removed while it is open."""
+    return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+
+
+def open_for_update(path: str | os.PathLike[str]) -> int:
+    """For reading and writing. The file is made if it is missing."""
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+
+
+def open_for_appending(path: str | os.PathLike[str]) -> int:
+    """Each write goes whole to the end, whatever other processes write."""
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+
+
+def open_for_syncing(path: str | os.PathLike[str]) -> int:
+    return os.open(path, os.O_RDONLY)
+
+
+def pread(descriptor: int, count: int, offset: int) -> bytes:
+    """Like the next two, it leaves the file's position alone, and threads may share the descriptor."""
+    return os.pread(descriptor, count, offset)
+
+
+def pread_into(descriptor: int, view: memoryview, offset: int) -> int:
+    return os.preadv(descriptor, [view], offset)
+
+
+def pwrite(descriptor: int, view: memoryview, offset: int) -> int:
+    return os.pwrite(descriptor, view, offset)
+
+
+def lock(descriptor: int) -> None:
+    """Lock a file until it is closed, or raise ``BlockingIOError``."""
+    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def most_open_files() -> int:
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return sys.maxsize if allowed < 0 else allowed
+
+
+def with_slashes(path: str) -> str:
+    """A path of this system, in the one form that speechpack compares and stores."""
+    return path
+
+
+def is_rooted(path: str) -> bool:
+    """Whether a path with slashes is absolute on this system."""
+    return path.startswith("/")
+
+
+def as_on_disk(path: str) -> str:
+    """An existing absolute path, in the case in which the system has it."""
+    return path
+
+
+def expanded(arguments: list[str]) -> list[str]:
+    """A command's arguments, with the patterns that the shell has not expanded."""
+    return arguments
