@@ -118,4 +118,6 @@ def new_loader(
     epochs = _Epochs(plan, options, utterances)
     # Each "batch" of the DataLoader is one of ours. With batch_size=None, accelerate could not skip any to resume.
     finish = partial(_the_only, loader_options.pop("collate_fn", None) or default_convert)
-    return _Loader(epochs, batch_size=1, sampler=_Sampler(epochs), collate_fn=finish, **loader_options)
+    loader = _Loader(epochs, batch_size=1, sampler=_Sampler(epochs), collate_fn=finish, **loader_options)
+    vars(loader.batch_sampler)["set_epoch"] = loader.sampler.set_epoch  # a Trainer that resumes keeps only this part
+    return loader
