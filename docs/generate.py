@@ -62,4 +62,4 @@ def pages() -> dict[str, str]:
 
 if __name__ == "__main__":
     for name, text in pages().items():
-        Path(__file__).with_name(name).write_text(text)
+        Path(__file__).with_name(name).write_text(text, "utf-8", newline="\n")

@@ -1,11 +1,17 @@
+import os
+import sys
+
 import pytest
 from helpers import EXAMPLE, SHARED, write_corpus
 from hypothesis import HealthCheck, settings
 
 import speechpack
 from speechpack import kernel
+from speechpack.packing import prepare
+from speechpack.packing.pool import Pool
 from speechpack.storage import system
 
+os.environ["DUCC0_NUM_THREADS"] = "1"  # with the threads of scipy's FFT, the tests that fork could hang
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -13,13 +19,20 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def quick_workers():
-    """Spawning takes a second, so these tests fork whatever threads others have left, or else need no worker."""
+def no_workers():
+    """Spawning takes a second, so `prepare` works in the tests' own process unless `jobs` is above 1."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("speechpack.packing.pool._is_safe_to_fork", lambda: system.CAN_FORK)
-        if not system.CAN_FORK:
-            patch.setattr("speechpack.packing.prepare.usable_cores", lambda: 0)
+        patch.setattr(prepare, "usable_cores", lambda: 1)
+        patch.setattr(prepare, "Pool", lambda jobs: Pool(jobs if jobs > 1 else 0))
         yield
+
+
+@pytest.fixture(autouse=True)
+def forked_workers(request, monkeypatch):
+    """Slow tests get real workers. They are forked, so that they have what a test has patched."""
+    if request.node.get_closest_marker("slow") and sys.platform == "linux":
+        monkeypatch.setattr(prepare, "Pool", Pool)
+        monkeypatch.setattr(system, "is_safe_to_fork", lambda: True)
 
 
 @pytest.fixture(scope="session")

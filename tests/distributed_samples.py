@@ -58,7 +58,7 @@ def webdataset(folder):
 
 def nemo_tarred(folder):
     files, rows = members(*(folder / "nemo_tarred").glob("*.tar")), {}
-    for row in map(json.loads, (folder / "nemo_tarred/tarred_audio_manifest.json").read_text().splitlines()):
+    for row in map(json.loads, (folder / "nemo_tarred/tarred_audio_manifest.json").read_text("utf-8").splitlines()):
         name, start = re.sub(r"-sub\d", "", row["audio_filepath"]), row.get("offset")
         id = name.removesuffix(".flac") + (f"_{round(start * 1000):08}" if start else "")
         rows[id] = row["text"], None, None, decoded(files[name], start or 0, start and start + row["duration"])
@@ -77,7 +77,7 @@ def shar(folder):
 def mls(folder):
     rows = {}
     for path in (folder / "mls").rglob("transcripts.txt"):
-        for id, text in (line.split("\t") for line in path.read_text().splitlines()):
+        for id, text in (line.split("\t") for line in path.read_text("utf-8").splitlines()):
             audio = next(path.parent.rglob(f"{id}.opus"))
             rows[id] = text, audio.parents[1].name, path.parent.name, decoded(audio.read_bytes())
     return "mls", rows
@@ -86,7 +86,7 @@ def mls(folder):
 def fleurs(folder):
     files, rows = members(*(folder / "fleurs").rglob("*.tar.gz")), {}
     for path in (folder / "fleurs").rglob("*.tsv"):
-        for _, name, _, text, *_ in (line.split("\t") for line in path.read_text().splitlines()):
+        for _, name, _, text, *_ in (line.split("\t") for line in path.read_text("utf-8").splitlines()):
             rows[name.removesuffix(".wav")] = text, None, path.stem, decoded(files[f"{path.stem}/{name}"])
     return "fleurs", rows
 
@@ -94,7 +94,7 @@ def fleurs(folder):
 def tedlium(folder):
     rows = {}
     for path in (folder / "tedlium").rglob("*.stm"):
-        for talk, _, speaker, start, end, _, *words in map(str.split, path.read_text().splitlines()):
+        for talk, _, speaker, start, end, _, *words in map(str.split, path.read_text("utf-8").splitlines()):
             if words not in ([], ["ignore_time_segment_in_scoring"]):
                 samples = decoded((path.parents[1] / f"sph/{talk}.sph").read_bytes(), float(start), float(end))
                 rows[f"{talk}_{round(float(start) * 1000):08}"] = (
@@ -108,7 +108,7 @@ def tedlium(folder):
 
 def gigaspeech(folder):
     rows = {}
-    for audio in json.loads((folder / "gigaspeech/GigaSpeech.json").read_text())["audios"]:
+    for audio in json.loads((folder / "gigaspeech/GigaSpeech.json").read_text("utf-8"))["audios"]:
         for s in audio["segments"]:
             samples = decoded((folder / "gigaspeech" / audio["path"]).read_bytes(), s["begin_time"], s["end_time"])
             split = {"{DEV}": "dev", "{TEST}": "test"}.get(s["subsets"][0], "train")
@@ -118,7 +118,7 @@ def gigaspeech(folder):
 
 def aishell(folder):
     rows = {}
-    for line in next((folder / "aishell").rglob("*.txt")).read_text().splitlines():
+    for line in next((folder / "aishell").rglob("*.txt")).read_text("utf-8").splitlines():
         id, text = line.split(maxsplit=1)
         audio = next((folder / "aishell").rglob(f"{id}.wav"))
         rows[id] = text.strip(), audio.parent.name, audio.parents[1].name, decoded(audio.read_bytes())

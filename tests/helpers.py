@@ -110,11 +110,16 @@ def reasons(report, key="skipped"):
 
 
 def files_in(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()
+    }
 
 
 IS_WINDOWS = sys.platform == "win32"
-on_posix = pytest.mark.skipif(IS_WINDOWS, reason="it needs fork, links, signals or resource limits")
+on_posix = pytest.mark.skipif(
+    IS_WINDOWS, reason="it needs what Windows lacks: fork, links, signals, limits or odd names"
+)
+with_kaldi = pytest.mark.skipif(IS_WINDOWS, reason="there, Kaldi's library opens no path with an accent")
 START_METHODS = ["spawn"] if IS_WINDOWS else ["fork", "spawn"]
 
 

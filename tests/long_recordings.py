@@ -31,7 +31,7 @@ def example_clips():
 
 
 def example_texts():
-    return re.findall(r"<s> (.*) </s>", (EXAMPLE / "transcription").read_text())
+    return re.findall(r"<s> (.*) </s>", (EXAMPLE / "transcription").read_text("utf-8"))
 
 
 def asterisk_texts():

@@ -39,7 +39,8 @@ def read_header(source: AudioBytes, container: str, name: str) -> Header:
     _check_size(source, container)
     try:
         with _opened(source, container) as (file, stream):
-            rate, channels, is_alone = stream.sample_rate, stream.channels, len(file.streams) == 1
+            codec, is_alone = stream.codec_context, len(file.streams) == 1
+            rate, channels = codec.sample_rate, codec.channels
             seconds = float(stream.duration * stream.time_base) if stream.duration else (file.duration or 0) / 1e6
             least_s = seconds
             start_s = float((stream.start_time or 0) * stream.time_base)

@@ -34,10 +34,14 @@ class FileSet(Sequence[BundleFile]):
         """The files that may differ in how they were made: all, but only the first shard of each folder."""
         self._entries = [entry for _, entry in found]
         self._opened: dict[int, BundleFile] = {}
-        for number, (path, entry) in enumerate(found):
-            if entry is None or number == 0 or path.parent != found[number - 1][0].parent:
-                self.leading.append(self[number])
-            self.firsts.append(self.firsts[-1] + (entry.utterances if entry else len(self[number])))
+        try:
+            for number, (path, entry) in enumerate(found):
+                if entry is None or number == 0 or path.parent != found[number - 1][0].parent:
+                    self.leading.append(self[number])
+                self.firsts.append(self.firsts[-1] + (entry.utterances if entry else len(self[number])))
+        except BundleError:
+            self.close()  # or ``open_files`` would keep the damaged file open
+            raise
 
     def __len__(self) -> int:
         return len(self.hdf_files)

@@ -45,5 +45,9 @@ def main() -> NoReturn:
             "Interrupted. Nothing is half written, and `prepare` or `segment` continues where it stopped.", err=True
         )
         sys.exit(130)
+    except OSError as error:
+        if error.errno != system.CLOSED_PIPE:
+            raise
+        os._exit(1)  # Python's own exit would try to write again
     finally:
         gc.freeze()  # searching for garbage while Python exits would take a twentieth of a second

@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
@@ -58,10 +57,6 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
-def _is_safe_to_fork() -> bool:
-    return system.CAN_FORK and threading.active_count() == 1
-
-
 @contextmanager
 def _main_hidden() -> Iterator[None]:
     """A spawned worker would run the user's script again, of which it needs nothing."""
@@ -90,16 +85,13 @@ class Pool:
 
     def start(self) -> None:
         if self.jobs and self._executor is None:
-            # Forking is quick, but another thread may hold a lock that the child would wait for.
-            context = multiprocessing.get_context("fork" if _is_safe_to_fork() else "spawn")
+            context = multiprocessing.get_context("fork" if system.is_safe_to_fork() else "spawn")
             self._executor = ProcessPoolExecutor(self.jobs, context, _start_worker)
             # A child that collected this process's garbage could wait for ever on threads that it does not have.
             was_frozen = gc.get_freeze_count()
             gc.freeze()
             try:
-                with warnings.catch_warnings():  # of the idle threads of BLAS or Arrow, which are ready for a fork
-                    warnings.filterwarnings("ignore", r".* is multi-threaded, use of fork", DeprecationWarning)
-                    self._submit(list, ())  # an executor starts its workers when it first has work
+                self._submit(list, ())  # an executor starts its workers when it first has work
             finally:
                 if not was_frozen:
                     gc.unfreeze()

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import cast, get_args
@@ -38,8 +38,9 @@ def open_donor(path: Path, open_files: OpenFiles) -> BundleReader:
     """Open a bundle to copy from. Of a folder, the shards that are missing or damaged are left out."""
 
     def open_checked(paths: list[Path]) -> BundleReader:
-        bundle = BundleReader(paths, open_files=open_files)
-        refuse_changed(bundle)
+        with ExitStack() as stack:
+            refuse_changed(bundle := stack.enter_context(BundleReader(paths, open_files=open_files)))
+            stack.pop_all()
         return bundle
 
     try:

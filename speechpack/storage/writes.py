@@ -1,6 +1,7 @@
 """Many positioned writes to one file, made with few system calls."""
 
 import os
+import sys
 
 from speechpack.storage.files import Bytes, write_at
 
@@ -61,6 +62,6 @@ class EagerWrites(JoinedWrites):
         of memory once.
         """
         start, stop = self._unsaved.start, self._unsaved.stop
-        if stop - start >= _JOINED_BYTES and hasattr(os, "posix_fadvise"):
+        if stop - start >= _JOINED_BYTES and sys.platform == "linux":
             start -= _DROP_BEHIND_BYTES * (start > _KEEP_CACHED_BYTES)
             os.posix_fadvise(self.descriptor, start, stop - start, os.POSIX_FADV_DONTNEED)

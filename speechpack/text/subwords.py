@@ -9,6 +9,7 @@ from typing import Any
 from speechpack.core.errors import UsageError, require
 from speechpack.core.limits import MAX_CLASSES
 
+_UNKNOWN = "(unknown to the tokenizer)"
 _USUAL_PADS = ("<pad>", "[PAD]", "<|pad|>", "<|endoftext|>", "</s>")
 
 
@@ -66,51 +67,56 @@ class SentencePieces:
         return str(self._processor.decode_pieces(pieces))
 
 
+def _encoder(document: dict[str, Any]) -> Any:
+    library = require("tokenizers", "subwords", "a tokenizer.json")
+    try:
+        tokenizer = library.Tokenizer.from_str(json.dumps(document))
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # tokenizers 1.0 added this step
+    except Exception as error:  # before 1.0, it raises just that
+        raise UsageError(f"the `vocabulary` of subwords is JSON, but no tokenizer.json: {error}") from error
+
+
 class HuggingFaceTokens:
     """Gives the tokens of a ``tokenizer.json``, with those that it puts around a text. It never pads or cuts."""
 
     def __init__(self, model: bytes) -> None:
-        library = require("tokenizers", "subwords", "a tokenizer.json")
         try:
-            self._tokenizer = tokenizer = library.Tokenizer.from_buffer(model)
-        except ValueError as error:
-            raise UsageError(f"the `vocabulary` of subwords is JSON, but no tokenizer.json: {error}") from error
-        self._ids: dict[str, int] = tokenizer.get_vocab()
+            document = json.loads(model)
+            settings, pad = document["model"], (document.get("padding") or {}).get("pad_token")
+            settings |= {"dropout": None} if "dropout" in settings else {}
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise UsageError(f"the `vocabulary` of subwords is JSON, but no tokenizer.json ({error!r})") from error
+        document |= {"padding": None, "truncation": None}
+        self._tokenizer = self._probe = _encoder(document)
+        self._ids: dict[str, int] = self._tokenizer.get_vocab()
         by_id = {number: piece for piece, number in self._ids.items()}
         if not 0 <= max(by_id, default=-1) < MAX_CLASSES:
             raise UsageError(f"the tokenizer's ids must lie within 0..{MAX_CLASSES - 1}")
         self.pieces: list[str] = [by_id.get(number, f"<unused {number}>") for number in range(max(by_id) + 1)]
-        names = [(tokenizer.padding or {}).get("pad_token"), *_USUAL_PADS]
-        self.pad: str | None = next((name for name in names if name in self._ids), None)
-        described = json.loads(model)["model"]
-        unknown_id = self._ids.get(described.get("unk_token"), described.get("unk_id"))
-        self.unknown = None if unknown_id is None else self.pieces[unknown_id]
-        self._drops_text = (
-            self.unknown is None and described.get("type") == "BPE" and not described.get("byte_fallback")
-        )
-        self._characters = set("".join(self._ids))
-        if described.get("dropout"):
-            tokenizer.model.dropout = None
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
+        self.pad: str | None = next((name for name in (pad, *_USUAL_PADS) if name in self._ids), None)
+        self._unknown_id = self._ids.get(settings.get("unk_token"), settings.get("unk_id"))
+        self.unknown = None if self._unknown_id is None else self.pieces[self._unknown_id]
+        if self.unknown is None and "merges" in settings:
+            # Such a BPE leaves out the characters that it lacks. A copy with a token for them shows which.
+            self._unknown_id = len(self.pieces)
+            settings |= {"unk_token": _UNKNOWN, "vocab": settings["vocab"] | {_UNKNOWN: self._unknown_id}}
+            self._probe = _encoder(document | {"added_tokens": [], "post_processor": None})
+
+    def _has_unknown(self, text: str) -> bool:
+        return self._unknown_id in self._probe.encode(text, add_special_tokens=False).ids
 
     def split(self, text: str) -> list[str]:
-        """Text that the tokenizer does not know is given as it is, so that it can be counted."""
+        """What the tokenizer does not know is given as symbols that it lacks, so that they are counted."""
         if not text.strip():
             return []
-        encoding = self._tokenizer.encode(text)
-        pieces = [self.pieces[number] for number in encoding.ids]
-        for place, (start, stop) in enumerate(encoding.offsets):
-            if pieces[place] == self.unknown and start < stop and text[start:stop] not in self._ids:
-                pieces[place] = text[start:stop]
-        return pieces + (self._dropped(text) if self._drops_text else [])
-
-    def _dropped(self, text: str) -> list[str]:
-        """Without a token for the unknown, BPE leaves out the characters that it lacks."""
-        normalizer, splitter = self._tokenizer.normalizer, self._tokenizer.pre_tokenizer
-        text = normalizer.normalize_str(text) if normalizer else text
-        text = "".join(word for word, _ in splitter.pre_tokenize_str(text)) if splitter else text
-        return [character for character in text if character not in self._characters]
+        pieces = [self.pieces[number] for number in self._tokenizer.encode(text).ids]
+        if (self.unknown and self.unknown in text) or not self._has_unknown(text):
+            return pieces
+        lacking = [character for character in text if character not in self._ids and self._has_unknown(character)]
+        if self.unknown is None:
+            return pieces + (lacking or [_UNKNOWN])
+        names = iter(lacking)
+        return [next(names, _UNKNOWN) if piece == self.unknown else piece for piece in pieces]
 
     def join(self, pieces: list[str]) -> str:
         return str(self._tokenizer.decode([self._ids[piece] for piece in pieces if piece in self._ids]))

@@ -85,6 +85,7 @@ def test_a_few_missing_milliseconds_are_only_a_warning(tmp_path, name):
     assert (len(clip.samples), [reason for reason, _ in clip.notes]) == (RATE - 48, ["short_of_declared"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*FORMATS, *MEDIA])
 @given(
     changes=st.lists(
@@ -200,7 +201,7 @@ def test_the_messy_files(shared, tmp_path, monkeypatch, recipe, has_media):
     report = speechpack.prepare(shared / "messy", tmp_path / "out.h5", recipe=recipe, max_skipped="100%")
     skipped, warned = reasons(report), reasons(report, "warnings")
     with speechpack.open(tmp_path / "out.h5") as bundle:
-        for id, expected in json.loads((shared / "messy/expected.json").read_text()).items():
+        for id, expected in json.loads((shared / "messy/expected.json").read_text("utf-8")).items():
             if has_media and expected.get("cause") == "unsupported_format":
                 assert id in bundle and id not in warned
                 continue

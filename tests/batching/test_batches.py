@@ -232,7 +232,8 @@ def test_other_processes(bundle, method):
 def test_a_replaced_bundle_gives_the_old_data_or_an_error(rich_bundle, example_bundle, tmp_path):
     sequence = speechpack.batches(shutil.copy(rich_bundle, tmp_path / "b.h5"), batch_size=8)
     before, pickled = sequence[2], pickle.dumps(sequence)
-    os.replace(shutil.copy(example_bundle, tmp_path / "new.h5"), tmp_path / "b.h5")
+    os.rename(tmp_path / "b.h5", tmp_path / "old.h5")
+    shutil.copy(example_bundle, tmp_path / "b.h5")
     assert same(sequence[2], before)
     with pytest.raises(speechpack.SpeechpackError, match="replaced"):
         pickle.loads(pickled)[2]

@@ -14,7 +14,7 @@ RECIPE = {"recipe": "hifigan", "overrides": ["streams.speaker={}", "audio.sample
 def corpora(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mix")
     prompts = write_corpus(folder / "fr", 10, speakers=3) / "prompts.tsv"
-    write(prompts, prompts.read_text().replace("ear", "éar").replace(".\ts", ".\tf"))
+    write(prompts, prompts.read_text("utf-8").replace("ear", "éar").replace(".\ts", ".\tf"))
     speechpack.prepare(write_corpus(folder / "en", 6, speakers=2), folder / "en.h5", **RECIPE)
     speechpack.prepare(folder / "fr", folder / "fr.h5", **RECIPE, shard_size="50kB")
     return {name: speechpack.open(folder / f"{name}.h5") for name in ("en", "fr")}

@@ -60,7 +60,7 @@ def test_lightning_on_two_ranks_sees_each_utterance_once_and_learns(tmp_path):
 def test_the_trainer_on_two_ranks_sees_each_utterance_once_in_new_batches(rich_bundle, tmp_path):
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
     python(*launcher, write(tmp_path / "train.py", TRAINER), rich_bundle, cwd=tmp_path)
-    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
+    ranks = [json.loads((tmp_path / f"{rank}.json").read_text("utf-8")) for rank in range(2)]
     count = len(ranks[0]) // 4
     epochs = [[id for own in ranks for ids in own[n * count :][:count] for id in ids] for n in range(4)]
     assert all(sorted(ids) == speechpack.open(rich_bundle).ids for ids in epochs) and len(set(map(tuple, epochs))) == 4

@@ -126,7 +126,7 @@ def test_a_stereo_bundle_list_and_nextgen(tmp_path):
 
 
 def test_the_reference_files(shared, tmp_path):
-    expected = json.loads((shared / "foreign/expected.json").read_text())
+    expected = json.loads((shared / "foreign/expected.json").read_text("utf-8"))
     files = {name: facts for name, facts in expected.items() if name.startswith("returnn/") and "tags" in facts}
     assert len(files) == 10
     for name, facts in files.items():
@@ -157,6 +157,7 @@ def test_a_damaged_heap_of_strings_is_an_error_and_no_hang(tmp_path):
     assert result.returncode == 1 and "damaged" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [simple, dumped, lambda path: shutil.copy(FIXTURES / "format-1.h5", path)])
 @settings(max_examples=30)
 @given(st.integers(0, 10**6), st.booleans())

@@ -110,6 +110,7 @@ def test_a_selection_is_a_bundle(rich_bundle, copied, tmp_path):
             np.testing.assert_allclose(ours["mel"], theirs["mel"], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_functions_that_take_bundles_keep_to_a_selection(rich_bundle, copied, tmp_path):
     whole = speechpack.open(rich_bundle)
     selected = whole.select(WHERE)

@@ -27,6 +27,7 @@ def many(tmp_path_factory):
     return write_shards(tmp_path_factory.mktemp("many") / "shards", 40)
 
 
+@pytest.mark.slow
 def test_split_writes_each_part_as_a_folder(rich_bundle, tmp_path):
     speechpack.split(rich_bundle, tmp_path / "files", test=5, dev=5)
     report = run_json("split", rich_bundle, "-o", tmp_path / "parts", "--test", 5, "--dev", 5, "--shard-size", "200kB")
@@ -75,6 +76,7 @@ def test_a_shard_opens_when_it_is_needed(many):
         bundle[9]["x"]
 
 
+@pytest.mark.slow
 def test_more_shards_than_descriptors(many, tmp_path):
     code = f"""
 import glob, speechpack
@@ -107,6 +109,7 @@ def test_shards_that_are_replaced_give_old_rows_or_an_error(many, tmp_path):
             late[5]["x"]
 
 
+@pytest.mark.slow
 def test_threads_can_open_the_same_shard_at_once(many, monkeypatch):
     monkeypatch.setattr("speechpack.storage.system.most_open_files", lambda: 8)
     numbers = np.arange(40).repeat(3).tolist()

@@ -10,6 +10,8 @@ from helpers import assert_returnn_agrees, reasons, run, run_json, write
 
 import speechpack
 
+pytestmark = pytest.mark.slow
+
 VOICES = {"en": "en_US_f_Allison", "fr": "fr_CA_f_June", "ru": "ru_RU_f_IvrvoiceRU"}
 AT_8_KHZ = {"recipe": "waveform", "overrides": ["audio.sample_rate=8000"]}
 

@@ -79,6 +79,7 @@ def test_the_commands_below_are_all_that_write():
     assert covered == writing
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_no_output_option_loses_a_file_of_the_users(original, tmp_path, monkeypatch, name):
     monkeypatch.setattr("speechpack.inspection.plots.render", lambda figure, format: b"\x89PNG by Matplotlib")

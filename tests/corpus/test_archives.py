@@ -14,7 +14,7 @@ from helpers import contents, files_in, reasons, run, speech, write, write_audio
 
 import speechpack
 from speechpack.packing import pool, prepare
-from speechpack.storage import archives, unpacking
+from speechpack.storage import archives, system, unpacking
 
 SMALL = {"list.tsv": "a\tOne.\nb\tTwo.\n", "a.flac": clip(0), "b.flac": clip(1)}
 
@@ -93,17 +93,20 @@ def test_members_cannot_lead_outside(tmp_path):
 def test_what_will_not_fit_is_refused_before_it_is_written(tmp_path, monkeypatch, kind):
     info = tarfile.TarInfo("a.wav")
     info.size = 1 << 40 if kind == "a huge member" else 0
-    zeros = gzip.compress(bytes(1 << 24)) * (600 if kind == "a high ratio" else 1)
+    zeros = gzip.compress(bytes(1 << 24)) * (2400 if kind == "a high ratio" else 1)
     path, free = write(tmp_path / "a.tar.gz", gzip.compress(info.tobuf()) + zeros), 0 if "full" in kind else 1 << 30
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: namedtuple("Usage", "free")(free))
     written = []
-    monkeypatch.setattr(unpacking, "write_at", lambda file, data, at: written.append(os.pwrite(file, data, at)))
+    monkeypatch.setattr(
+        unpacking, "write_at", lambda file, data, at: written.append(system.pwrite(file, memoryview(data), at))
+    )
     monkeypatch.setattr(unpacking, "_BOMB_RATIO", 5)
     with pytest.raises(speechpack.SpeechpackError, match=r"a\.tar\.gz needs at least .* free; make room"):
         pack(path)
     assert sum(written) < 1 << 23 and os.listdir(tmp_path) == ["a.tar.gz"]
 
 
+@pytest.mark.slow
 def test_a_stopped_run_does_not_unpack_again(corpus, tmp_path, monkeypatch):
     archive = archived(corpus, tmp_path / "download.tar.gz")
     with monkeypatch.context() as patch, pytest.raises(speechpack.SpeechpackError, match="carries on"):

@@ -41,6 +41,7 @@ def keeps_the_contract(root, name, expected):
         assert report["layout"] == name
         assert {u.id: (u.transcript, u.speaker, u.split, len(u["audio"]) / 16000) for u in bundle} == expected
         assert bundle.ids == sorted(expected)
+        bundle.close()
     with Archives().in_use() as archives:
         corpus = open_corpus(root, None, ListOptions(), archives)
         assert not any(layout.find(corpus) for other, layout in LAYOUTS.items() if other not in {name, *MORE_GENERAL})
@@ -62,6 +63,7 @@ def test_the_contract_of_every_layout(tmp_path, name):
     keeps_the_contract(tmp_path / "corpus", name, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "suffix"), list(zip(sorted(LAYOUTS.keys() - {"oggzip"}), cycle(ARCHIVES))))
 def test_every_layout_can_be_inside_an_archive(tmp_path, name, suffix):
     expected = getattr(layout_fixtures, name)(tmp_path / "corpus")
@@ -140,7 +142,7 @@ def test_a_recording_is_decoded_once_for_all_its_segments(tmp_path, monkeypatch,
     monkeypatch.setattr(sndfile, "BLOCK_SAMPLES", 10_000)
     for utterance, start in zip(pack(tmp_path / "c")[1], starts, strict=True):
         np.testing.assert_array_equal(utterance["audio"], whole[round(start * 16000) :][:4800])
-    assert sum(map(int, log.read_text().split())) <= 1.5 * len(whole)  # the segments overlap by half
+    assert sum(map(int, log.read_text("utf-8").split())) <= 1.5 * len(whole)  # the segments overlap by half
 
 
 def test_bad_kaldi_entries_are_each_accounted_for(tmp_path):

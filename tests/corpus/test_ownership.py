@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path, PurePosixPath
 
 import numpy as np
+import pytest
 from helpers import speech, write, write_audio
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -87,6 +88,7 @@ def corpora(draw):
     return keys, without_audio, without_alignment, unlisted, subset
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.sampled_from(FORMS), corpora())
 def test_each_packed_utterance_has_its_own_audio_text_speaker_and_alignment(write_lists, drawn):

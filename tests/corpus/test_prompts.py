@@ -196,6 +196,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @given(st.lists(st.one_of(st.sampled_from(PIECES), st.text(max_size=3)), max_size=40), st.booleans())
 def test_any_list_is_accounted_for(audio, tmp_path, pieces, has_good_rows):
     try:

@@ -33,7 +33,7 @@ def write_workbook(path, **sheets):
 
 
 def write_csv(path, rows):
-    with path.open("w", newline="") as file:
+    with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([rows[0].keys(), *(row.values() for row in rows)])
 
 

@@ -96,6 +96,7 @@ def test_a_table_beside_a_list_and_its_audio_is_not_the_corpus(corpus):
     assert pack(corpus)[0]["layout"] == "prompts"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shard_size", [None, "10kB"])
 def test_a_row_group_is_read_a_few_times_whatever_the_order_of_ids(tmp_path, in_this_process, monkeypatch, shard_size):
     numbers = random.Random(0).sample(range(48), 48)
@@ -220,6 +221,7 @@ def at_most_more_memory(count):
         resource.setrlimit(resource.RLIMIT_AS, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SHARD_WRITERS)
 @pytest.mark.parametrize(
     "seeds", [range(12), pytest.param(range(12, 150), marks=pytest.mark.heavy)], ids=["few", "many"]

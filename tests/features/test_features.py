@@ -26,12 +26,14 @@ def assert_close(ours, theirs, most=5e-3, mean=2e-5):
     assert np.abs(ours - theirs).mean() < mean
 
 
+@pytest.mark.slow
 def test_hifigan_matches_librosa(either_engine):
     spectrum = librosa.stft(np.pad(SAMPLES, 384, "reflect"), n_fft=1024, hop_length=256, center=False)
     mels = librosa.filters.mel(sr=22050, n_fft=1024, n_mels=80, fmax=8000) @ np.sqrt(np.abs(spectrum) ** 2 + 1e-9)
     assert_close(features("hifigan")["mel"], np.log(np.maximum(mels, 1e-5)).T)
 
 
+@pytest.mark.slow
 def test_vocos_matches_librosa(either_engine):
     bank = librosa.filters.mel(sr=24000, n_fft=1024, n_mels=100, htk=True, norm=None)
     mels = bank @ np.abs(librosa.stft(SAMPLES, n_fft=1024, hop_length=256, pad_mode="reflect"))

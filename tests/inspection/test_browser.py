@@ -140,7 +140,7 @@ def test_any_row_plays_its_source_or_its_segment(tmp_path):
     write(tmp_path / "c/prompts.tsv", "\n".join(["id\tfile\tstart\tend\ttext", *rows]))
     speechpack.prepare(tmp_path / "c", tmp_path / "b.h5")
     speechpack.inspect(tmp_path / "b.h5", html=tmp_path / "pages/r.html", audio_root=tmp_path / "c")
-    assert str(tmp_path) not in (tmp_path / "pages/r.html").read_text()
+    assert str(tmp_path) not in (tmp_path / "pages/r.html").read_text("utf-8")
     with opened(tmp_path / "pages/r.html") as page:
         for number, name in enumerate(names[:4]):
             find(page, f"w{number}")

@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 import soxr
-from helpers import run, run_json, sentence, speech, write, write_audio
+from helpers import on_posix, run, run_json, sentence, speech, write, write_audio
 
 import speechpack
 from speechpack.inspection.page import rendering
@@ -46,7 +46,7 @@ def test_each_kind_of_fault_is_found_and_can_be_excluded(tmp_path):
     findings = findings_for(tmp_path, clips | planted, texts)
     assert {(f["id"], f["kind"]) for f in findings} >= {(id, id.lstrip("~")) for id in planted}
     assert len({f["id"] for f in findings} & clips.keys()) <= 4
-    flagged = set((tmp_path / "flagged.txt").read_text().split())
+    flagged = set((tmp_path / "flagged.txt").read_text("utf-8").split())
     assert flagged >= planted.keys() and "u03" not in flagged
     exclude = ["--exclude", tmp_path / "flagged.txt"]
     assert run_json("prepare", tmp_path / "c", "-o", tmp_path / "x.h5", *exclude)["packed"] == 52 - len(flagged)
@@ -59,7 +59,7 @@ def test_a_second_round_of_flagging_keeps_the_first_and_what_a_reviewer_kept(tmp
     clips = {f"u{n:02}": utterance(n) + 0.1 * (n in (3, 4)) for n in range(30)}
     findings_for(tmp_path, clips)
     flagged, bundle = tmp_path / "flagged.txt", tmp_path / "b.h5"
-    first = set(flagged.read_text().split())
+    first = set(flagged.read_text("utf-8").split())
     write_audio(tmp_path / "c/u07.wav", utterance(7) + 0.1)
     write_audio(tmp_path / "c/u08.wav", utterance(8) + 0.1)
     corrections = write(tmp_path / "corrections.csv", "id,action,text\nu08,keep,\n")
@@ -68,7 +68,7 @@ def test_a_second_round_of_flagging_keeps_the_first_and_what_a_reviewer_kept(tmp
             tmp_path / "c", bundle, recipe=bundle, reuse=bundle, exclude=flagged, corrections=corrections
         )
         speechpack.inspect(bundle, flagged=flagged)
-        assert set(flagged.read_text().split()) == first | {"u07"} >= {"u03", "u04"}
+        assert set(flagged.read_text("utf-8").split()) == first | {"u07"} >= {"u03", "u04"}
     assert set(speechpack.open(bundle).ids) == clips.keys() - first - {"u07"}
 
 
@@ -117,6 +117,7 @@ def test_a_changed_byte_outside_the_streams_is_found(rich_bundle, tmp_path, name
     assert name in run("inspect", path, "--verify", code=1).stdout
 
 
+@on_posix
 def test_control_characters_do_not_reach_the_terminal(tmp_path):
     nasty = "\x1b[2J\x07\x9b\u202e"
     write_audio(tmp_path / f"c/a{nasty}.wav")
@@ -130,6 +131,7 @@ def test_control_characters_do_not_reach_the_terminal(tmp_path):
         assert ("\\x1b" in output or "\\u001b" in output) and not set(output) & set(nasty.replace("[2J", ""))
 
 
+@pytest.mark.slow
 def test_plots(rich_bundle, tmp_path):
     run("inspect", rich_bundle, "--plot", tmp_path / "all.png")
     run("inspect", rich_bundle, "--plot", tmp_path / "one.png", "--id", "u001")
@@ -144,5 +146,5 @@ def test_the_page_of_a_large_corpus_stays_small_and_says_what_it_left_out(tmp_pa
         for number in range(1000):
             writer.add(f"u{number}", {"x": [number]}, transcript="<é> " * 500)
     speechpack.inspect(tmp_path / "b.h5", html=tmp_path / "r.html")
-    html = (tmp_path / "r.html").read_text()
+    html = (tmp_path / "r.html").read_text("utf-8")
     assert len(html) < 200_000 and " of 1,000 utterances in the table" in html

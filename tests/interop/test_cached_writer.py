@@ -75,7 +75,7 @@ def test_only_new_and_changed_utterances_are_pending(base, tmp_path, shard_size)
     assert encode(base, output, shard_size=shard_size) == []
 
     prompts = tmp_path / "c/prompts.tsv"  # a new character and a new speaker move the ids of all others
-    write(prompts, prompts.read_text().replace("u004\tOak", "u004\tElm") + "a\t!Añadido\tabe\n")
+    write(prompts, prompts.read_text("utf-8").replace("u004\tOak", "u004\tElm") + "a\t!Añadido\tabe\n")
     write_audio(tmp_path / "c/wavs/a.wav", speech(0.5, 50))
     write_audio(tmp_path / "c/wavs/u002.wav", speech(0.5, 51))
     (tmp_path / "c/wavs/u005.wav").unlink()

@@ -8,7 +8,19 @@ from contextlib import suppress
 import kaldi_native_io as kio
 import numpy as np
 import pytest
-from helpers import contents, files_in, reasons, run, run_json, speech, write, write_audio, write_corpus
+from helpers import (
+    IS_WINDOWS,
+    contents,
+    files_in,
+    reasons,
+    run,
+    run_json,
+    speech,
+    with_kaldi,
+    write,
+    write_audio,
+    write_corpus,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,6 +41,7 @@ def imported(tmp_path, *sources, **options):
     return report, speechpack.open(tmp_path / "out.h5")
 
 
+@with_kaldi
 @pytest.mark.parametrize("form", ["ark", "ark,t", "double", "kSpeechFeature", "kTwoByteAuto", "kOneByteAuto"])
 def test_kaldi_matrices_read_as_kaldi_reads_them(tmp_path, form):
     ark, scp = tmp_path / "feats", tmp_path / "feats.scp"
@@ -49,6 +62,7 @@ def test_kaldi_matrices_read_as_kaldi_reads_them(tmp_path, form):
             np.testing.assert_allclose(utterance["data"], theirs[utterance.id], atol=1e-5)
 
 
+@with_kaldi
 @pytest.mark.parametrize("text", ["", ",t"])
 @pytest.mark.parametrize("as_posteriors", [False, True])
 def test_labels_transcripts_and_speakers_are_attached(tmp_path, text, as_posteriors):
@@ -76,6 +90,7 @@ def test_labels_are_named_and_folded(tmp_path):
     assert (bundle.streams["labels"].labels, bundle[0]["labels"].tolist()) == (["aa", "sh"], [0, 0, 0, 1])
 
 
+@with_kaldi
 def test_nothing_is_run_or_unpickled_and_damage_is_in_the_ledger(tmp_path):
     class Trap:
         def __reduce__(self):
@@ -151,6 +166,7 @@ def samples(tmp_path_factory):
     return files_in(folder) | {"a.htk": htk(MATRICES["u0"]), "a.bvec": bvec(MATRICES["u0"]), "a.npy": array.getvalue()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["plain.ark", "text.ark", "small.ark", "post.ark", "a.htk", "a.bvec", "a.npy"])
 @given(
     st.lists(st.tuples(st.integers(0, 60), st.sampled_from([0, 4, 32, 0x7F, 0xFF])), max_size=3), st.integers(0, 700)
@@ -165,7 +181,7 @@ def test_cut_and_corrupted_files_give_our_own_errors(samples, tmp_path, name, ch
 
 
 def test_the_reference_files(shared, tmp_path):
-    expected = json.loads((shared / "foreign/expected.json").read_text())
+    expected = json.loads((shared / "foreign/expected.json").read_text("utf-8"))
     for name, facts in expected.items():
         if name.startswith("returnn/") or name.endswith(".stats"):
             continue
@@ -205,7 +221,7 @@ def test_merging_unites_vocabularies_and_offers_a_prefix(tmp_path):
 def awkward(tmp_path_factory):
     """A bundle whose ids would escape a folder, or collide, if they were used as they are."""
     folder = tmp_path_factory.mktemp("awkward")
-    ids = ["../../up", "/root", "a b", "a%20b", "a/b", "a_b", "A_b", "..", "é" * 200]
+    ids = ["../../up", "/root", "a b", "a%20b", "a/b", "a_b", "A_b", "..", "é" * (5 if IS_WINDOWS else 200)]
     rows = []
     for number, id in enumerate(ids):
         write_audio(folder / f"c/{number}.wav", speech(0.3, number))
@@ -230,16 +246,17 @@ def test_exporting_and_importing_gives_the_same_arrays(awkward, tmp_path, format
     assert contents(tmp_path / "out.h5") == expected
 
 
+@with_kaldi
 def test_kaldi_reads_our_export(awkward, tmp_path):
     speechpack.export_bundle(awkward, tmp_path, format="kaldi")
-    ids, bundle = json.loads((tmp_path / "export.json").read_text())["ids"], speechpack.open(awkward)
+    ids, bundle = json.loads((tmp_path / "export.json").read_text("utf-8"))["ids"], speechpack.open(awkward)
     for name, reader in (("mel", kio.SequentialFloatMatrixReader), ("text", kio.SequentialInt32VectorReader)):
         theirs = {
             key: np.array(rows).tolist() for key, rows in reader(f"scp:{tmp_path}/{name.replace('mel', 'feats')}.scp")
         }
         assert list(theirs) == sorted(theirs)
         assert {ids[key]: rows for key, rows in theirs.items()} == {u.id: u[name].tolist() for u in bundle}
-    pairs = [line.split() for line in (tmp_path / "utt2spk").read_text().splitlines()]
+    pairs = [line.split() for line in (tmp_path / "utt2spk").read_text("utf-8").splitlines()]
     assert pairs == sorted(pairs, key=lambda pair: pair[::-1]) and all(
         key.startswith(speaker) for key, speaker in pairs
     )

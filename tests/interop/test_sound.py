@@ -149,7 +149,7 @@ def test_an_export_goes_back_in_with_the_same_utterances(source, tmp_path, forma
 
 def test_coqui_and_piper_read_the_same_text(source, tmp_path):
     export(source, tmp_path / "out", "ljspeech", bundle="mels.h5")
-    lines = (tmp_path / "out/metadata.csv").read_text().splitlines()
+    lines = (tmp_path / "out/metadata.csv").read_text("utf-8").splitlines()
     by_splitting = [[cell.strip() for cell in line.split("|")] for line in lines]
     assert by_splitting == [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter="|")]
     assert ["agent-pass", "s0", '"Go," she said.'] in by_splitting and [
@@ -163,7 +163,7 @@ def test_coqui_and_piper_read_the_same_text(source, tmp_path):
 def test_the_training_list_holds_only_the_training_part(source, tmp_path):
     export(source, tmp_path / "out", "f5")
     for name, part in {"metadata": "train", "metadata_val": "dev", "metadata_test": "test"}.items():
-        header, *rows = csv.reader((tmp_path / f"out/{name}.csv").read_text().splitlines(), delimiter="|")
+        header, *rows = csv.reader((tmp_path / f"out/{name}.csv").read_text("utf-8").splitlines(), delimiter="|")
         wanted = [TEXTS[id].replace("\n", " ") for id, own in part_of(source).items() if own == part]
         assert header == ["audio_file", "text"] and [text for _, text in rows] == wanted
         assert all(os.path.isabs(path) and os.path.isfile(path) for path, _ in rows)
@@ -171,7 +171,7 @@ def test_the_training_list_holds_only_the_training_part(source, tmp_path):
 
 def test_text_after_the_recipes_steps(source, tmp_path):
     export(source, tmp_path / "out", "nemo", "--clean-text", bundle="mels.h5")
-    rows = {row["id"]: row for row in map(json.loads, (tmp_path / "out/manifest.json").read_text().splitlines())}
+    rows = {row["id"]: row for row in map(json.loads, (tmp_path / "out/manifest.json").read_text("utf-8").splitlines())}
     assert (rows["día 2.5"]["text"], rows["día 2.5"]["raw_text"]) == ("día; twelve años", TEXTS["día 2.5"])
     assert rows["ann/1"]["duration"] == pytest.approx(
         soundfile.info(rows["ann/1"]["audio_filepath"]).duration, abs=1e-6
@@ -182,7 +182,7 @@ def test_a_stored_waveform_needs_no_source_and_loses_its_padding(corpus, tmp_pat
     speechpack.prepare(corpus, tmp_path / "out.h5", recipe="waveform", overrides=["audio.length=32000"])
     speechpack.export_bundle(tmp_path / "out.h5", tmp_path / "out", format="ljspeech")
     assert (tmp_path / "out/wavs/u003.wav").read_bytes() == (corpus / "wavs/u003.wav").read_bytes()
-    assert (tmp_path / "out/metadata.csv").read_text().startswith("u000|Pear pear pear.|Pear pear pear.\n")
+    assert (tmp_path / "out/metadata.csv").read_text("utf-8").startswith("u000|Pear pear pear.|Pear pear pear.\n")
 
 
 def test_an_export_never_replaces_what_it_reads(source, tmp_path):

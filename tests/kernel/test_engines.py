@@ -23,6 +23,7 @@ def test_the_kernel_computes_every_built_in_spectrum(recipe):
     assert extractor.kernel_streams == [name for name, stream in extractor.streams.items() if stream.spectral]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["hifigan", "tacotron2", "kaldi-mfcc", "whisper-80"])
 def test_every_instruction_set_gives_the_same_bundle(corpus, tmp_path, monkeypatch, recipe):
     for engine in KERNELS:

@@ -92,8 +92,8 @@ def dask(folder, *arguments, speechpack_is=None):
 @contextmanager
 def scheduler(folder, **options):
     with dask(folder, "scheduler", "--port", 0, "--scheduler-file", folder / "s.json", **options):
-        wait_until(lambda: (folder / "s.json").exists() and (folder / "s.json").read_text().endswith("}"))
-        yield json.loads((folder / "s.json").read_text())["address"]
+        wait_until(lambda: (folder / "s.json").exists() and (folder / "s.json").read_text("utf-8").endswith("}"))
+        yield json.loads((folder / "s.json").read_text("utf-8"))["address"]
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ from helpers import (
 
 import speechpack
 from speechpack.packing import pool, prepare, worker
+from speechpack.storage import system
 from speechpack.storage.publishing import Workspace
 
 
@@ -48,9 +49,9 @@ def failing(number):
         return call
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("pwrite", "write", "fsync", "replace", "ftruncate", "unlink"):
-            if hasattr(os, name):
-                patch.setattr(os, name, wrapped(getattr(os, name)))
+        patch.setattr(system, "pwrite", wrapped(system.pwrite))
+        for name in ("write", "fsync", "replace", "ftruncate", "unlink"):
+            patch.setattr(os, name, wrapped(getattr(os, name)))
         yield calls
 
 
@@ -58,6 +59,7 @@ def published(folder):
     return {name: data for name, data in files_in(folder).items() if ".partial" not in name}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", ["prepare", "shards", "split"])
 def test_every_failing_write_leaves_old_or_new_and_the_next_run_succeeds(tmp_path, monkeypatch, job):
     # Hundreds of runs follow, so they neither fork nor wait for the disk.
@@ -145,6 +147,7 @@ def test_a_stopped_run_carries_on_and_no_worker_outlives_it(slow_job, tmp_path, 
     assert os.listdir(tmp_path) == ["out.h5"] and (tmp_path / "out.h5").read_bytes() == whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("short_by", [5_000_000, 3000])
 @on_posix
 def test_a_full_disk_is_a_clear_error_and_costs_no_finished_work(slow_job, tmp_path, short_by):
@@ -176,6 +179,7 @@ def test_resuming_trusts_neither_old_rows_nor_old_sources(corpus, tmp_path):
 
 
 @pytest.mark.parametrize("always", [True, False])
+@pytest.mark.slow
 @on_posix
 def test_a_dying_worker_costs_only_the_utterance_that_kills_it(tmp_path, monkeypatch, always):
     corpus, measure = write_corpus(tmp_path / "c", 12), worker.measure_quality
@@ -200,6 +204,7 @@ def test_a_second_run_is_told_that_the_output_is_in_use(corpus, tmp_path):
     assert result.returncode == 1 and "in use" in result.stderr
 
 
+@pytest.mark.slow
 @on_posix
 def test_workers_do_not_collect_their_parents_garbage(tmp_path):
     class Garbage:

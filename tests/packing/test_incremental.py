@@ -24,7 +24,10 @@ def test_only_what_changed_is_computed_and_the_bytes_are_those_of_a_fresh_run(tm
     os.utime(corpus / "wavs/u003.wav")
     write_audio(corpus / "wavs/added.wav")
     (corpus / "wavs/u004.wav").unlink()
-    write(corpus / "prompts.tsv", (corpus / "prompts.tsv").read_text().replace("u005\t", "u005\tnew ") + "added\tnew\n")
+    write(
+        corpus / "prompts.tsv",
+        (corpus / "prompts.tsv").read_text("utf-8").replace("u005\t", "u005\tnew ") + "added\tnew\n",
+    )
 
     report = speechpack.prepare(corpus, tmp_path / "old/out", **options)
     assert (report["packed"], report["reused"]) == (23, 21)
@@ -34,7 +37,7 @@ def test_only_what_changed_is_computed_and_the_bytes_are_those_of_a_fresh_run(tm
 
 def test_a_new_symbol_that_moves_ids_is_warned_about(corpus, tmp_path):
     speechpack.prepare(corpus, tmp_path / "out.h5", recipe="waveform")
-    write(corpus / "prompts.tsv", (corpus / "prompts.tsv").read_text().replace("u005\t", "u005\t!"))
+    write(corpus / "prompts.tsv", (corpus / "prompts.tsv").read_text("utf-8").replace("u005\t", "u005\t!"))
     (warning,) = speechpack.prepare(corpus, tmp_path / "out.h5", recipe="waveform")["warnings"]
     assert warning["reason"] == "vocabulary_changed" and "streams.text.vocabulary" in warning["detail"]
     assert speechpack.inspect(tmp_path / "out.h5")["warnings"] == []

@@ -9,6 +9,7 @@ import pytest
 from helpers import files_in, needs, reasons, rewrite_header, run, speech, write, write_audio, write_corpus
 
 import speechpack
+from speechpack.storage import system
 from speechpack.streams.kinds import KINDS
 from speechpack.streams.spectral import SharedTransform
 from speechpack.text import phonemes
@@ -39,6 +40,7 @@ def copied(report):
     return {name for name, count in report["reused_streams"].items() if count}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "before", "after", "expected"),
     [
@@ -155,13 +157,14 @@ def test_a_rerun_with_nothing_changed_writes_nothing(corpus, tmp_path, monkeypat
     write_audio(corpus / "wavs/u002.wav", np.stack([speech(), 0 * speech()], axis=1))
     (corpus / "wavs/u003.wav").unlink()
     first = speechpack.prepare(corpus, tmp_path / "out/b", **options)
-    monkeypatch.delattr("os.pwrite")
+    monkeypatch.delattr("speechpack.storage.system.pwrite")
     monkeypatch.delattr("os.replace")
     again = speechpack.prepare(corpus, tmp_path / "out/b", **options)
     assert again["unchanged"] and again["reused"] == again["packed"] and not first["unchanged"]
     assert all(again[key] == first[key] for key in ("packed", "skipped", "warnings", "hours", "bytes", "shards"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["speaker", "repaired audio", "unlisted audio", "alignment", "shard size"])
 def test_a_rerun_notices_each_change(corpus, tmp_path, change):
     write_audio(corpus / "wavs/u001.wav", np.zeros(8000))
@@ -170,7 +173,7 @@ def test_a_rerun_notices_each_change(corpus, tmp_path, change):
     options = {"overrides": ["streams.alignment={}"], "shard_size": "100kB"}
     speechpack.prepare(corpus, tmp_path / "old", **options)
     if change == "speaker":
-        write(corpus / "prompts.tsv", (corpus / "prompts.tsv").read_text().replace("s1", "s2"))
+        write(corpus / "prompts.tsv", (corpus / "prompts.tsv").read_text("utf-8").replace("s1", "s2"))
     elif change == "alignment":
         write(corpus / "wavs/u000.lab", "0.0 0.2 a\n0.2 0.3 b\n")
     elif change == "shard size":
@@ -186,7 +189,10 @@ def test_only_naming_the_output_permits_replacing_it(corpus, tmp_path):
     output, change = tmp_path / "my bundle.h5", ["--set", "streams.energy={}"]
     speechpack.prepare(corpus, output, reuse=output)  # there is nothing to reuse yet
     copy = shutil.copy(output, tmp_path / "copy.h5")
-    assert f"--reuse '{output}'" in run("prepare", corpus, "-o", output, *change, "--reuse", copy, code=1).stderr
+    assert (
+        f"--reuse {system.quote(str(output))}"
+        in run("prepare", corpus, "-o", output, *change, "--reuse", copy, code=1).stderr
+    )
     assert "would give: mel" in run("prepare", corpus, "-o", output, *change, "--reuse", output, "-n").stderr
     assert f"mel {COUNT}" in run("prepare", corpus, "-o", output, *change, "--reuse", output).stdout
     assert "audio.sample_rate" in run("prepare", corpus, "-o", output, "-r", "whisper-80", "--reuse", output).stderr

@@ -90,7 +90,7 @@ def sampled_rows(recipe, folder):
 
 
 def record_rows():
-    recorded = json.loads(ROWS.read_text()) if ROWS.exists() else {}
+    recorded = json.loads(ROWS.read_text("utf-8")) if ROWS.exists() else {}
     with tempfile.TemporaryDirectory() as folder:
         recorded |= {recipe: sampled_rows(recipe, Path(folder)) for recipe in RECIPES if recipe not in recorded}
     lines = (f" {json.dumps(recipe)}: {json.dumps(streams)}" for recipe, streams in sorted(recorded.items()))
@@ -98,5 +98,7 @@ def record_rows():
 
 
 if __name__ == "__main__":
-    NAMES.write_text("".join(f"{name}\n" for name in sorted(current_names() | set(NAMES.read_text().splitlines()))))
+    NAMES.write_text(
+        "".join(f"{name}\n" for name in sorted(current_names() | set(NAMES.read_text("utf-8").splitlines())))
+    )
     record_rows()

@@ -21,14 +21,14 @@ OLD_RECIPE = {"audio": {"sample_rate": 16000}, "streams": {"mel": {"n_mels": 4},
 
 
 def test_public_names_only_grow():
-    recorded, current = set(promised.NAMES.read_text().splitlines()), promised.current_names()
+    recorded, current = set(promised.NAMES.read_text("utf-8").splitlines()), promised.current_names()
     assert recorded - current == set(), "released programs rely on these"
     assert current - recorded == set(), "if these are to be promised, run: python tests/promises/promised.py"
 
 
 @pytest.mark.parametrize("recipe", promised.RECIPES)
 def test_each_recipe_still_gives_its_recorded_rows(tmp_path, recipe):
-    expected, found = json.loads(promised.ROWS.read_text())[recipe], promised.sampled_rows(recipe, tmp_path)
+    expected, found = json.loads(promised.ROWS.read_text("utf-8"))[recipe], promised.sampled_rows(recipe, tmp_path)
     assert {name: rows["shape"] for name, rows in found.items()} == {n: rows["shape"] for n, rows in expected.items()}
     for name, rows in found.items():
         is_one_value = rows["shape"][1:] in ([], [1])  # samples and ids are closer than log spectra
@@ -84,7 +84,7 @@ bundle.tags
 
 
 def test_a_bundle_of_format_1_still_opens_whole():
-    expected = json.loads((FIXTURES / "format-1.json").read_text())
+    expected = json.loads((FIXTURES / "format-1.json").read_text("utf-8"))
     assert speechpack.inspect(FIXTURES / "format-1.h5", verify=True)["ok"]
     with speechpack.open(FIXTURES / "format-1.h5") as bundle:
         assert {u.id: [u.transcript, u.speaker, {name: int(u[name].sum()) for name in u}] for u in bundle} == expected

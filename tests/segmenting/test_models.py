@@ -69,10 +69,10 @@ def test_the_readmes_three_commands_on_chapters_with_one_script(tmp_path, monkey
     write_audio(tmp_path / "book/chapter2.flac", join(example_clips()[2:]).samples)
     write(tmp_path / "book/Sense and Sensibility.txt", "CHAPTER 1\r\n\r\n" + textwrap.fill(" ".join(lines), 60))
     monkeypatch.chdir(tmp_path)
-    (commands,) = re.findall(r"```shell\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (commands,) = re.findall(r"```shell\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     for command in commands.splitlines():
         run(*shlex.split(command, comments=True)[1:])
-    assert [line.split("|")[1] for line in (tmp_path / "voice/metadata.csv").read_text().splitlines()] == lines
+    assert [line.split("|")[1] for line in (tmp_path / "voice/metadata.csv").read_text("utf-8").splitlines()] == lines
 
 
 def test_wrong_empty_and_missing_scripts(tmp_path):

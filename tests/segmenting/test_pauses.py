@@ -165,6 +165,7 @@ def test_only_an_earlier_list_is_replaced_and_it_is_never_the_source(folder):
 
 
 @pytest.mark.parametrize("name", ["list.tsv", "list.csv"])
+@on_posix
 def test_a_corpus_keeps_its_short_utterances_with_their_text(folder, tmp_path, name):
     texts = {"a": '"Go," she said, "now', "b": '"Quoted."', "c": "=1+1; a\\b|c"}
     for id in texts:
@@ -205,6 +206,7 @@ def as_one_side_of_a_call(folder, talk):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("convert", [as_archive, as_bundle, as_one_side_of_a_call])
 def test_audio_that_a_list_cannot_name_is_copied(folder, talk, tmp_path, convert):
     def packed(source, name):
@@ -217,6 +219,7 @@ def test_audio_that_a_list_cannot_name_is_copied(folder, talk, tmp_path, convert
     assert len(list((tmp_path / "other-audio").iterdir())) == 1 and not list(tmp_path.glob(".*"))
 
 
+@pytest.mark.slow
 @on_posix
 @pytest.mark.parametrize("stop", [signal.SIGINT, 9], ids=["interrupt", "kill"])
 def test_a_stopped_run_does_not_repeat_finished_recordings(tmp_path, talk, stop):

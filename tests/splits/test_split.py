@@ -27,6 +27,7 @@ def plain(count):
     return [(f"u{n}", f"s{n % 5}", f"text {n}", n) for n in range(count)]
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     st.lists(
@@ -54,6 +55,7 @@ def test_parts_are_disjoint_and_complete_and_no_group_is_divided(tmp_path, drawn
             assert not {drawn[int(id[1:])][column] for id in one} & {drawn[int(id[1:])][column] for id in other}
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.integers(0, 29), st.integers(0, 99))
 def test_one_utterance_more_or_less_changes_at_most_one_member(tmp_path, removed, seed):
@@ -165,4 +167,4 @@ def test_earlier_parts_go_and_other_files_stay(example_bundle, tmp_path):
     assert "would be lost" in run("split", tmp_path / "train.h5", "-o", tmp_path, "--test", 1, "--force", code=1).stderr
     write(tmp_path / "test.h5", "mine too")
     assert "--force" in run("split", example_bundle, "-o", tmp_path, "--test", 1, code=1).stderr
-    assert (tmp_path / "test.h5").read_text() == "mine too"
+    assert (tmp_path / "test.h5").read_text("utf-8") == "mine too"

@@ -3,7 +3,7 @@ from collections import Counter
 import kaldi_native_io
 import numpy as np
 import pytest
-from helpers import run, run_json
+from helpers import run, run_json, with_kaldi
 from returnn.datasets.normalization_data import NormalizationData
 from returnn.datasets.util.feature_extraction import ExtractAudioFeatures
 
@@ -69,6 +69,7 @@ def test_statistics_by_speaker_normalise_each_speaker(rich_bundle, tmp_path, nam
     np.testing.assert_allclose([own.mean(0), own.std(0) - 1], 0, atol=1e-4)
 
 
+@with_kaldi
 def test_the_toolkits_load_their_files(rich_bundle, tmp_path):
     rows = frames(rich_bundle)
     for format in ("kaldi", "returnn", "returnn-hdf"):

@@ -32,7 +32,7 @@ def test_the_front_end_gives_the_stored_rows(corpus, tmp_path, name):
 
 
 def test_the_new_kind_in_the_docs_works_everywhere(corpus, tmp_path, monkeypatch):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/development.md").read_text(), re.DOTALL)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/development.md").read_text("utf-8"), re.DOTALL)
     module = ModuleType("bands")
     monkeypatch.setitem(sys.modules, "bands", module)
     exec(code, vars(module))

@@ -1,41 +1,58 @@
 """A model's own tokenizer as the vocabulary."""
 
+import json
+
 import pytest
 from helpers import contents, sentence, write
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import Tokenizer
 
 import speechpack
 
 TEXTS = [sentence(number) for number in range(6)]
 
 
-def trained(kind):
-    if kind == "bytes":
-        tokenizer, trainer = Tokenizer(models.BPE()), trainers.BpeTrainer
-        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(False), decoders.ByteLevel()
-        options = {"initial_alphabet": pre_tokenizers.ByteLevel.alphabet()}
-    elif kind == "unigram":
-        tokenizer, trainer, options = Tokenizer(models.Unigram()), trainers.UnigramTrainer, {"unk_token": "[UNK]"}
-    else:
-        tokenizer, trainer, options = Tokenizer(models.WordPiece(unk_token="[UNK]")), trainers.WordPieceTrainer, {}
-        tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    specials = ["[UNK]", "<s>", "<|endoftext|>"]
-    tokenizer.train_from_iterator(TEXTS, trainer(special_tokens=specials, show_progress=False, **options))
-    around = [(name, tokenizer.token_to_id(name)) for name in specials[1:]]
-    tokenizer.post_processor = processors.TemplateProcessing("<s> $A <|endoftext|>", special_tokens=around)
-    return tokenizer
+def tokenizer_json(kind):
+    """A tiny one, which puts two tokens around a text, and would cut it short."""
+    specials, letters = ["[UNK]", "<s>", "<|endoftext|>"], sorted(set("".join(TEXTS)))
+    pieces = [*specials, *letters, "ea", "ke", *(f"##{letter}" for letter in letters if kind == "WordPiece")]
+    ids = {piece: number for number, piece in enumerate(pieces)}
+    model = {
+        "BPE": {"vocab": ids, "merges": ["e a", "k e"], "dropout": 0.5},
+        "Unigram": {"vocab": [[piece, -1.0] for piece in pieces], "unk_id": 0},
+        "WordPiece": {
+            "vocab": ids,
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 99,
+        },
+    }[kind]
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
+    return {
+        "version": "1.0",
+        "added_tokens": [{"id": ids[name], "content": name, **flags} for name in specials],
+        "pre_tokenizer": {"type": "Whitespace"} if kind == "WordPiece" else None,
+        "post_processor": {"type": "BertProcessing", "cls": ["<s>", 1], "sep": ["<|endoftext|>", 2]},
+        "truncation": {"direction": "Right", "max_length": 3, "strategy": "LongestFirst", "stride": 0},
+        "model": {"type": kind, **model},
+    }
 
 
-@pytest.mark.parametrize("kind", ["bytes", "unigram", "wordpiece"])
+def their_encoder(document):
+    steady = document["model"] | ({"dropout": None} if "dropout" in document["model"] else {})
+    tokenizer = Tokenizer.from_str(json.dumps(document | {"truncation": None, "model": steady}))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+@pytest.mark.parametrize("kind", ["BPE", "Unigram", "WordPiece"])
 def test_stored_ids_are_the_tokenizers_own(corpus, tmp_path, kind):
-    tokenizer, texts = trained(kind), ["Señor 😀 pear", *TEXTS[1:]]
+    tokenizer, texts = their_encoder(tokenizer_json(kind)), ["Señor 😀 pear", *TEXTS[1:]]
     write(corpus / "prompts.tsv", "".join(f"u{number:03}\t{text}\n" for number, text in enumerate(texts)))
     expected = [encoding.ids for encoding in map(tokenizer.encode, texts)]
-    tokenizer.enable_truncation(3)
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    write(tmp_path / "tokenizer.json", json.dumps(tokenizer_json(kind)))
     text = {"units": "subwords", "vocabulary": str(tmp_path / "tokenizer.json")}
     report = speechpack.prepare(corpus, tmp_path / "b.h5", overrides={"streams.text": text})
-    assert ("unknown_symbols" in [entry["reason"] for entry in report["warnings"]]) == (kind != "bytes")
+    (lost,) = (entry for entry in report["warnings"] if entry["reason"].endswith("_symbols"))
+    assert lost["reason"] == ("dropped_symbols" if kind == "BPE" else "unknown_symbols") and "'ñ' x1" in lost["detail"]
     bundle = speechpack.open(tmp_path / "b.h5")
     stream = bundle.streams["text"]
     assert [utterance["text"].tolist() for utterance in bundle] == expected
@@ -60,17 +77,6 @@ def test_stored_ids_are_the_tokenizers_own(corpus, tmp_path, kind):
     ],
 )
 def test_what_does_not_fit_is_said(tmp_path, settings, content, message):
-    write(tmp_path / "tokenizer.json", content or trained("bytes").to_str())
+    write(tmp_path / "tokenizer.json", content or json.dumps(tokenizer_json("BPE")))
     with pytest.raises(speechpack.UsageError, match=message):
         speechpack.load_recipe("hifigan", {"streams.text": settings | {"vocabulary": str(tmp_path)}})
-
-
-def test_characters_that_a_tokenizer_drops_are_counted(corpus, tmp_path):
-    tokenizer = Tokenizer(models.BPE(dropout=0.5))
-    tokenizer.train_from_iterator(TEXTS, trainers.BpeTrainer(show_progress=False))
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
-    write(corpus / "prompts.tsv", f"u000\tpéar\nu001\t{TEXTS[1]}\n")
-    text = {"units": "subwords", "vocabulary": str(tmp_path)}
-    report = speechpack.prepare(corpus, tmp_path / "b.h5", overrides={"streams.text": text})
-    assert any(entry["reason"] == "dropped_symbols" and "'é' x1" in entry["detail"] for entry in report["warnings"])
-    assert len(speechpack.open(tmp_path / "b.h5")["u001"]["text"]) == 1  # no dropout

@@ -1,14 +1,17 @@
 """Linux and macOS."""
 
+import errno
 import fcntl
 import os
 import resource
 import shlex
 import sys
 
+assert sys.platform != "win32"
+
 MAX_WORKERS = sys.maxsize
-CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
 CAN_REPLACE_OPEN_FILES = True
+CLOSED_PIPE = errno.EPIPE
 
 quote = shlex.quote
 """One word of a command that we suggest."""
@@ -49,6 +52,14 @@ def pwrite(descriptor: int, view: memoryview, offset: int) -> int:
 def lock(descriptor: int) -> None:
     """Lock a file until it is closed, or raise ``BlockingIOError``."""
     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def is_safe_to_fork() -> bool:
+    """Forking is quick. But with any other thread, even a library's idle one, it can wait for ever."""
+    try:
+        return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+    except OSError:
+        return False
 
 
 def most_open_files() -> int:

@@ -18,8 +18,8 @@ import msvcrt  # noqa: E402
 from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID  # noqa: E402
 
 MAX_WORKERS = 61  # one process cannot wait for more
-CAN_FORK = False
 CAN_REPLACE_OPEN_FILES = False
+CLOSED_PIPE = errno.EINVAL
 
 _READ, _WRITE, _APPEND = 0x8000_0000, 0x4000_0000, 0x0010_0084
 _OPEN_EXISTING, _OPEN_ALWAYS = 3, 4
@@ -103,6 +103,10 @@ def lock(descriptor: int) -> None:
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
     except PermissionError as error:
         raise BlockingIOError(errno.EAGAIN, "it is locked") from error
+
+
+def is_safe_to_fork() -> bool:
+    return False
 
 
 def most_open_files() -> int:
