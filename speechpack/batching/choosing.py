@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from speechpack.batching.frames import labels_frames
-from speechpack.batching.transform import Function, Streams
+from speechpack.batching.transform import Function, Streams, made_by
 from speechpack.batching.transforming import stages
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.errors import UsageError, hint
@@ -32,7 +32,7 @@ def choose_transformed(
     bundle: BundleReader, wanted: Sequence[str], sort_by: str | None, transforms: Sequence[Function]
 ) -> Choice:
     """``wanted`` may name streams that the transforms make. The waveform is then loaded for them."""
-    made = [name for transform in transforms for name in getattr(transform, "made", ())]
+    made = made_by(transforms)
     for name in (*wanted, *filter(None, [sort_by])):
         if name not in bundle.streams and name not in made:
             raise UsageError(f"batches: there is no stream {name!r}; {hint(name, [*made, *bundle.streams])}")

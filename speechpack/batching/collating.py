@@ -69,10 +69,7 @@ class Collator:
         rows, padding = self.source.rows(uses), self.padding
         if options.transform:
             padding = self._checked(rows, uses)
-        arrays, width = self._padded(rows, padding, offsets)
-        if options.stop_tokens:
-            last = rows.lengths[options.sort_by] - 1 - offsets + options.overlap
-            arrays["stop_tokens"] = self._laid_out((np.arange(width) >= last[:, None]).astype(np.float32))
+        arrays = self._padded(rows, padding, offsets, options.stop_tokens)
         if options.window:
             arrays["offsets"] = offsets
         if options.bptt:
@@ -83,9 +80,8 @@ class Collator:
         if self.references:
             others = self.references.of(uses)
             whole = padding._replace(ratios={}, window=None)
-            arrays |= {
-                REFERENCE + key: own for key, own in self._padded(self.source.rows(others), whole, offsets)[0].items()
-            }
+            padded = self._padded(self.source.rows(others), whole, offsets, stop_tokens=False)
+            arrays |= {REFERENCE + key: values for key, values in padded.items()}
             lists["reference_ids"] = decoded(bundle.tags[others.utterances])
         return new_batch(arrays, padding, **lists)
 
@@ -119,8 +115,8 @@ class Collator:
     def _laid_out(self, values: Array) -> Array:
         return np.ascontiguousarray(values.swapaxes(0, 1)) if self.options.time_first else values
 
-    def _padded(self, rows: Rows, padding: Padding, offsets: Array) -> tuple[dict[str, Array], int]:
-        """Each stream with its mask and lengths, and the padded length of the main one."""
+    def _padded(self, rows: Rows, padding: Padding, offsets: Array, stop_tokens: bool) -> dict[str, Array]:
+        """Each stream with its mask and lengths."""
         spans = {
             name: self._span(own, padding.window and padding.ratios.get(name), offsets)
             for name, own in rows.lengths.items()
@@ -135,7 +131,10 @@ class Collator:
             mask[:, :overlap] = False  # context is never a target
             timed[name], timed[f"{name}_mask"] = self._laid_out(form.finish(values)), self._laid_out(mask)
             arrays[f"{name}_lengths"] = lengths
-        return timed | arrays | rows.constants, widths[padding.main]
+        if stop_tokens:
+            last = rows.lengths[padding.main] - 1 - offsets + self.options.overlap
+            timed["stop_tokens"] = self._laid_out((np.arange(widths[padding.main]) >= last[:, None]).astype(np.float32))
+        return timed | arrays | rows.constants
 
     def _span(self, lengths: Array, ratio: Fraction | int | None, offsets: Array) -> tuple[Array, int, Array]:
         """Where each row's own steps start, how many steps of overlap come before them, and their count."""

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from os import PathLike
 from typing import Any, Literal, overload
 
 from speechpack.batching.batch import Batch
@@ -15,7 +16,7 @@ from speechpack.batching.loading import Loader
 from speechpack.batching.normalizing import Normalize, resolve_scales
 from speechpack.batching.options import Options, Order
 from speechpack.batching.source import Source
-from speechpack.batching.transform import Function, Transform
+from speechpack.batching.transform import Function, Transform, made_by
 from speechpack.batching.transforming import TransformedSource
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import keep_heap
@@ -36,31 +37,29 @@ class Batches(Sequence[Batch]):
 
     def __init__(self, bundle: BundleReader, options: Options, choice: Choice, normalize: Normalize) -> None:
         self._bundle, self._options, self._choice = bundle, options, choice
-        self._check_names(normalize)
+        self._check_names()
+        made = made_by(options.transform)
+        is_file = isinstance(normalize, str | PathLike)
+        if (made and is_file) or (isinstance(normalize, Mapping) and normalize.keys() & made):
+            raise UsageError(f"batches: {_ONLY_STORED}; to normalise others, name them, as in {{'mel': FILE}}")
         self._scales, remarks = resolve_scales(bundle, normalize, choice.untouched)
         self._numbers = range(len(self._items))
         for remark in (*remarks, *self._remarks(normalize)):
             warnings.warn(remark, stacklevel=3)  # at the line that called `batches`
 
-    def _check_names(self, normalize: Normalize) -> None:
-        bundle, options, names = self._bundle, self._options, self._choice.loaded
-        made = [name for transform in options.transform for name in getattr(transform, "made", ())]
-        named = [*(options.pad if isinstance(options.pad, Mapping) else ())]
-        if all(isinstance(transform, Transform) for transform in options.transform):
-            for name in {*named, *(options.one_hot if isinstance(options.one_hot, tuple) else ())} - {*made}:
+    def _check_names(self) -> None:
+        bundle, options, made = self._bundle, self._options, made_by(self._options.transform)
+        names = [*made, *self._choice.loaded]
+        if all(isinstance(transform, Transform) for transform in options.transform):  # else any name may appear
+            padded = options.pad if isinstance(options.pad, Mapping) else ()
+            for name in {*padded, *(options.one_hot if isinstance(options.one_hot, tuple) else ())} - {*made}:
                 bundle.stream(name)
-        for name in options.pad_to.keys() - {*names, *made, options.sort_by}:
-            raise UsageError(f"batches: pad_to names no stream of these batches; {hint(name, [*made, *names])}")
-        if (
-            made
-            and normalize not in (True, False, None)
-            and (not isinstance(normalize, Mapping) or normalize.keys() & made)
-        ):
-            raise UsageError(f"batches: {_ONLY_STORED}; to normalise others, name them, as in {{'mel': FILE}}")
-        added = [*(_OWN_KEYS if options.window or options.frames or options.stop_tokens else ())]
+        if unknown := options.pad_to.keys() - {*names, options.sort_by}:
+            raise UsageError(f"batches: pad_to names no stream of these batches; {hint(min(unknown), names)}")
+        added = _OWN_KEYS if options.window or options.frames or options.stop_tokens else ()
         if taken := set(names) & {*added, *(REFERENCE + name for name in names if options.reference)}:
             raise UsageError(f"batches: the stream {min(taken)!r} has the name of an array that this mode adds")
-        if options.context and options.sort_by not in (*names, *made):
+        if options.context and options.sort_by not in names:
             raise UsageError(f"batches: context stacks the frames of {options.sort_by!r}; add it to streams")
         if options.transcripts and bundle.texts("transcript") is None:
             raise UsageError(f"batches: {bundle.name} has no transcripts")
@@ -69,7 +68,7 @@ class Batches(Sequence[Batch]):
         options, items = self._options, self._items
         if options.drop_last and not self._numbers and options.ids != ():
             yield _empty_epoch(options)
-        if normalize is True and any(getattr(transform, "made", ()) for transform in options.transform):
+        if normalize is True and made_by(options.transform):
             yield _ONLY_STORED
         if left_out := self.left_out:
             yield f"skip_long leaves out {len(left_out)} of {len(self._bundle)} utterances ({some(left_out, 3)})"

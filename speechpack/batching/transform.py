@@ -64,6 +64,11 @@ class Transform(ABC):
         return result
 
 
+def made_by(transforms: Iterable[Function]) -> list[str]:
+    """The names of the streams that speechpack's own transforms add."""
+    return [name for transform in transforms if isinstance(transform, Transform) for name in transform.made]
+
+
 def as_range(name: str, given: float | Iterable[float]) -> tuple[float, float]:
     """
     >>> as_range("db", 3), as_range("db", [-6, 6])
