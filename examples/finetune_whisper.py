@@ -1,6 +1,7 @@
-"""Fine-tunes Whisper on a corpus with the Hugging Face Trainer. It needs transformers and accelerate.
+"""Fine-tunes Whisper on a corpus with the Hugging Face Trainer.
 
-python examples/finetune_whisper.py examples/librivox out/whisper
+pip install ".[listen,parquet]" accelerate
+python examples/finetune_whisper.py examples/librivox out/whisper [MODEL [LANGUAGE]]
 """
 
 import sys
@@ -10,22 +11,21 @@ import transformers
 
 import speechpack
 
-MODEL = "openai/whisper-tiny"
-
 
 def whisper_inputs(batch: speechpack.Batch) -> dict[str, torch.Tensor]:
     """The model puts the first token in front of the labels by itself."""
     return {"input_features": torch.tensor(batch["mel"]).transpose(1, 2), "labels": torch.tensor(batch["text"][:, 1:])}
 
 
-def main(corpus: str, output: str) -> None:
+def main(corpus: str, output: str, name: str = "openai/whisper-tiny", language: str = "en") -> None:
     # The saved tokenizer puts the tokens for this language and task before each text.
-    transformers.AutoProcessor.from_pretrained(MODEL, language="en", task="transcribe").save_pretrained(output)
+    transformers.AutoProcessor.from_pretrained(name, language=language, task="transcribe").save_pretrained(output)
     text = {"units": "subwords", "vocabulary": f"{output}/tokenizer.json"}
-    speechpack.prepare(corpus, f"{output}/train.h5", recipe="whisper-80", overrides={"streams.text": text})
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(name)
+    recipe = {"extends": f"whisper-{model.config.num_mel_bins}", "streams": {"text": text}}
+    speechpack.prepare(corpus, f"{output}/train.h5", recipe=recipe, where='split == None or "train" in split')
 
     batches = speechpack.batches(f"{output}/train.h5", batch_size=2, pad_to=3000, skip_long=True, pad={"text": -100})
-    model = transformers.WhisperForConditionalGeneration.from_pretrained(MODEL)
     model.freeze_encoder()
     arguments = transformers.TrainingArguments(
         output, num_train_epochs=3, learning_rate=5e-5, logging_steps=1, save_strategy="no", disable_tqdm=True

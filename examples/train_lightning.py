@@ -1,5 +1,6 @@
 """A small CTC recogniser under Lightning, on two processes, with augmentation from stored audio.
 
+pip install lightning
 speechpack prepare examples/librivox -o out/audio.h5 --recipe waveform
 python examples/train_lightning.py out/audio.h5 [NOISES.h5]
 """

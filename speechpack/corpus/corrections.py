@@ -18,6 +18,7 @@ from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.archives import Archives
 from speechpack.storage.paths import absolute
 from speechpack.storage.tree import Tree, basename, nfc
+from speechpack.text.lost_letters import is_garbled
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 NEEDS_APOSTROPHE = (
@@ -51,6 +52,9 @@ def read_corrections(paths: Iterable[Path], encoding: str | None) -> dict[str, C
     for path in paths:
         own: dict[str, Correction] = {}
         for id, correction in _read_file(absolute(path), encoding):
+            if encoding and is_garbled(correction.text):
+                advice = "save it with a BOM, as a spreadsheet's 'CSV UTF-8' has"
+                raise CorpusError(f"{correction.origin}: it seems to be UTF-8, but is read as {encoding}; {advice}")
             if own.setdefault(id, correction)[:2] != correction[:2]:
                 raise CorpusError(f"{correction.origin}: {own[id].origin} says otherwise of {id!r}; remove one of them")
         found |= {

@@ -17,6 +17,7 @@ from speechpack.storage.tree import Tree, basename, clean_path, nfc, without_aud
 
 _SAMPLE_ROWS = 200
 _MAX_HINTS = 20
+_MAX_DIGITS = 16
 
 
 class Matcher:
@@ -95,7 +96,10 @@ class Matcher:
         name = basename(name) if is_absolute(name) else name  # no absolute path is stored
         advice = "add it, correct the line, or say where the audio is with --audio-root"
         self._hints += 1
-        if self._hints <= _MAX_HINTS:
+        padded = (name.zfill(width) for width in range(len(name) + 1, _MAX_DIGITS) if name.isdecimal())
+        if whole := next(filter(self.tree.knows, padded), None):
+            advice = f"there is {whole!r}, so a spreadsheet may have removed the zeros; format that column as text"
+        elif self._hints <= _MAX_HINTS:
             free = (key for key, path in self.tree.audio.items() if self.tree.absolute(path) not in taken)
             names = {basename(key).lower(): key for key in islice(free, 2000) if "/._" not in f"/{key}"}
             nearest = get_close_matches(basename(without_audio_suffix(name))[:200].lower(), names, n=1)

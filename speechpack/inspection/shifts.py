@@ -82,5 +82,5 @@ def _chains(owners: Mapping[int, int]) -> Iterator[list[int]]:
             chain.append(following.pop(chain[-1]))
         if chain[-1] == first:
             chain = sorted(set(chain))
-        if len(chain) >= _LEAST_SHIFTED:
+        if len(chain) > _LEAST_SHIFTED:  # three that are not neighbours may be a swap and a namesake
             yield chain if chain[0] < chain[-1] else chain[::-1]

@@ -37,11 +37,11 @@ def cut_by_script(emissions: Emissions, script: Script, lengths: Lengths, durati
         sample = emissions.text(0, emissions.letter_frames[:60][-1] + 1)
         raise Fault(
             "wrong_script",
-            f"only {share:.0%} of the script and the speech agree, and the recording begins {sample!r}; "
+            f"only {share:.0%} of the script and the speech agree word for word, and the recording begins {sample!r}; "
             "check that the script is its own, and that the model is for its language",
         )
     if share < _USUAL_SHARE:
-        detail = f"only {share:.0%} of the script and the speech agree; check the script's edition and the model"
+        detail = f"only {share:.0%} of the script and the speech agree exactly; check its edition and the model"
         result.warnings.append(("little_aligned", detail))
     result.unscripted = _unscripted(emissions, kept, duration_ms)
     return result

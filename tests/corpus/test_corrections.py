@@ -98,3 +98,13 @@ def test_decisions_outlive_a_filter_and_are_not_forgotten_without_a_word(corpus,
     expected = [("u001", "drop", ""), ("u002", "keep", TEXT), ("u003", "keep", "")]
     assert decisions_in(reader_of(bundle).ledger()) == expected
     assert "corrections_undone" in [entry["reason"] for entry in speechpack.prepare(corpus, bundle)["warnings"]]
+
+
+def test_what_a_spreadsheet_did_to_the_list_is_named(corpus, tmp_path):
+    with pytest.raises(speechpack.SpeechpackError, match=r"c\.csv:2: it seems to be UTF-8, but is read as cp1252"):
+        corrections = write(tmp_path / "c.csv", "id,action,text\nu001,keep,Grüße\n")
+        speechpack.prepare(corpus, tmp_path / "b.h5", encoding="cp1252", corrections=corrections)
+    write_audio(corpus / "wavs/007.wav")
+    write(corpus / "prompts.tsv", (corpus / "prompts.tsv").read_text("utf-8") + "7\tSeven.\n")
+    (entry,) = speechpack.prepare(corpus, tmp_path / "b.h5")["skipped"]
+    assert "'007', so a spreadsheet may have removed the zeros" in entry["detail"]
