@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +50,7 @@ def _remote() -> Callable[..., Any]:
     def run_if_alike(version: str, installation: str | None, work: bytes | None = None) -> Any:
         """Returns what the machine has, as a text, if that differs. Otherwise, the result of the pickled work."""
         try:
-            from speechpack import __version__ as own_version
-
-            if own_version != version:
+            if (own_version := import_module("speechpack").__version__) != version:  # every release has it there
                 return f"speechpack {own_version}"
             from speechpack.packing import cluster
 
