@@ -7,6 +7,7 @@ from speechpack.batching.frames import labels_frames
 from speechpack.batching.transform import Function, Streams, made_by
 from speechpack.batching.transforming import stages
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import first_timed
 from speechpack.core.errors import UsageError, hint
 
 
@@ -45,9 +46,7 @@ def choose_transformed(
         return stages({name: bundle.streams[name] for name in bundle.streams if name in names}, transforms)[-1]
 
     streams = after(loaded + hidden)
-    if not sort_by:
-        timed = [name for name, stream in streams.items() if stream.spectral or stream.sound]
-        sort_by = min(timed, key=lambda name: streams[name].sound, default=None)
+    sort_by = sort_by or first_timed(streams)
     if not sort_by:
         sort_by = bundle.main_stream
         hidden += [] if sort_by in loaded else [sort_by]

@@ -8,7 +8,7 @@ import numpy as np
 from speechpack.batching.drawing import Uses
 from speechpack.batching.options import Options
 from speechpack.bundle.reader import BundleReader
-from speechpack.core.arrays import Array, boundaries
+from speechpack.core.arrays import Array, steps_within
 from speechpack.core.errors import UsageError
 
 _BUCKET_NOISE = 0.03  # of the mean length: enough to vary the batches, with little extra padding
@@ -35,7 +35,7 @@ def repeated(bundle: BundleReader, indices: Array, options: Options) -> Uses:
         start, stop = (math.floor(round((options.whole_epoch + n) * times * len(ring), 6)) for n in (0, 1))
         counts[ring] = np.bincount(np.arange(start, stop) % max(len(ring), 1), minlength=len(ring))
     counts = counts[indices]
-    return Uses(indices.repeat(counts), np.arange(counts.sum()) - boundaries(counts)[:-1].repeat(counts))
+    return Uses(indices.repeat(counts), steps_within(counts))
 
 
 def select(lengths: Array, options: Options) -> Array:

@@ -9,7 +9,7 @@ from speechpack.batching import ordering
 from speechpack.batching.drawing import Uses
 from speechpack.batching.options import Options
 from speechpack.batching.source import Source
-from speechpack.core.arrays import Array, boundaries
+from speechpack.core.arrays import Array, steps_within
 from speechpack.core.errors import UsageError
 
 
@@ -55,7 +55,7 @@ class Plan:
             step = options.chunk_step or options.chunk
             counts = 1 + np.maximum(0, -((options.chunk - lengths) // step))
             uses = uses.take(np.arange(len(lengths)).repeat(counts))
-            offsets = (np.arange(counts.sum()) - boundaries(counts)[:-1].repeat(counts)) * step
+            offsets = steps_within(counts) * step
         elif options.crop:
             draws = options.random(ordering.CROPPING).random(len(source.bundle))[uses.utterances]
             if uses.repeats.any():
@@ -114,7 +114,7 @@ class Plan:
                 own.append(batch)
         counts = steps[own]
         counts[-1] += max(max(loads)[0], self.options.steps) - counts.sum()
-        return np.repeat(own, counts), np.arange(counts.sum()) - boundaries(counts)[:-1].repeat(counts)
+        return np.repeat(own, counts), steps_within(counts)
 
     def __len__(self) -> int:
         return len(self._batches)

@@ -1,6 +1,6 @@
 """Rows that have gone through transforms, an utterance at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,10 +43,15 @@ class TransformedSource(Source):
 
     def planned_lengths(self, name: str, uses: Uses) -> Array:
         lengths = {stored: self.bundle.lengths[stored][uses.utterances] for stored in self.loaders}
-        for number, (transform, streams) in enumerate(zip(self.options.transform, self._stages, strict=False)):
+        for transform, streams, draws in self._steps(uses):
             if isinstance(transform, Transform):
-                lengths = transform.lengths_after(lengths, streams, self.draws.uniform(uses, f"transform {number}"))
+                lengths = transform.lengths_after(lengths, streams, draws)
         return lengths[name]
+
+    def _steps(self, uses: Uses) -> Iterator[tuple[Function, Streams, Array]]:
+        """Each transform, with the streams before it and its draws. The plan and the batches must have the same."""
+        for number, transform in enumerate(self.options.transform):
+            yield transform, self._stages[number], self.draws.uniform(uses, f"transform {number}")
 
     def rows(self, uses: Uses) -> Rows:
         """With windows, the next batch often has the same utterances, so those are kept."""
@@ -60,16 +65,13 @@ class TransformedSource(Source):
         if not len(uses.utterances):
             return []
         stored = {name: loader.whole(uses.utterances) for name, loader in self.loaders.items()}
-        draws = [self.draws.uniform(uses, f"transform {number}") for number in range(len(self.options.transform))]
-        results = []
+        steps, results = list(self._steps(uses)), []
         for place, (utterance, repeat) in enumerate(zip(uses.utterances.tolist(), uses.repeats.tolist(), strict=True)):
-            arrays, rng = (
-                {name: pieces[place] for name, pieces in stored.items()},
-                self.draws.generator(utterance, repeat),
-            )
+            arrays = {name: pieces[place] for name, pieces in stored.items()}
+            rng = self.draws.generator(utterance, repeat)
             try:
-                for transform, streams, own in zip(self.options.transform, self._stages, draws, strict=False):
-                    arrays = _applied(transform, arrays, streams, rng, own.item(place))
+                for transform, streams, draws in steps:
+                    arrays = _applied(transform, arrays, streams, rng, draws.item(place))
             except Fault as fault:
                 raise SpeechpackError(
                     f"batches: {self.bundle[utterance].id!r} cannot be transformed: {fault}"

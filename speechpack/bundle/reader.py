@@ -16,7 +16,7 @@ from speechpack.bundle.columns import Column, Texts
 from speechpack.bundle.file import BundleFile, refuse_duplicates
 from speechpack.bundle.header import BundleHeader
 from speechpack.bundle.opening import FileSet
-from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.schema import StreamInfo, first_timed
 from speechpack.bundle.shards import indexed_files
 from speechpack.bundle.utterance import Utterance
 from speechpack.core.arrays import Array, as_samples, spans
@@ -192,8 +192,7 @@ class BundleReader:
 
     def main_of(self, names: Collection[str]) -> str | None:
         """The first of these streams that is spectral, else sound."""
-        timed = [name for name, stream in self.streams.items() if name in names and (stream.spectral or stream.sound)]
-        return min(timed, key=lambda name: self.streams[name].sound, default=None)
+        return first_timed({name: stream for name, stream in self.streams.items() if name in names})
 
     def locate(self, index: int) -> tuple[BundleFile, int]:
         """The file that holds an utterance, and its position there."""

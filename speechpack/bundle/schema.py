@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -166,6 +166,19 @@ def plain_stream(dtype: np.dtype[Any], shape: tuple[int, ...], dim: int = 0, **k
         dim = shape[-1] if shape else 1
     known["traits"] = traits_of(known)
     return StreamInfo(**known, dtype=dtype.newbyteorder("="), shape=shape, dim=dim)
+
+
+def first_timed(streams: Mapping[str, StreamInfo]) -> str | None:
+    """The first stream that is spectral, else sound."""
+    timed = [name for name, stream in streams.items() if stream.spectral or stream.sound]
+    return min(timed, key=lambda name: streams[name].sound, default=None)
+
+
+def unite_vocabularies(vocabularies: Collection[list[str]]) -> tuple[list[str], list[list[int]]]:
+    """All labels, and each vocabulary's new ids. The first keeps its ids, and new symbols follow."""
+    labels = list(dict.fromkeys(label for vocabulary in vocabularies for label in vocabulary))
+    ids = {label: number for number, label in enumerate(labels)}
+    return labels, [[ids[label] for label in vocabulary] for vocabulary in vocabularies]
 
 
 def rows_path(name: str, inputs: str | None) -> str:

@@ -31,6 +31,15 @@ def boundaries(lengths: Array) -> Array:
     return result
 
 
+def steps_within(counts: Array) -> Array:
+    """For pieces of these sizes, joined, each item's place within its own piece.
+
+    >>> steps_within(np.array([2, 0, 3])).tolist()
+    [0, 1, 0, 1, 2]
+    """
+    return np.asarray(np.arange(counts.sum()) - boundaries(counts)[:-1].repeat(counts))
+
+
 def fit(rows: Array, length: int) -> Array:
     """Cut, or pad with zeros, at the end to exactly ``length`` rows."""
     if len(rows) >= length:

@@ -13,7 +13,7 @@ from speechpack.bundle.comparing import recipe_conflict
 from speechpack.bundle.mixed import Mix, Part
 from speechpack.bundle.opening import stream_difference
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.schema import StreamInfo, unite_vocabularies
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError, hint, some
 from speechpack.inference.reader import Bundle, BundleLike, reader_of, recipe_of
@@ -105,9 +105,8 @@ def _united(
     }
     has_names = all(info.sparse and not info.sound and len(info.labels or ()) == info.dim for info in infos.values())
     if has_names and any(own != first.labels for own in vocabularies.values()):
-        labels = list(dict.fromkeys(label for own in vocabularies.values() for label in own))
-        ids = {label: number for number, label in enumerate(labels)}
-        tables = {name: np.array([ids[label] for label in own], np.int32) for name, own in vocabularies.items()}
+        labels, new_ids = unite_vocabularies(vocabularies.values())
+        tables = {name: np.array(own, np.int32) for name, own in zip(vocabularies, new_ids, strict=True)}
         changes: dict[str, Any] = {"labels": labels, "dim": len(labels), "dtype": np.dtype(np.int32), "pad": first.pad}
         infos = {name: replace(info, **changes) for name, info in infos.items()}
     for name, info in infos.items():

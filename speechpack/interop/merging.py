@@ -10,6 +10,7 @@ from speechpack.bundle.copying import Contents, Rows, shared_header
 from speechpack.bundle.file import refuse_duplicates
 from speechpack.bundle.opening import stream_difference
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import unite_vocabularies
 from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import BundleError, some
 from speechpack.core.ledger import Entry, Ledger
@@ -58,12 +59,8 @@ def _united(name: str, pieces: list[Rows], bundles: Sequence[BundleReader]) -> l
                 f"stream {name!r} has different fixed or subword vocabularies, which cannot be united; prepare the "
                 f"corpora with {setting}"
             )
-        labels = list(dict.fromkeys(label for vocabulary in vocabularies for label in vocabulary))
-        ids = {label: number for number, label in enumerate(labels)}
-        pieces = [
-            renumbered(rows, [ids[label] for label in vocabulary], labels, name)
-            for rows, vocabulary in zip(pieces, vocabularies, strict=True)
-        ]
+        labels, new_ids = unite_vocabularies(vocabularies)
+        pieces = [renumbered(rows, own, labels, name) for rows, own in zip(pieces, new_ids, strict=True)]
         pieces = [replace(rows, stream=replace(rows.stream, pad=pieces[0].stream.pad)) for rows in pieces]
     for rows, bundle in zip(pieces, bundles, strict=True):
         if difference := stream_difference(pieces[0].stream, rows.stream):

@@ -46,6 +46,6 @@ def _row_digests(base: BundleReader, name: str) -> Iterator[int]:
     if stream.labels and "symbolic" in stream.traits:
         symbols = np.array([crc32(label.encode()) for label in stream.labels], np.uint32)
         return (crc32(symbols[base.read(name, index)]) for index in range(len(base)))
-    if stored is not None and all(file.header for file in base.files):
+    if stored is not None and base.has_checksums:
         return map(int, stored)
     return (crc32(base.read(name, index)) for index in range(len(base)))
