@@ -14,11 +14,11 @@ import soundfile
 import soxr
 from common import EXAMPLE, SPEECHPACK, compile_speechpack, measure, warm
 
-from speechpack.inference.listening.emissions import Emissions
-from speechpack.inference.listening.spelling import Speller
-from speechpack.segmenting.cutting import Lengths
-from speechpack.segmenting.script import Script
-from speechpack.segmenting.scripted import cut_by_script
+from speechpack.commands.segment.cutting import Lengths
+from speechpack.commands.segment.script import Script
+from speechpack.commands.segment.scripted import cut_by_script
+from speechpack.listening.emissions import Emissions
+from speechpack.listening.spelling import Speller
 
 MODEL = "facebook/wav2vec2-base-960h"
 RATE = 16000
@@ -49,8 +49,8 @@ def time_energy(folder: Path, rounds: int) -> None:
 
 def write_books(folder: Path, all_hours: list[int]) -> None:
     """What the model hears in the example, again and again with its letters swapped, so that no line repeats."""
-    from speechpack.inference.listening.ctc import CtcModel
-    from speechpack.inference.listening.loading import Pretrained
+    from speechpack.listening.ctc import CtcModel
+    from speechpack.listening.loading import Pretrained
 
     heard = CtcModel(Pretrained(MODEL, "cpu")).listen("example", lambda: [example_speech()])
     lines = [line.split("</s>")[0].removeprefix("<s>") for line in (EXAMPLE / "transcription").read_text().splitlines()]

@@ -7,8 +7,8 @@ from typing import get_args, get_type_hints, is_typeddict
 
 import speechpack
 from speechpack import transforms
+from speechpack.commands.stats import SummaryReport
 from speechpack.core.ledger import LedgerReport
-from speechpack.statistics.stats import SummaryReport
 
 INTRODUCTION = """The names on this page, with their arguments and report keys, stay in later releases, which only
 add to them. Anything else may change, other submodules included. Every error that speechpack raises on purpose is a

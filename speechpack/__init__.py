@@ -34,48 +34,48 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Batch": "batching.batch",
-    "Batches": "batching.sequence",
-    "Bundle": "inference.reader",
-    "FrontEnd": "inference.front_end",
+    "Batch": "training.batch",
+    "Batches": "training.sequence",
+    "Bundle": "api.reader",
+    "FrontEnd": "api.front_end",
     "SpeechpackError": "core.errors",
-    "Stream": "inference.reader",
+    "Stream": "api.reader",
     "UsageError": "core.errors",
     "Utterance": "bundle.utterance",
-    "Writer": "interop.writing.writer",
-    "batches": "batching.sequence",
-    "export_bundle": "interop.exporting",
-    "import_bundle": "interop.importing",
-    "inspect": "inspection.inspect",
+    "Writer": "writer.writer",
+    "batches": "training.sequence",
+    "export_bundle": "commands.export.command",
+    "import_bundle": "commands.import_.command",
+    "inspect": "commands.inspect.command",
     "load_recipe": "recipe.loading",
-    "mix": "inference.mixing",
-    "open": "inference.reader",
-    "prefetch": "batching.prefetching",
-    "prepare": "packing.prepare",
-    "segment": "segmenting.segment",
-    "split": "splits.split",
-    "stats": "statistics.stats",
+    "mix": "api.mixing",
+    "open": "api.reader",
+    "prefetch": "training.prefetching",
+    "prepare": "commands.prepare.command",
+    "segment": "commands.segment.command",
+    "split": "commands.split.command",
+    "stats": "commands.stats",
 }
 
 if TYPE_CHECKING:
     from speechpack import transforms as transforms
-    from speechpack.batching.batch import Batch
-    from speechpack.batching.prefetching import prefetch
-    from speechpack.batching.sequence import Batches, batches
+    from speechpack.api.front_end import FrontEnd
+    from speechpack.api.mixing import mix
+    from speechpack.api.reader import Bundle, Stream, open
     from speechpack.bundle.utterance import Utterance
+    from speechpack.commands.export.command import export_bundle
+    from speechpack.commands.import_.command import import_bundle
+    from speechpack.commands.inspect.command import inspect
+    from speechpack.commands.prepare.command import prepare
+    from speechpack.commands.segment.command import segment
+    from speechpack.commands.split.command import split
+    from speechpack.commands.stats import stats
     from speechpack.core.errors import SpeechpackError, UsageError
-    from speechpack.inference.front_end import FrontEnd
-    from speechpack.inference.mixing import mix
-    from speechpack.inference.reader import Bundle, Stream, open
-    from speechpack.inspection.inspect import inspect
-    from speechpack.interop.exporting import export_bundle
-    from speechpack.interop.importing import import_bundle
-    from speechpack.interop.writing.writer import Writer
-    from speechpack.packing.prepare import prepare
     from speechpack.recipe.loading import load_recipe
-    from speechpack.segmenting.segment import segment
-    from speechpack.splits.split import split
-    from speechpack.statistics.stats import stats
+    from speechpack.training.batch import Batch
+    from speechpack.training.prefetching import prefetch
+    from speechpack.training.sequence import Batches, batches
+    from speechpack.writer.writer import Writer
 else:  # a type checker must not see this function, or it would accept any name
 
     def __getattr__(name: str) -> object:

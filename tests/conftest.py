@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, settings
 
 import speechpack
 from speechpack import kernel
-from speechpack.packing import prepare
-from speechpack.packing.pool import Pool
+from speechpack.commands.prepare import command
+from speechpack.commands.prepare.pool import Pool
 from speechpack.storage import system
 
 os.environ["DUCC0_NUM_THREADS"] = "1"  # with the threads of scipy's FFT, the tests that fork could hang
@@ -22,8 +22,8 @@ settings.load_profile("seeded")
 def no_workers():
     """Spawning takes a second, so `prepare` works in the tests' own process unless `jobs` is above 1."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(prepare, "usable_cores", lambda: 1)
-        patch.setattr(prepare, "Pool", lambda jobs: Pool(jobs if jobs > 1 else 0))
+        patch.setattr(command, "usable_cores", lambda: 1)
+        patch.setattr(command, "Pool", lambda jobs: Pool(jobs if jobs > 1 else 0))
         yield
 
 
@@ -31,7 +31,7 @@ def no_workers():
 def forked_workers(request, monkeypatch):
     """Slow tests get real workers. They are forked, so that they have what a test has patched."""
     if request.node.get_closest_marker("slow") and sys.platform == "linux":
-        monkeypatch.setattr(prepare, "Pool", Pool)
+        monkeypatch.setattr(command, "Pool", Pool)
         monkeypatch.setattr(system, "is_safe_to_fork", lambda: True)
 
 

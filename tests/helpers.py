@@ -17,9 +17,9 @@ from click.testing import CliRunner
 
 import speechpack
 from speechpack import kernel
+from speechpack.api.reader import reader_of
 from speechpack.bundle.checksums import checksums
 from speechpack.cli import cli
-from speechpack.inference.reader import reader_of
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "examples" / "librivox"

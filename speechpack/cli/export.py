@@ -38,6 +38,6 @@ def command(printer: Printer, bundles: tuple[str, ...], **options: Any) -> Repor
       speechpack export splits -o voice --format ljspeech --audio-root CORPUS
       speechpack export splits/train.h5 -o data/train --format kaldi
     """
-    from speechpack.interop.exporting import export_bundle
+    from speechpack.commands.export.command import export_bundle
 
     return export_bundle(bundles, progress=not printer.quiet, **options)

@@ -42,6 +42,6 @@ def command(printer: Printer, **options: Any) -> Report:
       speechpack import data/train/feats.scp --labels ali.ark -o train.h5
       speechpack import lj.h5 vctk.h5 -o both.h5 --prefix
     """
-    from speechpack.interop.importing import import_bundle
+    from speechpack.commands.import_.command import import_bundle
 
     return import_bundle(progress=not printer.quiet, **options)

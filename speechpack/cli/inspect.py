@@ -136,6 +136,6 @@ def command(printer: Printer, bundles: tuple[str, ...], skipped: bool, **options
       speechpack inspect corpus.h5 --audio-root corpus --listen facebook/wav2vec2-base-960h
       speechpack inspect corpus.h5 --id LJ001-0001 --wav rebuilt.wav
     """
-    from speechpack.inspection.inspect import inspect
+    from speechpack.commands.inspect.command import inspect
 
     return inspect(bundles, progress=not printer.quiet, **options)

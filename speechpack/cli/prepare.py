@@ -110,7 +110,7 @@ def command(printer: Printer, folders: tuple[str, ...], separator: str | None, *
 
     If you run it again, it continues where it stopped, and computes only what is new or changed.
     """
-    from speechpack.packing.prepare import prepare
+    from speechpack.commands.prepare.command import prepare
 
     return prepare(
         folders=common.named_paths(folders, "--folder"),

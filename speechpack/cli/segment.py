@@ -77,6 +77,6 @@ def command(printer: Printer, **options: Any) -> Report:
     A MODEL is a name on the Hugging Face hub, or a folder, and needs the listen extra. A stopped run continues with
     the first recording that it had not finished.
     """
-    from speechpack.segmenting.segment import segment
+    from speechpack.commands.segment.command import segment
 
     return segment(progress=not printer.quiet, **options)

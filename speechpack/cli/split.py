@@ -69,7 +69,7 @@ def command(printer: Printer, bundles: tuple[str, ...], parts: tuple[str, ...], 
       speechpack split corpus.h5 -o splits --test 100 --dev 5% --by speaker
       speechpack split corpus.h5 -o splits --official
     """
-    from speechpack.splits.split import split
+    from speechpack.commands.split.command import split
 
     lists = common.named_paths(parts, "--part")
     return split(bundles, parts=lists, progress=not printer.quiet, **options)

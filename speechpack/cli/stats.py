@@ -53,6 +53,6 @@ def command(printer: Printer, bundles: tuple[str, ...], **options: Any) -> Repor
       speechpack stats splits/train.h5
       speechpack stats splits/train.h5 -o cmvn.mat --format kaldi
     """
-    from speechpack.statistics.stats import stats
+    from speechpack.commands.stats import stats
 
     return stats(bundles, **options)

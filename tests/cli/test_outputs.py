@@ -82,8 +82,8 @@ def test_the_commands_below_are_all_that_write():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_no_output_option_loses_a_file_of_the_users(original, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("speechpack.inspection.plots.render", lambda figure, format: b"\x89PNG by Matplotlib")
-    monkeypatch.setattr("speechpack.inspection.plots.histograms", lambda bundle: None)  # drawing is slow
+    monkeypatch.setattr("speechpack.commands.inspect.plots.render", lambda figure, format: b"\x89PNG by Matplotlib")
+    monkeypatch.setattr("speechpack.commands.inspect.plots.histograms", lambda bundle: None)  # drawing is slow
     before, command = files_in(original), COMMANDS[name]
     has_force = any("--force" in option.opts for option in cli.commands[command[0]].params)
     for number, (target, force) in enumerate((t, f) for t in TARGETS for f in {False, has_force}):

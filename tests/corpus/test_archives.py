@@ -13,7 +13,7 @@ from containers import archived, clip, write_shard, write_tar, write_zip
 from helpers import contents, files_in, reasons, run, speech, write, write_audio
 
 import speechpack
-from speechpack.packing import pool, prepare
+from speechpack.commands.prepare import command, pool
 from speechpack.storage import archives, system, unpacking
 
 SMALL = {"list.tsv": "a\tOne.\nb\tTwo.\n", "a.flac": clip(0), "b.flac": clip(1)}
@@ -110,7 +110,9 @@ def test_what_will_not_fit_is_refused_before_it_is_written(tmp_path, monkeypatch
 def test_a_stopped_run_does_not_unpack_again(corpus, tmp_path, monkeypatch):
     archive = archived(corpus, tmp_path / "download.tar.gz")
     with monkeypatch.context() as patch, pytest.raises(speechpack.SpeechpackError, match="carries on"):
-        patch.setattr("speechpack.packing.building.ShardBuilder._remove_other_drafts", lambda self: os.rename("", ""))
+        patch.setattr(
+            "speechpack.commands.prepare.building.ShardBuilder._remove_other_drafts", lambda self: os.rename("", "")
+        )
         pack(archive)
     monkeypatch.delattr(archives, "Unpacking")
     assert pack(archive)["reused"] == 6 and os.listdir(tmp_path / "out") == ["out.h5"]
@@ -172,7 +174,7 @@ def test_a_stretch_of_zeros_is_damage_and_two_joined_tars_are_not(tmp_path, zero
 @pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz"])
 @pytest.mark.parametrize("zeros", ["to the end", "a hole"])
 def test_zeros_in_an_unfinished_download_never_become_audio(tmp_path, monkeypatch, compression, zeros):
-    monkeypatch.setattr(prepare, "Pool", lambda jobs: pool.Pool(0))
+    monkeypatch.setattr(command, "Pool", lambda jobs: pool.Pool(0))
     members = {}
     for number in range(6):
         members |= {f"u{number}.txt": "Some words.", f"u{number}.wav": clip(number, format="WAV")}

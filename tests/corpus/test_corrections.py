@@ -3,8 +3,8 @@ import pytest
 from helpers import contents, files_in, reasons, run, run_json, sentence, speech, write, write_audio
 
 import speechpack
+from speechpack.api.reader import reader_of
 from speechpack.corpus.corrections import decisions_in
-from speechpack.inference.reader import reader_of
 
 TEXT = 'Grüße, "Ann"; =so'
 PLAIN = 'id,action,text\nu001,drop,\nu002,keep,"Grüße, ""Ann""; =so"\nu003,keep,\n'

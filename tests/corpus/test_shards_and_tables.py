@@ -16,7 +16,7 @@ from containers import AUDIO, archived, clip, table_of, write_arrow, write_parqu
 from helpers import IS_WINDOWS, contents, files_in, reasons, run, sentence, speech, write, write_audio, write_corpus
 
 import speechpack
-from speechpack.packing import pool, prepare
+from speechpack.commands.prepare import command, pool
 from speechpack.storage import cells
 
 
@@ -28,7 +28,7 @@ def pack(corpus, **options):
 
 @pytest.fixture
 def in_this_process(monkeypatch):
-    monkeypatch.setattr(prepare, "Pool", lambda jobs: pool.Pool(0))
+    monkeypatch.setattr(command, "Pool", lambda jobs: pool.Pool(0))
 
 
 @pytest.mark.parametrize(

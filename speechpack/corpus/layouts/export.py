@@ -8,8 +8,8 @@ from typing import Any
 
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.formats.manifest import MANIFEST, read_manifest
 from speechpack.storage.files import digest_of_open
-from speechpack.storage.manifest import MANIFEST, read_manifest
 from speechpack.storage.members import open_file
 from speechpack.storage.tree import basename, dirname
 

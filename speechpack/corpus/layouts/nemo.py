@@ -7,7 +7,7 @@ from pathlib import Path
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.lists.json_rows import json_rows, read_objects
 from speechpack.corpus.record import ListedUtterance
-from speechpack.storage.manifest import read_manifest
+from speechpack.formats.manifest import read_manifest
 
 _LINE = re.compile(r'\{.*"(audio(_filepath|_filename|_path|_file)?|file_?name|file|path|wav)"\s*:\s*"')
 _LIST = re.compile(r'\s*\[\s*\{[^}]*"audio_file(path|name)"')

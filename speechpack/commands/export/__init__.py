@@ -1,0 +1,1 @@
+"""``export``: a bundle as other tools read it."""

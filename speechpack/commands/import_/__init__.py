@@ -1,0 +1,1 @@
+"""``import``: other tools' files, or several bundles, into one bundle."""

@@ -1,0 +1,268 @@
+"""``speechpack.import_bundle``: other tools' files, or several bundles, into one bundle."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from speechpack.api.reader import Paths, by_file
+from speechpack.bundle.columns import Texts
+from speechpack.bundle.copying import Contents, Copy
+from speechpack.bundle.finishing import finish
+from speechpack.bundle.guarding import check_output, refuse_inputs
+from speechpack.bundle.opening import is_bundle_path
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import INPUT_KEY, check_stream_names
+from speechpack.bundle.selection import Selection
+from speechpack.bundle.shards import parse_shard_size
+from speechpack.commands.import_ import gathering, labelling
+from speechpack.commands.import_.combining import CombinedSources
+from speechpack.commands.import_.formats import IMPORTERS
+from speechpack.commands.import_.gathering import ImportedStream
+from speechpack.commands.import_.merging import merge
+from speechpack.commands.import_.source import LABELS, Entries, read_pairs, renamed
+from speechpack.core.errors import Fault, RunFailed, SpeechpackError, UsageError, choose, hint, some
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger, LedgerReport, SkipLimit
+from speechpack.core.limits import MAX_CLASSES
+from speechpack.core.options import option
+from speechpack.core.progress import show_progress
+from speechpack.formats.manifest import read_manifest
+from speechpack.recipe.tables import read_symbols
+from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.handles import OpenFiles
+from speechpack.storage.hdf import decoded
+from speechpack.storage.publishing import Workspace, real_output
+from speechpack.text.label_maps import read_label_map
+
+_HDF_FORMATS = ("bundle", "returnn")
+_STREAM_OF = {"transcript": "text", "speaker": "speaker"}
+_CONTESTED = Fault(
+    "duplicate_id",
+    "several sources have this id, so the labels, text or speaker given for it may be another's; "
+    "rename one, or import the sources separately",
+)
+
+
+class ImportReport(LedgerReport):
+    """What `import_bundle` returns.
+
+    Attributes:
+        output: The bundle's path.
+        format: The format of the first source.
+        listed: The number of utterances in the sources: `packed` plus those in `skipped`.
+        packed: The number of utterances in the bundle.
+        streams: The names of the streams.
+        inputs: The name of the stream that RETURNN calls `data`.
+    """
+
+    output: str
+    format: str
+    listed: int
+    packed: int
+    streams: list[str]
+    inputs: str | None
+
+
+def import_bundle(
+    sources: Paths,
+    output: PathLike,
+    *,
+    format: str | None = None,
+    labels: PathLike | None = None,
+    label_names: PathLike | None = None,
+    label_map: PathLike | None = None,
+    label_offset: int = 0,
+    text: PathLike | None = None,
+    utt2spk: PathLike | None = None,
+    inputs: str | None = None,
+    prefix: bool = False,
+    max_skipped: str | float | None = None,
+    shard_size: str | int | None = None,
+    force: bool = False,
+    progress: bool = False,
+) -> ImportReport:
+    """Pack features that exist already into a bundle, or merge bundles.
+
+    Args:
+        sources: Files or folders: all bundles and RETURNN's files, or all of the other formats.
+        output: The bundle to write; with `shard_size`, a folder.
+        format: `bundle`, `returnn`, `kaldi`, `htk`, `bvec`, `atrack`, `labels`, `mxnet`, `tacotron2` or `npy`.
+            By default it is detected.
+        labels: Frame labels: Kaldi alignments or posteriors, or `.lab` files.
+        label_names: A file with the labels' names, such as Kaldi's `phones.txt`.
+        label_map: Folds the labels: `timit39`, `timit48` or a file of pairs.
+        label_offset: A number to subtract from each label.
+        text: A file of `id text` lines, to attach as transcripts.
+        utt2spk: A file of `id speaker` lines, to attach as speakers.
+        inputs: The stream to store as the inputs, or a name for features that have none.
+        prefix: Put each source's name before its ids, so that they are all different.
+        max_skipped: Fail if more is faulty: a count, or a share such as `"5%"`. The default is 10% or 10
+            utterances, whichever is more.
+        shard_size: Write a folder of shards of about this size, such as `"2GB"`.
+        force: Replace what is at `output`.
+        progress: Show progress on stderr.
+    """
+    shard_bytes = parse_shard_size(shard_size)
+    pieces, target, skip_limit = by_file(sources), real_output(output), SkipLimit(max_skipped)
+    paths = [path for path, _ in pieces]
+    if not paths:
+        raise UsageError("name at least one source to import")
+    side_files = [local_path(path) for path in (labels, label_names, label_map, text, utt2spk) if path is not None]
+    refuse_inputs([target], side_files)
+    formats = [_format_of(path, format) for path in paths]
+    if len({name in _HDF_FORMATS for name in formats}) != 1:
+        raise UsageError("name sources that are all HDF5 files, or all of other kinds; merge the results afterwards")
+    prefixes = _prefixes(paths) if prefix else [""] * len(paths)
+    id_of = _namer(paths, prefixes)
+    names = None if label_names is None else read_symbols(Path(label_names))
+    if names == []:
+        raise UsageError(f"{label_names} names no labels; write one on each line")
+    if label_offset and (not isinstance(label_offset, Integral) or abs(label_offset) > MAX_CLASSES):
+        raise UsageError(f"{option('label_offset')} is {label_offset!r}; give a whole number within ±{MAX_CLASSES:,}")
+    mapping = {} if label_map is None else read_label_map(label_map)
+    attached = {
+        column: {id_of(key): value for key, value in read_pairs(Path(file)).items()}
+        for column, file in {"transcript": text, "speaker": utt2spk}.items()
+        if file
+    }
+
+    with ExitStack() as stack:
+        workspace = stack.enter_context(Workspace(target, is_folder=bool(shard_bytes)))
+        check_output(target, sharded=bool(shard_bytes), force=force)
+        advance = stack.enter_context(show_progress("importing", None, shown=progress))
+
+        def gather(name: str, entries: Entries, known: Mapping[str, Any]) -> ImportedStream:
+            if name == LABELS:
+                entries = labelling.shifted(entries, int(label_offset or 0))
+            return gathering.gather(name, entries, known, workspace.folder, stack, advance)
+
+        texts: dict[str, dict[str, str]] = {}
+        contested: set[str] = set()
+        inherited = Ledger()
+        if formats[0] in _HDF_FORMATS:
+            open_files = OpenFiles()
+            bundles = [stack.enter_context(BundleReader([path], open_files=open_files)) for path in paths]
+            for number, (bundle, (_, tags)) in enumerate(zip(bundles, pieces, strict=True)):
+                bundle.refuse_as_output(target)
+                if tags is not None:
+                    bundles[number] = Selection(bundle, np.flatnonzero(np.isin(bundle.tags, tags)))
+            contents = merge(bundles, prefixes)
+            inherited, contents.ledger = contents.ledger, Ledger()
+            _check_label_options(labels, label_offset, has_labels=LABELS in contents.rows, can_shift=False)
+        else:
+            combined = CombinedSources(paths, formats, prefixes)
+            has_labels = LABELS in combined.streams
+            _check_label_options(labels, label_offset, has_labels=has_labels, can_shift=has_labels)
+            contents = combined.contents(gather)
+            texts, contested = combined.texts(), combined.contested
+        of_unknown_owner = {id for id in contested if any(id in pairs for pairs in attached.values())}
+        if labels is not None:
+            gathered = gather(LABELS, renamed(labelling.read_labels(Path(labels), paths), id_of), {})
+            gathering.join(contents, LABELS, gathered, gathering.frames_of(contents))
+            # Labels that repeat the id too pair up in order, and `join` warns of that.
+            of_unknown_owner |= contested - {id for id, _ in gathered.repeated}
+        if of_unknown_owner:
+            gathering.leave_out(contents, dict.fromkeys(of_unknown_owner, _CONTESTED))
+        if len(contents.tags) and (names or mapping):
+            labelling.fold(contents, names, mapping)
+
+        ledger, packed = contents.ledger, len(contents.tags)
+        listed = packed + len(ledger.skipped)
+        if problem := skip_limit.problem(ledger, listed, 0):
+            counts = {"output": str(target), "format": formats[0], "listed": listed, "packed": packed}
+            raise RunFailed(f"{target} was not written: {problem}", counts | ledger.document())
+        _attach(contents, texts | attached)
+        _choose_inputs(contents, inputs)
+        copy = Copy(contents, np.arange(packed), workspace.folder / "new", shard_bytes)
+        strays = finish(workspace, [copy.as_bundle(target, "import", Ledger.merged([inherited, ledger]))])
+    ledger.warnings += strays
+    ledger.warnings += [entry for entry in inherited.warnings if entry.reason == "not_carried_over"]
+    return {
+        "output": str(target),
+        "format": formats[0],
+        "listed": listed,
+        "packed": packed,
+        "streams": list(contents.rows),
+        "inputs": contents.inputs,
+        **ledger.document(),
+    }
+
+
+def _format_of(path: Path, asked: str | None) -> str:
+    if asked:
+        choose("format", asked, {**dict.fromkeys(_HDF_FORMATS), **IMPORTERS})
+    if not path.exists():
+        raise SpeechpackError(f"{path} does not exist; name a file or a folder (pipes and `ark:` are not read)")
+    if asked:
+        return asked
+    if is_bundle_path(path) or path.suffix in (".bundle", ".h5", ".hdf"):
+        with BundleReader([path]) as bundle:
+            return "bundle" if bundle.header else "returnn"
+    if found := next((name for name, importer in IMPORTERS.items() if importer.claims(path)), None):
+        return found
+    raise SpeechpackError(
+        f"{path} is in no format that `import` knows ({', '.join(IMPORTERS)}, or HDF5), or is damaged; "
+        f"{option('format', 'NAME')} names one, and audio is packed by `speechpack prepare`"
+    )
+
+
+def _prefixes(paths: Sequence[Path]) -> list[str]:
+    """Each source's name, with as many of its folders as are needed to make it unique."""
+    parts = [path.absolute().with_suffix("").parts[1:] for path in paths]
+    for depth in range(1, max(map(len, parts)) + 1):
+        if len(set(names := ["/".join(own[-depth:]) + "/" for own in parts])) == len(paths):
+            return names
+    raise UsageError(f"{option('prefix')}: the sources' names do not differ; name each once")
+
+
+def _namer(paths: Sequence[Path], prefixes: Sequence[str]) -> Callable[[str], str]:
+    """From a key in a side file to its id. With one source, keys are that source's own."""
+    if len(paths) > 1:
+        return str
+    ids = read_manifest(paths[0]).get("ids", {})
+    return lambda key: prefixes[0] + ids.get(key, key)
+
+
+def _check_label_options(labels: PathLike | None, offset: int, *, has_labels: bool, can_shift: bool) -> None:
+    if labels is not None and has_labels:
+        raise UsageError(f"{option('labels')}: the source has labels already; leave this option out")
+    if offset and labels is None and not can_shift:
+        raise UsageError(
+            f"{option('label_offset')} goes with {option('labels', 'FILE')}, or with a list that names label files"
+        )
+
+
+def _attach(contents: Contents, texts: dict[str, dict[str, str]]) -> None:
+    ids = decoded(contents.tags)
+    for column, values in texts.items():
+        if column == "speaker" and all(values.get(id) in (id, "") for id in ids):
+            continue  # Kaldi's way of saying that they are unknown
+        if column in contents.table:
+            if any(rows.stream.kind == _STREAM_OF[column] for rows in contents.rows.values()):
+                raise UsageError(f"a stream was made from the bundle's own {column}s; change them with `prepare`")
+            values = dict(zip(ids, contents.table[column], strict=True)) | values
+        contents.table[column] = Texts.of(values.get(id) for id in ids)
+        if missing := [id for id in ids if id not in values]:
+            detail = f"{len(missing)} utterances have no {column}: {some(missing)}"
+            contents.ledger.warn(WHOLE_CORPUS, "missing_text", detail)
+
+
+def _choose_inputs(contents: Contents, inputs: str | None) -> None:
+    """``inputs`` chooses a stream, or else names the one that another tool left without a name."""
+    rows = contents.rows
+    if inputs and inputs not in rows:
+        if contents.inputs != INPUT_KEY:
+            raise UsageError(f"{option('inputs')}: there is no stream {inputs!r}; {hint(inputs, rows)}")
+        contents.rows = {inputs if name == INPUT_KEY else name: value for name, value in rows.items()}
+    elif inputs and inputs != INPUT_KEY and INPUT_KEY in rows:  # RETURNN refuses a target of that name
+        contents.rows = {"features" if name == INPUT_KEY else name: value for name, value in rows.items()}
+    contents.train_moments = {
+        new: contents.train_moments[old]
+        for old, new in zip(rows, contents.rows, strict=True)
+        if old in contents.train_moments
+    }
+    contents.inputs = inputs or contents.inputs or gathering.frames_of(contents) or next(iter(rows))
+    check_stream_names([name for name in contents.rows if name not in rows], contents.inputs)

@@ -1,0 +1,304 @@
+"""``speechpack.inspect``."""
+
+import os
+from collections import Counter
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from speechpack.api.reader import BundleLike, Stream, checked_audio_root, opened, recipe_of
+from speechpack.api.sound import SoundDecoder
+from speechpack.api.source_audio import SourceAudio
+from speechpack.bundle.comparing import Difference
+from speechpack.bundle.guarding import write_files
+from speechpack.bundle.measuring import summarise_durations, symbol_counts
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.selection import MEASURES, measure
+from speechpack.bundle.verifying import changed_objects, damaged_rows
+from speechpack.commands.inspect import findings as judging
+from speechpack.commands.inspect import plots, text_findings
+from speechpack.commands.inspect.against import feature_differences
+from speechpack.commands.inspect.findings import Finding
+from speechpack.commands.inspect.outputs import flagged_file, page_file, picture_file, sound_file
+from speechpack.commands.inspect.page.rendering import render_page
+from speechpack.commands.inspect.report import (
+    DifferenceReport,
+    FindingReport,
+    InspectReport,
+    RowsReport,
+    StreamDetailReport,
+    StreamReport,
+    UtteranceReport,
+)
+from speechpack.core.arrays import Array, json_numbers
+from speechpack.core.errors import SpeechpackError, UsageError
+from speechpack.core.ledger import WHOLE_CORPUS
+from speechpack.core.options import option
+from speechpack.core.where import parse_where
+from speechpack.features.measures import Quality
+from speechpack.features.moments import Moments, merged
+from speechpack.recipe.loading import RecipeLike, load_recipe
+from speechpack.storage.archives import Archives
+from speechpack.storage.files import PathLike, local_path
+
+_CHECKS = (
+    judging.audio_findings,
+    judging.duplicates,
+    text_findings.rate_findings,
+    text_findings.rare_characters,
+)
+_COLUMNS = (
+    "transcript",
+    "speaker",
+    "split",
+    "duration",
+    "samples_digest",
+    "source_rate",
+    "trim_start",
+    "trim_stop",
+    *Quality.__annotations__,
+)
+"""Those that the checks need. They are read together, since each visit to a shard takes time."""
+_MAX_SYMBOLS_SHOWN = 2000
+
+
+def inspect(
+    bundle: BundleLike,
+    *,
+    id: str | None = None,
+    stream: str | None = None,
+    where: str | None = None,
+    listen: PathLike | None = None,
+    device: str | None = None,
+    verify: bool = False,
+    against: RecipeLike | None = None,
+    html: PathLike | None = None,
+    plot: PathLike | None = None,
+    wav: PathLike | None = None,
+    flagged: PathLike | None = None,
+    audio_root: PathLike | None = None,
+    progress: bool = False,
+) -> InspectReport:
+    """Describe a bundle, check it, and find its bad clips.
+
+    A failed check raises nothing, and makes `ok` false. A file too damaged to be opened is an error.
+
+    Args:
+        bundle: An open bundle, its path, or a list of these.
+        id: Describe this utterance.
+        stream: The stream to describe, to plot or to turn into sound.
+        where: Look only at the utterances that meet this condition, such as `"duration < 15"`.
+        listen: A CTC model, by its hub name or folder, that compares each transcript with its audio. It needs the
+            `listen` extra, and a stored waveform or `audio_root`.
+        device: Where the model runs, such as `"cpu"`. The default is the GPU if there is one.
+        verify: Check the structure and all checksums.
+        against: Check that the audio features are those of this recipe.
+        html: Write a self-contained page to this file. It needs the `report` extra.
+        plot: Draw the histograms, or with `id` the streams, to this file. It needs the `report` extra.
+        wav: With `id`, write its sound to this file: the source's, or else a stored stream turned back into sound.
+        flagged: Write the ids that have findings, and those that were excluded before, to this file, for `exclude`.
+        audio_root: What `prepare` was given as the place of the audio.
+        progress: Show progress on stderr.
+    """
+    root = checked_audio_root(audio_root, bundle)
+    if wav and id is None:
+        raise UsageError("--wav needs --id: the utterance to listen to")
+    wanted = None if against is None else load_recipe(against)
+    condition = parse_where(where)
+    with opened(bundle, condition) as source, ExitStack() as stack:
+        if stream is not None:
+            source.stream(stream)
+        report: InspectReport = {
+            "ok": True,
+            "format": source.files[0].format,
+            "utterances": len(source),
+            "streams": _streams(source),
+        }
+        if verify:
+            _verify(source, report)
+            if report["damaged_objects"]:  # what the rest of the report would say cannot be trusted
+                return report
+        index = None if id is None else source.index(id)
+        source.load_columns(_COLUMNS)
+        notes = condition.remarks() if condition else []
+        needs_sources = root and (
+            (html and source.texts("source")) or ((listen or (wav and not stream)) and not source.own_waveform)
+        )
+        sources = (
+            stack.enter_context(closing(SourceAudio(source, root, Archives()))) if root and needs_sources else None
+        )
+        findings = [finding for check in _CHECKS for finding in check(source)]
+        if listen is not None:
+            findings += _listen(source, sources, os.fspath(listen), device, index, progress, notes)
+        findings = judging.ranked(findings)
+        shown = [
+            finding
+            for finding in findings
+            if index is None or finding.position == index or (finding.position is None and finding.kind == "wrong_text")
+        ]
+        _summarise(source, report)
+        report["findings"] = [_finding(source, finding) for finding in shown]
+        if wanted is not None:
+            report["differences"] = _compare(source, wanted)
+            report["ok"] = report["ok"] and not report["differences"]
+        names = [stream] if stream else list(source.streams)
+        if index is not None:
+            report["utterance"] = _utterance(source, index, names)
+        elif stream:
+            report["stream"] = _stream(source, stream)
+
+        files = []
+        if flagged:
+            files.append(flagged_file(flagged, source, findings, notes))
+        if wav and index is not None:
+            files.append(sound_file(wav, *_sound(source, index, stream, sources, notes)))
+        if plot:
+            figure = plots.histograms(source) if index is None else plots.streams(source, index, names)
+            files.append(picture_file(plot, plots.render(figure, Path(plot).suffix[1:].lower() or "png")))
+        if html:
+            files.append(page_file(html, render_page(source, report, findings, sources, local_path(html), progress)))
+        write_files(files, source)
+        report["files"] = [str(file.path) for file in files]
+        if notes:
+            report["notes"] = notes
+        return report
+
+
+def _finding(bundle: BundleReader, finding: Finding) -> FindingReport:
+    id = WHOLE_CORPUS if finding.position is None else bundle[finding.position].id
+    report = FindingReport(id=id, kind=finding.kind, detail=finding.detail)
+    if finding.heard is not None:
+        report["heard"] = finding.heard
+    return report
+
+
+def _listen(
+    bundle: BundleReader,
+    sources: SourceAudio | None,
+    model: str,
+    device: str | None,
+    only: int | None,
+    progress: bool,
+    notes: list[str],
+) -> list[Finding]:
+    from speechpack.commands.inspect.listening import Listener, Sound
+    from speechpack.listening.ctc import CtcModel
+    from speechpack.listening.loading import Pretrained
+
+    if bundle.own_waveform:
+        sound = Sound(bundle.audio, round(bundle.streams[bundle.own_waveform].frame_rate or 0), range(len(bundle)))
+    elif sources:
+        sound = Sound(sources.read, sources.rate, sorted(range(len(bundle)), key=sources.order))
+    else:
+        raise UsageError(
+            f"{bundle.name} stores no waveform, so {option('listen')} needs {option('audio_root')}: "
+            "the folder, archive or list that `prepare` was given"
+        )
+    listener = Listener(bundle, CtcModel(Pretrained(model, device, progress=progress)), sound)
+    findings = listener.findings(progress, only)
+    notes += listener.notes
+    return findings
+
+
+def _sound(
+    bundle: BundleReader, index: int, stream: str | None, sources: SourceAudio | None, notes: list[str]
+) -> tuple[Array, int]:
+    """An utterance's samples and their rate. Unless a stream is named, they are the best that can be had."""
+    if sources and not stream and not bundle.own_waveform:
+        return sources.read(index), sources.rate
+    decoder = SoundDecoder(bundle)
+    name = stream or bundle.own_waveform or decoder.best_stream() or bundle.main_stream
+    sound = decoder.sound(name, bundle.read(name, index))
+    if not stream and not bundle.own_waveform:
+        notes.append(f"the sound is rebuilt from `{name}`; for the source's own, give {option('audio_root')}")
+    return sound
+
+
+def _streams(bundle: BundleReader) -> dict[str, StreamReport]:
+    return {
+        name: {
+            "kind": stream.kind,
+            "dim": Stream(stream).dim,
+            "dtype": "string" if stream.kind == "strings" else stream.dtype.name,
+            "sparse": Stream(stream).sparse,
+            "frames": int(bundle.lengths[name].sum()),
+            "frame_rate": stream.frame_rate,
+        }
+        for name, stream in bundle.streams.items()
+    }
+
+
+def _summarise(bundle: BundleReader, report: InspectReport) -> None:
+    durations, ledger = bundle.durations, bundle.ledger().document()
+    report["inputs"] = bundle.inputs
+    report["hours"] = None if durations is None else float(durations.sum()) / 3600
+    report["durations"] = None if durations is None else summarise_durations(durations)
+    report["speakers"] = len(set(bundle.texts("speaker") or ()) - {""})
+    report["splits"] = dict(sorted(Counter(filter(None, bundle.texts("split") or ())).items()))
+    report["recipe"] = recipe_of(bundle)
+    report["unread"] = bundle.unread()
+    report["skipped"] = ledger["skipped"]
+    report["warnings"] = ledger["warnings"]
+    report["unlisted"] = ledger["unlisted"]
+
+
+def _verify(bundle: BundleReader, report: InspectReport) -> None:
+    objects = [f"{file.hdf.path.name}: {name}" for file in bundle.files for name in changed_objects(file)]
+    streams: dict[str, list[str]] = {}
+    for index, name in sorted(damaged_rows(bundle)):
+        streams.setdefault(bundle[index].id, []).append(name)
+    report["ok"] = not objects and not streams
+    report["has_checksums"] = bundle.has_checksums
+    report["damaged"] = list(streams)
+    report["damaged_streams"] = streams
+    report["damaged_objects"] = objects
+
+
+def _compare(bundle: BundleReader, wanted: dict[str, Any]) -> list[DifferenceReport]:
+    if bundle.recipe is None:
+        raise SpeechpackError(f"--against: {bundle.name} does not record a recipe, so there is nothing to compare")
+    found = feature_differences(load_recipe(bundle.recipe), wanted)
+    replaced = (name for name in bundle.replaced if "symbolic" not in bundle.streams[name].traits)
+    found = [*found, *(Difference(f"streams.{name}", "replaced by a Writer", "the recipe's") for name in replaced)]
+    return [{"key": key, "bundle": ours, "recipe": theirs} for key, ours, theirs in found]
+
+
+def _stream(bundle: BundleReader, name: str) -> StreamDetailReport:
+    stream, lengths = bundle.streams[name], bundle.lengths[name]
+    report = StreamDetailReport(name=name, shortest=int(lengths.min()), longest=int(lengths.max()), pad=stream.pad)
+    if stream.sparse:
+        report["labels"], report["symbols"] = stream.labels, symbol_counts(bundle, name)
+    return report
+
+
+def _utterance(bundle: BundleReader, index: int, names: list[str]) -> UtteranceReport:
+    utterance, source = bundle[index], bundle.texts("source")
+    numbers = {name: measure(bundle, name) for name in MEASURES}
+    return {
+        "id": utterance.id,
+        "transcript": utterance.transcript,
+        "raw_transcript": utterance.raw_transcript,
+        "speaker": utterance.speaker,
+        "split": utterance.split,
+        "duration": utterance.duration,
+        "source": None if source is None else source[index],
+        "extra": utterance.extra,
+        "measures": {name: json_numbers(values[index])[0] for name, values in numbers.items() if values is not None},
+        "streams": {name: _rows(bundle, name, index) for name in names},
+    }
+
+
+def _rows(bundle: BundleReader, name: str, index: int) -> RowsReport:
+    stream, count = bundle.streams[name], bundle.lengths[name].item(index)
+    shape = [count, *stream.shape]
+    if stream.dense or stream.sound:
+        moments = merged((Moments.of(block.reshape(-1)) for block in bundle.blocks(name, index)), 1)
+        least, mean, most = json_numbers(np.r_[moments.minimum, moments.mean, moments.maximum])
+        return {"shape": shape, "min": least, "mean": mean, "max": most}
+    values = bundle.read(name, index, 0, min(count, _MAX_SYMBOLS_SHOWN)).ravel().tolist()
+    if not stream.sparse:
+        return {"shape": shape, "symbols": [value.decode(errors="replace") for value in values]}
+    labels = stream.labels if stream.labels and len(stream.labels) > 1 else []
+    return {"shape": shape, "ids": values, "symbols": [labels[n] if 0 <= n < len(labels) else str(n) for n in values]}

@@ -1,0 +1,86 @@
+"""Finds whose transcript a clip really says, and the runs of lines that have slipped against their audio."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from speechpack.listening.comparing import likeness
+
+_RUN = 5
+_MAX_USERS = 50
+_CANDIDATES = 3
+_COMPARED = 400  # letters
+_LEAST_LIKENESS, _LEAST_FOR_NEIGHBOUR = 0.8, 0.55
+_LEAST_SHIFTED = 3
+_MAX_GAP = 4  # clips inside a run whose owners were not found
+
+
+class Letters(NamedTuple):
+    written: list[int]
+    heard: list[int]
+
+
+def _runs(letters: list[int]) -> set[tuple[int, ...]]:
+    return {tuple(letters[n : n + _RUN]) for n in range(max(1, min(len(letters), _COMPARED) - _RUN + 1))}
+
+
+def find_owners(clips: Mapping[int, Letters]) -> dict[int, int]:
+    """For the clips that say another's transcript, that other. Neighbours are preferred, and need be less alike.
+
+    The list may have had another order than the bundle, so all transcripts are searched, by runs of letters.
+    """
+    users: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for index, letters in clips.items():
+        for run in _runs(letters.written):
+            users[run].append(index)
+    owners = {}
+    for index, letters in clips.items():
+        heard = letters.heard[:_COMPARED]
+        shared = Counter(other for run in _runs(heard) if len(own := users.get(run, ())) <= _MAX_USERS for other in own)
+        least = {other: _LEAST_LIKENESS for other, _ in shared.most_common(_CANDIDATES)}
+        least |= {other: _LEAST_FOR_NEIGHBOUR for other in (index - 1, index + 1) if other in clips}
+        alike = {other: likeness(heard, clips[other].written[:_COMPARED]) for other in {index, *least}}
+        fitting = [other for other in least if alike[other] >= least[other] and alike[other] > alike[index]]
+        if fitting:
+            owners[index] = max(fitting, key=lambda other: alike[other] + 0.1 * (abs(other - index) == 1))
+    return owners
+
+
+def shifted_runs(owners: Mapping[int, int], unowned: Collection[int]) -> Iterator[list[int]]:
+    """Each run's clips, from one end to the other.
+
+    Where the list had the bundle's order, a run takes in the ``unowned`` clips within it and at its ends: those that
+    seem wrong, but whose owners were not found.
+    """
+    left = {index: owner for index, owner in owners.items() if owners.get(owner) != index}  # a swap is no shift
+    for step in (1, -1):
+        slipped = np.array(sorted(index for index, owner in left.items() if owner == index + step), int)
+        for group in np.split(slipped, np.flatnonzero(np.diff(slipped) > _MAX_GAP + 1) + 1):
+            if len(group) >= _LEAST_SHIFTED - 1:
+                first, last = int(group[0]), int(group[-1])
+                while first - 1 in unowned:
+                    first -= 1
+                while last + 1 in unowned:
+                    last += 1
+                inside = (index for index in range(first, last + 1) if index in unowned or index in left)
+                run = sorted({*inside, *(group + step).tolist()})
+                for index in run:
+                    left.pop(index, None)
+                yield run
+    yield from _chains(left)
+
+
+def _chains(owners: Mapping[int, int]) -> Iterator[list[int]]:
+    """The chains in which each clip says the next one's transcript, from one end to the other."""
+    sayers = {owner: index for index, owner in sorted(owners.items(), key=lambda pair: -abs(pair[0] - pair[1]))}
+    following = {index: owner for owner, index in sayers.items()}
+    for first in sorted(following, key=lambda index: (index in sayers, index)):  # the rings come last
+        chain = [first]
+        while chain[-1] in following:
+            chain.append(following.pop(chain[-1]))
+        if chain[-1] == first:
+            chain = sorted(set(chain))
+        if len(chain) > _LEAST_SHIFTED:  # three that are not neighbours may be a swap and a namesake
+            yield chain if chain[0] < chain[-1] else chain[::-1]

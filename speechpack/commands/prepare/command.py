@@ -1,0 +1,199 @@
+"""``speechpack.prepare``: a corpus to a bundle."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Literal
+
+from speechpack import kernel
+from speechpack.api.bundle_corpus import is_bundle, list_bundle
+from speechpack.api.reader import BundleLike, as_paths
+from speechpack.bundle.guarding import refuse_inputs
+from speechpack.bundle.shards import INDEX, parse_shard_size
+from speechpack.commands.prepare.pool import Pool, usable_cores
+from speechpack.commands.prepare.previous import PreviousOutput
+from speechpack.commands.prepare.reuse import open_donor
+from speechpack.commands.prepare.run import PackingRun
+from speechpack.commands.prepare.totals import PrepareReport
+from speechpack.core.errors import SpeechpackError, UsageError, at_least, several
+from speechpack.core.ledger import SkipLimit
+from speechpack.core.where import parse_where
+from speechpack.corpus.corrections import read_corrections
+from speechpack.corpus.files import ListOptions, TimeUnit
+from speechpack.corpus.listing import Subset, list_corpus
+from speechpack.corpus.opening import open_corpus
+from speechpack.recipe.loading import Overrides, RecipeLike, resolve
+from speechpack.storage.archives import Archives
+from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.handles import OpenFiles
+from speechpack.storage.id_lists import Ids, files_among, read_ids
+from speechpack.storage.publishing import Workspace, real_output
+from speechpack.storage.textfiles import check_encoding
+from speechpack.streams.extractor import required_tools
+from speechpack.streams.kinds.alignment import Alignment
+
+
+def prepare(
+    corpus: PathLike,
+    output: PathLike,
+    *,
+    recipe: RecipeLike = "hifigan",
+    overrides: Overrides = (),
+    prompts: PathLike | None = None,
+    layout: str | None = None,
+    audio_root: PathLike | None = None,
+    folders: Mapping[str, PathLike] | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    quoting: Literal["csv", "none"] | None = None,
+    id_column: str | int | None = None,
+    text_column: str | int | None = None,
+    speaker_column: str | int | None = None,
+    audio_column: str | None = None,
+    subtitles: str | None = None,
+    speaker_prefix: int | None = None,
+    time_unit: TimeUnit | None = None,
+    raw_rate: int | None = None,
+    splits: str | Iterable[str] = (),
+    speakers: str | Iterable[str] = (),
+    exclude: Ids = (),
+    where: str | None = None,
+    corrections: PathLike | Iterable[PathLike] = (),
+    limit: int | None = None,
+    max_skipped: str | float | None = None,
+    reuse: BundleLike | None = None,
+    shard_size: str | int | None = None,
+    scheduler: str | None = None,
+    jobs: int | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    progress: bool = False,
+) -> PrepareReport:
+    """Pack a corpus into a bundle. A stopped run carries on, and a second run computes only what changed.
+
+    On macOS, call it under `if __name__ == "__main__":`, since it starts processes.
+
+    Args:
+        corpus: The corpus's folder or archive; one list, shard or recording; or a bundle that holds a waveform.
+        output: The bundle to write; with `shard_size`, a folder.
+        recipe: The features: a built-in name, a YAML file, a bundle or a dict.
+        overrides: Changes to the recipe, as `"KEY=VALUE"` strings or as a dict of dotted keys.
+        prompts: A list of ids and texts that is kept elsewhere. `corpus` is then the audio folder.
+        layout: The corpus's layout, if it is not to be detected.
+        audio_root: Where the audio is, for a list that was written on another machine.
+        folders: The path of each folder that a stream's `folder` key names.
+        encoding: The encoding of text files without a BOM. The default is UTF-8.
+        separator: The character between a list's columns.
+        quoting: `"csv"` if quotes are a spreadsheet's, or `"none"` if they are part of the text.
+        id_column: The column with the id or audio file, by name or by number from 1.
+        text_column: The column with the transcript.
+        speaker_column: The column with the speaker.
+        audio_column: The column with the audio, of a Parquet or Arrow file that has several.
+        subtitles: Of the timed transcripts beside a recording, read the one whose name ends so, such as `"en.vtt"`.
+        speaker_prefix: Take the speaker from this many characters at the start of each name.
+        time_unit: The unit of a list's start and end times: `"s"`, `"ms"` or `"samples"`. By default it is worked out
+            from the audio. `"none"` keeps them as plain columns, and packs whole files.
+        raw_rate: The sample rate of headerless 16-bit `.raw` and `.pcm` files.
+        splits: Pack only these official splits.
+        speakers: Pack only these speakers.
+        exclude: Ids to leave out, or a file with one on each line. A list may hold such files too, as path objects.
+        where: Pack only the utterances that meet this condition, such as `"duration < 15"`.
+        corrections: A table of `id`, `action` and `text` to apply, or several, of which the later ones win.
+        limit: Pack only the first N utterances.
+        max_skipped: Fail if more is faulty: a count, a share such as `"5%"`, or a duration. The default is 10% or
+            10 utterances, whichever is more.
+        reuse: Bundles to copy unchanged streams from. Naming `output` itself also permits replacing it.
+        shard_size: Write a folder of shards of about this size, such as `"2GB"`.
+        scheduler: The address of a Dask scheduler whose workers build the shards.
+        jobs: The number of worker processes. The default is one for each core.
+        dry_run: Read only lists and headers, and write nothing.
+        force: Replace a bundle at `output`. Its streams are then not reused, unless `reuse` names it.
+        progress: Show progress on stderr.
+    """
+    resolved = resolve(recipe, overrides)
+    required_tools(resolved)
+    kernel.choose()  # a wrong SPEECHPACK_KERNEL is refused before anything is read
+    check_encoding(encoding)
+    at_least(1, jobs=jobs, limit=limit, speaker_prefix=speaker_prefix)
+    at_least(1000, raw_rate=raw_rate)
+    skip_limit, shard_bytes = SkipLimit(max_skipped), parse_shard_size(shard_size)
+    if scheduler and not shard_bytes:
+        raise UsageError("--scheduler gives each worker a shard; add --shard-size, such as 2GB")
+    if prompts and audio_root:
+        raise UsageError("with --prompts, CORPUS is the audio root; leave --audio-root out")
+    options = ListOptions(
+        encoding,
+        separator,
+        quoting,
+        id_column,
+        text_column,
+        speaker_column,
+        several(splits),
+        time_unit,
+        raw_rate,
+        audio_column,
+        subtitles,
+    )
+    tables = as_paths(corrections or ())
+    subset = Subset(
+        several(speakers),
+        speaker_prefix,
+        limit,
+        read_ids(exclude),
+        parse_where(where),
+        read_corrections(tables, encoding),
+    )
+    given = [corpus, prompts, audio_root, *(folders or {}).values(), *files_among(exclude), *tables]
+    given = [local_path(path) for path in given if path is not None]
+    target, sharded = real_output(output), shard_bytes is not None
+    named = [] if reuse is None else as_paths(reuse)
+    others = [path for path in named if path.resolve() not in (target.resolve(), (target / INDEX).resolve())]
+
+    refuse_inputs([target], given)
+
+    with ExitStack() as stack:
+        workspace = Workspace(target, is_folder=sharded, resumable=True)
+        if not dry_run:
+            stack.enter_context(workspace)
+        previous = PreviousOutput.open(target, sharded=sharded, force=force, is_named=others != named)
+        open_files = OpenFiles()
+        donors = [stack.enter_context(open_donor(path, open_files)) for path in others]
+        for donor in donors:
+            donor.refuse_as_output(target)
+        if previous:
+            donors.append(stack.enter_context(previous.bundle))
+        pool = stack.enter_context(Pool(jobs or usable_cores()))
+        pool.start()  # while this process is still small, and has no threads
+        client = None
+        if scheduler and not dry_run:
+            from speechpack.commands.prepare.cluster import connect
+
+            client = stack.enter_context(connect(scheduler))
+
+        folder = None if dry_run else workspace.folder / "unpacked"
+        archives = stack.enter_context(_archives(folder, pool, progress))
+        if not prompts and is_bundle(local_path(corpus)):
+            listing = list_bundle(local_path(corpus), target, options, subset, archives)
+        else:
+            lists, root = (prompts, corpus) if prompts else (corpus, audio_root)
+            files = open_corpus(lists, root, options, archives, layout)
+            if any(isinstance(stream, Alignment) for stream in resolved.streams.values()):
+                files.explained.update(path for path in files.other_files if path.lower().endswith(".textgrid"))
+            listing = list_corpus(files, layout, subset, root_first=root is not None)
+        listing.corpus.notes += workspace.notes
+        run = PackingRun(listing, workspace, previous, pool, skip_limit, shard_bytes, progress)
+        run.plan(resolved, folders or {}, raw_rate, donors)
+        return run.estimate() if dry_run else run.pack(client)
+
+
+@contextmanager
+def _archives(folder: Path | None, pool: Pool, progress: bool) -> Iterator[Archives]:
+    """What is unpacked stays only for a run that is stopped from outside, which will need it again."""
+    archives = Archives(folder, progress=progress, run=pool.map)
+    try:
+        with archives.in_use():
+            yield archives
+    except SpeechpackError:
+        archives.remove_unpacked()
+        raise
+    archives.remove_unpacked()

@@ -1,0 +1,226 @@
+"""What a worker process does with a batch of utterances: copy or compute their rows."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import xxhash
+from msgspec import Struct
+
+from speechpack import kernel
+from speechpack.audio.checks import Clip
+from speechpack.audio.header import Note
+from speechpack.bundle.rows import RowWriter, Slot
+from speechpack.commands.prepare import journal
+from speechpack.commands.prepare.earlier_rows import Copier, Fingerprints, matching_entries
+from speechpack.commands.prepare.facts import NUM_WARNINGS
+from speechpack.commands.prepare.journal import Outcome, StoredRows
+from speechpack.commands.prepare.sources import OpenRecordings, Task, identify, in_folder
+from speechpack.commands.prepare.spooling import Spool
+from speechpack.core.arrays import Array, fit
+from speechpack.core.errors import Fault, attempt
+from speechpack.features.chain import Signal, run_chain
+from speechpack.features.chain_settings import Chain
+from speechpack.features.quality import measure_quality
+from speechpack.streams.extractor import Extractor, Signals
+from speechpack.streams.recipe import Recipe
+
+_PAIR_SLACK_S = 0.025
+_GROUP_SAMPLES = 1 << 16
+_per_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class BatchWorker:
+    """Called with a batch, it writes each utterance's audio streams into their slots in the draft.
+
+    Rows that have no slot, or one of another size, go into a spool beside the journal.
+    """
+
+    recipe: Recipe
+    fingerprints: Fingerprints
+    raw_rate: int | None
+    journal: str | None
+    """Without a journal, the rows are computed and discarded, to find every fault."""
+    draft: Path | None = None
+
+    def __call__(self, tasks: Sequence[Task]) -> list[Outcome]:
+        key = self.recipe, kernel.choose()
+        if getattr(_per_thread, "key", None) != key:
+            _per_thread.key, _per_thread.extractor = key, Extractor(self.recipe)
+        with ExitStack() as stack:
+            return _Processor(self, _per_thread.extractor, stack).run(tasks)
+
+
+class _Item(Struct, gc=False):
+    """An utterance on its way through the steps. Each step fills in what the next one needs."""
+
+    task: Task
+    following: Task | None
+    outcome: Outcome
+    is_known: bool = False
+    """Whether the journal has the outcome already."""
+    donors: Mapping[str, Outcome] = {}
+    clip: Clip | None = None
+    is_plain: bool = False
+    """Whether the file holds the samples as they are. Reading those again costs less than spooling the rows."""
+    signals: Signals | None = None
+
+
+class _Processor:
+    """Processes one batch. What it opens stays open until ``stack`` is closed.
+
+    Short utterances go through each step several at a time. That keeps the step's code in the CPU's caches.
+    """
+
+    def __init__(self, worker: BatchWorker, extractor: Extractor, stack: ExitStack) -> None:
+        self.worker, self.extractor, self.stack = worker, extractor, stack
+        self.recordings = stack.enter_context(OpenRecordings(worker.raw_rate))
+        self.journal = stack.enter_context(journal.Appender(worker.journal)) if worker.journal else None
+        self.writer = stack.enter_context(RowWriter(worker.draft, extractor.streams)) if worker.draft else None
+        self.draft = os.fsencode(worker.draft or "")
+        self.spool: Spool | None = None
+        self.paired_folders = extractor.recipe.paired_folders()
+
+    def run(self, tasks: Sequence[Task]) -> list[Outcome]:
+        chain, by_kernel = self.worker.fingerprints.chain, self.extractor.kernel is not None
+        items = [
+            _Item(task, following, Outcome(task.id, chain, by_kernel=by_kernel))
+            for task, following in zip(tasks, [*tasks[1:], None], strict=True)
+        ]
+        group, held = [], 0
+        for item in items:
+            _take_step(self._read, [item])
+            group.append(item)
+            held += len(item.clip.samples) if item.clip else _GROUP_SAMPLES
+            if held >= _GROUP_SAMPLES or item.following is None:
+                self._finish(group)
+                group, held = [], 0
+        return [item.outcome for item in items]
+
+    def _finish(self, group: list[_Item]) -> None:
+        _take_step(self._measure, group)
+        _take_step(self._compute, group)
+        for item in group:
+            if self.journal and not item.is_known:
+                self.journal.add(item.outcome)
+
+    def _read(self, item: _Item) -> None:
+        """Copy the streams that exist already, and decode the audio unless that was all."""
+        task, outcome = item.task, item.outcome
+        identity = task.identity or identify(task, self.recordings)
+        if task.earlier and (entries := matching_entries(task, outcome.chain, identity)):
+            if not (self.writer and task.slots) or entries[0].facts["num_samples"] != task.num_samples:
+                outcome.facts, item.is_known = entries[0].facts, True
+                return
+            copier = Copier(self.writer, self.extractor, self.worker.fingerprints)
+            item.donors = copier.copy_all(entries, task.slots, identity, outcome)
+            if outcome.facts:
+                return
+        outcome.facts = identify(task, self.recordings) if task.identity else identity  # that one may be out of date
+        recording = self.recordings.get(None, task.location)
+        item.is_plain = recording.header.decoder == "pcm" and recording.header.channels == 1
+        following = item.following
+        is_followed = following and following.location == task.location
+        item.clip = recording.clip(task.segment, following.segment.start if following and is_followed else None)
+
+    def _measure(self, item: _Item) -> None:
+        """Run the audio chain, and find the utterance's facts and where its rows go."""
+        if (clip := item.clip) is None:
+            return
+        extractor, task, outcome, facts = self.extractor, item.task, item.outcome, item.outcome.facts
+        item.clip = None  # a long one is worth freeing before its streams are made
+        samples = clip.resampled(extractor.recipe.audio.sample_rate)
+        only_measures = not task.slots and item.is_plain and samples is clip.samples and self.journal is not None
+        signal = run_chain(samples, extractor.chain, clip.peak, bounds_only=only_measures)
+        num_samples = facts["num_samples"] = signal.stop - signal.start
+        facts["trim_start"], facts["trim_stop"] = signal.bounds
+        if self.journal is None:
+            extractor.check_length(num_samples)
+        elif num_samples != task.num_samples:  # there are no slots yet, or the header was a little wrong
+            item.donors, outcome.rows = {}, {}
+            if only_measures or isinstance(attempt(extractor.check_length, num_samples), Fault):
+                return
+            outcome.is_spooled = True
+        facts["samples_digest"] = xxhash.xxh3_128_digest(clip.samples.data, clip.rate)
+        facts |= measure_quality(clip.samples, clip.rate, clip.low, clip.high, extractor.kernel)
+        notes = outcome.notes = clip.notes + _chain_notes(signal, extractor.chain)
+        signals: dict[str | None, Signal] = {None: signal}
+        for folder in self.paired_folders:
+            signals[folder] = signal.paired(self._paired(item, folder, len(samples), notes))
+        facts |= extractor.facts(signals)
+        facts[NUM_WARNINGS] = len(set(notes))
+        item.signals = signals
+
+    def _paired(self, item: _Item, folder: str, count: int, notes: list[Note]) -> Array:
+        assert item.task.partners
+        location, segment = item.task.partners[folder]
+        following = (item.following.partners or {}).get(folder) if item.following else None
+        recording = self.recordings.get(folder, location)
+        try:
+            clip = recording.clip(segment, following[1].start if following and following[0] == location else None)
+        except Fault as fault:
+            raise in_folder(folder, fault) from None
+        notes += [(reason, f"in the folder {folder!r}: {detail}") for reason, detail in clip.notes]
+        rate = self.extractor.recipe.audio.sample_rate
+        samples = clip.resampled(rate)
+        what = f"its partner in {folder!r} lasts {len(samples) / rate:.3f} s, not {count / rate:.3f} s"
+        if abs(len(samples) - count) > _PAIR_SLACK_S * rate:
+            raise Fault("length_mismatch", f"{what}; align the two recordings")
+        if abs(len(samples) - count) > 1:
+            notes.append(("length_mismatch", f"{what}; it was cut or padded to match"))
+        return fit(samples, count)
+
+    def _compute(self, item: _Item) -> None:
+        """Compute and write the streams that were not copied, or were copied from other samples."""
+        if (signals := item.signals) is None:
+            return
+        item.signals, outcome = None, item.outcome
+        outcome.computed = list(self.extractor.streams)
+        for name, donor in item.donors.items():
+            if donor.facts["samples_digest"] == outcome.facts["samples_digest"]:
+                outcome.computed.remove(name)
+        blocks = self.extractor.blocks(signals, outcome.computed)
+        if self.journal is None:
+            deque(blocks, maxlen=0)
+            return
+        writer, slots = self._spooled(outcome) if outcome.is_spooled else self._in_draft(item)
+        for name, crc in writer.write(slots, blocks).items():
+            assert crc is not None, "fewer rows than were counted"
+            outcome.rows[name] = StoredRows(self.worker.fingerprints.streams[name], slots[name].offset, crc)
+
+    def _in_draft(self, item: _Item) -> tuple[RowWriter, Mapping[str, Slot]]:
+        slots, item.outcome.file = item.task.slots, self.draft
+        assert self.writer and slots
+        return self.writer, {name: slots[name] for name in item.outcome.computed} if item.donors else slots
+
+    def _spooled(self, outcome: Outcome) -> tuple[RowWriter, Mapping[str, Slot]]:
+        if self.spool is None:
+            self.spool = self.stack.enter_context(Spool(Path(self.worker.journal or "").parent, self.extractor.streams))
+        outcome.file = self.spool.file
+        return self.spool.writer, self.spool.reserve(self.extractor.count_rows(outcome.facts["num_samples"]))
+
+
+def _take_step(step: Callable[[_Item], None], items: list[_Item]) -> None:
+    """An item that has a fault gets nothing for the later steps to work on."""
+    for item in items:
+        try:
+            step(item)
+        except Fault as fault:
+            item.outcome = Outcome(item.task.id, fault=(fault.reason, fault.detail))
+
+
+def _chain_notes(signal: Signal, settings: Chain) -> list[Note]:
+    notes: list[Note] = []
+    rate = settings.audio.sample_rate
+    if signal.overshoot and settings.audio.normalize:
+        fate = "it was stored quieter, to fit integers" if settings.stores_integers else "it was stored unclipped"
+        notes.append(("over_full_scale", f"the recipe's loudness gives a peak of {signal.overshoot:.2f}; {fate}"))
+    if (count := signal.stop - signal.start) > signal.length:
+        what = f"audio.length keeps {signal.length / rate:g} s of {count / rate:.2f} s"
+        notes.append(("cut_to_length", f"{what}; filters.max_duration_s leaves such utterances out"))
+    return notes

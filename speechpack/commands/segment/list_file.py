@@ -1,0 +1,113 @@
+"""Writes the list of segments, and copies of the recordings that a list cannot name."""
+
+import csv
+import os
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from speechpack.audio.recording import Segment
+from speechpack.audio.source import Location, path_of
+from speechpack.bundle.guarding import not_ours
+from speechpack.commands.segment.reading import AudioReader
+from speechpack.core.errors import SpeechpackError
+from speechpack.corpus.layouts import segments
+from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.files import digest_of
+from speechpack.storage.members import Member
+from speechpack.storage.paths import joined, real, seen_from
+from speechpack.storage.publishing import Workspace, check_free
+from speechpack.storage.tree import audio_stem, without_audio_suffix
+
+_COPY_BYTES = 1 << 23
+
+
+class Row(NamedTuple):
+    id: str
+    source: ListedUtterance
+    start: float
+    end: float
+    text: str | None
+    score: float | None
+
+
+def check_output(output: Path, force: bool) -> None:
+    """Someone may have edited an earlier list, so it is replaced only with ``force``."""
+    if output.suffix.lower() not in (".tsv", ".csv"):
+        raise SpeechpackError(f"{output} would not be known as a list; name a file such as segments.tsv")
+    if output.is_file() and output.stat().st_size:
+        with output.open(encoding="utf-8-sig", errors="replace") as file:
+            if not segments.has_header(file.readline(1000)):
+                raise not_ours(output, "a list of segments")
+    check_free(output, force)
+
+
+def write_list(rows: Sequence[Row], workspace: Workspace) -> list[Path]:
+    """Publish the list. Returns the recordings that were copied."""
+    output, finished = workspace.output, dict[Path, Path]()
+    files: dict[tuple[Location, int | None], Path] = {}
+    with closing(AudioReader()) as reader:
+        for row in rows:
+            if (key := _audio_of(row.source, reader)) not in files:
+                files[key] = _file_of(*key, reader, workspace, finished)
+    optional = [name for name in ("text", "score", "speaker", "split") if any(_cell(row, name) for row in rows)]
+    draft, home = workspace.folder / "list", real(output.parent)
+    with closing(AudioReader()) as reader, draft.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="," if output.suffix.lower() == ".csv" else "\t", lineterminator="\n")
+        writer.writerow([*segments.COLUMNS, *optional])
+        for row in rows:
+            path = files[_audio_of(row.source, reader)]
+            relative = seen_from(home, joined(real(path.parent), path.name))
+            writer.writerow(
+                [row.id, relative, f"{row.start:.3f}", f"{row.end:.3f}", *(_cell(row, n) for n in optional)]
+            )
+    copies = list(finished)
+    workspace.publish(finished | {output: draft})
+    return copies
+
+
+def _cell(row: Row, column: str) -> str:
+    if column == "score":
+        return "" if row.score is None else f"{row.score:.3f}"
+    return (row.text if column == "text" else getattr(row.source, column)) or ""
+
+
+def _audio_of(source: ListedUtterance, reader: AudioReader) -> tuple[Location, int | None]:
+    """A source's recording, and its channel if it has one of several."""
+    segment = source.segment
+    if segment.channel is None and segment.side is None:
+        return source.location, None
+    header = reader.recording(source.location).header
+    return source.location, segment.channel_in(header) if header.channels > 1 else None
+
+
+def _file_of(
+    location: Location, channel: int | None, reader: AudioReader, workspace: Workspace, finished: dict[Path, Path]
+) -> Path:
+    """A list names whole files on disk, so a channel, or audio inside a container, is copied to a new folder."""
+    if isinstance(location, str) and channel is None:
+        return Path(location)
+    recording, name = reader.recording(location), path_of(location)
+    draft = workspace.folder / f"audio-{len(finished)}"
+    if channel is None and not (isinstance(location, Member) and location.pcm):
+        suffix = name.removeprefix(without_audio_suffix(name)) or ".wav"  # the format is known by its bytes
+        with draft.open("wb") as file:
+            for offset in range(0, recording.source.size, _COPY_BYTES):
+                file.write(recording.source.view(offset, _COPY_BYTES))
+    else:
+        import soundfile
+
+        suffix = ".flac"
+        with soundfile.SoundFile(draft, "w", recording.header.rate, 1, "PCM_24", format="FLAC") as sound:
+            for block in reader.blocks(location, Segment(channel=channel), []):
+                sound.write(np.clip(block, -1, 1))
+    digest, stem = digest_of(draft), re.sub(r"[^\w-]", "_", audio_stem(name))[:60]
+    path = workspace.output.with_name(f"{workspace.output.stem}-audio") / f"{stem}-{digest.hex()[:12]}{suffix}"
+    if os.path.lexists(path) and not (path.is_file() and digest_of(path) == digest):
+        raise not_ours(path, "a copy of a recording")
+    finished[path] = draft.replace(draft.with_name(path.name))
+    return path

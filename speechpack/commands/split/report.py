@@ -1,0 +1,123 @@
+"""The report of ``split``."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+
+from speechpack.bundle import grouping
+from speechpack.bundle.copying import Copy
+from speechpack.bundle.measuring import by_symbol
+from speechpack.commands.split.assigning import Assignment
+from speechpack.core.ledger import EntryReport
+
+
+class PartReport(TypedDict):
+    """One part of a split.
+
+    Attributes:
+        path: Its file, or its folder of shards.
+        utterances: The number of its utterances.
+        hours: Their length, if that is known.
+        speakers: The number of its speakers, if the bundle has any.
+    """
+
+    path: str
+    utterances: int
+    hours: float | None
+    speakers: int | None
+
+
+class SharedReport(TypedDict):
+    """What two parts have in common.
+
+    Attributes:
+        parts: Their names.
+        speakers: The number of speakers in both, if the bundle has any.
+        sentences: The number of sentences in both, if the bundle has transcripts.
+        audio: The number of identical clips in both.
+    """
+
+    parts: list[str]
+    speakers: int | None
+    sentences: int | None
+    audio: int | None
+
+
+class SplitReport(TypedDict):
+    """What `split` returns.
+
+    Attributes:
+        parts: Each part by its name.
+        shared: An entry for each pair of parts.
+        unseen_symbols: For each held-out part and stream, the symbols that the training part lacks.
+        left_out: The utterances that are in no part.
+        warnings: Warnings about the split.
+        removed: The parts of an earlier split that were removed.
+    """
+
+    parts: dict[str, PartReport]
+    shared: list[SharedReport]
+    unseen_symbols: dict[str, dict[str, list[str]]]
+    left_out: list[EntryReport]
+    warnings: list[EntryReport]
+    removed: list[str]
+
+
+def unseen_symbols(copies: Mapping[str, Copy], training: list[str]) -> dict[str, dict[str, list[str]]]:
+    """For each held-out part and stream, the symbols that training never sees."""
+    if not training:
+        return {}
+    seen = _symbols(copies[name] for name in training)
+    return {
+        part: {name: sorted(own - seen[name]) for name, own in _symbols([copy]).items()}
+        for part, copy in copies.items()
+        if part not in training
+    }
+
+
+def _symbols(copies: Iterable[Copy]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = defaultdict(set)
+    for draft in (filled.draft for copy in copies for filled in copy.drafts):
+        for name, counts in draft.label_counts().items():
+            if not draft.streams[name].sound:
+                found[name].update(by_symbol(counts, draft.streams[name]))
+    return found
+
+
+def describe_parts(
+    assignment: Assignment, paths: Mapping[str, Path]
+) -> tuple[dict[str, PartReport], list[SharedReport]]:
+    durations, parts = assignment.bundle.durations, assignment.parts
+    members = {"audio": {name: np.unique(assignment.audio[indices]) for name, indices in parts.items()}}
+    for what, by in (("speakers", "speaker"), ("sentences", "text")):
+        if (keys := assignment.keys(by)) is not None:
+            numbers = grouping.numbered(key and hash(key) for key in keys)  # only compared within this process
+            members[what] = {name: np.unique(numbers[indices]) for name, indices in parts.items()}
+    speakers = assignment.bundle.texts("speaker")
+
+    def count(what: str, one: str, other: str) -> int | None:
+        return len(np.intersect1d(members[what][one], members[what][other])) if what in members else None
+
+    reports = {
+        name: PartReport(
+            path=str(paths[name]),
+            utterances=len(indices),
+            hours=None if durations is None else float(durations[indices].sum()) / 3600,
+            speakers=None if speakers is None else sum(bool(speakers[n]) for n in members["speakers"][name]),
+        )
+        for name, indices in parts.items()
+    }
+    shared = [
+        SharedReport(
+            parts=[one, other],
+            speakers=count("speakers", one, other),
+            sentences=count("sentences", one, other),
+            audio=count("audio", one, other),
+        )
+        for one, other in combinations(parts, 2)
+    ]
+    return reports, shared

@@ -1,0 +1,127 @@
+"""An epoch as a list of items, each a few rows of utterances. No data is read."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from speechpack.core.arrays import Array, steps_within
+from speechpack.core.errors import UsageError
+from speechpack.training import ordering
+from speechpack.training.drawing import Uses
+from speechpack.training.options import Options
+from speechpack.training.source import Source
+
+
+class BatchRows(NamedTuple):
+    uses: Uses
+    offsets: Array
+    """The frame at which each row starts."""
+
+
+def fitting(source: Source, uses: Uses, options: Options) -> Array:
+    """Whether each is within ``max_frames`` and ``pad_to``. Without ``skip_long``, one that is not is an error."""
+    limits = [("pad_to", name, limit) for name, limit in options.pad_to.items()]
+    if options.max_frames and not options.window:
+        limits.append(("max_frames", options.sort_by, options.max_frames))
+    fits = np.ones(len(uses.utterances), bool)
+    for option, name, limit in limits:
+        sizes = source.planned_lengths(name, uses)
+        sizes = sizes + -sizes % (options.reduction_factor if name == options.sort_by else 1)
+        if not options.skip_long and sizes.max(initial=0) > limit:
+            raise UsageError(
+                f"batches: {source.bundle[uses.utterances.item(sizes.argmax())].id!r} takes {sizes.max()} frames of "
+                f"{name!r}, above {option} ({limit}); raise it, or leave such utterances out with skip_long=True"
+            )
+        fits &= sizes <= limit
+    return fits
+
+
+class Plan:
+    """This rank's items. A row is an utterance, or a window of one."""
+
+    def __init__(self, source: Source, options: Options, grain: int) -> None:
+        """Plan the epoch. Crops start at multiples of ``grain`` frames, where every stream has a row."""
+        self.options = options
+        uses = ordering.repeated(source.bundle, ordering.chosen(source.bundle, options), options)
+        fits = fitting(source, uses, options)
+        self.left_out = np.unique(uses.utterances[~fits])
+        uses = uses.take(fits)
+        lengths = source.planned_lengths(options.sort_by, uses)
+        places = ordering.select(lengths, options)
+        uses, lengths = uses.take(places), lengths[places]
+        offsets = np.zeros(len(lengths), np.int64)
+        if options.chunk:
+            step = options.chunk_step or options.chunk
+            counts = 1 + np.maximum(0, -((options.chunk - lengths) // step))
+            uses = uses.take(np.arange(len(lengths)).repeat(counts))
+            offsets = steps_within(counts) * step
+        elif options.crop:
+            draws = options.random(ordering.CROPPING).random(len(source.bundle))[uses.utterances]
+            if uses.repeats.any():
+                draws = np.where(uses.repeats, source.draws.uniform(uses, "crop"), draws)
+            offsets = (draws * (np.maximum(lengths - options.crop, 0) // grain + 1)).astype(np.int64) * grain
+        sizes = self._sizes(lengths, len(offsets))
+        order, bounds = ordering.arrange(sizes if options.chunk or options.crop else lengths, sizes, options)
+        self._uses, self._offsets = uses.take(order), offsets[order]
+        if options.bptt:
+            self._bounds = ordering.divide(bounds, options.world_size, options) if len(order) else bounds
+            self._batches, self._steps = self._deal_steps(lengths[order], options.bptt)
+        else:
+            self._bounds = bounds if options.drop_last else ordering.even_out(bounds, options)
+            self._batches = self._deal(sizes[order])
+            self._steps = np.zeros(len(self._batches), np.int64)
+
+    def _sizes(self, lengths: Array, count: int) -> Array:
+        """The frames that each of ``count`` rows takes at least, once it is padded."""
+        options = self.options
+        fixed = options.window + options.overlap if options.window else options.pad_to.get(options.sort_by)
+        if not fixed:
+            return np.asarray(lengths + -lengths % options.reduction_factor)
+        if options.max_frames and fixed > options.max_frames:
+            raise UsageError(
+                f"batches: each row takes {fixed} frames of {options.sort_by!r}, above max_frames "
+                f"({options.max_frames}); raise it"
+            )
+        return np.full(count, fixed)
+
+    def _turns(self) -> Array:
+        count = len(self._bounds) - 1
+        return self.options.random(ordering.DEALING).permutation(count) if self.options.shuffled else np.arange(count)
+
+    def _deal(self, sizes: Array) -> Array:
+        """This rank's batches. Each step has one for every rank."""
+        options, turns = self.options, self._turns()
+        steps = turns[: len(turns) - len(turns) % options.world_size].reshape(-1, options.world_size)
+        if options.balance_ranks and len(steps):
+            longest = np.maximum.reduceat(sizes, self._bounds[:-1])
+            costs = (longest * (1 if options.max_frames else np.diff(self._bounds)))[steps.ravel()]
+            alike = np.argsort(costs, kind="stable").reshape(steps.shape)
+            # The turns still decide the order of the steps, and of the ranks within each.
+            steps = steps.ravel()[np.sort(alike[np.argsort(alike[:, 0])], axis=1)]
+        return steps[:, options.rank]
+
+    def _deal_steps(self, lengths: Array, size: int) -> tuple[Array, Array]:
+        """Give each batch to the rank with the fewest steps. Masked steps after a rank's last batch equalise them."""
+        if not len(lengths):
+            return lengths, lengths
+        steps = np.maximum(1, -(-np.maximum.reduceat(lengths, self._bounds[:-1]) // size))
+        loads, own = [(0, rank) for rank in range(self.options.world_size)], []
+        for batch in self._turns().tolist():
+            load, rank = loads[0]
+            heapq.heapreplace(loads, (load + steps.item(batch), rank))
+            if rank == self.options.rank:
+                own.append(batch)
+        counts = steps[own]
+        counts[-1] += max(max(loads)[0], self.options.steps) - counts.sum()
+        return np.repeat(own, counts), steps_within(counts)
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __getitem__(self, number: int) -> BatchRows:
+        batch = self._batches.item(number)
+        rows = slice(self._bounds.item(batch), self._bounds.item(batch + 1))
+        return BatchRows(
+            self._uses.take(rows), self._offsets[rows] + self._steps.item(number) * (self.options.bptt or 0)
+        )

@@ -1,0 +1,288 @@
+"""``speechpack.Writer``: a bundle from arrays of your own."""
+
+import json
+import shutil
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from speechpack.api.reader import BundleLike, opened
+from speechpack.bundle.copying import Contents, Copy
+from speechpack.bundle.finishing import NewBundle, finish
+from speechpack.bundle.guarding import check_output
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import check_stream_names
+from speechpack.bundle.shards import parse_shard_size
+from speechpack.bundle.spool import conform
+from speechpack.bundle.utterance import Utterance
+from speechpack.bundle.verifying import changed_objects, checked_blocks, refuse_changed
+from speechpack.core.arrays import Array
+from speechpack.core.errors import BundleError, Fault, UsageError, hint, some
+from speechpack.core.ledger import storable
+from speechpack.core.limits import check_id, check_text
+from speechpack.storage.files import PathLike
+from speechpack.storage.publishing import Workspace, real_output, refuse_existing
+from speechpack.writer.assembling import Facts, new_rows, with_base, without_base
+from speechpack.writer.declaring import declare
+from speechpack.writer.digests import key_digest, made_under, utterance_digests
+from speechpack.writer.frame_rates import WHISPER_WINDOW_S, contradicting_rate
+from speechpack.writer.results import DIGEST_COLUMN, SKIPPED, Log, Result, earlier_results
+
+_EARLY_CHECK = 100  # frame rates are checked after so many utterances too, so that a long run fails soon
+_EARLY_LENGTHS = 10  # with fewer different lengths than this, the rows may yet turn out to be padded
+
+
+class Writer:
+    """Writes a bundle from utterances that are added one at a time, in any order.
+
+    Use it as a context manager. The bundle appears only if the `with` block ends without an exception.
+
+    Args:
+        output: The bundle to write; with `shard_size`, a folder.
+        streams: A declaration for each stream's name. `{"dim": 80}` is dense, and `{"labels": [...]}` or
+            `{"sparse": True}` holds class ids; with `"shape": [8]`, eight in each row. `dtype`, `frame_rate`, `pad`
+            and `kind` are optional. A `Stream` of another bundle serves too. A `frame_rate` that the utterances'
+            durations contradict is refused.
+        inputs: The stream that RETURNN calls `data`. The default is the base's, or else the first.
+        base: A bundle to copy, with these streams added or replaced. Each of its utterances must be added or skipped.
+        cache: With `base`, a name for your model and its settings. What a stopped run or the earlier output did under
+            this name is kept, for each utterance that has not changed, and that output is replaced without `force`.
+        shard_size: Write a folder of shards of about this size, such as `"2GB"`.
+        force: Replace what is at `output`.
+    """
+
+    def __init__(
+        self,
+        output: PathLike,
+        streams: Mapping[str, Any],
+        *,
+        inputs: str | None = None,
+        base: BundleLike | None = None,
+        cache: str | None = None,
+        shard_size: str | int | None = None,
+        force: bool = False,
+    ) -> None:
+        self._output, self._inputs, self._source, self._force = real_output(output), inputs, base, force
+        self._shard_bytes = parse_shard_size(shard_size)
+        self._streams = {name: declare(name, declared) for name, declared in streams.items()}
+        if not self._streams:
+            raise UsageError("declare at least one stream")
+        if cache is not None and (base is None or not cache or not isinstance(cache, str)):
+            raise UsageError(
+                "`cache` is a name such as 'my-codec-v1', and needs a `base`, which shows what has changed"
+            )
+        self._key = cache and key_digest(cache, self._streams)
+        self._is_open = False
+
+    def __enter__(self) -> "Writer":
+        with ExitStack() as stack:
+            workspace = Workspace(self._output, is_folder=bool(self._shard_bytes), resumable=bool(self._key))
+            self._readers = ExitStack()  # they are closed before the output, which one of them may be, is replaced
+            stack.callback(self._readers.close)
+            self._base = None if self._source is None else self._readers.enter_context(opened(self._source))
+            if self._base:
+                refuse_changed(self._base)  # now, and not after hours of work
+            names = list(dict.fromkeys([*(self._base.streams if self._base else ()), *self._streams]))
+            self._inputs = self._inputs or (self._base.inputs if self._base else names[0])
+            if self._inputs not in (None, *names):
+                raise UsageError(f"inputs: there is no stream {self._inputs!r}; {hint(self._inputs, names)}")
+            check_stream_names(names, self._inputs)
+            self._workspace = stack.enter_context(workspace)
+            self._earlier = self._open_earlier()
+            check_output(self._output, sharded=bool(self._shard_bytes), force=self._force or bool(self._earlier))
+            self._log = stack.enter_context(closing(Log(workspace.folder / f"{self._key}.results", self._streams)))
+            self._results: dict[str, Result] = {}
+            self._facts: dict[str, Facts] = {}
+            self._given: set[str] = set()
+            if self._base and self._key:
+                self._recall(self._base, self._key)
+            self._is_open, self._stack = True, stack.pop_all()
+        return self
+
+    def _open_earlier(self) -> BundleReader | None:
+        """The output, if it was written under this key and nothing has been added to it."""
+        if not self._key:
+            return None
+        with suppress(BundleError):
+            earlier = self._readers.enter_context(BundleReader([self._output]))
+            if made_under(earlier, self._key) and not any(changed_objects(f, count_added=True) for f in earlier.files):
+                return earlier
+            if not self._force:
+                raise refuse_existing(
+                    self._output, "was not written under this `cache` name with these streams, or was changed since"
+                )
+        return None
+
+    def _recall(self, base: BundleReader, key: str) -> None:
+        self._digests = utterance_digests(base, key)
+        positions = {id: index for index, id in enumerate(base.ids)}
+
+        def is_wanted(id: str, digest: bytes) -> bool:
+            return id in positions and self._digests[positions[id]].tobytes() == digest
+
+        earlier = earlier_results(self._earlier, list(self._streams), is_wanted) if self._earlier else ()
+        logged = (result for result in self._log.recover() if is_wanted(result.id, result.digest))
+        self._results = {result.id: result for results in (earlier, logged) for result in results}
+
+    def _check_open(self) -> None:
+        if not self._is_open:
+            raise UsageError("a Writer works inside its `with` block")
+
+    def pending(self) -> list[Utterance]:
+        """The base's utterances that are yet to be added or skipped, in its order."""
+        self._check_open()
+        if self._base is None:
+            raise UsageError("`pending` lists the utterances of a `base`, and this Writer has none")
+        return [self._base[index] for index, id in enumerate(self._base.ids) if id not in self._results]
+
+    def add(
+        self,
+        id: str,
+        streams: Mapping[str, Any],
+        *,
+        transcript: str | None = None,
+        speaker: str | None = None,
+        split: str | None = None,
+        duration: float | None = None,
+        extra: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Add one utterance. If it is refused, others can still be added.
+
+        Args:
+            id: A name that no other utterance has.
+            streams: An array for each declared stream, with time on the first axis.
+            transcript: Its text. With a `base`, this and the following come from there.
+            speaker: Its speaker's name.
+            split: The split that it belongs to, such as `train`.
+            duration: Its length in seconds. By default that follows from a stream's `frame_rate`.
+            extra: Other columns, as values that JSON can hold.
+        """
+        self._check_open()
+        try:
+            speaker = None if speaker is None else str(speaker)
+            texts = [text or None for text in (transcript, speaker, split, json.dumps(dict(extra)) if extra else None)]
+            facts = Facts._make([*texts, None if duration is None else float(duration)])
+            for what, text in zip(Facts._fields, texts, strict=False):
+                check_text(text or "", what)
+            result = self._new_result(id)
+            if set(streams) != set(self._streams):
+                raise Fault("bad_shape", f"give the streams {some(self._streams)}, not {some(streams)}")
+            rows = [conform(name, stream, streams[name]) for name, stream in self._streams.items()]
+        except (Fault, TypeError, ValueError) as error:
+            raise UsageError(f"utterance {id!r:.80}: {error}") from error
+        if self._base and any(fact is not None for fact in facts):
+            raise UsageError(f"utterance {id!r}: a copy keeps the base's transcript and other facts")
+        if len(self._given) == _EARLY_CHECK:
+            self._check_rates(_EARLY_LENGTHS)
+        result.lengths = list(map(len, rows))
+        self._facts[id] = facts
+        self._keep(result, rows)
+
+    def skip(self, id: str, why: str) -> None:
+        """Leave an utterance out, with an entry in the ledger. With `cache`, it is not pending again until it changes.
+
+        Args:
+            id: The utterance.
+            why: The entry's detail. An exception serves too.
+        """
+        self._check_open()
+        try:
+            result = self._new_result(id)
+        except (Fault, TypeError) as error:
+            raise UsageError(f"utterance {id!r:.80}: {error}") from error
+        result.why_skipped = storable(str(why))
+        self._keep(result, [])
+
+    def _new_result(self, id: str) -> Result:
+        check_id(id)
+        index = self._base.index(id) if self._base else 0
+        result = Result(
+            self._base.ids[index] if self._base else id, self._digests[index].tobytes() if self._key else b""
+        )
+        if result.id in self._given:
+            raise Fault("duplicate_id", "it was added already")
+        return result
+
+    def _keep(self, result: Result, rows: list[Array]) -> None:
+        self._log.add(result, rows)
+        self._results[result.id] = result
+        self._given.add(result.id)
+
+    def _check_rates(self, least_lengths: int = 1) -> None:
+        """Refuse a frame rate that the durations of the utterances so far contradict."""
+        windows_s, added = [WHISPER_WINDOW_S], [result for result in self._results.values() if result.lengths]
+        if not any(stream.frame_rate for stream in self._streams.values()):
+            return
+        if self._base is None:
+            durations = np.array([self._facts[result.id].duration for result in added], float)
+        elif self._base.durations is None:
+            return
+        else:
+            durations = self._base.durations[[self._base.index(result.id) for result in added]]
+            audio = (self._base.recipe or {}).get("audio", {})
+            if audio.get("length"):
+                windows_s.append(audio["length"] / audio["sample_rate"])
+        for number, (name, stream) in enumerate(self._streams.items()):
+            lengths, declared = np.array([result.lengths[number] for result in added]), stream.frame_rate
+            if not declared or len(np.unique(lengths)) < least_lengths:
+                continue
+            if implied := contradicting_rate(lengths, durations, declared, windows_s):
+                raise UsageError(
+                    f"stream {name!r}: its frame_rate is {declared:g}, but by the utterances' durations it has about "
+                    f"{implied:.4g} rows a second; correct it, or leave it out if the rows do not follow time"
+                )
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._is_open = False
+        if error is not None:
+            self._workspace.keep_if_resumable()
+            self._stack.close()
+            return
+        with self._stack:
+            bundle = self._copy()
+            self._readers.close()
+            for stray in finish(self._workspace, [bundle]):
+                warnings.warn(stray.detail, stacklevel=2)
+
+    def _copy(self) -> NewBundle:
+        results = self._in_order()
+        skipped = [result for result in results if not result.lengths]
+        if len(skipped) == len(results):
+            self._workspace.resumable = False  # or no later run would try them again
+            why = f" ({len(skipped)} were skipped, the first since: {skipped[0].why_skipped})" if skipped else ""
+            raise BundleError(f"{self._output} was not written, because no utterance was added{why}")
+        self._check_rates()
+        results = results if self._base else [result for result in results if result.lengths]
+        contents = self._contents(results, skipped)
+        shutil.rmtree(folder := self._workspace.folder / "new", ignore_errors=True)  # a killed run may have left it
+        added = np.flatnonzero([bool(result.lengths) for result in results])
+        return Copy(contents, added, folder, self._shard_bytes).as_bundle(self._output, "writer")
+
+    def _in_order(self) -> list[Result]:
+        if self._base is None:
+            return list(self._results.values())
+        if missing := [id for id in self._base.ids if id not in self._results]:
+            raise BundleError(
+                f"{self._output} was not written: {len(missing)} utterances were not added ({some(missing)})"
+            )
+        return [self._results[id] for id in self._base.ids]
+
+    def _contents(self, results: list[Result], skipped: list[Result]) -> Contents:
+        rows = new_rows(self._streams, results, self._blocks)
+        contents = with_base(rows, self._base) if self._base else without_base(rows, results, self._facts)
+        contents.inputs = self._inputs
+        for result in skipped:
+            contents.ledger.skip(result.id, SKIPPED, result.why_skipped or "")
+        if self._key:
+            cache = {"key": self._key, "skipped": {result.id: result.digest.hex() for result in skipped}}
+            contents.header, contents.table[DIGEST_COLUMN] = replace(contents.header, cache=cache), self._digests
+        return contents
+
+    def _blocks(self, name: str, result: Result) -> Iterable[Array]:
+        if self._earlier and result.is_earlier:
+            return checked_blocks(self._earlier, name, result.place)
+        return self._log.blocks(name, result) if result.lengths else ()

@@ -1,0 +1,161 @@
+"""`segment` with real models, on real speech."""
+
+import difflib
+import json
+import re
+import shlex
+import textwrap
+
+import numpy as np
+import pytest
+from helpers import RATE, ROOT, reasons, run, write, write_audio
+from long_recordings import (
+    ASTERISK,
+    asterisk_texts,
+    errors,
+    example_clips,
+    example_texts,
+    holds_just,
+    join,
+    rows_of,
+    spans_of,
+)
+
+import speechpack
+
+pytestmark = pytest.mark.heavy
+
+CTC, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
+READ = ["conf-getpin", "vm-delete", "vm-tooshort", "conf-extended", "vm-advopts", "dir-nomatch", "agent-pass"]
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("SPEECHPACK_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+def prompts(*names):
+    return [ASTERISK / f"{name}.wav" for name in names]
+
+
+@pytest.mark.parametrize("snr_db", [50, 10])
+def test_silero_keeps_out_of_speech_also_in_noise(tmp_path, snr_db):
+    paths = [path for path in sorted(ASTERISK.glob("*.wav")) if 24e3 < path.stat().st_size < 16e4]
+    joined = join(np.random.default_rng(snr_db).choice(paths, 50), snr_db=snr_db)
+    report = speechpack.segment(write_audio(tmp_path / "talk.wav", joined.samples), tmp_path / "list.tsv")
+    inside, lost = errors(joined, spans_of(tmp_path / "list.tsv"))
+    assert report["vad"] == "silero" and report["segments"] >= 45 and inside <= 0.03 and lost <= 0.01
+
+
+@pytest.mark.parametrize("snr_db", [50, 20])
+def test_a_book_with_unread_lines_and_unscripted_speech(tmp_path, snr_db):
+    texts = asterisk_texts()
+    joined = join(prompts("vm-goodbye", *READ[:4], "conf-full", *READ[4:]), pauses=(0.3, 0.9), snr_db=snr_db)
+    script = ["conf-locked", *READ[:2], "vm-undelete", "conf-hasleft", *READ[2:], "agent-user"]
+    write(tmp_path / "book.txt", "\n".join(texts[name] for name in script))
+    report = speechpack.segment(write_audio(tmp_path / "book.wav", joined.samples), tmp_path / "list.tsv", align=CTC)
+    assert [row["text"] for row in rows_of(tmp_path / "list.tsv")] == [texts[name] for name in READ]
+    for span, clip in zip(spans_of(tmp_path / "list.tsv"), joined.clips[1:5] + joined.clips[6:], strict=True):
+        assert holds_just(span, clip, joined.clips)
+    assert {line["line"] for line in report["unread"]} == {n for n, name in enumerate(script, 1) if name not in READ}
+    assert [speech["start"] for speech in report["unscripted"]] == pytest.approx(
+        [joined.clips[n][0] for n in (0, 5)], abs=0.3
+    )
+
+
+def test_the_readmes_three_commands_on_chapters_with_one_script(tmp_path, monkeypatch):
+    lines = [f"{text.capitalize().replace('mister', 'Mr.')}." for text in example_texts()]
+    write_audio(tmp_path / "book/chapter1.mp3", join(example_clips()[:2]).samples)
+    write_audio(tmp_path / "book/chapter2.flac", join(example_clips()[2:]).samples)
+    write(tmp_path / "book/Sense and Sensibility.txt", "CHAPTER 1\r\n\r\n" + textwrap.fill(" ".join(lines), 60))
+    monkeypatch.chdir(tmp_path)
+    (commands,) = re.findall(r"```shell\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    for command in commands.splitlines():
+        run(*shlex.split(command, comments=True)[1:])
+    assert [line.split("|")[1] for line in (tmp_path / "voice/metadata.csv").read_text("utf-8").splitlines()] == lines
+
+
+def test_wrong_empty_and_missing_scripts(tmp_path):
+    samples, texts = join(example_clips()[1:3]).samples, asterisk_texts()
+    scripts = {"right": "\n".join(example_texts()), "wrong": "\n".join(texts[name] for name in READ), "empty": "\n"}
+    for name in [*scripts, "missing"]:
+        write_audio(tmp_path / f"book/{name}.wav", samples)
+    write_audio(tmp_path / "book/silent.wav", np.zeros(2 * RATE))
+    for name, script in (scripts | {"silent": "Some words."}).items():
+        write(tmp_path / f"book/{name}.txt", script)
+    report = speechpack.segment(tmp_path / "book", tmp_path / "list.tsv", align=CTC)
+    expected = {
+        "wrong": "wrong_script",
+        "empty": "empty_script",
+        "missing": "missing_transcript",
+        "silent": "no_speech",
+    }
+    assert (report["segments"], reasons(report)) == (2, expected)
+    assert (
+        "script is its own"
+        in run("segment", tmp_path / "book/wrong.wav", "-o", tmp_path / "no.tsv", "--align", CTC, code=1).stderr
+    )
+
+
+@pytest.mark.parametrize(("model", "language"), [(WHISPER, None), (WHISPER, "English"), (CTC, None)])
+def test_each_segment_gets_its_own_text(tmp_path, model, language):
+    talk = write_audio(tmp_path / "talk.ogg", join(example_clips()).samples)
+    speechpack.segment(talk, tmp_path / "list.tsv", transcribe=model, language=language, device="cpu")
+    speechpack.prepare(tmp_path / "list.tsv", tmp_path / "out.h5")
+    for utterance, text in zip(speechpack.open(tmp_path / "out.h5"), example_texts(), strict=True):
+        assert difflib.SequenceMatcher(None, utterance.transcript.lower(), text).ratio() > 0.8
+        assert 0.3 < float(utterance.extra["score"]) <= 1
+
+
+def test_a_model_in_a_folder_with_subwords_and_another_frame_rate(tmp_path):
+    import tokenizers
+    import transformers
+
+    from speechpack.listening.ctc import CtcModel
+    from speechpack.listening.loading import Pretrained
+
+    pieces = tokenizers.SentencePieceBPETokenizer()
+    pieces.train_from_iterator(example_texts(), vocab_size=80, special_tokens=["<unk>"], show_progress=False)
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=pieces._tokenizer, unk_token="<unk>", pad_token="<pad>"
+    )
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
+    config = transformers.HubertConfig(
+        vocab_size=len(tokenizer),
+        pad_token_id=tokenizer.pad_token_id,
+        conv_dim=[8] * 7,
+        conv_stride=[5, 4, 2, 2, 2, 2, 2],
+        **sizes,
+    )
+    for part in (transformers.HubertForCTC(config), tokenizer, transformers.Wav2Vec2FeatureExtractor()):
+        part.save_pretrained(tmp_path)
+    model = CtcModel(Pretrained(str(tmp_path), None))
+    emissions = model.listen("noise", lambda: [np.random.default_rng(0).normal(0, 0.1, 40 * RATE).astype(np.float32)])
+    assert (emissions.frame_ms, len(emissions.frames)) == (40, pytest.approx(1000, abs=1))
+    assert np.array_equal(model.listen("noise", pytest.fail).frames, emissions.frames)
+    tokens = [token for word in model.speller.words("He was ill-disposed!") for token in word.tokens]
+    assert (
+        "".join(emissions.spellings[token] for token in tokens).replace(" ", "") == "hewasilldisposed"
+        and len(tokens) < 16
+    )
+
+    transformers.HubertModel(config).save_pretrained(tmp_path)
+    with pytest.raises(speechpack.SpeechpackError, match="never trained to write text"):
+        CtcModel(Pretrained(str(tmp_path), None))
+
+
+def test_a_models_own_code_is_never_run_and_a_wrong_kind_is_refused(tmp_path):
+    talk = write_audio(tmp_path / "talk.wav")
+    write(tmp_path / "model/config.json", json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}))
+    write(tmp_path / "model/own.py", f"open({str(tmp_path / 'ran')!r}, 'w')")
+    cases = [
+        ({"align": tmp_path / "model"}, "code of its own"),
+        ({"align": WHISPER}, "name a CTC model"),
+        ({"align": CTC, "device": "abacus"}, "try cpu"),
+        ({"transcribe": WHISPER, "max_duration": 40}, "only 30 s"),
+        ({"transcribe": WHISPER, "language": "xx"}, "lacks it"),
+    ]
+    for options, message in cases:
+        with pytest.raises(speechpack.SpeechpackError, match=message):
+            speechpack.segment(talk, tmp_path / "list.tsv", **options)
+    assert not (tmp_path / "ran").exists()
