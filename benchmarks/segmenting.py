@@ -14,9 +14,9 @@ import soundfile
 import soxr
 from common import EXAMPLE, SPEECHPACK, compile_speechpack, measure, warm
 
-from speechpack.commands.segment.cutting import Lengths
+from speechpack.commands.segment.alignment import cut_by_script
+from speechpack.commands.segment.cuts import Lengths
 from speechpack.commands.segment.script import Script
-from speechpack.commands.segment.scripted import cut_by_script
 from speechpack.listening.emissions import Emissions
 from speechpack.listening.spelling import Speller
 
@@ -49,8 +49,7 @@ def time_energy(folder: Path, rounds: int) -> None:
 
 def write_books(folder: Path, all_hours: list[int]) -> None:
     """What the model hears in the example, again and again with its letters swapped, so that no line repeats."""
-    from speechpack.listening.ctc import CtcModel
-    from speechpack.listening.loading import Pretrained
+    from speechpack.listening.models import CtcModel, Pretrained
 
     heard = CtcModel(Pretrained(MODEL, "cpu")).listen("example", lambda: [example_speech()])
     lines = [line.split("</s>")[0].removeprefix("<s>") for line in (EXAMPLE / "transcription").read_text().splitlines()]

@@ -35,22 +35,22 @@ __all__ = [
 
 _HOMES = {
     "Batch": "training.batch",
-    "Batches": "training.sequence",
-    "Bundle": "api.reader",
+    "Batches": "training.batches",
+    "Bundle": "api.bundle",
     "FrontEnd": "api.front_end",
     "SpeechpackError": "core.errors",
-    "Stream": "api.reader",
+    "Stream": "api.bundle",
     "UsageError": "core.errors",
-    "Utterance": "bundle.utterance",
+    "Utterance": "bundle.reader",
     "Writer": "writer.writer",
-    "batches": "training.sequence",
+    "batches": "training.batches",
     "export_bundle": "commands.export.command",
     "import_bundle": "commands.import_.command",
     "inspect": "commands.inspect.command",
-    "load_recipe": "recipe.loading",
-    "mix": "api.mixing",
-    "open": "api.reader",
-    "prefetch": "training.prefetching",
+    "load_recipe": "recipe.loader",
+    "mix": "api.mix",
+    "open": "api.bundle",
+    "prefetch": "training.batches",
     "prepare": "commands.prepare.command",
     "segment": "commands.segment.command",
     "split": "commands.split.command",
@@ -59,10 +59,10 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from speechpack import transforms as transforms
+    from speechpack.api.bundle import Bundle, Stream, open
     from speechpack.api.front_end import FrontEnd
-    from speechpack.api.mixing import mix
-    from speechpack.api.reader import Bundle, Stream, open
-    from speechpack.bundle.utterance import Utterance
+    from speechpack.api.mix import mix
+    from speechpack.bundle.reader import Utterance
     from speechpack.commands.export.command import export_bundle
     from speechpack.commands.import_.command import import_bundle
     from speechpack.commands.inspect.command import inspect
@@ -71,10 +71,9 @@ if TYPE_CHECKING:
     from speechpack.commands.split.command import split
     from speechpack.commands.stats import stats
     from speechpack.core.errors import SpeechpackError, UsageError
-    from speechpack.recipe.loading import load_recipe
+    from speechpack.recipe.loader import load_recipe
     from speechpack.training.batch import Batch
-    from speechpack.training.prefetching import prefetch
-    from speechpack.training.sequence import Batches, batches
+    from speechpack.training.batches import Batches, batches, prefetch
     from speechpack.writer.writer import Writer
 else:  # a type checker must not see this function, or it would accept any name
 

@@ -17,7 +17,7 @@ from click.testing import CliRunner
 
 import speechpack
 from speechpack import kernel
-from speechpack.api.reader import reader_of
+from speechpack.api.bundle import reader_of
 from speechpack.bundle.checksums import checksums
 from speechpack.cli import cli
 

@@ -8,24 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from speechpack.api.reader import Bundle, opened
-from speechpack.audio.checks import Clip, to_clip
+from speechpack.api.bundle import Bundle, opened
+from speechpack.audio.clip import Clip, to_clip
 from speechpack.audio.pcm import to_float
 from speechpack.audio.recording import Recording, Segment
-from speechpack.bundle.opening import is_bundle_path
 from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.shards import is_bundle_path
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, UsageError, at_least, hint
 from speechpack.core.limits import check_duration, check_text
 from speechpack.recipe.builtin import builtin_paths
-from speechpack.recipe.loading import Overrides, RecipeLike, resolve
+from speechpack.recipe.loader import Overrides, RecipeLike, resolve
 from speechpack.storage.files import PathLike
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.kinds.text import encode_units, given_model
 from speechpack.text.languages import language_tag
 from speechpack.text.settings import COLUMN, Text
-from speechpack.text.tokenizer import Tokenizer
-from speechpack.text.vocabulary import Vocabulary
+from speechpack.text.tokenizer import Tokenizer, Vocabulary
 
 _MAX_CHANNELS = 64
 

@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array, as_samples
-from speechpack.core.errors import SpeechpackError
-from speechpack.core.options import option
+from speechpack.core.errors import SpeechpackError, option
 from speechpack.features.quantizing import to_int16
-from speechpack.recipe.loading import resolve
+from speechpack.recipe.loader import resolve
 from speechpack.streams.kinds import KINDS, kind_of
 
 WAV_SIGNATURE = struct.pack("<4sI8sI12s", b"LIST", 24, b"INFOISFT", 12, b"speechpack")

@@ -9,7 +9,7 @@ from speechpack.audio.header import Header
 from speechpack.audio.sndfile import BLOCK_SAMPLES
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array
-from speechpack.kernel.samples import from_integers
+from speechpack.kernel import from_integers
 
 
 def bare_header(source: AudioBytes, rate: int, encoding: str) -> Header:

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from speechpack.bundle import columns
-from speechpack.bundle.file import BundleFile
-from speechpack.bundle.header import BundleHeader
+from speechpack.bundle.files import BundleFile
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.schema import BundleHeader, StreamInfo
 from speechpack.core.arrays import Array
-from speechpack.core.errors import SpeechpackError
+from speechpack.core.errors import SpeechpackError, option
 from speechpack.core.ledger import Ledger
-from speechpack.core.options import option
 from speechpack.core.where import NAMES, Condition
 from speechpack.features.measures import Quality
 from speechpack.features.moments import Moments

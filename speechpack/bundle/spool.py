@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from speechpack.bundle.copying import Rows
-from speechpack.bundle.rows import read_blocks
+from speechpack.bundle.copy import Rows
+from speechpack.bundle.draft import read_blocks
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import Fault

@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from speechpack.core.errors import SpeechpackError, UsageError, remedies_of, some
-from speechpack.core.options import command_line
+from speechpack.core.errors import SpeechpackError, UsageError, command_line, remedies_of, some
 from speechpack.core.terminal import printable
 from speechpack.storage import system
 

@@ -11,7 +11,7 @@ from speechpack.cli.common import Printer, Report
 
 def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     from speechpack.recipe.builtin import builtin_paths, heading
-    from speechpack.recipe.yaml_reader import write_yaml
+    from speechpack.recipe.yaml_files import write_yaml
 
     if options["name"] is None:
         printer.table([(recipe["name"], recipe["summary"]) for recipe in report["recipes"]], indent="")
@@ -36,6 +36,6 @@ def command(printer: Printer, name: str | None, overrides: tuple[str, ...]) -> R
 
     if name is None:
         return {"recipes": [{"name": key, "summary": heading(path)[0]} for key, path in builtin_paths().items()]}
-    from speechpack.recipe.loading import load_recipe
+    from speechpack.recipe.loader import load_recipe
 
     return load_recipe(name, overrides)

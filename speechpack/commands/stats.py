@@ -4,16 +4,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal, TypedDict
 
-from speechpack.api.reader import BundleLike, opened
-from speechpack.bundle.guarding import SmallFile, write_files
-from speechpack.bundle.measuring import DurationsReport, by_speaker, moments_of, summarise_durations, symbol_counts
+from speechpack.api.bundle import BundleLike, opened
+from speechpack.bundle.outputs import SmallFile, write_files
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.statistics import DurationsReport, by_speaker, moments_of, summarise_durations, symbol_counts
 from speechpack.core.arrays import json_numbers
 from speechpack.core.errors import SpeechpackError, UsageError, several
 from speechpack.core.where import parse_where
 from speechpack.features.moments import Moments
-from speechpack.formats.statistics_reader import read_statistics
-from speechpack.formats.statistics_writer import MeasuredMoments, encode_statistics, format_for
+from speechpack.formats.statistics import MeasuredMoments, encode_statistics, format_for, read_statistics
 from speechpack.storage.files import PathLike, local_path
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -72,3 +73,15 @@ def runs(is_on: Array) -> Array:
     [[0, 1], [2, 4]]
     """
     return np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """Limit BLAS until the result is used as a context and left. More threads would change the last bits."""
+    return _thread_pools().limit(limits=1, user_api="blas")

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict
 
-from speechpack.core.errors import some
-from speechpack.core.options import option
+from speechpack.core.errors import option, some
 from speechpack.core.sizes import Size, parse_size
 
 WHOLE_CORPUS = ""

@@ -12,8 +12,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from speechpack.core.errors import UsageError, hint
-from speechpack.core.options import option
+from speechpack.core.errors import UsageError, hint, option
 
 Row: TypeAlias = Mapping[str, object]
 _Test: TypeAlias = Callable[[Row], bool]

@@ -13,9 +13,8 @@ from speechpack.core.errors import CorpusError, Fault, attempt, hint, some
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.partners import Partners
 from speechpack.corpus.record import ListedUtterance, seconds
-from speechpack.storage.paths import joined
+from speechpack.storage.paths import Tree, basename, clean_path, dirname, joined, nfc
 from speechpack.storage.textfiles import filled_lines, numbered_lines
-from speechpack.storage.tree import Tree, basename, clean_path, dirname, nfc
 
 _TIMIT_RATE = 16_000
 _HTK_RATE = 10_000_000

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from speechpack.core.errors import CorpusError, Fault, hint, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
-from speechpack.corpus.checking import SPREADSHEET_ERROR
+from speechpack.corpus.checks import SPREADSHEET_ERROR
 from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.lists.delimited import Row, read_rows
-from speechpack.corpus.lists.workbook import is_workbook, sheets
+from speechpack.corpus.lists.tables import is_workbook, sheets
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.archives import Archives
-from speechpack.storage.paths import absolute
-from speechpack.storage.tree import Tree, basename, nfc
+from speechpack.storage.paths import Tree, absolute, basename, nfc
 from speechpack.text.lost_letters import is_garbled
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"

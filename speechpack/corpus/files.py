@@ -15,8 +15,8 @@ from speechpack.corpus.json_files import JSON_START, ONE_LINE_OBJECT, json_value
 from speechpack.corpus.record import ListedUtterance, malformed
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.members import is_file
+from speechpack.storage.paths import Tree, basename, dirname, nfc, without_audio_suffix
 from speechpack.storage.textfiles import filled_lines, numbered_lines
-from speechpack.storage.tree import Tree, basename, dirname, nfc, without_audio_suffix
 
 T = TypeVar("T")
 TimeUnit: TypeAlias = Literal["s", "ms", "samples", "none"]

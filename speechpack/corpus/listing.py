@@ -1,7 +1,7 @@
 """Lists a corpus: its checked utterances in order of id, and a ledger of everything else."""
 
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -10,17 +10,58 @@ from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, 
 from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
 from speechpack.core.where import NAMES, Condition, Row
-from speechpack.corpus.checking import check_reading
+from speechpack.corpus.checks import check_reading
 from speechpack.corpus.corrections import REVIEWED, Correction, apply_corrections
-from speechpack.corpus.damage import report_closed_archives, report_damage
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import Layout, detect
 from speechpack.corpus.matching import Matcher
 from speechpack.corpus.record import WHOLE, AudioName, ListedUtterance
 from speechpack.corpus.times import apply_times
-from speechpack.storage.paths import common_folder
+from speechpack.storage.archives import ARCHIVE_NAME
+from speechpack.storage.paths import Tree, basename, clean_path, common_folder, dirname, nfc, without_audio_suffix
 from speechpack.storage.system import is_rooted
-from speechpack.storage.tree import Tree, basename, clean_path, dirname, nfc, without_audio_suffix
+
+
+def _lost_rows(corpus: Corpus, path: str, problem: str) -> ListedUtterance:
+    """One entry that stands for the utterances of a damaged file, whose number is not known."""
+    return ListedUtterance("", Fault("damaged_container", problem), file=corpus.name(path))
+
+
+def report_damage(corpus: Corpus, lists: Sequence[str], ledger: Ledger) -> list[ListedUtterance]:
+    """Warn of each damaged archive, and return an entry for each place where utterances were lost unseen."""
+    lost = []
+    for path, index in corpus.archives.indexes.items():
+        for remark in index.remarks:
+            ledger.warn(WHOLE_CORPUS, "odd_members", f"{corpus.name(path)}: {remark}")
+        if not index.problems:
+            continue
+        problem = "; ".join(index.problems)
+        ledger.warn(WHOLE_CORPUS, "damaged_container", f"{corpus.name(path)}: {problem}")
+        has_list_above = any(path.startswith(f"{dirname(name)}/") and not path.startswith(name) for name in lists)
+        if not has_list_above and path not in corpus.explained:
+            lost.append(_lost_rows(corpus, path, problem))
+    if corpus.damaged and corpus.archives.indexes:
+        reported = {utterance.file for utterance in corpus.listed}
+        problem = "the file is missing, cut short or damaged, so none of its rows are read; fetch it again"
+        unseen = (path for path in sorted(corpus.damaged) if corpus.name(path) not in reported)
+        lost += [_lost_rows(corpus, path, problem) for path in unseen]
+    return lost
+
+
+def report_closed_archives(corpus: Corpus, ledger: Ledger) -> None:
+    """An archive beside audio that is unpacked is usually its download, if it is named like one of its folders."""
+    closed = [corpus.name(path) for path in corpus.closed_archives if path not in corpus.explained]
+    if not closed:
+        return
+    what = f"{some(closed, 3)} lie beside other audio, and were not read"
+    folders = {basename(corpus.tree.root), *map(basename, corpus.tree.audio_folders)}
+    are_unpacked = all(ARCHIVE_NAME.sub("", basename(name)) in folders for name in closed)
+    if not are_unpacked or any(not u.transcript or isinstance(u.audio, Fault) for u in corpus.listed):
+        advice = "if they hold more of the corpus, unpack them too. For shards, --layout webdataset reads them"
+        ledger.warn(WHOLE_CORPUS, "unread_archives", f"{what}; {advice}")
+    else:
+        corpus.note(what)
+
 
 _NOT_FOUND = Fault, AudioName
 

@@ -1,19 +1,203 @@
 """Finds the audio file that each row means. A list has one base folder, or one rewriting of its paths."""
 
 import os
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import islice
+from typing import NamedTuple, TypeAlias
 
 from speechpack.core.errors import Fault
-from speechpack.corpus.names import AUDIO_FOLDERS, MAX_PARENTS, NameList, find_in_tree, is_absolute, written
+from speechpack.corpus.files import split_named
+from speechpack.corpus.names import AUDIO_FOLDERS, MAX_PARENTS, NameList, ambiguous, find_in_tree, is_absolute, written
 from speechpack.corpus.record import AudioName, ListedUtterance
-from speechpack.corpus.rewriting import Rewriter
 from speechpack.storage.members import is_file
-from speechpack.storage.paths import absolute, normal, parents, real
+from speechpack.storage.paths import (
+    Tree,
+    absolute,
+    basename,
+    clean_path,
+    dirname,
+    nfc,
+    normal,
+    parents,
+    real,
+    without_audio_suffix,
+)
 from speechpack.storage.system import as_on_disk, is_rooted, with_slashes
-from speechpack.storage.tree import Tree, basename, clean_path, nfc, without_audio_suffix
+
+# ``/old/ann/a7`` is ``data/ann/a7`` by the rewriting of ``/old`` to ``data``. A bare name has an empty beginning. A
+# rewriting counts only if nothing else in the lists or in the tree speaks against it.
+
+_Parts: TypeAlias = tuple[str, ...]
+_MAX_CANDIDATES = 20
+_LEAST_SHARE_USED = 0.8
+
+
+class _Match(NamedTuple):
+    """A file whose path ends like a row's."""
+
+    key: str
+    old: _Parts
+    new: _Parts
+    """The folders before the common ending: in the list, and in the tree."""
+
+
+class _Row(NamedTuple):
+    utterance: ListedUtterance
+    name: str
+    parts: _Parts
+    matches: list[_Match]
+
+
+def _parts(name: str) -> _Parts:
+    return tuple(without_audio_suffix(clean_path(name)).split("/"))
+
+
+def _beginnings(parts: _Parts) -> Iterator[_Parts]:
+    """The shorter paths that this one is under. An absolute path is not under the empty one."""
+    return (parts[:count] for count in range(1 if is_absolute("/".join([*parts, ""])) else 0, len(parts)))
+
+
+class Rewriter:
+    """Resolves the rows that no exact path has resolved."""
+
+    def __init__(self, tree: Tree, lists: list[NameList]) -> None:
+        self._tree, self._lists = tree, lists
+        self._taken = {row.audio for names in lists for row in names.rows}
+        self._tree_folders = {basename(folder) for folder in tree.audio_folders if folder}
+        folders = {dirname(name) for names in lists for name in names.names}
+        self._listed_folders = {folder for path in folders for folder in clean_path(path).split("/")}
+        self._homes = {home for names in lists if (home := self._home(names))}
+        self._keys_by_ending: dict[str, list[str]] = defaultdict(list)
+        wanted = {_parts(name)[-1] for names in lists for _, name in names.unresolved()}
+        for key in sorted(key for key in tree.audio if basename(key) in wanted):
+            parts = key.split("/")
+            for first in range(len(parts)):
+                self._keys_by_ending["/".join(parts[first:])].append(key)
+
+    def _home(self, names: NameList) -> str:
+        """The list's folder within the tree, if there is audio under it. Its files are then sought only there."""
+        inside = nfc(self._tree.relative(names.folder) or "")
+        return inside if inside in self._tree.audio_folders else ""
+
+    def resolve(self) -> tuple[str, str] | None:
+        """Returns one name that was matched, with its file."""
+        rows = [row for names in self._lists for row in self._consistent_rows(names)]
+        claims: dict[str, set[tuple[int, _Parts]]] = defaultdict(set)  # by how much of the path had to go
+        for row in rows:
+            if len(row.matches) == 1:
+                claims[row.matches[0].key].add((len(row.matches[0].new), row.parts))
+        best = {
+            key: [parts for lost, parts in found if lost == min(found)[0]]
+            for key, found in claims.items()
+            if len(found) <= _MAX_CANDIDATES
+        }
+        example = None
+        for row in rows:
+            keys = [match.key for match in row.matches]
+            winners = best.get(keys[0], [(), row.parts])
+            if len(keys) > 1 or (row.parts in winners and len(winners) > 1):
+                row.utterance.audio = ambiguous(row.name, map(self._tree.audio.__getitem__, keys))
+            elif row.parts in winners:
+                suffix = row.name[len(without_audio_suffix(row.name)) :]
+                row.utterance.audio = find_in_tree(self._tree, keys[0] + suffix) or row.utterance.audio
+                example = example or (row.name, self._tree.audio[keys[0]])
+        return example
+
+    def _consistent_rows(self, names: NameList) -> list[_Row]:
+        """The list's unresolved rows, each with the matches that agree with the rest of the list."""
+        home = self._home(names)
+        rows = [
+            _Row(row, name, _parts(name), self._matches(_parts(name), names, home)) for row, name in names.unresolved()
+        ]
+        rows = [row for row in rows if row.matches]
+        if not rows:
+            return []
+        exact = [_parts(name) for row, name in zip(names.rows, names.names, strict=True) if isinstance(row.audio, str)]
+        # The paths under a beginning that other rows have settled must follow those rows.
+        settled = {row.matches[0].old for row in rows if len(row.matches) == 1}
+        settled |= {parts[:-2] or parts[:1] if is_absolute("/".join(parts)) else () for parts in exact}
+        bases = self._bases(rows, home, has_exact=any(not is_absolute("/".join(parts)) for parts in exact))
+        doubtful = self._doubtful_folders(rows, bases, exact)
+
+        def agrees(row: _Row, match: _Match) -> bool:
+            if not settled.isdisjoint(_beginnings(match.old)) or (match.old, match.new) in doubtful:
+                return False
+            return not (match.old == () and () in bases and len(row.parts) > 1 and bases[()] is None)
+
+        kept = [row._replace(matches=[match for match in row.matches if agrees(row, match)]) for row in rows]
+        # A row with several matches stays ambiguous, whatever is said of their folders.
+        return [
+            new if len(old.matches) == 1 else old
+            for old, new in zip(rows, kept, strict=True)
+            if new.matches or (len(old.matches) > 1 and not exact)
+        ]
+
+    def _matches(self, parts: _Parts, names: NameList, home: str) -> list[_Match]:
+        """The free files with the longest ending in common, and of which no folder's name says otherwise."""
+        scope = f"{home}/" if home else ""
+        for first in range(len(parts)):
+            keys = self._keys_by_ending.get("/".join(parts[first:]), [])
+            start = bisect_left(keys, scope)
+            if keys := [key for key in keys[start : start + _MAX_CANDIDATES] if key.startswith(scope)]:
+                matches = (_Match(key, parts[:first], tuple(key.split("/")[: first - len(parts)])) for key in keys)
+                return [match for match in matches if self._is_possible(match, first == len(parts) - 1, names, home)]
+        return []
+
+    def _is_possible(self, match: _Match, is_by_name_alone: bool, names: NameList, home: str) -> bool:
+        if any(self._tree.absolute(file) in self._taken for file in self._tree.files_of(match.key)):
+            return False
+        if match.old and (match.old[-1] in self._tree_folders or (match.new and match.new[-1] in self._listed_folders)):
+            return False  # one of the two folders is known on both sides, so they are different folders
+        splits = {split_named(folders[-1]) for folders in (match.old, match.new) if folders}
+        if len(splits - {None}) > 1:
+            return False
+        if not is_by_name_alone:
+            return True
+        if not home and self._homes and self._tree.relative(names.folder):
+            return False  # other lists have their audio beside them, so this one's is missing
+        above = ("/".join(match.new[:count]) for count in range(1, len(match.new) + 1))
+        return not any(folder in self._homes and not f"{home}/".startswith(f"{folder}/") for folder in above)
+
+    def _bases(self, rows: list[_Row], home: str, *, has_exact: bool) -> dict[_Parts, _Parts | None]:
+        """For each beginning, the usual audio folder that its rows lead to, if any. None stands for an exact base."""
+        usual = {tuple(filter(None, (*home.split("/"), name))) for name in AUDIO_FOLDERS}
+        counts = Counter((match.old, match.new) for row in rows for match in row.matches if match.new in usual)
+        bases: dict[_Parts, _Parts | None] = {old: new for (old, new), _ in reversed(counts.most_common())}
+        return bases | {(): None} if has_exact else bases
+
+    def _doubtful_folders(
+        self, rows: list[_Row], bases: Mapping[_Parts, _Parts | None], exact: list[_Parts]
+    ) -> set[tuple[_Parts, _Parts]]:
+        """The rewritings that lead to files which only happen to have the listed names."""
+        sure: Counter[tuple[_Parts, _Parts]] = Counter()
+        contested: Counter[tuple[_Parts, _Parts]] = Counter()
+        for matches in {row.parts: row.matches for row in rows}.values():
+            for match in matches:
+                (sure if len(matches) == 1 else contested)[match.old, match.new] += 1
+        exact_names = {parts[-1] for parts in exact}
+        doubtful = set()
+        for (old, new), count in sure.items():
+            if old in bases and bases[old] != new:  # a second folder must be the list's own beyond doubt
+                names = self._names_in.get("/".join(new), [])
+                is_sure = count >= max(2, _LEAST_SHARE_USED * len(names)) and exact_names.isdisjoint(names)
+                is_sure = is_sure and not contested[old, new]
+            else:
+                is_sure = count > contested[old, new]
+            if not is_sure:
+                doubtful.add((old, new))
+        return doubtful
+
+    @cached_property
+    def _names_in(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for key in self._tree.audio:
+            names[dirname(key)].append(basename(key))
+        return dict(names)
+
 
 _SAMPLE_ROWS = 200
 _MAX_HINTS = 20

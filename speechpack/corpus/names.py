@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from speechpack.core.errors import Fault, some
 from speechpack.corpus.record import AudioName, ListedUtterance
-from speechpack.storage.tree import AUDIO_SUFFIXES, Tree, basename, nfc, without_audio_suffix
+from speechpack.storage.paths import AUDIO_SUFFIXES, Tree, basename, nfc, without_audio_suffix
 
 AUDIO_FOLDERS = ("wavs", "wav", "", "wavn", "clips", "audio")
 """Where a list's audio usually is, in order of preference."""

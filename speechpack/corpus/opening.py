@@ -7,14 +7,13 @@ from itertools import islice
 from speechpack.core.errors import CorpusError, Fault, UsageError
 from speechpack.corpus.files import Corpus, ListOptions, split_named
 from speechpack.corpus.layouts import detect, huggingface, oggzip
-from speechpack.corpus.lists.workbook import is_workbook
+from speechpack.corpus.lists.tables import is_workbook
 from speechpack.corpus.matching import Matcher
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.files import PathLike
 from speechpack.storage.members import is_file
-from speechpack.storage.paths import absolute
+from speechpack.storage.paths import Tree, absolute, basename, is_in_visible_folder, nfc, without_audio_suffix
 from speechpack.storage.textfiles import is_document
-from speechpack.storage.tree import Tree, basename, is_in_visible_folder, nfc, without_audio_suffix
 
 _LIST_FOLDERS = ("etc", "filelists", "sharded_manifests", "stm")  # the audio is beside such a folder, not in it
 _SAMPLE_LISTS = 50

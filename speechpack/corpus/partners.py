@@ -8,7 +8,7 @@ from speechpack.audio.source import path_of
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
-from speechpack.storage.tree import basename, nfc, without_audio_suffix
+from speechpack.storage.paths import basename, nfc, without_audio_suffix
 
 _Name: TypeAlias = tuple[tuple[str, ...], str]
 """Some of a path's folders, and its last part."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from speechpack.core.errors import Fault
-from speechpack.storage.tree import basename
+from speechpack.storage.paths import basename
 
 _SHELL = re.compile(r"[|;&<>()*?]|[$`]")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"$`]*\"")

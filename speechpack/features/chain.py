@@ -1,18 +1,100 @@
-"""The audio chain after resampling: trim, pre-emphasis, level, gate and length."""
+"""The audio chain after resampling, and its settings: trim, pre-emphasis, level, gate and length."""
 
-from typing import NamedTuple
+from math import gcd
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from speechpack.core.arrays import Array, fit, spans
 from speechpack.core.errors import Fault, require
-from speechpack.features.chain_settings import Chain, Loudness
+from speechpack.core.settings import Count, Settings, described
+from speechpack.features.framing import as_frames, padded_slice
 from speechpack.features.quantizing import Codes, quantize
-from speechpack.features.silence import trim_bounds
 from speechpack.features.spectrum import preemphasize
-from speechpack.kernel.samples import extremes
+from speechpack.kernel import extremes
+
+_BLOCK_FRAMES = 4096
+
+
+class Trim(Settings, frozen=True, kw_only=True):
+    """Cuts the silence off both ends."""
+
+    top_db: Annotated[float, described("Frames this far below the loudest are silence.", gt=0, le=200)] = 40.0
+    win: Annotated[int, described("Samples in a frame.", ge=2, le=1 << 16)] = 2048
+    hop: Annotated[int, described("Samples between frames.", ge=1, le=1 << 16)] = 512
+    keep_ms: Annotated[float, described("A margin of silence to keep at each end.", ge=0, le=60_000)] = 0.0
+
+
+def trim_bounds(samples: Array, settings: Trim, sample_rate: int) -> tuple[int, int]:
+    """The samples to keep, as librosa 0.5 finds them: its frames are centred, and reflect at the ends."""
+    win, hop, half = settings.win, settings.hop, settings.win // 2
+    if len(samples) <= half:
+        return 0, len(samples)
+    piece = gcd(win, hop)  # frames overlap, so each piece is squared once and frames add pieces up
+    energies = []
+    for first, stop in spans(1 + (len(samples) + 2 * half - win) // hop, _BLOCK_FRAMES):
+        block = padded_slice(samples, first * hop - half, (stop - 1) * hop - half + win, "reflect")
+        pieces = block.reshape(-1, piece)
+        sums = np.einsum("ij,ij->i", pieces, pieces).astype(np.float64)
+        energies.append(as_frames(sums, win // piece, hop // piece).sum(axis=1))
+    energy = np.maximum(np.concatenate(energies) / win, 1e-10)
+    loud = np.flatnonzero(energy > energy.max() * 10 ** (-settings.top_db / 10))
+    margin = round(settings.keep_ms * sample_rate / 1000)
+    return max(0, int(loud[0]) * hop - margin), min(len(samples), (int(loud[-1]) + 1) * hop + margin)
+
+
+class Loudness(Settings, frozen=True, kw_only=True):
+    """A level to bring each utterance to. Give one of the two."""
+
+    rms_db: Annotated[Annotated[float, Meta(ge=-100, le=0)] | None, described("RMS in dBFS.")] = None
+    lufs: Annotated[
+        Annotated[float, Meta(ge=-70, le=0)] | None, described("BS.1770 loudness (the `loudness` extra).")
+    ] = None
+
+
+class Audio(Settings, frozen=True, kw_only=True):
+    """The audio chain. Its steps run in this order."""
+
+    channel: Annotated[
+        Count | Literal["mix"], described("The channel to use, from 0. A corpus's own choice comes first.")
+    ] = "mix"
+    sample_rate: Annotated[int, described("Audio at another rate is resampled.", ge=1000, le=384_000)] = 22050
+    trim: Annotated[Trim | None, described("Trim silence; `{}` takes the defaults.")] = None
+    preemphasis: Annotated[float, described("k in x[n] - k x[n-1], for spectra only.", ge=0, le=1)] = 0.0
+    normalize: Annotated[
+        Annotated[float, Meta(gt=0, le=1)] | Literal["minmax"] | Loudness | None,
+        described("A peak, `minmax` (to -1..1) or a loudness."),
+    ] = None
+    gate: Annotated[
+        Count | None, described("Cut the ends up to the first code that is further than this from silence.")
+    ] = None
+    length: Annotated[
+        Annotated[int, Meta(ge=1, le=1 << 27)] | None, described("Pad with zeros, or cut, to this many samples.")
+    ] = None
+    scale: Annotated[float, described("A factor on the samples, for spectra only.", gt=0, le=1 << 24)] = 1.0
+
+    @property
+    def picked_channel(self) -> int | None:
+        """None for the mix."""
+        return self.channel if isinstance(self.channel, int) else None
+
+
+class Chain(NamedTuple):
+    """Everything in a recipe that decides the samples from which its streams are made."""
+
+    audio: Audio
+    gate_codes: Codes | None
+    """The codes in which ``audio.gate`` is measured."""
+    stores_integers: bool
+    """Whether a stream would clip above full scale, so that a louder utterance must be scaled down."""
+
+    @property
+    def keeps_length(self) -> bool:
+        """Whether an utterance's length follows from its header alone."""
+        return self.audio.trim is None and self.audio.gate is None
+
 
 BLOCK_SAMPLES = 1 << 16
 _LUFS_BLOCK_S = 0.4

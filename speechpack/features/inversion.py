@@ -3,10 +3,9 @@
 import numpy as np
 
 from speechpack.core.arrays import Array, spans
-from speechpack.features.chain_settings import Audio
+from speechpack.features.chain import Audio
 from speechpack.features.filterbank import mel_filters
-from speechpack.features.framing import as_frames, window
-from speechpack.features.spectral_settings import Linear, Mel
+from speechpack.features.framing import Linear, Mel, as_frames, window
 
 _ITERATIONS = 48
 _MOMENTUM = 0.99

@@ -9,9 +9,8 @@ from msgspec import Struct
 
 from speechpack import kernel
 from speechpack.core.arrays import Array, spans
-from speechpack.features.framing import as_frames, count_frames, padded_slice, window
-from speechpack.features.scaling import BandedFilters, logarithm, rescale
-from speechpack.features.spectral_settings import Linear
+from speechpack.features.filterbank import BandedFilters, logarithm, rescale
+from speechpack.features.framing import Linear, as_frames, count_frames, padded_slice, window
 from speechpack.kernel import Kernel
 
 _BLOCK_VALUES = 1 << 17  # a block stays in the second-level cache

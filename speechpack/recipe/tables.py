@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from speechpack.bundle.opening import is_bundle_path
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.shards import is_bundle_path
 from speechpack.core.errors import UsageError, hint
 from speechpack.core.settings import StreamSettings
 from speechpack.storage.textfiles import numbered_lines, open_binary
@@ -17,7 +17,7 @@ from speechpack.streams.kinds.alignment import Alignment
 from speechpack.text import subwords
 from speechpack.text.label_maps import read_label_map
 from speechpack.text.settings import Text
-from speechpack.text.vocabulary import special_symbols
+from speechpack.text.tokenizer import special_symbols
 
 _TOKENIZER = "tokenizer.json"
 

@@ -18,8 +18,7 @@ import numpy as np
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, SpeechpackError
 from speechpack.storage import system
-from speechpack.storage.files import Bytes, FileSlice, read_at
-from speechpack.storage.handles import Descriptor, OpenFiles
+from speechpack.storage.files import Bytes, Descriptor, FileSlice, OpenFiles, read_at
 
 _MAX_COMPRESSION = 1100  # what deflate reaches on zeros
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"

@@ -7,14 +7,14 @@ import os
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, TypeAlias, cast
 
 from speechpack.core.errors import CorpusError, DamagedFile, UsageError
-from speechpack.storage.files import PathLike
+from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.members import DamagedMember, is_file, open_file
 
 MAX_LINE_CHARACTERS = 1 << 24
@@ -162,3 +162,20 @@ def locate_listed(names: Iterable[str], folder: PathLike) -> dict[str, Path]:
 
 def _files_in(base: Path, names: Iterable[str]) -> dict[str, Path]:
     return {name: base / name for name in names if is_file(os.path.join(base, name))}
+
+
+Ids: TypeAlias = PathLike | Iterable[PathLike]
+"""A file with one id on each line. Or a list, in which a string is an id and a path object is such a file."""
+
+
+def read_ids(ids: Ids) -> list[str]:
+    if isinstance(ids, str | os.PathLike):
+        return [line for _, line in filled_lines(local_path(ids))]
+    return [id for item in ids for id in (read_ids(item) if isinstance(item, os.PathLike) else [str(item)])]
+
+
+def files_among(ids: Ids) -> list[Path]:
+    """The files that ``read_ids`` reads. An iterator is not looked into, since that would use it up."""
+    if isinstance(ids, str | os.PathLike):
+        return [Path(ids)]
+    return [Path(item) for item in ids if isinstance(item, os.PathLike)] if isinstance(ids, Collection) else []

@@ -11,17 +11,14 @@ import numpy as np
 
 from speechpack import kernel
 from speechpack.bundle.schema import StreamInfo
-from speechpack.core.arrays import Array
-from speechpack.core.blas import one_blas_thread
+from speechpack.core.arrays import Array, one_blas_thread
 from speechpack.core.errors import Fault, require, some
-from speechpack.features.chain import Signal, run_chain
-from speechpack.features.chain_settings import Chain, Loudness
+from speechpack.features.chain import Chain, Loudness, Signal, run_chain
 from speechpack.features.quantizing import Codes
-from speechpack.streams.filters import Filters
+from speechpack.streams.kind import Maker
 from speechpack.streams.kinds import kind_of
-from speechpack.streams.maker import Maker
-from speechpack.streams.recipe import Recipe
-from speechpack.streams.spectral import SharedTransform, SpectralMaker
+from speechpack.streams.kinds.spectral import SharedTransform, SpectralMaker
+from speechpack.streams.recipe import Filters, Recipe
 
 NUMERICS = 1
 """The revision of decoding and of the audio chain. Raise it when their results change, so that no old row is reused."""

@@ -1,23 +1,128 @@
-"""The record that describes one kind of stream."""
+"""What a kind of stream provides: its record, and a maker of rows from audio or a labeller of rows from text."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
 
-from speechpack.bundle.schema import Trait
+import numpy as np
+
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import StreamInfo, Trait
 from speechpack.core.arrays import Array
-from speechpack.core.settings import Conflicts, StreamSettings
-from speechpack.features.chain_settings import Audio
-from speechpack.streams.labeller import Labeller
-from speechpack.streams.maker import Maker
+from speechpack.core.errors import Fault
+from speechpack.core.ledger import Ledger
+from speechpack.core.settings import AudioStreamSettings, Conflicts, StreamSettings
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.record import ListedUtterance
+from speechpack.features.chain import Audio, Signal
+from speechpack.kernel import Kernel
+from speechpack.storage.paths import Tree
 from speechpack.streams.recipe import Recipe
+
+
+class Maker(ABC):
+    """Computes the rows of one stream. It is built from the stream's name, its settings and the recipe."""
+
+    stream: StreamInfo
+    folder: str | None = None
+    """The named folder that holds its audio, if not the corpus."""
+    least_samples = 1
+    """A shorter utterance is skipped."""
+    borrowed: object = None
+    """The settings of other streams on which its rows depend. They are part of its fingerprint."""
+    columns: tuple[str, ...] = ()
+    """The names of the integers that ``facts`` gives."""
+    kernel: Kernel | None = None
+    """The kernel that it is to use. The extractor sets it."""
+
+    def can_use(self, kernel: Kernel) -> bool:
+        """Whether the kernel computes its rows. Their last bits then differ from numpy's."""
+        return False
+
+    @abstractmethod
+    def count_rows(self, num_samples: int) -> int: ...
+
+    @abstractmethod
+    def blocks(self, signal: Signal) -> Iterator[Array]:
+        """Yield the rows in order, a few at a time."""
+
+    def facts(self, signal: Signal) -> dict[str, int]:
+        """What else to store about the utterance. Each goes into the column ``FACT/STREAM``."""
+        return {}
+
 
 S = TypeVar("S", bound=StreamSettings)
 
 
+class StoredStream(NamedTuple):
+    """A stream of an earlier bundle."""
+
+    bundle: BundleReader
+    name: str
+
+
+@dataclass(frozen=True)
+class LabelInputs:
+    """What is known about a corpus before any audio is decoded."""
+
+    utterances: Sequence[ListedUtterance]
+    durations: Array
+    corpus: Corpus
+    folders: Mapping[str, Tree]
+    ledger: Ledger
+    earlier: Mapping[str, Sequence[StoredStream]]
+    """For each stream, those with the same fingerprint. A labeller whose work is slow takes what it can from them."""
+    reused: dict[str, Array] = field(default_factory=dict)
+    """Where such a labeller marks the utterances that it took."""
+
+
+class Timing(NamedTuple):
+    """The length of one utterance, and how it was trimmed."""
+
+    rows: Mapping[str, int]
+    trimmed_s: float
+    """Seconds cut from its front."""
+    read: Callable[[str], Array] | None = None
+    """Gives its rows of a stream that is made from audio. It is None while only their number is needed."""
+
+
+class Labeller(ABC, Generic[S]):
+    """Fixes a vocabulary and encodes each utterance before decoding; makes the rows once lengths are known.
+
+    Between the two, an utterance's labels are a few bytes, so that millions of them fit in memory.
+    """
+
+    stream: StreamInfo
+    """Set by ``encode``."""
+
+    def __init__(self, name: str, settings: S, recipe: Recipe, audio_streams: Mapping[str, StreamInfo]) -> None:
+        self.name, self.settings, self.recipe, self.audio_streams = name, settings, recipe, audio_streams
+
+    @abstractmethod
+    def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
+        """For each utterance, its labels or why it has none."""
+
+    @abstractmethod
+    def rows(self, encoded: bytes, timing: Timing) -> Array: ...
+
+    def joined_rows(self, encoded: Sequence[bytes], timings: Iterable[Timing]) -> tuple[Array, list[int]]:
+        """The rows of several utterances, and how many each has. Override it where that can be done at once."""
+        pieces = list(map(self.rows, encoded, timings))
+        return np.concatenate(pieces), list(map(len, pieces))
+
+
+def label_conflicts(symbols: list[str] | None, align: str | None, recipe: Recipe) -> Conflicts:
+    """Check the keys that streams of labels share."""
+    if align is not None:
+        yield from recipe.align_conflicts(align, AudioStreamSettings)
+    if symbols is not None and (len(set(symbols)) < len(symbols) or not symbols or not all(symbols)):
+        yield "symbols", "the table must list each symbol once, and none may be empty"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Kind(Generic[S]):
-    """All that speechpack knows about a kind of stream. Each module in ``kinds`` defines one, as ``KIND``."""
+    """All that speechpack knows about a kind of stream. ``kinds.KINDS`` lists them."""
 
     settings: type[S]
     maker: Callable[[str, S, Recipe], Maker] | type[Labeller[S]]

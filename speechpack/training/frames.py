@@ -9,10 +9,10 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import UsageError
 from speechpack.storage.hdf import decoded
-from speechpack.training import ordering
 from speechpack.training.batch import Batch, new_batch
-from speechpack.training.loading import Loader
 from speechpack.training.options import Options
+from speechpack.training.order import MIXING, chosen, even_out, repeated, select
+from speechpack.training.source import Loader
 
 
 def labels_frames(bundle: BundleReader, name: str, main: str) -> bool:
@@ -43,14 +43,14 @@ class FrameBlocks:
                 raise UsageError(
                     f"batches: stream {name!r} does not have a row for each frame of {options.sort_by!r}; leave it out"
                 )
-        utterances = ordering.repeated(bundle, ordering.chosen(bundle, options), options).utterances
-        self._utterances = utterances[ordering.select(bundle.lengths[options.sort_by][utterances], options)]
+        utterances = repeated(bundle, chosen(bundle, options), options).utterances
+        self._utterances = utterances[select(bundle.lengths[options.sort_by][utterances], options)]
         self._starts = boundaries(bundle.lengths[options.sort_by][self._utterances])
         total = int(self._starts[-1])
         if options.drop_last:
             total -= total % (options.frames * options.world_size)
         bounds = np.append(np.arange(0, total, options.frames), total)
-        bounds = bounds if options.drop_last else ordering.even_out(bounds, options)
+        bounds = bounds if options.drop_last else even_out(bounds, options)
         count = (len(bounds) - 1) // options.world_size
         self._bounds = bounds[options.rank * count :][: count + 1]
         self._pool_blocks = max(1, options.buffer_frames // options.frames) if options.shuffled else 1
@@ -80,7 +80,7 @@ class FrameBlocks:
         counts = np.minimum(own_starts[1:], stop) - own_starts[:-1] - firsts
         order = np.arange(stop - start)
         if self.options.shuffled:
-            order = self.options.random(ordering.MIXING, int(start)).permutation(order)
+            order = self.options.random(MIXING, int(start)).permutation(order)
         owners = np.arange(len(counts)).repeat(counts)[order]
         rows, places = {}, {}
         for name, loader in self.loaders.items():

@@ -7,9 +7,8 @@ import numpy as np
 
 from speechpack.core.arrays import Array, steps_within
 from speechpack.core.errors import UsageError
-from speechpack.training import ordering
-from speechpack.training.drawing import Uses
 from speechpack.training.options import Options
+from speechpack.training.order import CROPPING, DEALING, Uses, arrange, chosen, divide, even_out, repeated, select
 from speechpack.training.source import Source
 
 
@@ -43,12 +42,12 @@ class Plan:
     def __init__(self, source: Source, options: Options, grain: int) -> None:
         """Plan the epoch. Crops start at multiples of ``grain`` frames, where every stream has a row."""
         self.options = options
-        uses = ordering.repeated(source.bundle, ordering.chosen(source.bundle, options), options)
+        uses = repeated(source.bundle, chosen(source.bundle, options), options)
         fits = fitting(source, uses, options)
         self.left_out = np.unique(uses.utterances[~fits])
         uses = uses.take(fits)
         lengths = source.planned_lengths(options.sort_by, uses)
-        places = ordering.select(lengths, options)
+        places = select(lengths, options)
         uses, lengths = uses.take(places), lengths[places]
         offsets = np.zeros(len(lengths), np.int64)
         if options.chunk:
@@ -57,18 +56,18 @@ class Plan:
             uses = uses.take(np.arange(len(lengths)).repeat(counts))
             offsets = steps_within(counts) * step
         elif options.crop:
-            draws = options.random(ordering.CROPPING).random(len(source.bundle))[uses.utterances]
+            draws = options.random(CROPPING).random(len(source.bundle))[uses.utterances]
             if uses.repeats.any():
                 draws = np.where(uses.repeats, source.draws.uniform(uses, "crop"), draws)
             offsets = (draws * (np.maximum(lengths - options.crop, 0) // grain + 1)).astype(np.int64) * grain
         sizes = self._sizes(lengths, len(offsets))
-        order, bounds = ordering.arrange(sizes if options.chunk or options.crop else lengths, sizes, options)
+        order, bounds = arrange(sizes if options.chunk or options.crop else lengths, sizes, options)
         self._uses, self._offsets = uses.take(order), offsets[order]
         if options.bptt:
-            self._bounds = ordering.divide(bounds, options.world_size, options) if len(order) else bounds
+            self._bounds = divide(bounds, options.world_size, options) if len(order) else bounds
             self._batches, self._steps = self._deal_steps(lengths[order], options.bptt)
         else:
-            self._bounds = bounds if options.drop_last else ordering.even_out(bounds, options)
+            self._bounds = bounds if options.drop_last else even_out(bounds, options)
             self._batches = self._deal(sizes[order])
             self._steps = np.zeros(len(self._batches), np.int64)
 
@@ -87,7 +86,7 @@ class Plan:
 
     def _turns(self) -> Array:
         count = len(self._bounds) - 1
-        return self.options.random(ordering.DEALING).permutation(count) if self.options.shuffled else np.arange(count)
+        return self.options.random(DEALING).permutation(count) if self.options.shuffled else np.arange(count)
 
     def _deal(self, sizes: Array) -> Array:
         """This rank's batches. Each step has one for every rank."""

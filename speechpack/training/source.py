@@ -1,14 +1,145 @@
-"""Where the rows of batches come from. Here they are the stored ones; ``transforming`` changes them first."""
+"""Where the rows of batches come from: the stored ones, or those that transforms make of them."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import cycle
+from typing import Any, Protocol
+
+import numpy as np
 
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
-from speechpack.training.drawing import Draws, Uses
-from speechpack.training.loading import Form, Loader
+from speechpack.core.errors import Fault, SpeechpackError, UsageError, some
+from speechpack.formats.statistics import Scale, Scales
+from speechpack.training.normalize import scales_for
 from speechpack.training.options import Options
+from speechpack.training.order import Draws, Uses
+from speechpack.training.transform import Arrays, Function, Streams, Transform, described
+
+
+def floor_depth(recipe: Mapping[str, Any] | None, name: str) -> float | None:
+    """How far below an utterance's highest value its silence lies, if the recipe limits that, as Whisper's does."""
+    settings = (recipe or {}).get("streams", {}).get(name) or {}
+    has_floor = settings.get("top") is not None and settings["kind"] != "mfcc" and not settings["deltas"]
+    return settings["top"] * settings["gain"] if has_floor and settings["gain"] > 0 else None
+
+
+class Form:
+    """How one stream looks in a batch, wherever its rows come from."""
+
+    def __init__(self, name: str, stream: StreamInfo, options: Options, depth: float | None = None) -> None:
+        self.name, self.stream = name, stream
+        self.context = options.context if name == options.sort_by else 0
+        self.pad = options.pad.get(name) if isinstance(options.pad, Mapping) else options.pad
+        self.depth = depth if options.pad_to else None
+        are_ids = stream.holds_ids
+        if are_ids and self.pad is not None and not float(self.pad).is_integer():
+            self.pad = None  # a value for spectra is not an id
+        self.one_hot = are_ids and not stream.shape if options.one_hot is True else name in (options.one_hot or ())
+        if self.one_hot and not are_ids:
+            raise UsageError(f"one_hot: stream {name!r} holds no ids")
+
+    def silence_after(self, pieces: Sequence[Array]) -> Array:
+        """What pads each of some whole utterances, or one value for all."""
+        if self.pad is not None or self.stream.kind == "strings":
+            return np.array([b"" if self.pad is None else self.pad])
+        if self.depth is None:
+            return np.array([self.stream.pad])
+        return np.array([np.maximum(piece.max() - np.float32(self.depth), self.stream.pad) for piece in pieces])
+
+    def finish(self, values: Array) -> Array:
+        """One-hot ids, where asked. A pad value that is not an id gives a row of zeros."""
+        if not self.one_hot:
+            return values
+        classes = self.stream.levels or self.stream.dim
+        if values.max(initial=0) >= classes and self.pad is None:
+            raise UsageError(
+                f"one_hot: {self.name!r} has ids beyond its declared {classes}; `speechpack import` corrects that"
+            )
+        hot: Array = (values[..., None] == np.arange(classes)).astype(np.float32)
+        return hot
+
+
+def batch_dtype(stream: StreamInfo, is_scaled: bool = False) -> np.dtype[Any]:
+    if stream.holds_ids or stream.kind == "durations":
+        return np.dtype(np.int64)
+    is_converted = stream.dtype == np.float16 or stream.full_scale != 1 or (is_scaled and stream.dtype.kind != "f")
+    return np.dtype(np.float32) if is_converted else stream.dtype
+
+
+def pad_into(
+    out: Array, pieces: Sequence[Array], lefts: Array, pads: Array, rescale: Callable[[Array, int], None] | None = None
+) -> Array:
+    """Put each piece into its row, after so many steps of padding. ``rescale`` changes it while it is in the cache."""
+    width = out.shape[1]
+    for number, (piece, left, pad) in enumerate(zip(pieces, lefts.tolist(), cycle(pads.astype(out.dtype)))):
+        right = left + len(piece)
+        out[number, left:right] = piece
+        if rescale:
+            rescale(out[number, left:right], number)
+        if left:
+            out[number, :left] = pad
+        if right < width:
+            out[number, right:] = pad
+    return out
+
+
+class Loader(Form):
+    """Loads one stored stream."""
+
+    def __init__(self, bundle: BundleReader, name: str, options: Options, scales: Scales | None) -> None:
+        super().__init__(name, bundle.stream(name), options, floor_depth(bundle.recipe, name))
+        self.bundle, self.scales, self.dtype = bundle, scales, batch_dtype(self.stream, bool(scales))
+
+    def load(self, utterances: Array, starts: Array, stops: Array, width: int) -> Array:
+        """Rows ``starts`` to ``stops`` of each utterance, as (utterances, width, ...). What they lack is silence."""
+        lengths = self.bundle.lengths[self.name][utterances]
+        firsts = np.minimum(np.maximum(starts, 0), lengths)
+        pieces = self.bundle.views(self.name, utterances, firsts, np.maximum(np.minimum(stops, lengths), firsts))
+        scales = self._scales_for(utterances)
+        out = np.empty((len(utterances), width, *self.stream.shape), self.dtype)
+        rescale = partial(self._rescale, scales) if scales or self.stream.full_scale != 1 else None
+        pad_into(out, pieces, np.maximum(-starts, 0), self._silence(utterances, scales), rescale)
+        self.bundle.check(utterances)
+        return out
+
+    def whole(self, utterances: Array) -> list[Array]:
+        """Each utterance's rows, in an array of its own."""
+        pieces, scales = [piece.astype(self.dtype) for piece in self._views(utterances)], self._scales_for(utterances)
+        self.bundle.check(utterances)
+        for number, piece in enumerate(pieces):
+            self._rescale(scales, piece, number)
+        return pieces
+
+    def silence(self, utterances: Array) -> Array:
+        return self._silence(utterances, self._scales_for(utterances))
+
+    def _views(self, utterances: Array) -> list[Array]:
+        lengths = self.bundle.lengths[self.name][utterances]
+        return self.bundle.views(self.name, utterances, np.zeros_like(lengths), lengths)
+
+    def _scales_for(self, utterances: Array) -> Scale | None:
+        return scales_for(self.bundle, self.scales, utterances) if self.scales else None
+
+    def _silence(self, utterances: Array, scales: Scale | None) -> Array:
+        pads = self.silence_after(() if self.depth is None else self._views(utterances))
+        if self.pad is not None or self.stream.has_gaps:
+            return pads
+        if self.stream.kind == "codes" and (codes := self.bundle.numbers(f"zero_code/{self.name}")) is not None:
+            return codes[utterances]
+        if not scales:
+            return pads
+        pads = pads.reshape(-1, *(1,) * len(self.stream.shape)) if pads.ndim == 1 else pads
+        return np.asarray((pads - scales.mean) / scales.std)
+
+    def _rescale(self, scales: Scale | None, rows: Array, number: int) -> None:
+        if self.stream.full_scale != 1:
+            rows /= self.stream.full_scale
+        if scales:
+            has_value = rows != 0 if self.stream.has_gaps else True
+            np.subtract(rows, scales.mean[number % len(scales.mean)], out=rows, where=has_value)
+            rows /= scales.std[number % len(scales.std)]
 
 
 class Rows(Protocol):
@@ -47,3 +178,133 @@ class _StoredRows:
 
     def load(self, name: str, starts: Array, stops: Array, width: int) -> Array:
         return self._loaders[name].load(self._utterances, starts, stops, width)
+
+
+def stages(stored: Streams, transforms: Sequence[Function]) -> list[Streams]:
+    """The streams before each transform and after the last, but for what the user's own ones add or remove."""
+    found, is_certain = [stored], True
+    for transform in transforms:
+        if not callable(transform) or isinstance(transform, type):
+            raise UsageError(
+                f"batches: {transform!r:.80} is no transform; give a function, or an object such as Gain()"
+            )
+        if isinstance(transform, Transform) and is_certain:
+            transform.targets(found[-1])
+        is_certain &= isinstance(transform, Transform)
+        found.append(transform.streams_after(found[-1]) if isinstance(transform, Transform) else found[-1])
+    return found
+
+
+class TransformedSource(Source):
+    def __init__(
+        self, bundle: BundleReader, options: Options, loaders: Mapping[str, Loader], hidden: Sequence[str]
+    ) -> None:
+        """The ``hidden`` streams are loaded only for the transforms."""
+        super().__init__(bundle, options, loaders)
+        self.hidden = hidden
+        self._stages = stages({name: loader.stream for name, loader in loaders.items()}, options.transform)
+        self.streams = dict(self._stages[-1])
+        self._last: dict[tuple[int, int], dict[str, Array]] = {}
+
+    def planned_lengths(self, name: str, uses: Uses) -> Array:
+        lengths = {stored: self.bundle.lengths[stored][uses.utterances] for stored in self.loaders}
+        for transform, streams, draws in self._steps(uses):
+            if isinstance(transform, Transform):
+                lengths = transform.lengths_after(lengths, streams, draws)
+        return lengths[name]
+
+    def _steps(self, uses: Uses) -> Iterator[tuple[Function, Streams, Array]]:
+        """Each transform, with the streams before it and its draws. The plan and the batches must have the same."""
+        for number, transform in enumerate(self.options.transform):
+            yield transform, self._stages[number], self.draws.uniform(uses, f"transform {number}")
+
+    def rows(self, uses: Uses) -> Rows:
+        """With windows, the next batch often has the same utterances, so those are kept."""
+        keys, known = list(zip(uses.utterances.tolist(), uses.repeats.tolist(), strict=True)), self._last
+        new = {key: place for place, key in enumerate(keys) if key not in known}
+        made = known | dict(zip(new, self._transformed(uses.take(np.fromiter(new.values(), int))), strict=True))
+        self._last = {key: made[key] for key in keys} if self.options.window else {}
+        return _TransformedRows(self, uses, [made[key] for key in keys])
+
+    def _transformed(self, uses: Uses) -> list[dict[str, Array]]:
+        if not len(uses.utterances):
+            return []
+        stored = {name: loader.whole(uses.utterances) for name, loader in self.loaders.items()}
+        steps, results = list(self._steps(uses)), []
+        for place, (utterance, repeat) in enumerate(zip(uses.utterances.tolist(), uses.repeats.tolist(), strict=True)):
+            arrays = {name: pieces[place] for name, pieces in stored.items()}
+            rng = self.draws.generator(utterance, repeat)
+            try:
+                for transform, streams, draws in steps:
+                    arrays = _applied(transform, arrays, streams, rng, draws.item(place))
+            except Fault as fault:
+                raise SpeechpackError(
+                    f"batches: {self.bundle[utterance].id!r} cannot be transformed: {fault}"
+                ) from None
+            except Exception as error:
+                error.add_note(f"while the utterance {self.bundle[utterance].id!r} was transformed")
+                raise
+            results.append({name: np.asarray(values) for name, values in arrays.items()})
+        return results
+
+    def form_of(self, name: str, streams: Streams) -> Form:
+        if name in self.loaders and self.loaders[name].stream is streams[name]:
+            return self.loaders[name]
+        ours = (transform for transform in self.options.transform if isinstance(transform, Transform))
+        recipe = next((transform.recipe for transform in ours if transform.made.get(name) is streams[name]), None)
+        return Form(name, streams[name], self.options, floor_depth(recipe, name))
+
+
+def _applied(
+    transform: Function, arrays: dict[str, Any], streams: Streams, rng: np.random.Generator, draw: float
+) -> dict[str, Any]:
+    if isinstance(transform, Transform):
+        transform.apply(arrays, described(arrays, streams), rng, draw)
+        return arrays
+    given = Arrays(arrays)
+    given.streams = streams
+    if not isinstance(result := transform(given, rng), Mapping):
+        raise UsageError(f"batches: the transform {transform!r:.80} must return a dict of arrays, not {result!r:.40}")
+    return dict(result)
+
+
+class _TransformedRows:
+    def __init__(self, source: TransformedSource, uses: Uses, utterances: list[dict[str, Array]]) -> None:
+        self._uses, self._utterances, first = uses, utterances, utterances[0]
+        main = source.options.sort_by
+        for number, arrays in zip(uses.utterances.tolist(), utterances, strict=True):
+            if main not in arrays:
+                raise UsageError(
+                    f"batches: a transform has removed {main!r}, which measures time; keep it, or see sort_by"
+                )
+            if _shapes(arrays) != _shapes(first):
+                shapes = (some(f"{name} {values.shape}" for name, values in own.items()) for own in (arrays, first))
+                raise UsageError(
+                    f"batches: the transforms must give all utterances the same arrays, with time first; "
+                    f"{source.bundle[number].id!r} has {' where another has '.join(shapes)}"
+                )
+        streams = described(first, source.streams)
+        timed = [name for name, values in first.items() if values.ndim]
+        self.lengths = {name: np.array([len(arrays[name]) for arrays in utterances], np.int64) for name in timed}
+        self.forms: Mapping[str, Form] = {
+            name: source.form_of(name, streams) for name in timed if name not in source.hidden
+        }
+        self.constants = {name: np.stack([own[name] for own in utterances]) for name in first if name not in timed}
+
+    def load(self, name: str, starts: Array, stops: Array, width: int) -> Array:
+        form, wholes = self.forms[name], [arrays[name] for arrays in self._utterances]
+        pieces = [
+            rows[max(start, 0) : stop]
+            for rows, start, stop in zip(wholes, starts.tolist(), stops.tolist(), strict=True)
+        ]
+        dtype, shape = np.result_type(*{rows.dtype for rows in wholes}), wholes[0].shape[1:]
+        pads = form.silence(self._uses.utterances) if isinstance(form, Loader) else form.silence_after(wholes)
+        if pads.shape[1:] not in ((), (1,), shape):  # the user's transform has changed the stream's width
+            pads = np.zeros(1)
+        if dtype == np.float64 and form.stream.dtype != np.float64:  # as numpy's random numbers make it
+            dtype = np.dtype(np.float32)
+        return pad_into(np.empty((len(pieces), width, *shape), dtype), pieces, np.maximum(-starts, 0), pads)
+
+
+def _shapes(arrays: Mapping[str, Array]) -> dict[str, tuple[int, tuple[int, ...]]]:
+    return {name: (values.ndim, values.shape[1:]) for name, values in arrays.items()}

@@ -19,7 +19,7 @@ from layout_fixtures import json_lines
 
 import speechpack
 from speechpack.audio import sndfile
-from speechpack.commands.export.formats import CORPUS_EXPORTERS, huggingface, webdataset
+from speechpack.commands.export.command import CORPUS_EXPORTERS
 
 CHAIN = {"audio.trim": {"top_db": 20}, "audio.normalize": 0.8, "audio.sample_rate": 22050}
 TEXTS = {
@@ -194,11 +194,11 @@ def test_an_export_never_replaces_what_it_reads(source, tmp_path):
         )
 
 
-@pytest.mark.parametrize("module", [huggingface, webdataset])
-def test_large_parts_become_several_shards(source, tmp_path, monkeypatch, module):
-    monkeypatch.setattr(module, "SHARD_BYTES", 20_000)
-    monkeypatch.setattr(huggingface, "_GROUP_ROWS", 1)
-    export(source, tmp_path / "out", module.__name__.rpartition(".")[2], bundle="mels.h5")
+@pytest.mark.parametrize(("format", "limit"), [("huggingface", "PARQUET_BYTES"), ("webdataset", "TAR_BYTES")])
+def test_large_parts_become_several_shards(source, tmp_path, monkeypatch, format, limit):
+    monkeypatch.setattr(f"speechpack.commands.export.speech.{limit}", 20_000)
+    monkeypatch.setattr("speechpack.commands.export.speech._GROUP_ROWS", 1)
+    export(source, tmp_path / "out", format, bundle="mels.h5")
     assert len([name for name in files_in(tmp_path / "out") if name.endswith((".tar", ".parquet"))]) > 2
     report = speechpack.prepare(tmp_path / "out", tmp_path / "back.h5")
     assert report["packed"] == 6 and not report["warnings"]

@@ -9,7 +9,7 @@ from returnn.datasets.util.feature_extraction import ExtractAudioFeatures
 
 import speechpack
 from speechpack.bundle.reader import BundleReader
-from speechpack.formats.statistics_reader import read_statistics
+from speechpack.formats.statistics import read_statistics
 
 
 def frames(path, name="mel", speaker=None):

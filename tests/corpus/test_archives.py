@@ -14,7 +14,7 @@ from helpers import contents, files_in, reasons, run, speech, write, write_audio
 
 import speechpack
 from speechpack.commands.prepare import command, pool
-from speechpack.storage import archives, system, unpacking
+from speechpack.storage import archives, system
 
 SMALL = {"list.tsv": "a\tOne.\nb\tTwo.\n", "a.flac": clip(0), "b.flac": clip(1)}
 
@@ -98,9 +98,9 @@ def test_what_will_not_fit_is_refused_before_it_is_written(tmp_path, monkeypatch
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: namedtuple("Usage", "free")(free))
     written = []
     monkeypatch.setattr(
-        unpacking, "write_at", lambda file, data, at: written.append(system.pwrite(file, memoryview(data), at))
+        archives, "write_at", lambda file, data, at: written.append(system.pwrite(file, memoryview(data), at))
     )
-    monkeypatch.setattr(unpacking, "_BOMB_RATIO", 5)
+    monkeypatch.setattr(archives, "_BOMB_RATIO", 5)
     with pytest.raises(speechpack.SpeechpackError, match=r"a\.tar\.gz needs at least .* free; make room"):
         pack(path)
     assert sum(written) < 1 << 23 and os.listdir(tmp_path) == ["a.tar.gz"]
@@ -111,7 +111,7 @@ def test_a_stopped_run_does_not_unpack_again(corpus, tmp_path, monkeypatch):
     archive = archived(corpus, tmp_path / "download.tar.gz")
     with monkeypatch.context() as patch, pytest.raises(speechpack.SpeechpackError, match="carries on"):
         patch.setattr(
-            "speechpack.commands.prepare.building.ShardBuilder._remove_other_drafts", lambda self: os.rename("", "")
+            "speechpack.commands.prepare.build.ShardBuilder._remove_other_drafts", lambda self: os.rename("", "")
         )
         pack(archive)
     monkeypatch.delattr(archives, "Unpacking")

@@ -3,7 +3,7 @@ import pytest
 from helpers import contents, files_in, reasons, run, run_json, sentence, speech, write, write_audio
 
 import speechpack
-from speechpack.api.reader import reader_of
+from speechpack.api.bundle import reader_of
 from speechpack.corpus.corrections import decisions_in
 
 TEXT = 'Grüße, "Ann"; =so'

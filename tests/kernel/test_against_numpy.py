@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from speechpack import kernel
 from speechpack.features import pitch
+from speechpack.features.framing import Linear
 from speechpack.features.moments import Moments, Tally
 from speechpack.features.quality import measure_quality
-from speechpack.features.spectral_settings import Linear
 from speechpack.features.spectrum import KernelAnalyser, NumpyAnalyser, Request
 
 pytestmark = needs_kernel

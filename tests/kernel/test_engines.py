@@ -11,7 +11,7 @@ from helpers import KERNELS, contents, needs_kernel, run, run_json, speech, writ
 import speechpack
 from speechpack import kernel
 from speechpack.recipe.builtin import builtin_paths
-from speechpack.recipe.loading import resolve
+from speechpack.recipe.loader import resolve
 from speechpack.streams.extractor import Extractor
 
 pytestmark = needs_kernel

@@ -88,7 +88,7 @@ def test_huge_spectra_are_refused_before_a_filter_is_built(monkeypatch, changes,
         assert settings.n_fft == 1024
         return np.ones((1, 1))
 
-    monkeypatch.setattr("speechpack.streams.kinds.mel.mel_filters", mel_filters)
+    monkeypatch.setattr("speechpack.streams.kinds.spectral.mel_filters", mel_filters)
     with pytest.raises(speechpack.SpeechpackError, match=f"over the limit of {limit}"):
         speechpack.load_recipe("hifigan", changes)
 

@@ -4,8 +4,8 @@ import pytest
 from helpers import needs, reasons, write, write_audio
 
 import speechpack
-from speechpack.text.espeak import find_voice
 from speechpack.text.languages import language_tag
+from speechpack.text.phonemes import find_voice
 
 NUMBERS = {"streams.text.steps": ["numbers"]}
 PHONEMES = {"streams.text.units": "phonemes"}

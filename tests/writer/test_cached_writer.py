@@ -12,7 +12,7 @@ import speechpack
 CODES = {"codes": {"sparse": True, "dim": 1024, "shape": [4], "frame_rate": 50}}
 SCRIPT = """
 import sys, time, speechpack
-sys.path += [sys.argv[1], sys.argv[1] + "/interop"]
+sys.path += [sys.argv[1], sys.argv[1] + "/writer"]
 from test_cached_writer import encode
 encode(sys.argv[2], sys.argv[3], lambda id: id == "u004" and (open("reached", "w"), time.sleep(60)))
 """

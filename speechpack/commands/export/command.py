@@ -2,27 +2,41 @@
 
 import json
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, TypedDict
 
-from speechpack.api.reader import Bundle, BundleLike, as_paths, checked_audio_root, opened
-from speechpack.bundle.guarding import not_ours, refuse_sources, source_digests
-from speechpack.bundle.opening import is_bundle_path
+from speechpack.api.bundle import Bundle, BundleLike, as_paths, checked_audio_root, opened
+from speechpack.bundle.outputs import not_ours, refuse_sources, source_digests
 from speechpack.bundle.schema import StreamInfo
-from speechpack.commands.export.formats import CORPUS_EXPORTERS, EXPORTERS
-from speechpack.commands.export.formats.folder import ExportFolder, file_keys
-from speechpack.commands.export.formats.sound import ExportedSound
-from speechpack.commands.export.formats.transcripts import cleaned_transcripts
-from speechpack.core.errors import SpeechpackError, UsageError, choose, several, some
+from speechpack.bundle.shards import is_bundle_path
+from speechpack.commands.export import features, speech
+from speechpack.commands.export.folder import ExportedSound, ExportFolder, cleaned_transcripts, file_keys
+from speechpack.core.errors import SpeechpackError, UsageError, choose, option, several, some
 from speechpack.core.ledger import Entry, EntryReport, documents
-from speechpack.core.options import option
-from speechpack.core.progress import show_progress
+from speechpack.core.terminal import show_progress
 from speechpack.core.where import parse_where
 from speechpack.formats.manifest import MADE_BY, MANIFEST, read_manifest
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, digest_of
 from speechpack.storage.publishing import Workspace, real_output, refuse_existing
+
+CORPUS_EXPORTERS: dict[str, Callable[[ExportFolder], None]] = {
+    "ljspeech": speech.write_ljspeech,
+    "f5": speech.write_f5,
+    "nemo": speech.write_nemo,
+    "lhotse": speech.write_lhotse,
+    "huggingface": speech.write_huggingface,
+    "webdataset": speech.write_webdataset,
+}
+"""Those that write sound and text, and no streams. ``prepare`` reads them, where ``import`` reads the others."""
+
+EXPORTERS = {
+    "kaldi": features.write_kaldi,
+    "tacotron2": features.write_tacotron2,
+    "npy": features.write_npy,
+    "wav": speech.write_wav,
+} | CORPUS_EXPORTERS
 
 
 class ExportReport(TypedDict):

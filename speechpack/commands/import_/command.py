@@ -8,31 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from speechpack.api.reader import Paths, by_file
+from speechpack.api.bundle import Paths, by_file
 from speechpack.bundle.columns import Texts
-from speechpack.bundle.copying import Contents, Copy
-from speechpack.bundle.finishing import finish
-from speechpack.bundle.guarding import check_output, refuse_inputs
-from speechpack.bundle.opening import is_bundle_path
+from speechpack.bundle.copy import Contents, Copy, finish
+from speechpack.bundle.outputs import check_output, refuse_inputs
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY, check_stream_names
 from speechpack.bundle.selection import Selection
-from speechpack.bundle.shards import parse_shard_size
-from speechpack.commands.import_ import gathering, labelling
-from speechpack.commands.import_.combining import CombinedSources
-from speechpack.commands.import_.formats import IMPORTERS
-from speechpack.commands.import_.gathering import ImportedStream
+from speechpack.bundle.shards import is_bundle_path, parse_shard_size
+from speechpack.commands.import_ import arrays
+from speechpack.commands.import_.arrays import ImportedStream
+from speechpack.commands.import_.labels import fold, read_labels, shifted
 from speechpack.commands.import_.merging import merge
-from speechpack.commands.import_.source import LABELS, Entries, read_pairs, renamed
-from speechpack.core.errors import Fault, RunFailed, SpeechpackError, UsageError, choose, hint, some
+from speechpack.commands.import_.sources import IMPORTERS, CombinedSources
+from speechpack.core.errors import Fault, RunFailed, SpeechpackError, UsageError, choose, hint, option, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, LedgerReport, SkipLimit
 from speechpack.core.limits import MAX_CLASSES
-from speechpack.core.options import option
-from speechpack.core.progress import show_progress
+from speechpack.core.terminal import show_progress
+from speechpack.formats.arrays import LABELS, Entries, read_pairs, renamed
 from speechpack.formats.manifest import read_manifest
 from speechpack.recipe.tables import read_symbols
-from speechpack.storage.files import PathLike, local_path
-from speechpack.storage.handles import OpenFiles
+from speechpack.storage.files import OpenFiles, PathLike, local_path
 from speechpack.storage.hdf import decoded
 from speechpack.storage.publishing import Workspace, real_output
 from speechpack.text.label_maps import read_label_map
@@ -136,8 +132,8 @@ def import_bundle(
 
         def gather(name: str, entries: Entries, known: Mapping[str, Any]) -> ImportedStream:
             if name == LABELS:
-                entries = labelling.shifted(entries, int(label_offset or 0))
-            return gathering.gather(name, entries, known, workspace.folder, stack, advance)
+                entries = shifted(entries, int(label_offset or 0))
+            return arrays.gather(name, entries, known, workspace.folder, stack, advance)
 
         texts: dict[str, dict[str, str]] = {}
         contested: set[str] = set()
@@ -160,14 +156,14 @@ def import_bundle(
             texts, contested = combined.texts(), combined.contested
         of_unknown_owner = {id for id in contested if any(id in pairs for pairs in attached.values())}
         if labels is not None:
-            gathered = gather(LABELS, renamed(labelling.read_labels(Path(labels), paths), id_of), {})
-            gathering.join(contents, LABELS, gathered, gathering.frames_of(contents))
+            gathered = gather(LABELS, renamed(read_labels(Path(labels), paths), id_of), {})
+            arrays.join(contents, LABELS, gathered, arrays.frames_of(contents))
             # Labels that repeat the id too pair up in order, and `join` warns of that.
             of_unknown_owner |= contested - {id for id, _ in gathered.repeated}
         if of_unknown_owner:
-            gathering.leave_out(contents, dict.fromkeys(of_unknown_owner, _CONTESTED))
+            arrays.leave_out(contents, dict.fromkeys(of_unknown_owner, _CONTESTED))
         if len(contents.tags) and (names or mapping):
-            labelling.fold(contents, names, mapping)
+            fold(contents, names, mapping)
 
         ledger, packed = contents.ledger, len(contents.tags)
         listed = packed + len(ledger.skipped)
@@ -264,5 +260,5 @@ def _choose_inputs(contents: Contents, inputs: str | None) -> None:
         for old, new in zip(rows, contents.rows, strict=True)
         if old in contents.train_moments
     }
-    contents.inputs = inputs or contents.inputs or gathering.frames_of(contents) or next(iter(rows))
+    contents.inputs = inputs or contents.inputs or arrays.frames_of(contents) or next(iter(rows))
     check_stream_names([name for name in contents.rows if name not in rows], contents.inputs)

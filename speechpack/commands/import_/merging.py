@@ -6,17 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from speechpack.bundle import columns
-from speechpack.bundle.copying import Contents, Rows, shared_header
-from speechpack.bundle.file import refuse_duplicates
-from speechpack.bundle.opening import stream_difference
+from speechpack.bundle.copy import Contents, Rows, shared_header
+from speechpack.bundle.files import refuse_duplicates
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import unite_vocabularies
-from speechpack.commands.import_.relabelling import renumbered
+from speechpack.bundle.shards import stream_difference
+from speechpack.commands.import_.labels import renumbered
 from speechpack.core.arrays import Array, boundaries
-from speechpack.core.errors import BundleError, some
+from speechpack.core.errors import BundleError, option, some
 from speechpack.core.ledger import Entry, Ledger
-from speechpack.core.options import option
-from speechpack.streams.stored import stored_conflict
+from speechpack.streams.fingerprints import stored_conflict
 
 
 def merge(bundles: Sequence[BundleReader], prefixes: Sequence[str]) -> Contents:

@@ -8,21 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from speechpack.api.reader import BundleLike, Stream, checked_audio_root, opened, recipe_of
+from speechpack.api.bundle import BundleLike, Stream, checked_audio_root, opened, recipe_of
 from speechpack.api.sound import SoundDecoder
-from speechpack.api.source_audio import SourceAudio
-from speechpack.bundle.comparing import Difference
-from speechpack.bundle.guarding import write_files
-from speechpack.bundle.measuring import summarise_durations, symbol_counts
+from speechpack.api.sources import SourceAudio
+from speechpack.bundle.checksums import changed_objects, damaged_rows
+from speechpack.bundle.differences import Difference, Document, differences
+from speechpack.bundle.outputs import write_files
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import MEASURES, measure
-from speechpack.bundle.verifying import changed_objects, damaged_rows
-from speechpack.commands.inspect import findings as judging
-from speechpack.commands.inspect import plots, text_findings
-from speechpack.commands.inspect.against import feature_differences
-from speechpack.commands.inspect.findings import Finding
+from speechpack.bundle.statistics import summarise_durations, symbol_counts
+from speechpack.commands.inspect import plots
+from speechpack.commands.inspect.findings import (
+    Finding,
+    audio_findings,
+    duplicates,
+    ranked,
+    rare_characters,
+    rate_findings,
+)
 from speechpack.commands.inspect.outputs import flagged_file, page_file, picture_file, sound_file
-from speechpack.commands.inspect.page.rendering import render_page
+from speechpack.commands.inspect.page import render_page
 from speechpack.commands.inspect.report import (
     DifferenceReport,
     FindingReport,
@@ -33,21 +38,47 @@ from speechpack.commands.inspect.report import (
     UtteranceReport,
 )
 from speechpack.core.arrays import Array, json_numbers
-from speechpack.core.errors import SpeechpackError, UsageError
+from speechpack.core.errors import SpeechpackError, UsageError, option
 from speechpack.core.ledger import WHOLE_CORPUS
-from speechpack.core.options import option
+from speechpack.core.settings import AudioStreamSettings
 from speechpack.core.where import parse_where
 from speechpack.features.measures import Quality
 from speechpack.features.moments import Moments, merged
-from speechpack.recipe.loading import RecipeLike, load_recipe
+from speechpack.recipe.loader import RecipeLike, load_recipe
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
+from speechpack.streams.kinds import KINDS
+
+
+def feature_differences(ours: Document, theirs: Document) -> list[Difference]:
+    """The settings by which our audio features are not theirs. We may have more streams, or other names."""
+    found = list(differences(ours["audio"], theirs["audio"], "audio"))
+    our_streams, their_streams = _audio_streams(ours), _audio_streams(theirs)
+    for name, wanted in their_streams.items():
+        alike = [stream for stream in our_streams.values() if stream["kind"] == wanted["kind"]]
+        candidates = [our_streams[name]] if name in our_streams else alike
+        options = [list(differences(stream, wanted, f"streams.{name}")) for stream in candidates]
+        nearest = sorted(options, key=len) or [[Difference(f"streams.{name}", None, wanted["kind"])]]
+        found += nearest[0]
+    return found
+
+
+def _audio_streams(recipe: Document) -> dict[str, Document]:
+    """The streams made from audio, with the settings that matter spelled in one way."""
+    streams = {}
+    for name, stream in recipe["streams"].items():
+        if issubclass(KINDS[stream["kind"]].settings, AudioStreamSettings):
+            streams[name] = stream = dict(stream, folder=None)
+            if "fmax" in stream:
+                stream["fmax"] = stream["fmax"] or recipe["audio"]["sample_rate"] / 2
+    return streams
+
 
 _CHECKS = (
-    judging.audio_findings,
-    judging.duplicates,
-    text_findings.rate_findings,
-    text_findings.rare_characters,
+    audio_findings,
+    duplicates,
+    rate_findings,
+    rare_characters,
 )
 _COLUMNS = (
     "transcript",
@@ -132,7 +163,7 @@ def inspect(
         findings = [finding for check in _CHECKS for finding in check(source)]
         if listen is not None:
             findings += _listen(source, sources, os.fspath(listen), device, index, progress, notes)
-        findings = judging.ranked(findings)
+        findings = ranked(findings)
         shown = [
             finding
             for finding in findings
@@ -183,9 +214,8 @@ def _listen(
     progress: bool,
     notes: list[str],
 ) -> list[Finding]:
-    from speechpack.commands.inspect.listening import Listener, Sound
-    from speechpack.listening.ctc import CtcModel
-    from speechpack.listening.loading import Pretrained
+    from speechpack.commands.inspect.wrong_text import Listener, Sound
+    from speechpack.listening.models import CtcModel, Pretrained
 
     if bundle.own_waveform:
         sound = Sound(bundle.audio, round(bundle.streams[bundle.own_waveform].frame_rate or 0), range(len(bundle)))

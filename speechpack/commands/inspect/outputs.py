@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from speechpack.api.sound import WAV_SIGNATURE, wav_bytes
-from speechpack.bundle.guarding import SmallFile
+from speechpack.bundle.outputs import SmallFile
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.inspect.findings import Finding
 from speechpack.core.arrays import Array

@@ -2,7 +2,7 @@
 
 from typing import Any, NotRequired, TypedDict
 
-from speechpack.bundle.measuring import DurationsReport
+from speechpack.bundle.statistics import DurationsReport
 from speechpack.core.ledger import EntryReport
 
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from speechpack import kernel
 from speechpack.audio.source import container_of
-from speechpack.commands.prepare.building import ShardBuilder, ShardResult, shard_folder
+from speechpack.commands.prepare.build import ShardBuilder, ShardResult, shard_folder
+from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.commands.prepare.pool import Pool
-from speechpack.commands.prepare.shard_plan import ShardPlan
 from speechpack.core.errors import SpeechpackError, require
-from speechpack.core.progress import Advance
+from speechpack.core.terminal import Advance
 from speechpack.core.version import __version__
 from speechpack.streams.extractor import NUMERICS
 

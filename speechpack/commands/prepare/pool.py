@@ -16,8 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
-from speechpack.core.arrays import keep_heap
-from speechpack.core.blas import one_blas_thread
+from speechpack.core.arrays import keep_heap, one_blas_thread
 from speechpack.core.errors import Fault, SpeechpackError
 from speechpack.storage import system
 

@@ -1,37 +1,55 @@
-"""Finds the streams that earlier bundles already hold: those with the same source and the same fingerprint."""
+"""What earlier bundles already hold: streams with the same source and fingerprint, or the whole output."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import cast, get_args
 
 import numpy as np
 
 from speechpack.audio.header import Note, NoteReason
-from speechpack.bundle.comparing import describe_changes
-from speechpack.bundle.copying import shared_header
-from speechpack.bundle.native import NativeFile
+from speechpack.bundle import shards
+from speechpack.bundle.checksums import is_unmodified, refuse_changed
+from speechpack.bundle.columns import are_equal, fixed_width
+from speechpack.bundle.copy import shared_header
+from speechpack.bundle.differences import describe_changes
+from speechpack.bundle.files import NativeFile
+from speechpack.bundle.outputs import check_output
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import indexed_files
-from speechpack.bundle.verifying import refuse_changed
-from speechpack.commands.prepare import facts, journal
-from speechpack.commands.prepare.building import shard_folder
-from speechpack.commands.prepare.earlier_rows import Fingerprints
+from speechpack.commands.prepare import journal
+from speechpack.commands.prepare.build import Labels, ShardResult, shard_folder, table_of
 from speechpack.commands.prepare.journal import Outcome, StoredRows
-from speechpack.commands.prepare.shard_plan import ShardPlan
+from speechpack.commands.prepare.plan import ShardPlan
+from speechpack.commands.prepare.pool import Pool
+from speechpack.commands.prepare.sources import (
+    NUM_WARNINGS,
+    PAIRED_DIGEST,
+    SOURCE_FACTS,
+    as_dict,
+    facts_dtype,
+    read_facts,
+)
+from speechpack.commands.prepare.worker import BatchWorker, Fingerprints
 from speechpack.core.arrays import Array
-from speechpack.core.errors import BundleError, UsageError
-from speechpack.core.ledger import CHOSEN, Ledger
-from speechpack.recipe.loading import resolve
-from speechpack.storage.handles import OpenFiles
+from speechpack.core.errors import BundleError, SpeechpackError, UsageError, some, with_remedies
+from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
+from speechpack.corpus.corrections import decisions_in
+from speechpack.corpus.listing import Listing
+from speechpack.recipe.loader import resolve
+from speechpack.storage.files import OpenFiles
+from speechpack.storage.paths import quoted
+from speechpack.storage.publishing import refuse_existing
 from speechpack.streams.extractor import Extractor
+from speechpack.streams.fingerprints import chain_fingerprint, fingerprints, with_defaults
+from speechpack.streams.kind import StoredStream
 from speechpack.streams.kinds import kind_of
-from speechpack.streams.labeller import StoredStream
-from speechpack.streams.recipe import as_document
-from speechpack.streams.stored import chain_fingerprint, fingerprints
+from speechpack.streams.recipe import Recipe, as_document
 
 
 def open_donor(path: Path, open_files: OpenFiles) -> BundleReader:
@@ -84,7 +102,7 @@ class ReuseSource:
         # Whether integers are stored matters only above full scale, so ``outcome`` judges it for each utterance.
         their_chain = theirs.chain._replace(stores_integers=ours.chain.stores_integers)
         if chain_fingerprint(their_chain, header.numerics) == self._ours.chain:
-            self._facts = facts.read_facts(self.bundle, facts.facts_dtype(theirs))
+            self._facts = read_facts(self.bundle, facts_dtype(theirs))
         if self._facts is None:
             changed = describe_changes(as_document(their_chain.audio), as_document(ours.chain.audio), "audio")
             self.obstacle = f"its audio was processed in another way ({changed or 'another gate or release'})"
@@ -105,9 +123,9 @@ class ReuseSource:
         found = np.full(len(identities), -1)
         if self._facts is None:
             return found
-        keys = [list(facts.SOURCE_FACTS)]
+        keys = [list(SOURCE_FACTS)]
         if self._extractor.recipe.paired_folders() and self._theirs.recipe.paired_folders():
-            keys.append([*facts.SOURCE_FACTS, facts.PAIRED_DIGEST])  # a match of the partners too is better
+            keys.append([*SOURCE_FACTS, PAIRED_DIGEST])  # a match of the partners too is better
         for names in keys:
             wanted, held = (_as_bytes(records[names]) for records in (identities, self._facts))
             order = np.argsort(held, kind="stable")
@@ -130,11 +148,11 @@ class ReuseSource:
     def outcome(self, index: int, id: str) -> Outcome:
         """One of its utterances as a journal entry of this run, which knows it by ``id``."""
         assert self._facts is not None
-        values = facts.as_dict(self._facts, index)
+        values = as_dict(self._facts, index)
         notes = self._notes.get(self.bundle[index].id, []) if self._notes else []
         outcome = Outcome(id, self._ours.chain, dict(values), notes, by_kernel=self._header.kernel_streams is not None)
         # The first release found fewer faults in audio files, so its rows are copied only if the samples still agree.
-        if len(notes) != values[facts.NUM_WARNINGS] or self._header.revisions is None:
+        if len(notes) != values[NUM_WARNINGS] or self._header.revisions is None:
             outcome.notes = None
         may_overshoot = outcome.notes is None or any(reason == "over_full_scale" for reason, _ in notes)
         is_over_full_scale = values["peak"] > 1 or may_overshoot
@@ -186,3 +204,162 @@ def _outcomes(source: ReuseSource, plan: ShardPlan, indices: Array, faults: Mapp
             yield source.outcome(index, utterance.id)
         elif utterance.id in faults:  # it is then measured first, so that it leaves no gap
             yield Outcome(utterance.id, fault=(faults[utterance.id], ""))
+
+
+_LEAST_SHARE_KEPT = 0.9
+
+
+@dataclass(frozen=True)
+class PreviousOutput:
+    bundle: BundleReader
+    path: Path
+    is_named: bool
+    """Whether ``--reuse`` names it, which permits replacing it."""
+
+    @classmethod
+    def open(cls, output: Path, *, sharded: bool, force: bool, is_named: bool) -> "PreviousOutput | None":
+        """Open what is at ``output``. Without ``force`` or ``is_named``, it must be ``prepare``'s own, unmodified."""
+        has_bundle = (output / shards.INDEX if sharded else output).is_file()
+        check_output(output, sharded=sharded, force=force or has_bundle)
+        if not has_bundle or (force and not is_named):
+            return None
+        try:
+            bundle = open_donor(output, OpenFiles()) if is_named else _open_own(output)
+        except BundleError as error:
+            if force:
+                return None
+            raise refuse_existing(output, "exists, and is not a readable bundle") from error
+        made = (bundle.recipe or {}).get("streams", ())
+        if not force and (added := [name for name in bundle.streams if name not in made]):
+            raise refuse_existing(output, f"has streams that no recipe made, and they would be lost ({some(added)})")
+        return cls(bundle, output, is_named)
+
+    def check_recipe(self, recipe: Recipe) -> None:
+        if self.is_named:
+            return
+        if changed := describe_changes(with_defaults(self.bundle.recipe or {}), recipe.document()):
+            raise self._refusal(f"was made with another recipe ({changed})")
+
+    def check_ids(self, ids: Iterable[str]) -> None:
+        if self.is_named:
+            return
+        count, lost = len(self.bundle), int(np.isin(self.bundle.tags, fixed_width(ids), invert=True).sum())
+        if count - lost < _LEAST_SHARE_KEPT * count:
+            raise self._refusal(f"holds {count} utterances, of which this run would lose {lost}")
+
+    def _refusal(self, why: str) -> SpeechpackError:
+        error = SpeechpackError(
+            f"{self.path} {why}. To replace it and compute only what changed, add --reuse {quoted(str(self.path))}; "
+            "--force computes everything again. Or choose another output"
+        )
+        return with_remedies(error, ["--reuse", str(self.path)])
+
+    def is_intact(self) -> bool:
+        if not self.is_named:
+            return True  # it was checked when it was opened
+        return self.bundle.paths == [self.path.absolute()] and is_unmodified(self.bundle)
+
+    def undone_corrections(self, ledger: Ledger) -> Iterator[Entry]:
+        """Warn of a review that is lost because ``--corrections`` was forgotten."""
+        changes = (id for id, action, text in decisions_in(self.bundle.ledger()) if text or action == "drop")
+        if not decisions_in(ledger) and (undone := list(changes)):
+            detail = f"{len(undone)} utterances were dropped or corrected before ({some(undone)}), and are not now"
+            yield Entry(WHOLE_CORPUS, "corrections_undone", f"{detail}; give --corrections on every run")
+
+    def renumbered(self, streams: Mapping[str, StreamInfo]) -> Iterator[Entry]:
+        """Warn of symbols whose id changes, since a model trained on the old ids would misread the new."""
+        for name in filter(self.bundle.streams.__contains__, streams):
+            ids = {label: number for number, label in enumerate(streams[name].labels or ())}
+            old = self.bundle.streams[name].labels or ()
+            if moved := [label for number, label in enumerate(old) if ids.get(label, number) != number]:
+                yield Entry(
+                    WHOLE_CORPUS,
+                    "vocabulary_changed",
+                    f"{len(moved)} symbols of stream {name!r} have new ids, such as {moved[0]!r}. To pin the "
+                    f"vocabulary, add --reuse {quoted(str(self.path))} --set streams.{name}.vocabulary=FILE, where "
+                    "FILE is a bundle or split that has the old ids, or a list of symbols",
+                )
+
+
+def _open_own(output: Path) -> BundleReader:
+    bundle = BundleReader([output])
+    if not bundle.header or bundle.header.made_by != "prepare":
+        raise refuse_existing(output, "was not written by `prepare`")
+    if not is_unmodified(bundle):
+        raise refuse_existing(output, "was modified or damaged after `prepare` wrote it")
+    return bundle
+
+
+def recall(plans: Sequence[ShardPlan], source: ReuseSource, pool: Pool) -> list[ShardResult] | None:
+    """The results that the shards would have, if they need no audio that the earlier output lacks."""
+    extractor = Extractor(plans[0].recipe)
+    if source.obstacle or any(name not in source.streams for name in extractor.streams):
+        return None
+    skipped = {entry.id for entry in source.ledger.skipped}
+    stored_ids, next_index = source.bundle.ids, 0
+    results, retried = [], []
+    for plan in plans:
+        result, again = ShardResult(plan, extractor), []
+        for position, utterance in enumerate(plan.utterances):
+            if stored_ids[next_index : next_index + 1] == [utterance.id]:
+                if not _recall_one(plan, position, source.outcome(next_index, utterance.id), result):
+                    return None
+                next_index += 1
+            elif utterance.id in skipped:
+                again.append(position)
+            else:
+                return None
+        results.append(result)
+        retried.append(again)
+    if next_index < len(stored_ids):
+        return None
+    fail_again = (_fail_again(*shard, extractor, pool) for shard in zip(plans, retried, results, strict=True))
+    if not all(fail_again):
+        return None
+    first = 0
+    for plan, result in zip(plans, results, strict=True):
+        labels = Labels(plan, extractor, result.packed, result.facts, partial(_read, source, first))
+        first += len(result.packed)
+        for name in plan.labellers:
+            result.crcs[name][result.packed] = labels.crcs(name)
+    return results
+
+
+def _read(source: ReuseSource, first: int, name: str, number: int) -> Array:
+    return source.bundle.read(source.streams[name], first + number)
+
+
+def _recall_one(plan: ShardPlan, position: int, outcome: Outcome, result: ShardResult) -> bool:
+    """Record a stored utterance, if its sources are unchanged."""
+    assert plan.identities is not None
+    if outcome.notes is None or not as_dict(plan.identities, position).items() <= outcome.facts.items():
+        return False
+    return result.record(position, outcome)
+
+
+def _fail_again(plan: ShardPlan, positions: list[int], result: ShardResult, extractor: Extractor, pool: Pool) -> bool:
+    """Whether the utterances that were skipped are still unusable. A bundle has no digest of those."""
+    worker = BatchWorker(plan.recipe, Fingerprints.of(extractor), plan.raw_rate, journal=None)
+    for task, outcome in pool.map(worker, plan.batches(positions, pool.jobs)):
+        result.record(task.position, outcome)
+        if task.position not in result.faults:
+            return False
+    return True
+
+
+def holds_the_same(
+    bundle: BundleReader, plans: Sequence[ShardPlan], results: Sequence[ShardResult], listing: Listing, ledger: Ledger
+) -> bool:
+    """Whether all that would be written around the rows is in the bundle already."""
+    shards = [(plan, result) for plan, result in zip(plans, results, strict=True) if len(result.packed)]
+    if len(shards) != len(bundle.files) or ledger.document() != bundle.ledger().document():
+        return False
+    if list(plans[0].streams.items()) != list(bundle.streams.items()):
+        return False
+    for (plan, result), file in zip(shards, bundle.files, strict=True):
+        table = table_of(plan, result, listing)
+        if sorted(table) != sorted(file.column_names()):
+            return False
+        if not all(are_equal(column, file.read_column(name)) for name, column in table.items()):
+            return False
+    return True

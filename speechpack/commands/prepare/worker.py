@@ -4,30 +4,161 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import xxhash
 from msgspec import Struct
 
 from speechpack import kernel
-from speechpack.audio.checks import Clip
+from speechpack.audio.clip import Clip
 from speechpack.audio.header import Note
-from speechpack.bundle.rows import RowWriter, Slot
+from speechpack.bundle.draft import RowWriter, Slot, read_blocks
+from speechpack.bundle.schema import StreamInfo
 from speechpack.commands.prepare import journal
-from speechpack.commands.prepare.earlier_rows import Copier, Fingerprints, matching_entries
-from speechpack.commands.prepare.facts import NUM_WARNINGS
 from speechpack.commands.prepare.journal import Outcome, StoredRows
-from speechpack.commands.prepare.sources import OpenRecordings, Task, identify, in_folder
-from speechpack.commands.prepare.spooling import Spool
+from speechpack.commands.prepare.sources import (
+    NUM_WARNINGS,
+    PAIRED_DIGEST,
+    SOURCE_FACTS,
+    OpenRecordings,
+    Task,
+    identify,
+    in_folder,
+)
 from speechpack.core.arrays import Array, fit
 from speechpack.core.errors import Fault, attempt
-from speechpack.features.chain import Signal, run_chain
-from speechpack.features.chain_settings import Chain
+from speechpack.features.chain import Chain, Signal, run_chain
 from speechpack.features.quality import measure_quality
-from speechpack.streams.extractor import Extractor, Signals
+from speechpack.streams.extractor import NUMERICS, Extractor, Signals
+from speechpack.streams.fingerprints import chain_fingerprint, current_revisions, fingerprints
 from speechpack.streams.recipe import Recipe
+
+_source_of = itemgetter(*SOURCE_FACTS)
+
+
+class Fingerprints(NamedTuple):
+    """How this run makes its rows. Earlier rows are copied only if they were made in the same way."""
+
+    chain: str
+    streams: dict[str, str]
+
+    @classmethod
+    def of(cls, extractor: Extractor) -> "Fingerprints":
+        streams = fingerprints(extractor, current_revisions(extractor.recipe), extractor.kernel_streams)
+        return cls(chain_fingerprint(extractor.chain, NUMERICS), streams)
+
+
+def matching_entries(task: Task, chain: str, identity: Mapping[str, Any]) -> list[Outcome]:
+    """The journal's entries for this very source and chain, newest first."""
+    entries = filter(None, (pointer.read() for pointer in task.earlier))
+    return [entry for entry in entries if entry.chain == chain and _source_of(entry.facts) == _source_of(identity)]
+
+
+class Copier:
+    """Copies streams into a draft, checking each against its CRC."""
+
+    def __init__(self, writer: RowWriter, extractor: Extractor, fingerprints: Fingerprints) -> None:
+        self._writer, self._extractor, self._fingerprints = writer, extractor, fingerprints
+        self._draft = os.fsencode(writer.path)
+
+    def copy_all(
+        self, entries: list[Outcome], slots: Mapping[str, Slot], identity: Mapping[str, Any], outcome: Outcome
+    ) -> dict[str, Outcome]:
+        """Copy what can be copied, note it in the outcome, and return the entry that each stream came from.
+
+        If one entry gave everything, the outcome gets its facts too, and nothing is left to do.
+        """
+        donors = {}
+        for name, slot in slots.items():
+            if donor := next((entry for entry in entries if self._copy(entry, name, slot, identity)), None):
+                donors[name], stored = donor, donor.rows[name]
+                outcome.file, outcome.rows[name] = self._draft, StoredRows(stored.fingerprint, slot.offset, stored.crc)
+        first = next(iter(donors.values()), None)
+        if first is None or any(donors.get(name) is not first for name in slots):
+            return donors
+        if first.notes is not None and first.by_kernel == outcome.by_kernel and _same_partners(first.facts, identity):
+            outcome.facts, outcome.notes = first.facts, first.notes
+        return donors
+
+    def _copy(self, entry: Outcome, name: str, slot: Slot, identity: Mapping[str, Any]) -> bool:
+        """Copy a stream if the entry has it, and return whether it arrived whole."""
+        stored = entry.rows.get(name)
+        if stored is None or stored.fingerprint != self._fingerprints.streams[name]:
+            return False
+        if self._extractor.makers[name].folder and not _same_partners(entry.facts, identity):
+            return False
+        with suppress(FileNotFoundError), open(entry.file, "rb", buffering=0) as file:
+            blocks = read_blocks(file.fileno(), self._extractor.streams[name], stored.offset, slot.rows)
+            named = ((name, block) for block in blocks)
+            return self._writer.write({name: slot}, named, in_place=entry.file == self._draft)[name] == stored.crc
+        return False
+
+
+def _same_partners(facts: Mapping[str, Any], identity: Mapping[str, Any]) -> bool:
+    return facts.get(PAIRED_DIGEST) == identity.get(PAIRED_DIGEST)
+
+
+# Each batch has a spool file of its own, which is removed once its rows are copied. So a run needs little more room
+# than its bundle does.
+
+
+class Spool:
+    """A new file to which one worker adds rows."""
+
+    def __init__(self, folder: Path, streams: Mapping[str, StreamInfo]) -> None:
+        path = folder / f"{os.urandom(8).hex()}.spool"
+        path.touch()
+        self.file, self.writer = os.fsencode(path), RowWriter(path, streams, temporary=True)
+        self._streams, self._size = streams, 0
+
+    def __enter__(self) -> "Spool":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.writer.__exit__(*exception)
+
+    def reserve(self, rows: Mapping[str, int]) -> dict[str, Slot]:
+        slots = {}
+        for name, count in rows.items():
+            slots[name] = Slot(self._size, count)
+            self._size += count * self._streams[name].row_bytes
+        return slots
+
+
+class Spools:
+    """Knows which of a shard's utterances wait in which spool, and removes a spool in which none waits."""
+
+    def __init__(self, count: int) -> None:
+        self._spool_of = np.full(count, -1, np.int32)
+        self._numbers: dict[bytes, int] = {}
+        self._files: list[bytes] = []
+        self._waiting: list[int] = []
+
+    def __contains__(self, position: int) -> bool:
+        return bool(self._files) and self._spool_of.item(position) >= 0
+
+    def add(self, position: int, file: bytes) -> None:
+        self.release(position)
+        number = self._spool_of[position] = self._numbers.setdefault(file, len(self._files))
+        if number == len(self._files):
+            self._files.append(file)
+            self._waiting.append(0)
+        self._waiting[number] += 1
+
+    def release(self, position: int) -> None:
+        if position not in self:
+            return
+        number, self._spool_of[position] = self._spool_of.item(position), -1
+        self._waiting[number] -= 1
+        if not self._waiting[number]:
+            with suppress(FileNotFoundError):
+                os.unlink(self._files[number])
+
 
 _PAIR_SLACK_S = 0.025
 _GROUP_SAMPLES = 1 << 16

@@ -12,16 +12,15 @@ import numpy as np
 
 from speechpack.audio.recording import Segment
 from speechpack.audio.source import Location, path_of
-from speechpack.bundle.guarding import not_ours
-from speechpack.commands.segment.reading import AudioReader
+from speechpack.bundle.outputs import not_ours
+from speechpack.commands.segment.sources import AudioReader
 from speechpack.core.errors import SpeechpackError
 from speechpack.corpus.layouts import segments
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.files import digest_of
 from speechpack.storage.members import Member
-from speechpack.storage.paths import joined, real, seen_from
+from speechpack.storage.paths import audio_stem, joined, real, seen_from, without_audio_suffix
 from speechpack.storage.publishing import Workspace, check_free
-from speechpack.storage.tree import audio_stem, without_audio_suffix
 
 _COPY_BYTES = 1 << 23
 

@@ -8,24 +8,18 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from speechpack.audio.clip import resampled
 from speechpack.audio.header import Note
-from speechpack.audio.streaming import resampled
-from speechpack.commands.segment import activity
-from speechpack.commands.segment.cutting import Lengths
-from speechpack.commands.segment.pauses import cut_at_pauses
-from speechpack.commands.segment.reading import AudioReader
-from speechpack.commands.segment.results import Result, Span
+from speechpack.commands.segment.alignment import cut_by_script
+from speechpack.commands.segment.cuts import Lengths, Result, Span
+from speechpack.commands.segment.pauses import Silero, by_energy, cut_at_pauses
 from speechpack.commands.segment.script import Script
-from speechpack.commands.segment.scripted import cut_by_script
-from speechpack.commands.segment.sources import NumberedLines
+from speechpack.commands.segment.sources import AudioReader, NumberedLines
 from speechpack.core.arrays import Array
-from speechpack.core.errors import Fault, UsageError
-from speechpack.core.options import option
-from speechpack.core.progress import Advance
+from speechpack.core.errors import Fault, UsageError, option
+from speechpack.core.terminal import Advance
 from speechpack.corpus.record import ListedUtterance
-from speechpack.listening.ctc import CtcModel, is_ctc
-from speechpack.listening.loading import Pretrained
-from speechpack.listening.whisper import WhisperModel
+from speechpack.listening.models import CtcModel, Pretrained, WhisperModel, is_ctc
 from speechpack.text.languages import code_and_region
 
 _CLIPS_IN_BATCH = 8
@@ -62,7 +56,7 @@ class AtPauses:
         self.vad = vad or ("silero" if find_spec("silero_vad") and find_spec("torch") else "energy")
         self.identity = repr((self.vad, lengths))
         self._lengths = lengths
-        self._detect = activity.Silero() if self.vad == "silero" else activity.by_energy
+        self._detect = Silero() if self.vad == "silero" else by_energy
 
     def keeps_whole(self, duration_s: float) -> bool:
         """Whether a source of this length stays one segment if it has a transcript."""

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import TypedDict
 
+from speechpack.commands.segment.cuts import Result, Span
 from speechpack.commands.segment.list_file import Row
-from speechpack.commands.segment.results import Result, Span
 from speechpack.commands.segment.script import Script
 from speechpack.core.ledger import Entry, Ledger, LedgerReport
 from speechpack.corpus.record import ListedUtterance

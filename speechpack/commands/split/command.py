@@ -1,28 +1,74 @@
 """``speechpack.split``."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
-from speechpack.api.reader import BundleLike, opened
-from speechpack.bundle.copying import Contents, Copy
-from speechpack.bundle.finishing import finish
-from speechpack.bundle.guarding import refuse_inputs
-from speechpack.bundle.shards import parse_shard_size
-from speechpack.commands.split import drawing
-from speechpack.commands.split.assigning import Assignment
-from speechpack.commands.split.earlier import EarlierParts
+from speechpack.api.bundle import BundleLike, opened
+from speechpack.bundle.checksums import is_unmodified
+from speechpack.bundle.copy import Contents, Copy, finish
+from speechpack.bundle.outputs import check_output, refuse_inputs
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.shards import INDEX, indexed_files, parse_shard_size
+from speechpack.commands.split import draw
+from speechpack.commands.split.assignment import Assignment
 from speechpack.commands.split.report import SplitReport, describe_parts, unseen_symbols
 from speechpack.core.arrays import Array
-from speechpack.core.errors import UsageError, at_least, several
-from speechpack.core.ledger import WHOLE_CORPUS, Ledger, documents
-from speechpack.core.progress import show_progress
+from speechpack.core.errors import BundleError, UsageError, at_least, several
+from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger, documents
 from speechpack.core.sizes import parse_size
+from speechpack.core.terminal import show_progress
 from speechpack.core.where import parse_where
 from speechpack.features.moments import Moments
 from speechpack.storage.files import PathLike
-from speechpack.storage.id_lists import Ids, files_among
-from speechpack.storage.publishing import Workspace, real_output
+from speechpack.storage.publishing import Workspace, real_output, refuse_existing
+from speechpack.storage.textfiles import Ids, files_among
+
+
+class EarlierParts:
+    """A part is one whose header has its name. One that the user renamed or changed belongs to the user."""
+
+    def __init__(self, folder: Path, source: BundleReader) -> None:
+        self._source = source
+        self.unmodified: list[Path] = []
+        self.modified: list[Path] = []
+        self.files: list[Path] = []
+        """The files of the unmodified parts, which the new split removes."""
+        for path in sorted(folder.iterdir()):
+            name = path.name if path.is_dir() else path.name.removesuffix(".h5")
+            if path.is_symlink() or not (path.is_dir() or path.suffix == ".h5"):
+                continue
+            with suppress(BundleError), BundleReader([path]) as found:
+                if found.header and found.header.part == name:
+                    self._add(path, found)
+        for path in self.files:
+            source.refuse_as_output(path)
+
+    def _add(self, path: Path, part: BundleReader) -> None:
+        if is_unmodified(part):
+            self.unmodified.append(path)
+            self.files += indexed_files(path) if path.is_dir() else [path]
+        else:
+            self.modified.append(path)
+
+    def check_outputs(self, paths: Iterable[Path], *, sharded: bool, force: bool) -> None:
+        for path in paths:
+            self._source.refuse_as_output(path)
+            if path in self.modified and not force:
+                raise refuse_existing(path, "was changed after `split` wrote it")
+            check_output(path, sharded=sharded, force=force or path in self.unmodified)
+
+    def removed(self, replaced: Collection[Path]) -> list[Path]:
+        """The parts that are gone. A folder that stays because it holds other files is named by its index."""
+        return [path / INDEX if path.is_dir() else path for path in self.unmodified if path not in replaced]
+
+    def warnings(self, replaced: Collection[Path]) -> list[Entry]:
+        detail = "is a changed part of an earlier split, so it was kept; it may share utterances with the new parts"
+        return [
+            Entry(WHOLE_CORPUS, "earlier_part", f"{path} {detail}") for path in self.modified if path not in replaced
+        ]
 
 
 def split(
@@ -71,8 +117,8 @@ def split(
     if by - {"speaker", "text"} or (stratify and "speaker" in by):
         raise UsageError("--by takes speaker and text; --stratify, which shares every speaker, excludes --by speaker")
     at_least(1, multiple_of=multiple_of)
-    asked = {drawing.TEST: test, drawing.DEV: dev}
-    sizes = {part: parse_size(size, f"--{drawing.NAMES[part]}") for part, size in asked.items() if size is not None}
+    asked = {draw.TEST: test, draw.DEV: dev}
+    sizes = {part: parse_size(size, f"--{draw.NAMES[part]}") for part, size in asked.items() if size is not None}
     if any(not size.amount for size in sizes.values()):
         raise UsageError("a part cannot be empty; give --test and --dev a size above 0")
 

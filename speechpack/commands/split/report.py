@@ -8,10 +8,10 @@ from typing import TypedDict
 
 import numpy as np
 
-from speechpack.bundle import grouping
-from speechpack.bundle.copying import Copy
-from speechpack.bundle.measuring import by_symbol
-from speechpack.commands.split.assigning import Assignment
+from speechpack.bundle import groups
+from speechpack.bundle.copy import Copy
+from speechpack.bundle.statistics import by_symbol
+from speechpack.commands.split.assignment import Assignment
 from speechpack.core.ledger import EntryReport
 
 
@@ -95,7 +95,7 @@ def describe_parts(
     members = {"audio": {name: np.unique(assignment.audio[indices]) for name, indices in parts.items()}}
     for what, by in (("speakers", "speaker"), ("sentences", "text")):
         if (keys := assignment.keys(by)) is not None:
-            numbers = grouping.numbered(key and hash(key) for key in keys)  # only compared within this process
+            numbers = groups.numbered(key and hash(key) for key in keys)  # only compared within this process
             members[what] = {name: np.unique(numbers[indices]) for name, indices in parts.items()}
     speakers = assignment.bundle.texts("speaker")
 

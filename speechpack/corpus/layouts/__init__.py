@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from speechpack.core.errors import choose
+from speechpack.corpus.checks import no_layout
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import (
     aishell,
@@ -43,7 +44,6 @@ from speechpack.corpus.layouts import (
     webdataset,
 )
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.unexplained import no_layout
 
 
 class Layout(Protocol):

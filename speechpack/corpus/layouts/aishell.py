@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus, split_called
 from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.storage.paths import basename, dirname
 from speechpack.storage.textfiles import split_key
-from speechpack.storage.tree import basename, dirname
 
 
 def find(corpus: Corpus) -> list[str]:

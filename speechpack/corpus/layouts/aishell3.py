@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
-from speechpack.storage.tree import basename, dirname, without_audio_suffix
+from speechpack.storage.paths import basename, dirname, without_audio_suffix
 
 _LINE = re.compile(r"\S+\.wav\s+(\S+ [a-z]+[1-5]\b ?)+$")
 _SPEAKER_CHARACTERS = 7

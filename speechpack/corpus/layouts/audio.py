@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from speechpack.core.errors import some
 from speechpack.corpus.files import Corpus, is_documentation, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 
 def find(corpus: Corpus) -> list[str]:

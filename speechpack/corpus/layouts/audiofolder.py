@@ -10,7 +10,7 @@ from speechpack.corpus.lists.json_rows import read_objects
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.members import open_file
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 
 def find(corpus: Corpus) -> list[str]:

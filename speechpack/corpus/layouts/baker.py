@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
+from speechpack.storage.paths import dirname
 from speechpack.storage.textfiles import numbered_lines
-from speechpack.storage.tree import dirname
 
 _TWO_LINES = re.compile(r"\S+\t\S[^\t\n]*\n\s+[a-z]+[1-6]\b")
 

@@ -9,9 +9,8 @@ from xml.parsers import expat
 from speechpack.core.errors import CorpusError, UsageError
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
-from speechpack.storage.paths import joined
+from speechpack.storage.paths import basename, dirname, joined
 from speechpack.storage.textfiles import check_encoding, numbered_lines
-from speechpack.storage.tree import basename, dirname
 
 _INCLUDE = re.compile(r"<include\s+file=[\"']([^\"']+)")
 _MAX_INCLUDE_DEPTH = 16

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
-from speechpack.storage.tree import dirname
+from speechpack.storage.paths import dirname
 
 
 def find(corpus: Corpus) -> list[str]:

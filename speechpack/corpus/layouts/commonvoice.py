@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 _HEADER = re.compile(r'"?client_id\W+(path|audio_id\W+audio_file)\W')
 _REPORTS = re.compile(r"reported", re.IGNORECASE)  # lists of complaints, whose only text is the question that was asked

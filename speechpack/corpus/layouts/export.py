@@ -11,7 +11,7 @@ from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.formats.manifest import MANIFEST, read_manifest
 from speechpack.storage.files import digest_of_open
 from speechpack.storage.members import open_file
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 
 def _manifest(corpus: Corpus, folder: str) -> dict[str, Any]:

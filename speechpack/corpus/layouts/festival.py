@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, malformed
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 _LINE = re.compile(r'\(\s*([^\s"]+)\s*"(.*)"\s*\)$')
 _ARCTIC = re.compile(r"cmu_[a-z]+_(\w+)_arctic")

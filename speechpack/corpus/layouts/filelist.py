@@ -8,7 +8,7 @@ from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.layouts.prompts import distinct_lists
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance
-from speechpack.storage.tree import AUDIO_SUFFIXES
+from speechpack.storage.paths import AUDIO_SUFFIXES
 
 _LINE = re.compile(rf"[^|\t]+\.(npy|{'|'.join(AUDIO_SUFFIXES)})\s*\|", re.IGNORECASE)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 _ROW = re.compile(r'\d+\t"?\d+\.wav"?\t.*\t(\d+\t"?(MALE|FEMALE|OTHER)"?$|.{500})')
 _LANGUAGE = re.compile(r"[a-z]{2,3}(_[a-z]{4})?_([a-z]{2}|\d{3})")

@@ -8,8 +8,8 @@ from typing import Any
 from speechpack.core.errors import CorpusError
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.storage.paths import dirname
 from speechpack.storage.textfiles import open_binary
-from speechpack.storage.tree import dirname
 
 _START = re.compile(r'\{[^\[]*"audios"\s*:\s*\[\s*\{.*"(text_tn|aid)"')
 _PUNCTUATION = {"<COMMA>": ",", "<PERIOD>": ".", "<QUESTIONMARK>": "?", "<EXCLAMATIONPOINT>": "!"}

@@ -13,12 +13,12 @@ from speechpack.corpus.arrow_tables import Table, TableRow, open_table
 from speechpack.corpus.files import Corpus, split_called, split_named
 from speechpack.corpus.layouts import sidecar
 from speechpack.corpus.lists.columns import names_text
-from speechpack.corpus.lists.embedded import Sample, read_samples
+from speechpack.corpus.lists.json_rows import Sample, read_samples
 from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.storage.archive_index import why_not_an_archive
 from speechpack.storage.cells import table_errors
-from speechpack.storage.indexing import why_not_an_archive
 from speechpack.storage.members import is_file, open_file
-from speechpack.storage.tree import audio_stem, basename, dirname
+from speechpack.storage.paths import audio_stem, basename, dirname
 
 _NUMBERED = re.compile(r"(?P<name>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})")
 _OTHER_SPLITS = ("other", "validated", "invalidated")  # Common Voice's

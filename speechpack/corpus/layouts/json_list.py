@@ -4,8 +4,7 @@ import re
 
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import nemo
-from speechpack.corpus.lists.columns import names_text
-from speechpack.corpus.lists.guessing import is_prose
+from speechpack.corpus.lists.columns import is_prose, names_text
 
 read = nemo.read
 

@@ -11,9 +11,8 @@ from speechpack.corpus.files import Corpus, existing, split_named
 from speechpack.corpus.pipes import parse_command, refuse_url
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
 from speechpack.storage.members import Member
-from speechpack.storage.paths import absolute
+from speechpack.storage.paths import absolute, basename, dirname
 from speechpack.storage.textfiles import locate_listed, split_key
-from speechpack.storage.tree import basename, dirname
 
 _CHANNELS = {"A": 0, "B": 1} | {str(number): number for number in range(256)}
 _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}

@@ -11,7 +11,7 @@ from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.pipes import refuse_url, understand
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
 from speechpack.storage.members import is_file
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 _KINDS = ("supervisions", "cuts", "recordings")  # a folder may hold the same corpus in each form
 _CUT = re.compile(r'\{.*"(supervisions"\s*:\s*\[|type"\s*:\s*"\w+Cut")')

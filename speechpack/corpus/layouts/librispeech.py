@@ -7,8 +7,8 @@ from pathlib import Path
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.storage.members import is_file
+from speechpack.storage.paths import basename, dirname
 from speechpack.storage.textfiles import split_key
-from speechpack.storage.tree import basename, dirname
 
 _SUBSET = re.compile(r"(train|dev|test)-(clean|other)(-\d+)?")
 

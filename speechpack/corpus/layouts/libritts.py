@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts.librispeech import in_chapter
 from speechpack.corpus.record import AudioName, ListedUtterance, malformed
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 _SIDECAR = ".normalized.txt"
 

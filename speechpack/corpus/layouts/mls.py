@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from speechpack.corpus.files import Corpus, split_called
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 _ID = re.compile(r"(\d+)_(\d+)_\d{6}(?=\s|$)")
 _CORPUS_FOLDER = re.compile(r"mls_([a-z]+)(_opus)?")

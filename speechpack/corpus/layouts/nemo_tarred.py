@@ -8,7 +8,7 @@ from itertools import tee
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.json_rows import read_flat_rows
 from speechpack.corpus.record import AudioName, ListedUtterance
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 _ROW = re.compile(r'(?=\{.*"shard_id"\s*:)(?=\{.*"audio_filepath"\s*:)|\{.{1990}')
 _WHOLE_MANIFEST = re.compile(r"tarred_audio_manifest(?:_version_(\d+))?\.json")

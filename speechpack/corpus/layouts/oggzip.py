@@ -11,10 +11,10 @@ from typing import Any
 from speechpack.core.errors import CorpusError, Fault
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.record import ListedUtterance, extra, malformed
-from speechpack.storage.indexing import ZIP_ERRORS, zip_storage
+from speechpack.storage.archive_index import ZIP_ERRORS, zip_storage
 from speechpack.storage.members import Member
+from speechpack.storage.paths import basename, without_audio_suffix
 from speechpack.storage.textfiles import open_binary
-from speechpack.storage.tree import basename, without_audio_suffix
 
 _MAX_LIST_BYTES = 1 << 28
 _ZIP_ERRORS = (*ZIP_ERRORS, zlib.error)

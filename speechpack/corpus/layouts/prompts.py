@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from speechpack.core.errors import CorpusError, SpeechpackError, some, with_remedies
+from speechpack.corpus.checks import SPEAKER_FILE_NAME, TRANSCRIPT_FILE_NAME
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.layouts import sidecar, stm, timed
 from speechpack.corpus.lists.columns import by_names
 from speechpack.corpus.lists.delimited import sniff
-from speechpack.corpus.lists.tables import read_table
-from speechpack.corpus.lists.workbook import WORKBOOK, is_workbook, names_audio, read_workbook, sheets
+from speechpack.corpus.lists.tables import WORKBOOK, is_workbook, names_audio, read_table, read_workbook, sheets
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.unexplained import SPEAKER_FILE_NAME, TRANSCRIPT_FILE_NAME
-from speechpack.storage.tree import basename, clean_path, dirname, without_audio_suffix
+from speechpack.storage.paths import basename, clean_path, dirname, without_audio_suffix
 
 _WORD, _DIGEST = re.compile(r"[^\W\d]"), re.compile(r"[0-9a-f]{32,}")
 

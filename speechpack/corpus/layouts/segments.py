@@ -7,7 +7,7 @@ from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.layouts import prompts
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 COLUMNS = ("id", "file", "start", "end")
 """The first columns of such a list."""

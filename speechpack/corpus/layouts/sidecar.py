@@ -16,7 +16,7 @@ from speechpack.corpus.lists.rows import OWN_AUDIO
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.textgrid_turns import read_turns
 from speechpack.storage.archives import ARCHIVE_NAME
-from speechpack.storage.tree import basename, dirname, without_audio_suffix
+from speechpack.storage.paths import basename, dirname, without_audio_suffix
 
 _NO_SPEAKER = {"", "wav", "wavs", "audio", "clips", "data", "recordings"}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, malformed
-from speechpack.storage.tree import basename, clean_path, dirname, without_audio_suffix
+from speechpack.storage.paths import basename, clean_path, dirname, without_audio_suffix
 
 _LINE = re.compile(r"(.*)\(\s*([^()\s][^()]*)\)$")
 _MARKS = re.compile(r"</?s>|<sil>|\+\+\S+\+\+|(?<=\S)\(\d+\)")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus, split_called, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
-from speechpack.storage.tree import basename, dirname, without_audio_suffix
+from speechpack.storage.paths import basename, dirname, without_audio_suffix
 
 _LINE = re.compile(r"(\S+)\s+(\S+)\s+(\S+)\s+(\S+)\s+(\S+)(?:\s+<([^<>\s]*,[^<>]*|NA|[oO])>)?(?:\s+(.*))?")
 _SIDES = {"A": 0, "B": 1, "a": 0, "b": 1, "0": 0} | {str(number): number - 1 for number in range(1, 257)}

@@ -9,15 +9,20 @@ from contextlib import suppress
 from msgspec import structs
 
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, some, with_remedies
-from speechpack.corpus.cues.cue import OVERSHOOT_S, Cue
-from speechpack.corpus.cues.subtitles import read_subtitles
-from speechpack.corpus.cues.tables import read_timed_table, separator_of
-from speechpack.corpus.cues.whisper import is_whisper_json, read_whisper_json
+from speechpack.corpus.cues import (
+    OVERSHOOT_S,
+    Cue,
+    is_whisper_json,
+    read_subtitles,
+    read_timed_table,
+    read_whisper_json,
+    separator_of,
+)
 from speechpack.corpus.files import Corpus, is_documentation
 from speechpack.corpus.layouts import sidecar
 from speechpack.corpus.lists.tables import has_column_of_files, read_table
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
-from speechpack.storage.tree import basename, without_audio_suffix
+from speechpack.storage.paths import basename, without_audio_suffix
 from speechpack.text.languages import language_tag
 
 _SUBTITLES = (".vtt", ".srt")

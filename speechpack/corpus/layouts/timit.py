@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
-from speechpack.storage.tree import dirname
+from speechpack.storage.paths import dirname
 
 
 def find(corpus: Corpus) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
-from speechpack.storage.tree import basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 
 def find(corpus: Corpus) -> list[str]:

@@ -12,11 +12,11 @@ from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
 from speechpack.corpus.files import Corpus, is_documentation, split_named
 from speechpack.corpus.layouts.sidecar import speaker_and_split
 from speechpack.corpus.lists.columns import names_text
-from speechpack.corpus.lists.embedded import Sample, read_samples
+from speechpack.corpus.lists.json_rows import Sample, read_samples
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage import system
 from speechpack.storage.members import Member
-from speechpack.storage.tree import is_in_visible_folder, without_audio_suffix
+from speechpack.storage.paths import is_in_visible_folder, without_audio_suffix
 
 _KEY = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)")  # up to the first dot of the last part
 _LIST = re.compile(r"\.([tcp]sv|jsonl|scp|xlsx|stm|textgrid)(\.gz)?$|(^|/)(prompts|metadata)\.txt$", re.IGNORECASE)

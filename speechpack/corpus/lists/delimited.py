@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.clock import is_time
+from speechpack.storage.paths import audio_stem, without_audio_suffix
 from speechpack.storage.textfiles import numbered_lines
-from speechpack.storage.tree import audio_stem, without_audio_suffix
 
 SEPARATORS = {"\t": "tab", "|": "|", ";": "semicolon", ",": "comma", ":": "colon", " ": "space"}
 _FREE_TEXT = ": "  # after these, the rest of the line is the text

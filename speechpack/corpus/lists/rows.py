@@ -9,15 +9,27 @@ from typing import Any
 
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.corpus.files import Corpus, split_named
-from speechpack.corpus.lists import guessing
 from speechpack.corpus.lists.clock import is_time, parse_time
-from speechpack.corpus.lists.columns import Columns, by_names, chosen, describes, is_reference, plain_name
-from speechpack.corpus.lists.guessing import Table
+from speechpack.corpus.lists.columns import (
+    Columns,
+    Table,
+    by_names,
+    chosen,
+    describes,
+    guess_text,
+    guess_times,
+    is_file_name,
+    is_prose,
+    is_reference,
+    most,
+    names_text_files,
+    plain_name,
+    say_the_same,
+)
 from speechpack.corpus.names import MAX_PARENTS
 from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
 from speechpack.storage.members import is_file
-from speechpack.storage.paths import joined, parents
-from speechpack.storage.tree import audio_stem, basename, clean_path, dirname, without_audio_suffix
+from speechpack.storage.paths import audio_stem, basename, clean_path, dirname, joined, parents, without_audio_suffix
 
 SAMPLE_ROWS = 1000
 """How many rows are looked at to decide the columns."""
@@ -52,12 +64,12 @@ class RowReader:
         roles = self._named_roles() if is_named else self._unnamed_roles()
         self._times = TimeColumns(self._file)
         free = self._free(roles)
-        if not roles.keys() & {"start", "end"} and (times := guessing.guess_times(table, free, roles["audio"])):
+        if not roles.keys() & {"start", "end"} and (times := guess_times(table, free, roles["audio"])):
             roles |= times
             self._times.is_guess = True
         if not roles.keys() & {"text", "text_file"}:
             roles = self._guess_text(roles, is_named=is_named, is_piped=is_piped) | roles
-        if "text" in roles and guessing.names_text_files(table[roles["text"]]):
+        if "text" in roles and names_text_files(table[roles["text"]]):
             roles["text_file"] = roles.pop("text")
         self.columns = Columns(**roles)
         self._show_first_row(roles)
@@ -107,7 +119,7 @@ class RowReader:
         likely = [name for name, hits in self._hits.items() if 2 * hits >= max(self._hits.values())]
         audio = max(likely, key=lambda name: any(without_audio_suffix(value) != value for value in self._table[name]))
         first = self._table[likely[0]]
-        if not guessing.most(first, str.isdecimal) and _stems(first) != _stems(self._table[audio]):
+        if not most(first, str.isdecimal) and _stems(first) != _stems(self._table[audio]):
             audio = likely[0]  # the paths are those of other clips
         roles = dict(self._known)
         roles["audio"] = roles.pop("id", audio)
@@ -118,9 +130,9 @@ class RowReader:
         if is_named and not self._may_hold_text(free):
             corpus.note(f"{self._file}: no column holds text ({some(table, 20)}); --text-column chooses one")
             return {}
-        guessed = guessing.guess_text(table, free, roles["audio"], is_piped=is_piped)
+        guessed = guess_text(table, free, roles["audio"], is_piped=is_piped)
         if guessed is None or (is_named and "translat" in guessed.get("text", "").lower()):
-            raise self._ambiguous_text([name for name in free if guessing.most(table[name], guessing.is_prose)] or free)
+            raise self._ambiguous_text([name for name in free if most(table[name], is_prose)] or free)
         corpus.guesses_speakers |= "speaker" in guessed and "speaker" not in roles
         if len(table) > 2 or is_named:
             found = {"audio": roles["audio"]} | guessed | dict(roles)
@@ -131,7 +143,7 @@ class RowReader:
     def _may_hold_text(self, names: list[str]) -> bool:
         """Whether an unknown column looks like text. Single words count only if it is the one beside the audio."""
         values = [value for name in names for value in self._table[name]]
-        if any(map(guessing.is_prose, values)) or any(guessing.names_text_files(self._table[name]) for name in names):
+        if any(map(is_prose, values)) or any(names_text_files(self._table[name]) for name in names):
             return True
         return len(self._table) == 2 and any(map(str.isalpha, "".join(values)))
 
@@ -149,8 +161,8 @@ class RowReader:
         if not text or not raw or "normali" in text.lower() or "raw" in raw.lower():
             return
         first, second = self._table[raw], self._table[text]
-        are_sentences = guessing.most(first, guessing.is_prose) and guessing.most(second, guessing.is_prose)
-        if are_sentences and not guessing.say_the_same(first, second) and not guessing.say_the_same(second, first):
+        are_sentences = most(first, is_prose) and most(second, is_prose)
+        if are_sentences and not say_the_same(first, second) and not say_the_same(second, first):
             raise self._ambiguous_text([name for name in self._table if name in (text, raw)])
 
     def _explain_other_columns(self, others: list[str]) -> None:
@@ -159,10 +171,10 @@ class RowReader:
         for name in others:
             values = table[name]
             is_varied = 2 * len(set(values)) > len(values)
-            if 2 * self._hits[name] > self._hits[columns.audio] > 0 and guessing.most(values, guessing.is_file_name):
+            if 2 * self._hits[name] > self._hits[columns.audio] > 0 and most(values, is_file_name):
                 if _stems(values) != _stems(table[columns.audio]):
                     note(f"{self._file}: `{name}` names other audio, but `{columns.audio}` is packed")
-            elif columns.text and "text" not in self._known and is_varied and guessing.most(values, guessing.is_prose):
+            elif columns.text and "text" not in self._known and is_varied and most(values, is_prose):
                 if 2 * len(set(table[columns.text])) <= len(set(values)) and plain_name(columns.text) == "prompt":
                     raise self._ambiguous_text([name, columns.text])
                 note(f"{self._file}: `{columns.text}` is the transcript, not `{name}` (--text-column overrides this)")

@@ -12,8 +12,7 @@ from speechpack.core.settings import Conflicts, FolderName, StreamSettings, Symb
 from speechpack.corpus.alignments import AlignmentFinder, Interval
 from speechpack.corpus.record import ListedUtterance
 from speechpack.features.quantizing import Codes
-from speechpack.streams.kind import Kind
-from speechpack.streams.labeller import LabelInputs, Labeller, Timing, label_conflicts
+from speechpack.streams.kind import Kind, LabelInputs, Labeller, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe
 
 _GAP_FRAMES = 5
@@ -147,7 +146,7 @@ def _conflicts(settings: Alignment, recipe: Recipe) -> Conflicts:
         yield "align", "name the stream whose means to take, such as `pitch` or `energy`"
 
 
-KIND = Kind(
+ALIGNMENT = Kind(
     settings=Alignment,
     maker=AlignmentLabeller,
     revision=2,

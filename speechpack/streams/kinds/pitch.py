@@ -9,12 +9,10 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.settings import AudioStreamSettings, Conflicts, described
 from speechpack.features.chain import Signal
-from speechpack.features.framing import count_frames
+from speechpack.features.framing import Linear, count_frames
 from speechpack.features.pitch import track_pitch
-from speechpack.features.spectral_settings import Linear
 from speechpack.kernel import Kernel
-from speechpack.streams.kind import Kind
-from speechpack.streams.maker import Maker
+from speechpack.streams.kind import Kind, Maker
 from speechpack.streams.recipe import Recipe
 
 
@@ -63,4 +61,4 @@ def _conflicts(settings: Pitch, recipe: Recipe) -> Conflicts:
         yield "fmin", f"{settings.fmin:g} Hz is not below fmax; lower it"
 
 
-KIND = Kind(settings=Pitch, maker=PitchMaker, traits=frozenset({"voiced"}), conflicts=_conflicts)
+PITCH = Kind(settings=Pitch, maker=PitchMaker, traits=frozenset({"voiced"}), conflicts=_conflicts)

@@ -8,8 +8,7 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
 from speechpack.core.settings import StreamSettings, Symbols, VocabularyFile, described
-from speechpack.streams.kind import Kind
-from speechpack.streams.labeller import LabelInputs, Labeller, Timing, label_conflicts
+from speechpack.streams.kind import Kind, LabelInputs, Labeller, Timing, label_conflicts
 
 
 class Speaker(StreamSettings, frozen=True, kw_only=True):
@@ -41,7 +40,7 @@ def _unknown(speaker: str | None) -> Fault:
     return Fault("unknown_speaker", "the recipe has a speaker stream, and no speaker is given; see --speaker-column")
 
 
-KIND = Kind(
+SPEAKER = Kind(
     settings=Speaker,
     maker=SpeakerLabeller,
     traits=frozenset({"symbolic"}),

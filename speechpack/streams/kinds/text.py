@@ -2,29 +2,143 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
+from speechpack.bundle.checksums import checked_blocks
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
-from speechpack.core.errors import Fault, UsageError, attempt, require, some
+from speechpack.core.errors import BundleError, Fault, UsageError, attempt, require, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.core.settings import Conflicts
+from speechpack.corpus.listing import Listing
 from speechpack.corpus.record import ListedUtterance
-from speechpack.streams.earlier_units import EarlierUnits, JoinedUnits, SourceText
-from speechpack.streams.kind import Kind
-from speechpack.streams.labeller import LabelInputs, Labeller, Timing, label_conflicts
-from speechpack.streams.language_column import utterance_language
+from speechpack.streams.kind import Kind, LabelInputs, Labeller, StoredStream, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe
-from speechpack.text import espeak, subwords
+from speechpack.text import phonemes, subwords
 from speechpack.text.cleaning import build_step
-from speechpack.text.numbers import check_speller
-from speechpack.text.phonemes import needs_espeak
-from speechpack.text.settings import Text
-from speechpack.text.tokenizer import Tokenizer
-from speechpack.text.vocabulary import Vocabulary, special_symbols
+from speechpack.text.languages import code_and_region, language_tag
+from speechpack.text.numbers import check_speller, converter_name
+from speechpack.text.phonemes import find_voice, needs_espeak
+from speechpack.text.settings import AUTO, COLUMN, DEFAULT_LANGUAGE, Text
+from speechpack.text.tokenizer import Tokenizer, Vocabulary, special_symbols
+
+_COLUMN_NAMES = ("language", "lang", "locale")
+_ADVICE = "write a code such as `de` or `pt-BR` in the language column, or set the stream's `language` in the recipe"
+
+
+def _listed_language(utterance: ListedUtterance) -> str:
+    """The value in the utterance's language column, or an empty string."""
+    columns = {name.strip().lower(): str(value).strip() for name, value in utterance.extras().items()}
+    return next((columns[name] for name in _COLUMN_NAMES if columns.get(name)), "")
+
+
+@lru_cache(maxsize=1024)
+def _resolve(value: str, needs_voice: bool) -> str:
+    if not value:
+        raise Fault("unknown_language", f"it has no language; {_ADVICE}")
+    tag = language_tag(value)
+    if tag is None:
+        raise Fault("unknown_language", f"its language {value[:40]!r} is not one that speechpack knows; {_ADVICE}")
+    if needs_voice and find_voice(tag) is None:
+        raise Fault("unknown_language", f"espeak-ng has no voice for its language {value!r}; {_ADVICE}")
+    return tag
+
+
+def utterance_language(utterance: ListedUtterance, settings: Text) -> str:
+    """The language in which a stream reads an utterance."""
+    if settings.language != COLUMN or not settings.uses_language:
+        return settings.fixed_language
+    return _resolve(_listed_language(utterance), needs_espeak(settings))
+
+
+def fit_language(name: str, settings: Text, listing: Listing) -> Text:
+    """The settings that a bundle stores: with the corpus's one language in place of ``auto``, or else ``column``."""
+    if not settings.uses_language:
+        return replace(settings, language=settings.fixed_language)
+    values = sorted(set(map(_listed_language, listing.utterances)))
+    if not any(values):
+        if settings.language == COLUMN:
+            raise UsageError(
+                f"streams.{name}.language is `column`, but the corpus has no column named {some(_COLUMN_NAMES)}; "
+                f"add one, or name the language, as in --set streams.{name}.language=de"
+            )
+        return replace(settings, language=settings.fixed_language)
+    if settings.language not in (AUTO, COLUMN):
+        _note_other_languages(name, settings.language, values, listing)
+        return settings
+    language = COLUMN if settings.language == COLUMN else _only_language(values, settings)
+    if language != DEFAULT_LANGUAGE:
+        listing.corpus.note(f"stream {name!r} takes its language from the corpus ({some(filter(None, values))})")
+    return replace(settings, language=language)
+
+
+def _only_language(values: list[str], settings: Text) -> str:
+    """The language that all values mean, if a recipe could name it. Otherwise ``column``."""
+    tag, *others = {attempt(_resolve, value, needs_espeak(settings)) for value in values}
+    if others or isinstance(tag, Fault):
+        return COLUMN
+    if "numbers" in settings.steps and converter_name(*code_and_region(tag)) is None:
+        return COLUMN
+    return tag
+
+
+def _note_other_languages(name: str, language: str, values: list[str], listing: Listing) -> None:
+    code = code_and_region(language)[0]
+    if others := [value for value in values if language_tag(value) and code_and_region(value)[0] != code]:
+        listing.corpus.note(
+            f"stream {name!r} reads all text as {language!r}, although the corpus lists {some(others)}; "
+            f"--set streams.{name}.language=auto follows the corpus"
+        )
+
+
+class SourceText(NamedTuple):
+    """All that decides an utterance's symbols, besides the stream's settings."""
+
+    text: str
+    language: str
+
+
+class JoinedUnits(str):
+    """A transcript's symbols in one string, which takes far less memory than a list."""
+
+    __slots__ = ()
+
+    def units(self) -> list[str]:
+        return self.split("\0")
+
+
+class EarlierUnits:
+    """Finds a text in streams that were made with the same settings. Their ids may differ, but not their symbols."""
+
+    def __init__(
+        self,
+        streams: Iterable[StoredStream],
+        settings: Text,
+        texts_of: Callable[[BundleReader, Text], Iterable[SourceText | None]],
+    ) -> None:
+        self._sources: list[tuple[StoredStream, Vocabulary, dict[SourceText | None, int]]] = []
+        for stream in streams:
+            bundle, name = stream
+            if not any(entry.reason == "dropped_symbols" for entry in bundle.ledger().warnings):
+                positions = {text: index for index, text in enumerate(texts_of(bundle, settings))}
+                self._sources.append((stream, Vocabulary(bundle.streams[name].labels or [], settings), positions))
+
+    def find(self, text: SourceText) -> JoinedUnits | None:
+        """The symbols of a text, if an earlier stream has all of them, undamaged."""
+        for (bundle, name), vocabulary, positions in self._sources:
+            if text in positions:
+                with suppress(BundleError):
+                    ids = [id for block in checked_blocks(bundle, name, positions[text]) for id in block.tolist()]
+                    if vocabulary.special.get("unknown") not in ids:
+                        return JoinedUnits("\0".join(vocabulary.decode(ids)))
+        return None
 
 
 def source_text(utterance: ListedUtterance, settings: Text) -> str | None:
@@ -150,9 +264,9 @@ def _conflicts(settings: Text, recipe: Recipe) -> Conflicts:
 def _tools(settings: Text) -> dict[str, str]:
     if settings.units == "subwords" and not settings.has_json_model:
         require("sentencepiece", "subwords", "subwords")
-    return {"espeak-ng": espeak.version(settings.fixed_language)} if needs_espeak(settings) else {}
+    return {"espeak-ng": phonemes.version(settings.fixed_language)} if needs_espeak(settings) else {}
 
 
-KIND = Kind(
+TEXT = Kind(
     settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), revision=2, conflicts=_conflicts, tools=_tools
 )

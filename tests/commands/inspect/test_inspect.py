@@ -7,7 +7,7 @@ import soxr
 from helpers import on_posix, run, run_json, sentence, speech, write, write_audio
 
 import speechpack
-from speechpack.commands.inspect.page import rendering
+from speechpack.commands.inspect import page
 
 PNG = b"\x89PNG"
 
@@ -141,7 +141,7 @@ def test_plots(rich_bundle, tmp_path):
 
 
 def test_the_page_of_a_large_corpus_stays_small_and_says_what_it_left_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(rendering, "_TABLE_BYTES", 50_000)
+    monkeypatch.setattr(page, "_TABLE_BYTES", 50_000)
     with speechpack.Writer(tmp_path / "b.h5", {"x": {"dim": 1}}) as writer:
         for number in range(1000):
             writer.add(f"u{number}", {"x": [number]}, transcript="<é> " * 500)

@@ -7,8 +7,8 @@ from helpers import run, write
 from long_recordings import ASTERISK, asterisk_texts
 
 import speechpack
-from speechpack.commands.inspect.shifts import Letters, find_owners, shifted_runs
-from speechpack.listening.ctc import CtcModel
+from speechpack.commands.inspect.wrong_text import Letters, find_owners, shifted_runs
+from speechpack.listening.models import CtcModel
 
 CTC = "facebook/wav2vec2-base-960h"
 NAMES = ["conf-getpin", "vm-delete", "vm-tooshort", "conf-extended", "vm-advopts", "dir-nomatch", "agent-pass"]

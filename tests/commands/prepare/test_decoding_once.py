@@ -10,7 +10,7 @@ from helpers import contents, files_in, needs, reasons, speech, write_audio
 
 import speechpack
 from speechpack.audio.recording import Recording
-from speechpack.commands.prepare import building, command, pool, shard_plan
+from speechpack.commands.prepare import build, command, plan, pool
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_a_run_that_stops_after_decoding_carries_on(tmp_path, decoded, monkeypat
     corpus = write_clips(tmp_path / "c", "flac")
     speechpack.prepare(corpus, tmp_path / "whole/out.h5", recipe="tacotron2")
     with monkeypatch.context() as patch, pytest.raises(speechpack.SpeechpackError, match="carries on"):
-        patch.setattr(building, "Draft", lambda *arguments: os.rename("", ""))
+        patch.setattr(build, "Draft", lambda *arguments: os.rename("", ""))
         speechpack.prepare(corpus, tmp_path / "a/out.h5", recipe="tacotron2")
     for spool in (tmp_path / "a").rglob("*.spool"):
         if spools_are == "lost":
@@ -85,13 +85,13 @@ def test_a_run_that_stops_after_decoding_carries_on(tmp_path, decoded, monkeypat
 
 
 def test_spools_are_removed_as_their_rows_are_copied(tmp_path, decoded, monkeypatch):
-    left, record = [], building.ShardResult.record
+    left, record = [], build.ShardResult.record
 
     def counting(result, *arguments):
         left.append(len(list(tmp_path.rglob("*.spool"))))
         return record(result, *arguments)
 
-    monkeypatch.setattr(building.ShardResult, "record", counting)
-    monkeypatch.setattr(shard_plan, "_BATCH_UTTERANCES", 1)
+    monkeypatch.setattr(build.ShardResult, "record", counting)
+    monkeypatch.setattr(plan, "_BATCH_UTTERANCES", 1)
     speechpack.prepare(write_clips(tmp_path / "c", "flac"), tmp_path / "out.h5", recipe="tacotron2")
     assert left == [1, 2, 3, 4, 5, 6, 6, 5, 4, 3, 2, 1]

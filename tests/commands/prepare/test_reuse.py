@@ -11,7 +11,7 @@ from helpers import files_in, needs, reasons, rewrite_header, run, speech, write
 import speechpack
 from speechpack.storage import system
 from speechpack.streams.kinds import KINDS
-from speechpack.streams.spectral import SharedTransform
+from speechpack.streams.kinds.spectral import SharedTransform
 from speechpack.text import phonemes
 
 COUNT = 8

@@ -111,8 +111,7 @@ def test_a_model_in_a_folder_with_subwords_and_another_frame_rate(tmp_path):
     import tokenizers
     import transformers
 
-    from speechpack.listening.ctc import CtcModel
-    from speechpack.listening.loading import Pretrained
+    from speechpack.listening.models import CtcModel, Pretrained
 
     pieces = tokenizers.SentencePieceBPETokenizer()
     pieces.train_from_iterator(example_texts(), vocab_size=80, special_tokens=["<unk>"], show_progress=False)

@@ -14,10 +14,9 @@ from hypothesis import strategies as st
 from long_recordings import ASTERISK, errors, example_clips, holds_just, join, needs_asterisk, rows_of, spans_of
 
 import speechpack
-from speechpack.audio.streaming import windows
-from speechpack.commands.segment.activity import Activity
-from speechpack.commands.segment.cutting import Lengths
-from speechpack.commands.segment.pauses import cut_at_pauses
+from speechpack.audio.clip import windows
+from speechpack.commands.segment.cuts import Lengths
+from speechpack.commands.segment.pauses import Activity, cut_at_pauses
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speechpack.commands.segment.cutting import Lengths
+from speechpack.commands.segment.alignment import cut_by_script
+from speechpack.commands.segment.cuts import Lengths
 from speechpack.commands.segment.script import Script, sentences
-from speechpack.commands.segment.scripted import cut_by_script
 from speechpack.core.errors import Fault
 from speechpack.listening.emissions import Emissions, to_frames
 from speechpack.listening.spelling import Speller, Word

@@ -1,0 +1,218 @@
+"""What a bundle was packed from: an utterance's sound from its source, and a bundle that is itself a corpus."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from speechpack.audio.recording import Recording, Segment
+from speechpack.audio.source import Location, container_of, order_of
+from speechpack.bundle.files import NativeFile
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.shards import indexed_files
+from speechpack.core.arrays import Array
+from speechpack.core.errors import CorpusError, Fault, SpeechpackError, option
+from speechpack.corpus.arrow_tables import open_table
+from speechpack.corpus.files import Corpus, ListOptions
+from speechpack.corpus.layouts import detect
+from speechpack.corpus.listing import Listing, Subset, list_as, locations_by_name
+from speechpack.corpus.opening import audio_folder_of, open_corpus
+from speechpack.corpus.record import WHOLE, ListedUtterance, extra
+from speechpack.features.chain import run_chain
+from speechpack.recipe.loader import resolve
+from speechpack.storage.archives import ARCHIVE_NAME, Archives
+from speechpack.storage.cells import table_errors
+from speechpack.storage.hdf import is_hdf
+from speechpack.storage.members import Member, is_file
+from speechpack.storage.paths import Tree
+from speechpack.streams.extractor import chain_of
+
+LAYOUT = "bundle"
+
+
+def is_bundle(path: Path) -> bool:
+    """A corpus may have an ``index.json`` of its own, and a tar may begin with an HDF5 file."""
+    if path.is_dir():
+        return bool(indexed_files(path))
+    return is_hdf(path) and not ARCHIVE_NAME.search(path.name)
+
+
+class BundleLayout:
+    def __init__(self, bundle: BundleReader) -> None:
+        name = bundle.own_waveform
+        if name is None or not bundle.has_checksums:
+            raise CorpusError(
+                f"{bundle.name} holds no waveform, so it is no corpus; name the corpus that it was made from, with "
+                "--reuse to keep its features. `speechpack import` copies and merges bundles"
+            )
+        self._bundle, self._name = bundle, name
+
+    def find(self, corpus: Corpus) -> list[str]:
+        return [os.fspath(self._bundle.paths[0])]
+
+    def read(self, corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
+        for index, stored in enumerate(self._bundle):
+            audio, segment = self._samples(index)
+            texts = stored.transcript or None, stored.raw_transcript or None, stored.speaker, stored.split
+            yield ListedUtterance(stored.id, audio, *texts, segment, extra(stored.extra), line=index + 1)
+
+    def _samples(self, index: int) -> tuple[Member, Segment]:
+        """An utterance's stored samples, and the part of them that is not padding."""
+        bundle, name, stream = self._bundle, self._name, self._bundle.streams[self._name]
+        file, position = bundle.locate(index)
+        assert isinstance(file, NativeFile)
+        path, count, rate = (
+            os.fspath(file.hdf.absolute_path),
+            file.lengths[name].item(position),
+            round(stream.frame_rate or 0),
+        )
+        crcs, duration = file.column(f"crc32/{name}"), bundle[index].duration or 0
+        crc = None if crcs is None else int(crcs[position])
+        place = f"{path}/{name}/{position + 1}", path, file.offset_of(name, position), count * stream.row_bytes
+        is_padded = 0 < round(duration * rate) < count and bundle.recipe and name in bundle.recipe["streams"]
+        return Member(*place, crc, pcm=(rate, stream.dtype.str)), Segment(end=duration) if is_padded else WHOLE
+
+
+def as_corpus(bundle: BundleReader, options: ListOptions, archives: Archives) -> Corpus:
+    path = bundle.paths[0]
+    tree = Tree(os.fspath(path if path.is_dir() else path.parent), paths=())
+    return Corpus(os.fspath(path), tree, options, archives)
+
+
+def list_bundle(path: Path, output: Path, options: ListOptions, subset: Subset, archives: Archives) -> Listing:
+    with BundleReader([path]) as bundle:
+        bundle.refuse_as_output(output)
+        corpus, layout = as_corpus(bundle, options, archives), BundleLayout(bundle)
+        return list_as(corpus, LAYOUT, layout, layout.find(corpus), subset, root_first=False, is_chosen=True)
+
+
+_CELL = re.compile(r"(?P<table>.*\.(?:parquet|arrow))/(?P<column>.+)/(?P<row>\d+)", re.IGNORECASE)
+_FACTS = ("source_digest", "source_rate", "segment_start", "segment_end", "channel", "num_samples")
+
+
+class SourceFinder:
+    """Finds recordings by the names that a bundle stores, which are relative to what ``prepare`` was given."""
+
+    def __init__(self, root: Path, archives: Archives) -> None:
+        self._root, self._archives = root, archives
+        self._tables: dict[tuple[str, str], list[Location | None]] = {}
+
+    def find(self, name: str) -> Location | None:
+        with self._archives.in_use():
+            unpacked = "/".join(part for part in name.split("/") if not ARCHIVE_NAME.search(part))
+            for path in () if self._is_bundle else dict.fromkeys([name, unpacked]):
+                if found := self._by_path(f"{self._folder}/{path}"):
+                    return found
+            return self._listed.get(name)
+
+    @cached_property
+    def _is_bundle(self) -> bool:
+        return is_bundle(self._root)
+
+    @cached_property
+    def _folder(self) -> str:
+        return audio_folder_of(self._root, self._archives)
+
+    def _by_path(self, path: str) -> Location | None:
+        self._archives.enter_along(path)
+        if is_file(path):
+            return self._archives.locate(path)
+        if (cell := _CELL.fullmatch(path)) and is_file(cell["table"]):
+            cells, row = self._cells(cell["table"], cell["column"]), int(cell["row"])
+            return cells[row - 1] if 0 < row <= len(cells) else None
+        return None
+
+    def _cells(self, path: str, column: str) -> list[Location | None]:
+        if (path, column) not in self._tables:
+            cells = self._tables[path, column] = []
+            with suppress(*table_errors()):
+                cells += (row.audio for row in open_table(self._archives.in_place(path)).rows(column, []))
+        return self._tables[path, column]
+
+    @cached_property
+    def _listed(self) -> dict[str, Location]:
+        """Only the corpus's own lists lead into a Kaldi archive, to another folder, or to a name in another form."""
+        with suppress(SpeechpackError):
+            if self._is_bundle:
+                with BundleReader([self._root]) as bundle:
+                    corpus, layout = as_corpus(bundle, ListOptions(), self._archives), BundleLayout(bundle)
+                    return locations_by_name(corpus, layout, layout.find(corpus))
+            corpus = open_corpus(self._root, None, ListOptions(), self._archives)
+            return locations_by_name(corpus, *detect(corpus, None)[1:])
+        return {}
+
+
+class SourceAudio:
+    """Runs a bundle's audio chain on its sources, after checking each against its digest. Threads take turns."""
+
+    def __init__(self, bundle: BundleReader, root: Path, archives: Archives) -> None:
+        bundle.load_columns(["source", *_FACTS])
+        names = bundle.texts("source")
+        facts = {name: column for name in _FACTS if (column := bundle.numbers(name)) is not None}
+        if bundle.recipe is None or names is None or len(facts) < len(_FACTS):
+            raise SpeechpackError(f"{bundle.name} was not made by `prepare`, so it does not know its source audio")
+        self._bundle, self._root, self._names, self._facts = bundle, root, names, facts
+        self._chain = chain_of(resolve(bundle.recipe))
+        self.rate = self._chain.audio.sample_rate
+        self._finder = SourceFinder(root, archives)
+        self._lock, self._owner = threading.Lock(), os.getpid()
+        self._last: tuple[object, float, Recording] | None = None
+        """The recording that a segment was last cut from, so that the next need not decode it again."""
+
+    def close(self) -> None:
+        last, self._last = self._last, None
+        if last:
+            last[-1].close()
+
+    def _locate(self, index: int) -> Location:
+        if (location := self._finder.find(self._names[index])) is None:
+            raise SpeechpackError(
+                f"{self._names[index]!r}, the source of {self._bundle[index].id!r}, is not in {self._root}; "
+                f"as {option('audio_root')}, give the folder, archive or list that `prepare` was given"
+            )
+        return location
+
+    def order(self, index: int) -> tuple[object, ...]:
+        """Sorts utterances in the order in which their sources are best read."""
+        return *order_of(self._locate(index)), self._facts["segment_start"].item(index)
+
+    def read(self, index: int) -> Array:
+        with self.checked(index) as (_, recording, segment):
+            clip = recording.clip(segment, segment.start)
+            if segment.end is None:
+                self.close()
+            signal = run_chain(clip.resampled(self.rate), self._chain, clip.peak)
+            if signal.stop - signal.start != self._facts["num_samples"].item(index):
+                raise Fault("corrupt", "it now decodes to another length than when it was packed; run `prepare` again")
+            return signal.waveform(0, signal.length).copy()
+
+    @contextmanager
+    def checked(self, index: int) -> Iterator[tuple[Location, Recording, Segment]]:
+        """An utterance's source, if it is as it was packed. A fault within the block becomes an error that names it."""
+        if self._owner != os.getpid():  # a fork has copied a lock and a decoder that belong to its parent
+            self._lock, self._owner, self._last = threading.Lock(), os.getpid(), None
+        start, end, channel = (self._facts[name].item(index) for name in ("segment_start", "segment_end", "channel"))
+        segment = Segment(start, None if end < 0 else end, None if channel < 0 else channel, overshoot_s=1.0)
+        with self._lock:
+            location = self._locate(index)
+            try:
+                recording = self._open(location, start, self._facts["source_rate"].item(index))
+                if recording.source.digest() != self._facts["source_digest"][index].tobytes():
+                    raise Fault("corrupt", "it has changed since it was packed; restore it, or run `prepare` again")
+                yield location, recording, segment
+            except (Fault, OSError) as error:
+                self.close()
+                what = f"{self._names[index]!r} in {self._root}, the source of {self._bundle[index].id!r}"
+                raise SpeechpackError(f"{what}: {error}") from None
+
+    def _open(self, location: Location, start: float, rate: int) -> Recording:
+        status = os.stat(container_of(location))
+        key = location, status.st_mtime_ns, status.st_size, status.st_ino
+        if self._last is None or self._last[0] != key or self._last[1] > start:
+            self.close()
+            self._last = key, start, Recording(location, rate)
+        self._last = key, start, self._last[-1]
+        return self._last[-1]

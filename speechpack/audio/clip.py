@@ -1,0 +1,159 @@
+"""Decoded audio as one channel of checked samples: a whole clip, or blocks of any number."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+from msgspec import Struct
+
+from speechpack.audio.header import Note
+from speechpack.core.arrays import Array, fit
+from speechpack.core.errors import Fault
+from speechpack.kernel import extremes
+
+_MAX_PEAK = 16.0  # beyond this, samples are on another scale, not merely loud
+_LOSSY_PEAK = 1.2  # lossy codecs overshoot by themselves
+_SILENT_CHANNEL = 1e-5  # of the loudest channel's energy
+_CANCELLED = 0.01  # of the channels' mean energy
+_PICK = "pick one with --set audio.channel=0"
+
+
+class Clip(Struct, frozen=True, gc=False):
+    """Mono float32 samples at the source's rate."""
+
+    samples: Array
+    rate: int
+    low: float
+    high: float
+    peak: float
+    notes: list[Note]
+
+    def resampled(self, rate: int) -> Array:
+        if rate == self.rate:
+            return self.samples
+        import soxr
+
+        return fit(
+            soxr.resample(self.samples, self.rate, rate, "HQ"),
+            resampled_length(len(self.samples), self.rate, rate),
+        )
+
+
+def resampled_length(count: int, old_rate: int, new_rate: int) -> int:
+    """The number of samples after resampling, rounded to the nearest integer.
+
+    >>> resampled_length(8000, 16000, 22050)
+    11025
+    """
+    return (2 * count * new_rate + old_rate) // (2 * old_rate)
+
+
+def check_channel(channel: int | None, channels: int) -> None:
+    if channel is not None and not 0 <= channel < channels:
+        raise Fault("bad_channel", f"channel {channel} (counted from 0) was requested, but the file has {channels}")
+
+
+def to_clip(blocks: Iterable[Array], rate: int, channels: int, channel: int | None, *, lossy: bool = False) -> Clip:
+    """Pick a channel, or mix them all, from blocks of (samples, channels)."""
+    check_channel(channel, channels)
+    notes: list[Note] = []
+    if channel is None and channels > 1:
+        samples = _mix(blocks, channels, notes)
+    else:
+        samples = _join(block[:, channel or 0] for block in blocks)
+    low, high = extremes(samples)
+    peak = max(high, -low)
+    if not math.isfinite(high - low):
+        raise Fault("not_finite", "some samples are NaN or infinite; make the file again")
+    if peak > _MAX_PEAK:
+        raise Fault("out_of_range", f"float samples reach {peak:.4g}, not 1; divide them by their full scale")
+    if low == high:
+        raise Fault("silent", f"every sample is {high:g}; check the recording")
+    if peak > (_LOSSY_PEAK if lossy else 1):
+        detail = "floats are stored unclipped, and a recipe with integer samples scales the clip down to fit"
+        notes.append(("over_full_scale", f"the peak is {peak:.2f}; {detail}"))
+    return Clip(samples, rate, low, high, peak, notes)
+
+
+def _join(pieces: Iterator[Array]) -> Array:
+    first, second = next(pieces), next(pieces, None)
+    if second is None:
+        return np.ascontiguousarray(first)
+    data = bytearray()  # grows in place, where concatenating would need twice the memory
+    for piece in chain([first, second], pieces):
+        data += np.ascontiguousarray(piece).data.cast("B")
+    return np.frombuffer(data, np.float32)
+
+
+def _mix(blocks: Iterable[Array], channels: int, notes: list[Note]) -> Array:
+    energies = np.zeros(channels)
+
+    def summed(block: Array) -> Array:
+        total = np.zeros(len(block), np.float32)
+        for number, column in enumerate(block.T):
+            energies[number] += _energy(column)
+            total += column
+        return total
+
+    with np.errstate(all="ignore"):  # non-finite samples are rejected later
+        samples = _join(map(summed, blocks))
+        silent = np.flatnonzero(energies < _SILENT_CHANNEL * energies.max())
+        live = channels - len(silent)
+        samples /= np.float32(live)
+    if _energy(samples) < _CANCELLED * energies.sum() / live < math.inf:
+        raise Fault("channels_cancel", f"the channels cancel each other when mixed; {_PICK}")
+    if len(silent):
+        notes.append(("silent_channel", f"channel {silent[0]} is silent, and was not counted in the mix"))
+    return samples
+
+
+def _energy(samples: Array) -> float:
+    return float(np.einsum("i,i->", samples, samples))
+
+
+def one_channel(blocks: Iterable[Array], channel: int | None) -> Iterator[Array]:
+    """Pick a channel from blocks of (samples, channels), or mix them all."""
+    for block in blocks:
+        channels = block.shape[1]
+        check_channel(channel, channels)
+        if not np.isfinite(block).all():
+            raise Fault("not_finite", "some samples are NaN or infinite; make the file again")
+        is_mixed = channel is None and channels > 1
+        yield block @ np.full(channels, 1 / channels, np.float32) if is_mixed else block[:, channel or 0]
+
+
+def resampled(blocks: Iterable[Array], rate: int, new_rate: int) -> Iterator[Array]:
+    if rate == new_rate:
+        yield from blocks
+        return
+    import soxr
+
+    stream = soxr.ResampleStream(rate, new_rate, 1, quality="HQ")
+    for block in blocks:
+        yield stream.resample_chunk(np.ascontiguousarray(block))
+    yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def windows(blocks: Iterable[Array], size: int, context: int = 0) -> Iterator[Array]:
+    """Regroup samples by ``size``, each group with up to ``context`` more on both sides. The last may be shorter.
+
+    >>> [window.tolist() for window in windows([np.arange(3), np.arange(3, 7)], size=3, context=1)]
+    [[0, 1, 2, 3], [2, 3, 4, 5, 6], [5, 6]]
+    """
+    held: list[Array] = []
+    count = before = 0
+    for block in blocks:
+        held.append(block)
+        count += len(block)
+        if count >= before + size + context:
+            samples = np.concatenate(held)
+            while len(samples) >= before + size + context:
+                yield samples[: before + size + context]
+                samples, before = samples[before + size - context :], context
+            held, count = [samples], len(samples)
+    while count > before:
+        samples = np.concatenate(held)
+        yield samples
+        held = [samples[before + size - context :]]
+        count, before = len(held[0]), context

@@ -1,0 +1,220 @@
+"""A new bundle: copied from rows that exist already, in any selection or order, and then sealed and published."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from speechpack.bundle import shards
+from speechpack.bundle.checksums import checked_blocks, refuse_changed
+from speechpack.bundle.columns import Table, Texts, take
+from speechpack.bundle.draft import Draft, RowWriter, count_labels
+from speechpack.bundle.outputs import replaceable_shards
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import MIXED_REVISIONS, BundleHeader, StreamInfo
+from speechpack.bundle.shards import BYTES_PER_UTTERANCE, IndexEntry, shard_ranges
+from speechpack.core.arrays import Array, spans
+from speechpack.core.errors import some
+from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
+from speechpack.core.terminal import Advance
+from speechpack.features.moments import Moments
+from speechpack.storage.publishing import Workspace
+
+
+@dataclass(frozen=True)
+class FilledDraft:
+    """A draft with all its rows."""
+
+    draft: Draft
+    tags: Array
+    table: Callable[[], Table]
+    """Makes the columns, which are too large to keep for all shards at once."""
+
+
+@dataclass(frozen=True)
+class NewBundle:
+    output: Path
+    """A file, or a folder if ``sharded``."""
+    sharded: bool
+    drafts: Sequence[FilledDraft]
+    header: BundleHeader
+    ledger: Ledger
+    train_moments: Mapping[str, Moments] = field(default_factory=dict)
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that hold utterances."""
+        if not self.sharded:
+            return [self.output]
+        return [self.output / shards.shard_name(number) for number in range(len(self.drafts))]
+
+
+def finish(workspace: Workspace, bundles: Sequence[NewBundle], stale: Iterable[Path] = ()) -> list[Entry]:
+    """Publish bundles together, and return warnings for the report.
+
+    They replace the earlier shards in their folders, and the ``stale`` files go too.
+    """
+    finished: dict[Path, Path] = {}
+    stale = list(stale)
+    for bundle in bundles:
+        if bundle.sharded:
+            stale += replaceable_shards(bundle.output, bundle.paths)
+        finished |= _seal(bundle)
+    workspace.publish(finished, stale)
+    return [warning for bundle in bundles if bundle.sharded for warning in _warn_of_strays(bundle)]
+
+
+def _warn_of_strays(bundle: NewBundle) -> Iterator[Entry]:
+    if strays := sorted(set(shards.named_like_shards(bundle.output)) - set(bundle.paths)):
+        detail = (
+            f"{some(strays)} look like shards, but are not part of this bundle; a pattern such as *.h5 includes them"
+        )
+        yield Entry(WHOLE_CORPUS, "stray_shards", detail)
+
+
+def _seal(bundle: NewBundle) -> dict[Path, Path]:
+    """Returns each finished file by the name that it is to get. The index comes last."""
+    finished: dict[Path, Path] = {}
+    entries = []
+    for path, filled in zip(bundle.paths, bundle.drafts, strict=True):
+        ledger = Ledger() if finished else bundle.ledger  # the first shard has it all
+        checksum = filled.draft.seal(filled.tags, filled.table(), bundle.header, ledger, bundle.train_moments)
+        finished[path] = filled.draft.path
+        entries.append(IndexEntry(path.name, len(filled.tags), checksum))
+    if bundle.sharded:
+        index = bundle.drafts[0].draft.path.with_suffix(".index")
+        shards.write_index(index, entries)
+        finished[bundle.output / shards.INDEX] = index
+    return finished
+
+
+@dataclass
+class Rows:
+    """One stream's rows, wherever they are stored."""
+
+    stream: StreamInfo
+    lengths: Array
+    blocks: Callable[[int], Iterable[Array]]
+
+    def take(self, indices: Array) -> "Rows":
+        return Rows(self.stream, self.lengths[indices], lambda position: self.blocks(indices.item(position)))
+
+
+@dataclass
+class Contents:
+    """All that goes into a bundle, in any order."""
+
+    tags: Array
+    rows: dict[str, Rows]
+    inputs: str | None
+    table: Table = field(default_factory=dict)
+    header: BundleHeader = field(default_factory=BundleHeader)
+    ledger: Ledger = field(default_factory=Ledger)
+    train_moments: dict[str, Moments] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, bundle: BundleReader) -> "Contents":
+        refuse_changed(bundle)
+        rows = {
+            name: Rows(_labelled(bundle, name), bundle.lengths[name], partial(checked_blocks, bundle, name))
+            for name in bundle.streams
+        }
+        names = [name for name in bundle.column_names() if not name.startswith("crc32/")]
+        bundle.load_columns(names)
+        table = {name: column for name in names if (column := bundle.column(name)) is not None}
+        header = shared_header(file.header for file in bundle.files.leading)
+        ledger = bundle.ledger()
+        for name in bundle.unread():
+            ledger.warn(WHOLE_CORPUS, "not_carried_over", f"`{name}` is dropped: a bundle has no place for it")
+        return cls(bundle.tags, rows, bundle.inputs, table, header, ledger)
+
+
+def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
+    """The header of a copy of several files. It claims only the revisions and tools that all of them share."""
+    first, *rest = everyone = [header or BundleHeader() for header in headers]
+    if any(other.recipe is None for other in rest):
+        return BundleHeader()
+    revisions = {}
+    for kind in dict.fromkeys(kind for header in everyone for kind in header.revisions or ()):
+        found = {(header.revisions or {}).get(kind, 1) for header in everyone}
+        revisions[kind] = found.pop() if len(found) == 1 else MIXED_REVISIONS
+    is_alike = all((other.numerics, other.kernel_streams) == (first.numerics, first.kernel_streams) for other in rest)
+    return replace(
+        first,
+        part=None,
+        cache=None,
+        replaced=sorted({name for header in everyone for name in header.replaced or ()}) or None,
+        numerics=first.numerics if is_alike else None,
+        kernel_streams=first.kernel_streams if is_alike else None,
+        revisions=revisions or None,
+        tools=first.tools if all(other.tools == first.tools for other in rest) else {},
+    )
+
+
+def _labelled(bundle: BundleReader, name: str) -> StreamInfo:
+    """Other tools' files may declare fewer classes than they use, and name none."""
+    stream = bundle.streams[name]
+    if not stream.sparse or bundle.has_checksums:
+        return stream
+    blocks = (block for index in range(len(bundle)) for block in bundle.blocks(name, index))
+    return stream.with_classes(len(count_labels(blocks, max(stream.dim, 1))))
+
+
+class Copy:
+    """Writes the rows of some utterances, in order of id, into one draft or into one for each shard."""
+
+    def __init__(
+        self, contents: Contents, indices: Array, folder: Path, shard_bytes: int | None, advance: Advance | None = None
+    ) -> None:
+        self._contents, self._sharded, self._advance = contents, shard_bytes is not None, advance
+        self.indices = indices[np.argsort(contents.tags[indices], kind="stable")]
+        ranges = shard_ranges(self._sizes(), shard_bytes) if shard_bytes else [range(len(indices))]
+        folder.mkdir()
+        self.drafts = [
+            self._fill(self.indices[own.start : own.stop], folder / f"{number}.rows")
+            for number, own in enumerate(ranges)
+        ]
+
+    def _sizes(self) -> Array:
+        """About how many bytes each utterance takes."""
+        contents = self._contents
+        sizes = np.full(len(contents.tags), BYTES_PER_UTTERANCE + contents.tags.itemsize)
+        for rows in contents.rows.values():
+            sizes += rows.lengths * rows.stream.row_bytes
+        for column in contents.table.values():
+            if isinstance(column, Texts):
+                sizes += np.diff(column.ends, prepend=0)
+        return sizes[self.indices]
+
+    def _fill(self, indices: Array, path: Path) -> FilledDraft:
+        contents, rows = self._contents, self._contents.rows
+        streams = {name: source.stream for name, source in rows.items()}
+        draft = Draft(path, streams, contents.inputs, {name: source.lengths[indices] for name, source in rows.items()})
+        crcs = {name: np.zeros(len(indices), np.uint32) for name in rows}
+        with RowWriter(path, streams) as writer:
+            places = (np.arange(*span) for span in spans(len(indices), 1024))
+            all_slots = (slots for some in places for slots in draft.all_slots(streams, some))
+            for position, (index, slots) in enumerate(zip(map(int, indices), all_slots, strict=True)):
+                blocks = ((name, block) for name, source in rows.items() for block in source.blocks(index))
+                for name, crc in writer.write(slots, blocks).items():
+                    assert crc is not None, "fewer rows than their length says"
+                    crcs[name][position] = crc
+                if self._advance:
+                    self._advance(1)
+
+        def table() -> Table:
+            return {name: take(column, indices) for name, column in contents.table.items()} | checksum_columns(crcs)
+
+        return FilledDraft(draft, contents.tags[indices], table)
+
+    def as_bundle(self, output: Path, made_by: str, ledger: Ledger | None = None, part: str | None = None) -> NewBundle:
+        """The copy, ready for ``finish``."""
+        contents = self._contents
+        header = replace(contents.header, made_by=made_by, part=part)
+        return NewBundle(output, self._sharded, self.drafts, header, ledger or contents.ledger, contents.train_moments)
+
+
+def checksum_columns(crcs: Mapping[str, Array]) -> Table:
+    return {f"crc32/{name}": values for name, values in crcs.items()}

@@ -1,0 +1,228 @@
+"""What every exporter gets: a bundle with its sound and texts, a folder to fill, and names that are safe to write."""
+
+import hashlib
+import io
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from msgspec.structs import replace
+
+from speechpack.api.sources import SourceAudio
+from speechpack.bundle.checksums import checked_blocks
+from speechpack.bundle.columns import Texts
+from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array, as_samples
+from speechpack.core.errors import Fault, SpeechpackError, option
+from speechpack.core.ledger import Entry
+from speechpack.core.terminal import Advance
+from speechpack.corpus.record import ListedUtterance, extra
+from speechpack.features.quantizing import to_int16
+from speechpack.formats.kaldi import key_for
+from speechpack.recipe.loader import resolve
+from speechpack.storage.archives import Archives
+from speechpack.streams.kinds.text import source_text, utterance_language
+from speechpack.text.settings import Text
+from speechpack.text.tokenizer import Tokenizer
+
+
+class ExportedSound:
+    def __init__(self, bundle: BundleReader, root: Path | None, archives: Archives, advance: Advance) -> None:
+        self._bundle, self._root, self._archives, self._advance = bundle, root, archives, advance
+        self.has_root = root is not None
+        self.scaled: list[str] = []
+        """The ids of the utterances that were made quieter, to fit 16 bits."""
+
+    @cached_property
+    def _sources(self) -> SourceAudio | None:
+        if self._bundle.own_waveform or self._root is None:
+            self._bundle.audio(0)  # which refuses a bundle without a waveform
+            return None
+        return SourceAudio(self._bundle, self._root, self._archives)
+
+    @cached_property
+    def rate(self) -> int:
+        if self._sources:
+            return self._sources.rate
+        return round(self._bundle.streams[self._bundle.own_waveform or ""].frame_rate or 0)
+
+    def each(self, indices: Iterable[int]) -> Iterator[tuple[int, Array]]:
+        """Each utterance's samples within -1..1 and without padding, in the order in which they are best read."""
+        bundle, sources = self._bundle, self._sources
+        try:
+            for index in sorted(indices, key=sources.order if sources else None):
+                samples = sources.read(index) if sources else self._stored(index)
+                if bundle.recipe and (duration := bundle[index].duration):
+                    samples = samples[: round(duration * self.rate)]
+                if (peak := float(np.abs(samples).max(initial=0))) > 1:
+                    samples = samples / np.float32(peak)
+                    self.scaled.append(bundle.ids[index])
+                yield index, samples
+                self._advance(1)
+        finally:
+            if sources:
+                sources.close()
+
+    def _stored(self, index: int) -> Array:
+        blocks = checked_blocks(self._bundle, self._bundle.own_waveform or "", index)
+        return np.concatenate([np.zeros(0, np.float32), *map(as_samples, blocks)])
+
+    def as_flac(self, samples: Array) -> bytes:
+        import soundfile
+
+        soundfile.write(data := io.BytesIO(), to_int16(samples), self.rate, "PCM_16", format="FLAC")
+        return data.getvalue()
+
+
+def cleaned_transcripts(bundle: BundleReader) -> Texts:
+    """The text that the first text stream was made from. Its units play no part, so it is never phonemes."""
+    streams = resolve(bundle.recipe).streams.values() if bundle.recipe else ()
+    settings = next((stream for stream in streams if isinstance(stream, Text)), None)
+    if settings is None:
+        raise SpeechpackError(f"{option('clean_text')} needs a recipe with a text stream, and {bundle.name} has none")
+    tokenizer = Tokenizer(replace(settings, units="characters"))
+
+    def clean(index: int) -> str:
+        stored = bundle[index]
+        listed = ListedUtterance(stored.id, "", stored.transcript, stored.raw_transcript, extra=extra(stored.extra))
+        try:
+            return tokenizer.clean(source_text(listed, settings) or "", utterance_language(listed, settings))
+        except Fault as fault:
+            raise SpeechpackError(f"{bundle.name}: {stored.id!r}: {fault.detail}") from None
+
+    return Texts.of(map(clean, range(len(bundle))))
+
+
+_MAX_NAME = 180
+_DEVICES = r"con|prn|aux|nul|(com|lpt)[0-9¹²³]"  # Windows allows no file of these names, whatever its suffix
+_RESERVED = re.compile(f"{_DEVICES}|__.*__", re.IGNORECASE)  # the last by WebDataset
+_UNSAFE = re.compile(rf"^[.-]|~|^(?=({_DEVICES})(\.|$)).", re.IGNORECASE)
+
+
+def file_keys(ids: Iterable[str]) -> list[str]:
+    """One plain file name for each id. No name escapes its folder, and no two collide, even ignoring case.
+
+    >>> file_keys(["a7", "../a 7", "A7", "nul.1"])
+    ['a7', '%2E.%2Fa%207', 'A7~724f7bdf7e74', '%6Eul.1']
+    """
+    keys, taken = [], set()
+    for id in ids:
+        key = _UNSAFE.sub(lambda match: f"%{ord(match[0]):X}", quote(id, safe="+,=@"))
+        if not key or len(key) > _MAX_NAME or key.lower() in taken:
+            key = f"{key[:_MAX_NAME]}~{_short_hash(id)}"
+        keys.append(key)
+        taken.add(key.lower())
+    return keys
+
+
+def plain_keys(ids: Sequence[str]) -> list[str]:
+    """Like ``file_keys``, but as plain as is safe in any file system and list. No name holds a dot or a space.
+
+    >>> plain_keys(["wavs/agent-pass", "ann/1", "bob/1", "día 2.5", "a b", "a.b"])
+    ['agent-pass', 'ann_1', 'bob_1', 'día_2_5', 'a_b-c8687a08aa5d', 'a_b-2e7336dc8eba']
+    """
+
+    def plain(text: str) -> str:
+        kept = "".join(c if c in "+-" or unicodedata.category(c)[0] in "LMN" else "_" for c in text)
+        kept = kept.encode()[:_MAX_NAME].decode(errors="ignore").lstrip("-")
+        return f"_{kept}" if not kept or _RESERVED.fullmatch(kept) else kept
+
+    def repeated(keys: Iterable[str]) -> set[str]:
+        return {key for key, count in Counter(map(str.casefold, keys)).items() if count > 1}
+
+    keys = [plain(id.rpartition("/")[2]) for id in ids]
+    taken = repeated(keys)
+    keys = [plain(id) if key.casefold() in taken else key for id, key in zip(ids, keys, strict=True)]
+    taken = repeated(keys)
+    return [
+        f"{key}-{_short_hash(id)}" if key.casefold() in taken and key != id.casefold() else key
+        for id, key in zip(ids, keys, strict=True)
+    ]
+
+
+def _short_hash(id: str) -> str:
+    return hashlib.sha256(id.encode()).hexdigest()[:12]
+
+
+def one_line(text: str | None) -> str:
+    return re.sub(r"[\r\n\v\f\x85\u2028\u2029]+", " ", text or "")
+
+
+@dataclass
+class ExportFolder:
+    """The folder that an export writes, with a record of what was written."""
+
+    bundle: BundleReader
+    streams: list[str]
+    """The streams that the user chose, or else all streams with the main one first."""
+    is_chosen: bool
+    folder: Path
+    final_folder: Path
+    """Where the files will be once they are published."""
+    keys: list[str]
+    """What each utterance is called there."""
+    transcripts: Texts | None
+    sound: ExportedSound
+    files: dict[str, str] = field(default_factory=dict)
+    """The file or folder of each stream that was written."""
+    speakers: dict[str, str] = field(default_factory=dict)
+    """The speaker that each written name stands for."""
+    notes: list[str] = field(default_factory=list)
+    splits: list[str] = field(default_factory=list)
+    """Each utterance's part, in the formats that have parts."""
+    warnings: list[Entry] = field(default_factory=list)
+    remembered: dict[str, Any] = field(default_factory=dict)
+    """More for the manifest."""
+
+    def read(self, name: str, index: int) -> Array:
+        blocks = list(checked_blocks(self.bundle, name, index))
+        return np.concatenate(blocks) if blocks else self.bundle.read(name, index)
+
+    def write_array(self, folder: str, name: str, rows: Array) -> None:
+        """Write a .npy file. numpy does not notice when its own last write to a file fails, so Python writes it."""
+        np.save(data := io.BytesIO(), rows)
+        (self.folder / folder / name).write_bytes(data.getbuffer())
+
+    def write_lines(self, name: str, lines: Iterable[str]) -> None:
+        with (self.folder / name).open("w", encoding="utf-8", newline="\n") as file:
+            file.writelines(f"{line}\n" for line in lines)
+
+    def write_table(self, name: str, values: Iterable[str]) -> None:
+        """A Kaldi-style table of keys and values, sorted as in the C locale."""
+        self.write_lines(
+            name, (f"{key} {value}".rstrip() for key, value in sorted(zip(self.keys, values, strict=True)))
+        )
+
+    def write_transcripts(self, name: str) -> None:
+        if self.transcripts is not None:
+            self.write_table(name, map(one_line, self.transcripts))
+
+    def speaker_keys(self) -> list[str]:
+        """Each utterance's speaker without whitespace, or an empty string."""
+        names = list(self.bundle.texts("speaker") or [""] * len(self.bundle))
+        keys = {name: key_for(name).replace("|", "%7C") for name in set(names)}
+        self.speakers = {key: name for name, key in sorted(keys.items()) if name}
+        return [keys[name] for name in names]
+
+    def text(self, index: int) -> str:
+        return self.transcripts[index] if self.transcripts else ""
+
+    def text_on_one_line(self, index: int) -> str:
+        text = one_line(self.text(index))
+        if text != self.text(index):
+            self.warnings.append(Entry(self.bundle.ids[index], "changed_text", "its line breaks are written as spaces"))
+        return text
+
+    def pipe_free_text(self, index: int) -> str:
+        text, note = self.text_on_one_line(index), "`|` separates this format's columns, so it is written as a space"
+        if "|" in text:
+            self.warnings.append(Entry(self.bundle.ids[index], "changed_text", note))
+            self.notes += [] if note in self.notes else [note]
+        return text.replace("|", " ")

@@ -1,0 +1,323 @@
+"""The formats that hold sound and text, as trainers read them."""
+
+import csv
+import gzip
+import io
+import json
+import re
+import tarfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from speechpack.api.sound import SoundDecoder, wav_bytes
+from speechpack.commands.export.folder import ExportFolder, one_line, plain_keys
+from speechpack.core.errors import SpeechpackError, option, require
+from speechpack.corpus.files import split_called
+from speechpack.corpus.lists.columns import by_names
+
+_OTHER_MEANINGS = {"shard_id", "channel", "normalized_text", "__key__", "__url__"}
+
+
+def start(target: ExportFolder, sound_folder: str) -> dict[str, list[int]]:
+    """Name the utterances, and return those of each part. Without any parts, all are under the empty name.
+
+    The parts are those of ``split``, or else the corpus's own splits.
+    """
+    bundle = target.bundle
+    target.keys = plain_keys(bundle.ids)
+    target.files[bundle.own_waveform or "audio"] = sound_folder
+    headers = (bundle.locate(index)[0].header for index in range(len(bundle)))
+    splits = [(header and header.part) or "" for header in headers]
+    if not any(splits):
+        splits = list(bundle.texts("split") or [""] * len(bundle))
+    target.splits = splits
+    named = sorted({split_called(split) or split for split in set(splits)} - {""})
+    keys = dict(zip(named, plain_keys(named), strict=True))
+    key_of = {split: keys.get(split_called(split) or split, "rest" if named else "") for split in set(splits)}
+    parts: dict[str, list[int]] = {}
+    for index, split in enumerate(splits):
+        parts.setdefault(key_of[split], []).append(index)
+    if named:
+        target.notes.append(f"the parts are {', '.join(f'{name} ({len(own)})' for name, own in sorted(parts.items()))}")
+    return dict(sorted(parts.items()))
+
+
+def require_text(target: ExportFolder, format: str) -> None:
+    if not any(target.transcripts or ()):
+        raise SpeechpackError(f"the format {format} needs transcripts, and {target.bundle.name} has none; try wav")
+
+
+def write_wavs(target: ExportFolder) -> list[int]:
+    """Write ``wavs/KEY.wav`` in 16 bits, and return each file's number of samples."""
+    (target.folder / "wavs").mkdir()
+    counts = [0] * len(target.keys)
+    for index, samples in target.sound.each(range(len(counts))):
+        (target.folder / "wavs" / f"{target.keys[index]}.wav").write_bytes(wav_bytes(samples, target.sound.rate))
+        counts[index] = len(samples)
+    return counts
+
+
+def final_wav(target: ExportFolder, index: int) -> str:
+    """A file's absolute path, since trainers read relative ones from their working folder."""
+    return f"{target.final_folder}/wavs/{target.keys[index]}.wav"
+
+
+def other_columns(target: ExportFolder, index: int) -> dict[str, Any]:
+    """The raw text and the corpus's columns. Those that a reader would take for a file or a time are renamed."""
+    utterance = target.bundle[index]
+    columns = {}
+    for name, value in utterance.extra.items():
+        has_role = name in _OTHER_MEANINGS or by_names([name], {}, has_chosen_text=False)
+        columns[f"source_{name}" if has_role else name] = value
+    if utterance.raw_transcript and utterance.raw_transcript != target.text(index):
+        columns["raw_text"] = utterance.raw_transcript
+    return columns
+
+
+def row_of(target: ExportFolder, index: int, num_samples: int) -> dict[str, Any]:
+    """An utterance's columns, under the names that most trainers use."""
+    utterance = target.bundle[index]
+    row = {"id": utterance.id, "duration": round(num_samples / target.sound.rate, 6)}
+    if target.transcripts is not None:
+        row["text"] = target.text(index)
+    if utterance.speaker:
+        row["speaker"] = utterance.speaker
+    if (split := target.splits[index]) and not split_called(split):  # a file's name may not give this one back
+        row["split"] = split
+    return row | other_columns(target, index)
+
+
+def json_lines(rows: Iterable[dict[str, Any]]) -> Iterable[str]:
+    """In ASCII, so that no reader's locale or idea of a line break matters."""
+    return map(json.dumps, rows)
+
+
+def remember_lists(target: ExportFolder, parts: dict[str, list[int]]) -> dict[str, list[int]]:
+    """Name the lists of LJSpeech's kind, and keep for ``prepare`` what they cannot hold.
+
+    ``metadata.csv`` is all that some trainers read, so it has only the training part.
+    """
+    trained = [part for part in parts if part.startswith("train")] or list(parts)[:1] * (len(parts) == 1)
+    names = {part: f"metadata_{'val' if part == 'dev' else part}.csv" for part in parts}
+    lists: dict[str, list[int]] = {}
+    splits: dict[str, str | None] = {}
+    for part, indices in parts.items():
+        name = "metadata.csv" if part in trained else names[part]
+        splits[name] = "train" if name in lists else part or None
+        lists.setdefault(name, []).extend(indices)
+    speakers = zip(target.keys, target.bundle.texts("speaker") or (), strict=False)
+    target.remembered |= {"lists": splits, "speaker_of": {key: speaker for key, speaker in speakers if speaker}}
+    return lists
+
+
+def write_wav(target: ExportFolder) -> None:
+    if target.sound.has_root and not target.is_chosen and not target.bundle.own_waveform:
+        write_wavs(target)
+        target.files["audio"] = "wavs"
+    else:
+        _write_stream(target)
+    speakers = target.speaker_keys()
+    columns = [[f"wavs/{key}.wav" for key in target.keys]]
+    if any(speakers):
+        columns.append(speakers)
+    columns.append(list(map(target.pipe_free_text, range(len(target.keys)))))
+    target.write_lines("filelist.txt", map("|".join, zip(*columns, strict=True)))
+
+
+def _write_stream(target: ExportFolder) -> None:
+    bundle, decoder = target.bundle, SoundDecoder(target.bundle)
+    sounds = [name for name in target.streams if bundle.streams[name].sound]
+    if not sounds and not target.is_chosen:
+        raise SpeechpackError(
+            f"{bundle.name} stores no waveform; {option('audio_root')} gives the sound of its sources, "
+            f"and --stream {bundle.main_stream} rebuilds rough audio by Griffin-Lim"
+        )
+    name = (sounds or target.streams)[0]
+    (target.folder / "wavs").mkdir()
+    target.files[name] = "wavs"
+    for index, key in enumerate(target.keys):
+        samples, rate = decoder.sound(name, target.read(name, index))
+        as_floats = bundle.streams[name].kind == "waveform" and bundle.streams[name].full_scale == 1
+        (target.folder / "wavs" / f"{key}.wav").write_bytes(wav_bytes(samples, rate, as_floats=as_floats))
+
+
+def write_ljspeech(target: ExportFolder) -> None:
+    require_text(target, "ljspeech")
+    lists = remember_lists(target, start(target, "wavs"))
+    write_wavs(target)
+    has_speakers = len(set(target.remembered["speaker_of"].values())) > 1
+    if has_speakers:
+        target.notes.append("there are several speakers, so the second column is the speaker, as Piper reads it")
+
+    def line(index: int) -> str:
+        utterance, text = target.bundle[index], target.pipe_free_text(index)
+        second = utterance.speaker if has_speakers else utterance.raw_transcript or text
+        return f"{target.keys[index]}|{_cell(one_line(second).replace('|', ' '))}|{_cell(text)}"
+
+    for name, indices in lists.items():
+        target.write_lines(name, map(line, indices))
+
+
+def _cell(text: str) -> str:
+    """Piper takes a quote that begins a cell for CSV's, and Coqui knows no CSV. After a space, both keep it."""
+    return f" {text}" if text.startswith('"') else text
+
+
+def write_f5(target: ExportFolder) -> None:
+    require_text(target, "f5")
+    lists = remember_lists(target, start(target, "wavs"))
+    write_wavs(target)
+    for name, indices in lists.items():
+        with (target.folder / name).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+            writer = csv.writer(file, delimiter="|", lineterminator="\n")
+            writer.writerow(["audio_file", "text"])
+            writer.writerows((final_wav(target, index), target.text_on_one_line(index)) for index in indices)
+
+
+def write_nemo(target: ExportFolder) -> None:
+    parts = start(target, "wavs")
+    counts = write_wavs(target)
+    for part, indices in parts.items():
+        rows = (
+            {"audio_filepath": final_wav(target, index), **row_of(target, index, counts[index])} for index in indices
+        )
+        name = f"{'val' if part == 'dev' else part}_manifest.json" if part else "manifest.json"
+        target.write_lines(name, json_lines(rows))
+
+
+def write_lhotse(target: ExportFolder) -> None:
+    parts = start(target, "wavs")
+    counts = write_wavs(target)
+    for part, indices in parts.items():
+        for kind, make in (("recordings", _recording), ("supervisions", _supervision), ("cuts", _cut)):
+            name = f"{kind}_{part}.jsonl.gz" if part else f"{kind}.jsonl.gz"
+            with gzip.GzipFile(target.folder / name, "wb", compresslevel=6, mtime=0) as file:
+                lines = json_lines(make(target, index, counts[index]) for index in indices)
+                file.writelines(f"{line}\n".encode() for line in lines)
+
+
+def _recording(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
+    return {
+        "id": target.bundle.ids[index],
+        "sources": [{"type": "file", "channels": [0], "source": final_wav(target, index)}],
+        "sampling_rate": target.sound.rate,
+        "num_samples": count,
+        "duration": count / target.sound.rate,
+        "channel_ids": [0],
+    }
+
+
+def _whole(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
+    return {"id": target.bundle.ids[index], "start": 0, "duration": count / target.sound.rate, "channel": 0}
+
+
+def _supervision(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
+    utterance, custom = target.bundle[index], other_columns(target, index)
+    known: dict[str, str] = {name: str(custom.pop(name)) for name in ("language", "gender") if name in custom}
+    optional: dict[str, Any] = {"text": target.text(index), "speaker": utterance.speaker, **known, "custom": custom}
+    filled = {name: value for name, value in optional.items() if value}
+    return _whole(target, index, count) | {"recording_id": utterance.id} | filled
+
+
+def _cut(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
+    inside = {"supervisions": [_supervision(target, index, count)], "recording": _recording(target, index, count)}
+    return _whole(target, index, count) | inside | {"type": "MonoCut"}
+
+
+PARQUET_BYTES = 500_000_000
+_GROUP_BYTES = 16_000_000
+_GROUP_ROWS = 100
+_TYPES = {frozenset({bool}): "bool", frozenset({int}): "int64", frozenset({float}): "float64"}
+
+
+def write_huggingface(target: ExportFolder) -> None:
+    arrow = require("pyarrow", "parquet", "the format huggingface")
+    parts = start(target, "data")
+    types = _column_types(target)
+    features = {"audio": {"sampling_rate": target.sound.rate, "_type": "Audio"}}
+    features |= {name: {"dtype": type, "_type": "Value"} for name, type in types.items()}
+    audio = arrow.struct([("bytes", arrow.binary()), ("path", arrow.string())])
+    fields = [("audio", audio), *((name, arrow.type_for_alias(type)) for name, type in types.items())]
+    schema = arrow.schema(fields, {"huggingface": json.dumps({"info": {"features": features}})})
+    (target.folder / "data").mkdir()
+    card = ["---", "configs:", "- config_name: default", "  data_files:"]
+    for part, indices in parts.items():
+        split = {"": "train", "dev": "validation"}.get(part) or re.sub(r"\W+", ".", part).strip(".")
+        groups = (arrow.Table.from_pylist(rows, schema) for rows in _row_groups(target, indices, types))
+        _write_shards(target.folder / "data", split, groups, schema)
+        card += [f"  - split: {json.dumps(split)}", f"    path: {json.dumps(f'data/{split}-*')}"]
+    target.write_lines("README.md", [*card, "---"])
+
+
+def _column_types(target: ExportFolder) -> dict[str, str]:
+    """One type for each column in all files. Values of mixed types become text."""
+    found = defaultdict(set)
+    for index in range(len(target.keys)):
+        for name, value in row_of(target, index, 0).items():
+            found[name].add(str if isinstance(value, int) and abs(value) >= 1 << 53 else type(value))
+    types = {name: frozenset({float} if own == {int, float} else own) for name, own in found.items()}
+    return {name: _TYPES.get(own, "string") for name, own in types.items()}
+
+
+def _row_groups(target: ExportFolder, indices: list[int], types: dict[str, str]) -> Iterator[list[dict[str, Any]]]:
+    rows, size = [], 0
+    for index, samples in target.sound.each(indices):
+        row = row_of(target, index, len(samples))
+        for name, value in row.items():
+            if types[name] == "string" and not isinstance(value, str):
+                row[name] = json.dumps(value)
+        flac = target.sound.as_flac(samples)
+        rows.append(row | {"audio": {"bytes": flac, "path": f"{target.keys[index]}.flac"}})
+        size += len(flac)
+        if len(rows) == _GROUP_ROWS or size >= _GROUP_BYTES:
+            yield rows
+            rows, size = [], 0
+    if rows:
+        yield rows
+
+
+def _write_shards(folder: Path, split: str, groups: Iterator[Any], schema: Any) -> None:
+    parquet = require("pyarrow.parquet", "parquet", "the format huggingface")
+    others = [name for name in schema.names if name != "audio"]
+    compression = {"audio.bytes": "none", "audio.path": "snappy"} | dict.fromkeys(others, "snappy")
+    paths: list[Path] = []
+    waiting = next(groups, None)
+    while waiting is not None:
+        paths.append(folder / f"{split}-{len(paths):05}")
+        with (
+            paths[-1].open("wb") as file,
+            parquet.ParquetWriter(file, schema, compression=compression, use_dictionary=others) as writer,
+        ):
+            while waiting is not None and file.tell() < PARQUET_BYTES:
+                writer.write_table(waiting)
+                waiting = next(groups, None)
+    for path in paths:
+        path.rename(f"{path}-of-{len(paths):05}.parquet")
+
+
+TAR_BYTES = 500_000_000
+
+
+def write_webdataset(target: ExportFolder) -> None:
+    for part, indices in start(target, ".").items():
+        samples = _samples(target, indices)
+        waiting, numbers = next(samples, None), count()
+        while waiting:
+            with tarfile.open(target.folder / f"{part or 'shard'}-{next(numbers):06}.tar", "w") as shard:
+                while waiting and shard.offset < TAR_BYTES:
+                    for name, data in waiting.items():
+                        info = tarfile.TarInfo(name)
+                        info.size = len(data)
+                        shard.addfile(info, io.BytesIO(data))
+                    waiting = next(samples, None)
+
+
+def _samples(target: ExportFolder, indices: list[int]) -> Iterator[dict[str, bytes]]:
+    """Each utterance's members."""
+    for index, samples in target.sound.each(indices):
+        key, row = target.keys[index], row_of(target, index, len(samples))
+        members = {f"{key}.flac": target.sound.as_flac(samples), f"{key}.json": json.dumps(row).encode()}
+        yield members | ({f"{key}.txt": row["text"].encode()} if "text" in row else {})

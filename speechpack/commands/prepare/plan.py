@@ -1,0 +1,346 @@
+"""All that is decided before decoding: headers, vocabularies, partners and shard boundaries."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from msgspec.structs import replace as replace_settings
+
+from speechpack.audio.clip import resampled_length
+from speechpack.audio.recording import Segment
+from speechpack.audio.source import Location, order_of
+from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.shards import BYTES_PER_UTTERANCE, shard_ranges
+from speechpack.commands.prepare.pool import Pool
+from speechpack.commands.prepare.sources import (
+    Task,
+    as_dict,
+    count_seconds,
+    identify_all,
+    identity_dtype,
+    read_headers,
+    store,
+)
+from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault, UsageError, attempt, hint
+from speechpack.core.ledger import WHOLE_CORPUS, Entry
+from speechpack.core.terminal import show_progress
+from speechpack.core.where import Condition
+from speechpack.corpus.listing import Listing, as_row
+from speechpack.corpus.partners import Partners
+from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.cells import Cell
+from speechpack.storage.files import PathLike
+from speechpack.storage.members import DamagedMember, Member
+from speechpack.storage.paths import Tree
+from speechpack.streams.extractor import Extractor
+from speechpack.streams.kind import LabelInputs, Labeller, StoredStream
+from speechpack.streams.kinds import kind_of
+from speechpack.streams.kinds.text import fit_language, source_text
+from speechpack.streams.recipe import Recipe
+from speechpack.text.lost_letters import count_lost_letters, is_garbled
+from speechpack.text.settings import Text
+
+_BATCH_SECONDS = 300
+_BATCH_UTTERANCES = 256
+
+AUDIO_INFO = np.dtype([("rate", "i4"), ("samples", "i8"), ("exact", "?"), ("source_s", "f8")])
+"""From the headers: the source's rate, the samples at the recipe's rate, and whether decoding will give just that."""
+
+
+@dataclass(frozen=True)
+class ShardPlan:
+    """The utterances of a corpus or of one shard, with a value for each in every sequence."""
+
+    recipe: Recipe
+    raw_rate: int | None
+    utterances: Sequence[ListedUtterance]
+    audio_info: Array
+    made_streams: Mapping[str, StreamInfo]
+    partners: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """For each paired folder, each utterance's file there and whether that spans its whole recording."""
+    labellers: Mapping[str, Labeller[Any]] = field(default_factory=dict)
+    labels: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    reused_labels: Mapping[str, Array] = field(default_factory=dict)
+    """For each stream of labels, whether an utterance's came from an earlier bundle."""
+    identities: Array | None = None
+    """The digests of the sources, if there is anything to reuse. They are zero where a source cannot be read."""
+
+    @property
+    def streams(self) -> dict[str, StreamInfo]:
+        return {name: self.made_streams[name] for name in self.recipe.streams}
+
+    def take(self, positions: Sequence[int]) -> "ShardPlan":
+        if len(positions) == len(self.utterances):
+            return self
+        chosen = np.array(positions, np.intp)
+        return replace(
+            self,
+            utterances=[self.utterances[n] for n in positions],
+            audio_info=self.audio_info[chosen],
+            identities=None if self.identities is None else self.identities[chosen],
+            reused_labels={name: values[chosen] for name, values in self.reused_labels.items()},
+            partners={name: [values[n] for n in positions] for name, values in self.partners.items()},
+            labels={name: [values[n] for n in positions] for name, values in self.labels.items()},
+        )
+
+    def tasks(self, positions: Sequence[int]) -> list[Task]:
+        utterances = map(self.utterances.__getitem__, positions)
+        tasks = [Task(n, u.id, u.location, u.segment) for n, u in zip(positions, utterances, strict=True)]
+        if (channel := self.recipe.audio.picked_channel) is not None:
+            for task in tasks:
+                # Many corpora give every recording the first side as a placeholder, so the recipe may overrule that.
+                if task.segment.channel is None and task.segment.side in (None, 0):
+                    task.segment = task.segment._replace(channel=channel)
+        if self.partners:
+            for task in tasks:
+                task.partners = {
+                    folder: _partner(task, *found[task.position]) for folder, found in self.partners.items()
+                }
+        if self.identities is not None:
+            for task in tasks:
+                identity = as_dict(self.identities, task.position)
+                task.identity = identity if identity["source_rate"] else None
+        return tasks
+
+    def batches(self, positions: Iterable[int], jobs: int) -> Iterator[list[Task]]:
+        """Batches for workers, in the order of their containers. A recording's segments stay together."""
+        utterances = self.utterances
+        order = list(positions)
+        if any(utterances[n].segment.start or not isinstance(utterances[n].audio, str) for n in order):
+            order.sort(key=lambda n: (*order_of(utterances[n].location), utterances[n].segment.start))
+        ends_s = np.cumsum(self.audio_info["samples"][order] / self.recipe.audio.sample_rate)
+        start = 0
+        while start < len(order):
+            start_s = ends_s[start - 1] if start else 0.0
+            # Batches shrink towards the end, so that the workers finish together.
+            share_s, first = (ends_s[-1] - start_s) / (2 * max(jobs, 1)), utterances[order[start]].audio
+            if isinstance(first, Cell):  # a worker must read its row group from the start, so it gets most of one
+                most_s, stop = share_s, _end_of_group(utterances, order, start)
+            else:
+                most_s, stop = min(_BATCH_SECONDS, share_s), start + _BATCH_UTTERANCES
+            stop = min(int(np.searchsorted(ends_s, start_s + most_s, "right")) + 1, stop)
+            while stop < len(order) and utterances[order[stop]].audio == utterances[order[stop - 1]].audio:
+                stop += 1
+            yield self.tasks(order[start:stop])
+            start = stop
+
+
+def _end_of_group(utterances: Sequence[ListedUtterance], order: Sequence[int], start: int) -> int:
+    """Where the run of utterances ends that are in one row group."""
+    group, most = order_of(utterances[order[start]].location)[:-1], min(len(order), start + 8 * _BATCH_UTTERANCES)
+    return next((n for n in range(start, most) if order_of(utterances[order[n]].location)[:-1] != group), most)
+
+
+def _partner(task: Task, path: str, spans_recording: bool) -> tuple[Location, Segment]:
+    return path, task.segment if spans_recording else task.segment._replace(start=0.0, end=None)
+
+
+def fit_to_corpus(recipe: Recipe, listing: Listing) -> Recipe:
+    """Drop the text streams of a corpus with no transcripts, clean no text twice, and settle the language."""
+    streams = dict(recipe.streams)
+    for name, stream in recipe.streams.items():
+        if not isinstance(stream, Text) or not listing.utterances:
+            continue
+        if any(source_text(utterance, stream) for utterance in listing.utterances):
+            if listing.corpus.is_cleaned and (stream.steps != ("nfc",) or stream.units == "phonemes"):
+                units = "characters" if stream.units == "phonemes" else stream.units
+                streams[name] = replace_settings(stream, steps=(), units=units, language=stream.fixed_language)
+                listing.corpus.note(f"the list is cleaned already, so stream {name!r} takes its text as it is")
+            else:
+                streams[name] = fit_language(name, stream, listing)
+        elif stream.source in ("transcript", "raw_transcript"):
+            del streams[name]
+            detail = f"the corpus has no transcripts, so it is packed without the stream {name!r}"
+            listing.ledger.warn(WHOLE_CORPUS, "no_transcripts", detail)
+        else:
+            columns = ["transcript", "raw_transcript", *listing.utterances[0].extras()]
+            raise UsageError(f"streams.{name}.source: no column {stream.source!r}; {hint(stream.source, columns)}")
+    inputs = recipe.inputs if recipe.inputs in streams else recipe.main_stream()
+    return replace_settings(recipe, streams=streams, inputs=inputs)
+
+
+def open_folders(recipe: Recipe, given: Mapping[str, PathLike], root: str) -> dict[str, Tree]:
+    """The folders that streams name: as given, or else of that name beside the corpus or at that path."""
+    names = sorted({name for stream in recipe.streams.values() if (name := getattr(stream, "folder", None))})
+    if unused := min(given.keys() - names, default=None):
+        raise UsageError(f"--folder {unused}: no stream has `folder: {unused}`; {hint(unused, names)}")
+    folders = {}
+    for name in names:
+        if os.path.isabs(name):
+            raise UsageError(f"a bundle stores no absolute path: write `folder: NAME`, and give --folder NAME={name}")
+        places = [given[name]] if name in given else [f"{root}/{name}", f"{root}/../{name}", name]
+        if (place := next(filter(os.path.isdir, places), None)) is None:
+            raise UsageError(f"the recipe's folder {name!r} is not at {places[0]}; give --folder {name}=DIR")
+        folders[name] = Tree(os.fspath(place))
+    return folders
+
+
+class Planner:
+    """Makes the plan for a corpus. Each step moves the utterances that cannot be packed to the ledger."""
+
+    def __init__(self, listing: Listing, extractor: Extractor, raw_rate: int | None) -> None:
+        self.listing, self.extractor = listing, extractor
+        audio_info = np.zeros(len(listing.utterances), AUDIO_INFO)
+        self.plan = ShardPlan(extractor.recipe, raw_rate, listing.utterances, audio_info, extractor.streams)
+        self.header_warnings: list[Entry] = []
+        """For a dry run. A real run gets them from its workers."""
+
+    def _drop(self, results: Iterable[object]) -> None:
+        plan = self.plan
+        faults = {position: result for position, result in enumerate(results) if isinstance(result, Fault)}
+        for position, fault in faults.items():
+            self.listing.ledger.skipped.append(self.listing.skip_entry(plan.utterances[position], fault))
+        if faults:
+            self.plan = plan.take([position for position in range(len(plan.utterances)) if position not in faults])
+
+    def check_letters(self) -> None:
+        """Skip the transcripts that have lost letters, if a stream would turn them into labels."""
+        streams, utterances = self.plan.recipe.streams.values(), self.plan.utterances
+        if not any(isinstance(stream, Text) and stream.units != "tokens" for stream in streams):
+            return
+        counts = [count_lost_letters(utterance.transcript or "") for utterance in utterances]
+        affected = sum(count > 0 for count in counts)
+        least = 1 if affected > max(1, len(counts) // 20) else 2  # alone, a single mark may be a typing error
+        detail = "letters of the transcript seem to have become '?'; save the list again from its original, as UTF-8"
+        for utterance, count in zip(utterances, counts, strict=True):
+            if 0 < count < least:
+                self.listing.ledger.warn(utterance.id, "lost_letters", detail)
+            elif is_garbled(utterance.transcript or ""):
+                advice = (
+                    "the transcript looks like UTF-8 that was read in another encoding; restore it from its original"
+                )
+                self.listing.ledger.warn(utterance.id, "garbled_text", advice)
+        self._drop(Fault("lost_letters", detail) if count >= least else None for count in counts)
+
+    def read_headers(self, pool: Pool, progress: bool) -> None:
+        plan, rate, keeps_length = self.plan, self.plan.recipe.audio.sample_rate, self.extractor.chain.keeps_length
+        faults: list[object] = [None] * len(plan.utterances)
+        batches = plan.batches(range(len(faults)), pool.jobs)
+        with show_progress("reading headers", len(faults), shown=progress) as advance:
+            for task, audio_info in pool.map(partial(read_headers, plan.raw_rate), batches):
+                advance(1)
+                if isinstance(audio_info, Fault):
+                    faults[task.position] = audio_info
+                    continue
+                samples = resampled_length(audio_info.samples, audio_info.rate, rate)
+                is_final = audio_info.exact and keeps_length
+                source_s = audio_info.samples / audio_info.rate if audio_info.exact or task.segment.end else np.nan
+                plan.audio_info[task.position] = audio_info.rate, samples, is_final, source_s
+                if audio_info.notes:
+                    self.header_warnings += [Entry(task.id, *note) for note in audio_info.notes]
+                faults[task.position] = attempt(self._check, plan.utterances[task.position], samples, is_final)
+        self._drop(faults)
+
+    def keep_where(self, condition: Condition, pool: Pool) -> None:
+        """Apply a condition that asks for durations. Those of the sources count, since nothing is trimmed yet."""
+        plan = self.plan
+        seconds: list[float | Fault] = plan.audio_info["source_s"].tolist()
+        estimated = np.flatnonzero(np.isnan(plan.audio_info["source_s"])).tolist()
+        for task, counted in pool.map(partial(count_seconds, plan.raw_rate), plan.batches(estimated, pool.jobs)):
+            seconds[task.position] = counted
+        left_out = Fault("filtered_where", condition.why_left_out)
+        self._drop(
+            own if isinstance(own, Fault) else None if condition(as_row(utterance, own)) else left_out
+            for utterance, own in zip(plan.utterances, seconds, strict=True)
+        )
+
+    def _check(self, utterance: ListedUtterance, samples: int, is_final: bool) -> None:
+        if utterance.transcript and self.extractor.has_filters:
+            self.plan.recipe.filters.check(characters=len(utterance.transcript))
+        if is_final:
+            self.extractor.check_length(samples)
+
+    def find_partners(self, folders: Mapping[str, Tree]) -> None:
+        for name in self.plan.recipe.paired_folders():
+            tree, utterances = folders[name], self.plan.utterances
+            files = {key: tree.absolute(path) for key, path in tree.audio.items()}
+            partners = Partners(files, self.listing.corpus)
+            missing = Fault("missing_partner", f"the folder {name!r} has no audio with this id; add it")
+            found = [partners.find(utterance) or missing for utterance in utterances]
+            self.plan = replace(self.plan, partners={**self.plan.partners, name: found})
+            self._drop(found)
+
+    def encode_labels(self, folders: Mapping[str, Tree], earlier: Mapping[str, Sequence[StoredStream]]) -> None:
+        plan, corpus, recipe = self.plan, self.listing.corpus, self.plan.recipe
+        durations = plan.audio_info["samples"] / recipe.audio.sample_rate
+        inputs = LabelInputs(plan.utterances, durations, corpus, folders, self.listing.ledger, earlier)
+        labellers, labels, reused, streams = {}, {}, {}, dict(plan.made_streams)
+        for name, settings in recipe.streams.items():
+            if name not in self.extractor.streams:
+                kind = kind_of(settings)
+                labeller = cast(type[Labeller[Any]], kind.maker)(name, settings, recipe, self.extractor.streams)
+                labellers[name], labels[name] = labeller, labeller.encode(inputs)
+                streams[name] = replace(labeller.stream, traits=kind.traits | labeller.stream.traits)
+                reused[name] = inputs.reused.get(name, np.zeros(len(plan.utterances), bool))
+        self.plan = replace(plan, labellers=labellers, labels=labels, reused_labels=reused, made_streams=streams)
+        for name in labels:
+            self._drop(self.plan.labels[name])
+
+    def identify_sources(self, pool: Pool, progress: bool) -> None:
+        """Take the digest of every source, to find what is unchanged. The workers report any fault later."""
+        plan = self.plan
+        identities = np.zeros(len(plan.utterances), identity_dtype(plan.recipe))
+        batches = plan.batches(range(len(identities)), pool.jobs)
+        with show_progress("looking for changes", len(identities), shown=progress) as advance:
+            for task, identity in pool.map(partial(identify_all, plan.raw_rate), batches):
+                advance(1)
+                if not isinstance(identity, Fault):
+                    store(identities, task.position, identity)
+        self.plan = replace(plan, identities=identities)
+
+    def estimate_bytes(self) -> Array:
+        """What each utterance will add to a bundle, if nothing is trimmed."""
+        plan, audio = self.plan, self.plan.recipe.audio
+        samples = plan.audio_info["samples"] if audio.length is None else np.full(len(plan.audio_info), audio.length)
+        per_second = sum(stream.row_bytes * (stream.frame_rate or 0) for stream in plan.streams.values())
+        texts = (len(u.transcript or "") + len(u.raw_transcript or "") + 3 * len(u.id) for u in plan.utterances)
+        sizes: Array = samples / audio.sample_rate * per_second + np.fromiter(texts, float) + BYTES_PER_UTTERANCE
+        for name, labeller in plan.labellers.items():
+            if labeller.stream.frame_rate is None:
+                sizes += np.fromiter(map(len, plan.labels[name]), float) * 4
+        return sizes
+
+    def shards(self, shard_bytes: int | None) -> list[ShardPlan]:
+        if shard_bytes is None:
+            return [self.plan]
+        return [self.plan.take(positions) for positions in shard_ranges(self.estimate_bytes(), shard_bytes)]
+
+
+# Shards hold runs of ids. If ids are in another order than the rows, each shard needs a few rows of every row group.
+
+_MAX_READS_OF_A_GROUP = 3
+
+
+def is_scattered(plans: Sequence[ShardPlan]) -> bool:
+    needed = [{u.audio.order[:-1] for u in plan.utterances if isinstance(u.audio, Cell)} for plan in plans]
+    groups = len(set().union(*needed))
+    return sum(map(len, needed)) > _MAX_READS_OF_A_GROUP * groups
+
+
+def gather(plan: ShardPlan, folder: Path, pool: Pool, progress: bool) -> None:
+    """Copy the cells into files in ``folder``, in one pass, and make those the utterances' audio."""
+    positions = [position for position, utterance in enumerate(plan.utterances) if isinstance(utterance.audio, Cell)]
+    with show_progress("copying audio", len(positions), shown=progress) as advance:
+        for task, member in pool.map(partial(_copy_cells, folder), plan.batches(positions, pool.jobs)):
+            advance(1)
+            if isinstance(member, Member):  # else reading the cell reports its fault
+                plan.utterances[task.position].audio = member
+
+
+def _copy_cells(folder: Path, tasks: Sequence[Task]) -> list[Member | None]:
+    path, copies = folder / f"cells-{tasks[0].position}", dict[Cell, Member | None]()
+    with path.open("wb") as file:
+        for cell in (task.location for task in tasks):
+            if isinstance(cell, Cell) and cell not in copies:
+                try:
+                    data = cell.read()
+                except DamagedMember:
+                    continue
+                copies[cell] = Member(cell.path, os.fspath(path), file.tell(), len(data))
+                file.write(data)
+    return [copies.get(task.location) if isinstance(task.location, Cell) else None for task in tasks]

@@ -1,0 +1,162 @@
+"""Accounts for every listed utterance, and makes the report of ``prepare``."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from speechpack import kernel
+from speechpack.commands.prepare.build import ShardResult
+from speechpack.commands.prepare.plan import ShardPlan
+from speechpack.core.arrays import Array
+from speechpack.core.errors import RunFailed, some, with_remedies
+from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
+from speechpack.core.limits import LONG_DURATION_S
+from speechpack.core.sizes import format_duration
+from speechpack.corpus.checks import explain_failures
+from speechpack.corpus.corrections import REVIEWED
+from speechpack.corpus.listing import Listing
+from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.times import contradicts
+
+
+class PrepareReport(LedgerReport):
+    """What `prepare` returns.
+
+    Attributes:
+        output: The bundle's path.
+        dry_run: Whether nothing was written, so that the figures are estimates.
+        layout: The corpus's layout.
+        notes: The choices that were made in reading the corpus, and other remarks.
+        listed: The number of utterances in the corpus: `packed` plus those in `skipped`.
+        packed: The number of utterances in the bundle.
+        reused: How many of those needed no audio stream to be computed.
+        reused_streams: For each stream, for how many utterances it was taken from earlier work.
+        unchanged: Whether the output was up to date, and was left as it is.
+        hours: The length of the packed audio.
+        streams: The names of the streams.
+        bytes: The bundle's size.
+        shards: The number of shards, or None for one file.
+        kernel: The instruction set of the compiled kernel (`avx512`, `avx2`, `sse2` or `neon`), or `numpy` without it.
+    """
+
+    output: str
+    dry_run: bool
+    layout: str
+    notes: list[str]
+    listed: int
+    packed: int
+    reused: int
+    reused_streams: dict[str, int]
+    unchanged: bool
+    hours: float
+    streams: list[str]
+    bytes: int
+    shards: int | None
+    kernel: str
+
+
+class RunTotals:
+    """The counts and the ledger of a run. It starts with what the headers say; ``add_results`` corrects that."""
+
+    def __init__(self, listing: Listing, plan: ShardPlan, output: Path) -> None:
+        self._listing, self._output, self._rate = listing, output, plan.recipe.audio.sample_rate
+        self.ledger = Ledger.merged([listing.ledger])
+        self.packed, self.reused = len(plan.utterances), 0
+        self.reused_streams = dict.fromkeys(plan.recipe.streams, 0)
+        self.samples = int(plan.audio_info["samples"].sum())
+        self.unstored: list[Entry] = []
+        """Warnings that a fresh run would not give, and that the bundle therefore does not keep."""
+
+    def add_results(self, plans: Sequence[ShardPlan], results: Sequence[ShardResult]) -> None:
+        ledger, rates, lengths = self.ledger, [], []
+        self.packed = self.samples = 0
+        for plan, result in zip(plans, results, strict=True):
+            for position, fault in result.faults.items():
+                ledger.skipped.append(self._listing.skip_entry(plan.utterances[position], fault))
+            for position, notes in result.notes.items():
+                ledger.warnings += [Entry(plan.utterances[position].id, *note) for note in notes]
+            packed, copied = result.packed, {name: ~computed for name, computed in result.computed.items()}
+            self.packed += len(packed)
+            self.reused += int(np.all(list(copied.values()), axis=0)[packed].sum())
+            for name, is_reused in {**copied, **plan.reused_labels}.items():
+                self.reused_streams[name] += int(is_reused[packed].sum())
+            lengths.append((result.facts["trim_stop"] - result.facts["trim_start"])[packed])
+            self.samples += int(lengths[-1].sum())
+            self.warn_of_durations(plan.utterances, result.facts["source_s"])
+            rates.append(result.facts["source_rate"][packed])
+        left_out = {entry.id for entry in ledger.skipped if entry.reason != "duplicate_id"}
+        ledger.warnings = [
+            entry for entry in dict.fromkeys(ledger.warnings) if entry.id not in left_out or entry.reason in REVIEWED
+        ]
+        self.warn_of_upsampling(np.concatenate(rates))
+        self.warn_of_long_utterances(np.concatenate(lengths) / self._rate)
+
+    def warn_of_durations(self, utterances: Sequence[ListedUtterance], seconds: Array) -> None:
+        """Compare the durations that the lists give with the files'. Those that are not known are 0 or NaN."""
+        for utterance, real in zip(utterances, seconds.tolist(), strict=True):
+            if utterance.listed_s and real > 0 and contradicts(utterance.listed_s, real):
+                detail = f"its list says {utterance.listed_s:.2f} s, and the file lasts {real:.2f} s"
+                self.ledger.warn(utterance.id, "duration_mismatch", f"{detail}; check that the text belongs to it")
+
+    def warn_of_upsampling(self, rates: Array) -> None:
+        if len(low := rates[rates < self._rate]):
+            self.ledger.warn(
+                WHOLE_CORPUS,
+                "upsampled",
+                f"{len(low)} of {len(rates)} utterances are upsampled from {some(sorted(set(low.tolist())))} Hz to "
+                f"{self._rate} Hz, so their top bands are empty; a recipe at their own rate avoids this",
+            )
+
+    def warn_of_long_utterances(self, seconds: Array) -> None:
+        if len(long := seconds[seconds > LONG_DURATION_S]):
+            self.ledger.warn(
+                WHOLE_CORPUS,
+                "long_utterances",
+                f"{len(long)} of {len(seconds)} utterances last over {LONG_DURATION_S} s, and up to "
+                f"{format_duration(long.max())}, which is too long for most models to train on; "
+                "`speechpack segment` cuts them at pauses, or by their script",
+            )
+
+    def check(self, limit: SkipLimit) -> None:
+        """Fail if nothing is left, or if too much was faulty."""
+        mean_seconds = self.samples / self._rate / max(self.packed, 1)
+        listing = self._listing
+        problem = limit.problem(self.ledger, listing.listed, mean_seconds)
+        misreading = explain_failures(listing.corpus, self.ledger.skipped, listing.listed)
+        if not problem and not (misreading and limit.is_default):
+            return
+        faults = str(sum(entry.reason not in CHOSEN for entry in self.ledger.skipped))
+        problem = (
+            problem
+            or f"{faults} of the {listing.listed} listed utterances are faulty; --max-skipped {faults} packs the rest"
+        )
+        error = RunFailed(
+            f"{self._output} was not written: {'. '.join(filter(None, [problem, misreading]))}", self.report()
+        )
+        raise with_remedies(error, ["--max-skipped", faults]) if self.packed else error
+
+    def report(
+        self, *, dry_run: bool = False, unchanged: bool = False, size: int = 0, shards: int | None = None
+    ) -> PrepareReport:
+        listing, stored = self._listing, self.ledger.document()
+        assert listing.listed == self.packed + len(self.ledger.skipped)
+        return {
+            "output": str(self._output),
+            "dry_run": dry_run,
+            "layout": listing.layout,
+            "notes": listing.corpus.notes,
+            "listed": listing.listed,
+            "packed": self.packed,
+            "reused": self.reused,
+            "reused_streams": dict.fromkeys(self.reused_streams, self.packed) if unchanged else self.reused_streams,
+            "unchanged": unchanged,
+            "hours": self.samples / self._rate / 3600,
+            "streams": list(self.reused_streams),
+            "bytes": size,
+            "shards": shards,
+            "kernel": kernel.chosen_name(),
+            "skipped": stored["skipped"],
+            "warnings": documents(self.ledger.warnings + self.unstored),
+            "unlisted": stored["unlisted"],
+        }

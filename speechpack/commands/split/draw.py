@@ -1,0 +1,166 @@
+"""Draws the held-out parts. Test takes groups from one end of the hash order, and dev from the other."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from speechpack.bundle.groups import Groups
+from speechpack.core.arrays import Array
+from speechpack.core.errors import SpeechpackError
+from speechpack.core.sizes import Size
+
+TRAIN, TEST, DEV, LEFT_OUT = 0, 1, 2, -1
+NAMES = {TRAIN: "train", TEST: "test", DEV: "dev"}
+
+
+@dataclass(frozen=True)
+class PartSize:
+    """The requested size of a held-out part."""
+
+    amount: float
+    weights: Array
+    """What each utterance counts for: 1, or its seconds."""
+
+    @property
+    def share(self) -> float:
+        return self.amount / float(self.weights.sum())
+
+
+def targets(sizes: Mapping[int, Size], kept: Array, durations: Array | None, multiple: int) -> dict[int, PartSize]:
+    found = {}
+    for part, size in sizes.items():
+        if size.unit != "seconds":
+            count = size.amount if size.unit == "count" else max(1, math.floor(size.amount * len(kept) + 0.5))
+            if count < multiple:
+                raise SpeechpackError(
+                    f"--{NAMES[part]} gives {count:g} utterances, fewer than --multiple-of {multiple}"
+                )
+            found[part] = PartSize(count // multiple * multiple, np.ones(len(kept)))
+        elif durations is None:
+            raise SpeechpackError(f"--{NAMES[part]}: this file does not say how long its utterances last; give a count")
+        else:
+            found[part] = PartSize(size.amount, durations[kept])
+    if sum(target.share for target in found.values()) >= 1:
+        raise SpeechpackError(f"the held-out parts would take all {len(kept)} utterances and leave none to train on")
+    return found
+
+
+def _free(owners: Array, part: int) -> Array:
+    """The groups that train still has, in the order in which this part takes them."""
+    return np.flatnonzero(owners == TRAIN)[:: 1 if part == TEST else -1]
+
+
+def _take(sums: Array, amount: float, spare: int, *, exact: bool) -> Array:
+    """Choose groups in order, to get close to ``amount``. Takes at least one, but leaves ``spare`` groups."""
+    most = len(sums) - spare
+    if most < 1:
+        return np.arange(0)
+    reached = np.cumsum(sums[:most])
+    count = int(np.searchsorted(reached, amount, side="right"))
+    lacking = amount - (reached[count - 1] if count else 0)
+    taken = list(range(count))
+    if exact:  # skip groups that would overshoot
+        for group in range(count, len(sums)):
+            if lacking < 1 or len(taken) == most:
+                break
+            if sums[group] <= lacking:
+                taken.append(group)
+                lacking -= sums[group]
+    elif count < most and sums[count] < 2 * lacking:
+        taken.append(count)
+    return np.array(taken or [0])
+
+
+def draw(groups: Groups, wanted: Mapping[int, PartSize], what: str, *, exact: bool = False) -> Array:
+    """The part of each group."""
+    if groups.total <= len(wanted):
+        raise SpeechpackError(
+            f"{len(wanted) + 1} parts need as many {what}, and there {'is' if groups.total == 1 else 'are'} only "
+            f"{groups.total} (identical audio counts once); ask for fewer parts, or group by something else"
+        )
+    owners = np.full(groups.total, TRAIN)
+    for number, (part, target) in enumerate(wanted.items()):
+        free, is_count = _free(owners, part), bool((target.weights == 1).all())
+        sums, spare = groups.sums(target.weights)[free], len(wanted) - number
+        # A group much larger than the part stays in train, if other groups can fill the part.
+        if not exact and sums[fits := sums <= 2 * target.amount].sum() >= target.amount / 2 and not fits.all():
+            free, sums, spare = free[fits], sums[fits], max(0, spare - int((~fits).sum()))
+        taken = _take(sums, target.amount, spare, exact=exact and is_count)
+        owners[free[taken]] = part
+    return owners
+
+
+def draw_stratified(groups: Groups, wanted: Mapping[int, PartSize], speakers: Array) -> Array:
+    """Each part gets one group of every speaker, and then more in proportion to the speaker's size."""
+    speaker_of = np.zeros(groups.total, np.int64)
+    speaker_of[groups.of] = speakers
+    owners = np.full(groups.total, TRAIN)
+    for part, target in wanted.items():
+        free = _free(owners, part)
+        _, inverse, totals = np.unique(speaker_of[free], return_inverse=True, return_counts=True)
+        by_speaker = np.argsort(inverse, kind="stable")
+        ranks = np.empty(len(free), np.int64)
+        ranks[by_speaker] = np.arange(len(free)) - np.repeat(np.cumsum(totals) - totals, totals)
+        can_go = ranks < totals[inverse] - 1  # train keeps one of each speaker
+        turns = np.where(ranks == 0, 0, (ranks + 0.5) / totals[inverse])[can_go]
+        free, firsts = free[can_go][np.argsort(turns, kind="stable")], int((turns == 0).sum())
+        sums = groups.sums(target.weights)[free]
+        taken = _take(sums, target.amount, 0, exact=False)
+        if not firsts or len(taken) < firsts:
+            raise SpeechpackError(
+                f"--stratify needs two utterances of a speaker, and room in --{NAMES[part]} for each of {firsts} "
+                "speakers; raise its size"
+            )
+        owners[free[taken]] = part
+    return owners
+
+
+def draw_crossed(speakers: Groups, sentences: Groups, wanted: Mapping[int, PartSize]) -> Array:
+    """Assign utterances to parts so that no speaker or sentence is in two parts. Conflicting ones are left out.
+
+    Where speakers read the same sentences, a part that has a share s of the speakers and of the sentences gets
+    only s² of the utterances, so it takes more speakers than its size alone would need.
+    """
+    pairs = np.unique(sentences.of * speakers.total + speakers.of)
+    common = float((np.bincount(pairs // speakers.total)[sentences.of] > 1).mean())
+    widened = {
+        part: PartSize(target.amount / (1 - common + common * math.sqrt(target.share)), target.weights)
+        for part, target in wanted.items()
+    }
+    parts = draw(speakers, widened, "speakers")[speakers.of]
+    held = {part: np.bincount(sentences.of, parts == part, sentences.total) > 0 for part in (TRAIN, *wanted)}
+    is_disputed = np.sum(list(held.values()), axis=0) > 1
+    owners = np.full(sentences.total, TRAIN)
+    for number, (part, target) in enumerate(wanted.items()):
+        sums = sentences.sums(target.weights * (parts == part))
+        owners[held[part] & ~is_disputed] = part
+        free = _free(np.where(held[part] & is_disputed, owners, part), part)
+        if (lacking := target.amount - sums[owners == part].sum()) > 0:
+            spare = 0 if (held[TRAIN] & ~is_disputed).any() else max(len(wanted) - number, len(free) // 3)
+            owners[free[_take(sums[free], lacking, spare, exact=False)]] = part
+    for part in wanted:  # a sentence that train's speakers never read is of no use to it
+        owners[(owners == TRAIN) & ~held[TRAIN] & held[part]] = part
+    return np.where(owners[sentences.of] == parts, parts, LEFT_OUT)
+
+
+def round_down(parts: Array, groups: Groups, held_out: Sequence[int], multiple: int) -> None:
+    """Move as few utterances as possible to train, in whole groups, so that each held-out size is a multiple."""
+    for part in held_out:
+        sizes = np.bincount(groups.of[parts == part], minlength=groups.total)
+        excess = int(sizes.sum()) % multiple
+        ways: dict[int, tuple[int, tuple[int, ...]]] = {0: (0, ())}  # by remainder: a size, and its groups
+        for group in np.flatnonzero(sizes)[:: -1 if part == TEST else 1].tolist():
+            if ways.get(excess, (-1,))[0] == excess:
+                break
+            for size, chosen in list(ways.values()):
+                size += int(sizes[group])
+                if size < ways.get(size % multiple, (math.inf,))[0]:
+                    ways[size % multiple] = size, (*chosen, group)
+        if ways[excess][0] == sizes.sum():
+            raise SpeechpackError(
+                f"no whole groups of {NAMES[part]} ({sizes.sum()} utterances) make a multiple of {multiple}; "
+                "change --multiple-of, the size or the seed"
+            )
+        parts[(parts == part) & np.isin(groups.of, ways[excess][1])] = TRAIN

@@ -1,0 +1,361 @@
+"""The one check of every reading, whatever its layout: what does it leave unexplained?"""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice, pairwise
+
+from speechpack.core.errors import CorpusError, Fault, SpeechpackError, some, with_remedies
+from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
+from speechpack.corpus.alignments import is_timed
+from speechpack.corpus.files import SAMPLE_LINES, Corpus
+from speechpack.corpus.lists.clock import is_time
+from speechpack.corpus.lists.columns import is_file_name, most
+from speechpack.corpus.lists.tables import is_workbook, sheets
+from speechpack.corpus.record import ListedUtterance, extra
+from speechpack.corpus.times import file_length
+from speechpack.storage.paths import audio_stem, basename
+from speechpack.storage.textfiles import split_key
+from speechpack.text.languages import are_languages
+
+_ROUNDING_S = 0.0105
+
+
+def check_cues(utterances: Iterable[ListedUtterance], ledger: Ledger) -> None:
+    by_recording: dict[object, list[ListedUtterance]] = defaultdict(list)
+    for utterance in utterances:
+        if utterance.segment.end is not None:
+            by_recording[utterance.audio].append(utterance)
+    for cues in by_recording.values():
+        _check_overlaps(sorted(cues, key=lambda cue: cue.segment.start), ledger)
+        if cues[0].file.lower().endswith((".srt", ".vtt", ".json")):  # the rows of a table may have any order
+            _check_order(cues, ledger)
+
+
+def _end(cue: ListedUtterance) -> float:
+    return cue.segment.end or 0
+
+
+def _check_overlaps(cues: list[ListedUtterance], ledger: Ledger) -> None:
+    partners: dict[str, tuple[ListedUtterance, ListedUtterance, float]] = {}
+    latest = cues[0]
+    for cue in cues[1:]:
+        if (shared_s := min(_end(latest), _end(cue)) - cue.segment.start) > _ROUNDING_S:
+            partners.setdefault(latest.id, (latest, cue, shared_s))
+            partners.setdefault(cue.id, (cue, latest, shared_s))
+        latest = max(latest, cue, key=_end)
+    for cue, other, shared_s in partners.values():
+        detail = f"it shares {shared_s:.2f} s with {other.origin}, so it may hold words that are not in its text"
+        ledger.warn(cue.id, "overlapping_cue", f"{cue.origin}: {detail}; correct the times, or exclude it")
+
+
+def _check_order(cues: list[ListedUtterance], ledger: Ledger) -> None:
+    for before, cue in pairwise(cues):
+        if cue.segment.start < before.segment.start:
+            detail = f"it starts at {cue.segment.start:g} s, and the cue before it at {before.segment.start:g} s"
+            ledger.warn(cue.id, "unordered_cue", f"{cue.origin}: {detail}; check the times of both")
+
+
+_DOCUMENT = re.compile(
+    r"\.(xls[xmb]?|ods|docx?|[tc]sv|srt|vtt|stm|eaf|trs|cha|textgrid|parquet)(\.gz)?$", re.IGNORECASE
+)
+_ARCHIVE = re.compile(r"\.(7z|rar|zst|z\d\d|(zip|tar|tgz|gz)\.(\d+|[a-z]{2}|part\w*))$", re.IGNORECASE)
+_ALIGNMENT = re.compile(r"\.(phn|wrd|mlf|lab)$", re.IGNORECASE)
+_TOKEN = re.compile(r"[^\s|;,:=\"'<>()\[\]{}*]+")
+_WORDS = re.compile(r"[^\W\d_]{2,}[,.!?]? [^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]{2}|(\\u[3-9]\w{3}){2}")
+_MAX_OF_ONE_SUFFIX = 1000
+TRANSCRIPT_FILE_NAME = re.compile(r"prompt|metadata|transcri|sentence|script|^text\b", re.IGNORECASE)
+SPEAKER_FILE_NAME = re.compile(r"^(speakers?\b|spk|utt2)", re.IGNORECASE)
+HOW_TO_START = (
+    "The smallest layout is audio files (a7.wav) beside a prompts.tsv with lines of `a7<TAB>its text`. --prompts "
+    "names a list, --audio-root says where the audio is, and --layout audio packs audio without text"
+)
+
+
+def _unread_files(corpus: Corpus, used: Collection[str]) -> Iterator[str]:
+    """Of files with one suffix, the first thousand stand for the rest."""
+    seen: Counter[str] = Counter()
+    for path in corpus.other_files:
+        if corpus.name(path) not in used and path not in corpus.explained and not basename(path).startswith("~$"):
+            suffix = os.path.splitext(path)[1].lower()
+            seen[suffix] += 1
+            if seen[suffix] <= _MAX_OF_ONE_SUFFIX:
+                yield path
+
+
+def _lines_of_text(corpus: Corpus, path: str) -> list[str]:
+    lines = corpus.first_lines(path)
+    return [] if any("\0" in line for line in lines) else lines
+
+
+def _described_audio(corpus: Corpus, path: str) -> set[str]:
+    """The names of the recordings about which a file has words: the one that it is named after, or those it lists."""
+    if _ALIGNMENT.search(path) and is_timed([line.strip() for line in corpus.first_lines(path)]):
+        return set()
+    lines, stem = _lines_of_text(corpus, path), os.path.splitext(path)[0]
+    if not any(map(_WORDS.search, lines)) or path.lower().endswith((".mlf", ".log")):
+        return set()
+    if corpus.tree.knows(stem):
+        return {audio_stem(stem)}
+    names = {audio_stem(token) for line in lines for token in _TOKEN.findall(line) if corpus.tree.knows(token)}
+    return names if len(names) >= min(len(corpus.tree.audio), max(2, len(lines) // 15)) else set()
+
+
+def _looks_like_transcripts(corpus: Corpus, path: str) -> bool:
+    is_document = _DOCUMENT.search(path) and not SPEAKER_FILE_NAME.search(basename(path))
+    if is_document or TRANSCRIPT_FILE_NAME.search(basename(path)) or _described_audio(corpus, path):
+        return True
+    if path.lower().endswith((".json", ".jsonl")) and not corpus.first_lines(path):
+        return True  # as a failed export leaves it
+    lines = _lines_of_text(corpus, path) if path.lower().endswith(".txt") else []
+    has_a_line_each = len(lines) > 1 and len(lines) == min(len(corpus.tree.audio), SAMPLE_LINES)
+    return has_a_line_each and most(lines, _WORDS.search)
+
+
+def _why_unread(corpus: Corpus, path: str) -> str:
+    """What is wrong with a file, if reading it shows that."""
+    if path.lower().endswith(".textgrid"):
+        return "a TextGrid is read where it lies beside its recording, with the same name"
+    if path.lower().endswith(".parquet"):
+        return "a Parquet file with no audio inside is read as a list only if it is named, or is metadata.parquet"
+    try:
+        if is_workbook(path):
+            corpus.once(sheets, path)
+            return f"no column of {corpus.name(path)} names the audio"
+        if not next(corpus.lines(path), None):
+            return f"{corpus.name(path)} is empty"
+    except SpeechpackError as error:
+        return str(error)
+    lines = corpus.first_lines(path)
+    if len(lines) == 1:
+        problem = "has only one line"
+    elif not any(map(_WORDS.search, lines[1:])):
+        problem = "has no sentences in its first lines"
+    else:
+        problem = "is in no form that speechpack knows"
+    return f"{corpus.name(path)} {problem}; it begins {lines[0][:80]!r}"
+
+
+def possible_transcripts(corpus: Corpus, used: Collection[str]) -> list[str]:
+    """The first few unread files that look like transcripts."""
+    return list(islice((path for path in _unread_files(corpus, used) if _looks_like_transcripts(corpus, path)), 4))
+
+
+def refusal_without_text(corpus: Corpus, unread: list[str], layout: str) -> CorpusError:
+    """The error for a reading with no text. Naming ``layout`` confirms that there is none."""
+    error = CorpusError(
+        f"{corpus.root}: no transcripts were read, although {some(map(corpus.name, unread), 3)} may hold them: "
+        f"{_why_unread(corpus, unread[0])}. The search found {corpus.tree.describe()}. {HOW_TO_START}"
+    )
+    remedies = [["--layout", layout]]
+    is_a_list = not corpus.tree.knows(os.path.splitext(unread[0])[0]) and not unread[0].lower().endswith(".textgrid")
+    if is_a_list and not corpus.given:
+        remedies.insert(0, ["--prompts", unread[0]])
+    return with_remedies(error, *remedies)
+
+
+def unread_lists(corpus: Corpus, used: Collection[str], unlisted: Collection[str], *, of_any_audio: bool) -> list[str]:
+    """The files with words about ``unlisted`` audio. With ``of_any_audio``, also the lists of the other audio."""
+    if not unlisted and not of_any_audio:
+        return []
+    listed = set(map(audio_stem, set(corpus.tree.visible_audio()) - set(unlisted)))
+    wanted = set(map(audio_stem, unlisted)) - listed
+    every = set(map(audio_stem, corpus.tree.visible_audio())) if of_any_audio else set()
+    lists = set(corpus.lists) if of_any_audio else set()
+    return [
+        path
+        for path in _unread_files(corpus, used)
+        if (path in lists or wanted)
+        and not _described_audio(corpus, path).isdisjoint(every if path in lists else wanted)
+    ]
+
+
+def no_layout(corpus: Corpus, asked: str | None) -> CorpusError:
+    problem = f"is not in the layout {asked}" if asked else "matches no layout"
+    if not corpus.tree.audio and (archives := list(filter(_ARCHIVE.search, corpus.other_files))):
+        problem = f"holds no audio files, but archives ({some(map(corpus.name, archives), 3)}); join or unpack them"
+    elif damaged := [(path, index.problems[0]) for path, index in corpus.archives.indexes.items() if index.problems]:
+        return CorpusError(f"{corpus.root} {problem}, and an archive cannot be read: {': '.join(damaged[0])}")
+    elif not corpus.tree.audio and (bundles := [path for path in corpus.other_files if path.endswith(".h5")]):
+        problem = f"holds no audio files, but bundles ({some(map(corpus.name, bundles), 3)}); name one as the corpus"
+    return CorpusError(f"{corpus.root} {problem}: found {corpus.tree.describe()}. {HOW_TO_START}")
+
+
+READING_FAULTS = frozenset(
+    {"malformed_line", "missing_audio", "ambiguous_audio", "duplicate_id", "bad_id", "bad_segment"}
+    | {"empty_transcript", "missing_transcript", "lost_letters", "timed_transcript"}
+)
+"""The reasons for which a row fails when its list is misread."""
+
+_TIME = r"(?:\d+[.,]\d+|(?:\d+:){1,2}\d+(?:[.,]\d+)?)"
+_TIMED = re.compile(
+    rf"\[?{_TIME}\s*(?:-->|\s)\s*{_TIME}(?:\]|\s|$)|\[{_TIME} ?- ?{_TIME}\]"  # Audacity, Whisper and IEMOCAP
+    rf"|(?:\S+\s+){{1,3}}\d+\.\d+\s+\d+\.\d+\s+(?:<|\S+\s)|.{{0,40}}?\d\s*-->\s*\d"  # STM, CTM and subtitles
+    r"|\[(?:\d+:){1,2}\d\d(?:[.,]\d+)?\]"  # the start of each line alone
+    r"|0\s+\d{4,}\s+\S"  # TIMIT's samples
+)
+_DECIMAL = re.compile(r"\d+\.\d+")
+_ID = re.compile(r"[^\W\d][-_]?\d|\d[-_]\d")
+SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)")
+_RANGE = re.compile(r"\s*(?:-->|-)\s*")
+_EMOTIONS = {"angry", "anger", "happy", "sad", "neutral", "surprise", "surprised", "fear", "fearful", "disgust", "calm"}
+_SAMPLE_FILES = 20
+_TOOLKITS = ("kaldi", "lhotse", "bliss", "oggzip", "nemo", "segments", "timed")
+
+
+def check_reading(corpus: Corpus, layout: str, used: Collection[str], ledger: Ledger, *, is_chosen: bool) -> None:
+    """Refuse a reading, or enter its doubts in the ledger.
+
+    ``used`` names the files that it read. ``is_chosen`` says that the user named the layout.
+    """
+    utterances = [utterance for utterance in corpus.listed if not isinstance(utterance.audio, Fault)]
+    _remove_own_ids(corpus, utterances)
+    _check_transcripts(corpus, utterances)
+    _check_shared_recordings(corpus, utterances, ledger)
+    _check_speakers(corpus, utterances, ledger)
+    if layout in ("timed", "segments"):
+        check_cues(utterances, ledger)
+    unread: list[str] = []
+    has_text = any(utterance.transcript for utterance in corpus.listed)
+    if not has_text and not (layout == "segments" and corpus.given):  # such a list may well lie among scripts
+        unread = possible_transcripts(corpus, used)
+        # --layout audio would lose the ids and segments of a toolkit's lists, so naming the toolkit confirms them.
+        confirming = layout if layout in _TOOLKITS else "audio"
+        if unread and not (is_chosen and layout == confirming):
+            raise refusal_without_text(corpus, unread, confirming)
+    elif not corpus.given and not corpus.options.splits:
+        unread = unread_lists(corpus, used, ledger.unlisted, of_any_audio=layout == "sidecar")
+    if unread:
+        detail = f"{some(map(corpus.name, unread), 3)} may hold transcripts, but were not read; --prompts names a list"
+        ledger.warn(WHOLE_CORPUS, "unread_transcripts", detail)
+
+
+def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
+    """Times, file names and measurements are not what anybody said."""
+    texts = [(utterance, text[:300]) for utterance in utterances if (text := utterance.transcript)]
+    timed = [utterance for utterance, text in texts if _has_times(text)]
+    suspects = {"hold times, but not as lines of `start<TAB>end<TAB>a phrase`": timed}
+    if corpus.options.text_column is None:
+        sample = texts[:: 1 + len(texts) // 1000]
+        for what, test in (
+            ("begin with a file's name", _begins_with_file),
+            ("are decimal numbers", _DECIMAL.fullmatch),
+        ):
+            if most((text for _, text in sample), test):
+                suspects[f"{what}; choose another column with --text-column"] = [u for u, text in texts if test(text)]
+    if _are_lengths(corpus, texts[:_SAMPLE_FILES]):
+        suspects["are the lengths of the audio; add a column of text"] = [utterance for utterance, _ in texts]
+    for problem, found in suspects.items():
+        if 2 * len(found) > len(texts):
+            shown = f"{len(found)} of {len(texts)} transcripts, such as {(found[0].transcript or '')[:60]!r},"
+            raise corpus.refusal(
+                found[0].file, f"{shown} {problem}. --layout audio packs the audio without text", ["--layout", "audio"]
+            )
+    for utterance in timed:
+        utterance.audio = Fault("timed_transcript", "the transcript holds times; remove them, or list its segments")
+    for utterance, text in texts:
+        if SPREADSHEET_ERROR.fullmatch(text):
+            utterance.audio = Fault("bad_text", f"the transcript is a spreadsheet's error, {text}; type it again")
+
+
+def _begins_with_file(text: str) -> bool:
+    return is_file_name(text) or is_file_name(text.split(" ")[0])
+
+
+def _remove_own_ids(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
+    """A transcript's own file may hold a line of a list: the id, and then the text."""
+    with_text = (utterance for utterance in utterances if utterance.transcript and not utterance.line)
+    named = [u for u in with_text if _ID.search(name := basename(u.id)) and (u.transcript or "").split()[:1] == [name]]
+    if 2 * len(named) > len(utterances) > 1:
+        corpus.note("each transcript begins with its own id, which is left out")
+        for utterance in named:
+            utterance.transcript = split_key(utterance.transcript or "")[1]
+
+
+def _has_times(text: str) -> bool:
+    """
+    >>> _has_times("0.50 1.25 good morning"), _has_times("talk 1 ann 0.5 1.25 <o,f0> hi"), _has_times("1.5 times")
+    (True, True, False)
+    """
+    return bool(_TIMED.match(text))
+
+
+def _check_shared_recordings(corpus: Corpus, utterances: list[ListedUtterance], ledger: Ledger) -> None:
+    """Rows with different texts and the same whole recording are segments whose times were not understood."""
+    if corpus.options.time_unit == "none":
+        return
+    firsts: dict[object, ListedUtterance] = {}
+    pairs = (
+        (firsts.setdefault((u.audio, u.segment), u), u)
+        for u in utterances
+        if not u.segment.start and u.segment.end is None
+    )
+    sharing = [(first, other) for first, other in pairs if first.transcript != other.transcript]
+    with_numbers = [(first, other) for first, other in sharing if _differing_numbers(first, other)]
+    if 4 * len(with_numbers) >= len(utterances) > 0:
+        first, other = with_numbers[0]
+        problem = (
+            f"rows with different texts share a recording, and {some(_differing_numbers(first, other))} may be their "
+            "times; name those columns `start` and `end`, or pack whole files with --time-unit none"
+        )
+        raise corpus.refusal(first.file, problem, *([["--time-unit", "none"]] if first.id != other.id else []))
+    for first, other in sharing:
+        if first.id != other.id:
+            ledger.warn(other.id, "shared_audio", f"{first.id!r} has the same recording, and another transcript")
+
+
+def _differing_numbers(first: ListedUtterance, other: ListedUtterance) -> list[str]:
+    ours, theirs = first.extras(), other.extras()
+    differing = {name: value for name, value in ours.items() if value != theirs.get(name)}
+    return [
+        name for name, value in differing.items() if is_time(value) or all(map(is_time, _RANGE.split(str(value), 1)))
+    ]
+
+
+def _check_speakers(corpus: Corpus, utterances: list[ListedUtterance], ledger: Ledger) -> None:
+    """Languages, files, emotions and lengths are no speakers. A guess is taken back, and a named column is doubted."""
+    speakers = {utterance.speaker for utterance in utterances if utterance.speaker}
+    if are_languages(speakers):
+        column, what = "language", "languages"
+    elif most(speakers, is_file_name):
+        column, what = "file", "names of files"
+    elif len(speakers) > 1 and most(speakers, lambda speaker: speaker.lower() in _EMOTIONS):
+        column, what = "emotion", "emotions"
+    elif _are_lengths(corpus, [(u, u.speaker) for u in utterances[:_SAMPLE_FILES] if u.speaker]):
+        column, what = "length", "the lengths of the audio"
+    else:
+        return
+    values = some(sorted(speakers), 3)
+    if corpus.guesses_speakers:
+        corpus.note(f"{values} are {what}, so they are kept as the column `{column}`, and not as speakers")
+        for utterance in corpus.listed:
+            utterance.extra, utterance.speaker = extra({column: utterance.speaker} | utterance.extras()), None
+    elif corpus.options.speaker_column is None:
+        detail = f"the speakers ({values}) look like {what}; --speaker-column chooses or confirms a column"
+        ledger.warn(WHOLE_CORPUS, "doubtful_speakers", detail)
+
+
+def _are_lengths(corpus: Corpus, values: list[tuple[ListedUtterance, str]]) -> bool:
+    """Whether values are the lengths of their utterances' files, in milliseconds or samples."""
+
+    def is_length(utterance: ListedUtterance, value: str) -> bool:
+        length = file_length(utterance, corpus.options.raw_rate) if re.fullmatch(r"[0-9]{3,12}", value) else None
+        scales = (1000, length.rate) if length else ()
+        return any(length and abs(int(value) / scale - length.seconds) < 0.002 for scale in scales)
+
+    return bool(values) and 4 * sum(is_length(*pair) for pair in values) >= 3 * len(values)
+
+
+def explain_failures(corpus: Corpus, skipped: Sequence[Entry], listed: int) -> str | None:
+    """If most rows fail as they would under a misreading, show how the first list was read."""
+    failed = [entry for entry in skipped if entry.reason in READING_FAULTS]
+    if 2 * len(failed) <= listed - sum(entry.reason in CHOSEN for entry in skipped):
+        return None
+    reason = Counter(entry.reason for entry in failed).most_common(1)[0][0]
+    example = next(entry.detail for entry in failed if entry.reason == reason)
+    file = next((file for file in corpus.first_rows if example.startswith(f"{file}:")), "")
+    return (
+        f"Most rows fail, so the corpus may be misread ({reason}: {example}){corpus.show_first_row(file)}. "
+        "--separator, --id-column, --text-column, --audio-root and --layout change the reading"
+    )

@@ -1,0 +1,321 @@
+"""Transcripts with times that lie beside one recording: subtitles, Whisper's JSON, and tables."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from speechpack.core.errors import Fault
+from speechpack.corpus.files import SAMPLE_LINES, Corpus
+from speechpack.corpus.json_files import json_values
+from speechpack.corpus.lists.clock import is_time, parse_time
+from speechpack.corpus.lists.columns import by_names, is_prose, most
+from speechpack.corpus.lists.delimited import Row, read_rows
+from speechpack.corpus.lists.tables import CELLS, is_workbook, read_cells, sheets, times_column
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
+from speechpack.storage.textfiles import numbered_lines
+
+OVERSHOOT_S = 0.4999
+"""How far a cue may run past the end of its recording. Subtitles linger, and Whisper rounds."""
+
+_SOUND = re.compile(r"\[[^\[\]]*\]|\([^().!?]*\)|\*[^*]+\*")
+
+
+@dataclass
+class Cue:
+    line: int
+    start: float
+    end: float | None
+    text: str
+    speaker: str | None = None
+    columns: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_speech(self) -> bool:
+        """Whether it has words, and not only a remark such as ``[Music]``."""
+        return any(map(str.isalnum, _SOUND.sub("", self.text)))
+
+    def as_utterance(self, audio: AudioName) -> ListedUtterance:
+        if not self.is_speech:
+            return ListedUtterance("", Fault("not_speech", f"the cue is only {self.text[:100]!r}"), line=self.line)
+        utterance = ListedUtterance("", audio, self.text, None, self.speaker, extra=extra(self.columns), line=self.line)
+        return with_segment(utterance, self.start, self.end)
+
+
+# pysubs2 is given one cue at a time. Given a file, it joins comments and damaged cues to the text before them.
+
+_CLOCK = r"(?:\d{1,2}:)?[0-5]?\d:(?:[0-5]?\d[.,]\d{1,3}|[0-5]\d)"
+_TIMES = re.compile(rf"({_CLOCK})\s*(?:-+|[\u2013\u2014])>\s*({_CLOCK})(?:\s.*)?")
+_DAMAGED_TIMES = re.compile(r"\d[\w,.]*:[^\s<]*\s*[^\s<]{0,3}>|\S{0,14}\s*-->\s*\d+:|\d+:\d\d:\d\d[.,]\d+\W+\d+:\d\d")
+_NO_CUE = re.compile(r"WEBVTT|(NOTE|STYLE|REGION)(\s|$)")
+_VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^<>]+)>")
+_NOT_TEXT = re.compile(r"<[\d:.]+>|<rt\b[^<>]*>[^<]*|[\u200e\u200f\u202a-\u202e]")  # word times, ruby and direction
+# What pysubs2 would take for times or markup, although it is text.
+_TEXT_SIGN = re.compile(
+    r"(?i):|<(?!/?(?:[bcisuv]|em|font|lang|rt|ruby|span|strong)[\s.>])|\{(?!\\|y:)|\\(?![^{]*\}|(?-i:N))"
+)
+_LINE_BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
+_NAMED = re.compile(r"\[?([^:\[\]]{1,40})\]?: (.+)")
+_UNSPACED = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
+_BREAK_IN_UNSPACED_TEXT = re.compile(f"(?<={_UNSPACED})\n(?={_UNSPACED})")
+
+
+class _Block(NamedTuple):
+    """A line of times, with the text after it. Text that follows no times has "" for them."""
+
+    line: int
+    times: str
+    texts: list[str]
+
+
+def read_subtitles(corpus: Corpus, path: str) -> list[Cue | ListedUtterance]:
+    """The cues of a file, and a malformed line for each part of it that is none."""
+    cues: list[Cue] = []
+    faults: list[ListedUtterance] = []
+    previous = _Block(0, "", [])
+    for block in _blocks(corpus, path):
+        if not (cue := _parse(block)):
+            found = block.times or block.texts[0]
+            problem = f"expected times like `00:01:02,500 --> 00:01:04,000`, not {found[:60]!r}; fix the line"
+            faults.append(malformed(block.line, problem))
+        elif cues and (cues[-1].text, cues[-1].end) == (cue.text, cue.start) and _highlights(previous, block):
+            cues[-1].end = cue.end
+        else:
+            cues.append(cue)
+        previous = block
+    if _remove_rolled_lines(cues):
+        corpus.note("subtitles that roll up repeat each line, which is read once")
+    for cue in cues:
+        cue.text = " ".join(_BREAK_IN_UNSPACED_TEXT.sub("", cue.text).split())
+    if _take_names(cues):
+        corpus.note("the name before the colon in each subtitle is read as its speaker")
+    if any("voices" in cue.columns for cue in cues):
+        corpus.note("a cue with several voices has no speaker, and its column `voices` names them")
+    return [*cues, *faults]
+
+
+def _is_times(line: str) -> bool:
+    return bool(_TIMES.fullmatch(line) or _DAMAGED_TIMES.match(line))
+
+
+def _blocks(corpus: Corpus, path: str) -> Iterator[_Block]:
+    lines = [line.strip() for _, line in numbered_lines(path, corpus.options.encoding)]
+    filled = [(number, line) for number, line in enumerate(lines, start=1) if line]
+    is_vtt = bool(filled) and filled[0][1].startswith("WEBVTT")
+    block, in_comment = None, False
+    for (number, line), (next_number, next_line) in pairwise([*filled, (0, "")]):
+        follows_blank = number == 1 or not lines[number - 2]
+        has_text = bool(block and block.texts)
+        if _is_times(line):
+            yield from [block] if block else []
+            block, in_comment = _Block(number, line, []), False
+        elif follows_blank and is_vtt and _NO_CUE.match(line):
+            in_comment = True
+        elif in_comment and not follows_blank:
+            continue
+        elif _is_times(next_line) and (follows_blank or next_number == number + 1) and line.isdecimal():
+            continue  # the number of the next cue
+        elif _is_times(next_line) and follows_blank and next_number == number + 1:
+            continue  # its name
+        elif block and not (follows_blank and has_text and (is_vtt or line.isdecimal())):
+            block.texts.append(line)
+        else:
+            yield from [block] if block else []
+            block, in_comment = _Block(number, "", [line]), False
+    yield from [block] if block else []
+
+
+def _parse(block: _Block) -> Cue | None:
+    from pysubs2 import SSAFile
+
+    if not (times := _TIMES.fullmatch(block.times)):
+        return None
+    marked_up = _LINE_BREAK.sub("\n", _NOT_TEXT.sub("", "\n".join(block.texts)))
+    escaped = _TEXT_SIGN.sub(lambda sign: f"&#{ord(sign[0])};", marked_up)
+    body = "".join(f"<p>{line}\n" for line in escaped.splitlines())  # or a line of digits would count as a cue's number
+    (event,) = SSAFile.from_string(f"{_in_full(times[1])} --> {_in_full(times[2])}\n{body}", "srt")
+    lines = (html.unescape(line).strip().removeprefix(">>").strip() for line in event.plaintext.splitlines())
+    cue = Cue(block.line, event.start / 1000, event.end / 1000, "\n".join(filter(None, lines)))
+    voices = list(dict.fromkeys(html.unescape(voice).strip() for voice in _VOICE.findall(marked_up)))
+    if len(voices) > 1:
+        cue.columns["voices"] = ", ".join(voices)
+    elif voices:
+        cue.speaker = voices[0]
+    return cue
+
+
+def _in_full(clock: str) -> str:
+    """
+    >>> _in_full("01:2.5"), _in_full("1:01:02")
+    ('00:01:02.5', '01:01:02.0')
+    """
+    whole, _, fraction = clock.replace(",", ".").partition(".")
+    return ":".join(part.zfill(2) for part in ["0", *whole.split(":")][-3:]) + f".{fraction or 0}"
+
+
+def _highlights(first: _Block, second: _Block) -> bool:
+    """Whether two cues with one text underline different words of it, as Whisper's can."""
+    return first.texts != second.texts and any("<u>" in line for line in first.texts + second.texts)
+
+
+def _remove_rolled_lines(cues: list[Cue]) -> bool:
+    """In YouTube's automatic subtitles, each cue begins with the last line of the one before."""
+    lines = [cue.text.split("\n") for cue in cues]
+    repeats = [first[-1] == second[0] != "" for first, second in pairwise(lines)]
+    if 2 * sum(repeats) <= len(repeats) or all(len(own) == 1 for own in lines):
+        return False
+    for cue, own, is_repeat in zip(cues[1:], lines[1:], repeats, strict=True):
+        cue.text = "\n".join(own[1:] if is_repeat else own)
+    cues[:] = [cue for cue in cues if cue.text]
+    return True
+
+
+def _take_names(cues: list[Cue]) -> bool:
+    """Zoom and WhisperX begin nearly every cue with one of a few names."""
+    named = [(cue, match) for cue in cues if not cue.speaker and (match := _NAMED.fullmatch(cue.text))]
+    names = Counter(match[1] for _, match in named)
+    if len(named) < 0.8 * sum(cue.is_speech for cue in cues) or len(names) == len(named):
+        return False
+    for cue, match in named:
+        cue.speaker, cue.text = match[1].strip(), match[2]
+    return True
+
+
+_LISTS = ("segments", "chunks", "transcription")
+_LIST_KEY = re.compile(rf'"({"|".join(_LISTS)})"\s*:\s*\[')
+_COLUMNS = ("avg_logprob", "no_speech_prob", "compression_ratio", "confidence")
+
+
+def is_whisper_json(corpus: Corpus, path: str) -> bool:
+    if not any(_LIST_KEY.search(line) for _, line in corpus.lines(path)):
+        return False
+    segments = (segment for segment in _segments(_document(corpus, path)) if isinstance(segment, dict))
+    return any("text" in segment and _times(segment)[0] is not None for segment in segments)
+
+
+def _document(corpus: Corpus, path: str) -> dict[str, Any]:
+    values = [value for _, value in json_values(path, corpus.lines(path), is_one_per_line=False)]
+    return values[0] if len(values) == 1 and isinstance(values[0], dict) else {}
+
+
+def _segments(document: dict[str, Any]) -> list[Any]:
+    return next((document[key] for key in _LISTS if isinstance(document.get(key), list)), [])
+
+
+def _times(segment: dict[str, Any]) -> tuple[object, object]:
+    match segment:
+        case {"timestamp": [start, end]} | {"timestamps": {"from": start, "to": end}}:
+            return start, end
+    return segment.get("start"), segment.get("end")
+
+
+def read_whisper_json(corpus: Corpus, path: str) -> list[Cue | ListedUtterance]:
+    document = _document(corpus, path)
+    return [_cue(number, segment, document) for number, segment in enumerate(_segments(document), start=1)]
+
+
+def _cue(number: int, segment: Any, document: dict[str, Any]) -> Cue | ListedUtterance:
+    if not isinstance(segment, dict) or not isinstance(segment.get("text"), str):
+        return malformed(number, "the segment has no `text`; fix it")
+    try:
+        start, end = map(parse_time, _times(segment))
+    except ValueError as error:
+        return malformed(number, f"{error}; fix the segment")
+    is_last = number == len(_segments(document))  # transformers gives it no end if the speech runs to the very end
+    if start is None or (end is None and not is_last):
+        return malformed(number, "the segment's start or end is empty; add it")
+    speaker = segment.get("speaker", document.get("speaker"))
+    columns = {"language": document.get("language")} | {name: segment.get(name) for name in _COLUMNS}
+    text = " ".join(segment["text"].split())
+    return Cue(number, start, end, text, None if speaker is None else str(speaker), columns)
+
+
+_TIME = r"(?:\d+[.,]\d+|(?:\d+:){1,2}\d+(?:[.,]\d+)?)"
+_SPACED = re.compile(rf"\[?({_TIME})(?: *(?:-->|-|\u2013) *| +)({_TIME})(?:\]:?\s*|:?\s+|$)(.*)")
+_AUDACITY_TIME = re.compile(r"\d+[.,]\d{6}")
+_FREQUENCIES = "\\"  # Audacity begins a line with this, under a label that has a range of them
+_SPEAKER = re.compile(r"(speaker|spk)[ _-]?(\d+|[a-z])", re.IGNORECASE)
+_NUMBERED = re.compile(r"(\D+|0*)(\d{1,6})")
+
+
+def separator_of(corpus: Corpus, path: str) -> str | None:
+    """What separates the columns of a timed transcript, or None if the file is not one."""
+    if is_workbook(path):
+        rows = next(iter(corpus.once(sheets, path).values()), [])
+        return CELLS if _is_transcript(corpus, [row.cells for row in rows[:SAMPLE_LINES]], CELLS) else None
+    lines = [line.strip(' "') for line in corpus.first_lines(path) if not line.startswith(_FREQUENCIES)]
+    for separator in [corpus.options.separator] if corpus.options.separator else "\t;| ,":
+        cells = (_split_at_spaces(line) if separator == " " else line.split(separator) for line in lines)
+        if _is_transcript(corpus, [[cell.strip(' "') for cell in row] for row in cells], separator):
+            return separator
+    return None
+
+
+def _split_at_spaces(line: str) -> list[str]:
+    return list(match.groups()) if (match := _SPACED.fullmatch(line)) else [line]
+
+
+def _is_transcript(corpus: Corpus, rows: list[list[str]], separator: str) -> bool:
+    for number, header in enumerate(rows[:3]):
+        roles = by_names(header, {}, has_chosen_text=False)
+        if "start" in roles and roles.keys() & {"end", "duration"} and "text" in roles:
+            text = header.index(roles["text"])
+            texts = ["".join(row[text : text + 1]) for row in rows[number + 1 :]]
+            return not _is_alignment(rows[number + 1 :], header.index(roles["start"]), texts)
+    names_audio = 2 * sum(any(map(corpus.tree.knows, row[:3])) for row in rows) >= len(rows)
+    if (column := times_column(rows)) is None or names_audio:
+        return False
+    texts = [" ".join(row[column + 2 :]) for row in rows]
+    if most((row[0] for row in rows), _AUDACITY_TIME.fullmatch) and separator == "\t" and max(map(len, rows)) == 3:
+        return not _is_alignment(rows, column, texts)
+    may_be_counting = len(rows) == 1 and separator != "\t" and rows[0][column].isdecimal()  # "1, 2, three"
+    has_words = most(texts, lambda text: re.search(r"[^\W\d_]{2}", text))
+    return has_words and not may_be_counting and not _is_alignment(rows, column, texts)
+
+
+def _is_alignment(rows: list[list[str]], column: int, texts: list[str]) -> bool:
+    """Words and phones are single labels, most of which begin where the last one ended."""
+    spans = [row[column : column + 2] for row in rows if len(row) > column + 1]
+    times = [list(map(parse_time, span)) for span in spans if all(map(is_time, span))]
+    touching = sum(first[1] == second[0] for first, second in pairwise(times))
+    return len(times) > 3 and 2 * touching > len(times) and not any(map(is_prose, texts))
+
+
+def read_timed_table(corpus: Corpus, path: str, separator: str, recording: str) -> list[ListedUtterance]:
+    rows = (row for row in _rows(corpus, path, separator) if row.cells[0] != _FREQUENCIES)
+    utterances = list(read_cells(corpus, path, rows, CELLS if separator == " " else separator, recording))
+    labels = [utterance.transcript or "" for utterance in utterances]
+    if corpus.options.time_unit != "none" and any(labels) and not any(utterance.times for utterance in utterances):
+        problem = "its times cannot be read; write seconds or 00:01:02.500, not frames as in 00:01:02:12"
+        raise corpus.refusal(corpus.name(path), problem)
+    if labels and all(map(_SPEAKER.fullmatch, labels)):
+        corpus.note("labels such as `SPEAKER_01` are read as speakers, and not as text")
+        for utterance in utterances:
+            utterance.speaker, utterance.transcript = utterance.transcript, None
+    elif _are_numbered(labels):
+        corpus.note("labels that only count the segments, such as `Sound 1`, are kept as the column `label`")
+        for utterance in utterances:
+            utterance.extra, utterance.transcript = extra({"label": utterance.transcript}), None
+    return utterances
+
+
+def _rows(corpus: Corpus, path: str, separator: str) -> Iterator[Row]:
+    if separator == CELLS:
+        return iter(next(iter(corpus.once(sheets, path).values())))
+    if separator == " ":
+        return (Row(number, _split_at_spaces(line)) for number, line in corpus.lines(path))
+    return read_rows(corpus, path, separator)
+
+
+def _are_numbered(labels: list[str]) -> bool:
+    """
+    >>> _are_numbered(["Sound 1", "Sound 2"]), _are_numbered(["press 1", "press 7"]), _are_numbered(["1", "2"])
+    (True, False, False)
+    """
+    matches = [match for label in labels if (match := _NUMBERED.fullmatch(label))]
+    if len(matches) < max(len(labels), 2) or not matches[0][1] or len({m[1].strip("0") for m in matches}) > 1:
+        return False
+    return [int(match[2]) for match in matches] == list(range(1, len(matches) + 1))

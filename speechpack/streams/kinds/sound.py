@@ -1,0 +1,109 @@
+"""Streams that hold the samples themselves: waveforms, and quantised ones such as mu-law codes."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import numpy as np
+
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array, as_samples, spans
+from speechpack.core.settings import AlignedTo, AudioStreamSettings, Conflicts, FolderName, described
+from speechpack.features.chain import BLOCK_SAMPLES, Signal
+from speechpack.features.framing import Linear, count_frames
+from speechpack.features.quantizing import Codes, code_dtype, dequantize, quantize, to_int16
+from speechpack.streams.kind import Kind, Maker
+from speechpack.streams.recipe import Recipe
+
+
+class SoundMaker(Maker):
+    frame_size = 1
+    """Samples in a row."""
+
+    def __init__(self, align: str | None, folder: str | None, recipe: Recipe) -> None:
+        self.folder = folder
+        self.frames = recipe.spectrum(align) if align else None
+        self.borrowed = self.frames and (self.frames.win, self.frames.hop, self.frames.pad)
+
+    def count_rows(self, num_samples: int) -> int:
+        if self.frames:
+            num_samples = count_frames(num_samples, self.frames) * self.frames.hop
+        return -(-num_samples // self.frame_size)
+
+    def pieces(self, signal: Signal, dtype: type[np.floating]) -> Iterator[Array]:
+        """Yield the samples in pieces of whole rows."""
+        size = self.frame_size
+        for start, stop in spans(self.count_rows(signal.length) * size, BLOCK_SAMPLES // size * size):
+            yield signal.waveform(start, stop, dtype)
+
+
+def sound_conflicts(align: str | None, recipe: Recipe) -> Conflicts:
+    if align is not None:
+        yield from recipe.align_conflicts(align, Linear)
+
+
+class Waveform(AudioStreamSettings, frozen=True, kw_only=True):
+    """Samples, stored as (samples, 1)."""
+
+    dtype: Annotated[Literal["float32", "float16", "int16"], described("The stored type.")] = "float32"
+    align: AlignedTo = None
+    folder: FolderName = None
+
+
+class WaveformMaker(SoundMaker):
+    def __init__(self, name: str, settings: Waveform, recipe: Recipe) -> None:
+        super().__init__(settings.align, settings.folder, recipe)
+        self.stream = StreamInfo("waveform", np.dtype(settings.dtype), (1,), 1, frame_rate=recipe.audio.sample_rate)
+
+    def blocks(self, signal: Signal) -> Iterator[Array]:
+        dtype = self.stream.dtype
+        for samples in self.pieces(signal, np.float32):
+            rows = to_int16(samples) if dtype.kind == "i" else samples.astype(dtype, copy=False)
+            yield rows[:, None]
+
+
+WAVEFORM = Kind(
+    settings=Waveform,
+    maker=WaveformMaker,
+    traits=frozenset({"sound"}),
+    conflicts=lambda settings, recipe: sound_conflicts(settings.align, recipe),
+    stores_integer_samples=lambda settings: settings.dtype == "int16",
+    inverse=lambda rows, settings, audio: as_samples(rows),
+    fidelity=4,
+)
+
+
+class CodesMaker(SoundMaker):
+    columns = ("zero_code",)
+
+    def __init__(self, name: str, settings: Codes, recipe: Recipe) -> None:
+        super().__init__(settings.align, settings.folder, recipe)
+        self.settings, self.frame_size = settings, settings.frame_size
+        is_framed = self.frame_size > 1
+        self.stream = StreamInfo(
+            "codes",
+            code_dtype(settings),
+            (self.frame_size,) if is_framed else (),
+            self.frame_size if is_framed else settings.levels,
+            labels=None if is_framed else [str(code) for code in range(settings.levels)],
+            frame_rate=recipe.audio.sample_rate / self.frame_size,
+            pad=int(quantize(np.zeros(1), settings)[0]),
+            levels=settings.levels,
+        )
+
+    def blocks(self, signal: Signal) -> Iterator[Array]:
+        for samples in self.pieces(signal, np.float64):
+            yield quantize(samples, self.settings).reshape(-1, *self.stream.shape)
+
+    def facts(self, signal: Signal) -> dict[str, int]:
+        return {"zero_code": int(quantize(signal.level(np.zeros(1)), self.settings)[0])}
+
+
+CODES = Kind(
+    settings=Codes,
+    maker=CodesMaker,
+    traits=frozenset({"sound", "ids"}),
+    conflicts=lambda settings, recipe: sound_conflicts(settings.align, recipe),
+    stores_integer_samples=lambda settings: True,
+    inverse=lambda rows, settings, audio: dequantize(rows.reshape(-1), settings),
+    fidelity=3,
+)

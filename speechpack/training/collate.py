@@ -1,0 +1,183 @@
+"""Turns the planned rows into a batch."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array
+from speechpack.core.errors import UsageError
+from speechpack.storage.hdf import decoded
+from speechpack.training import order
+from speechpack.training.batch import Batch, Padding, new_batch
+from speechpack.training.options import Options
+from speechpack.training.order import Uses
+from speechpack.training.plan import Plan, fitting
+from speechpack.training.source import Rows, Source
+
+
+class References:
+    """They come from the utterances that ``ids`` allows, and that are not too long."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        bundle, self._draws = source.bundle, source.draws
+        if (speakers := bundle.texts("speaker")) is None:
+            raise UsageError(f"batches: reference='speaker' needs speakers, and {bundle.name} has none")
+        numbers: dict[str | int, int] = {}  # an unknown speaker is nobody else
+        owners = (numbers.setdefault(speaker or index, len(numbers)) for index, speaker in enumerate(speakers))
+        self._count, self._speakers = len(bundle), np.fromiter(owners, np.int64, len(bundle))
+        allowed = order.chosen(bundle, options)
+        pool = allowed[fitting(source, Uses.once(allowed), options)] if options.skip_long else allowed
+        self._keys = np.sort(self._speakers[pool] * self._count + pool)
+        self.alone = pool[np.bincount(self._speakers[pool])[self._speakers[pool]] == 1]
+        """The utterances that are their own reference."""
+
+    def of(self, uses: Uses) -> Uses:
+        lowest = self._speakers[uses.utterances] * self._count
+        first, own, stop = np.searchsorted(self._keys, [lowest, lowest + uses.utterances, lowest + self._count])
+        steps = 1 + (self._draws.uniform(uses, "reference") * (stop - first - 1)).astype(np.int64)
+        places = first + (own - first + steps) % np.maximum(stop - first, 1)
+        others: Array = self._keys.take(places, mode="clip") % self._count if len(self._keys) else uses.utterances
+        return Uses(np.where(stop > first, others, uses.utterances), np.where(stop > first, 0, uses.repeats))
+
+
+REFERENCE = "reference_"
+_SLACK_FRAMES = 3  # tools differ by so many in how they frame the ends
+
+
+def rows_per_frame(stream: StreamInfo, lengths: Array, main: StreamInfo, frames: Array) -> Fraction | None:
+    """How a stream keeps step with the main one, if it follows time at all."""
+    if stream is main or (not stream.is_sequence and np.array_equal(lengths, frames)):
+        return Fraction(1)
+    if stream.frame_rate and main.frame_rate:
+        return Fraction(stream.frame_rate / main.frame_rate).limit_denominator(1 << 17)
+    if stream.is_sequence:
+        return None
+    if np.abs(lengths - frames).max() <= _SLACK_FRAMES:
+        return Fraction(1)
+    multiple = int(lengths[0] // max(frames[0], 1))  # another tool's waveform shows its hop by its lengths alone
+    return Fraction(multiple) if multiple and np.array_equal(lengths, frames * multiple) else None
+
+
+def _ratios(source: Source, options: Options) -> dict[str, Fraction]:
+    everyone, main = Uses.once(np.arange(len(source.bundle))), options.sort_by
+    frames, ratios = source.planned_lengths(main, everyone), {}
+    for name, stream in source.streams.items():
+        if ratio := rows_per_frame(stream, source.planned_lengths(name, everyone), source.streams[main], frames):
+            ratios[name] = ratio
+            sizes = (options.window, options.overlap, options.chunk_step)
+            if options.window and any((size or 0) * ratio % 1 for size in sizes):
+                raise UsageError(
+                    f"batches: a row of {name!r} spans {1 / ratio} of {main!r}, so it cannot follow these windows; "
+                    f"make their sizes multiples of that, count in sort_by={name!r}, or leave it out of streams"
+                )
+    return ratios
+
+
+class Collator:
+    """Batches whose rows are utterances, or windows of them."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.source, self.options, ratios = source, options, _ratios(source, options)
+        self.plan = Plan(source, options, math.lcm(*(ratio.denominator for ratio in ratios.values())))
+        self.references = References(source, options) if options.reference else None
+        window = options.window and options.window + options.overlap
+        fixed = {prefix + name: length for name, length in options.pad_to.items() for prefix in ("", REFERENCE)}
+        self.padding = Padding(options.sort_by, ratios, options.reduction_factor, window, options.time_first, fixed)
+
+    def __len__(self) -> int:
+        return len(self.plan)
+
+    def __getitem__(self, number: int) -> Batch:
+        options, bundle, (uses, offsets) = self.options, self.source.bundle, self.plan[number]
+        rows, padding = self.source.rows(uses), self.padding
+        if options.transform:
+            padding = self._checked(rows, uses)
+        arrays = self._padded(rows, padding, offsets, options.stop_tokens)
+        if options.window:
+            arrays["offsets"] = offsets
+        if options.bptt:
+            arrays["reset"] = np.array(not offsets[0])
+        lists: dict[str, list[Any]] = {"ids": decoded(bundle.tags[uses.utterances])}
+        if options.transcripts:
+            lists["transcripts"] = [bundle[index].transcript for index in uses.utterances.tolist()]
+        if self.references:
+            others = self.references.of(uses)
+            whole = padding._replace(ratios={}, window=None)
+            padded = self._padded(self.source.rows(others), whole, offsets, stop_tokens=False)
+            arrays |= {REFERENCE + key: values for key, values in padded.items()}
+            lists["reference_ids"] = decoded(bundle.tags[others.utterances])
+        return new_batch(arrays, padding, **lists)
+
+    def _checked(self, rows: Rows, uses: Uses) -> Padding:
+        """Refuse lengths that the plan did not foresee. A new array with the lengths of a stream is cut as that is."""
+        options, main = self.options, self.options.sort_by
+        frames = rows.lengths[main]
+        if options.window and not np.array_equal(frames, self.source.planned_lengths(main, uses)):
+            raise UsageError(
+                f"batches: a transform or a recipe's trimming has changed the length of {main!r}, so the planned "
+                "windows do not fit; use Speed for that, or cut the windows in a transform of your own"
+            )
+        limits = dict(options.pad_to)
+        if options.max_frames and not options.window:
+            most = options.max_frames // len(frames)
+            limits.setdefault(main, most - most % options.reduction_factor)
+        for name, limit in limits.items():
+            if name in rows.lengths and rows.lengths[name].max() > limit:
+                raise UsageError(
+                    f"batches: a transform has made {name!r} longer than max_frames or pad_to allow; only Speed and "
+                    "Features, placed in the list itself, can be planned for. Use batch_size, or do not lengthen it"
+                )
+        ratios = {
+            name: ratio
+            for name in rows.lengths.keys() - self.source.streams.keys()
+            for like, ratio in self.padding.ratios.items()
+            if np.array_equal(rows.lengths[name], self.source.planned_lengths(like, uses))
+        }
+        return self.padding._replace(ratios={**self.padding.ratios, **ratios})
+
+    def _laid_out(self, values: Array) -> Array:
+        return np.ascontiguousarray(values.swapaxes(0, 1)) if self.options.time_first else values
+
+    def _padded(self, rows: Rows, padding: Padding, offsets: Array, stop_tokens: bool) -> dict[str, Array]:
+        """Each stream with its mask and lengths."""
+        spans = {
+            name: self._span(own, padding.window and padding.ratios.get(name), offsets)
+            for name, own in rows.lengths.items()
+        }
+        widths = padding.widths({name: int(lengths.max()) for name, (_, _, lengths) in spans.items()})
+        timed, arrays = {}, {}
+        for name, form in rows.forms.items():
+            starts, overlap, lengths = spans[name]
+            steps = np.arange(widths[name], dtype=np.min_scalar_type(widths[name]))
+            mask = steps < (lengths + overlap).astype(steps.dtype)[:, None]  # a narrow type compares faster
+            values = _load(rows, name, starts - overlap, starts + lengths, mask)
+            mask[:, :overlap] = False  # context is never a target
+            timed[name], timed[f"{name}_mask"] = self._laid_out(form.finish(values)), self._laid_out(mask)
+            arrays[f"{name}_lengths"] = lengths
+        if stop_tokens:
+            last = rows.lengths[padding.main] - 1 - offsets + self.options.overlap
+            timed["stop_tokens"] = self._laid_out((np.arange(widths[padding.main]) >= last[:, None]).astype(np.float32))
+        return timed | arrays | rows.constants
+
+    def _span(self, lengths: Array, ratio: Fraction | int | None, offsets: Array) -> tuple[Array, int, Array]:
+        """Where each row's own steps start, how many steps of overlap come before them, and their count."""
+        options = self.options
+        if not options.window or not ratio:
+            return np.zeros_like(lengths), 0, lengths
+        starts = offsets * ratio.numerator // ratio.denominator
+        return starts, int(options.overlap * ratio), np.clip(lengths - starts, 0, int(options.window * ratio))
+
+
+def _load(rows: Rows, name: str, starts: Array, stops: Array, filled: Array) -> Array:
+    """Load rows, each step with its context side by side, earliest first."""
+    context, width = rows.forms[name].context, filled.shape[1]
+    values = rows.load(name, starts - context, stops + context, width + 2 * context)
+    if not context:
+        return values
+    stacked = values[:, np.arange(width)[:, None] + np.arange(2 * context + 1)]
+    silence = rows.load(name, stops, stops, 1)
+    stacked = np.where(filled.reshape(*filled.shape, *(1,) * (stacked.ndim - 2)), stacked, silence[:, None])
+    return stacked.reshape(len(filled), width, -1)

@@ -1,0 +1,275 @@
+"""The transforms of waveforms and of features."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from speechpack.api.bundle import Bundle, BundleLike, reader_of
+from speechpack.api.front_end import FrontEnd, extractor_of
+from speechpack.audio.clip import resampled_length
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.arrays import Array, as_samples, fit
+from speechpack.core.errors import UsageError, at_least, hint, several
+from speechpack.kernel import extremes
+from speechpack.recipe.loader import Overrides, RecipeLike
+from speechpack.training.source import batch_dtype
+from speechpack.training.transform import Streams, Transform, as_range, as_share
+
+_LEAST_FACTOR, _MOST_FACTOR = 0.25, 4
+
+
+def _resampled(samples: Array, step: float, count: int) -> Array:
+    """``count`` samples, of which each is ``step`` of the old ones after the last."""
+    import soxr
+
+    return fit(samples if step == 1 else soxr.resample(samples, step, 1, "HQ"), count)
+
+
+class SoundTransform(Transform):
+    wants = "a waveform: name it in `streams`, or store one with the recipe `waveform`"
+
+    def works_on(self, stream: StreamInfo) -> bool:
+        return stream.kind == "waveform" and stream.width == 1
+
+    def is_tied_to_frames(self, stream: StreamInfo) -> bool:
+        return bool(stream.frame_rate or stream.kind == "durations") and not self.works_on(stream)
+
+    def drop_stale(self, arrays: dict[str, Array], streams: Streams) -> None:
+        for name in streams.keys() - self.streams_after(streams).keys():
+            del arrays[name]
+
+
+class Speed(SoundTransform):
+    """Plays each utterance at one of some speeds, which changes its pitch too, as Kaldi and lhotse do.
+
+    Stored features, durations and other streams that follow time would no longer fit, so the batches lack them.
+
+    Args:
+        factors: The speeds to choose from. Above 1 is faster and shorter.
+    """
+
+    def __init__(self, factors: float | Iterable[float] = (0.9, 1.0, 1.1)) -> None:
+        self._factors = np.array(list(factors) if isinstance(factors, Iterable) else [factors], float)
+        if not len(self._factors) or not all(_LEAST_FACTOR <= factor <= _MOST_FACTOR for factor in self._factors):
+            raise UsageError(f"Speed takes factors from {_LEAST_FACTOR} to {_MOST_FACTOR}, not {factors!r}")
+
+    def _new_lengths(self, lengths: Array | int, draws: Array | float) -> tuple[Array, Array]:
+        factors = self._factors[np.multiply(draws, len(self._factors)).astype(int)]
+        return factors, np.maximum(np.rint(lengths / factors), 1).astype(np.int64)
+
+    def streams_after(self, streams: Streams) -> Streams:
+        return {name: stream for name, stream in streams.items() if not self.is_tied_to_frames(stream)}
+
+    def lengths_after(self, lengths: dict[str, Array], streams: Streams, draws: Array) -> dict[str, Array]:
+        waveforms = (name for name, stream in streams.items() if self.works_on(stream))
+        return lengths | {name: self._new_lengths(lengths[name], draws)[1] for name in waveforms}
+
+    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+        self.drop_stale(arrays, streams)
+        for name in self.targets(streams):
+            factor, count = self._new_lengths(len(arrays[name]), draw)
+            arrays[name] = _resampled(arrays[name], float(factor), int(count))
+
+
+class Gain(SoundTransform):
+    """Makes each utterance louder or quieter. Nothing is clipped.
+
+    Args:
+        db: The least and the greatest change, in decibels.
+    """
+
+    def __init__(self, db: float | tuple[float, float] = (-6, 6)) -> None:
+        self._db = as_range("Gain: db", db)
+
+    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+        gain = np.float32(10 ** (rng.uniform(*self._db) / 20))
+        arrays |= {name: arrays[name] * gain for name in self.targets(streams)}
+
+
+class Noise(SoundTransform):
+    """Adds a stretch of another bundle's sound to the first waveform. A clip that is too short is repeated.
+
+    Args:
+        noises: A bundle that stores a waveform, at any rate, or that was opened with its `audio_root`.
+        snr_db: The least and the greatest ratio of the utterance's mean power to that of the noise.
+        probability: The share of the utterances that get noise.
+    """
+
+    def __init__(
+        self, noises: BundleLike, snr_db: float | tuple[float, float] = (10, 20), *, probability: float = 1.0
+    ) -> None:
+        self._noises, self._snr_db = reader_of(noises), as_range("Noise: snr_db", snr_db)
+        self._probability = as_share("Noise: probability", probability)
+        if stored := self._noises.own_waveform:
+            self._rate = self._noises.streams[stored].frame_rate or 0.0
+        else:
+            self._noises.audio(0)  # it says what is missing
+            self._rate = (self._noises.recipe or {})["audio"]["sample_rate"]
+
+    def _stretch(self, count: int, rng: np.random.Generator) -> Array:
+        noises, stored = self._noises, self._noises.own_waveform
+        index = int(rng.integers(len(noises)))
+        if stored and (spare := noises.lengths[stored].item(index) - count) >= 0:
+            start = int(rng.integers(spare + 1))
+            return as_samples(noises.read(stored, index, start, start + count))
+        clip = noises.audio(index)
+        start = int(rng.integers(len(clip) - count + 1 if len(clip) >= count else len(clip)))
+        return np.resize(np.roll(clip, -start), count)
+
+    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+        name = self.targets(streams)[0]
+        if rng.random() >= self._probability:
+            return
+        samples, step = arrays[name].ravel(), self._rate / (streams[name].frame_rate or self._rate)
+        noise = _resampled(self._stretch(int(np.ceil(len(samples) * step)), rng), step, len(samples))
+        speech_power, noise_power = (float(np.einsum("i,i->", own, own)) for own in (samples, noise))
+        if noise_power:
+            gain = np.float32(np.sqrt(speech_power / noise_power / 10 ** (rng.uniform(*self._snr_db) / 10)))
+            arrays[name] = (samples + gain * noise).reshape(arrays[name].shape)
+
+
+class Features(SoundTransform):
+    """Adds a recipe's audio streams, such as `mel` or `fbank`, computed from the first waveform as `FrontEnd` does.
+
+    They replace stored streams of the same names, and the first spectral one measures time. Stored streams that no
+    longer fit are left out: durations in other frames, and all that follows time if the recipe trims.
+
+    Args:
+        recipe: A recipe, or a bundle that was made from it.
+        overrides: Changes to the recipe, as `"KEY=VALUE"` strings or as a dict of dotted keys.
+    """
+
+    def __init__(self, recipe: Bundle | RecipeLike, overrides: Overrides = ()) -> None:
+        self._front_end = FrontEnd(recipe, overrides)
+        self.recipe = self._front_end.recipe
+        self._rate: int = self.recipe["audio"]["sample_rate"]
+        self.made = extractor_of(self._front_end).streams
+
+    def streams_after(self, streams: Streams) -> Streams:
+        audio, rates = extractor_of(self._front_end).chain.audio, {stream.frame_rate for stream in streams.values()}
+        is_cut = audio.trim is not None or audio.gate is not None
+        has_same_frames = any(stream.frame_rate in rates for stream in self.made.values() if stream.spectral)
+
+        def still_fits(stream: StreamInfo) -> bool:
+            return not (is_cut and self.is_tied_to_frames(stream)) and (has_same_frames or stream.kind != "durations")
+
+        return {
+            **self.made,
+            **{name: own for name, own in streams.items() if name not in self.made and still_fits(own)},
+        }
+
+    def _count(self, lengths: Any, stream: StreamInfo) -> Any:
+        """The samples at the recipe's rate. A clip that is shorter than one window is padded."""
+        resampled = resampled_length(lengths, round(stream.frame_rate or self._rate), self._rate)
+        return np.maximum(resampled, extractor_of(self._front_end).least_samples)
+
+    def lengths_after(self, lengths: dict[str, Array], streams: Streams, draws: Array) -> dict[str, Array]:
+        name = self.targets(streams)[0]
+        counts = self._count(lengths[name].astype(np.int64), streams[name])
+        return lengths | extractor_of(self._front_end).count_rows_of_many(counts)
+
+    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+        name = self.targets(streams)[0]
+        samples, stream = np.ascontiguousarray(arrays[name], np.float32).ravel(), streams[name]
+        step, count = (stream.frame_rate or self._rate) / self._rate, int(self._count(len(samples), stream))
+        samples = _resampled(samples, step, count)
+        self.drop_stale(arrays, streams)
+        for made, rows in extractor_of(self._front_end).extract(samples, max(map(abs, extremes(samples)))).items():
+            rows = rows.astype(batch_dtype(self.made[made]), copy=False)
+            arrays[made] = rows / np.float32(unit) if (unit := self.made[made].full_scale) != 1 else rows
+
+
+_LEAST_STD = 1e-5
+
+
+class SpectralTransform(Transform):
+    wants = "a spectral stream; put Features before it, or name its `streams`"
+
+    def __init__(self, streams: str | Iterable[str] | None) -> None:
+        self._names = None if streams is None else several(streams)
+
+    def works_on(self, stream: StreamInfo) -> bool:
+        return stream.spectral
+
+    def _chosen(self, streams: Streams) -> list[str]:
+        """Of other features, which may be an embedding or a target, only the first counts, and only without spectra."""
+        spectra = [name for name, stream in streams.items() if "spectral" in stream.traits]
+        return self._names or spectra or [name for name, stream in streams.items() if self.works_on(stream)][:1]
+
+    def targets(self, streams: Streams) -> list[str]:
+        choices = [name for name, stream in streams.items() if stream.dense and not stream.holds_ids]
+        for name in self._names or ():
+            if name not in choices:
+                raise UsageError(f"{type(self).__name__}: no stream {name!r} has features; {hint(name, choices)}")
+        return self._chosen(streams) or super().targets(streams)
+
+
+class SpecAugment(SpectralTransform):
+    """Replaces random bands and stretches of the features with their mean (Park et al., 2019). Time is not warped.
+
+    Args:
+        frequency_masks: The number of bands.
+        frequency_width: The most bins in one.
+        time_masks: The number of stretches.
+        time_width: The most frames in one.
+        time_share: The greatest share of the utterance that all stretches together may cover.
+        streams: The streams to mask. The default is all spectral ones.
+    """
+
+    def __init__(
+        self,
+        *,
+        frequency_masks: int = 2,
+        frequency_width: int = 27,
+        time_masks: int = 2,
+        time_width: int = 100,
+        time_share: float = 0.2,
+        streams: str | Iterable[str] | None = None,
+    ) -> None:
+        super().__init__(streams)
+        at_least(0, frequency_masks=frequency_masks, frequency_width=frequency_width)
+        at_least(0, time_masks=time_masks, time_width=time_width)
+        self._bands, self._stretches = (frequency_masks, frequency_width), (time_masks, time_width)
+        self._time_share = as_share("SpecAugment: time_share", time_share)
+
+    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+        for name in self.targets(streams):
+            rows = arrays[name] = arrays[name].copy()
+            mean, (count, width) = rows.mean(), self._stretches
+            _mask(rows, count, min(width, int(self._time_share * len(rows) / max(count, 1))), mean, rng)
+            _mask(rows.T, *self._bands, mean, rng)
+
+
+def _mask(rows: Array, count: int, widest: int, value: float, rng: np.random.Generator) -> None:
+    for _ in range(count):
+        width = rng.integers(min(widest, len(rows)) + 1)
+        start = rng.integers(len(rows) - width + 1)
+        rows[start : start + width] = value
+
+
+class Normalize(SpectralTransform):
+    """Gives each dimension of each utterance the mean 0, and pads it with 0. Of pitch, only voiced frames count.
+
+    Args:
+        variance: Also give it the standard deviation 1, unless it is constant.
+        streams: The streams to normalise. The default is all spectral ones.
+    """
+
+    def __init__(self, *, variance: bool = True, streams: str | Iterable[str] | None = None) -> None:
+        super().__init__(streams)
+        self._variance = variance
+
+    def streams_after(self, streams: Streams) -> Streams:
+        chosen = self._chosen(streams)
+        return {name: replace(stream, pad=0) if name in chosen else stream for name, stream in streams.items()}
+
+    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+        for name in self.targets(streams):
+            rows = arrays[name] = arrays[name].astype(np.float32)
+            places = rows.any(axis=1) if streams[name].has_gaps else slice(None)
+            if len(values := rows[places]):
+                values -= values.mean(axis=0, dtype=np.float64).astype(np.float32)
+                std = np.sqrt(np.square(values).mean(axis=0)) if self._variance else np.float32(1)
+                rows[places] = values / np.where(std > _LEAST_STD, std, 1)
