@@ -14,9 +14,10 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, UsageError, option, some
 from speechpack.core.sizes import parse_bytes
+from speechpack.storage.base_folder import locate_listed
 from speechpack.storage.files import OpenFiles
 from speechpack.storage.hdf import HdfFile, is_hdf
-from speechpack.storage.textfiles import filled_lines, locate_listed
+from speechpack.storage.textfiles import filled_lines
 
 INDEX = "index.json"
 BYTES_PER_FILE = 40_000

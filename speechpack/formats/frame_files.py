@@ -14,7 +14,8 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, option
 from speechpack.formats import kaldi
 from speechpack.formats.arrays import FEATURES, LABELS, ImportSource, files_under, listed_file, read_each, same_rate
-from speechpack.storage.textfiles import filled_lines, locate_listed, numbered_lines, open_binary
+from speechpack.storage.base_folder import locate_listed
+from speechpack.storage.textfiles import filled_lines, numbered_lines, open_binary
 
 _ATRACK_MAGIC = 0x56782
 _COMPRESSED, _CHECKSUM = 0x400, 0x1000

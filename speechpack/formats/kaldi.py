@@ -15,8 +15,9 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, attempt
 from speechpack.formats.arrays import FEATURES, Entries, ImportSource, listed_file, texts_in
 from speechpack.formats.manifest import read_manifest
+from speechpack.storage.base_folder import locate_listed
 from speechpack.storage.files import PathLike
-from speechpack.storage.textfiles import filled_lines, locate_listed, open_binary, split_key
+from speechpack.storage.textfiles import filled_lines, open_binary, split_key
 
 _MAX_KEY_BYTES = 1024
 _MAX_LINE_BYTES = 1 << 26

@@ -6,7 +6,6 @@ import io
 import os
 import re
 import zlib
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -15,7 +14,7 @@ from typing import IO, TypeAlias, cast
 
 from speechpack.core.errors import CorpusError, DamagedFile, UsageError
 from speechpack.storage.files import PathLike, local_path
-from speechpack.storage.members import DamagedMember, is_file, open_file
+from speechpack.storage.members import DamagedMember, open_file
 
 MAX_LINE_CHARACTERS = 1 << 24
 _BOMS = {
@@ -137,31 +136,6 @@ def split_key(line: str) -> tuple[str, str]:
     """
     key, *rest = line.split(maxsplit=1)
     return key, "".join(rest)
-
-
-def locate_listed(names: Iterable[str], folder: PathLike) -> dict[str, Path]:
-    """Find the files that a list in ``folder`` names. Those that do not exist are left out.
-
-    All relative names have one base: the first of the list's folder, its parents and the working folder that holds any
-    of them. So a missing file is never replaced by a namesake from another of these. If no name leads to a file, the
-    list was moved along with its files, and they are looked for beside it.
-    """
-    home = Path(os.path.abspath(folder))
-    wanted = set(names)
-    absolute = set(filter(os.path.isabs, wanted))
-    found = _files_in(home, absolute)
-    for base in (home, *home.parents, Path()):
-        if relative := _files_in(base, wanted - absolute):
-            return found | relative
-    if found:
-        return found
-    users = Counter(map(os.path.basename, wanted))
-    moved = {name: home / os.path.basename(name) for name in wanted}
-    return {name: path for name, path in moved.items() if users[path.name] == 1 and is_file(path)}
-
-
-def _files_in(base: Path, names: Iterable[str]) -> dict[str, Path]:
-    return {name: base / name for name in names if is_file(os.path.join(base, name))}
 
 
 Ids: TypeAlias = PathLike | Iterable[PathLike]

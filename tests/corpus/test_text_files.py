@@ -13,7 +13,8 @@ from helpers import EXAMPLE, FIXTURES, reasons, run_json, write, write_audio
 
 import speechpack
 from speechpack.core.errors import BundleError, CorpusError
-from speechpack.storage.textfiles import MAX_LINE_CHARACTERS, filled_lines, locate_listed, numbered_lines
+from speechpack.storage.base_folder import locate_listed
+from speechpack.storage.textfiles import MAX_LINE_CHARACTERS, filled_lines, numbered_lines
 
 
 def zipped(*members):

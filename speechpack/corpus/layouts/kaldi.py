@@ -10,9 +10,10 @@ from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus, existing, split_named
 from speechpack.corpus.pipes import parse_command, refuse_url
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.storage.base_folder import locate_listed
 from speechpack.storage.members import Member
 from speechpack.storage.paths import absolute, basename, dirname
-from speechpack.storage.textfiles import locate_listed, split_key
+from speechpack.storage.textfiles import split_key
 
 _CHANNELS = {"A": 0, "B": 1} | {str(number): number for number in range(256)}
 _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
