@@ -7,16 +7,19 @@ from typing import get_args, get_type_hints, is_typeddict
 
 import speechpack
 from speechpack import transforms
+from speechpack.cli import cli
 from speechpack.commands.stats import SummaryReport
 from speechpack.core.ledger import LedgerReport
 
-INTRODUCTION = """The names on this page, with their arguments and report keys, stay in later releases, which only
-add to them. Anything else may change, other submodules included. Every error that speechpack raises on purpose is a
-`SpeechpackError`.
-
-Each command is also a function, which returns the report that `--json` prints. On an error, `--json` prints
-`{"error": ...}`. If the error is that too much was faulty, the counts and the ledger come with it, and in Python they
-are the error's `report`."""
+INTRODUCTION = """A program that follows the user docs of a release keeps working, unless
+[the changelog](../CHANGELOG.md) gives an upgrade step. Everything else may change, such as submodules that this page
+does not name. A bundle written by a release opens whole in every later one."""
+ABOUT_COMMANDS = """Each command is a function, which returns the [report](#reports) that `--json` prints. An argument
+that has no entry here is [the command's option](commands.md) of that name, and `help()` describes them all. `bundle` is
+an open bundle, its path, or a list of these, and `progress` shows progress on stderr."""
+ABOUT_REPORTS = """Reports are plain dicts. Their types are `TypedDict`s, so an editor knows the keys; the names of the
+types are not exported. On an error, `--json` prints `{"error": ...}`, with the error's `report` if it has one."""
+COMMON_ARGUMENTS = ("bundle", "progress")
 
 SECTIONS = {
     "Reading": ["open", "mix", "Bundle", "Utterance", "Stream"],
@@ -36,21 +39,40 @@ def parse(item: object) -> tuple[str, dict[str, str]]:
     return text, {name: " ".join(description.split()) for name, description in found}
 
 
-def table(heads: list[str], rows: list[list[str]]) -> list[str]:
-    lines = [f"| {' | '.join(cells)} |" for cells in rows]
-    return ["", f"| {' | '.join(heads)} |", "|---" * len(heads) + "|", *lines] if rows else []
+def definitions(meanings: dict[str, str]) -> list[str]:
+    return ["", *(f"- `{name}`: {meaning}" for name, meaning in meanings.items())] if meanings else []
+
+
+def spelled(parameter: inspect.Parameter) -> str:
+    if parameter.kind == parameter.VAR_KEYWORD:
+        return f"**{parameter.name}"
+    return parameter.name if parameter.default is parameter.empty else f"{parameter.name}={parameter.default!r}"
+
+
+def heading(name: str, parameters: list[inspect.Parameter], level: str) -> str:
+    shown = [spelled(p).partition("=")[0] for p in parameters if p.kind != p.KEYWORD_ONLY]
+    if len(shown) < len(parameters):
+        shown += ["*", "..."]
+    return f"{level} `{name}({', '.join(shown)})`"
 
 
 def describe_call(name: str, function: object, level: str) -> list[str]:
     text, descriptions = parse(function)
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    shown = ["**" * (p.kind == p.VAR_KEYWORD) + p.name for p in parameters if p.kind != p.KEYWORD_ONLY]
-    if len(shown) < len(parameters):
-        shown += ["*", "..."]
-    rows = [
-        [f"`{p.name}`", "" if p.default is p.empty else f"`{p.default!r}`", descriptions[p.name]] for p in parameters
-    ]
-    return ["", f"{level} `{name}({', '.join(shown)})`", "", text, *table(["Argument", "Default", "Meaning"], rows)]
+    meanings = {spelled(p): descriptions[p.name] for p in parameters}
+    return ["", heading(name, parameters, level), "", text, *definitions(meanings)]
+
+
+def describe_command(name: str, function: object) -> list[str]:
+    """An option that takes one value means the same in Python, so the page of the commands explains it."""
+    text, descriptions = parse(function)
+    parameters = list(inspect.signature(function).parameters.values())
+    command = cli.commands[name.removesuffix("_bundle")]
+    flags = {flag for option in command.params if not option.multiple for flag in option.opts}
+    same = [p for p in parameters if p.name in COMMON_ARGUMENTS or f"--{p.name.replace('_', '-')}" in flags]
+    meanings = {spelled(p): descriptions[p.name] for p in parameters if p not in same}
+    others = ", ".join(f"`{spelled(p)}`" for p in same if p.kind == p.KEYWORD_ONLY)
+    return ["", heading(name, parameters, "###"), "", text, *definitions(meanings), "", f"Also: {others}."]
 
 
 def describe_class(name: str, owner: type) -> list[str]:
@@ -61,7 +83,7 @@ def describe_class(name: str, owner: type) -> list[str]:
         lines = ["", f"### `{name}`", "", text]
     members = {key: member for key, member in vars(owner).items() if not key.startswith("_")}
     attributes |= {key: member.__doc__ for key, member in members.items() if isinstance(member, property)}
-    lines += table(["Attribute", "Meaning"], [[f"`{key}`", meaning] for key, meaning in attributes.items()])
+    lines += definitions({f".{key}": meaning for key, meaning in attributes.items()})
     for key, member in members.items():
         if inspect.isfunction(member):
             lines += describe_call(f"{name}.{key}", member, "####")
@@ -77,18 +99,23 @@ def reports_in(annotation: object) -> Iterator[type]:
         yield from reports_in(member)
 
 
-def key_descriptions(report: type) -> dict[str, str]:
-    """Those of a report, and of the reports that others extend. A TypedDict does not record its bases."""
-    return parse(LedgerReport)[1] | parse(SummaryReport)[1] | parse(report)[1]
+def link(report: type) -> str:
+    return f"[{report.__name__}](#{report.__name__.lower()})"
 
 
 def describe_report(report: type) -> list[str]:
-    descriptions, rows = key_descriptions(report), []
-    for key, annotation in get_type_hints(report).items():
+    text, descriptions = parse(report)
+    keys = get_type_hints(report)
+    for base in (LedgerReport, SummaryReport):  # a TypedDict does not record its bases
+        inherited = get_type_hints(base).keys() - descriptions.keys()
+        if inherited and inherited <= keys.keys():
+            text += f" It also has the keys of {link(base)}."
+            keys = {key: annotation for key, annotation in keys.items() if key not in inherited}
+    meanings = {}
+    for key, annotation in keys.items():
         inner = next(reports_in(annotation), None)
-        link = f" See [{inner.__name__}](#{inner.__name__.lower()})." if inner else ""
-        rows.append([f"`{key}`", descriptions[key] + link])
-    return ["", f"### {report.__name__}", "", parse(report)[0], *table(["Key", "Meaning"], rows)]
+        meanings[key] = descriptions[key] + (f" See {link(inner)}." if inner else "")
+    return ["", f"### {report.__name__}", "", text, *definitions(meanings)]
 
 
 def api(notice: str) -> str:
@@ -96,20 +123,21 @@ def api(notice: str) -> str:
     lines = ["# Python API", "", notice, "", INTRODUCTION]
     for title, names in SECTIONS.items():
         lines += ["", f"## {title}"]
+        if title == "Commands":
+            lines += ["", ABOUT_COMMANDS]
         for name in names:
             item = getattr(speechpack, name)
-            lines += describe_class(name, item) if inspect.isclass(item) else describe_call(name, item, "###")
+            if title == "Commands":
+                lines += describe_command(name, item)
+            elif inspect.isclass(item):
+                lines += describe_class(name, item)
+            else:
+                lines += describe_call(name, item, "###")
     lines += ["", "## Transforms", "", transforms.__doc__, "Import them with `from speechpack import transforms`."]
     for name in transforms.__all__:
         lines += describe_call(f"transforms.{name}", getattr(transforms, name), "###")
-    lines += [
-        "",
-        "## Reports",
-        "",
-        "Reports are plain dicts. Their types are `TypedDict`s, so an editor knows the keys.",
-        "The keys are promised. The names of the types are not, and they are not exported.",
-    ]
-    returned = (get_type_hints(getattr(speechpack, name))["return"] for name in SECTIONS["Commands"])
+    lines += ["", "## Reports", "", ABOUT_REPORTS]
+    returned = [LedgerReport, *(get_type_hints(getattr(speechpack, name))["return"] for name in SECTIONS["Commands"])]
     for report in dict.fromkeys(report for annotation in returned for report in reports_in(annotation)):
         lines += describe_report(report)
     return "\n".join(lines) + "\n"
