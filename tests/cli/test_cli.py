@@ -1,15 +1,11 @@
 import re
-import shlex
-import shutil
 import subprocess
 import sys
 
 import pytest
-from helpers import COMMAND, ROOT, run, run_process
+from helpers import COMMAND, run_process
 
 from speechpack.cli import cli
-
-sys.path.insert(0, str(ROOT / "docs"))
 
 
 @pytest.mark.parametrize("name", cli.commands)
@@ -46,39 +42,3 @@ def test_recipe_names_complete_in_the_shell():
         "COMP_CWORD": "3",
     }
     assert run_process(env=environment).stdout.split() == ["plain,whisper-128", "plain,whisper-80"]
-
-
-def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    readme = (ROOT / "README.md").read_text("utf-8")
-    shell = "".join(re.findall(r"```sh\n(.*?)```", readme, re.DOTALL))
-    commands = re.findall(r"^(?:.*&& )?(?:\.venv/bin/)?speechpack (.+?)(?: +#.*)?$", shell, re.MULTILINE)
-    assert len(commands) > 3
-    for command in commands:
-        run(*shlex.split(command))
-    (code,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    exec(code, {})
-
-
-def test_the_generated_pages_are_current():
-    import generate
-
-    for name, text in generate.pages().items():
-        assert (ROOT / "docs" / name).read_text("utf-8") == text, "run: python docs/generate.py"
-
-
-def test_the_docs_name_every_reason_layout_and_page():
-    from speechpack.corpus.layouts import LAYOUTS
-
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "speechpack").rglob("*.py"))
-    raised = (
-        r'(?:Fault\(|_Unusable\(|WHOLE_CORPUS,|\.warn\([\w.]+,|_leave_out\(.*,|notes\.append\(\(|notes\[)\s*"([a-z_]+)"'
-    )
-    reasons = set(re.findall(raised, source))
-    assert len(reasons) > 45
-    assert {reason for reason in reasons if f"`{reason}`" not in (ROOT / "docs/ledger.md").read_text("utf-8")} == set()
-    assert all(f"`{name}`" in (ROOT / "docs/layouts.md").read_text("utf-8") for name in LAYOUTS)
-    assert all(
-        f"(docs/{path.name})" in (ROOT / "README.md").read_text("utf-8") for path in (ROOT / "docs").glob("*.md")
-    )

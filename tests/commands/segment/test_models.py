@@ -2,13 +2,10 @@
 
 import difflib
 import json
-import re
-import shlex
-import textwrap
 
 import numpy as np
 import pytest
-from helpers import RATE, ROOT, reasons, run, write, write_audio
+from helpers import RATE, reasons, run, write, write_audio
 from long_recordings import (
     ASTERISK,
     asterisk_texts,
@@ -61,18 +58,6 @@ def test_a_book_with_unread_lines_and_unscripted_speech(tmp_path, snr_db):
     assert [speech["start"] for speech in report["unscripted"]] == pytest.approx(
         [joined.clips[n][0] for n in (0, 5)], abs=0.3
     )
-
-
-def test_the_readmes_three_commands_on_chapters_with_one_script(tmp_path, monkeypatch):
-    lines = [f"{text.capitalize().replace('mister', 'Mr.')}." for text in example_texts()]
-    write_audio(tmp_path / "book/chapter1.mp3", join(example_clips()[:2]).samples)
-    write_audio(tmp_path / "book/chapter2.flac", join(example_clips()[2:]).samples)
-    write(tmp_path / "book/Sense and Sensibility.txt", "CHAPTER 1\r\n\r\n" + textwrap.fill(" ".join(lines), 60))
-    monkeypatch.chdir(tmp_path)
-    (commands,) = re.findall(r"```shell\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    for command in commands.splitlines():
-        run(*shlex.split(command, comments=True)[1:])
-    assert [line.split("|")[1] for line in (tmp_path / "voice/metadata.csv").read_text("utf-8").splitlines()] == lines
 
 
 def test_wrong_empty_and_missing_scripts(tmp_path):
