@@ -3,6 +3,7 @@
 A function writes the files into the working folder, and may return names for the page's Python blocks.
 """
 
+import json
 import shutil
 import textwrap
 from pathlib import Path
@@ -47,7 +48,7 @@ def augmenting():
 
 
 def batches():
-    bundle("tts")
+    bundle("tts", 24)
     bundle("whisper", recipe="whisper-80")
     bundle("codes", recipe="mulaw", overrides={"streams.audio": None, "streams.codes": {}, "inputs": "codes"})
     bundle("hifigan-train", 16, recipe="hifigan-train")
@@ -133,12 +134,10 @@ def long_recordings():
 
 
 def recipes():
-    import tokenizers
-
     speechpack.prepare(write_corpus(Path("corpus"), 3), "corpus.h5")
-    tokenizer = tokenizers.ByteLevelBPETokenizer()
-    tokenizer.train_from_iterator(map(sentence, range(3)), special_tokens=["<|endoftext|>"], show_progress=False)
-    write("my-whisper/tokenizer.json", tokenizer.to_str())
+    pieces = ["<|endoftext|>", *sorted(set("".join(map(sentence, range(3)))))]
+    model = {"type": "BPE", "vocab": {piece: id for id, piece in enumerate(pieces)}, "merges": []}
+    write("my-whisper/tokenizer.json", json.dumps({"version": "1.0", "model": model}))
     for number in range(3):
         write(f"textgrids/u{number:03}.TextGrid", textgrid({"phones": [(0, 0.1, "p"), (0.1, 0.3, "E")]}, 0.3))
         write_audio(f"noisy/{number}.wav", speech(0.5, number) + speech(0.5, number + 5) // 8)
