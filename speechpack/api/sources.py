@@ -17,7 +17,7 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, option
 from speechpack.corpus.arrow_tables import open_table
 from speechpack.corpus.files import Corpus, ListOptions
-from speechpack.corpus.layouts import detect
+from speechpack.corpus.layouts import Layout, detect
 from speechpack.corpus.listing import Listing, Subset, list_as, locations_by_name
 from speechpack.corpus.opening import audio_folder_of, open_corpus
 from speechpack.corpus.record import WHOLE, ListedUtterance, extra
@@ -49,6 +49,7 @@ class BundleLayout:
                 "--reuse to keep its features. `speechpack import` copies and merges bundles"
             )
         self._bundle, self._name = bundle, name
+        self.layout = Layout(LAYOUT, self.find, self.read)
 
     def find(self, corpus: Corpus) -> list[str]:
         return [os.fspath(self._bundle.paths[0])]
@@ -85,8 +86,8 @@ def as_corpus(bundle: BundleReader, options: ListOptions, archives: Archives) ->
 def list_bundle(path: Path, output: Path, options: ListOptions, subset: Subset, archives: Archives) -> Listing:
     with BundleReader([path]) as bundle:
         bundle.refuse_as_output(output)
-        corpus, layout = as_corpus(bundle, options, archives), BundleLayout(bundle)
-        return list_as(corpus, LAYOUT, layout, layout.find(corpus), subset, root_first=False, is_chosen=True)
+        corpus, layout = as_corpus(bundle, options, archives), BundleLayout(bundle).layout
+        return list_as(corpus, layout, layout.find(corpus), subset, root_first=False, is_chosen=True)
 
 
 _CELL = re.compile(r"(?P<table>.*\.(?:parquet|arrow))/(?P<column>.+)/(?P<row>\d+)", re.IGNORECASE)
@@ -138,10 +139,10 @@ class SourceFinder:
         with suppress(SpeechpackError):
             if self._is_bundle:
                 with BundleReader([self._root]) as bundle:
-                    corpus, layout = as_corpus(bundle, ListOptions(), self._archives), BundleLayout(bundle)
+                    corpus, layout = as_corpus(bundle, ListOptions(), self._archives), BundleLayout(bundle).layout
                     return locations_by_name(corpus, layout, layout.find(corpus))
             corpus = open_corpus(self._root, None, ListOptions(), self._archives)
-            return locations_by_name(corpus, *detect(corpus, None)[1:])
+            return locations_by_name(corpus, *detect(corpus, None))
         return {}
 
 

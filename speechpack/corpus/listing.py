@@ -123,10 +123,10 @@ def list_corpus(corpus: Corpus, layout: str | None, subset: Subset, *, root_firs
 
 
 def list_as(
-    corpus: Corpus, name: str, reader: Layout, lists: list[str], subset: Subset, *, root_first: bool, is_chosen: bool
+    corpus: Corpus, layout: Layout, lists: list[str], subset: Subset, *, root_first: bool, is_chosen: bool
 ) -> Listing:
     """List a corpus in a known layout."""
-    utterances, ledger = _read(corpus, reader, lists), Ledger()
+    name, utterances, ledger = layout.name, _read(corpus, layout, lists), Ledger()
     ledger.warnings += [Entry(WHOLE_CORPUS, *doubt) for doubt in corpus.doubts]
     utterances += report_damage(corpus, lists, ledger)
     if not utterances:

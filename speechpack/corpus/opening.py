@@ -6,7 +6,8 @@ from itertools import islice
 
 from speechpack.core.errors import CorpusError, Fault, UsageError
 from speechpack.corpus.files import Corpus, ListOptions, split_named
-from speechpack.corpus.layouts import detect, huggingface, oggzip
+from speechpack.corpus.layouts import detect
+from speechpack.corpus.layouts.returnn import is_oggzip
 from speechpack.corpus.lists.tables import is_workbook
 from speechpack.corpus.matching import Matcher
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
@@ -87,7 +88,7 @@ def audio_folder_of(place: PathLike, archives: Archives, layout: str | None = No
 
 def _is_read_as_a_list(path: str) -> bool:
     """Whether a zip is really a workbook, a document or RETURNN's ogg-zip."""
-    return is_workbook(path) or (not ARCHIVE_NAME.search(path) and is_document(path)) or oggzip.holds_list(path)
+    return is_workbook(path) or (not ARCHIVE_NAME.search(path) and is_document(path)) or is_oggzip(path)
 
 
 def _tree(folder: str, archives: Archives) -> Tree:
@@ -102,8 +103,8 @@ def _has_its_audio(corpus: Corpus, layout: str | None) -> bool:
     if corpus.tree.audio:
         return True
     with suppress(CorpusError, UsageError):
-        _, reader, lists = detect(corpus, layout)
-        if reader is huggingface:
+        reader, lists = detect(corpus, layout)
+        if reader.name == "huggingface":
             return True
         rows = [row for path in lists[:_SAMPLE_LISTS] for row in islice(reader.read(corpus, path), _SAMPLE_ROWS)]
         Matcher(corpus.tree).resolve(rows)

@@ -12,7 +12,7 @@ from layout_fixtures import json_lines
 import speechpack
 from speechpack.core.errors import CorpusError, Fault
 from speechpack.corpus.files import ListOptions
-from speechpack.corpus.layouts import oggzip
+from speechpack.corpus.layouts import returnn
 from speechpack.corpus.opening import open_corpus
 from speechpack.corpus.pipes import understand
 from speechpack.storage.archives import Archives
@@ -159,7 +159,9 @@ def read_oggzip(tmp_path, text):
     with zipfile.ZipFile(tmp_path / "z.zip", "w") as archive:
         archive.writestr("z.txt", text)
         archive.writestr("z/a.ogg", b"")
-    return oggzip.read(open_corpus(tmp_path / "z.zip", None, ListOptions(), Archives()), str(tmp_path / "z.zip"))
+    return returnn.read_oggzip(
+        open_corpus(tmp_path / "z.zip", None, ListOptions(), Archives()), str(tmp_path / "z.zip")
+    )
 
 
 def test_punctuation_in_an_oggzip_list_does_not_end_an_entry(tmp_path):

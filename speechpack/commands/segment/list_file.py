@@ -15,7 +15,7 @@ from speechpack.audio.source import Location, path_of
 from speechpack.bundle.outputs import not_ours
 from speechpack.commands.segment.sources import AudioReader
 from speechpack.core.errors import SpeechpackError
-from speechpack.corpus.layouts import segments
+from speechpack.corpus.layouts.lists import SEGMENT_COLUMNS, is_segments_header
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.files import digest_of
 from speechpack.storage.members import Member
@@ -40,7 +40,7 @@ def check_output(output: Path, force: bool) -> None:
         raise SpeechpackError(f"{output} would not be known as a list; name a file such as segments.tsv")
     if output.is_file() and output.stat().st_size:
         with output.open(encoding="utf-8-sig", errors="replace") as file:
-            if not segments.has_header(file.readline(1000)):
+            if not is_segments_header(file.readline(1000)):
                 raise not_ours(output, "a list of segments")
     check_free(output, force)
 
@@ -57,7 +57,7 @@ def write_list(rows: Sequence[Row], workspace: Workspace) -> list[Path]:
     draft, home = workspace.folder / "list", real(output.parent)
     with closing(AudioReader()) as reader, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="," if output.suffix.lower() == ".csv" else "\t", lineterminator="\n")
-        writer.writerow([*segments.COLUMNS, *optional])
+        writer.writerow([*SEGMENT_COLUMNS, *optional])
         for row in rows:
             path = files[_audio_of(row.source, reader)]
             relative = seen_from(home, joined(real(path.parent), path.name))

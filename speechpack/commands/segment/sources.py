@@ -15,7 +15,8 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.core.terminal import between_interrupts, interrupt_deferred
 from speechpack.corpus.files import Corpus, ListOptions, is_documentation
-from speechpack.corpus.layouts import audio, detect, prompts, segments, sidecar, timed
+from speechpack.corpus.layouts import LAYOUTS, detect, folders, timed
+from speechpack.corpus.layouts.lists import lists_of_segments
 from speechpack.corpus.listing import Listing, Subset, list_as
 from speechpack.corpus.lists.delimited import sniff
 from speechpack.corpus.opening import open_corpus
@@ -76,30 +77,30 @@ def list_sources(
         return Sources(list_bundle(source, output, options, Subset(), archives))
     corpus = open_corpus(source, audio_root, options, archives, layout)
     if not corpus.given:  # the lists of earlier runs are not the corpus
-        earlier = {corpus.tree.relative(path) for path in segments.lists_among(corpus)}
+        earlier = {corpus.tree.relative(path) for path in lists_of_segments(corpus)}
         corpus.tree.others = [path for path in corpus.tree.others if path not in earlier]
         corpus.forget_views()
-    name, reader, lists = detect(corpus, layout)
-    names_no_audio = reader is prompts and not any((found := sniff(corpus, p)) and found.matches for p in lists)
-    is_subtitles = reader is timed and corpus.given
-    if not (reader in (audio, sidecar, timed) or (names_no_audio and not corpus.given)) or is_subtitles:
+    reader, lists = detect(corpus, layout)
+    names_no_audio = reader.name == "prompts" and not any((found := sniff(corpus, p)) and found.matches for p in lists)
+    is_subtitles = reader.name == "timed" and corpus.given
+    if not (reader.name in ("audio", "sidecar", "timed") or (names_no_audio and not corpus.given)) or is_subtitles:
         is_chosen, root_first = bool(layout), audio_root is not None
-        return Sources(list_as(corpus, name, reader, lists, Subset(), root_first=root_first, is_chosen=is_chosen))
+        return Sources(list_as(corpus, reader, lists, Subset(), root_first=root_first, is_chosen=is_chosen))
     return _list_recordings(corpus, with_scripts=layout != "audio")
 
 
 def _list_recordings(corpus: Corpus, *, with_scripts: bool) -> Sources:
     """Each recording is one source, whatever lies beside it."""
     notes = list(corpus.notes)
-    listing = list_as(corpus, "audio", audio, [corpus.tree.root], Subset(), root_first=False, is_chosen=True)
+    listing = list_as(corpus, LAYOUTS["audio"], [corpus.tree.root], Subset(), root_first=False, is_chosen=True)
     corpus.notes[:] = notes
     sources = Sources(listing)
     if not with_scripts:
         return sources
     for source in listing.utterances:
-        source.speaker, source.split = sidecar.speaker_and_split(corpus, source.id)
+        source.speaker, source.split = folders.speaker_and_split(corpus, source.id)
     with_times = corpus.once(timed.transcripts_by_recording, corpus.root)
-    plain = {key: path for key, path in sidecar.sidecars(corpus) if path.lower().endswith((".txt", ".lab"))}
+    plain = {key: path for key, path in folders.sidecars(corpus) if path.lower().endswith((".txt", ".lab"))}
     files = {key: paths[0] for key, paths in with_times.items()} | plain
     sources.scripts = {source.id: files[source.id] for source in listing.utterances if source.id in files}
     texts = [path for path in corpus.other_files if path.lower().endswith(".txt") and not is_documentation(path)]

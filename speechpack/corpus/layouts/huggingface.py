@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, require, some, with_remedies
 from speechpack.corpus.arrow_tables import Table, TableRow, open_table
 from speechpack.corpus.files import Corpus, split_called, split_named
-from speechpack.corpus.layouts import sidecar
+from speechpack.corpus.layouts import folders
 from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import Sample, read_samples
 from speechpack.corpus.record import AudioName, ListedUtterance
@@ -34,7 +34,7 @@ def find(corpus: Corpus) -> list[str]:
 def _has_other_lists(corpus: Corpus) -> bool:
     """Whether loose audio is the corpus, and not a few examples beside the tables."""
     words = (word for path in corpus.lists for line in corpus.sample(path) for word in re.split(r'[\s|;,:"]+', line))
-    return not corpus.given and (any(map(corpus.tree.knows, words)) or bool(sidecar.find(corpus)))
+    return not corpus.given and (any(map(corpus.tree.knows, words)) or bool(folders.find_sidecar(corpus)))
 
 
 def _files(corpus: Corpus) -> list[str]:

@@ -19,7 +19,7 @@ from speechpack.corpus.cues import (
     separator_of,
 )
 from speechpack.corpus.files import Corpus, is_documentation
-from speechpack.corpus.layouts import sidecar
+from speechpack.corpus.layouts import folders
 from speechpack.corpus.lists.tables import has_column_of_files, read_table
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.storage.paths import basename, without_audio_suffix
@@ -87,7 +87,7 @@ def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
     if corpus.given and not found:
         raise CorpusError(f"{corpus.given} is no timed transcript; write lines of `start<TAB>end<TAB>text`")
     corpus.explained.update(path for paths in found.values() for path in paths)
-    plain = {} if corpus.given else dict(sidecar.sidecars(corpus))
+    plain = {} if corpus.given else dict(folders.sidecars(corpus))
     for key, paths in sorted(found.items()):
         if key not in corpus.tree.audio:
             detail = "no recording has its name; name both alike, or say where the audio is with --audio-root"
@@ -99,7 +99,7 @@ def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
         _refuse_other_words(corpus, key, paths, cues)
         corpus.explained.add(plain.pop(key, paths[0]))
         yield from cues
-    yield from sidecar.read_sidecars(corpus, plain.items())
+    yield from folders.read_sidecars(corpus, plain.items())
 
 
 def read_cues(corpus: Corpus, key: str, path: str) -> list[ListedUtterance]:
@@ -114,7 +114,7 @@ def read_cues(corpus: Corpus, key: str, path: str) -> list[ListedUtterance]:
         utterances = read_timed_table(corpus, path, separator_of(corpus, path) or "\t", audio.name)
     if not utterances:
         return [ListedUtterance(key, Fault("empty_transcript", "it has no cues; check it"), file=file)]
-    speaker, split = sidecar.speaker_and_split(corpus, key)
+    speaker, split = folders.speaker_and_split(corpus, key)
     language, starts = _language_in_name(key, path), Counter[float]()
     for utterance in utterances:
         utterance.id, utterance.file = "", file  # the id is made from the path and the start

@@ -1,4 +1,4 @@
-"""A transcript beside each recording (``.lab``, ``.txt`` or ``.json``), or a TextGrid whose tiers are speakers."""
+"""Recordings in folders, with no list: alone, or each with a transcript beside it."""
 
 import os
 import re
@@ -6,22 +6,41 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from speechpack.core.errors import CorpusError, Fault
+from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.corpus.alignments import is_timed
 from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation, split_named
 from speechpack.corpus.json_files import json_values
 from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import flat_rows, read_flat_rows
 from speechpack.corpus.lists.rows import OWN_AUDIO
-from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.corpus.textgrid_turns import read_turns
 from speechpack.storage.archives import ARCHIVE_NAME
 from speechpack.storage.paths import basename, dirname, without_audio_suffix
 
+
+def find_audio(corpus: Corpus) -> list[str]:
+    """Audio with no text. Folders below the root are kept as labels."""
+    return [corpus.tree.root] if next(corpus.tree.visible_audio(), None) and not corpus.given else []
+
+
+def read_audio(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
+    if others := [path for path in corpus.tree.others if not is_documentation(path)]:
+        corpus.note(f"no transcripts were recognised in {some(others)} (--prompts names a list)")
+    for key, path in corpus.tree.audio.items():
+        if not basename(key).startswith("._"):
+            folder = basename(dirname(key))
+            facts = None if split_named(folder) else extra({"label": folder})
+            yield ListedUtterance(
+                key, AudioName(f"{root}/{key}", root), split=split_named(dirname(key)), extra=facts, file=path
+            )
+
+
 _NO_SPEAKER = {"", "wav", "wavs", "audio", "clips", "data", "recordings"}
 
 
-def find(corpus: Corpus) -> list[str]:
+def find_sidecar(corpus: Corpus) -> list[str]:
+    """A transcript beside each recording (``.lab``, ``.txt`` or ``.json``), or a TextGrid whose tiers are speakers."""
     has_pair = not corpus.given and any(key in corpus.tree.audio for key, _ in sidecars(corpus))
     return [corpus.tree.root] if has_pair else []
 
@@ -57,7 +76,7 @@ def _holds_transcript(corpus: Corpus, path: str, suffix: str) -> bool:
     return True
 
 
-def read(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
+def read_sidecar(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
     return read_sidecars(corpus, sidecars(corpus))
 
 

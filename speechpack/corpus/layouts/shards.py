@@ -1,22 +1,23 @@
-"""WebDataset: tar shards in which a recording, its ``.json`` and its ``.txt`` share a key."""
+"""Tar shards: WebDataset's, and NeMo's tarred sets."""
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, tee
 from typing import Any
 
 from speechpack.core.errors import Fault
 from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
 from speechpack.corpus.files import Corpus, is_documentation, split_named
-from speechpack.corpus.layouts.sidecar import speaker_and_split
+from speechpack.corpus.layouts.folders import speaker_and_split
 from speechpack.corpus.lists.columns import names_text
-from speechpack.corpus.lists.json_rows import Sample, read_samples
-from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.lists.json_rows import Sample, read_flat_rows, read_samples
+from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.storage import system
 from speechpack.storage.members import Member
-from speechpack.storage.paths import is_in_visible_folder, without_audio_suffix
+from speechpack.storage.paths import basename, dirname, is_in_visible_folder, without_audio_suffix
 
 _KEY = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)")  # up to the first dot of the last part
 _LIST = re.compile(r"\.([tcp]sv|jsonl|scp|xlsx|stm|textgrid)(\.gz)?$|(^|/)(prompts|metadata)\.txt$", re.IGNORECASE)
@@ -37,7 +38,8 @@ def _is_audio(member: Member) -> bool:
     return without_audio_suffix(member.path) != member.path
 
 
-def find(corpus: Corpus) -> list[str]:
+def find_webdataset(corpus: Corpus) -> list[str]:
+    """WebDataset: tar shards in which a recording, its ``.json`` and its ``.txt`` share a key."""
     shards = [] if corpus.given else _shards(corpus)
     if not shards:
         return []
@@ -56,7 +58,7 @@ def find(corpus: Corpus) -> list[str]:
     return [corpus.root] if 2 * len(with_text) >= len(samples) > 0 else []
 
 
-def read(corpus: Corpus, place: str) -> Iterator[ListedUtterance]:
+def read_webdataset(corpus: Corpus, place: str) -> Iterator[ListedUtterance]:
     shards = _shards(corpus)
     corpus.explained.update(member.path for shard in shards for member in corpus.archives.indexes[shard].members)
     return iter(read_samples(corpus, "*.tar", (sample for shard in shards for sample in _samples(corpus, shard))))
@@ -130,3 +132,57 @@ def _columns(corpus: Corpus, descriptor: int, fields: dict[str, Member]) -> dict
         corpus.note("where a sample's .json and .txt differ, the transcript is the .json's; `txt` keeps the other")
         columns["txt"] = transcript
     return columns
+
+
+_NEMO_ROW = re.compile(r'(?=\{.*"shard_id"\s*:)(?=\{.*"audio_filepath"\s*:)|\{.{1990}')
+_WHOLE_MANIFEST = re.compile(r"tarred_audio_manifest(?:_version_(\d+))?\.json")
+_NEMO_SHARD = re.compile(r"audio_\d+\.tar")
+_LATER_SEGMENT = re.compile(r"-sub\d+(?=\.[^.]*$|$)")
+
+
+def _home(manifest: str) -> str:
+    """The folder of a manifest's set."""
+    folder = dirname(manifest)
+    return dirname(folder) if basename(folder) == "sharded_manifests" else folder
+
+
+def _version(manifest: str) -> int:
+    """Each version repeats the rows of the one before. Manifests of single shards come below all versions."""
+    match = _WHOLE_MANIFEST.fullmatch(basename(manifest))
+    return int(match[1] or 0) if match else -1
+
+
+def find_nemo_tarred(corpus: Corpus) -> list[str]:
+    """NeMo's tarred sets: ``audio_0.tar`` and so on, or their contents, with manifests that have ``shard_id``."""
+    lists = [
+        path for path in corpus.lists if corpus.mostly(path, _NEMO_ROW) and '"shard_id"' in "".join(corpus.sample(path))
+    ]
+    corpus.explained.update(lists, (f"{_home(path)}/metadata.yaml" for path in lists))
+    newest: dict[str, int] = {}
+    for path in lists:
+        newest[_home(path)] = max(newest.get(_home(path), -1), _version(path))
+    return [path for path in lists if _version(path) == newest[_home(path)]]
+
+
+def _enter_shards(corpus: Corpus, home: str) -> None:
+    """Enter a set's shards, unless the user has unpacked them."""
+    shards = [
+        path for path in corpus.closed_archives if dirname(path) == home and _NEMO_SHARD.fullmatch(basename(path))
+    ]
+    corpus.explained.update(shards)
+    if corpus.tree.relative(home) not in corpus.tree.audio_folders:
+        corpus.enter(shards)
+
+
+def read_nemo_tarred(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
+    home = _home(path)
+    corpus.once(_enter_shards, home)
+    ours, theirs = tee(corpus.objects(path))
+    for (_, row), utterance in zip(ours, read_flat_rows(corpus, path, theirs, "audio_filepath"), strict=True):
+        if isinstance(row, dict) and isinstance(utterance.audio, AudioName):
+            name, shard = utterance.audio.name, f"{home}/audio_{row.get('shard_id')}"
+            # A file with several segments is stored once, and later rows only pretend to name others.
+            name = name if corpus.tree.knows(name) else _LATER_SEGMENT.sub("", name)
+            folder = f"{shard}.tar" if f"{shard}.tar" in corpus.archives.indexes else shard
+            utterance.audio = AudioName(name, folder if folder != shard or os.path.isdir(shard) else home)
+        yield utterance

@@ -1,0 +1,191 @@
+"""Transcripts with a line for each utterance, as Festival, Sphinx, NIST's tools and our own ``export`` write them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from speechpack.core.errors import Fault
+from speechpack.corpus.files import Corpus, split_called, split_named
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.formats.manifest import MANIFEST, read_manifest
+from speechpack.storage.files import digest_of_open
+from speechpack.storage.members import open_file
+from speechpack.storage.paths import basename, clean_path, dirname, without_audio_suffix
+
+_FESTIVAL_LINE = re.compile(r'\(\s*([^\s"]+)\s*"(.*)"\s*\)$')
+_ARCTIC = re.compile(r"cmu_[a-z]+_(\w+)_arctic")
+
+
+def find_festival(corpus: Corpus) -> list[str]:
+    """Festival, CMU Arctic and Blizzard 2011: ``( id "text" )`` in ``etc/txt.done.data``, beside ``wav/``."""
+    # A voice's folder keeps copies of its prompts under other names.
+    return corpus.named(r"txt\.done\.data") or [path for path in corpus.lists if corpus.mostly(path, _FESTIVAL_LINE)]
+
+
+def read_festival(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
+    folder = dirname(path).removesuffix("/etc")
+    speaker = voice[1] if (voice := _ARCTIC.fullmatch(basename(folder))) else None
+    split = split_named(basename(path))
+    # Other folders of a voice hold copies with a laryngograph's channel.
+    inside = corpus.tree.relative(folder) or ""
+    has_wav = f"{inside}/wav".lstrip("/") in corpus.tree.audio_folders
+    for number, line in corpus.lines(path):
+        if match := _FESTIVAL_LINE.match(line):
+            id, text = match[1], re.sub(r'\\(["\\])', r"\1", match[2]).strip()
+            audio: AudioName | Fault = AudioName(id, f"{folder}/wav" if has_wav else folder)
+            if speaker and inside and inside not in corpus.tree.audio_folders:  # other voices have the same names
+                audio = Fault("missing_audio", "this voice's folder holds no audio; add its wav/")
+            yield ListedUtterance(
+                f"{speaker}-{id}" if speaker else id, audio, text, speaker=speaker, split=split, line=number
+            )
+        elif not line.startswith(";"):
+            yield malformed(number, 'expected ( id "text" ); fix the line')
+
+
+_SPHINX_LINE = re.compile(r"(.*)\(\s*([^()\s][^()]*)\)$")
+_SPHINX_MARKS = re.compile(r"</?s>|<sil>|\+\+\S+\+\+|(?<=\S)\(\d+\)")
+
+
+def find_sphinx(corpus: Corpus) -> list[str]:
+    """Sphinx: ``<s> text </s> (id)`` in a transcription, with the paths in ``fileids``."""
+    return [path for path in corpus.lists if corpus.mostly(path, _SPHINX_LINE) and _is_sphinx(corpus, path)]
+
+
+def _is_sphinx(corpus: Corpus, path: str) -> bool:
+    """Whether a list is a Sphinx transcription. Lines of other prompt files may also end in brackets."""
+    matches = [match for line in corpus.sample(path) if (match := _SPHINX_LINE.match(line.strip()))]
+    unkeyed = (match for match in matches if not corpus.tree.knows(re.split(r"[\t|]", match[0])[0]))
+    return 2 * sum("<s>" in match[1] or corpus.tree.knows(match[2]) for match in unkeyed) > len(matches)
+
+
+def read_sphinx(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
+    folder, split = dirname(path).removesuffix("/etc"), split_named(basename(path))
+    fileids = re.sub(r"transcription(\.gz)?$", "fileids", path)
+    paths = list(map(clean_path, corpus.optional_lines(fileids))) if fileids != path else []
+    lines, uses = list(corpus.lines(path)), Counter(map(basename, paths))
+    unique = {basename(path): path for path in paths if uses[basename(path)] == 1}
+    for position, (number, line) in enumerate(lines):
+        if match := _SPHINX_LINE.match(line):
+            # A transcription usually gives base names alone. If a name is ambiguous, the line order decides.
+            id = clean_path(match[2])
+            if id in unique or (
+                len(paths) == len(lines) and (basename(paths[position]) == id or (id not in uses and "/" not in id))
+            ):
+                id = unique.get(id) or paths[position]
+            id = without_audio_suffix(id)
+            text = " ".join(_SPHINX_MARKS.sub("", match[1]).split())
+            yield ListedUtterance(
+                id, AudioName(id, folder), text, None, basename(dirname(id)) or None, split, line=number
+            )
+        else:
+            yield malformed(number, "expected `text (id)`; fix the line")
+
+
+_STM_LINE = re.compile(r"(\S+)\s+(\S+)\s+(\S+)\s+(\S+)\s+(\S+)(?:\s+<([^<>\s]*,[^<>]*|NA|[oO])>)?(?:\s+(.*))?")
+_SIDES = {"A": 0, "B": 1, "a": 0, "b": 1, "0": 0} | {str(number): number - 1 for number in range(1, 257)}
+_NOT_WORDS = re.compile(r"(?<=\S)\(\d\)(?!\S)|(?<!\S)<sil>(?!\S)")  # a pronunciation's number, and a pause
+_OVERSHOOT_S = 0.4999  # times are rounded, and Kaldi's recipes allow this much
+
+
+def find_stm(corpus: Corpus) -> list[str]:
+    """NIST's STM, as in TED-LIUM: lines of ``recording channel speaker start end <label> words``.
+
+    TED-LIUM 3 lists its talks again in other folders. Those in ``legacy`` have the usual splits.
+    """
+    lists = corpus.named(r"[^/]+\.stm")
+    corpus.explained.update(lists)
+    legacy = {basename(path) for path in lists if "/legacy/" in path}
+    if not legacy:
+        return lists
+    others = [path for path in lists if "/legacy/" not in path and "/speaker-adaptation/" not in path]
+    return [path for path in lists if "/legacy/" in path] + [path for path in others if basename(path) not in legacy]
+
+
+def _stm_split(corpus: Corpus, path: str) -> str | None:
+    if re.search(r"/TEDLIUM[^/]*/data/stm/[^/]*$", path):  # legacy/train only links to these
+        return "train"
+    if basename(dirname(path)) == "stm":  # its files are named after talks, and one may be about a test
+        return split_called(basename(dirname(dirname(path)))) or split_named(dirname(corpus.name(path)))
+    return split_named(corpus.name(path))
+
+
+def read_stm(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
+    beside = f"{dirname(dirname(path))}/sph"
+    folder = beside if corpus.tree.relative(beside) in corpus.tree.audio_folders else dirname(path)
+    split, ids = _stm_split(corpus, path), Counter[str]()
+    for number, line in corpus.lines(path):
+        if line.startswith(";"):
+            continue
+        try:
+            utterance = _stm_segment(line, folder)
+        except ValueError:
+            utterance = malformed(number, "expected `recording channel speaker start end words`; fix the line")
+        if utterance is None:
+            corpus.note("stretches that an STM marks as gaps, or as not to be scored, are no utterances")
+            continue
+        ids[utterance.id] += 1
+        if utterance.id and ids[utterance.id] > 1:  # two people begin at once
+            utterance.id += f"_{ids[utterance.id]}"
+        utterance.line, utterance.split = number, split
+        yield utterance
+
+
+def _stm_segment(line: str, folder: str) -> ListedUtterance | None:
+    if not (match := _STM_LINE.fullmatch(line)):
+        raise ValueError(line)
+    recording, channel, speaker, start, end, label, raw = match.groups("")
+    start_s, end_s = seconds(start), seconds(end)
+    if speaker == "inter_segment_gap" or raw.lower() == "ignore_time_segment_in_scoring":
+        return None
+    side = _SIDES.get(channel)
+    id = f"{without_audio_suffix(recording)}{f'-{channel}' if side else ''}_{round(start_s * 1000):08}"
+    gender = next((word for word in label.split(",") if word in ("male", "female")), None)
+    text = " ".join(_NOT_WORDS.sub("", raw).split())
+    utterance = ListedUtterance(id, AudioName(recording, folder), text, " ".join(raw.split()), speaker)
+    utterance.extra = extra({"gender": gender})
+    with_segment(utterance, start_s, end_s)
+    utterance.segment = utterance.segment._replace(side=side, expects_mono=True, overshoot_s=_OVERSHOOT_S)
+    return utterance
+
+
+def _manifest(corpus: Corpus, folder: str) -> dict[str, Any]:
+    return read_manifest(Path(folder))
+
+
+def find_export(corpus: Corpus) -> list[str]:
+    """A folder that ``export`` wrote for Coqui, Piper or F5-TTS. Its ``export.json`` has what those cannot hold.
+
+    Lists that were edited since are left to the general layouts.
+    """
+    manifest = {} if corpus.given else corpus.once(_manifest, corpus.root)
+    lists = {f"{corpus.root}/{basename(name)}": name for name in manifest.get("lists", ())}
+    with suppress(OSError, KeyError):
+        if all(_digest(path) == manifest["digests"][name] for path, name in lists.items()):
+            corpus.explained.update([f"{corpus.root}/{MANIFEST}"] if manifest else [])
+            return list(lists)
+    return []
+
+
+def _digest(path: str) -> str:
+    with open_file(path) as file:
+        return digest_of_open(file).hex()
+
+
+def read_export(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
+    manifest = corpus.once(_manifest, dirname(path))
+    ids, speakers, split = manifest["ids"], manifest["speaker_of"], manifest["lists"][basename(path)]
+    has_raw = manifest["format"] == "ljspeech" and len(set(speakers.values())) < 2
+    for number, line in corpus.lines(path):
+        if manifest["format"] == "f5":
+            name, text = next(csv.reader([line], delimiter="|"))
+            key, raw = basename(name).removesuffix(".wav"), ""
+            if number == 1:
+                continue
+        else:
+            key, raw, text = map(str.strip, line.split("|"))
+        audio, kept_raw = AudioName(f"wavs/{key}.wav", dirname(path)), raw if has_raw else None
+        yield ListedUtterance(ids.get(key, key), audio, text, kept_raw, speakers.get(key), split, line=number)
