@@ -10,9 +10,6 @@ from speechpack.features.quantizing import to_int16
 from speechpack.recipe.loader import resolve
 from speechpack.streams.kinds import KINDS, kind_of
 
-WAV_SIGNATURE = struct.pack("<4sI8sI12s", b"LIST", 24, b"INFOISFT", 12, b"speechpack")
-"""The chunk that names a WAV file's software."""
-
 
 class SoundDecoder:
     """Turns a bundle's stored rows back into samples."""
@@ -50,10 +47,13 @@ class SoundDecoder:
         raise SpeechpackError(f"stream {name!r} cannot be inverted into sound: {why}; {advice}")
 
 
-def wav_bytes(samples: Array, rate: int, *, as_floats: bool = False, is_signed: bool = False) -> bytes:
-    """A mono WAV file: 16-bit, or else float32. If ``is_signed``, it ends with ``WAV_SIGNATURE``."""
+def wav_bytes(samples: Array, rate: int, *, as_floats: bool = False, software: str = "") -> bytes:
+    """A mono WAV file: 16-bit, or else float32. A last chunk names the ``software``, if one is given."""
     data = samples.astype("<f4") if as_floats else to_int16(samples).astype("<i2")
-    body = data.tobytes() + (WAV_SIGNATURE if is_signed else b"")
+    body = data.tobytes()
+    if software:
+        size = len(software) // 2 * 2 + 2  # it ends with a NUL, and is even
+        body += struct.pack(f"<4sI8sI{size}s", b"LIST", 12 + size, b"INFOISFT", size, software.encode())
     layout = struct.pack(
         "<HHIIHH", 3 if as_floats else 1, 1, rate, rate * data.itemsize, data.itemsize, 8 * data.itemsize
     )

@@ -94,8 +94,8 @@ def refuse_changed(bundle: BundleReader) -> None:
             raise BundleError(f"{file.hdf.path}: {changed[0]} is not as it was written; {_ADVICE}")
 
 
-def is_unmodified(bundle: BundleReader) -> bool:
+def is_unmodified(bundle: BundleReader, *, check_rows: bool = True) -> bool:
     """Whether every byte is as speechpack wrote it, with nothing added."""
     if not bundle.has_checksums or any(changed_objects(file, count_added=True) for file in bundle.files):
         return False
-    return next(damaged_rows(bundle), None) is None
+    return not check_rows or next(damaged_rows(bundle), None) is None

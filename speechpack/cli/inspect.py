@@ -127,6 +127,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--wav", metavar="FILE", help="With --id, write its sound: stored, from the source, or rebuilt.")
 @common.audio_root_option
 @click.option("--flagged", metavar="FILE", help="Write the ids that have findings, for --exclude.")
+@common.force_option
 @common.reporting(show)
 def command(printer: Printer, bundles: tuple[str, ...], skipped: bool, **options: Any) -> Report:
     """Describe a bundle, check it, and find its bad clips.

@@ -45,6 +45,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--by", type=click.Choice(["speaker"]), help="Also measure each speaker.")
 @click.option("-o", "--output", metavar="FILE", help="Write the statistics for a toolkit.")
 @click.option("--format", metavar="NAME", help="npz, json, kaldi, returnn, returnn-hdf or mxnet.  [default: by suffix]")
+@common.force_option
 @common.reporting(show)
 def command(printer: Printer, bundles: tuple[str, ...], **options: Any) -> Report:
     """Measure one or many bundles.

@@ -74,6 +74,7 @@ def stats(
     by: Literal["speaker"] | None = None,
     output: PathLike | None = None,
     format: str | None = None,
+    force: bool = False,
 ) -> StatsReport:
     """Measure the mean, deviation and extremes of each dimension, and count symbols and durations.
 
@@ -84,6 +85,7 @@ def stats(
         by: `"speaker"` also measures each speaker.
         output: A file to write the statistics to.
         format: `npz`, `json`, `kaldi`, `returnn`, `returnn-hdf` or `mxnet`. By default the suffix of `output` decides.
+        force: Also replace a file of statistics that cannot be shown to be as speechpack wrote it.
     """
     if by not in (None, "speaker"):
         raise UsageError(f"--by takes `speaker`, not {by!r}")
@@ -111,7 +113,8 @@ def stats(
                     f"{source.name} has no dense stream here, so no mean; --format json has its counts"
                 )
             files, notes = encode_statistics(output, format, measured, report)
-            write_files([SmallFile(*file, "a file of statistics", _holds_statistics) for file in files.items()], source)
+            small = [SmallFile(*file, "a file of statistics", _holds_statistics) for file in files.items()]
+            write_files(small, source, force)
             report["files"] = list(map(str, files))
             report["notes"] += notes
         return report

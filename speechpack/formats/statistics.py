@@ -3,6 +3,7 @@
 import io
 import json
 import struct
+import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -16,6 +17,7 @@ from speechpack.features.moments import Moments
 from speechpack.formats import kaldi
 from speechpack.storage.files import PathLike
 from speechpack.storage.hdf import HdfFile, is_hdf
+from speechpack.storage.ownership import BLANK_MARK
 
 MXNET_MAGIC = 21812
 RETURNN_ENDINGS = (".mean.txt", ".std_dev.txt")
@@ -49,6 +51,8 @@ def _npz(measured: MeasuredMoments) -> bytes:
             }
         arrays |= {f"{name}.{key}": values for key, values in figures.items()}
     np.savez(data := io.BytesIO(), **arrays)
+    with zipfile.ZipFile(data, "a") as archive:
+        archive.comment = BLANK_MARK.encode()
     return data.getvalue()
 
 
@@ -66,6 +70,7 @@ def _kaldi(measured: MeasuredMoments) -> bytes:
 
 def _returnn_hdf(measured: MeasuredMoments) -> bytes:
     with h5py.File(data := io.BytesIO(), "w") as h5:
+        h5.attrs["written_by"] = np.bytes_(BLANK_MARK)
         for role, (name, m) in zip(("inputs", "outputs"), measured.overall.items(), strict=False):
             group = h5.create_group(role)
             group.attrs["stream"] = name
@@ -119,14 +124,14 @@ def format_for(output: PathLike | None, format: str | None) -> str | None:
 def encode_statistics(
     output: PathLike, name: str, measured: MeasuredMoments, report: Mapping[str, Any]
 ) -> tuple[dict[Path, bytes], list[str]]:
-    """Return the files to write, and notes on what the format could not store."""
+    """Return the files to write, with a blank mark where there is room, and notes on what they could not store."""
     format, notes = FORMATS[name], []
     if measured.speakers and not format.holds_speakers:
         raise UsageError(f"the format {name} cannot store statistics per speaker; choose npz, json or kaldi")
     if format.encode:
         files = {Path(output): format.encode(measured)}
     elif name == "json":
-        files = {Path(output): json.dumps(report, indent=1).encode()}
+        files = {Path(output): json.dumps({"written_by": BLANK_MARK, **report}, indent=1).encode()}
     else:
         prefix = str(output).removesuffix(RETURNN_ENDINGS[0])
         columns = (_column(measured.first.mean), _column(measured.first.std))

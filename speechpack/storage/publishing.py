@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from speechpack.core.errors import SpeechpackError, option
+from speechpack.core.errors import SpeechpackError
 from speechpack.storage import system
 from speechpack.storage.files import UNSUPPORTED, PathLike, local_path, sync
 
@@ -209,19 +209,7 @@ def _replace(new: Path, old: Path) -> bool:
     return True
 
 
-def refuse_existing(path: Path, why: str = "already exists") -> SpeechpackError:
-    return SpeechpackError(f"{path} {why}; choose another output, or replace it with {option('force', True)}")
-
-
 def real_output(output: PathLike) -> Path:
     """Where an output really goes: a link is followed, not replaced."""
     path = local_path(output)
     return Path(os.path.realpath(path)) if path.is_symlink() or path.name in ("", "..") else path
-
-
-def check_free(output: Path, force: bool) -> None:
-    """Refuse to replace a file without ``force``, and anything but a file at all."""
-    if output.exists() and not output.is_file():
-        raise SpeechpackError(f"{output} is not a regular file; name a file to write")
-    if output.exists() and not force:
-        raise refuse_existing(output)

@@ -6,7 +6,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -91,7 +91,9 @@ def is_document(path: PathLike) -> bool:
     return False
 
 
-def numbered_lines(path: PathLike, encoding: str | None = None, *, strict: bool = True) -> Iterator[tuple[int, str]]:
+def numbered_lines(
+    path: PathLike, encoding: str | None = None, *, strict: bool = True
+) -> Generator[tuple[int, str], None, None]:
     """Yield each line with its number. Only LF, CRLF and CR end a line.
 
     The encoding is the BOM's, else ``encoding``, else UTF-8. It is never guessed: bytes that do not decode raise an

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speechpack.api.bundle import BundleLike, opened
-from speechpack.bundle.checksums import changed_objects, checked_blocks, refuse_changed
+from speechpack.bundle.checksums import checked_blocks, refuse_changed
 from speechpack.bundle.columns import Texts, fixed_width
 from speechpack.bundle.copy import Contents, Copy, NewBundle, Rows, finish
-from speechpack.bundle.outputs import check_output
+from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader, Utterance
 from speechpack.bundle.schema import StreamInfo, check_stream_names
 from speechpack.bundle.shards import parse_shard_size
@@ -24,7 +24,8 @@ from speechpack.core.errors import BundleError, Fault, UsageError, hint, some
 from speechpack.core.ledger import WHOLE_CORPUS, storable
 from speechpack.core.limits import check_id, check_text
 from speechpack.storage.files import PathLike
-from speechpack.storage.publishing import Workspace, real_output, refuse_existing
+from speechpack.storage.ownership import refuse_existing
+from speechpack.storage.publishing import Workspace, real_output
 from speechpack.writer.cache import (
     DIGEST_COLUMN,
     SKIPPED,
@@ -168,7 +169,7 @@ class Writer:
             return None
         with suppress(BundleError):
             earlier = self._readers.enter_context(BundleReader([self._output]))
-            if made_under(earlier, self._key) and not any(changed_objects(f, count_added=True) for f in earlier.files):
+            if made_under(earlier, self._key) and not doubt_about(earlier, "writer", check_rows=False):
                 return earlier
             if not self._force:
                 raise refuse_existing(

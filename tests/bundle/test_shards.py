@@ -59,7 +59,7 @@ def test_import_and_writer_write_shards(many, tmp_path):
     speechpack.import_bundle(many, tmp_path / "one.h5")
     run_json("import", tmp_path / "one.h5", "-o", tmp_path / "few", "--shard-size", "44kB")
     assert len(files_in(tmp_path / "few")) == 4 and contents(tmp_path / "few") == contents(many)
-    with pytest.raises(speechpack.SpeechpackError, match="holds shards already"):
+    with pytest.raises(speechpack.SpeechpackError, match="already exists"):
         write_shards(tmp_path / "few", 1)
     assert list(files_in(write_shards(tmp_path / "few", 1, force=True))) == ["00000.h5", "index.json"]
 

@@ -1,13 +1,19 @@
 """No option of any command destroys a file that is the user's, and no output is half written."""
 
 import errno
+import gzip
+import io
+import json
 import os
 import shutil
 import stat
 from pathlib import Path
+from xml.etree import ElementTree
 
 import h5py
+import numpy as np
 import pytest
+import soundfile
 from click.testing import CliRunner
 from helpers import (
     IS_WINDOWS,
@@ -22,6 +28,8 @@ from helpers import (
     write_audio,
     write_corpus,
 )
+from matplotlib.figure import Figure
+from PIL import Image
 
 import speechpack
 from speechpack.cli import cli
@@ -36,24 +44,23 @@ COMMANDS = {
     "import shards": ["import", "data/train.h5", "--shard-size", "1GB", "-o"],
     **{f"export {name}": ["export", "data/train.h5", "--format", name, "-o"] for name in ("wav", "npy", "kaldi")},
     **{f"stats {name}": ["stats", "data/train.h5", "--format", name, "-o"] for name in ("json", "npz", "returnn")},
-    **{f"inspect {name}": ["inspect", "data/train.h5", "--id", "u001", name] for name in ("--wav", "--flagged")},
+    **{f"inspect {o}": ["inspect", "data/train.h5", "--id", "u001", o] for o in ("--wav", "--flagged", "--plot")},
     "inspect --html": ["inspect", "data/train.h5", "--html"],
-    "inspect --plot": ["inspect", "data/train.h5", "--plot"],
 }
 OTHER_FILES = [
     "notes.txt",
     "20260101.h5",
     "dev.h5",
+    "notes.png",
     "wavs/mine.wav",
     "audio/u001.npy",
     ".partial/a",
     "test/x",
-    "photo.png",
 ]
 TARGETS = [
     *("corpus", "corpus/wavs", "corpus/prompts.tsv", "corpus/ids", "corpus/wavs/u001.wav", "corpus/wavs/u005.wav"),
     *("data", "data/train.h5", "left-out.txt", "recipe.yaml", "link.wav"),
-    *("other", "other/notes.txt", "other/photo.png", "numbered"),
+    *("other", "other/notes.txt", "other/notes.png", "numbered"),
 ]
 
 
@@ -82,8 +89,6 @@ def test_the_commands_below_are_all_that_write():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_no_output_option_loses_a_file_of_the_users(original, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("speechpack.commands.inspect.plots.render", lambda figure, format: b"\x89PNG by Matplotlib")
-    monkeypatch.setattr("speechpack.commands.inspect.plots.histograms", lambda bundle: None)  # drawing is slow
     before, command = files_in(original), COMMANDS[name]
     has_force = any("--force" in option.opts for option in cli.commands[command[0]].params)
     for number, (target, force) in enumerate((t, f) for t in TARGETS for f in {False, has_force}):
@@ -98,7 +103,7 @@ def test_no_output_option_loses_a_file_of_the_users(original, tmp_path, monkeypa
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_replaces_its_own_output(original, tmp_path, monkeypatch, name):
     monkeypatch.chdir(shutil.copytree(original, tmp_path / "copy"))
-    force = ["--force"] if name.startswith(("import", "export", "segment")) else []
+    force = ["--force"] if name.startswith(("import", "export", "segment", "stats returnn", "inspect --flag")) else []
     output = "result.tsv" if name == "segment" else "result"
     run(*COMMANDS[name], output)
     first = files_in(Path.cwd())
@@ -106,7 +111,97 @@ def test_every_command_replaces_its_own_output(original, tmp_path, monkeypatch, 
     speechpack.prepare("corpus", "data/train.h5", recipe="waveform", jobs=1)
     run(*COMMANDS[name], output, *force)
     changed = {path for path, data in files_in(Path.cwd()).items() if data != first.get(path)}
-    assert any(path.startswith("result") for path in changed) or name == "inspect --flagged"
+    assert any(path.startswith("result") for path in changed)
+
+
+def photograph(path):
+    Image.new("RGB", (30, 30), "red").save(path)
+
+
+def own_plot(path):
+    Figure().savefig(path)
+
+
+def own_statistics(path):
+    np.savez(path, mean=np.zeros(80), std=np.ones(80))
+
+
+def own_json_statistics(path):
+    write(path, json.dumps({"streams": {"mel": {"mean": [0], "std": [1]}}}))
+
+
+PLOT = ["inspect", "--id", "u001", "--plot"]
+USERS_FILES = {  # how each is made, what would be written over it, and whether --force can mean it
+    **{f"photo.{suffix}": (photograph, PLOT, True) for suffix in ("png", "jpg", "webp", "tiff")},
+    **{f"figure.{suffix}": (own_plot, PLOT, True) for suffix in ("png", "svg", "pdf")},
+    "take.wav": (write_audio, ["inspect", "--id", "u001", "--wav"], False),
+    "index.html": (lambda path: write(path, "<!doctype html><title>Mine</title>"), ["inspect", "--html"], False),
+    "test.ids": (lambda path: write(path, "u002\nu003\n"), ["inspect", "--flagged"], True),
+    "table.csv": (lambda path: write(path, "id,score\nu002,1\n"), ["inspect", "--flagged"], False),
+    "norm.npz": (own_statistics, ["stats", "-o"], True),
+    "norm.json": (own_json_statistics, ["stats", "-o"], True),
+}
+
+
+@pytest.fixture(scope="module")
+def with_features(original, tmp_path_factory):
+    output = tmp_path_factory.mktemp("features") / "b.h5"
+    speechpack.prepare(original / "corpus", output, recipe="hifigan-train", jobs=1)
+    return output
+
+
+@pytest.mark.parametrize("name", USERS_FILES)
+def test_a_users_file_of_the_outputs_kind_stays_unless_forced(with_features, tmp_path, name):
+    (make, (command, *options), can_be_forced), path = USERS_FILES[name], tmp_path / name
+    make(path)
+    before = path.read_bytes()
+    refusal = run(command, with_features, *options, path, code=1).stderr
+    assert path.read_bytes() == before and name in refusal and ("--force" in refusal) == can_be_forced
+    run(command, with_features, *options, path, "--force", code=0 if can_be_forced else 1)
+    assert (path.read_bytes() != before) == can_be_forced
+
+
+def is_a_picture(path):
+    Image.open(path).verify()  # for a PNG, this checks each chunk's CRC
+    return Image.open(path).convert("RGB").width == 1000
+
+
+MARKED_FILES = {  # the option that writes each, and another program's reading of it
+    **{f"a.{suffix}": (PLOT, is_a_picture) for suffix in ("png", "jpg", "webp", "tiff")},
+    "a.svg": (PLOT, lambda path: ElementTree.parse(path).getroot().tag.endswith("svg")),
+    "a.svgz": (PLOT, lambda path: ElementTree.fromstring(gzip.decompress(path.read_bytes())).tag.endswith("svg")),
+    "a.pdf": (PLOT, lambda path: path.read_bytes().endswith(b"%%EOF\n")),
+    "a.eps": (PLOT, lambda path: path.read_bytes().startswith(b"%!PS-Adobe")),
+    "a.wav": (["inspect", "--id", "u001", "--wav"], lambda path: len(soundfile.read(path)[0]) > 1000),
+    "a.html": (["inspect", "--html"], lambda path: path.read_bytes().rstrip().endswith(b"</html>")),
+    "a.npz": (["stats", "-o"], lambda path: np.load(io.BytesIO(path.read_bytes()))["mean"].shape == (80,)),
+    "a.json": (["stats", "-o"], lambda path: json.loads(path.read_bytes())["utterances"] == 6),
+    "a.hdf": (["stats", "-o"], lambda path: h5py.File(io.BytesIO(path.read_bytes()))["inputs/mean"].shape == (80,)),
+}
+
+
+@pytest.mark.parametrize("name", MARKED_FILES)
+def test_our_own_file_is_replaced_until_someone_edits_it(with_features, tmp_path, name):
+    ((command, *options), is_readable), path = MARKED_FILES[name], tmp_path / name
+    other = [option.replace("u001", "u002") for option in options]
+    run(command, with_features, "--where", "id != 'u000'", *other, path)
+    earlier = path.read_bytes()
+    run(command, with_features, *options, path)
+    assert path.read_bytes() != earlier and is_readable(path)
+    edited = write(path, path.read_bytes() + b"\n").read_bytes()
+    assert "not as speechpack wrote it" in run(command, with_features, *options, path, code=1).stderr
+    assert path.read_bytes() == edited
+
+
+@pytest.mark.parametrize("format", ["kaldi", "returnn", "mxnet"])
+def test_a_file_without_room_for_a_mark_is_ours_if_it_is_what_we_would_write(with_features, tmp_path, format):
+    command = ["stats", with_features, "--format", format, "-o", tmp_path / "norm"]
+    run(*command)
+    run(*command)
+    before = files_in(tmp_path)
+    assert "--force" in run(*command, "--where", "id != 'u000'", code=1).stderr and files_in(tmp_path) == before
+    run(*command, "--where", "id != 'u000'", "--force")
+    assert files_in(tmp_path) != before
 
 
 def test_an_export_that_became_a_corpus_is_not_exported_over(original, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from speechpack.api.bundle import Bundle, BundleLike, as_paths, checked_audio_root, opened
-from speechpack.bundle.outputs import not_ours, refuse_sources, source_digests
+from speechpack.bundle.outputs import refuse_sources, source_digests
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import is_bundle_path
 from speechpack.commands.export import features, speech
@@ -19,7 +19,8 @@ from speechpack.core.where import parse_where
 from speechpack.formats.manifest import MADE_BY, MANIFEST, read_manifest
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, digest_of
-from speechpack.storage.publishing import Workspace, real_output, refuse_existing
+from speechpack.storage.ownership import UNPROVEN, check_replaceable, refuse_existing, unchanged_files
+from speechpack.storage.publishing import Workspace, real_output
 
 CORPUS_EXPORTERS: dict[str, Callable[[ExportFolder], None]] = {
     "ljspeech": speech.write_ljspeech,
@@ -182,21 +183,10 @@ def _known(stream: StreamInfo, format: str) -> dict[str, Any]:
 def _earlier_export(folder: Path, new_names: Collection[str], notes: list[str]) -> list[Path]:
     """The files that an earlier export wrote and nobody changed, its manifest first. No other may be in the way."""
     manifest = read_manifest(folder)
-    own = [MANIFEST] if manifest else []
-    if "digests" in manifest:
-        names = [name for name in manifest["digests"] if _is_inside(folder, name) and (folder / name).is_file()]
-        own += [name for name in names if digest_of(folder / name).hex() == manifest["digests"][name]]
-        if changed := sorted(set(names) - set(own)):
-            notes.append(f"files of the earlier export that were changed since are kept: {some(changed)}")
-    elif manifest:  # the first release listed only what is at the top of the folder
-        contents = manifest.get("contents", ())
-        own += [name for name in new_names if name.partition("/")[0] in contents and (folder / name).is_file()]
-        notes.append(f"the earlier export has no list of its files, so some of it may remain in: {some(contents)}")
+    listed = manifest.get("digests", {})
+    own = [MANIFEST, *unchanged_files(folder, listed)] if manifest else []
+    if changed := sorted(name for name in listed.keys() - set(own) if (folder / name).is_file()):
+        notes.append(f"files of the earlier export that were changed since are kept: {some(changed)}")
     for name in sorted({MANIFEST, *new_names} - set(own)):
-        if os.path.lexists(folder / name):
-            raise not_ours(folder / name, "an unchanged export")
+        check_replaceable(folder / name, "an unchanged export", is_alike=False, doubt=UNPROVEN, force=True)
     return [folder / name for name in own]
-
-
-def _is_inside(folder: Path, name: str) -> bool:
-    return (folder / name).resolve().is_relative_to(folder.resolve())

@@ -11,7 +11,7 @@ import numpy as np
 from speechpack.api.bundle import Paths, by_file
 from speechpack.bundle.columns import Texts
 from speechpack.bundle.copy import Contents, Copy, finish
-from speechpack.bundle.outputs import check_output, refuse_inputs
+from speechpack.bundle.outputs import check_output
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY, check_stream_names
 from speechpack.bundle.selection import Selection
@@ -30,6 +30,7 @@ from speechpack.formats.manifest import read_manifest
 from speechpack.recipe.tables import read_symbols
 from speechpack.storage.files import OpenFiles, PathLike, local_path
 from speechpack.storage.hdf import decoded
+from speechpack.storage.ownership import refuse_inputs
 from speechpack.storage.publishing import Workspace, real_output
 from speechpack.text.label_maps import read_label_map
 

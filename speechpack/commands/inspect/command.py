@@ -110,6 +110,7 @@ def inspect(
     wav: PathLike | None = None,
     flagged: PathLike | None = None,
     audio_root: PathLike | None = None,
+    force: bool = False,
     progress: bool = False,
 ) -> InspectReport:
     """Describe a bundle, check it, and find its bad clips.
@@ -131,6 +132,7 @@ def inspect(
         wav: With `id`, write its sound to this file: the source's, or else a stored stream turned back into sound.
         flagged: Write the ids that have findings, and those that were excluded before, to this file, for `exclude`.
         audio_root: What `prepare` was given as the place of the audio.
+        force: Also replace a file of the output's kind that speechpack did not write, or that was changed since.
         progress: Show progress on stderr.
     """
     root = checked_audio_root(audio_root, bundle)
@@ -182,7 +184,7 @@ def inspect(
 
         files = []
         if flagged:
-            files.append(flagged_file(flagged, source, findings, notes))
+            files.append(flagged_file(flagged, source, findings))
         if wav and index is not None:
             files.append(sound_file(wav, *_sound(source, index, stream, sources, notes)))
         if plot:
@@ -190,7 +192,7 @@ def inspect(
             files.append(picture_file(plot, plots.render(figure, Path(plot).suffix[1:].lower() or "png")))
         if html:
             files.append(page_file(html, render_page(source, report, findings, sources, local_path(html), progress)))
-        write_files(files, source)
+        write_files(files, source, force)
         report["files"] = [str(file.path) for file in files]
         if notes:
             report["notes"] = notes

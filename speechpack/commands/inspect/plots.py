@@ -11,7 +11,9 @@ from speechpack.commands.inspect.findings import Measures
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError, require
 from speechpack.core.terminal import printable
+from speechpack.storage.ownership import BLANK_MARK
 
+_EXIF_SOFTWARE = 0x131
 _COLOUR = "#3b6ea5"
 _MAX_COLUMNS = 4000
 
@@ -21,13 +23,29 @@ def _figure(width: float, height: float) -> Any:
 
 
 def render(figure: Any, format: str) -> bytes:
+    """The picture's file, with a blank mark where the format has room for one."""
     if format not in (formats := figure.canvas.get_supported_filetypes()):
         raise UsageError(
             f"--plot: there is no picture format {format!r}; end the name in .png, or in one of {', '.join(formats)}"
         )
+    data = io.BytesIO()
+    if format == "svgz":
+        data.name = BLANK_MARK  # gzip's header keeps it
     with warnings.catch_warnings(action="ignore"):  # about letters that the font lacks
-        figure.savefig(data := io.BytesIO(), format=format)
+        figure.savefig(data, format=format, **_mark_options(format))
     return data.getvalue()
+
+
+def _mark_options(format: str) -> dict[str, Any]:
+    if format in ("png", "svg", "pdf", "ps", "eps"):
+        return {"metadata": {"Software" if format == "png" else "Creator": BLANK_MARK}}
+    if format in ("jpg", "jpeg", "gif"):
+        return {"pil_kwargs": {"comment": BLANK_MARK}}
+    if format in ("tif", "tiff", "webp", "avif"):
+        exif = require("PIL.Image", "report", "a plot").Exif()
+        exif[_EXIF_SOFTWARE] = BLANK_MARK
+        return {"pil_kwargs": {"exif": exif}}
+    return {}
 
 
 def histograms(bundle: BundleReader) -> Any:

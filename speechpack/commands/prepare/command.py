@@ -13,7 +13,6 @@ from speechpack import kernel
 from speechpack.api.bundle import BundleLike, as_paths
 from speechpack.api.sources import is_bundle, list_bundle
 from speechpack.bundle.copy import NewBundle, finish
-from speechpack.bundle.outputs import refuse_inputs
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import BundleHeader
 from speechpack.bundle.shards import BYTES_PER_FILE, INDEX, parse_shard_size
@@ -41,6 +40,7 @@ from speechpack.corpus.opening import open_corpus
 from speechpack.recipe.loader import Overrides, RecipeLike, resolve
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import OpenFiles, PathLike, local_path
+from speechpack.storage.ownership import refuse_inputs
 from speechpack.storage.publishing import Workspace, real_output
 from speechpack.storage.textfiles import Ids, check_encoding, files_among, read_ids
 from speechpack.streams.extractor import Extractor, required_tools

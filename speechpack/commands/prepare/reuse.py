@@ -18,7 +18,7 @@ from speechpack.bundle.columns import are_equal, fixed_width
 from speechpack.bundle.copy import shared_header
 from speechpack.bundle.differences import describe_changes
 from speechpack.bundle.files import NativeFile
-from speechpack.bundle.outputs import check_output
+from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import indexed_files
@@ -43,8 +43,8 @@ from speechpack.corpus.corrections import decisions_in
 from speechpack.corpus.listing import Listing
 from speechpack.recipe.loader import resolve
 from speechpack.storage.files import OpenFiles
+from speechpack.storage.ownership import refuse_existing
 from speechpack.storage.paths import quoted
-from speechpack.storage.publishing import refuse_existing
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.fingerprints import chain_fingerprint, fingerprints, with_defaults
 from speechpack.streams.kind import StoredStream
@@ -283,10 +283,8 @@ class PreviousOutput:
 
 def _open_own(output: Path) -> BundleReader:
     bundle = BundleReader([output])
-    if not bundle.header or bundle.header.made_by != "prepare":
-        raise refuse_existing(output, "was not written by `prepare`")
-    if not is_unmodified(bundle):
-        raise refuse_existing(output, "was modified or damaged after `prepare` wrote it")
+    if doubt := doubt_about(bundle, "prepare"):
+        raise refuse_existing(output, doubt)
     return bundle
 
 

@@ -11,7 +11,6 @@ import msgspec
 import xxhash
 
 from speechpack.audio.source import order_of
-from speechpack.bundle.outputs import refuse_inputs
 from speechpack.commands.segment.cuts import Lengths, Result
 from speechpack.commands.segment.list_file import check_output, write_list
 from speechpack.commands.segment.methods import AtPauses, ByScript, Task, Transcribing
@@ -27,6 +26,7 @@ from speechpack.corpus.record import ListedUtterance
 from speechpack.listening.models import Pretrained, WhisperModel
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.ownership import refuse_inputs
 from speechpack.storage.publishing import Workspace, real_output
 from speechpack.storage.textfiles import check_encoding
 

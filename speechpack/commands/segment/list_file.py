@@ -1,10 +1,9 @@
 """Writes the list of segments, and copies of the recordings that a list cannot name."""
 
 import csv
-import os
 import re
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,15 +11,16 @@ import numpy as np
 
 from speechpack.audio.recording import Segment
 from speechpack.audio.source import Location, path_of
-from speechpack.bundle.outputs import not_ours
 from speechpack.commands.segment.sources import AudioReader
-from speechpack.core.errors import SpeechpackError
+from speechpack.core.errors import CorpusError, SpeechpackError
 from speechpack.corpus.layouts.lists import SEGMENT_COLUMNS, is_segments_header
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.files import digest_of
 from speechpack.storage.members import Member
+from speechpack.storage.ownership import UNPROVEN, check_replaceable
 from speechpack.storage.paths import audio_stem, joined, real, seen_from, without_audio_suffix
-from speechpack.storage.publishing import Workspace, check_free
+from speechpack.storage.publishing import Workspace
+from speechpack.storage.textfiles import numbered_lines
 
 _COPY_BYTES = 1 << 23
 
@@ -38,11 +38,11 @@ def check_output(output: Path, force: bool) -> None:
     """Someone may have edited an earlier list, so it is replaced only with ``force``."""
     if output.suffix.lower() not in (".tsv", ".csv"):
         raise SpeechpackError(f"{output} would not be known as a list; name a file such as segments.tsv")
-    if output.is_file() and output.stat().st_size:
-        with output.open(encoding="utf-8-sig", errors="replace") as file:
-            if not is_segments_header(file.readline(1000)):
-                raise not_ours(output, "a list of segments")
-    check_free(output, force)
+    is_alike = False
+    if output.is_file():
+        with suppress(CorpusError), closing(numbered_lines(output, strict=False)) as lines:
+            is_alike = is_segments_header(next(lines, (0, ""))[1])
+    check_replaceable(output, "a list of segments", is_alike=is_alike, doubt="already exists", force=force)
 
 
 def write_list(rows: Sequence[Row], workspace: Workspace) -> list[Path]:
@@ -106,7 +106,7 @@ def _file_of(
                 sound.write(np.clip(block, -1, 1))
     digest, stem = digest_of(draft), re.sub(r"[^\w-]", "_", audio_stem(name))[:60]
     path = workspace.output.with_name(f"{workspace.output.stem}-audio") / f"{stem}-{digest.hex()[:12]}{suffix}"
-    if os.path.lexists(path) and not (path.is_file() and digest_of(path) == digest):
-        raise not_ours(path, "a copy of a recording")
+    doubt = None if path.is_file() and digest_of(path) == digest else UNPROVEN
+    check_replaceable(path, "a copy of a recording", is_alike=False, doubt=doubt, force=True)
     finished[path] = draft.replace(draft.with_name(path.name))
     return path

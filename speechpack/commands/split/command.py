@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from speechpack.api.bundle import BundleLike, opened
-from speechpack.bundle.checksums import is_unmodified
 from speechpack.bundle.copy import Contents, Copy, finish
-from speechpack.bundle.outputs import check_output, refuse_inputs
+from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import INDEX, indexed_files, parse_shard_size
 from speechpack.commands.split import draw
@@ -23,7 +22,8 @@ from speechpack.core.terminal import show_progress
 from speechpack.core.where import parse_where
 from speechpack.features.moments import Moments
 from speechpack.storage.files import PathLike
-from speechpack.storage.publishing import Workspace, real_output, refuse_existing
+from speechpack.storage.ownership import refuse_inputs
+from speechpack.storage.publishing import Workspace, real_output
 from speechpack.storage.textfiles import Ids, files_among
 
 
@@ -33,7 +33,8 @@ class EarlierParts:
     def __init__(self, folder: Path, source: BundleReader) -> None:
         self._source = source
         self.unmodified: list[Path] = []
-        self.modified: list[Path] = []
+        self.modified: dict[Path, str] = {}
+        """With the reason why each is not ours."""
         self.files: list[Path] = []
         """The files of the unmodified parts, which the new split removes."""
         for path in sorted(folder.iterdir()):
@@ -47,18 +48,17 @@ class EarlierParts:
             source.refuse_as_output(path)
 
     def _add(self, path: Path, part: BundleReader) -> None:
-        if is_unmodified(part):
+        if doubt := doubt_about(part, "split"):
+            self.modified[path] = doubt
+        else:
             self.unmodified.append(path)
             self.files += indexed_files(path) if path.is_dir() else [path]
-        else:
-            self.modified.append(path)
 
     def check_outputs(self, paths: Iterable[Path], *, sharded: bool, force: bool) -> None:
         for path in paths:
             self._source.refuse_as_output(path)
-            if path in self.modified and not force:
-                raise refuse_existing(path, "was changed after `split` wrote it")
-            check_output(path, sharded=sharded, force=force or path in self.unmodified)
+            doubt = None if path in self.unmodified else self.modified.get(path, "already exists")
+            check_output(path, sharded=sharded, force=force, doubt=doubt)
 
     def removed(self, replaced: Collection[Path]) -> list[Path]:
         """The parts that are gone. A folder that stays because it holds other files is named by its index."""

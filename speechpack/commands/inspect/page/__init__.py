@@ -32,6 +32,7 @@ from speechpack.core.terminal import interrupt_deferred, show_progress
 from speechpack.core.where import as_number
 from speechpack.corpus.corrections import NEEDS_APOSTROPHE, decisions_in
 from speechpack.recipe.yaml_files import write_yaml
+from speechpack.storage.ownership import BLANK_MARK
 from speechpack.storage.paths import seen_from
 
 _PLAYABLE = re.compile(rb"fLaC|OggS|ID3|\xff[\xe0-\xff]|....ftyp|\x1a\x45\xdf\xa3", re.DOTALL)
@@ -273,6 +274,7 @@ def render_page(
     )
     environment.filters["short"] = _short
     page = environment.get_template("page.html").render(
+        mark=BLANK_MARK,
         name=Path(bundle.name).name,
         report=report,
         streams=list(report["streams"].items())[:_MAX_STREAMS],
