@@ -1,25 +1,28 @@
 """``speechpack.open``, and the public view of a bundle."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from speechpack.bundle.files import refuse_duplicates
+from speechpack.bundle.files import BundleFile, refuse_duplicates
 from speechpack.bundle.reader import BundleReader, Utterance
-from speechpack.bundle.schema import StreamInfo
-from speechpack.bundle.selection import Selection, matching
+from speechpack.bundle.schema import StreamInfo, difference_of
+from speechpack.bundle.selection import matching
 from speechpack.core.arrays import Array
-from speechpack.core.errors import BundleError, UsageError, option
+from speechpack.core.errors import BundleError, UsageError, option, some
 from speechpack.core.where import Condition
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.textfiles import Ids, read_ids
 
 if TYPE_CHECKING:
-    from speechpack.api.sources import SourceAudio
+    from speechpack.storage.archives import Archives
 
 
 class Stream:
@@ -62,7 +65,7 @@ class Stream:
     @property
     def labels(self) -> list[str] | None:
         """The symbol of each class id."""
-        return self._info.labels
+        return copy(self._info.labels)
 
     @property
     def frame_rate(self) -> float | None:
@@ -72,7 +75,7 @@ class Stream:
     @property
     def pad(self) -> float | list[float]:
         """The stream's own silence, which pads batches: one value, or one for each dimension."""
-        return self._info.pad
+        return copy(self._info.pad)
 
     @property
     def levels(self) -> int | None:
@@ -85,6 +88,19 @@ class Stream:
         return self._info.model
 
 
+class _Ids(list[str]):
+    """A list that refuses changes. A copy on each use would make `bundle.ids[n]` in a loop take quadratic time."""
+
+    def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise TypeError("a bundle's ids cannot be changed; change a copy of them, as in `ids = list(bundle.ids)`")
+
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
 class Bundle:
     """A sequence of utterances, as `speechpack.open` returns it.
 
@@ -94,6 +110,9 @@ class Bundle:
 
     def __init__(self, reader: BundleReader) -> None:
         self._reader = reader
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._reader,)
 
     def __enter__(self) -> "Bundle":
         return self
@@ -118,8 +137,12 @@ class Bundle:
 
     @property
     def ids(self) -> list[str]:
-        """The id of each utterance, in order."""
-        return self._reader.ids
+        """The id of each utterance, in order. The list is read-only, so shuffle or sort a copy."""
+        return self._ids
+
+    @cached_property
+    def _ids(self) -> _Ids:
+        return _Ids(self._reader.ids)
 
     @property
     def streams(self) -> dict[str, Stream]:
@@ -133,8 +156,8 @@ class Bundle:
 
     @property
     def lengths(self) -> dict[str, Array]:
-        """For each stream, the number of rows of every utterance."""
-        return self._reader.lengths
+        """For each stream, the number of rows of every utterance, as a read-only array."""
+        return {name: np.asarray(lengths.data.toreadonly()) for name, lengths in self._reader.lengths.items()}
 
     @property
     def recipe(self) -> dict[str, Any] | None:
@@ -157,11 +180,11 @@ class Bundle:
             indices = np.unique(np.array([reader.index(id) for id in read_ids(ids)], np.int64))
             if not len(indices):
                 raise UsageError("`ids` is empty, and a bundle cannot be")
-            reader = Selection(reader, indices)
-        return Bundle(reader if where is None else Selection(reader, matching(reader, Condition(where))))
+            reader = reader.select(indices)
+        return Bundle(reader if where is None else reader.select(matching(reader, Condition(where))))
 
     def close(self) -> None:
-        """Close the files. Reading after this is an error."""
+        """Close the files that it opened. Reading after this is an error."""
         self._reader.close()
 
 
@@ -169,122 +192,88 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 BundleLike: TypeAlias = Bundle | PathLike | Iterable[Bundle | PathLike]
 
 
-class SourcedReader(BundleReader):
-    """A reader that may know where its source audio is."""
-
-    _sources: "SourceAudio | None" = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return *super().__reduce__(), {"audio_root": self.audio_root}
-
-    def audio(self, index: int) -> Array:
-        if self.own_waveform or self.audio_root is None:
-            return super().audio(index)
-        if self._sources is None:
-            from speechpack.api.sources import SourceAudio  # reading alone does not load all this
-            from speechpack.storage.archives import Archives
-
-            self._sources = SourceAudio(self, self.audio_root, Archives())
-        self.locate(index)[0].hdf.check()
-        return self._sources.read(index)
-
-    def close(self) -> None:
-        sources, self._sources = self._sources, None
-        if sources:
-            sources.close()
-        super().close()
-
-
-def open(source: Paths, *, audio_root: PathLike | None = None) -> Bundle:
+def open(source: Paths, *, audio_root: Paths | None = None) -> Bundle:
     """Open a bundle for reading. The shards of a folder open when they are needed.
 
     Args:
         source: A bundle's file, a folder of shards or a file of RETURNN's. A list of these is read as one bundle;
             they must have the same streams, vocabularies and recipe, and different ids.
-        audio_root: What `prepare` was given as the place of the audio. `Utterance.audio` needs it, unless the bundle
-            stores a waveform.
+        audio_root: What `prepare` was given as the place of the audio, or a list for a bundle of several corpora.
+            `Utterance.audio` needs it, unless the bundle stores a waveform.
     """
-    root = checked_audio_root(audio_root)
-    reader = open_reader(as_paths(source))
-    reader.audio_root = root
-    return Bundle(reader)
+    roots = audio_roots(audio_root)
+    reader = reader_of(source)
+    return Bundle(with_sources(reader, roots) if roots else reader)
 
 
-def checked_audio_root(given: PathLike | None, source: object = None) -> Path | None:
-    """The root that is given, or else the one with which the caller opened a bundle."""
-    if given is None:
-        bundles = source if isinstance(source, list | tuple) else [source]
-        roots = (bundle._reader.audio_root for bundle in bundles if isinstance(bundle, Bundle))
-        return next(filter(None, roots), None)
-    root = Path(os.path.abspath(local_path(given)))
-    if not root.exists() and not any(parent.is_file() for parent in root.parents):  # it may lead into an archive
-        raise UsageError(f"{option('audio_root')}: {given} does not exist; name what `prepare` was given")
-    return root
+def items_of(source: BundleLike) -> list[Bundle | PathLike]:
+    return [source] if isinstance(source, Bundle | str | os.PathLike) else list(source)
 
 
 def as_paths(source: BundleLike) -> list[Path]:
-    if isinstance(source, Bundle):
-        source._reader.require_files()
-        return source._reader.paths
-    if isinstance(source, str | os.PathLike):
-        return [local_path(source)]
-    return [path for item in source for path in as_paths(item)]
+    found = (item._reader.paths if isinstance(item, Bundle) else [local_path(item)] for item in items_of(source))
+    return [path for paths in found for path in paths]
 
 
-def by_file(source: BundleLike) -> list[tuple[Path, Array | None]]:
-    """Each path, with the tags that are selected from it, or None for all."""
-    if isinstance(source, Bundle):
-        reader = source._reader
-        if reader.is_whole:
-            return [(path, None) for path in reader.paths]
-        return [(path, reader.tags) for path in as_paths(source) if np.isin(_tags_of(path), reader.tags).any()]
-    if isinstance(source, str | os.PathLike):
-        return [(local_path(source), None)]
-    return [piece for item in source for piece in by_file(item)]
+def audio_roots(given: Paths | None) -> tuple[Path, ...]:
+    roots = []
+    for path in as_paths(given or ()):
+        root = Path(os.path.abspath(path))
+        if not root.exists() and not any(parent.is_file() for parent in root.parents):  # it may lead into an archive
+            raise UsageError(f"{option('audio_root')}: {path} does not exist; name what `prepare` was given")
+        roots.append(root)
+    return tuple(roots)
 
 
-def open_reader(paths: Sequence[Path]) -> SourcedReader:
-    """Open files as one, if their recipes agree."""
-    reader = SourcedReader(paths)
-    first, *others = reader.files.leading
-    for other in others:
-        if first.header and other.header and first.header.recipe != other.header.recipe:
-            from speechpack.streams.fingerprints import (
-                stored_conflict,  # reading alone does not load the kinds of stream
-            )
+def with_sources(reader: BundleReader, roots: tuple[Path, ...], archives: "Archives | None" = None) -> BundleReader:
+    """The reader, with parts that find their audio under ``roots``, or else where they did. Close this in its place."""
+    from speechpack.api.sources import SourceAudio  # reading alone does not load all this
 
-            if conflict := stored_conflict(first.header.recipe, other.header.recipe):
-                raise BundleError(f"{first.hdf.path} and {other.hdf.path} cannot be read as one: {conflict}")
-    return reader
+    wanted = [roots or (part.sources.roots if part.sources else ()) for part in reader.parts]
+    sources = {own: SourceAudio(own, archives) for own in set(wanted) if own}
+    parts = (replace(part, sources=sources.get(own)) for part, own in zip(reader.parts, wanted, strict=True))
+    return reader.view(parts, owned=[*sources.values(), *reader.owned])
+
+
+def refuse_other_recipes(files: Iterable[BundleFile], purpose: str) -> None:
+    files = [file for file in files if file.recipe]
+    for other in files[1:]:
+        if other.recipe != files[0].recipe:
+            from speechpack.streams.fingerprints import stored_conflict  # reading alone loads no kind of stream
+
+            if conflict := stored_conflict(files[0].recipe, other.recipe):
+                both = f"{files[0].hdf.path} and {other.hdf.path}"
+                raise BundleError(f"{both} cannot be {purpose}: {conflict}; prepare them with one recipe")
 
 
 def reader_of(source: BundleLike) -> BundleReader:
-    """The reader behind the caller's bundle, or a new one."""
-    if isinstance(source, Bundle):
-        return source._reader
-    items = [source] if isinstance(source, str | os.PathLike) else list(source)
-    if not any(isinstance(item, Bundle) and not item._reader.is_whole for item in items):
-        return open_reader(as_paths(items))
-    whole = open_reader(list(dict.fromkeys(path.absolute() for path in as_paths(items))))
-    tags = np.concatenate([_tags_of(item) for item in items])
-    refuse_duplicates(tags, whole.name, "select each utterance once")
-    return Selection(whole, np.flatnonzero(np.isin(whole.tags, tags)))
-
-
-def _tags_of(source: BundleLike) -> Array:
-    with opened(source) as reader:
-        return reader.tags
+    """A reader that is the caller's to close. That leaves open the bundles that were open before."""
+    items = items_of(source)
+    if not any(isinstance(item, Bundle) for item in items):
+        reader = BundleReader.open(as_paths(items))
+        refuse_other_recipes(reader.leading_files, "read as one")
+        return reader
+    if len(items) == 1 and isinstance(items[0], Bundle):
+        return items[0]._reader.view(items[0]._reader.parts)
+    with ExitStack() as stack:
+        first, *others = readers = [stack.enter_context(reader_of(item)) for item in items]
+        for other in others:
+            if difference := difference_of(first.streams, other.streams):
+                raise BundleError(f"{first.name} and {other.name} cannot be read as one: {difference}")
+        refuse_other_recipes((reader.leading_files[0] for reader in readers), "read as one")
+        parts = [part for reader in readers for part in reader.parts]
+        name = some(dict.fromkeys(reader.name for reader in readers), 3)
+        joined = BundleReader(parts, name, first.streams, [own for reader in readers for own in reader.owned])
+        refuse_duplicates(joined.tags, name, "name each utterance once, or join them with `speechpack.mix`")
+        stack.pop_all()
+    return joined
 
 
 @contextmanager
 def opened(source: BundleLike, where: Condition | None = None) -> Iterator[BundleReader]:
-    """Use the caller's bundle, or open one for the length of the block."""
-    reader = reader_of(source)
-    try:
-        yield reader if where is None else Selection(reader, matching(reader, where))
-    finally:
-        if not isinstance(source, Bundle):
-            (reader.whole if isinstance(reader, Selection) else reader).close()
+    """A reader for the length of the block."""
+    with reader_of(source) as reader:
+        yield reader if where is None else reader.select(matching(reader, where))
 
 
 def recipe_of(reader: BundleReader) -> dict[str, Any] | None:

@@ -60,8 +60,8 @@ class FrontEnd:
         return self._recipe, self._stored, self._use_kernel
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._recipe, self._stored, *rest = state
-        self._use_kernel, self._local = any(rest), threading.local()  # one that was pickled before the kernel has none
+        self._recipe, self._stored, self._use_kernel = state
+        self._local = threading.local()
 
     @property
     def recipe(self) -> dict[str, Any]:

@@ -3,19 +3,14 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from contextlib import ExitStack
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from speechpack.api.bundle import Bundle, BundleLike, reader_of, recipe_of
 from speechpack.bundle.differences import recipe_conflict
-from speechpack.bundle.mix import Mix, Part
+from speechpack.bundle.mix import CannotMix, Ingredient, extended_tables, mix_of
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import StreamInfo, unite_vocabularies
-from speechpack.bundle.shards import stream_difference
-from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError, hint, some
 
 _MAX_REPEAT = 1000
@@ -28,6 +23,7 @@ def mix(
 ) -> Bundle:
     """Read several corpora as one bundle, whose ids are `NAME/ID`. Nothing is copied, so keep them open.
 
+    It is a bundle like any other, which can also be split, exported and copied with `import_bundle`.
     It has the streams that all of them have, whose features must be made in the same way. Vocabularies and speakers
     are united: the first corpus keeps its class ids, and the new symbols of the others follow.
 
@@ -49,24 +45,26 @@ def mix(
             raise UsageError(f"mix: repeat names no corpus {name!r}; {hint(name, corpora)}")
         if not isinstance(times, Real) or not 0 < float(times) <= _MAX_REPEAT:
             raise UsageError(f"mix: the repeat of {name!r} must be above 0 and at most {_MAX_REPEAT}, not {times!r}")
-    bundles = {name: reader_of(source) for name, source in corpora.items()}
-    prefixes = {name: f"{name}/" if same_speakers is False else "" for name in bundles}
-    first = next(iter(bundles.values()))
-    shared = [stream for stream in first.streams if all(stream in bundle.streams for bundle in bundles.values())]
-    if not shared:
-        raise UsageError(f"mix: {some(bundles)} have no stream in common; prepare them with one recipe")
-    _refuse_other_features(bundles, shared)
-    streams, new_ids = {}, {name: dict[str, Array]() for name in bundles}
-    for stream in shared:
-        streams[stream], tables = _united(stream, bundles, prefixes)
-        for name, table in tables.items():
-            new_ids[name][stream] = table
-    for remark in _remarks(bundles, shared, same_speakers):
-        warnings.warn(remark, stacklevel=2)
-    parts = [
-        Part(name, own, float(repeat.get(name, 1)), prefixes[name], new_ids[name]) for name, own in bundles.items()
-    ]
-    return Bundle(Mix(parts, streams))
+    with ExitStack() as stack:
+        bundles = {name: stack.enter_context(reader_of(source)) for name, source in corpora.items()}
+        first = next(iter(bundles.values()))
+        shared = [stream for stream in first.streams if all(stream in bundle.streams for bundle in bundles.values())]
+        if not shared:
+            raise UsageError(f"mix: {some(bundles)} have no stream in common; prepare them with one recipe")
+        _refuse_other_features(bundles, shared)
+        ingredients = [
+            Ingredient(repr(name), own, f"{name}/", f"{name}/" if same_speakers is False else "", repeat.get(name, 1))
+            for name, own in bundles.items()
+        ]
+        try:
+            owned = [resource for bundle in bundles.values() for resource in bundle.owned]
+            mixed = mix_of(ingredients, f"the mix of {some(bundles)}", owned)
+        except CannotMix as error:
+            raise UsageError(f"mix: {error}") from None
+        for remark in (*_remarks(bundles, shared, same_speakers), *extended_tables(mixed)):
+            warnings.warn(f"mix: {remark}", stacklevel=2)
+        stack.pop_all()
+    return Bundle(mixed)
 
 
 def _features_of(bundle: BundleReader, shared: list[str]) -> dict[str, Any] | None:
@@ -88,39 +86,12 @@ def _refuse_other_features(bundles: Mapping[str, BundleReader], shared: list[str
             raise UsageError(f"{known[0][0]!r} and {name!r} cannot be mixed: {conflict}; prepare them with one recipe")
 
 
-def _united(
-    stream: str, bundles: Mapping[str, BundleReader], prefixes: Mapping[str, str]
-) -> tuple[StreamInfo, dict[str, Array]]:
-    """A stream of the mix, and the new class ids for each corpus whose own ones differ."""
-    infos = {name: bundle.streams[stream] for name, bundle in bundles.items()}
-    (first_name, first), tables = next(iter(infos.items())), {}
-    if any(info.model != first.model for info in infos.values()):
-        raise UsageError(
-            f"mix: stream {stream!r} has different subwords, which cannot be united; prepare the corpora with one "
-            f"`streams.{stream}.vocabulary`"
-        )
-    vocabularies = {
-        name: [prefixes[name] + label if info.kind == "speaker" else label for label in info.labels or ()]
-        for name, info in infos.items()
-    }
-    has_names = all(info.sparse and not info.sound and len(info.labels or ()) == info.dim for info in infos.values())
-    if has_names and any(own != first.labels for own in vocabularies.values()):
-        labels, new_ids = unite_vocabularies(vocabularies.values())
-        tables = {name: np.array(own, np.int32) for name, own in zip(vocabularies, new_ids, strict=True)}
-        changes: dict[str, Any] = {"labels": labels, "dim": len(labels), "dtype": np.dtype(np.int32), "pad": first.pad}
-        infos = {name: replace(info, **changes) for name, info in infos.items()}
-    for name, info in infos.items():
-        if difference := stream_difference(infos[first_name], info):
-            raise UsageError(f"{first_name!r} and {name!r} cannot be mixed: {stream!r} differs in its {difference}")
-    return infos[first_name], tables
-
-
 def _remarks(bundles: Mapping[str, BundleReader], shared: list[str], same_speakers: bool | None) -> Iterator[str]:
     if left := sorted({name for bundle in bundles.values() for name in bundle.streams} - set(shared)):
-        yield f"mix: only some of the corpora have {some(left)}, so the mix has not"
+        yield f"only some of the corpora have {some(left)}, so the mix has not"
     counts = Counter(name for bundle in bundles.values() for name in set(bundle.texts("speaker") or ()) if name)
     if same_speakers is None and (twice := sorted(name for name, count in counts.items() if count > 1)):
         yield (
-            f"mix: several corpora have the speakers {some(twice)}, and each counts as one person; "
+            f"several corpora have the speakers {some(twice)}, and each counts as one person; "
             "write same_speakers=True if that is so, or False to keep them apart"
         )

@@ -4,24 +4,27 @@ import os
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from speechpack.audio.recording import Recording, Segment
 from speechpack.audio.source import Location, container_of, order_of
 from speechpack.bundle.files import NativeFile
-from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.reader import BundleReader, unknown_sources
 from speechpack.bundle.shards import indexed_files
 from speechpack.core.arrays import Array
-from speechpack.core.errors import CorpusError, Fault, SpeechpackError, option
+from speechpack.core.errors import CorpusError, Fault, SpeechpackError, option, some
 from speechpack.corpus.arrow_tables import open_table
 from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.layouts import Layout, detect
 from speechpack.corpus.listing import Listing, Subset, list_as, locations_by_name
 from speechpack.corpus.opening import audio_folder_of, open_corpus
 from speechpack.corpus.record import WHOLE, ListedUtterance, extra
-from speechpack.features.chain import run_chain
+from speechpack.features.chain import Chain, run_chain
 from speechpack.recipe.loader import resolve
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.cells import table_errors
@@ -84,14 +87,35 @@ def as_corpus(bundle: BundleReader, options: ListOptions, archives: Archives) ->
 
 
 def list_bundle(path: Path, output: Path, options: ListOptions, subset: Subset, archives: Archives) -> Listing:
-    with BundleReader([path]) as bundle:
+    with BundleReader.open([path]) as bundle:
         bundle.refuse_as_output(output)
         corpus, layout = as_corpus(bundle, options, archives), BundleLayout(bundle).layout
         return list_as(corpus, layout, layout.find(corpus), subset, root_first=False, is_chosen=True)
 
 
 _CELL = re.compile(r"(?P<table>.*\.(?:parquet|arrow))/(?P<column>.+)/(?P<row>\d+)", re.IGNORECASE)
-_FACTS = ("source_digest", "source_rate", "segment_start", "segment_end", "channel", "num_samples")
+
+
+class _Origin(NamedTuple):
+    """What a bundle records of an utterance's source."""
+
+    id: str
+    name: str
+    digest: bytes
+    rate: int
+    segment: Segment
+    num_samples: int
+
+
+def _origin_of(bundle: BundleReader, index: int) -> _Origin:
+    file, position = bundle.locate(index)
+    names = ("source_digest", "source_rate", "segment_start", "segment_end", "channel", "num_samples")
+    facts = [column[position] for name in names if isinstance(column := file.column(name), np.ndarray)]
+    if not (source := bundle.text_of("source", index)) or len(facts) < len(names) or not file.recipe:
+        raise unknown_sources(bundle)
+    digest, rate, start, end, channel, num_samples = (fact.tolist() for fact in facts)
+    segment = Segment(start, None if end < 0 else end, None if channel < 0 else channel, overshoot_s=1.0)
+    return _Origin(bundle.id_of(index), source, bytes(digest), rate, segment, num_samples)
 
 
 class SourceFinder:
@@ -138,7 +162,7 @@ class SourceFinder:
         """Only the corpus's own lists lead into a Kaldi archive, to another folder, or to a name in another form."""
         with suppress(SpeechpackError):
             if self._is_bundle:
-                with BundleReader([self._root]) as bundle:
+                with BundleReader.open([self._root]) as bundle:
                     corpus, layout = as_corpus(bundle, ListOptions(), self._archives), BundleLayout(bundle).layout
                     return locations_by_name(corpus, layout, layout.find(corpus))
             corpus = open_corpus(self._root, None, ListOptions(), self._archives)
@@ -149,65 +173,77 @@ class SourceFinder:
 class SourceAudio:
     """Runs a bundle's audio chain on its sources, after checking each against its digest. Threads take turns."""
 
-    def __init__(self, bundle: BundleReader, root: Path, archives: Archives) -> None:
-        bundle.load_columns(["source", *_FACTS])
-        names = bundle.texts("source")
-        facts = {name: column for name in _FACTS if (column := bundle.numbers(name)) is not None}
-        if bundle.recipe is None or names is None or len(facts) < len(_FACTS):
-            raise SpeechpackError(f"{bundle.name} was not made by `prepare`, so it does not know its source audio")
-        self._bundle, self._root, self._names, self._facts = bundle, root, names, facts
-        self._chain = chain_of(resolve(bundle.recipe))
-        self.rate = self._chain.audio.sample_rate
-        self._finder = SourceFinder(root, archives)
+    def __init__(self, roots: tuple[Path, ...], archives: Archives | None = None) -> None:
+        """A bundle that was copied from several corpora has a root for each."""
+        self.roots, archives = roots, archives or Archives()
+        self._finders = [SourceFinder(root, archives) for root in roots]
+        self._chosen: dict[tuple[str, bytes], Location] = {}
+        self._chains: list[tuple[object, Chain]] = []
         self._lock, self._owner = threading.Lock(), os.getpid()
         self._last: tuple[object, float, Recording] | None = None
         """The recording that a segment was last cut from, so that the next need not decode it again."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.roots,)
 
     def close(self) -> None:
         last, self._last = self._last, None
         if last:
             last[-1].close()
 
-    def _locate(self, index: int) -> Location:
-        if (location := self._finder.find(self._names[index])) is None:
-            raise SpeechpackError(
-                f"{self._names[index]!r}, the source of {self._bundle[index].id!r}, is not in {self._root}; "
-                f"as {option('audio_root')}, give the folder, archive or list that `prepare` was given"
-            )
-        return location
+    def order(self, bundle: BundleReader, index: int) -> tuple[object, ...]:
+        origin = _origin_of(bundle, index)
+        return *order_of(self._locate(origin)), origin.segment.start
 
-    def order(self, index: int) -> tuple[object, ...]:
-        """Sorts utterances in the order in which their sources are best read."""
-        return *order_of(self._locate(index)), self._facts["segment_start"].item(index)
-
-    def read(self, index: int) -> Array:
-        with self.checked(index) as (_, recording, segment):
+    def read(self, bundle: BundleReader, index: int) -> Array:
+        origin = _origin_of(bundle, index)
+        with self._checked(origin) as (_, recording, segment):
+            chain = self._chain_of(bundle.recipe_at(index) or {})
             clip = recording.clip(segment, segment.start)
             if segment.end is None:
                 self.close()
-            signal = run_chain(clip.resampled(self.rate), self._chain, clip.peak)
-            if signal.stop - signal.start != self._facts["num_samples"].item(index):
+            signal = run_chain(clip.resampled(chain.audio.sample_rate), chain, clip.peak)
+            if signal.stop - signal.start != origin.num_samples:
                 raise Fault("corrupt", "it now decodes to another length than when it was packed; run `prepare` again")
             return signal.waveform(0, signal.length).copy()
 
+    def checked(self, bundle: BundleReader, index: int) -> AbstractContextManager[tuple[Location, Recording, Segment]]:
+        return self._checked(_origin_of(bundle, index))
+
     @contextmanager
-    def checked(self, index: int) -> Iterator[tuple[Location, Recording, Segment]]:
-        """An utterance's source, if it is as it was packed. A fault within the block becomes an error that names it."""
+    def _checked(self, origin: _Origin) -> Iterator[tuple[Location, Recording, Segment]]:
         if self._owner != os.getpid():  # a fork has copied a lock and a decoder that belong to its parent
             self._lock, self._owner, self._last = threading.Lock(), os.getpid(), None
-        start, end, channel = (self._facts[name].item(index) for name in ("segment_start", "segment_end", "channel"))
-        segment = Segment(start, None if end < 0 else end, None if channel < 0 else channel, overshoot_s=1.0)
         with self._lock:
-            location = self._locate(index)
+            location = self._locate(origin)
             try:
-                recording = self._open(location, start, self._facts["source_rate"].item(index))
-                if recording.source.digest() != self._facts["source_digest"][index].tobytes():
+                recording = self._open(location, origin.segment.start, origin.rate)
+                if recording.source.digest() != origin.digest:
                     raise Fault("corrupt", "it has changed since it was packed; restore it, or run `prepare` again")
-                yield location, recording, segment
+                yield location, recording, origin.segment
             except (Fault, OSError) as error:
                 self.close()
-                what = f"{self._names[index]!r} in {self._root}, the source of {self._bundle[index].id!r}"
+                what = f"{origin.name!r} in {some(self.roots)}, the source of {origin.id!r}"
                 raise SpeechpackError(f"{what}: {error}") from None
+
+    def _chain_of(self, recipe: dict[str, Any]) -> Chain:
+        chain = next((chain for known, chain in self._chains if known == recipe), None)
+        if chain is None:
+            self._chains.append((recipe, chain := chain_of(resolve(recipe))))
+        return chain
+
+    def _locate(self, origin: _Origin) -> Location:
+        found = [location for finder in self._finders if (location := finder.find(origin.name))]
+        if not found:
+            raise SpeechpackError(
+                f"{origin.name!r}, the source of {origin.id!r}, is not in {some(self.roots)}; "
+                f"as {option('audio_root')}, give the folder, archive or list that `prepare` was given"
+            )
+        if len(found) == 1:
+            return found[0]
+        if (key := (origin.name, origin.digest)) not in self._chosen:  # several corpora have a file of this name
+            self._chosen[key] = next((location for location in found if _has_digest(location, origin)), found[0])
+        return self._chosen[key]
 
     def _open(self, location: Location, start: float, rate: int) -> Recording:
         status = os.stat(container_of(location))
@@ -217,3 +253,9 @@ class SourceAudio:
             self._last = key, start, Recording(location, rate)
         self._last = key, start, self._last[-1]
         return self._last[-1]
+
+
+def _has_digest(location: Location, origin: _Origin) -> bool:
+    with suppress(Fault, OSError), Recording(location, origin.rate) as recording:
+        return recording.source.digest() == origin.digest
+    return False

@@ -6,12 +6,11 @@ from typing import Any
 
 import h5py
 import numpy as np
-from zlib_ng.zlib_ng import crc32
 
 from speechpack.bundle import schema
 from speechpack.bundle.files import BundleFile
-from speechpack.bundle.reader import BundleReader
-from speechpack.core.arrays import Array, spans
+from speechpack.bundle.reader import DAMAGE_ADVICE, BundleReader
+from speechpack.core.arrays import spans
 from speechpack.core.errors import BundleError
 
 
@@ -50,28 +49,13 @@ def _dataset_checksum(dataset: Any, *, is_rows: bool) -> int:
     return checksum
 
 
-_ADVICE = "`speechpack inspect --verify` lists all damage, and `prepare --force` builds the bundle again"
-
-
-def checked_blocks(bundle: BundleReader, name: str, index: int) -> Iterator[Array]:
-    """An utterance's rows, a few at a time, ending in an error if their checksum is wrong."""
-    crc = 0
-    for block in bundle.blocks(name, index):
-        crc = crc32(block.data, crc)
-        yield block
-    file, position = bundle.locate(index)
-    stored = file.column(f"crc32/{name}")
-    if stored is not None and crc != stored[position]:
-        raise BundleError(f"{bundle.name}: stream {name!r} of {bundle[index].id!r} is damaged; {_ADVICE}")
-
-
 def damaged_rows(bundle: BundleReader) -> Iterator[tuple[int, str]]:
     """Yield each utterance and stream that cannot be read, or whose checksum is wrong."""
     for index in range(len(bundle)):
         bundle.locate(index)  # a shard that cannot be opened is an error of its own
         for name in bundle.streams:
             try:
-                for _ in checked_blocks(bundle, name, index):
+                for _ in bundle.checked_blocks(name, index):
                     pass
             except BundleError:
                 yield index, name
@@ -91,7 +75,7 @@ def refuse_changed(bundle: BundleReader) -> None:
     """Refuse to copy damaged data, which would get a valid checksum in the copy."""
     for file in bundle.files:
         if changed := changed_objects(file):
-            raise BundleError(f"{file.hdf.path}: {changed[0]} is not as it was written; {_ADVICE}")
+            raise BundleError(f"{file.hdf.path}: {changed[0]} is not as it was written; {DAMAGE_ADVICE}")
 
 
 def is_unmodified(bundle: BundleReader, *, check_rows: bool = True) -> bool:

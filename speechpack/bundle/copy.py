@@ -1,19 +1,23 @@
 """A new bundle: copied from rows that exist already, in any selection or order, and then sealed and published."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from speechpack.bundle import shards
-from speechpack.bundle.checksums import checked_blocks, refuse_changed
+from speechpack.bundle.checksums import refuse_changed
 from speechpack.bundle.columns import Table, Texts, take
+from speechpack.bundle.differences import Document, recipe_conflict
 from speechpack.bundle.draft import Draft, RowWriter, count_labels
 from speechpack.bundle.outputs import replaceable_shards
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import MIXED_REVISIONS, BundleHeader, StreamInfo
+from speechpack.bundle.schema import MIXED_REVISIONS, RECIPE_COLUMN, BundleHeader, StreamInfo
 from speechpack.bundle.shards import BYTES_PER_UTTERANCE, IndexEntry, shard_ranges
 from speechpack.core.arrays import Array, spans
 from speechpack.core.errors import some
@@ -118,13 +122,17 @@ class Contents:
     def of(cls, bundle: BundleReader) -> "Contents":
         refuse_changed(bundle)
         rows = {
-            name: Rows(_labelled(bundle, name), bundle.lengths[name], partial(checked_blocks, bundle, name))
-            for name in bundle.streams
+            name: Rows(stream, bundle.lengths[name], partial(bundle.checked_blocks, name))
+            for name, stream in with_all_classes(bundle).streams.items()
         }
         names = [name for name in bundle.column_names() if not name.startswith("crc32/")]
         bundle.load_columns(names)
         table = {name: column for name in names if (column := bundle.column(name)) is not None}
-        header = shared_header(file.header for file in bundle.files.leading)
+        header = _with_own_tables(shared_header(file.header for file in bundle.leading_files), bundle)
+        table.pop(RECIPE_COLUMN, None)
+        if header.recipe and (others := _other_recipes(bundle, header.recipe)):
+            header = replace(header, recipes=others, numerics=None)
+            table[RECIPE_COLUMN] = Texts.of(_recipe_keys(bundle, others))
         ledger = bundle.ledger()
         for name in bundle.unread():
             ledger.warn(WHOLE_CORPUS, "not_carried_over", f"`{name}` is dropped: a bundle has no place for it")
@@ -145,6 +153,7 @@ def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
         first,
         part=None,
         cache=None,
+        recipes=None,
         replaced=sorted({name for header in everyone for name in header.replaced or ()}) or None,
         numerics=first.numerics if is_alike else None,
         kernel_streams=first.kernel_streams if is_alike else None,
@@ -153,13 +162,45 @@ def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
     )
 
 
-def _labelled(bundle: BundleReader, name: str) -> StreamInfo:
+def _with_own_tables(header: BundleHeader, bundle: BundleReader) -> BundleHeader:
+    """A mix may lack streams of its first corpus, and have more symbols than that one's recipe fixes."""
+    if (recipe := header.recipe) is None:
+        return header
+    streams = dict(recipe["streams"])
+    for name, settings in streams.items():
+        if name not in bundle.streams:
+            header = replace(header, numerics=None)
+        elif settings.get("symbols") and name in bundle.parts[0].label_tables and name not in bundle.replaced:
+            streams[name] = settings | {"symbols": bundle.streams[name].labels}
+    return replace(header, recipe=recipe | {"streams": streams})
+
+
+def _other_recipes(bundle: BundleReader, main: Document) -> dict[str, Document]:
+    """Those of a mix's corpora that make rows otherwise than the main one, each under a key."""
+    headers = [file.header for file in bundle.leading_files if file.header]
+    recipes = (recipe for header in headers for recipe in (header.recipe, *(header.recipes or {}).values()))
+    return {_key_of(recipe): recipe for recipe in recipes if recipe and recipe_conflict(main, recipe)}
+
+
+def _recipe_keys(bundle: BundleReader, others: Mapping[str, Document]) -> Iterator[str]:
+    """Each utterance's key, which is empty for the main recipe."""
+    for recipe, run in groupby(map(bundle.recipe_at, range(len(bundle)))):
+        key = _key_of(recipe)
+        yield from (key if key in others else "" for _ in run)
+
+
+def _key_of(recipe: Document | None) -> str:
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def with_all_classes(bundle: BundleReader) -> BundleReader:
     """Other tools' files may declare fewer classes than they use, and name none."""
-    stream = bundle.streams[name]
-    if not stream.sparse or bundle.has_checksums:
-        return stream
-    blocks = (block for index in range(len(bundle)) for block in bundle.blocks(name, index))
-    return stream.with_classes(len(count_labels(blocks, max(stream.dim, 1))))
+    streams = dict(bundle.streams)
+    for name, stream in streams.items():
+        if stream.sparse and not bundle.has_checksums:
+            blocks = (block for index in range(len(bundle)) for block in bundle.blocks(name, index))
+            streams[name] = stream.with_classes(len(count_labels(blocks, max(stream.dim, 1))))
+    return BundleReader(bundle.parts, bundle.name, streams)
 
 
 class Copy:

@@ -13,7 +13,7 @@ from speechpack.bundle import schema
 from speechpack.bundle.columns import Column, Texts, fixed_width
 from speechpack.bundle.schema import BundleHeader, StreamInfo, plain_stream
 from speechpack.core.arrays import Array, boundaries
-from speechpack.core.errors import BundleError
+from speechpack.core.errors import BundleError, some
 from speechpack.core.ledger import Ledger
 from speechpack.core.limits import MAX_CLASSES
 from speechpack.features.moments import Moments
@@ -63,6 +63,10 @@ class BundleFile(ABC):
 
     def close(self) -> None:
         self.hdf.close()
+
+    @property
+    def recipe(self) -> dict[str, Any] | None:
+        return self.header.recipe if self.header else None
 
     def column_names(self) -> list[str]:
         return []
@@ -363,3 +367,22 @@ class StereoFile(_PerSequence):
 
     def read_tags(self) -> Array:
         return fixed_width(f"seq-{self._first + index}" for index in range(len(self)))
+
+
+FORMATS: list[type[BundleFile]] = [NativeFile, HdfDataset, NextGenFile, StereoFile]
+
+
+def open_file(hdf: HdfFile, first: int = 0) -> BundleFile:
+    with hdf.reading() as h5:
+        format = next((format for format in FORMATS if format.claims(h5)), None)
+        if format is None:
+            raise BundleError(
+                f"{hdf.path} is not a bundle: an HDF5 file, but in no layout of speechpack's or RETURNN's "
+                f"(it holds: {some(h5) or 'nothing'})"
+            )
+        file = format(hdf, h5, first)
+        if not len(file):
+            raise BundleError(f"{hdf.path} holds no utterances")
+        if not file.header:
+            refuse_duplicates(file.tags, hdf.path, "write the file again with unique tags")
+    return file

@@ -1,4 +1,4 @@
-"""Reads utterances as one sequence. Commands use ``BundleReader``; users get ``speechpack.Bundle``."""
+"""The one reader: a list of parts, read as one sequence of utterances. Users get it as ``speechpack.Bundle``."""
 
 import json
 import operator
@@ -6,23 +6,29 @@ import os
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from speechpack.bundle import columns
 from speechpack.bundle.columns import Column, Texts
 from speechpack.bundle.files import BundleFile, refuse_duplicates
-from speechpack.bundle.schema import BundleHeader, StreamInfo, first_timed
-from speechpack.bundle.shards import FileSet, indexed_files
-from speechpack.core.arrays import Array, as_samples, spans
+from speechpack.bundle.parts import FileSet, Part, Sources
+from speechpack.bundle.schema import RECIPE_COLUMN, BundleHeader, StreamInfo, first_timed, own_waveform
+from speechpack.bundle.shards import indexed_files
+from speechpack.core.arrays import Array, as_samples, joined, spans
 from speechpack.core.errors import BundleError, NotFoundError, SpeechpackError, hint, option, some
 from speechpack.core.ledger import Ledger
 from speechpack.features.moments import Moments, merged
 from speechpack.storage.files import OpenFiles, PathLike, file_id
-from speechpack.storage.hdf import Identity, decoded
+from speechpack.storage.hdf import decoded
+
+DAMAGE_ADVICE = "`speechpack inspect --verify` lists all damage, and `prepare --force` builds the bundle again"
 
 
 class Utterance(Mapping[str, Array]):
@@ -104,57 +110,75 @@ class Utterance(Mapping[str, Array]):
 
 
 class BundleReader:
-    """Utterances by position or id. It can be pickled, and used from forked or spawned processes."""
+    """Utterances by position or id. It can be pickled, and used from forked or spawned processes.
 
-    audio_root: Path | None = None
-    """Where its source audio is, if that is known."""
+    A bundle that was opened is one part. ``select`` narrows the parts, and ``bundle.mix`` joins those of several
+    readers. Neither copies anything, and the result is a reader like any other.
+    """
 
     def __init__(
-        self, paths: Sequence[Path], identities: list[Identity] | None = None, open_files: OpenFiles | None = None
+        self,
+        parts: Sequence[Part],
+        name: str,
+        streams: dict[str, StreamInfo] | None = None,
+        owned: Sequence[FileSet | Sources] = (),
     ) -> None:
-        """``identities`` come from a pickle. Readers that share ``open_files`` share its limit."""
-        self.name = some(paths, 3)
-        self.paths = [path.absolute() for path in paths]
-        self._identities = identities
+        """Without ``streams``, it has those of its first file. It closes only what is ``owned``."""
+        self.parts, self.name, self.owned, self._streams = parts, name, owned, streams
         self._columns: dict[str, Column | None] = {}
-        if identities is None:
-            self.files = FileSet(paths, open_files or OpenFiles())
-            self._identities = [hdf.identity for hdf in self.files.hdf_files]
-            if len(paths) > 1:
-                refuse_duplicates(self.tags, self.name, "merge them with `speechpack import --prefix`")
+
+    @classmethod
+    def open(cls, paths: Sequence[Path], open_files: OpenFiles | None = None) -> Self:
+        """Readers that share ``open_files`` share its limit."""
+        files = FileSet.open(paths, open_files or OpenFiles())
+        reader = cls([Part(files)], some(paths, 3), owned=[files])
+        if len(paths) > 1:
+            refuse_duplicates(reader.tags, reader.name, "merge them with `speechpack import --prefix`")
+        return reader
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.paths, self._identities)
+        return type(self), (self.parts, self.name, self._streams, self.owned)
 
-    @cached_property
-    def files(self) -> FileSet:
-        """After unpickling, the files open on first use, and must still be the same files."""
-        files = FileSet(self.paths, OpenFiles())
-        if [hdf.identity for hdf in files.hdf_files] != self._identities:
-            raise BundleError(f"{self.name} was replaced after it was opened; open it again")
-        return files
-
-    def require_files(self) -> FileSet:
-        """For work on the files themselves. A mix has none of its own, and raises an error that says so."""
-        return self.files
-
-    def __enter__(self) -> "BundleReader":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
     def close(self) -> None:
-        if "files" in vars(self):
-            self.files.close()
+        for resource in self.owned:
+            resource.close()
+
+    # Views
+
+    def view(self, parts: Iterable[Part], owned: Sequence[FileSet | Sources] = ()) -> "BundleReader":
+        """A reader of changed parts of this one. It is open while this one is."""
+        return BundleReader(list(parts), self.name, self._streams, owned)
+
+    def select(self, indices: Array) -> "BundleReader":
+        """The utterances at these ascending positions.
+
+        A part that is left empty stays, so that the selection keeps the ledger and the statistics of the whole.
+        """
+        pieces = np.split(indices, np.searchsorted(indices, self._firsts[1:-1]))
+        parts = zip(self.parts, pieces, self._firsts, strict=False)
+        selection = self.view(part.narrowed(own - first) for part, own, first in parts)
+        selection.name = self.name.removesuffix(" (a selection)") + " (a selection)"
+        return selection
+
+    def unselected(self) -> "BundleReader":
+        """With all the utterances of its files."""
+        return self.view(replace(part, positions=None) for part in self.parts)
+
+    # Utterances
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        """The position of each part's first utterance, and then the number of all utterances."""
+        return [0, *accumulate(map(len, self.parts))]
 
     def __len__(self) -> int:
-        return self.files.firsts[-1]
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether it has every utterance of its files."""
-        return len(self) == self.files.firsts[-1]
+        return self._firsts[-1]
 
     def __iter__(self) -> Iterator[Utterance]:
         return map(self.__getitem__, range(len(self)))
@@ -171,46 +195,9 @@ class BundleReader:
     def ids(self) -> list[str]:
         return decoded(self.tags)
 
-    @property
-    def streams(self) -> dict[str, StreamInfo]:
-        return self.files[0].streams
-
-    @property
-    def inputs(self) -> str | None:
-        """The name of the stream that RETURNN calls ``data``."""
-        return self.files[0].inputs
-
-    @cached_property
-    def lengths(self) -> dict[str, Array]:
-        """For each stream, the number of rows of every utterance."""
-        return {name: self._join([file.lengths[name] for file in self.files]) for name in self.streams}
-
-    @property
-    def header(self) -> BundleHeader | None:
-        """The first file's header, or None if another tool wrote it."""
-        return self.files[0].header
-
-    @property
-    def recipe(self) -> dict[str, Any] | None:
-        """The recipe as it was stored, if there is one. Do not change it."""
-        return self.header.recipe if self.header else None
-
-    @property
-    def replaced(self) -> list[str]:
-        """The streams whose rows are not what the recipe says."""
-        return (self.header.replaced or []) if self.header else []
-
-    @property
-    def has_checksums(self) -> bool:
-        return all(file.header for file in self.files.leading)
-
-    @staticmethod
-    def _join(pieces: list[Array]) -> Array:
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-
     @cached_property
     def tags(self) -> Array:
-        return self._join([file.tags for file in self.files])
+        return joined([part.tags() for part in self.parts])
 
     @cached_property
     def id_order(self) -> Array:
@@ -233,32 +220,49 @@ class BundleReader:
             raise NotFoundError(f"{self.name} has no utterance {id!r}; {why}")
         return index
 
+    def _place(self, index: int) -> tuple[Part, BundleFile, int]:
+        number = bisect_right(self._firsts, index) - 1
+        part = self.parts[number]
+        return part, *part.files.locate(part.position_of(index - self._firsts[number]))
+
+    def locate(self, index: int) -> tuple[BundleFile, int]:
+        """The file that holds an utterance, and its position there."""
+        return self._place(index)[1:]
+
+    def id_of(self, index: int) -> str:
+        part, file, position = self._place(index)
+        return part.prefix + decoded(file.tags[position : position + 1])[0]
+
+    def repeats(self) -> list[tuple[Array, float]]:
+        """Each corpus's utterances, with how often an epoch uses them. The list is empty if all are used once."""
+        if all(part.repeat == 1 for part in self.parts):
+            return []
+        corpora: dict[tuple[str, float], list[Array]] = {}
+        for part, first in zip(self.parts, self._firsts, strict=False):
+            corpora.setdefault((part.prefix, part.repeat), []).append(first + np.arange(len(part)))
+        return [(joined(indices), repeat) for (_, repeat), indices in corpora.items()]
+
+    # Streams
+
+    @cached_property
+    def streams(self) -> dict[str, StreamInfo]:
+        return self._streams or self.parts[0].files[0].streams
+
     def stream(self, name: str) -> StreamInfo:
         if name not in self.streams:
             raise NotFoundError(f"{self.name} has no stream {name!r}; {hint(name, self.streams)}")
         return self.streams[name]
 
+    @property
+    def inputs(self) -> str | None:
+        """The name of the stream that RETURNN calls ``data``."""
+        name = self.parts[0].files[0].inputs
+        return name if name in self.streams else None
+
     @cached_property
     def main_stream(self) -> str:
         """The stream that measures time: the first spectral one, else the sound, else the inputs."""
         return self.main_of(self.streams) or self.inputs or next(iter(self.streams))
-
-    @cached_property
-    def own_waveform(self) -> str | None:
-        """The stream that holds the utterances' own samples, and not those of a paired folder."""
-        settings = (self.recipe or {}).get("streams", {})
-        for name, stream in self.streams.items():
-            is_waveform = stream.kind == "waveform" and stream.width == 1 and stream.frame_rate
-            if is_waveform and not settings.get(name, {}).get("folder"):
-                return name
-        return None
-
-    def audio(self, index: int) -> Array:
-        """An utterance's samples, if they are stored. ``inference.reader`` adds those of its source."""
-        if self.own_waveform is None:
-            where = f"give {option('audio_root')}: the folder, archive or list that `prepare` was given"
-            raise SpeechpackError(f"{self.name} stores no waveform; for the sound of its sources, {where}")
-        return as_samples(self.read(self.own_waveform, index))
 
     def main_first(self) -> list[str]:
         """The streams' names, with the main one moved to the front."""
@@ -268,69 +272,83 @@ class BundleReader:
         """The first of these streams that is spectral, else sound."""
         return first_timed({name: stream for name, stream in self.streams.items() if name in names})
 
-    def locate(self, index: int) -> tuple[BundleFile, int]:
-        """The file that holds an utterance, and its position there."""
-        number = bisect_right(self.files.firsts, index) - 1
-        return self.files[number], index - self.files.firsts[number]
+    @cached_property
+    def lengths(self) -> dict[str, Array]:
+        """For each stream, the number of rows of every utterance."""
+        return {name: joined([part.take(part.files.lengths[name]) for part in self.parts]) for name in self.streams}
 
-    def id_of(self, index: int) -> str:
-        file, position = self.locate(index)
-        return decoded(file.tags[position : position + 1])[0]
-
-    def text_of(self, name: str, index: int) -> str | None:
-        """One entry of a column of texts. Only its own file is read."""
-        file, position = self.locate(index)
-        column = file.column(name)
-        return column[position] if isinstance(column, Texts) else None
-
-    def repeats(self) -> list[tuple[Array, float]]:
-        """Groups of utterances, each with how often an epoch uses it. The list is empty if all are used once."""
-        return []
+    # Rows
 
     def read(self, name: str, index: int, start: int = 0, stop: int | None = None) -> Array:
         """A copy, made without the map, so that reading a whole bundle does not grow the process."""
         self.stream(name)
-        file, position = self.locate(index)
+        part, file, position = self._place(index)
         file.hdf.check()
-        return file.read(name, position, start, file.lengths[name].item(position) if stop is None else stop)
-
-    def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
-        """Stretches of utterances' rows, mapped into memory where possible. Copy them, and then ``check``."""
-        if not self.files.can_map:
-            stretches = zip(indices.tolist(), starts.tolist(), stops.tolist(), strict=True)
-            return [self.read(name, *stretch) for stretch in stretches]
-        self.check(indices)
-        if len(self.files) == 1:
-            return self.files[0].views(name, indices, starts, stops)
-        places = enumerate(map(self.locate, indices.tolist()))
-        return [file.views(name, np.array([n]), starts[row, None], stops[row, None])[0] for row, (file, n) in places]
-
-    def check(self, indices: Array) -> None:
-        """Refuse to go on if a file that holds these utterances was written over."""
-        files = self.files if len(self.files) == 1 else {self.locate(index)[0] for index in indices.tolist()}
-        for file in files:
-            file.hdf.check()
+        stop = file.lengths[name].item(position) if stop is None else stop
+        return part.relabelled(name, file.read(name, position, start, stop))
 
     def blocks(self, name: str, index: int) -> Iterator[Array]:
         """An utterance's rows, a few at a time."""
-        file, position = self.locate(index)
-        pieces = spans(file.lengths[name].item(position), self.streams[name].block_rows)
-        return (self.read(name, index, start, stop) for start, stop in pieces)
+        part, file, position = self._place(index)
+        return (part.relabelled(name, block) for block in _stored_blocks(file, name, position))
 
-    def load_columns(self, names: Iterable[str]) -> None:
+    def checked_blocks(self, name: str, index: int) -> Iterator[Array]:
+        """The same, ending in an error if their checksum is wrong."""
+        part, file, position = self._place(index)
+        crc = 0
+        for block in _stored_blocks(file, name, position):
+            crc = crc32(block.data, crc)
+            yield part.relabelled(name, block)
+        stored = file.column(f"crc32/{name}")
+        if stored is not None and crc != stored[position]:
+            raise BundleError(f"{self.name}: stream {name!r} of {self.id_of(index)!r} is damaged; {DAMAGE_ADVICE}")
+
+    def _by_part(self, indices: Array) -> Iterator[tuple[Part, Array | slice, Array]]:
+        """Each part, with its places among the ``indices``, and their positions in its files."""
+        if len(self.parts) == 1:
+            yield self.parts[0], slice(None), self.parts[0].positions_of(indices)
+            return
+        numbers = np.searchsorted(self._firsts, indices, side="right") - 1
+        for number in np.unique(numbers).tolist():
+            part, places = self.parts[number], np.flatnonzero(numbers == number)
+            yield part, places, part.positions_of(indices[places] - self._firsts[number])
+
+    def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
+        """Stretches of utterances' rows, mapped into memory where possible. Copy them, and then ``check``."""
+        found: dict[int, Array] = {}
+        for part, places, positions in self._by_part(indices):
+            views = part.files.views(name, positions, starts[places], stops[places])
+            if name in part.label_tables:
+                views = [part.relabelled(name, rows) for rows in views]
+            if len(views) == len(indices):
+                return views
+            found.update(zip(np.arange(len(indices))[places].tolist(), views, strict=True))
+        return [found[place] for place in range(len(indices))]
+
+    def check(self, indices: Array) -> None:
+        """Refuse to go on if a file that holds these utterances was written over."""
+        for part, _, positions in self._by_part(indices):
+            part.files.check(positions)
+
+    # Columns
+
+    def text_of(self, name: str, index: int) -> str | None:
+        """One entry of a column of texts. Only its own file is read."""
+        part, file, position = self._place(index)
+        column = file.column(name)
+        if not isinstance(column, Texts):
+            return None
+        return part.speaker_name(column[position]) if name == "speaker" else column[position]
+
+    def load_columns(self, names: Collection[str]) -> None:
         """Read several columns with one visit to each file."""
-        pieces: dict[str, list[Column | None]] = {name: [] for name in names if name not in self._columns}
-        for file in self.files if pieces else ():
-            for name, found in pieces.items():
-                found.append(file.read_column(name))
-        counts = np.diff(self.files.firsts).tolist()
-        while pieces:
-            name, found = pieces.popitem()
-            self._columns[name] = columns.join(found, counts)
+        for part in self.parts:
+            part.files.load_columns(names)
 
     def column(self, name: str) -> Column | None:
         if name not in self._columns:
-            self.load_columns([name])
+            pieces = [part.column(name) for part in self.parts]
+            self._columns[name] = columns.join(pieces, list(map(len, self.parts)))
         return self._columns[name]
 
     def column_names(self) -> list[str]:
@@ -352,15 +370,93 @@ class BundleReader:
             return stored
         return self.lengths[self.main_stream] / rate if rate else None
 
-    @cached_property
-    def _file_ids(self) -> set[tuple[int, int]]:
-        return {hdf.file_id for hdf in self.files.hdf_files}
+    # Sound
 
-    def refuse_as_output(self, output: PathLike) -> None:
-        """Refuse a file that is being read, or a folder whose shards are."""
-        paths = indexed_files(Path(output))[1:] if os.path.isdir(output) else [Path(output)]
-        if any(path.exists() and file_id(path) in self._file_ids for path in paths):
-            raise BundleError(f"{output} is being read, and would be lost; choose another output")
+    @cached_property
+    def own_waveform(self) -> str | None:
+        """The stream that holds the utterances' own samples, if all parts have it."""
+        return own_waveform(self.streams, self.recipe)
+
+    @property
+    def has_sources(self) -> bool:
+        """Whether it is known where the source audio of every utterance is."""
+        return all(part.sources for part in self.parts if len(part))
+
+    @property
+    def has_audio(self) -> bool:
+        return all(part.waveform or part.sources for part in self.parts if len(part))
+
+    def _without_audio(self, part: Part) -> SpeechpackError:
+        where = f"give {option('audio_root')}: the folder, archive or list that `prepare` was given"
+        name = self.name if len(self.parts) == 1 else f"{some(part.files.paths, 3)}, in {self.name},"
+        return SpeechpackError(f"{name} stores no waveform; for the sound of its sources, {where}")
+
+    def sources_of(self, index: int) -> Sources:
+        part = self._place(index)[0]
+        if part.sources is None:
+            raise self._without_audio(part)
+        return part.sources
+
+    def audio(self, index: int) -> Array:
+        """An utterance's samples: the stored ones, or else those of its source."""
+        part, file, _ = self._place(index)
+        if part.waveform:
+            return joined([np.zeros(0, np.float32), *map(as_samples, self.checked_blocks(part.waveform, index))])
+        file.hdf.check()
+        return self.sources_of(index).read(self, index)
+
+    @cached_property
+    def audio_rate(self) -> int:
+        """The rate of ``audio``. It is an error if some utterances have no sound."""
+        rates = set()
+        for part in filter(len, self.parts):
+            first = part.files[0]
+            if part.waveform:
+                rates.add(round(first.streams[part.waveform].frame_rate or 0))
+            elif not part.sources:
+                raise self._without_audio(part)
+            elif not first.recipe:
+                raise unknown_sources(self)
+            else:
+                rates.add(first.recipe["audio"]["sample_rate"])
+        if len(rates) > 1:
+            raise SpeechpackError(f"{self.name} has sound at {some(sorted(rates))} Hz; use its corpora one by one")
+        return rates.pop()
+
+    def in_reading_order(self, indices: Iterable[int]) -> list[int]:
+        """The order in which ``audio`` is fastest: by the places of the sources, if it needs them."""
+
+        def order(index: int) -> tuple[object, ...]:
+            if self._place(index)[0].waveform:
+                return 0, index
+            return 1, *self.sources_of(index).order(self, index)
+
+        return sorted(indices, key=order)
+
+    # How it was made
+
+    @property
+    def header(self) -> BundleHeader | None:
+        """The first file's header, or None if another tool wrote it."""
+        return self.parts[0].files[0].header
+
+    @property
+    def recipe(self) -> dict[str, Any] | None:
+        """The first file's recipe as it was stored, if there is one. Do not change it."""
+        return self.parts[0].files[0].recipe
+
+    def recipe_at(self, index: int) -> dict[str, Any] | None:
+        """The recipe that made an utterance. The corpora of a mix may differ in trimming, level and text steps."""
+        file, key = self.locate(index)[0], self.text_of(RECIPE_COLUMN, index)
+        return file.header.recipes[key] if key and file.header and file.header.recipes else file.recipe
+
+    @property
+    def replaced(self) -> list[str]:
+        """The streams whose rows are not what the recipe says."""
+        return (self.header.replaced or []) if self.header else []
+
+    def ledger(self) -> Ledger:
+        return Ledger.merged(part.ledger() for part in self.parts)
 
     def stored_moments(self, name: str) -> Moments | None:
         """Those of just these utterances, if the files have them."""
@@ -372,16 +468,67 @@ class BundleReader:
         return stored if is_complete else None
 
     def train_moments(self) -> dict[str, Moments]:
-        """The training part's moments, if these files are parts of one split."""
+        """The moments of the training data, if each corpus's files are parts of one split."""
+        corpora: dict[str, list[BundleFile]] = {}
+        for part in self.parts:
+            corpora.setdefault(part.prefix, []).extend(part.files.leading)
         found = {}
-        for name in self.streams:
-            first, *rest = (file.moments(name, "train_moments") for file in self.files.leading)
-            if first and all(other and np.array_equal(other.mean, first.mean) for other in rest):
-                found[name] = first
+        for name, stream in self.streams.items():
+            pieces = [_shared_train_moments(files, name) for files in corpora.values()]
+            if all(pieces):
+                found[name] = merged(filter(None, pieces), stream.width)
         return found
 
-    def ledger(self) -> Ledger:
-        return Ledger.merged(file.ledger() for file in self.files.leading)
+    # Its files
+
+    @property
+    def paths(self) -> list[Path]:
+        """What was opened, as absolute paths."""
+        return list(dict.fromkeys(path for part in self.parts for path in part.files.paths))
+
+    @property
+    def files(self) -> list[BundleFile]:
+        """All of them, which opens every shard."""
+        return [file for part in self.parts for file in part.files]
+
+    @property
+    def leading_files(self) -> list[BundleFile]:
+        """Those that may differ in how they were made: all, but only the first shard of each folder."""
+        return [file for part in self.parts for file in part.files.leading]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has every utterance of its files."""
+        return all(len(part) == part.files.firsts[-1] for part in self.parts)
+
+    @property
+    def has_checksums(self) -> bool:
+        return all(file.header for file in self.leading_files)
 
     def unread(self) -> list[str]:
-        return sorted({name for file in self.files.leading for name in file.unread})
+        return sorted({name for file in self.leading_files for name in file.unread})
+
+    @cached_property
+    def _file_ids(self) -> set[tuple[int, int]]:
+        return {hdf.file_id for part in self.parts for hdf in part.files.hdf_files}
+
+    def refuse_as_output(self, output: PathLike) -> None:
+        """Refuse a file that is being read, or a folder whose shards are."""
+        paths = indexed_files(Path(output))[1:] if os.path.isdir(output) else [Path(output)]
+        if any(path.exists() and file_id(path) in self._file_ids for path in paths):
+            raise BundleError(f"{output} is being read, and would be lost; choose another output")
+
+
+def unknown_sources(bundle: BundleReader) -> SpeechpackError:
+    return SpeechpackError(f"{bundle.name} was not made by `prepare`, so it does not know its source audio")
+
+
+def _stored_blocks(file: BundleFile, name: str, position: int) -> Iterator[Array]:
+    for start, stop in spans(file.lengths[name].item(position), file.streams[name].block_rows):
+        file.hdf.check()
+        yield file.read(name, position, start, stop)
+
+
+def _shared_train_moments(files: Sequence[BundleFile], name: str) -> Moments | None:
+    first, *rest = (file.moments(name, "train_moments") for file in files)
+    return first if first and all(other and np.array_equal(other.mean, first.mean) for other in rest) else None

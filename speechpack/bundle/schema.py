@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from speechpack.core.errors import UsageError
+from speechpack.core.errors import UsageError, some
 
 FORMAT_VERSION = 1
 
@@ -32,6 +32,7 @@ LEDGER = f"{ROOT}/ledger"
 CHECKSUMS = f"{ROOT}/checksums"
 STREAMS = f"{ROOT}/streams"
 UTTERANCES = f"{ROOT}/utterances"
+RECIPE_COLUMN = "recipe"
 
 DESCRIBED = ("kind", "frame_rate", "pad", "levels")
 """The facts about a stream that its rows do not show, which the header therefore keeps."""
@@ -174,11 +175,36 @@ def first_timed(streams: Mapping[str, StreamInfo]) -> str | None:
     return min(timed, key=lambda name: streams[name].sound, default=None)
 
 
-def unite_vocabularies(vocabularies: Collection[list[str]]) -> tuple[list[str], list[list[int]]]:
-    """All labels, and each vocabulary's new ids. The first keeps its ids, and new symbols follow."""
-    labels = list(dict.fromkeys(label for vocabulary in vocabularies for label in vocabulary))
-    ids = {label: number for number, label in enumerate(labels)}
-    return labels, [[ids[label] for label in vocabulary] for vocabulary in vocabularies]
+def own_waveform(streams: Mapping[str, StreamInfo], recipe: Mapping[str, Any] | None) -> str | None:
+    """The stream that holds the utterances' own samples, and not those of a paired folder."""
+    settings = (recipe or {}).get("streams", {})
+    for name, stream in streams.items():
+        is_waveform = stream.kind == "waveform" and stream.width == 1 and stream.frame_rate
+        if is_waveform and not settings.get(name, {}).get("folder"):
+            return name
+    return None
+
+
+def stream_difference(ours: StreamInfo, theirs: StreamInfo) -> str | None:
+    """How two streams differ, if they do."""
+    if ours.sparse and theirs.sparse and (ours.labels, ours.model) != (theirs.labels, theirs.model):
+        return "vocabulary"
+    keys = ("kind", "shape", "dim", "dtype", "frame_rate", "pad", "levels")
+    key = next((key for key in keys if getattr(ours, key) != getattr(theirs, key)), None)
+    if key == "dtype" and ours.dtype.kind == theirs.dtype.kind == "S":
+        return "longest string"
+    return key and f"{key} ({getattr(ours, key)} and {getattr(theirs, key)})"
+
+
+def difference_of(ours: Mapping[str, StreamInfo], theirs: Mapping[str, StreamInfo]) -> str | None:
+    """Why two bundles' streams cannot be read as one, if so."""
+    if set(ours) != set(theirs):
+        return f"their streams differ ({some(ours)} and {some(theirs)})"
+    for name, stream in ours.items():
+        if difference := stream_difference(stream, theirs[name]):
+            advice = "; merge them with `speechpack import`" if difference == "vocabulary" else ""
+            return f"stream {name!r} differs in its {difference}{advice}"
+    return None
 
 
 def rows_path(name: str, inputs: str | None) -> str:
@@ -225,6 +251,8 @@ class BundleHeader:
     """The recipe's streams whose rows a ``Writer`` has replaced."""
     cache: dict[str, Any] | None = None
     """From a ``Writer`` with a cache: the digest of its ``key``, and those of the utterances that it ``skipped``."""
+    recipes: dict[str, dict[str, Any]] | None = None
+    """In a copy of a mix, the recipes of its other corpora, by the key that their utterances have in a column."""
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "BundleHeader":

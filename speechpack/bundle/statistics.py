@@ -27,7 +27,7 @@ def moments_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = 
 
 def counts_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> Array:
     """How often each id of a sparse stream occurs."""
-    if indices is None and bundle.is_whole:
+    if indices is None and bundle.is_whole and not any(name in part.label_tables for part in bundle.parts):
         total = np.zeros(bundle.streams[name].dim, np.int64)
         for file in bundle.files:
             if (counts := file.label_counts(name)) is None or counts.shape != total.shape:

@@ -27,7 +27,10 @@ exclude_option = click.option(
     help="Leave out the ids in this file, one per line.",
 )
 audio_root_option = click.option(
-    "--audio-root", metavar="PATH", help="What `prepare` was given as the place of the audio, for the source's sound."
+    "--audio-root",
+    metavar="PATH",
+    multiple=True,
+    help="What `prepare` was given as the place of the audio, for the source's sound. Repeat it for several corpora.",
 )
 encoding_option = click.option(
     "--encoding", metavar="NAME", help="The encoding of text files without a BOM.  [default: utf-8]"

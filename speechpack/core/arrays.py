@@ -1,7 +1,7 @@
 """Names and helpers for numpy arrays that every layer shares."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -30,6 +30,11 @@ def boundaries(lengths: Array) -> Array:
     result = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=result[1:])
     return result
+
+
+def joined(pieces: Sequence[Array]) -> Array:
+    """The pieces as one array. A single piece is not copied."""
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def steps_within(counts: Array) -> Array:

@@ -237,7 +237,7 @@ def _read_file(path: Path) -> tuple[dict[str, Any], Origins]:
 
 
 def _recipe_of_bundle(path: Path) -> dict[str, Any]:
-    with BundleReader([path]) as bundle:
+    with BundleReader.open([path]) as bundle:
         if bundle.recipe is None:
             raise UsageError(f"{path} was not made from a recipe; name a recipe or a YAML file")
         return bundle.recipe

@@ -64,7 +64,7 @@ def read_symbols(path: Path) -> list[str]:
 
 
 def _from_bundle(path: Path, name: str, settings: StreamSettings) -> dict[str, Any]:
-    with BundleReader([path]) as bundle:
+    with BundleReader.open([path]) as bundle:
         kind = type(settings).__name__.lower()
         labelled = {key: stream for key, stream in bundle.streams.items() if stream.labels and stream.sparse}
         alike = [stream for stream in labelled.values() if stream.kind == kind]

@@ -26,7 +26,7 @@ def with_defaults(document: dict[str, Any]) -> dict[str, Any]:
     streams = {}
     for name, stream in document.get("streams", {}).items():
         kind = KINDS.get(stream.get("kind", name))
-        streams[name] = _filled(stream, kind.settings) if kind else stream
+        streams[name] = _filled(stream, kind.settings) if kind else copy.deepcopy(stream)
     return copy.deepcopy(document) | {
         "audio": _filled(document.get("audio", {}), Audio),
         "filters": _filled(document.get("filters", {}), Filters),

@@ -54,7 +54,7 @@ class Draws:
 
 
 _BUCKET_NOISE = 0.03  # of the mean length: enough to vary the batches, with little extra padding
-SELECTING, BUCKETING, DEALING, CROPPING, MIXING, REPEATING = range(6)
+SELECTING, BUCKETING, DEALING, MIXING, REPEATING = 0, 1, 2, 4, 5  # seeds: other numbers would change every epoch
 
 
 def chosen(bundle: BundleReader, options: Options) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from speechpack.core.arrays import Array, steps_within
 from speechpack.core.errors import UsageError
 from speechpack.training.options import Options
-from speechpack.training.order import CROPPING, DEALING, Uses, arrange, chosen, divide, even_out, repeated, select
+from speechpack.training.order import DEALING, Uses, arrange, chosen, divide, even_out, repeated, select
 from speechpack.training.source import Source
 
 
@@ -56,9 +56,7 @@ class Plan:
             uses = uses.take(np.arange(len(lengths)).repeat(counts))
             offsets = steps_within(counts) * step
         elif options.crop:
-            draws = options.random(CROPPING).random(len(source.bundle))[uses.utterances]
-            if uses.repeats.any():
-                draws = np.where(uses.repeats, source.draws.uniform(uses, "crop"), draws)
+            draws = source.draws.uniform(uses, "crop")
             offsets = (draws * (np.maximum(lengths - options.crop, 0) // grain + 1)).astype(np.int64) * grain
         sizes = self._sizes(lengths, len(offsets))
         order, bounds = arrange(sizes if options.chunk or options.crop else lengths, sizes, options)

@@ -102,11 +102,7 @@ class Noise(SoundTransform):
     ) -> None:
         self._noises, self._snr_db = reader_of(noises), as_range("Noise: snr_db", snr_db)
         self._probability = as_share("Noise: probability", probability)
-        if stored := self._noises.own_waveform:
-            self._rate = self._noises.streams[stored].frame_rate or 0.0
-        else:
-            self._noises.audio(0)  # it says what is missing
-            self._rate = (self._noises.recipe or {})["audio"]["sample_rate"]
+        self._rate = self._noises.audio_rate
 
     def _stretch(self, count: int, rng: np.random.Generator) -> Array:
         noises, stored = self._noises, self._noises.own_waveform

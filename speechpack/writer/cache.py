@@ -12,7 +12,6 @@ import xxhash
 from zlib_ng.zlib_ng import crc32
 
 from speechpack.api.bundle import recipe_of
-from speechpack.bundle.checksums import checked_blocks
 from speechpack.bundle.draft import read_blocks
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
@@ -92,7 +91,7 @@ def earlier_results(
     for index, (id, digest) in enumerate(zip(output.ids, map(bytes, () if digests is None else digests), strict=False)):
         if is_wanted(id, digest):
             with suppress(BundleError):
-                lengths = [sum(map(len, checked_blocks(output, name, index))) for name in names]
+                lengths = [sum(map(len, output.checked_blocks(name, index))) for name in names]
                 yield Result(id, digest, lengths, place=index, is_earlier=True)
     reasons = {entry.id: entry.detail for entry in output.ledger().skipped if entry.reason == SKIPPED}
     for id, digest in output.header.cache["skipped"].items():

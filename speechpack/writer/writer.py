@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speechpack.api.bundle import BundleLike, opened
-from speechpack.bundle.checksums import checked_blocks, refuse_changed
+from speechpack.bundle.checksums import refuse_changed
 from speechpack.bundle.columns import Texts, fixed_width
 from speechpack.bundle.copy import Contents, Copy, NewBundle, Rows, finish
 from speechpack.bundle.outputs import check_output, doubt_about
@@ -168,7 +168,7 @@ class Writer:
         if not self._key:
             return None
         with suppress(BundleError):
-            earlier = self._readers.enter_context(BundleReader([self._output]))
+            earlier = self._readers.enter_context(BundleReader.open([self._output]))
             if made_under(earlier, self._key) and not doubt_about(earlier, "writer", check_rows=False):
                 return earlier
             if not self._force:
@@ -344,5 +344,5 @@ class Writer:
 
     def _blocks(self, name: str, result: Result) -> Iterable[Array]:
         if self._earlier and result.is_earlier:
-            return checked_blocks(self._earlier, name, result.place)
+            return self._earlier.checked_blocks(name, result.place)
         return self._log.blocks(name, result) if result.lengths else ()

@@ -90,11 +90,7 @@ def test_what_cannot_be_mixed_is_said(corpora, corpus, tmp_path):
         with pytest.raises(speechpack.UsageError, match=message):
             speechpack.mix(corpora, repeat=repeat)
     both = speechpack.mix(corpora)
-    for action in (
-        lambda: speechpack.split(both, tmp_path / "out", test=1),
-        lambda: speechpack.export_bundle(both, tmp_path / "out", format="npy"),
-        lambda: speechpack.import_bundle(both, tmp_path / "out.h5"),
-        lambda: speechpack.batches([both, both], batch_size=1),
-    ):
-        with pytest.raises(speechpack.UsageError, match="import --prefix"):
-            action()
+    with pytest.raises(speechpack.SpeechpackError, match="duplicate ids"):
+        speechpack.batches([both, both], batch_size=1)
+    with pytest.raises(speechpack.SpeechpackError, match="differs in its vocabulary"):
+        speechpack.batches([both, corpora["en"]], batch_size=1)

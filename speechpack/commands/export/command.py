@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, TypedDict
 
-from speechpack.api.bundle import Bundle, BundleLike, as_paths, checked_audio_root, opened
+from speechpack.api.bundle import Bundle, BundleLike, Paths, as_paths, audio_roots, items_of, opened, with_sources
 from speechpack.bundle.outputs import refuse_sources, source_digests
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import is_bundle_path
@@ -71,7 +71,7 @@ def export_bundle(
     format: str,
     streams: str | Iterable[str] = (),
     where: str | None = None,
-    audio_root: PathLike | None = None,
+    audio_root: Paths | None = None,
     clean_text: bool = False,
     force: bool = False,
     progress: bool = False,
@@ -85,7 +85,8 @@ def export_bundle(
             stored streams: `kaldi`, `tacotron2` or `npy`.
         streams: Write only these streams.
         where: Use only the utterances that meet this condition, such as `"duration < 15"`.
-        audio_root: What `prepare` was given as the place of the audio. Sound needs it, unless a waveform is stored.
+        audio_root: What `prepare` was given as the place of the audio, or a list for several corpora. Sound needs it,
+            unless a waveform is stored or the bundle was opened with it.
         clean_text: Write the transcripts as they are after the recipe's text steps.
         force: Write into a folder that is not empty, and replace an earlier export there. Other files stay.
         progress: Show progress on stderr.
@@ -93,21 +94,22 @@ def export_bundle(
     write, folder, chosen = choose("format", format, EXPORTERS), real_output(output), several(streams)
     if chosen and format in CORPUS_EXPORTERS:
         raise UsageError(f"the format {format} holds sound and text, and no streams; leave {option('stream')} out")
-    root, condition = checked_audio_root(audio_root, bundle), parse_where(where)
-    if root and root.resolve().is_relative_to(folder.resolve()):
-        raise SpeechpackError(f"{root} is being read, and lies in {folder}; choose another output")
+    roots, condition = audio_roots(audio_root), parse_where(where)
     with (
-        opened(_with_parts(bundle), condition) as source,
+        opened(_with_parts(bundle), condition) as selected,
         Workspace(folder, is_folder=True) as workspace,
+        with_sources(selected, roots, Archives(workspace.folder / "unpacked", progress=progress)) as source,
         show_progress("exporting", len(source), shown=progress) as advance,
     ):
-        source.require_files()
+        for root in (root for part in source.parts if part.sources for root in part.sources.roots):
+            if root.resolve().is_relative_to(folder.resolve()):
+                raise SpeechpackError(f"{root} is being read, and lies in {folder}; choose another output")
         if not force and any(path.absolute() != workspace.folder.parent for path in folder.iterdir()):
             raise refuse_existing(folder, "is not empty")
         names = list(dict.fromkeys(chosen)) or source.main_first()
         for name in names:
             source.stream(name)
-        sound = ExportedSound(source, root, Archives(workspace.folder / "unpacked", progress=progress), advance)
+        sound = ExportedSound(source, advance)
         texts = cleaned_transcripts(source) if clean_text else source.texts("transcript")
         new_folder, keys = workspace.folder / "new", file_keys(source.ids)
         target = ExportFolder(source, names, bool(chosen), new_folder, folder.absolute(), keys, texts, sound)
@@ -131,10 +133,8 @@ def export_bundle(
 
 def _with_parts(bundle: BundleLike) -> BundleLike:
     """Put the parts in the place of a folder that ``split`` wrote."""
-    if isinstance(bundle, Bundle):
-        return bundle
     items: list[Bundle | PathLike] = []
-    for item in [bundle] if isinstance(bundle, str | os.PathLike) else bundle:
+    for item in items_of(bundle):
         is_folder = not isinstance(item, Bundle) and os.path.isdir(item) and not is_bundle_path(Path(item))
         inside = sorted(as_paths(item)[0].iterdir()) if is_folder else []
         items += [part for part in inside if is_bundle_path(part) and _is_a_part(part)] or [item]

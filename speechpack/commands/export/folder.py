@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,11 +15,9 @@ from urllib.parse import quote
 import numpy as np
 from msgspec.structs import replace
 
-from speechpack.api.sources import SourceAudio
-from speechpack.bundle.checksums import checked_blocks
 from speechpack.bundle.columns import Texts
 from speechpack.bundle.reader import BundleReader
-from speechpack.core.arrays import Array, as_samples
+from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, SpeechpackError, option
 from speechpack.core.ledger import Entry
 from speechpack.core.terminal import Advance
@@ -27,52 +25,33 @@ from speechpack.corpus.record import ListedUtterance, extra
 from speechpack.features.quantizing import to_int16
 from speechpack.formats.kaldi import key_for
 from speechpack.recipe.loader import resolve
-from speechpack.storage.archives import Archives
 from speechpack.streams.kinds.text import source_text, utterance_language
 from speechpack.text.settings import Text
 from speechpack.text.tokenizer import Tokenizer
 
 
 class ExportedSound:
-    def __init__(self, bundle: BundleReader, root: Path | None, archives: Archives, advance: Advance) -> None:
-        self._bundle, self._root, self._archives, self._advance = bundle, root, archives, advance
-        self.has_root = root is not None
+    def __init__(self, bundle: BundleReader, advance: Advance) -> None:
+        self._bundle, self._advance = bundle, advance
         self.scaled: list[str] = []
         """The ids of the utterances that were made quieter, to fit 16 bits."""
 
-    @cached_property
-    def _sources(self) -> SourceAudio | None:
-        if self._bundle.own_waveform or self._root is None:
-            self._bundle.audio(0)  # which refuses a bundle without a waveform
-            return None
-        return SourceAudio(self._bundle, self._root, self._archives)
-
-    @cached_property
+    @property
     def rate(self) -> int:
-        if self._sources:
-            return self._sources.rate
-        return round(self._bundle.streams[self._bundle.own_waveform or ""].frame_rate or 0)
+        return self._bundle.audio_rate
 
     def each(self, indices: Iterable[int]) -> Iterator[tuple[int, Array]]:
         """Each utterance's samples within -1..1 and without padding, in the order in which they are best read."""
-        bundle, sources = self._bundle, self._sources
-        try:
-            for index in sorted(indices, key=sources.order if sources else None):
-                samples = sources.read(index) if sources else self._stored(index)
-                if bundle.recipe and (duration := bundle[index].duration):
-                    samples = samples[: round(duration * self.rate)]
-                if (peak := float(np.abs(samples).max(initial=0))) > 1:
-                    samples = samples / np.float32(peak)
-                    self.scaled.append(bundle.ids[index])
-                yield index, samples
-                self._advance(1)
-        finally:
-            if sources:
-                sources.close()
-
-    def _stored(self, index: int) -> Array:
-        blocks = checked_blocks(self._bundle, self._bundle.own_waveform or "", index)
-        return np.concatenate([np.zeros(0, np.float32), *map(as_samples, blocks)])
+        bundle = self._bundle
+        for index in bundle.in_reading_order(indices):
+            samples = bundle.audio(index)
+            if bundle.recipe_at(index) and (duration := bundle[index].duration):
+                samples = samples[: round(duration * self.rate)]
+            if (peak := float(np.abs(samples).max(initial=0))) > 1:
+                samples = samples / np.float32(peak)
+                self.scaled.append(bundle.ids[index])
+            yield index, samples
+            self._advance(1)
 
     def as_flac(self, samples: Array) -> bytes:
         import soundfile
@@ -83,21 +62,22 @@ class ExportedSound:
 
 def cleaned_transcripts(bundle: BundleReader) -> Texts:
     """The text that the first text stream was made from. Its units play no part, so it is never phonemes."""
-    streams = resolve(bundle.recipe).streams.values() if bundle.recipe else ()
+    by_recipe = groupby(range(len(bundle)), bundle.recipe_at)
+    return Texts.of(text for recipe, run in by_recipe for text in _cleaned(bundle, recipe, run))
+
+
+def _cleaned(bundle: BundleReader, recipe: dict[str, Any] | None, indices: Iterable[int]) -> Iterator[str]:
+    streams = resolve(recipe).streams.values() if recipe else ()
     settings = next((stream for stream in streams if isinstance(stream, Text)), None)
     if settings is None:
         raise SpeechpackError(f"{option('clean_text')} needs a recipe with a text stream, and {bundle.name} has none")
     tokenizer = Tokenizer(replace(settings, units="characters"))
-
-    def clean(index: int) -> str:
-        stored = bundle[index]
+    for stored in map(bundle.__getitem__, indices):
         listed = ListedUtterance(stored.id, "", stored.transcript, stored.raw_transcript, extra=extra(stored.extra))
         try:
-            return tokenizer.clean(source_text(listed, settings) or "", utterance_language(listed, settings))
+            yield tokenizer.clean(source_text(listed, settings) or "", utterance_language(listed, settings))
         except Fault as fault:
             raise SpeechpackError(f"{bundle.name}: {stored.id!r}: {fault.detail}") from None
-
-    return Texts.of(map(clean, range(len(bundle))))
 
 
 _MAX_NAME = 180
@@ -182,7 +162,7 @@ class ExportFolder:
     """More for the manifest."""
 
     def read(self, name: str, index: int) -> Array:
-        blocks = list(checked_blocks(self.bundle, name, index))
+        blocks = list(self.bundle.checked_blocks(name, index))
         return np.concatenate(blocks) if blocks else self.bundle.read(name, index)
 
     def write_array(self, folder: str, name: str, rows: Array) -> None:

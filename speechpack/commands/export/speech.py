@@ -30,10 +30,8 @@ def start(target: ExportFolder, sound_folder: str) -> dict[str, list[int]]:
     target.keys = plain_keys(bundle.ids)
     target.files[bundle.own_waveform or "audio"] = sound_folder
     headers = (bundle.locate(index)[0].header for index in range(len(bundle)))
-    splits = [(header and header.part) or "" for header in headers]
-    if not any(splits):
-        splits = list(bundle.texts("split") or [""] * len(bundle))
-    target.splits = splits
+    official = bundle.texts("split") or [""] * len(bundle)
+    target.splits = splits = [(header and header.part) or own for header, own in zip(headers, official, strict=True)]
     named = sorted({split_called(split) or split for split in set(splits)} - {""})
     keys = dict(zip(named, plain_keys(named), strict=True))
     key_of = {split: keys.get(split_called(split) or split, "rest" if named else "") for split in set(splits)}
@@ -114,7 +112,7 @@ def remember_lists(target: ExportFolder, parts: dict[str, list[int]]) -> dict[st
 
 
 def write_wav(target: ExportFolder) -> None:
-    if target.sound.has_root and not target.is_chosen and not target.bundle.own_waveform:
+    if target.bundle.has_audio and not target.is_chosen and not target.bundle.own_waveform:
         write_wavs(target)
         target.files["audio"] = "wavs"
     else:

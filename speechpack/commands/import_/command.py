@@ -8,20 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from speechpack.api.bundle import Paths, by_file
+from speechpack.api.bundle import Bundle, BundleLike, as_paths, items_of, reader_of, refuse_other_recipes
 from speechpack.bundle.columns import Texts
-from speechpack.bundle.copy import Contents, Copy, finish
+from speechpack.bundle.copy import Contents, Copy, finish, with_all_classes
+from speechpack.bundle.files import refuse_duplicates
+from speechpack.bundle.mix import Ingredient, extended_tables, mix_of
 from speechpack.bundle.outputs import check_output
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY, check_stream_names
-from speechpack.bundle.selection import Selection
 from speechpack.bundle.shards import is_bundle_path, parse_shard_size
 from speechpack.commands.import_ import arrays
 from speechpack.commands.import_.arrays import ImportedStream
 from speechpack.commands.import_.labels import fold, read_labels, shifted
-from speechpack.commands.import_.merging import merge
 from speechpack.commands.import_.sources import IMPORTERS, CombinedSources
-from speechpack.core.errors import Fault, RunFailed, SpeechpackError, UsageError, choose, hint, option, some
+from speechpack.core.errors import (
+    BundleError,
+    Fault,
+    RunFailed,
+    SpeechpackError,
+    UsageError,
+    choose,
+    hint,
+    option,
+    some,
+)
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, LedgerReport, SkipLimit
 from speechpack.core.limits import MAX_CLASSES
 from speechpack.core.terminal import show_progress
@@ -64,7 +74,7 @@ class ImportReport(LedgerReport):
 
 
 def import_bundle(
-    sources: Paths,
+    sources: BundleLike,
     output: PathLike,
     *,
     format: str | None = None,
@@ -84,7 +94,8 @@ def import_bundle(
     """Pack features that exist already into a bundle, or merge bundles.
 
     Args:
-        sources: Files or folders: all bundles and RETURNN's files, or all of the other formats.
+        sources: Files or folders: all bundles and RETURNN's files, or all of the other formats. A bundle may be open,
+            so this also stores a selection or a mix.
         output: The bundle to write; with `shard_size`, a folder.
         format: `bundle`, `returnn`, `kaldi`, `htk`, `bvec`, `atrack`, `labels`, `mxnet`, `tacotron2` or `npy`.
             By default it is detected.
@@ -103,8 +114,8 @@ def import_bundle(
         progress: Show progress on stderr.
     """
     shard_bytes = parse_shard_size(shard_size)
-    pieces, target, skip_limit = by_file(sources), real_output(output), SkipLimit(max_skipped)
-    paths = [path for path, _ in pieces]
+    items, target, skip_limit = items_of(sources), real_output(output), SkipLimit(max_skipped)
+    paths = [as_paths(item)[0] for item in items]
     if not paths:
         raise UsageError("name at least one source to import")
     side_files = [local_path(path) for path in (labels, label_names, label_map, text, utt2spk) if path is not None]
@@ -140,14 +151,13 @@ def import_bundle(
         contested: set[str] = set()
         inherited = Ledger()
         if formats[0] in _HDF_FORMATS:
-            open_files = OpenFiles()
-            bundles = [stack.enter_context(BundleReader([path], open_files=open_files)) for path in paths]
-            for number, (bundle, (_, tags)) in enumerate(zip(bundles, pieces, strict=True)):
-                bundle.refuse_as_output(target)
-                if tags is not None:
-                    bundles[number] = Selection(bundle, np.flatnonzero(np.isin(bundle.tags, tags)))
-            contents = merge(bundles, prefixes)
+            merged = _merged(items, prefixes, stack)
+            merged.refuse_as_output(target)
+            contents = Contents.of(merged)
+            contents.train_moments = merged.train_moments() if len(items) == 1 else {}
             inherited, contents.ledger = contents.ledger, Ledger()
+            for remark in extended_tables(merged):
+                contents.ledger.warn(WHOLE_CORPUS, "symbols_added", remark)
             _check_label_options(labels, label_offset, has_labels=LABELS in contents.rows, can_shift=False)
         else:
             combined = CombinedSources(paths, formats, prefixes)
@@ -188,6 +198,27 @@ def import_bundle(
     }
 
 
+def _merged(items: Sequence[Bundle | PathLike], prefixes: Sequence[str], stack: ExitStack) -> BundleReader:
+    """The mix of bundles that have the same streams and recipe, so that its copy loses nothing."""
+    open_files = OpenFiles()
+
+    def open_one(item: Bundle | PathLike) -> BundleReader:
+        return reader_of(item) if isinstance(item, Bundle) else BundleReader.open(as_paths(item), open_files)
+
+    bundles = [stack.enter_context(open_one(item)) for item in items]
+    refuse_other_recipes((bundle.leading_files[0] for bundle in bundles), "merged")
+    first = bundles[0]
+    for other in bundles:
+        if set(other.streams) != set(first.streams):
+            streams = f"{some(first.streams)} and {some(other.streams)}"
+            raise BundleError(f"{first.name} and {other.name} cannot be merged: their streams differ ({streams})")
+    named = zip(bundles, prefixes, strict=True)
+    ingredients = [Ingredient(bundle.name, with_all_classes(bundle), prefix) for bundle, prefix in named]
+    merged = mix_of(ingredients, some(dict.fromkeys(bundle.name for bundle in bundles)))
+    refuse_duplicates(merged.tags, merged.name, f"{option('prefix', True)} puts each source's name before its ids")
+    return merged
+
+
 def _format_of(path: Path, asked: str | None) -> str:
     if asked:
         choose("format", asked, {**dict.fromkeys(_HDF_FORMATS), **IMPORTERS})
@@ -196,7 +227,7 @@ def _format_of(path: Path, asked: str | None) -> str:
     if asked:
         return asked
     if is_bundle_path(path) or path.suffix in (".bundle", ".h5", ".hdf"):
-        with BundleReader([path]) as bundle:
+        with BundleReader.open([path]) as bundle:
             return "bundle" if bundle.header else "returnn"
     if found := next((name for name, importer in IMPORTERS.items() if importer.claims(path)), None):
         return found

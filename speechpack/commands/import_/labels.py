@@ -19,19 +19,13 @@ from speechpack.storage.hdf import decoded
 DELETED = -1
 
 
-def renumbered(rows: Rows, new_ids: Sequence[int], labels: list[str], name: str) -> Rows:
+def _folded(rows: Rows, new_ids: Sequence[int], labels: list[str]) -> Rows:
     """Replace each id with ``new_ids[id]``. A frame whose label is deleted takes the label before it."""
     table = np.array(new_ids, np.int32)
 
     def blocks(index: int) -> Iterator[Array]:
         last = None
         for block in rows.blocks(index):
-            if not 0 <= block.min() <= block.max() < len(table):
-                wrong = block.min() if block.min() < 0 else block.max()
-                raise SpeechpackError(
-                    f"stream {name!r} has the id {wrong}, which is not among its {len(table)} labels, so it cannot "
-                    "join another vocabulary; correct the source, or import it alone"
-                )
             ids = table[block]
             if (ids == DELETED).any():
                 ids = np.insert(ids, 0, next(iter(ids[ids != DELETED]), 0) if last is None else last)
@@ -57,13 +51,8 @@ def folding(old: Sequence[str], mapping: Mapping[str, str]) -> tuple[list[int], 
     return [ids.get(label, DELETED) for label in new], labels
 
 
-def in_vocabulary(entries: Entries, own: list[str], labels: list[str]) -> Entries:
-    """Entries whose ids stand for the symbols ``own``, with the ids that those symbols have in ``labels``."""
-    if own == labels:
-        return entries
-    ids = {label: number for number, label in enumerate(labels)}
-    keeps_ids = own == labels[: len(own)]
-    table = np.array(range(len(own)) if keeps_ids else [ids[label] for label in own], np.int32)
+def with_new_ids(entries: Entries, table: Array) -> Entries:
+    """Replace each id with ``table[id]``."""
 
     def translate(rows: Array) -> Array:
         if rows.dtype.kind not in "iu":
@@ -129,7 +118,7 @@ def fold(contents: Contents, names: list[str] | None, mapping: dict[str, str]) -
     table, rows = np.array(new_ids), contents.rows[name]
     faults = {id: fault for index, id in enumerate(decoded(contents.tags)) if (fault := _fault_of(rows, index, table))}
     leave_out(contents, faults)
-    contents.rows[name] = renumbered(contents.rows[name], new_ids, labels, name)
+    contents.rows[name] = _folded(contents.rows[name], new_ids, labels)
     contents.header = replace(contents.header, numerics=None)  # these rows are no longer what the recipe makes
 
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speechpack.bundle.copy import Contents
+from speechpack.bundle.mix import unite_labels
 from speechpack.commands.import_ import arrays
 from speechpack.commands.import_.arrays import ImportedStream
-from speechpack.commands.import_.labels import in_vocabulary
+from speechpack.commands.import_.labels import with_new_ids
 from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.core.ledger import WHOLE_CORPUS
@@ -92,12 +93,8 @@ def _are_alike(key: str, ours: Any, theirs: Any) -> bool:
 def _united_labels(stream: str, claims: Sequence[Claim]) -> list[str]:
     """The first source's symbols, then the new ones of the others."""
     vocabularies = [claim.known.get("labels") or [] for claim in claims]
-    if all(labels == vocabularies[0] for labels in vocabularies):
-        return list(vocabularies[0])
-    if all(vocabularies):
-        in_first = set(vocabularies[0])
-        others = dict.fromkeys(label for labels in vocabularies[1:] for label in labels if label not in in_first)
-        return [*vocabularies[0], *others]
+    if all(vocabularies) or not any(vocabularies):
+        return unite_labels(vocabularies)[0]
     unnamed = claims[vocabularies.index([])]
     for claim, labels in zip(claims, vocabularies, strict=True):
         if labels != list(map(str, range(len(labels)))):  # such labels are only the ids themselves
@@ -180,8 +177,8 @@ class CombinedSources:
         sample_types: list[Claim] = []
         for number, (name, known) in enumerate(self._claims(stream)):
             entries = renamed(self._sources[number].streams[stream], self._prefixes[number].__add__)
-            if labels := self._known[stream].get("labels"):
-                entries = in_vocabulary(entries, known["labels"], labels)
+            if (labels := self._known[stream].get("labels")) and known["labels"] != labels:
+                entries = with_new_ids(entries, unite_labels([labels, known["labels"]])[1][1])
             is_unchecked_sound = known.get("kind") == "waveform"
             for id, rows in entries:
                 if is_unchecked_sound and not isinstance(rows, Fault):

@@ -2,15 +2,14 @@
 
 import os
 from collections import Counter
-from contextlib import ExitStack, closing
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from speechpack.api.bundle import BundleLike, Stream, checked_audio_root, opened, recipe_of
+from speechpack.api.bundle import BundleLike, Paths, Stream, audio_roots, opened, recipe_of, with_sources
 from speechpack.api.sound import SoundDecoder
-from speechpack.api.sources import SourceAudio
 from speechpack.bundle.checksums import changed_objects, damaged_rows
 from speechpack.bundle.differences import Difference, Document, differences
 from speechpack.bundle.outputs import write_files
@@ -45,7 +44,6 @@ from speechpack.core.where import parse_where
 from speechpack.features.measures import Quality
 from speechpack.features.moments import Moments, merged
 from speechpack.recipe.loader import RecipeLike, load_recipe
-from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
 from speechpack.streams.kinds import KINDS
 
@@ -109,7 +107,7 @@ def inspect(
     plot: PathLike | None = None,
     wav: PathLike | None = None,
     flagged: PathLike | None = None,
-    audio_root: PathLike | None = None,
+    audio_root: Paths | None = None,
     force: bool = False,
     progress: bool = False,
 ) -> InspectReport:
@@ -131,21 +129,21 @@ def inspect(
         plot: Draw the histograms, or with `id` the streams, to this file. It needs the `report` extra.
         wav: With `id`, write its sound to this file: the source's, or else a stored stream turned back into sound.
         flagged: Write the ids that have findings, and those that were excluded before, to this file, for `exclude`.
-        audio_root: What `prepare` was given as the place of the audio.
+        audio_root: What `prepare` was given as the place of the audio, or a list for several corpora.
         force: Also replace a file of the output's kind that speechpack did not write, or that was changed since.
         progress: Show progress on stderr.
     """
-    root = checked_audio_root(audio_root, bundle)
+    roots = audio_roots(audio_root)
     if wav and id is None:
         raise UsageError("--wav needs --id: the utterance to listen to")
     wanted = None if against is None else load_recipe(against)
     condition = parse_where(where)
-    with opened(bundle, condition) as source, ExitStack() as stack:
+    with opened(bundle, condition) as selected, with_sources(selected, roots) as source:
         if stream is not None:
             source.stream(stream)
         report: InspectReport = {
             "ok": True,
-            "format": source.files[0].format,
+            "format": source.leading_files[0].format,
             "utterances": len(source),
             "streams": _streams(source),
         }
@@ -156,15 +154,9 @@ def inspect(
         index = None if id is None else source.index(id)
         source.load_columns(_COLUMNS)
         notes = condition.remarks() if condition else []
-        needs_sources = root and (
-            (html and source.texts("source")) or ((listen or (wav and not stream)) and not source.own_waveform)
-        )
-        sources = (
-            stack.enter_context(closing(SourceAudio(source, root, Archives()))) if root and needs_sources else None
-        )
         findings = [finding for check in _CHECKS for finding in check(source)]
         if listen is not None:
-            findings += _listen(source, sources, os.fspath(listen), device, index, progress, notes)
+            findings += _listen(source, os.fspath(listen), device, index, progress, notes)
         findings = ranked(findings)
         shown = [
             finding
@@ -186,12 +178,12 @@ def inspect(
         if flagged:
             files.append(flagged_file(flagged, source, findings))
         if wav and index is not None:
-            files.append(sound_file(wav, *_sound(source, index, stream, sources, notes)))
+            files.append(sound_file(wav, *_sound(source, index, stream, notes)))
         if plot:
             figure = plots.histograms(source) if index is None else plots.streams(source, index, names)
             files.append(picture_file(plot, plots.render(figure, Path(plot).suffix[1:].lower() or "png")))
         if html:
-            files.append(page_file(html, render_page(source, report, findings, sources, local_path(html), progress)))
+            files.append(page_file(html, render_page(source, report, findings, local_path(html), progress)))
         write_files(files, source, force)
         report["files"] = [str(file.path) for file in files]
         if notes:
@@ -208,42 +200,30 @@ def _finding(bundle: BundleReader, finding: Finding) -> FindingReport:
 
 
 def _listen(
-    bundle: BundleReader,
-    sources: SourceAudio | None,
-    model: str,
-    device: str | None,
-    only: int | None,
-    progress: bool,
-    notes: list[str],
+    bundle: BundleReader, model: str, device: str | None, only: int | None, progress: bool, notes: list[str]
 ) -> list[Finding]:
-    from speechpack.commands.inspect.wrong_text import Listener, Sound
+    from speechpack.commands.inspect.wrong_text import Listener
     from speechpack.listening.models import CtcModel, Pretrained
 
-    if bundle.own_waveform:
-        sound = Sound(bundle.audio, round(bundle.streams[bundle.own_waveform].frame_rate or 0), range(len(bundle)))
-    elif sources:
-        sound = Sound(sources.read, sources.rate, sorted(range(len(bundle)), key=sources.order))
-    else:
+    if not bundle.has_audio:
         raise UsageError(
             f"{bundle.name} stores no waveform, so {option('listen')} needs {option('audio_root')}: "
             "the folder, archive or list that `prepare` was given"
         )
-    listener = Listener(bundle, CtcModel(Pretrained(model, device, progress=progress)), sound)
+    listener = Listener(bundle, CtcModel(Pretrained(model, device, progress=progress)))
     findings = listener.findings(progress, only)
     notes += listener.notes
     return findings
 
 
-def _sound(
-    bundle: BundleReader, index: int, stream: str | None, sources: SourceAudio | None, notes: list[str]
-) -> tuple[Array, int]:
+def _sound(bundle: BundleReader, index: int, stream: str | None, notes: list[str]) -> tuple[Array, int]:
     """An utterance's samples and their rate. Unless a stream is named, they are the best that can be had."""
-    if sources and not stream and not bundle.own_waveform:
-        return sources.read(index), sources.rate
+    if not stream and (alone := bundle.select(np.array([index]))).has_audio:
+        return alone.audio(0), alone.audio_rate
     decoder = SoundDecoder(bundle)
-    name = stream or bundle.own_waveform or decoder.best_stream() or bundle.main_stream
+    name = stream or decoder.best_stream() or bundle.main_stream
     sound = decoder.sound(name, bundle.read(name, index))
-    if not stream and not bundle.own_waveform:
+    if not stream:
         notes.append(f"the sound is rebuilt from `{name}`; for the source's own, give {option('audio_root')}")
     return sound
 
@@ -291,16 +271,20 @@ def _verify(bundle: BundleReader, report: InspectReport) -> None:
 def _compare(bundle: BundleReader, wanted: dict[str, Any]) -> list[DifferenceReport]:
     if bundle.recipe is None:
         raise SpeechpackError(f"--against: {bundle.name} does not record a recipe, so there is nothing to compare")
-    found = feature_differences(load_recipe(bundle.recipe), wanted)
+    found: list[Difference] = []
+    for stored, _ in groupby(map(bundle.recipe_at, range(len(bundle)))):  # the corpora of a mix may differ
+        recipe = load_recipe(stored or bundle.recipe)
+        recipe["streams"] = {name: own for name, own in recipe["streams"].items() if name in bundle.streams}
+        found += [difference for difference in feature_differences(recipe, wanted) if difference not in found]
     replaced = (name for name in bundle.replaced if "symbolic" not in bundle.streams[name].traits)
     found = [*found, *(Difference(f"streams.{name}", "replaced by a Writer", "the recipe's") for name in replaced)]
     return [{"key": key, "bundle": ours, "recipe": theirs} for key, ours, theirs in found]
 
 
 def _stream(bundle: BundleReader, name: str) -> StreamDetailReport:
-    stream, lengths = bundle.streams[name], bundle.lengths[name]
+    stream, lengths = Stream(bundle.streams[name]), bundle.lengths[name]
     report = StreamDetailReport(name=name, shortest=int(lengths.min()), longest=int(lengths.max()), pad=stream.pad)
-    if stream.sparse:
+    if bundle.streams[name].sparse:
         report["labels"], report["symbols"] = stream.labels, symbol_counts(bundle, name)
     return report
 

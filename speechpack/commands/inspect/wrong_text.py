@@ -1,7 +1,7 @@
 """Finds the transcripts that are not what a CTC model hears, and the runs of lines that have slipped."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ import xxhash
 from speechpack.audio.clip import resampled
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.inspect.findings import Finding
-from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError, some
 from speechpack.core.terminal import show_progress
 from speechpack.listening.comparison import Comparison, Difference, compare, likeness, words_of
@@ -106,16 +105,6 @@ _MAX_SHOWN = 300
 
 
 @dataclass
-class Sound:
-    """The means to hear a bundle's utterances."""
-
-    read: Callable[[int], Array]
-    rate: int
-    order: Iterable[int]
-    """In which they are best read."""
-
-
-@dataclass
 class _Suspect:
     comparison: Comparison
     letters: Letters
@@ -123,10 +112,10 @@ class _Suspect:
 
 
 class Listener:
-    def __init__(self, bundle: BundleReader, model: CtcModel, sound: Sound) -> None:
+    def __init__(self, bundle: BundleReader, model: CtcModel) -> None:
         if (texts := bundle.texts("transcript")) is None:
             raise SpeechpackError(f"{bundle.name} has no transcripts to compare; `segment --transcribe` makes them")
-        self._bundle, self._model, self._sound, self._texts = bundle, model, sound, texts
+        self._bundle, self._model, self._texts = bundle, model, texts
         self._suspects: dict[int, _Suspect] = {}
         self._numbers_as_spelled: list[bool] = []
         self._done: set[int] = set()
@@ -143,7 +132,7 @@ class Listener:
                 self._listen(index)
             if hopeless := self._if_hopeless():
                 return [hopeless]
-            for index in self._sound.order if only is None else ():
+            for index in self._bundle.in_reading_order(range(len(self._bundle))) if only is None else ():
                 self._listen(index)
                 advance(1)
         if self._unjudged:
@@ -163,14 +152,14 @@ class Listener:
         if index in self._done:
             return
         self._done.add(index)
-        model, sound, text = self._model, self._sound, self._texts[index]
+        model, text = self._model, self._texts[index]
         is_long = len(text) > _MAX_CHARACTERS or (self._bundle[index].duration or 0) > _MAX_S
         if is_long or not self._spelled(index) or model.speller.share_in_alphabet(text) < 0.5:
             self._unjudged.append(index)
             return
-        samples = sound.read(index)
-        key = f"{xxhash.xxh3_128_hexdigest(samples.tobytes())} at {sound.rate}"
-        emissions = model.listen(key, lambda: resampled([samples], sound.rate, model.rate))
+        samples, rate = self._bundle.audio(index), self._bundle.audio_rate
+        key = f"{xxhash.xxh3_128_hexdigest(samples.tobytes())} at {rate}"
+        emissions = model.listen(key, lambda: resampled([samples], rate, model.rate))
         words = words_of(text, model.speller, model.blank)
         comparison, stop = compare(emissions, text, words), len(emissions.frames)
         self._numbers_as_spelled += comparison.numbers_as_spelled

@@ -174,7 +174,7 @@ class PackingRun:
         if not self.previous.is_intact():
             return None
         totals.check(self.skip_limit)
-        return self._report(totals, [hdf.absolute_path for hdf in bundle.files.hdf_files], is_unchanged=True)
+        return self._report(totals, [file.hdf.absolute_path for file in bundle.files], is_unchanged=True)
 
     def _report(self, totals: RunTotals, files: Sequence[Path], *, is_unchanged: bool = False) -> PrepareReport:
         size = sum(path.stat().st_size for path in files)

@@ -57,7 +57,7 @@ def open_donor(path: Path, open_files: OpenFiles) -> BundleReader:
 
     def open_checked(paths: list[Path]) -> BundleReader:
         with ExitStack() as stack:
-            refuse_changed(bundle := stack.enter_context(BundleReader(paths, open_files=open_files)))
+            refuse_changed(bundle := stack.enter_context(BundleReader.open(paths, open_files=open_files)))
             stack.pop_all()
         return bundle
 
@@ -70,7 +70,7 @@ def open_donor(path: Path, open_files: OpenFiles) -> BundleReader:
                 whole.append(shard)
         if not whole:
             raise
-        return BundleReader(whole, open_files=open_files)
+        return BundleReader.open(whole, open_files=open_files)
 
 
 class ReuseSource:
@@ -85,7 +85,7 @@ class ReuseSource:
         self.of_other_engine: list[str] = []
         """Our streams that it has from numpy while this run uses the kernel, or the reverse."""
         self._facts: Array | None = None
-        header = shared_header(file.header for file in bundle.files.leading)
+        header = shared_header(file.header for file in bundle.leading_files)
         if header.recipe is None or header.numerics is None:
             self.obstacle = "its rows were not all made by one recipe and release"
             return
@@ -282,7 +282,7 @@ class PreviousOutput:
 
 
 def _open_own(output: Path) -> BundleReader:
-    bundle = BundleReader([output])
+    bundle = BundleReader.open([output])
     if doubt := doubt_about(bundle, "prepare"):
         raise refuse_existing(output, doubt)
     return bundle

@@ -1,7 +1,7 @@
 """An utterance's audio without its samples: its header, its digest, and the facts that a bundle keeps about it."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -74,7 +74,7 @@ def to_table(facts: Array, positions: Array) -> Table:
 def read_facts(bundle: BundleReader, dtype: np.dtype[Any]) -> Array | None:
     """A bundle's facts, or None if it lacks some."""
     facts = np.zeros(len(bundle), dtype)
-    for file, (start, stop) in zip(bundle.files, pairwise(bundle.files.firsts), strict=True):
+    for file, (start, stop) in zip(bundle.files, pairwise([0, *accumulate(map(len, bundle.files))]), strict=True):
         for name in dtype.names or ():
             if isinstance(column := file.read_column(name), np.ndarray):
                 facts[name][start:stop] = column.view(_DIGEST)[:, 0] if dtype[name] == _DIGEST else column

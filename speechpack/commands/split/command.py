@@ -41,7 +41,7 @@ class EarlierParts:
             name = path.name if path.is_dir() else path.name.removesuffix(".h5")
             if path.is_symlink() or not (path.is_dir() or path.suffix == ".h5"):
                 continue
-            with suppress(BundleError), BundleReader([path]) as found:
+            with suppress(BundleError), BundleReader.open([path]) as found:
                 if found.header and found.header.part == name:
                     self._add(path, found)
         for path in self.files:

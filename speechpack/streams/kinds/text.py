@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from speechpack.bundle.checksums import checked_blocks
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
@@ -135,7 +134,7 @@ class EarlierUnits:
         for (bundle, name), vocabulary, positions in self._sources:
             if text in positions:
                 with suppress(BundleError):
-                    ids = [id for block in checked_blocks(bundle, name, positions[text]) for id in block.tolist()]
+                    ids = [id for block in bundle.checked_blocks(name, positions[text]) for id in block.tolist()]
                     if vocabulary.special.get("unknown") not in ids:
                         return JoinedUnits("\0".join(vocabulary.decode(ids)))
         return None

@@ -18,10 +18,9 @@ import numpy as np
 import xxhash
 
 from speechpack.api.sound import SoundDecoder
-from speechpack.api.sources import SourceAudio
 from speechpack.audio.clip import resampled
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.selection import Selection, extras_of
+from speechpack.bundle.selection import extras_of
 from speechpack.commands.inspect import plots
 from speechpack.commands.inspect.findings import Finding, Measures
 from speechpack.core.arrays import Array
@@ -54,11 +53,12 @@ def data_url(kind: str, data: bytes) -> str:
 
 
 class PageSounds:
-    def __init__(self, bundle: BundleReader, sources: SourceAudio | None, progress: bool) -> None:
-        self._bundle, self._sources, self._progress = bundle, sources, progress
+    def __init__(self, bundle: BundleReader, progress: bool) -> None:
+        self._bundle, self._progress = bundle, progress
+        self._has_sources = bundle.has_sources and all(bundle.texts("source") or [""])
         self._decoder = SoundDecoder(bundle)
         self._stream = bundle.own_waveform or self._decoder.best_stream()
-        self.is_rebuilt = not sources and not bundle.own_waveform
+        self.is_rebuilt = not self._has_sources and not bundle.own_waveform
         self.max_s = _MAX_REBUILT_S if self.is_rebuilt else _MAX_S
 
     @property
@@ -66,16 +66,17 @@ class PageSounds:
         """What the page says beside its player."""
         if self.is_rebuilt:
             return f"The sound is rebuilt from “{self._stream}”, so it is rough; --audio-root gives the source."
-        return "The sound of the source." if self._sources else "The sound as it is stored."
+        return "The sound of the source." if self._has_sources else "The sound as it is stored."
 
     def links(self, indices: Iterable[int], page: Path) -> dict[int, Link]:
         """Each source is checked against its digest."""
-        if not (sources := self._sources):
+        if not self._has_sources:
             return {}
-        links, in_order, home = {}, sorted(indices, key=sources.order), os.path.abspath(page.parent)
+        bundle, links, home = self._bundle, {}, os.path.abspath(page.parent)
+        in_order = sorted(indices, key=lambda index: bundle.sources_of(index).order(bundle, index))
         with show_progress("checking sources", len(in_order), shown=self._progress) as advance:
             for index in in_order:
-                with sources.checked(index) as (location, recording, segment):
+                with bundle.sources_of(index).checked(bundle, index) as (location, recording, segment):
                     head, header = recording.source.head, recording.header
                     is_playable = _PLAYABLE.match(head) or (head[:4] == b"RIFF" and header.encoding in _PLAYABLE_WAV)
                     if isinstance(location, str) and is_playable and (segment.channel is None or header.channels == 1):
@@ -87,7 +88,7 @@ class PageSounds:
 
     def clips(self, wanted: Iterable[int], others: Iterable[int], most_bytes: int) -> dict[int, str]:
         """Data URLs, for as many as there is room for. The ``wanted`` ones come first."""
-        if not self._sources and not self._stream:
+        if not self._has_sources and not self._stream:
             return {}
         clips = {}
         with show_progress("encoding sound", None, shown=self._progress) as advance:
@@ -100,9 +101,9 @@ class PageSounds:
         return clips
 
     def _sound(self, index: int) -> tuple[Array, int]:
-        if self._sources:
-            return self._sources.read(index)[: self.max_s * self._sources.rate], self._sources.rate
         bundle, name = self._bundle, self._stream or ""
+        if self._has_sources:
+            return bundle.audio(index)[: self.max_s * bundle.audio_rate], bundle.audio_rate
         count = min(bundle.lengths[name].item(index), round(self.max_s * (bundle.streams[name].frame_rate or 0)))
         return self._decoder.sound(name, bundle.read(name, index, 0, count))
 
@@ -209,12 +210,7 @@ def _short(text: str | None) -> str:
 
 
 def render_page(
-    bundle: BundleReader,
-    report: Mapping[str, Any],
-    findings: list[Finding],
-    sources: SourceAudio | None,
-    path: Path,
-    progress: bool,
+    bundle: BundleReader, report: Mapping[str, Any], findings: list[Finding], path: Path, progress: bool
 ) -> bytes:
     jinja = require("jinja2", "report", "--html")
     by_utterance: dict[int, list[Finding]] = defaultdict(list)  # worst first
@@ -226,7 +222,7 @@ def render_page(
     rows = rows_that_fit(bundle, chain(wanted, range(len(bundle))), _TABLE_BYTES)
     row_of = {index: row for row, index in enumerate(rows)}
 
-    sounds = PageSounds(bundle, sources, progress)
+    sounds = PageSounds(bundle, progress)
     links = sounds.links(rows, path)
     own_columns, column_count = corpus_columns(bundle, rows)
     data = _as_script(
@@ -300,7 +296,7 @@ def _with_neighbours(indices: Iterable[int], count: int) -> Iterator[int]:
 
 def _key(bundle: BundleReader) -> str:
     """Names the browser's store of decisions. All pages of one bundle share it."""
-    whole = bundle.whole if isinstance(bundle, Selection) else bundle
+    whole = bundle.unselected()
     texts, digests = whole.texts("transcript"), whole.numbers("samples_digest")
     arrays = [whole.tags, *whole.lengths.values(), texts.data if texts else None, digests]
     decisions = repr(decisions_in(whole.ledger())).encode()
