@@ -1,4 +1,8 @@
-"""An unfinished bundle file. Its rows get their places first; the HDF5 structure is written around them last."""
+"""An unfinished bundle file. Its rows get their places first; the HDF5 structure is written around them last.
+
+A ``Draft`` gives each utterance a ``Slot`` in each stream, any number of processes fill those through a ``RowWriter``,
+and ``Draft.seal`` makes the file a bundle.
+"""
 
 import json
 import os
@@ -33,7 +37,7 @@ class Slot(NamedTuple):
     tally_offset: int = 0
 
 
-def tallies_path(draft: Path) -> Path:
+def _tallies_path(draft: Path) -> Path:
     """The side file with each utterance's moments, which are too many to keep in memory."""
     return draft.with_suffix(".tallies")
 
@@ -48,16 +52,12 @@ def read_blocks(descriptor: int, stream: StreamInfo, offset: int, rows: int) -> 
 
 
 class RowWriter:
-    """Writes rows into a draft, and measures their checksums and moments. Some are held back until it is closed.
+    """Writes rows into a draft, and measures their checksums and moments. Some are held back until it is closed."""
 
-    The rows of a ``temporary`` file will be copied again, so they get no moments and are not hurried to the disk.
-    """
-
-    def __init__(self, path: Path, streams: Mapping[str, StreamInfo], *, temporary: bool = False) -> None:
-        self.path = path
+    def __init__(self, path: Path, streams: Mapping[str, StreamInfo]) -> None:
         with ExitStack() as stack:
             rows = stack.enter_context(path.open("r+b", buffering=0)).fileno()
-            tallies = None if temporary else stack.enter_context(tallies_path(path).open("r+b", buffering=0)).fileno()
+            tallies = stack.enter_context(_tallies_path(path).open("r+b", buffering=0)).fileno()
             self._sinks = {name: _Sink(stream, rows, tallies) for name, stream in streams.items()}
             self._files = stack.pop_all()
 
@@ -100,10 +100,10 @@ class _Sink:
     It regroups them into blocks of a fixed size, so that moments do not depend on how they arrived.
     """
 
-    def __init__(self, stream: StreamInfo, rows_file: int, tallies_file: int | None) -> None:
+    def __init__(self, stream: StreamInfo, rows_file: int, tallies_file: int) -> None:
         self.stream, self.block_rows, self.row_bytes = stream, stream.block_rows, stream.row_bytes
-        self.rows = JoinedWrites(rows_file) if tallies_file is None else EagerWrites(rows_file)
-        self.tallies = JoinedWrites(tallies_file) if tallies_file is not None and stream.is_tallied else None
+        self.rows = EagerWrites(rows_file)
+        self.tallies = JoinedWrites(tallies_file) if stream.is_tallied else None
         self.tally = Tally(stream.width, kernel.choose())
         self.pending: Array | None = None
 
@@ -186,7 +186,7 @@ class Draft:
         self._tally_bytes = dict(zip(streams, widths.tolist(), strict=True))
         self._tally_offsets = dict(zip(streams, (boundaries(widths)[:-1] * count).tolist(), strict=True))
         path.touch()
-        tallies_path(path).touch()
+        _tallies_path(path).touch()
 
     def _allocate(self, h5: Any) -> dict[str, int]:
         offsets = {}
@@ -212,7 +212,7 @@ class Draft:
 
     def moments(self) -> dict[str, Moments]:
         """The moments of each stream that has a mean, merged in order of id, once all rows are written."""
-        with tallies_path(self.path).open("rb") as file:
+        with _tallies_path(self.path).open("rb") as file:
             return {
                 name: merged(self._tallies(file.fileno(), name), stream.width)
                 if stream.is_tallied

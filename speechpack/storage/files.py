@@ -66,15 +66,6 @@ def write_at(descriptor: int, data: Bytes, offset: int) -> None:
         done += system.pwrite(descriptor, view[done:], offset + done)
 
 
-def append(path: PathLike, data: Bytes) -> None:
-    """Processes can share the file, since each write is whole."""
-    descriptor = system.open_for_appending(path)
-    try:
-        os.write(descriptor, data)
-    finally:
-        os.close(descriptor)
-
-
 def sync(path: Path) -> None:
     """Wait until a file, or a folder's list of names, is on disk. Some file systems cannot do that for a folder."""
     try:

@@ -1,105 +1,90 @@
-"""What a ``Writer`` has been given, in a log or in its earlier output, and the digests that identify an utterance."""
+"""What a ``Writer`` has been given: in this run, in a stopped one, or in the one that made its earlier output.
 
-import os
-import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping
+What was given before counts for as long as its digest is the same. That covers the cache's name, the declared streams
+and the utterance in the base.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
-import msgspec
 import numpy as np
 import xxhash
+from msgspec import Struct
 from zlib_ng.zlib_ng import crc32
 
 from speechpack.api.bundle import recipe_of
-from speechpack.bundle.draft import read_blocks
+from speechpack.bundle.copy import Rows
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.spool import Spool, Spooled, as_rows
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError
-from speechpack.storage import system
-from speechpack.storage.files import FileSlice, write_at
+from speechpack.storage.log import Log
 
 DIGEST_COLUMN = "cache_digest"
 SKIPPED = "left_out_by_writer"
-_FRONT = struct.Struct("<III")  # the size of a record's description, and the CRC-32 of that and of its rows
+_COLUMNS = ("transcript", "raw_transcript", "speaker", "extra", "samples_digest", "trim_start", "trim_stop")
 
 
-class Result(msgspec.Struct, array_like=True, gc=False):
+class Submission(Struct, array_like=True, gc=False):
     """One utterance's rows, or why it has none."""
 
     id: str
     digest: bytes
     """Of all that it was made from, if there is a cache."""
-    lengths: list[int] = []
-    """For each declared stream."""
     why_skipped: str | None = None
-    place: int = 0
-    """The offset of its rows in the log, or its position in the earlier output."""
-    is_earlier: bool = False
+    lengths: dict[str, int] = {}
+    spooled: dict[str, Spooled] = {}
+    earlier_index: int | None = None
+    """Its position in the earlier output, if its rows are there and not in the spool."""
 
 
-class Log:
-    """Records that each go to the system at once, so a killed run loses at most the last."""
+class Submissions:
+    """The latest submission for each utterance. Each is written at once, so a killed run loses at most the last."""
 
-    def __init__(self, path: Path, streams: Mapping[str, StreamInfo]) -> None:
-        self._streams, self._end = streams, 0
-        self._descriptor = system.open_for_update(path)
+    def __init__(self, spool: Spool, earlier: BundleReader | None, *, is_cached: bool) -> None:
+        self._spool, self._earlier = spool, earlier
+        self._log = Log(spool.path.with_suffix(".log"), Submission) if is_cached else None
+        self.by_id: dict[str, Submission] = {}
 
-    def close(self) -> None:
-        os.close(self._descriptor)
+    def add(self, submission: Submission, rows: Mapping[str, Array]) -> None:
+        submission.lengths = {name: len(own) for name, own in rows.items()}
+        submission.spooled = self._spool.add(rows)
+        self._spool.flush()
+        if self._log:
+            self._log.add(submission)
+        self.by_id[submission.id] = submission
 
-    def _sizes(self, lengths: Iterable[int]) -> list[int]:
-        return [rows * stream.row_bytes for rows, stream in zip(lengths, self._streams.values(), strict=False)]
+    def recall(self, is_wanted: Callable[[str, bytes], bool]) -> None:
+        """Take those of the earlier output and the log that are wanted, by their id and digest, and are undamaged."""
+        if self._earlier:
+            self.by_id |= {own.id: own for own in _stored(self._earlier, list(self._spool.streams), is_wanted)}
+        for logged in self._log or ():
+            if is_wanted(logged.id, logged.digest) and all(self._spool.holds(*own) for own in logged.spooled.items()):
+                self.by_id[logged.id] = logged
 
-    def recover(self) -> Iterator[Result]:
-        """Read the whole records. What follows the first that is not is removed."""
-        size = os.fstat(self._descriptor).st_size
-        file = FileSlice(self._descriptor, size)
-        while len(front := file.read(_FRONT.size)) == _FRONT.size:
-            described, description_crc, rows_crc = _FRONT.unpack(front)
-            if not 0 < described <= size - self._end or crc32(description := file.read(described)) != description_crc:
-                break
-            result = msgspec.msgpack.decode(description, type=Result)
-            result.place = file.tell()
-            if crc32(file.read(sum(self._sizes(result.lengths)))) != rows_crc:
-                break
-            self._end = file.tell()
-            yield result
-        os.ftruncate(self._descriptor, self._end)
+    def rows(self, name: str, submissions: Sequence[Submission]) -> Rows:
+        def blocks(index: int) -> Iterable[Array]:
+            own = submissions[index]
+            if self._earlier and own.earlier_index is not None:
+                return self._earlier.checked_blocks(name, own.earlier_index)
+            return self._spool.blocks(name, own.spooled[name]) if own.spooled else ()
 
-    def add(self, result: Result, rows: Iterable[Array]) -> None:
-        """If this fails, the next record takes its place."""
-        description, data = msgspec.msgpack.encode(result), b"".join(block.data for block in rows)
-        front = _FRONT.pack(len(description), crc32(description), crc32(data)) + description
-        write_at(self._descriptor, front + data, self._end)
-        result.place = self._end + len(front)
-        self._end = result.place + len(data)
-
-    def blocks(self, name: str, result: Result) -> Iterator[Array]:
-        number = list(self._streams).index(name)
-        offset = result.place + sum(self._sizes(result.lengths)[:number])
-        return read_blocks(self._descriptor, self._streams[name], offset, result.lengths[number])
+        return as_rows(self._spool.streams[name], (own.lengths.get(name, 0) for own in submissions), blocks)
 
 
-def earlier_results(
-    output: BundleReader, names: list[str], is_wanted: Callable[[str, bytes], bool]
-) -> Iterator[Result]:
-    """Those of a cached run's bundle that are wanted, by their id and digest, and are undamaged."""
+def _stored(output: BundleReader, names: list[str], is_wanted: Callable[[str, bytes], bool]) -> Iterator[Submission]:
     assert output.header and output.header.cache
     digests = output.numbers(DIGEST_COLUMN)
     for index, (id, digest) in enumerate(zip(output.ids, map(bytes, () if digests is None else digests), strict=False)):
         if is_wanted(id, digest):
             with suppress(BundleError):
-                lengths = [sum(map(len, output.checked_blocks(name, index))) for name in names]
-                yield Result(id, digest, lengths, place=index, is_earlier=True)
+                lengths = {name: sum(map(len, output.checked_blocks(name, index))) for name in names}
+                yield Submission(id, digest, lengths=lengths, earlier_index=index)
     reasons = {entry.id: entry.detail for entry in output.ledger().skipped if entry.reason == SKIPPED}
     for id, digest in output.header.cache["skipped"].items():
         if id in reasons and is_wanted(id, bytes.fromhex(digest)):
-            yield Result(id, bytes.fromhex(digest), why_skipped=reasons[id])
-
-
-_COLUMNS = ("transcript", "raw_transcript", "speaker", "extra", "samples_digest", "trim_start", "trim_stop")
+            yield Submission(id, bytes.fromhex(digest), reasons[id])
 
 
 def key_digest(cache: str, streams: Mapping[str, StreamInfo]) -> str:

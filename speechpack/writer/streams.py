@@ -13,8 +13,13 @@ from speechpack.core.errors import Fault, UsageError, at_least, hint
 from speechpack.core.limits import MAX_CLASSES, check_text
 from speechpack.streams.kinds import KINDS
 
+WHISPER_WINDOW_S = 30.0
+
 _KEYS = ("dim", "dtype", "sparse", "shape", "labels", "frame_rate", "pad", "kind")
 _PLAIN_KINDS = ("features", "classes")
+_ENDS_S = 0.1  # tools differ in how they frame the two ends
+_ENDS_FRAMES = 2
+_ROUNDING = 0.03  # of a rate, as in "49 frames a second"
 
 
 def declare(name: str, declared: Mapping[str, Any] | Stream) -> StreamInfo:
@@ -72,13 +77,6 @@ def _with_codebooks(name: str, declared: Mapping[str, Any], dtype: np.dtype[Any]
     at_least(1, **{f"the shape of stream {name!r}": shape[0]})
     levels = declared.get("dim") or None
     return StreamInfo("classes", dtype, (shape[0],), shape[0], levels=levels, traits=frozenset({"ids"}), **known)
-
-
-WHISPER_WINDOW_S = 30.0
-
-_ENDS_S = 0.1  # tools differ in how they frame the two ends
-_ENDS_FRAMES = 2
-_ROUNDING = 0.03  # of a rate, as in "49 frames a second"
 
 
 def contradicting_rate(lengths: Array, durations: Array, rate: float, windows_s: Sequence[float] = ()) -> float | None:

@@ -3,8 +3,8 @@
 import json
 import shutil
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,9 +16,9 @@ from speechpack.bundle.columns import Texts, fixed_width
 from speechpack.bundle.copy import Contents, Copy, NewBundle, Rows, finish
 from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader, Utterance
-from speechpack.bundle.schema import StreamInfo, check_stream_names
+from speechpack.bundle.schema import check_stream_names
 from speechpack.bundle.shards import parse_shard_size
-from speechpack.bundle.spool import conform
+from speechpack.bundle.spool import Spool, conform
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, Fault, UsageError, hint, some
 from speechpack.core.ledger import WHOLE_CORPUS, storable
@@ -29,17 +29,19 @@ from speechpack.storage.publishing import Workspace, real_output
 from speechpack.writer.cache import (
     DIGEST_COLUMN,
     SKIPPED,
-    Log,
-    Result,
-    earlier_results,
+    Submission,
+    Submissions,
     key_digest,
     made_under,
     utterance_digests,
 )
 from speechpack.writer.streams import WHISPER_WINDOW_S, contradicting_rate, declare
 
+_EARLY_CHECK = 100  # frame rates are checked after so many utterances too, so that a long run fails soon
+_EARLY_LENGTHS = 10  # with fewer different lengths than this, the rows may yet turn out to be padded
 
-class Facts(NamedTuple):
+
+class _Facts(NamedTuple):
     """What the user says of an utterance that comes from no base."""
 
     transcript: str | None
@@ -47,53 +49,6 @@ class Facts(NamedTuple):
     split: str | None
     extra: str | None
     duration: float | None
-
-
-def new_rows(
-    streams: Mapping[str, StreamInfo], results: Sequence[Result], blocks: Callable[[str, Result], Iterable[Array]]
-) -> dict[str, Rows]:
-    """Ids whose number of classes was not declared take it from the highest."""
-
-    def rows_of(number: int, name: str, stream: StreamInfo) -> Rows:
-        classes = stream.levels if stream.has_codebooks else stream.dim
-        classes = classes or 1 + max(int(block.max()) for result in results for block in blocks(name, result))
-        if stream.has_codebooks:
-            stream = replace(stream, levels=classes)
-        elif stream.sparse:
-            stream = stream.with_classes(classes)
-        lengths = np.array([result.lengths[number] if result.lengths else 0 for result in results], np.int64)
-        return Rows(stream, lengths, lambda index: blocks(name, results[index]))
-
-    return {name: rows_of(number, name, stream) for number, (name, stream) in enumerate(streams.items())}
-
-
-def without_base(rows: dict[str, Rows], results: Sequence[Result], facts: Mapping[str, Facts]) -> Contents:
-    contents = Contents(fixed_width(result.id for result in results), rows, None)
-    *texts, durations = zip(*(facts[result.id] for result in results), strict=True)
-    contents.table = {name: Texts.of(own) for name, own in zip(Facts._fields, texts, strict=False) if any(own)}
-    if any(durations):
-        contents.table["duration"] = np.array(durations, float)
-    return contents
-
-
-def with_base(rows: dict[str, Rows], base: BundleReader) -> Contents:
-    """The new rows are in the base's order. They replace its streams of the same names."""
-    contents = Contents.of(base)
-    contents.rows |= rows
-    contents.train_moments = {name: moments for name, moments in base.train_moments().items() if name not in rows}
-    for column in (DIGEST_COLUMN, *(f"zero_code/{name}" for name in rows)):
-        contents.table.pop(column, None)
-    for name in sorted(rows.keys() & (base.recipe or {}).get("streams", {}).keys()):
-        replaced = sorted({name, *(contents.header.replaced or ())})
-        contents.header = replace(contents.header, numerics=None, replaced=replaced)
-        warning = WHOLE_CORPUS, "replaced_stream", f"a Writer replaced stream {name!r}, so it is not the recipe's"
-        if warning not in contents.ledger.warnings:
-            contents.ledger.warn(*warning)
-    return contents
-
-
-_EARLY_CHECK = 100  # frame rates are checked after so many utterances too, so that a long run fails soon
-_EARLY_LENGTHS = 10  # with fewer different lengths than this, the rows may yet turn out to be padded
 
 
 class Writer:
@@ -152,11 +107,11 @@ class Writer:
                 raise UsageError(f"inputs: there is no stream {self._inputs!r}; {hint(self._inputs, names)}")
             check_stream_names(names, self._inputs)
             self._workspace = stack.enter_context(workspace)
-            self._earlier = self._open_earlier()
-            check_output(self._output, sharded=bool(self._shard_bytes), force=self._force or bool(self._earlier))
-            self._log = stack.enter_context(closing(Log(workspace.folder / f"{self._key}.results", self._streams)))
-            self._results: dict[str, Result] = {}
-            self._facts: dict[str, Facts] = {}
+            earlier = self._open_earlier()
+            check_output(self._output, sharded=bool(self._shard_bytes), force=self._force or bool(earlier))
+            spool = stack.enter_context(Spool(workspace.folder, self._streams, self._key))
+            self._submissions = Submissions(spool, earlier, is_cached=bool(self._key))
+            self._facts: dict[str, _Facts] = {}
             self._given: set[str] = set()
             if self._base and self._key:
                 self._recall(self._base, self._key)
@@ -180,13 +135,7 @@ class Writer:
     def _recall(self, base: BundleReader, key: str) -> None:
         self._digests = utterance_digests(base, key)
         positions = {id: index for index, id in enumerate(base.ids)}
-
-        def is_wanted(id: str, digest: bytes) -> bool:
-            return id in positions and self._digests[positions[id]].tobytes() == digest
-
-        earlier = earlier_results(self._earlier, list(self._streams), is_wanted) if self._earlier else ()
-        logged = (result for result in self._log.recover() if is_wanted(result.id, result.digest))
-        self._results = {result.id: result for results in (earlier, logged) for result in results}
+        self._submissions.recall(lambda id, digest: id in positions and bytes(self._digests[positions[id]]) == digest)
 
     def _check_open(self) -> None:
         if not self._is_open:
@@ -197,7 +146,7 @@ class Writer:
         self._check_open()
         if self._base is None:
             raise UsageError("`pending` lists the utterances of a `base`, and this Writer has none")
-        return [self._base[index] for index, id in enumerate(self._base.ids) if id not in self._results]
+        return [self._base[index] for index, id in enumerate(self._base.ids) if id not in self._submissions.by_id]
 
     def add(
         self,
@@ -225,22 +174,21 @@ class Writer:
         try:
             speaker = None if speaker is None else str(speaker)
             texts = [text or None for text in (transcript, speaker, split, json.dumps(dict(extra)) if extra else None)]
-            facts = Facts._make([*texts, None if duration is None else float(duration)])
-            for what, text in zip(Facts._fields, texts, strict=False):
+            facts = _Facts._make([*texts, None if duration is None else float(duration)])
+            for what, text in zip(_Facts._fields, texts, strict=False):
                 check_text(text or "", what)
-            result = self._new_result(id)
+            submission = self._new_submission(id)
             if set(streams) != set(self._streams):
                 raise Fault("bad_shape", f"give the streams {some(self._streams)}, not {some(streams)}")
-            rows = [conform(name, stream, streams[name]) for name, stream in self._streams.items()]
+            rows = {name: conform(name, stream, streams[name]) for name, stream in self._streams.items()}
         except (Fault, TypeError, ValueError) as error:
             raise UsageError(f"utterance {id!r:.80}: {error}") from error
         if self._base and any(fact is not None for fact in facts):
             raise UsageError(f"utterance {id!r}: a copy keeps the base's transcript and other facts")
         if len(self._given) == _EARLY_CHECK:
             self._check_rates(_EARLY_LENGTHS)
-        result.lengths = list(map(len, rows))
         self._facts[id] = facts
-        self._keep(result, rows)
+        self._keep(submission, rows)
 
     def skip(self, id: str, why: str) -> None:
         """Leave an utterance out, with an entry in the ledger. With `cache`, it is not pending again until it changes.
@@ -251,43 +199,42 @@ class Writer:
         """
         self._check_open()
         try:
-            result = self._new_result(id)
+            submission = self._new_submission(id)
         except (Fault, TypeError) as error:
             raise UsageError(f"utterance {id!r:.80}: {error}") from error
-        result.why_skipped = storable(str(why))
-        self._keep(result, [])
+        submission.why_skipped = storable(str(why))
+        self._keep(submission, {})
 
-    def _new_result(self, id: str) -> Result:
+    def _new_submission(self, id: str) -> Submission:
         check_id(id)
-        index = self._base.index(id) if self._base else 0
-        result = Result(
-            self._base.ids[index] if self._base else id, self._digests[index].tobytes() if self._key else b""
-        )
-        if result.id in self._given:
+        digest = b""
+        if self._base:
+            index = self._base.index(id)
+            id, digest = self._base.ids[index], bytes(self._digests[index]) if self._key else b""
+        if id in self._given:
             raise Fault("duplicate_id", "it was added already")
-        return result
+        return Submission(id, digest)
 
-    def _keep(self, result: Result, rows: list[Array]) -> None:
-        self._log.add(result, rows)
-        self._results[result.id] = result
-        self._given.add(result.id)
+    def _keep(self, submission: Submission, rows: Mapping[str, Array]) -> None:
+        self._submissions.add(submission, rows)
+        self._given.add(submission.id)
 
     def _check_rates(self, least_lengths: int = 1) -> None:
         """Refuse a frame rate that the durations of the utterances so far contradict."""
-        windows_s, added = [WHISPER_WINDOW_S], [result for result in self._results.values() if result.lengths]
         if not any(stream.frame_rate for stream in self._streams.values()):
             return
+        windows_s, added = [WHISPER_WINDOW_S], [own for own in self._submissions.by_id.values() if own.lengths]
         if self._base is None:
-            durations = np.array([self._facts[result.id].duration for result in added], float)
+            durations = np.array([self._facts[own.id].duration for own in added], float)
         elif self._base.durations is None:
             return
         else:
-            durations = self._base.durations[[self._base.index(result.id) for result in added]]
+            durations = self._base.durations[[self._base.index(own.id) for own in added]]
             audio = (self._base.recipe or {}).get("audio", {})
             if audio.get("length"):
                 windows_s.append(audio["length"] / audio["sample_rate"])
-        for number, (name, stream) in enumerate(self._streams.items()):
-            lengths, declared = np.array([result.lengths[number] for result in added]), stream.frame_rate
+        for name, stream in self._streams.items():
+            lengths, declared = np.array([own.lengths[name] for own in added]), stream.frame_rate
             if not declared or len(np.unique(lengths)) < least_lengths:
                 continue
             if implied := contradicting_rate(lengths, durations, declared, windows_s):
@@ -309,40 +256,65 @@ class Writer:
                 warnings.warn(stray.detail, stacklevel=2)
 
     def _copy(self) -> NewBundle:
-        results = self._in_order()
-        skipped = [result for result in results if not result.lengths]
-        if len(skipped) == len(results):
+        submissions = self._in_order()
+        skipped = [own for own in submissions if not own.lengths]
+        if len(skipped) == len(submissions):
             self._workspace.resumable = False  # or no later run would try them again
             why = f" ({len(skipped)} were skipped, the first since: {skipped[0].why_skipped})" if skipped else ""
             raise BundleError(f"{self._output} was not written, because no utterance was added{why}")
         self._check_rates()
-        results = results if self._base else [result for result in results if result.lengths]
-        contents = self._contents(results, skipped)
+        submissions = submissions if self._base else [own for own in submissions if own.lengths]
+        contents = self._contents(submissions, skipped)
         shutil.rmtree(folder := self._workspace.folder / "new", ignore_errors=True)  # a killed run may have left it
-        added = np.flatnonzero([bool(result.lengths) for result in results])
+        added = np.flatnonzero([bool(own.lengths) for own in submissions])
         return Copy(contents, added, folder, self._shard_bytes).as_bundle(self._output, "writer")
 
-    def _in_order(self) -> list[Result]:
+    def _in_order(self) -> list[Submission]:
+        by_id = self._submissions.by_id
         if self._base is None:
-            return list(self._results.values())
-        if missing := [id for id in self._base.ids if id not in self._results]:
+            return list(by_id.values())
+        if missing := [id for id in self._base.ids if id not in by_id]:
             raise BundleError(
                 f"{self._output} was not written: {len(missing)} utterances were not added ({some(missing)})"
             )
-        return [self._results[id] for id in self._base.ids]
+        return [by_id[id] for id in self._base.ids]
 
-    def _contents(self, results: list[Result], skipped: list[Result]) -> Contents:
-        rows = new_rows(self._streams, results, self._blocks)
-        contents = with_base(rows, self._base) if self._base else without_base(rows, results, self._facts)
+    def _contents(self, submissions: list[Submission], skipped: list[Submission]) -> Contents:
+        rows = {name: self._submissions.rows(name, submissions) for name in self._streams}
+        if self._base:
+            contents = _with_base(rows, self._base)
+        else:
+            contents = _without_base(rows, {own.id: self._facts[own.id] for own in submissions})
         contents.inputs = self._inputs
-        for result in skipped:
-            contents.ledger.skip(result.id, SKIPPED, result.why_skipped or "")
+        for own in skipped:
+            contents.ledger.skip(own.id, SKIPPED, own.why_skipped or "")
         if self._key:
-            cache = {"key": self._key, "skipped": {result.id: result.digest.hex() for result in skipped}}
+            cache = {"key": self._key, "skipped": {own.id: own.digest.hex() for own in skipped}}
             contents.header, contents.table[DIGEST_COLUMN] = replace(contents.header, cache=cache), self._digests
         return contents
 
-    def _blocks(self, name: str, result: Result) -> Iterable[Array]:
-        if self._earlier and result.is_earlier:
-            return self._earlier.checked_blocks(name, result.place)
-        return self._log.blocks(name, result) if result.lengths else ()
+
+def _without_base(rows: dict[str, Rows], facts: Mapping[str, _Facts]) -> Contents:
+    """The facts are by id, in the order of the rows."""
+    contents = Contents(fixed_width(facts), rows, None)
+    *texts, durations = zip(*facts.values(), strict=True)
+    contents.table = {name: Texts.of(own) for name, own in zip(_Facts._fields, texts, strict=False) if any(own)}
+    if any(durations):
+        contents.table["duration"] = np.array(durations, float)
+    return contents
+
+
+def _with_base(rows: dict[str, Rows], base: BundleReader) -> Contents:
+    """The new rows are in the base's order. They replace its streams of the same names."""
+    contents = Contents.of(base)
+    contents.rows |= rows
+    contents.train_moments = {name: moments for name, moments in base.train_moments().items() if name not in rows}
+    for column in (DIGEST_COLUMN, *(f"zero_code/{name}" for name in rows)):
+        contents.table.pop(column, None)
+    for name in sorted(rows.keys() & (base.recipe or {}).get("streams", {}).keys()):
+        replaced = sorted({name, *(contents.header.replaced or ())})
+        contents.header = replace(contents.header, numerics=None, replaced=replaced)
+        warning = WHOLE_CORPUS, "replaced_stream", f"a Writer replaced stream {name!r}, so it is not the recipe's"
+        if warning not in contents.ledger.warnings:
+            contents.ledger.warn(*warning)
+    return contents

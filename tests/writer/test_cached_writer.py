@@ -49,13 +49,14 @@ def pack(folder):
     return folder / "base.h5"
 
 
-def test_a_killed_run_loses_only_the_utterance_in_hand(base, tmp_path):
+@pytest.mark.parametrize("suffix", ["log", "spool"])
+def test_a_killed_run_loses_only_the_utterance_in_hand(base, tmp_path, suffix):
     process = subprocess.Popen([sys.executable, "-c", SCRIPT, ROOT / "tests", base, "out.h5"], cwd=tmp_path)
     wait_until((tmp_path / "reached").exists)
     process.kill()
     process.wait()
-    (log,) = tmp_path.glob(".out.h5.partial/*/*.results")
-    log.write_bytes(log.read_bytes()[:-5])  # as if the power had gone too
+    (torn,) = tmp_path.glob(f".out.h5.partial/*/*.{suffix}")
+    torn.write_bytes(torn.read_bytes()[:-5])  # as if the power had gone too
     assert encode(base, tmp_path / "out.h5") == ["u003", "u004", "u005"]
     encode(base, tmp_path / "whole.h5")
     assert (tmp_path / "out.h5").read_bytes() == (tmp_path / "whole.h5").read_bytes()

@@ -14,7 +14,7 @@ from zlib_ng.zlib_ng import crc32
 from speechpack.bundle.columns import fixed_width, take
 from speechpack.bundle.copy import Contents, Rows
 from speechpack.bundle.schema import StreamInfo, plain_stream
-from speechpack.bundle.spool import Spool, conform
+from speechpack.bundle.spool import Spool, Spooled, as_rows, conform
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, attempt
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, storable
@@ -69,13 +69,13 @@ def _describe(first: Array, known: Mapping[str, Any]) -> StreamInfo:
 def gather(
     name: str, entries: Entries, known: Mapping[str, Any], folder: Path, stack: ExitStack, advance: Advance
 ) -> ImportedStream:
-    gathered, spool, entries = ImportedStream(), None, iter(entries)
+    gathered, spool, places, entries = ImportedStream(), None, list[Spooled](), iter(entries)
     first = list(islice(entries, _FIRST_ARRAYS))
     typical = _typical([rows for _, rows in first if not isinstance(rows, Fault)])
     for id, rows in chain(first, entries):
         advance(1)
         if id in gathered.positions or id in gathered.faults:
-            gathered.repeated.append((id, _crc_as_stored(rows, spool)))
+            gathered.repeated.append((id, _crc_as_stored(name, rows, spool)))
             continue
         try:
             if isinstance(rows, Fault):
@@ -84,22 +84,24 @@ def gather(
             if spool is None:
                 stream = _describe(rows if typical is None else typical, known)
                 conform(name, stream, rows)
-                spool = stack.enter_context(Spool(name, stream, folder))
-            stored = conform(name, spool.stream, rows)
+                spool = stack.enter_context(Spool(folder, {name: stream}))
+            stored = conform(name, spool.streams[name], rows)
             if rows.itemsize > stored.itemsize and not np.array_equal(stored.ravel(), rows.ravel()):
                 raise Fault("out_of_range", f"it is {rows.dtype} and the first arrays are {stored.dtype}; use one type")
-            spool.add(stored)
+            places.append(spool.add({name: stored})[name])
             gathered.positions[id] = len(gathered.positions)
         except Fault as fault:
             gathered.faults[id] = Fault(fault.reason, fault.detail)
-    gathered.rows = spool.rows() if spool else None
+    if spool and places:
+        lengths = (place.length for place in places)
+        gathered.rows = as_rows(spool.streams[name], lengths, lambda index: spool.blocks(name, places[index]))
     return gathered
 
 
-def _crc_as_stored(rows: Array | Fault, spool: Spool | None) -> int | None:
+def _crc_as_stored(name: str, rows: Array | Fault, spool: Spool | None) -> int | None:
     if spool is None or isinstance(rows, Fault):
         return None
-    stored = attempt(conform, spool.name, spool.stream, rows)
+    stored = attempt(conform, name, spool.streams[name], rows)
     return None if isinstance(stored, Fault) else crc32(stored.data)
 
 

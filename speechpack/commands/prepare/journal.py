@@ -4,23 +4,21 @@ An entry is only a hint. Before its rows are used, the source's digest, the fing
 must match, so the journal needs no syncing and survives any crash. Each shard has a folder of journal files.
 """
 
-import struct
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
 
 from speechpack.audio.header import Note
 from speechpack.core.arrays import Array
-from speechpack.storage.files import append
+from speechpack.storage.files import PathLike
+from speechpack.storage.log import Log
 
-_SIZE = struct.Struct("<I")
-_MAX_ENTRY_BYTES = 1 << 20
-_WRITE_EVERY_S = 0.05
+_HOLD_S = 0.05
 
 
 class StoredRows(msgspec.Struct, array_like=True, gc=False):
@@ -52,54 +50,12 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
     """Whether ``file`` is a spool, in which rows wait until they have a place in a draft."""
 
 
-class Pointer(msgspec.Struct, gc=False):
-    """Where an entry is."""
-
-    path: str
-    offset: int
-
-    def read(self) -> Outcome | None:
-        return next((outcome for _, outcome in _entries(self.path, self.offset)), None)
+Pointer: TypeAlias = tuple[str, int]
+"""An entry's file, and its offset there."""
 
 
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Outcome).decode
-
-
-def _entries(path: str, offset: int = 0) -> Iterator[tuple[int, Outcome]]:
-    """Read up to the end of a file, or to an entry that a crash cut short."""
-    try:
-        with open(path, "rb") as file:
-            file.seek(offset)
-            while (size := _SIZE.unpack(file.read(_SIZE.size))[0]) < _MAX_ENTRY_BYTES:
-                yield offset, _decode(file.read(size))
-                offset += _SIZE.size + size
-    except (struct.error, ValueError, FileNotFoundError):
-        return
-
-
-class Appender:
-    """Adds entries to a file, several in one write. Processes can share the file."""
-
-    def __init__(self, path: str) -> None:
-        self._path, self._held, self._written_at = path, bytearray(), time.monotonic()
-
-    def __enter__(self) -> "Appender":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._flush()
-
-    def add(self, outcome: Outcome) -> None:
-        entry = _encode(outcome)
-        self._held += _SIZE.pack(len(entry)) + entry
-        if time.monotonic() - self._written_at > _WRITE_EVERY_S:
-            self._flush()
-
-    def _flush(self) -> None:
-        held, self._held, self._written_at = self._held, bytearray(), time.monotonic()
-        if held:
-            append(self._path, held)
+def opened(path: PathLike) -> Log[Outcome]:
+    return Log(path, Outcome, hold_s=_HOLD_S)
 
 
 def adopted_path(folder: Path, source: int) -> Path:
@@ -124,7 +80,7 @@ class Index:
         self.was_fault = np.zeros(len(ids), bool)
         for path in sorted(map(str, folder.glob("*.journal"))):
             offsets = self._offsets[path] = np.full(len(ids), -1)
-            for offset, outcome in _entries(path):
+            for offset, outcome in opened(path).with_offsets():
                 index = bisect_left(ids, outcome.id)
                 if index < len(ids) and ids[index] == outcome.id:
                     self.was_fault[index] = outcome.fault is not None
@@ -136,6 +92,4 @@ class Index:
 
     def __getitem__(self, index: int) -> list[Pointer]:
         """The entries of an utterance, newest first."""
-        return [
-            Pointer(path, at) for path, offsets in reversed(self._offsets.items()) if (at := offsets.item(index)) >= 0
-        ]
+        return [(path, at) for path, offsets in reversed(self._offsets.items()) if (at := offsets.item(index)) >= 0]

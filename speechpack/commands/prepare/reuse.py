@@ -193,9 +193,9 @@ def adopt(sources: Sequence[ReuseSource], plans: Sequence[ShardPlan], work_folde
         matches = np.split(source.match(np.concatenate(identities)), np.cumsum(list(map(len, identities)))[:-1])
         faults = {entry.id: entry.reason for entry in source.ledger.skipped if entry.reason not in CHOSEN}
         for plan, folder, indices in zip(plans, folders, matches, strict=True):
-            with journal.Appender(str(journal.adopted_path(folder, number))) as appender:
+            with journal.opened(journal.adopted_path(folder, number)) as log:
                 for outcome in _outcomes(source, plan, indices, faults):
-                    appender.add(outcome)
+                    log.add(outcome)
 
 
 def _outcomes(source: ReuseSource, plan: ShardPlan, indices: Array, faults: Mapping[str, str]) -> Iterator[Outcome]:

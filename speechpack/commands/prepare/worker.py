@@ -18,7 +18,7 @@ from speechpack import kernel
 from speechpack.audio.clip import Clip
 from speechpack.audio.header import Note
 from speechpack.bundle.draft import RowWriter, Slot, read_blocks
-from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.spool import Spool
 from speechpack.commands.prepare import journal
 from speechpack.commands.prepare.journal import Outcome, StoredRows
 from speechpack.commands.prepare.sources import (
@@ -55,16 +55,16 @@ class Fingerprints(NamedTuple):
 
 def matching_entries(task: Task, chain: str, identity: Mapping[str, Any]) -> list[Outcome]:
     """The journal's entries for this very source and chain, newest first."""
-    entries = filter(None, (pointer.read() for pointer in task.earlier))
+    entries = filter(None, (journal.opened(path).read(offset) for path, offset in task.earlier))
     return [entry for entry in entries if entry.chain == chain and _source_of(entry.facts) == _source_of(identity)]
 
 
 class Copier:
     """Copies streams into a draft, checking each against its CRC."""
 
-    def __init__(self, writer: RowWriter, extractor: Extractor, fingerprints: Fingerprints) -> None:
+    def __init__(self, writer: RowWriter, draft: bytes, extractor: Extractor, fingerprints: Fingerprints) -> None:
         self._writer, self._extractor, self._fingerprints = writer, extractor, fingerprints
-        self._draft = os.fsencode(writer.path)
+        self._draft = draft
 
     def copy_all(
         self, entries: list[Outcome], slots: Mapping[str, Slot], identity: Mapping[str, Any], outcome: Outcome
@@ -105,29 +105,6 @@ def _same_partners(facts: Mapping[str, Any], identity: Mapping[str, Any]) -> boo
 
 # Each batch has a spool file of its own, which is removed once its rows are copied. So a run needs little more room
 # than its bundle does.
-
-
-class Spool:
-    """A new file to which one worker adds rows."""
-
-    def __init__(self, folder: Path, streams: Mapping[str, StreamInfo]) -> None:
-        path = folder / f"{os.urandom(8).hex()}.spool"
-        path.touch()
-        self.file, self.writer = os.fsencode(path), RowWriter(path, streams, temporary=True)
-        self._streams, self._size = streams, 0
-
-    def __enter__(self) -> "Spool":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.writer.__exit__(*exception)
-
-    def reserve(self, rows: Mapping[str, int]) -> dict[str, Slot]:
-        slots = {}
-        for name, count in rows.items():
-            slots[name] = Slot(self._size, count)
-            self._size += count * self._streams[name].row_bytes
-        return slots
 
 
 class Spools:
@@ -211,7 +188,7 @@ class _Processor:
     def __init__(self, worker: BatchWorker, extractor: Extractor, stack: ExitStack) -> None:
         self.worker, self.extractor, self.stack = worker, extractor, stack
         self.recordings = stack.enter_context(OpenRecordings(worker.raw_rate))
-        self.journal = stack.enter_context(journal.Appender(worker.journal)) if worker.journal else None
+        self.journal = stack.enter_context(journal.opened(worker.journal)) if worker.journal else None
         self.writer = stack.enter_context(RowWriter(worker.draft, extractor.streams)) if worker.draft else None
         self.draft = os.fsencode(worker.draft or "")
         self.spool: Spool | None = None
@@ -248,7 +225,7 @@ class _Processor:
             if not (self.writer and task.slots) or entries[0].facts["num_samples"] != task.num_samples:
                 outcome.facts, item.is_known = entries[0].facts, True
                 return
-            copier = Copier(self.writer, self.extractor, self.worker.fingerprints)
+            copier = Copier(self.writer, self.draft, self.extractor, self.worker.fingerprints)
             item.donors = copier.copy_all(entries, task.slots, identity, outcome)
             if outcome.facts:
                 return
@@ -319,21 +296,21 @@ class _Processor:
         if self.journal is None:
             deque(blocks, maxlen=0)
             return
-        writer, slots = self._spooled(outcome) if outcome.is_spooled else self._in_draft(item)
-        for name, crc in writer.write(slots, blocks).items():
+        fingerprints = self.worker.fingerprints.streams
+        if outcome.is_spooled:
+            if self.spool is None:
+                folder = Path(self.worker.journal or "").parent
+                self.spool = self.stack.enter_context(Spool(folder, self.extractor.streams))
+            outcome.file = os.fsencode(self.spool.path)
+            lengths = self.extractor.count_rows(outcome.facts["num_samples"])
+            for name, place in self.spool.add_blocks(lengths, blocks).items():
+                outcome.rows[name] = StoredRows(fingerprints[name], place.offset, place.crc)
+            return
+        assert self.writer and item.task.slots
+        outcome.file, slots = self.draft, {name: item.task.slots[name] for name in outcome.computed}
+        for name, crc in self.writer.write(slots, blocks).items():
             assert crc is not None, "fewer rows than were counted"
-            outcome.rows[name] = StoredRows(self.worker.fingerprints.streams[name], slots[name].offset, crc)
-
-    def _in_draft(self, item: _Item) -> tuple[RowWriter, Mapping[str, Slot]]:
-        slots, item.outcome.file = item.task.slots, self.draft
-        assert self.writer and slots
-        return self.writer, {name: slots[name] for name in item.outcome.computed} if item.donors else slots
-
-    def _spooled(self, outcome: Outcome) -> tuple[RowWriter, Mapping[str, Slot]]:
-        if self.spool is None:
-            self.spool = self.stack.enter_context(Spool(Path(self.worker.journal or "").parent, self.extractor.streams))
-        outcome.file = self.spool.file
-        return self.spool.writer, self.spool.reserve(self.extractor.count_rows(outcome.facts["num_samples"]))
+            outcome.rows[name] = StoredRows(fingerprints[name], slots[name].offset, crc)
 
 
 def _take_step(step: Callable[[_Item], None], items: list[_Item]) -> None:

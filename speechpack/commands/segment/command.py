@@ -3,12 +3,12 @@
 import math
 import os
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-import msgspec
 import xxhash
+from msgspec import Struct
 
 from speechpack.audio.source import order_of
 from speechpack.commands.segment.cuts import Lengths, Result
@@ -26,40 +26,30 @@ from speechpack.corpus.record import ListedUtterance
 from speechpack.listening.models import Pretrained, WhisperModel
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.log import Log
 from speechpack.storage.ownership import refuse_inputs
 from speechpack.storage.publishing import Workspace, real_output
 from speechpack.storage.textfiles import check_encoding
 
-_DECODER = msgspec.json.Decoder(tuple[str, Result])
+Method: TypeAlias = AtPauses | Transcribing | ByScript
 
 
-def key_of(*inputs: object) -> str:
+class JournalEntry(Struct):
+    """A source that is cut, so that a stopped run need not cut it again."""
+
+    key: str
+    result: Result
+
+
+def _key_of(*inputs: object) -> str:
     """Stands for all that decides a result."""
     return xxhash.xxh3_128_hexdigest(repr((__version__, inputs)).encode())
 
 
-class Journal:
-    """A file with a line of JSON for each result."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.results: dict[str, Result] = {}
-        for line in path.read_bytes().splitlines() if path.exists() else ():
-            with suppress(msgspec.DecodeError):  # the run was stopped while it wrote this line
-                key, result = _DECODER.decode(line)
-                self.results[key] = result
-
-    def add(self, key: str, result: Result) -> None:
-        with self._path.open("ab") as file:
-            file.write(b"\n" + msgspec.json.encode((key, result)))
-
-
-Method: TypeAlias = AtPauses | Transcribing | ByScript
-
-
 class SegmentingRun:
-    def __init__(self, sources: Sources, method: Method, journal: Journal) -> None:
-        self._sources, self._method, self._journal = sources, method, journal
+    def __init__(self, sources: Sources, method: Method, journal_path: Path) -> None:
+        self._sources, self._method, self._journal = sources, method, Log(journal_path, JournalEntry)
+        self._finished = {entry.key: entry.result for entry in self._journal}
         self._reader = AudioReader()
         self.totals = Totals(Ledger.merged([sources.listing.ledger]))
         self.faults = len(self.totals.ledger.skipped)
@@ -109,15 +99,15 @@ class SegmentingRun:
 
     def _cut(self, source: ListedUtterance, advance: Advance) -> None:
         method, script = self._method, self._script(source)
-        audio_key = key_of(self._reader.recording(source.location).source.digest(), tuple(source.segment))
-        key = key_of(audio_key, script, source.transcript, method.identity)
-        if result := self._journal.results.get(key):
+        audio_key = _key_of(self._reader.recording(source.location).source.digest(), tuple(source.segment))
+        key = _key_of(audio_key, script, source.transcript, method.identity)
+        if result := self._finished.get(key):
             self.totals.counts["reused"] += 1
         else:
             task = Task(source, audio_key, script, self._reader, advance)
             result = method.cut(task)
             result.warnings += task.notes
-            self._journal.add(key, result)
+            self._journal.add(JournalEntry(key, result))
         self.totals.add(source, result)
         if isinstance(method, AtPauses) and script is None and self._sources.has_own_text(source):
             advice = "--align MODEL cuts by a script, and `prepare` by subtitles"
@@ -205,7 +195,7 @@ def segment(
             method = Transcribing(AtPauses(lengths, vad), lengths, pretrained, language)
         else:
             method = AtPauses(lengths, vad)
-        run = SegmentingRun(sources, method, Journal(workspace.folder / "journal"))
+        run = SegmentingRun(sources, method, workspace.folder / "journal")
         run.cut_all(progress)
         report = run.totals.report(str(target), [*sources.corpus.notes, *workspace.notes], method.vad)
         report["notes"] += _notes(sources, method)

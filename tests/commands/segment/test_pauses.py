@@ -15,8 +15,10 @@ from long_recordings import ASTERISK, errors, example_clips, holds_just, join, n
 
 import speechpack
 from speechpack.audio.clip import windows
+from speechpack.commands.segment.command import JournalEntry
 from speechpack.commands.segment.cuts import Lengths
 from speechpack.commands.segment.pauses import Activity, cut_at_pauses
+from speechpack.storage.log import Log
 
 
 @pytest.fixture(scope="module")
@@ -228,13 +230,14 @@ def test_a_stopped_run_does_not_repeat_finished_recordings(tmp_path, talk, stop)
         )
     arguments = ["segment", tmp_path / "talks", "-o", tmp_path / "list.tsv", "--vad", "energy"]
     journal = tmp_path / ".list.tsv.partial/speechpack/journal"
+    entries = Log(journal, JournalEntry)
     heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen([*COMMAND, *map(str, arguments)], preexec_fn=heed_interrupts) as process:
-        wait_until(lambda: journal.exists() and journal.read_bytes().count(b"\n") > 2)
+        wait_until(lambda: len(list(entries)) > 2)
         process.send_signal(stop)
     assert process.returncode and not (tmp_path / "list.tsv").exists()
     write_audio(tmp_path / "talks/0.ogg", talk.samples[: 10 * RATE])
-    finished = journal.read_bytes().count(b"\n")
+    finished = len(list(entries))
     write(journal, journal.read_bytes()[:-3])
     assert run_json(*arguments)["reused"] == finished - 2
     segment(tmp_path / "talks", tmp_path / "fresh.tsv")
