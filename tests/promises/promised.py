@@ -1,4 +1,4 @@
-"""What users' programs may rely on. `python tests/promises/promised.py` records what is new."""
+"""The names that the reference pages show, and each recipe's rows. Run this file to record them."""
 
 import inspect
 import json
@@ -98,7 +98,5 @@ def record_rows():
 
 
 if __name__ == "__main__":
-    NAMES.write_text(
-        "".join(f"{name}\n" for name in sorted(current_names() | set(NAMES.read_text("utf-8").splitlines())))
-    )
+    NAMES.write_text("".join(f"{name}\n" for name in sorted(current_names())), newline="\n")
     record_rows()

@@ -1,4 +1,4 @@
-"""Programs written for a release keep working, and its bundles keep opening."""
+"""Programs that follow a release's docs keep working, and its bundles keep opening."""
 
 import inspect
 import json
@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 import promised
 import pytest
-from helpers import FIXTURES, ROOT, contents, rewrite_header, run_json, sentence, write, write_corpus
+from helpers import FIXTURES, ROOT, contents, reasons, rewrite_header, run_json, sentence, write, write_corpus
 
 import speechpack
 
@@ -20,9 +20,9 @@ OLD_SHARDS = FIXTURES / "format-1-shards"
 OLD_RECIPE = {"audio": {"sample_rate": 16000}, "streams": {"mel": {"n_mels": 4}, "text": {}}}
 
 
-def test_public_names_only_grow():
+def test_the_documented_names_change_only_on_purpose():
     recorded, current = set(promised.NAMES.read_text("utf-8").splitlines()), promised.current_names()
-    assert recorded - current == set(), "released programs rely on these"
+    assert recorded - current == set(), "programs rely on these: keep them, or give an upgrade step in CHANGELOG.md"
     assert current - recorded == set(), "if these are to be promised, run: python tests/promises/promised.py"
 
 
@@ -83,13 +83,20 @@ bundle.tags
     assert re.findall(r"program.py:(\d+): error", output) == ["5", "6", "7"], output
 
 
-def test_a_bundle_of_format_1_still_opens_whole():
-    expected = json.loads((FIXTURES / "format-1.json").read_text("utf-8"))
-    assert speechpack.inspect(FIXTURES / "format-1.h5", verify=True)["ok"]
-    with speechpack.open(FIXTURES / "format-1.h5") as bundle:
+@pytest.mark.parametrize("name", ["format-1", "format-1-part"])
+def test_a_bundle_of_format_1_still_opens_whole(name):
+    expected = json.loads((FIXTURES / f"{name}.json").read_text("utf-8"))
+    assert speechpack.inspect(FIXTURES / f"{name}.h5", verify=True)["ok"]
+    with speechpack.open(FIXTURES / f"{name}.h5") as bundle:
         assert {u.id: [u.transcript, u.speaker, {name: int(u[name].sum()) for name in u}] for u in bundle} == expected
         assert speechpack.FrontEnd(bundle).encode(bundle[0].transcript).tolist() == bundle[0]["text"].tolist()
         assert len(speechpack.batches(bundle, batch_size=2, normalize=True)[0].ids) == 2
+
+
+def test_a_part_of_format_1_keeps_its_ledger_and_its_training_statistics():
+    report, statistics = (read(FIXTURES / "format-1-part.h5") for read in (speechpack.inspect, speechpack.stats))
+    assert (reasons(report), reasons(report, "warnings")) == ({"u004": "dropped"}, {"u001": "corrected"})
+    assert statistics["train"] == statistics["streams"] and statistics["train"].keys() == {"mel", "pitch"}
 
 
 def test_shards_of_format_1_open_beside_new_ones_and_are_reused(tmp_path, monkeypatch):

@@ -6,9 +6,10 @@ from types import ModuleType
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_returnn_agrees
+from helpers import ROOT, assert_returnn_agrees, write
 
 import speechpack
+from speechpack.api.bundle import reader_of
 from speechpack.bundle.schema import traits_of
 from speechpack.core.settings import AudioStreamSettings
 from speechpack.streams.kinds import KINDS
@@ -16,10 +17,18 @@ from speechpack.streams.kinds import KINDS
 AUDIO_KINDS = [name for name, kind in KINDS.items() if issubclass(kind.settings, AudioStreamSettings)]
 
 
-@pytest.mark.parametrize("name", KINDS)
-def test_a_kind_has_its_module_name_and_the_traits_that_older_files_imply(name):
-    assert KINDS[name].name == name
-    assert traits_of({"kind": name}) in (KINDS[name].traits, frozenset())
+@pytest.mark.parametrize("name", [name for name in KINDS if name != "alignment"])  # that needs files of its own
+def test_a_reader_learns_a_kinds_traits_from_the_file(corpus, tmp_path, name):
+    write(corpus / "prompts.tsv", "id\ttext\tspeaker\nu000\tOne\tann\n")
+    speechpack.prepare(corpus / "prompts.tsv", tmp_path / "b.h5", overrides={"streams.x.kind": name}, jobs=1)
+    with reader_of(tmp_path / "b.h5") as bundle:
+        assert (bundle.streams["x"].kind, bundle.streams["x"].traits) == (name, KINDS[name].traits)
+
+
+def test_the_kinds_of_the_first_release_keep_the_traits_that_its_files_imply():
+    names = ["linear", "mel", "mfcc", "waveform", "codes", "text", "speaker", "alignment"]
+    assert [traits_of({"kind": name}) for name in names] == [KINDS[name].traits for name in names]
+    assert all(KINDS[name].traits for name in names)
 
 
 @pytest.mark.parametrize("name", AUDIO_KINDS)
@@ -36,7 +45,7 @@ def test_the_new_kind_in_the_docs_works_everywhere(corpus, tmp_path, monkeypatch
     module = ModuleType("bands")
     monkeypatch.setitem(sys.modules, "bands", module)
     exec(code, vars(module))
-    monkeypatch.setitem(KINDS, "bands", module.KIND)
+    monkeypatch.setitem(KINDS, "bands", module.BANDS)
 
     speechpack.prepare(corpus, tmp_path / "b.h5")
     options = {"overrides": ["streams.bands={count: 4}"], "reuse": tmp_path / "b.h5"}
