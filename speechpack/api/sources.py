@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from speechpack.audio.recording import Recording, Segment
+from speechpack.audio.recording import OpenRecordings, Recording, Segment
 from speechpack.audio.source import Location, container_of, order_of
 from speechpack.bundle.files import NativeFile
 from speechpack.bundle.reader import BundleReader, unknown_sources
@@ -179,17 +179,13 @@ class SourceAudio:
         self._finders = [SourceFinder(root, archives) for root in roots]
         self._chosen: dict[tuple[str, bytes], Location] = {}
         self._chains: list[tuple[object, Chain]] = []
-        self._lock, self._owner = threading.Lock(), os.getpid()
-        self._last: tuple[object, float, Recording] | None = None
-        """The recording that a segment was last cut from, so that the next need not decode it again."""
+        self._lock, self._owner, self._recordings = threading.Lock(), os.getpid(), OpenRecordings()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.roots,)
 
     def close(self) -> None:
-        last, self._last = self._last, None
-        if last:
-            last[-1].close()
+        self._recordings.close()
 
     def order(self, bundle: BundleReader, index: int) -> tuple[object, ...]:
         origin = _origin_of(bundle, index)
@@ -213,11 +209,13 @@ class SourceAudio:
     @contextmanager
     def _checked(self, origin: _Origin) -> Iterator[tuple[Location, Recording, Segment]]:
         if self._owner != os.getpid():  # a fork has copied a lock and a decoder that belong to its parent
-            self._lock, self._owner, self._last = threading.Lock(), os.getpid(), None
+            self._lock, self._owner, self._recordings = threading.Lock(), os.getpid(), OpenRecordings()
         with self._lock:
             location = self._locate(origin)
             try:
-                recording = self._open(location, origin.segment.start, origin.rate)
+                status = os.stat(container_of(location))
+                version = status.st_mtime_ns, status.st_size, status.st_ino
+                recording = self._recordings.get(location, origin.rate, version=version)
                 if recording.source.digest() != origin.digest:
                     raise Fault("corrupt", "it has changed since it was packed; restore it, or run `prepare` again")
                 yield location, recording, origin.segment
@@ -244,15 +242,6 @@ class SourceAudio:
         if (key := (origin.name, origin.digest)) not in self._chosen:  # several corpora have a file of this name
             self._chosen[key] = next((location for location in found if _has_digest(location, origin)), found[0])
         return self._chosen[key]
-
-    def _open(self, location: Location, start: float, rate: int) -> Recording:
-        status = os.stat(container_of(location))
-        key = location, status.st_mtime_ns, status.st_size, status.st_ino
-        if self._last is None or self._last[0] != key or self._last[1] > start:
-            self.close()
-            self._last = key, start, Recording(location, rate)
-        self._last = key, start, self._last[-1]
-        return self._last[-1]
 
 
 def _has_digest(location: Location, origin: _Origin) -> bool:

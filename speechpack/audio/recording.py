@@ -1,4 +1,7 @@
-"""A recording in any format, from which utterances are cut in order of their start time."""
+"""A recording in any format: its header, and the segments that are cut from it.
+
+``Recording`` reads one file, and ``OpenRecordings`` keeps it open from one of its segments to the next.
+"""
 
 import re
 from collections import deque
@@ -7,17 +10,19 @@ from functools import partial
 from typing import NamedTuple
 
 from speechpack.audio import containers, media, mpeg, pcm, sndfile
-from speechpack.audio.clip import Clip, to_clip
+from speechpack.audio.clip import Clip, one_channel, to_clip
 from speechpack.audio.header import Header, Note, bad_header, cut_in_header, truncated
 from speechpack.audio.source import AudioBytes, Location, path_of
 from speechpack.audio.wav import read_wav
 from speechpack.core.arrays import Array
-from speechpack.core.errors import Fault
+from speechpack.core.errors import Fault, attempt
 from speechpack.core.limits import check_duration
+from speechpack.core.terminal import between_interrupts
 from speechpack.storage.members import Member
 
 _RATES = range(1000, 768_001)
 _MAX_CHANNELS = 256
+_FILE_SLACK_S = 0.025
 _AAC = rb"\xff[\xf0\xf1\xf8\xf9]"
 
 
@@ -82,9 +87,6 @@ def _read_without_signature(source: AudioBytes, head: bytes) -> Header:
     )
 
 
-_FILE_SLACK_S = 0.025
-
-
 class Segment(NamedTuple):
     """The part of a recording that an utterance asks for, in seconds."""
 
@@ -146,7 +148,7 @@ def _measure_any_length(header: Header, segment: Segment, held: int) -> tuple[in
 
 
 class Recording:
-    """An open audio file from which segments are decoded."""
+    """An open audio file from which segments are decoded: in any order, and fastest in order of their start."""
 
     def __init__(self, location: Location, raw_rate: int | None = None) -> None:
         self.source = AudioBytes(location)
@@ -171,9 +173,14 @@ class Recording:
         self.close()
 
     def close(self) -> None:
+        self._rewind()
+        self.source.close()
+
+    def _rewind(self) -> None:
         if self._decoder:
             self._decoder.close()
-        self.source.close()
+        self._decoder, self._decoded, self._failure = None, 0, None
+        self._kept.clear()
 
     def clip(self, segment: Segment, next_start: float | None = None) -> Clip:
         """Decode and check an utterance. Decoded audio from ``next_start`` on is kept for the next one."""
@@ -214,14 +221,20 @@ class Recording:
             held = start + count if count else min(start, header.frames)
             notes[:] = _measure_any_length(header, segment, held if ended_early else max(held, header.frames))[1]
 
+    def mono_blocks(self, segment: Segment, notes: list[Note]) -> Iterator[Array]:
+        """The same as blocks of one channel, for long work in the main process, which Ctrl-C must be able to stop."""
+        return one_channel(between_interrupts(self.blocks(segment, notes)), segment.channel_in(self.header))
+
     def _in_sequence(self, start: int, stop: int | None, keep_from: int | None) -> Iterator[Array]:
-        """Decode once from the beginning, for formats in which seeking gives wrong samples."""
+        """Decode from the beginning, for formats in which seeking gives wrong samples."""
+        if start < (self._kept[0][0] if self._kept else self._decoded):
+            self._rewind()
         position = start
         while stop is None or position < stop:
             found = next(((at, block) for at, block in self._kept if at + len(block) > position), None)
             if found:
                 at, block = found
-                assert at <= position, "segments must come in order of their start"
+                assert at <= position, "two segments are being read at once"
                 piece = block[position - at : None if stop is None else stop - at]
                 position += len(piece)
                 yield piece
@@ -249,3 +262,42 @@ class Recording:
             yield from media.blocks(self.source, self.header)
         else:
             yield from sndfile.blocks(self.source, self.header, 0, None)
+
+
+class OpenRecordings:
+    """Keeps the last recording open, or its fault, so that the segments of one file open and decode it once."""
+
+    def __init__(self) -> None:
+        self._last: dict[str | None, tuple[object, Recording | Fault]] = {}
+
+    def __enter__(self) -> "OpenRecordings":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for lane in list(self._last):
+            self._close(lane)
+
+    def _close(self, lane: str | None) -> None:
+        _, recording = self._last.pop(lane, (None, None))
+        if isinstance(recording, Recording):
+            recording.close()
+
+    def get(
+        self, location: Location, raw_rate: int | None = None, *, lane: str | None = None, version: object = None
+    ) -> Recording:
+        """A recording that stays open until another is asked for, or another ``version`` of it.
+
+        Recordings that are read side by side each take a ``lane`` of their own.
+        """
+        key = location, raw_rate, version
+        last_key, recording = self._last.get(lane, (None, None))
+        if recording is None or last_key != key:
+            self._close(lane)
+            recording = attempt(Recording, location, raw_rate)
+            self._last[lane] = key, recording
+        if isinstance(recording, Fault):
+            raise Fault(recording.reason, recording.detail)
+        return recording

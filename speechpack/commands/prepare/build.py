@@ -139,9 +139,7 @@ class ShardBuilder:
         self.plan, self.folder, self.pool = plan, folder, pool
         self.extractor = Extractor(plan.recipe)
         self.result = ShardResult(plan, self.extractor)
-        self.worker = BatchWorker(
-            plan.recipe, Fingerprints.of(self.extractor), plan.raw_rate, str(journal.new_path(folder))
-        )
+        self.worker = BatchWorker(plan.recipe, Fingerprints.of(self.extractor), str(journal.new_path(folder)))
         self._spools = Spools(len(plan.utterances))
         self._is_counted = np.zeros(len(plan.utterances), bool)
         """Whether the progress includes an utterance. It does from when its rows exist."""

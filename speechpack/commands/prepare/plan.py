@@ -90,7 +90,9 @@ class ShardPlan:
 
     def tasks(self, positions: Sequence[int]) -> list[Task]:
         utterances = map(self.utterances.__getitem__, positions)
-        tasks = [Task(n, u.id, u.location, u.segment) for n, u in zip(positions, utterances, strict=True)]
+        tasks = [
+            Task(n, u.id, u.location, u.segment, self.raw_rate) for n, u in zip(positions, utterances, strict=True)
+        ]
         if (channel := self.recipe.audio.picked_channel) is not None:
             for task in tasks:
                 # Many corpora give every recording the first side as a placeholder, so the recipe may overrule that.
@@ -222,7 +224,7 @@ class Planner:
         faults: list[object] = [None] * len(plan.utterances)
         batches = plan.batches(range(len(faults)), pool.jobs)
         with show_progress("reading headers", len(faults), shown=progress) as advance:
-            for task, audio_info in pool.map(partial(read_headers, plan.raw_rate), batches):
+            for task, audio_info in pool.map(read_headers, batches):
                 advance(1)
                 if isinstance(audio_info, Fault):
                     faults[task.position] = audio_info
@@ -241,7 +243,7 @@ class Planner:
         plan = self.plan
         seconds: list[float | Fault] = plan.audio_info["source_s"].tolist()
         estimated = np.flatnonzero(np.isnan(plan.audio_info["source_s"])).tolist()
-        for task, counted in pool.map(partial(count_seconds, plan.raw_rate), plan.batches(estimated, pool.jobs)):
+        for task, counted in pool.map(count_seconds, plan.batches(estimated, pool.jobs)):
             seconds[task.position] = counted
         left_out = Fault("filtered_where", condition.why_left_out)
         self._drop(
@@ -287,7 +289,7 @@ class Planner:
         identities = np.zeros(len(plan.utterances), identity_dtype(plan.recipe))
         batches = plan.batches(range(len(identities)), pool.jobs)
         with show_progress("looking for changes", len(identities), shown=progress) as advance:
-            for task, identity in pool.map(partial(identify_all, plan.raw_rate), batches):
+            for task, identity in pool.map(identify_all, batches):
                 advance(1)
                 if not isinstance(identity, Fault):
                     store(identities, task.position, identity)

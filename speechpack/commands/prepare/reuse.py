@@ -337,7 +337,7 @@ def _recall_one(plan: ShardPlan, position: int, outcome: Outcome, result: ShardR
 
 def _fail_again(plan: ShardPlan, positions: list[int], result: ShardResult, extractor: Extractor, pool: Pool) -> bool:
     """Whether the utterances that were skipped are still unusable. A bundle has no digest of those."""
-    worker = BatchWorker(plan.recipe, Fingerprints.of(extractor), plan.raw_rate, journal=None)
+    worker = BatchWorker(plan.recipe, Fingerprints.of(extractor), journal=None)
     for task, outcome in pool.map(worker, plan.batches(positions, pool.jobs)):
         result.record(task.position, outcome)
         if task.position not in result.faults:

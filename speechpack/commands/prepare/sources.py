@@ -1,6 +1,7 @@
 """An utterance's audio without its samples: its header, its digest, and the facts that a bundle keeps about it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from operator import itemgetter
 from typing import Any
@@ -11,7 +12,7 @@ from msgspec import Struct
 
 from speechpack.audio.clip import check_channel
 from speechpack.audio.header import Note
-from speechpack.audio.recording import Recording, Segment, channel_notes, measure
+from speechpack.audio.recording import OpenRecordings, Recording, Segment, channel_notes, measure
 from speechpack.audio.source import Location
 from speechpack.bundle.columns import Table
 from speechpack.bundle.draft import Slot
@@ -90,6 +91,7 @@ class Task(Struct, gc=False):
     id: str
     location: Location
     segment: Segment
+    raw_rate: int | None
     partners: Mapping[str, tuple[Location, Segment]] | None = None
     """Paired audio, by its folder's name."""
     identity: dict[str, Any] | None = None
@@ -99,37 +101,17 @@ class Task(Struct, gc=False):
     num_samples: int | None = None
     """The length for which the slots were laid out."""
 
-
-class OpenRecordings:
-    """Keeps the last recording of each folder open, so that segments of one recording open it once."""
-
-    def __init__(self, raw_rate: int | None) -> None:
-        self._raw_rate = raw_rate
-        self._open: dict[str | None, tuple[Location, Recording | Fault]] = {}
-
-    def __enter__(self) -> "OpenRecordings":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        for _, recording in self._open.values():
-            if isinstance(recording, Recording):
-                recording.close()
-
-    def get(self, folder: str | None, location: Location) -> Recording:
-        last_location, recording = self._open.get(folder, (None, None))
-        if recording is None or last_location != location:
-            if isinstance(recording, Recording):
-                del self._open[folder]
-                recording.close()
-            recording = attempt(Recording, location, self._raw_rate)
-            self._open[folder] = location, recording
-        if isinstance(recording, Fault):
-            raise in_folder(folder, recording)
-        return recording
+    def open(self, recordings: OpenRecordings) -> Recording:
+        return recordings.get(self.location, self.raw_rate)
 
 
-def in_folder(folder: str | None, fault: Fault) -> Fault:
-    return Fault(fault.reason, f"in the folder {folder!r}: {fault.detail}" if folder else fault.detail)
+@contextmanager
+def in_folder(folder: str) -> Iterator[None]:
+    """A fault within the block is one of the paired audio in this folder."""
+    try:
+        yield
+    except Fault as fault:
+        raise Fault(fault.reason, f"in the folder {folder!r}: {fault.detail}") from None
 
 
 class AudioInfo(Struct, gc=False):
@@ -141,9 +123,9 @@ class AudioInfo(Struct, gc=False):
     notes: list[Note]
 
 
-def read_headers(raw_rate: int | None, tasks: Sequence[Task]) -> list[AudioInfo | Fault]:
+def read_headers(tasks: Sequence[Task]) -> list[AudioInfo | Fault]:
     def read(task: Task) -> AudioInfo:
-        segment, header = task.segment, recordings.get(None, task.location).header
+        segment, header = task.segment, task.open(recordings).header
         check_channel(segment.channel_in(header), header.channels)
         if header.exact or header.declared not in (None, header.frames):
             count, notes = measure(header, segment, header.frames)
@@ -154,15 +136,15 @@ def read_headers(raw_rate: int | None, tasks: Sequence[Task]) -> list[AudioInfo 
             check_duration(max(count / header.rate, 1))
         return AudioInfo(count, header.rate, False, [*header.notes, *channel_notes(header, segment)])
 
-    with OpenRecordings(raw_rate) as recordings:
+    with OpenRecordings() as recordings:
         return [attempt(read, task) for task in tasks]
 
 
-def count_seconds(raw_rate: int | None, tasks: Sequence[Task]) -> list[float | Fault]:
+def count_seconds(tasks: Sequence[Task]) -> list[float | Fault]:
     """Decode whole files whose headers give only an estimate of their length."""
 
     def count(task: Task) -> float:
-        with Recording(task.location, raw_rate) as recording:
+        with Recording(task.location, task.raw_rate) as recording:
             return sum(map(len, recording.blocks(task.segment, []))) / recording.header.rate
 
     return [attempt(count, task) for task in tasks]
@@ -170,7 +152,7 @@ def count_seconds(raw_rate: int | None, tasks: Sequence[Task]) -> list[float | F
 
 def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
     """The facts that decide whether earlier rows are still right."""
-    segment, recording = task.segment, recordings.get(None, task.location)
+    segment, recording = task.segment, task.open(recordings)
     channel = segment.channel_in(recording.header)
     identity = {
         "source_digest": recording.source.digest(),
@@ -180,20 +162,21 @@ def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
         "channel": -1 if channel is None else channel,
     }
     if task.partners:
-        identity[PAIRED_DIGEST] = _paired_digest(task.partners, recordings)
+        identity[PAIRED_DIGEST] = _paired_digest(task, recordings)
     return identity
 
 
-def _paired_digest(partners: Mapping[str, tuple[Location, Segment]], recordings: OpenRecordings) -> bytes:
-    """Bundles store this digest, so the text that it is made from must not change."""
+def _paired_digest(task: Task, recordings: OpenRecordings) -> bytes:
+    """Bundles store this digest, so the text that it is made from is part of their format."""
     described = []
-    for folder, (location, segment) in partners.items():
-        recording = recordings.get(folder, location)
+    for folder, (location, segment) in (task.partners or {}).items():
+        with in_folder(folder):
+            recording = recordings.get(location, task.raw_rate, lane=folder)
         part = f"start={segment.start!r}, end={segment.end!r}, channel={segment.channel_in(recording.header)!r}"
         described.append(f"({recording.source.digest()!r}, Segment({part}))")
     return xxhash.xxh3_128_digest(f"[{', '.join(described)}]".encode())
 
 
-def identify_all(raw_rate: int | None, tasks: Sequence[Task]) -> list[dict[str, Any] | Fault]:
-    with OpenRecordings(raw_rate) as recordings:
+def identify_all(tasks: Sequence[Task]) -> list[dict[str, Any] | Fault]:
+    with OpenRecordings() as recordings:
         return [attempt(identify, task, recordings) for task in tasks]

@@ -17,6 +17,7 @@ from msgspec import Struct
 from speechpack import kernel
 from speechpack.audio.clip import Clip
 from speechpack.audio.header import Note
+from speechpack.audio.recording import OpenRecordings
 from speechpack.bundle.draft import RowWriter, Slot, read_blocks
 from speechpack.bundle.spool import Spool
 from speechpack.commands.prepare import journal
@@ -25,7 +26,6 @@ from speechpack.commands.prepare.sources import (
     NUM_WARNINGS,
     PAIRED_DIGEST,
     SOURCE_FACTS,
-    OpenRecordings,
     Task,
     identify,
     in_folder,
@@ -151,7 +151,6 @@ class BatchWorker:
 
     recipe: Recipe
     fingerprints: Fingerprints
-    raw_rate: int | None
     journal: str | None
     """Without a journal, the rows are computed and discarded, to find every fault."""
     draft: Path | None = None
@@ -187,7 +186,7 @@ class _Processor:
 
     def __init__(self, worker: BatchWorker, extractor: Extractor, stack: ExitStack) -> None:
         self.worker, self.extractor, self.stack = worker, extractor, stack
-        self.recordings = stack.enter_context(OpenRecordings(worker.raw_rate))
+        self.recordings = stack.enter_context(OpenRecordings())
         self.journal = stack.enter_context(journal.opened(worker.journal)) if worker.journal else None
         self.writer = stack.enter_context(RowWriter(worker.draft, extractor.streams)) if worker.draft else None
         self.draft = os.fsencode(worker.draft or "")
@@ -230,7 +229,7 @@ class _Processor:
             if outcome.facts:
                 return
         outcome.facts = identify(task, self.recordings) if task.identity else identity  # that one may be out of date
-        recording = self.recordings.get(None, task.location)
+        recording = task.open(self.recordings)
         item.is_plain = recording.header.decoder == "pcm" and recording.header.channels == 1
         following = item.following
         is_followed = following and following.location == task.location
@@ -268,11 +267,9 @@ class _Processor:
         assert item.task.partners
         location, segment = item.task.partners[folder]
         following = (item.following.partners or {}).get(folder) if item.following else None
-        recording = self.recordings.get(folder, location)
-        try:
+        with in_folder(folder):
+            recording = self.recordings.get(location, item.task.raw_rate, lane=folder)
             clip = recording.clip(segment, following[1].start if following and following[0] == location else None)
-        except Fault as fault:
-            raise in_folder(folder, fault) from None
         notes += [(reason, f"in the folder {folder!r}: {detail}") for reason, detail in clip.notes]
         rate = self.extractor.recipe.audio.sample_rate
         samples = clip.resampled(rate)

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from speechpack.commands.segment.cuts import Lengths, Pieces, Rejected, Result, Span, choose_cuts
+from speechpack.commands.segment.cuts import Lengths, Pieces, Rejected, Segmentation, Span, choose_cuts
 from speechpack.commands.segment.script import CLAUSE_END, SENTENCE_END, Script, space_between
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
@@ -19,10 +19,40 @@ _REACH_LETTERS = 400  # a line that is further from every anchor was not read
 _BAND_ANCHORS = 2
 _RUN_ON_MS = 200  # letters that are closer are in one breath
 _UNSURE_RUN_ON_MS = 300
+_PAD_BEFORE_MS, _PAD_AFTER_MS = 300, 500  # a model hears the last letter well before the sound ends
+_UNSURE_COST = 3  # nats, in the score, for each word that was not heard as it is spelled
+_UNSURE_REACH_MS = 1000
+_LEAST_SHARE, _USUAL_SHARE = 0.25, 0.6
+_UNSCRIPTED_PAUSE_MS, _UNSCRIPTED_LETTERS = 450, 2
+
+
+def cut_by_script(emissions: Emissions, script: Script, lengths: Lengths, duration_ms: int) -> Segmentation:
+    """Raises a ``Fault`` if the script is not the recording's."""
+    heard = len(emissions.letter_frames)
+    if not heard:
+        raise Fault("no_speech", "the model hears no speech in it; check the recording")
+    result = Segmentation(duration_ms)
+    if alignment := _place_words(emissions, script):
+        _Cutter(emissions, script, alignment, lengths, result).cut()
+    kept = [*result.segments, *(rejected.span for rejected in result.rejected if rejected.reason != "differs")]
+    frames = ((span.start // emissions.frame_ms, span.end // emissions.frame_ms) for span in kept)
+    share = sum(len(emissions.letters(*own)) for own in frames) / min(heard, script.line_starts[-1])
+    if share < _LEAST_SHARE:
+        sample = emissions.text(0, emissions.letter_frames[:60][-1] + 1)
+        raise Fault(
+            "wrong_script",
+            f"only {share:.0%} of the script and the speech agree word for word, and the recording begins {sample!r}; "
+            "check that the script is its own, and that the model is for its language",
+        )
+    if share < _USUAL_SHARE:
+        detail = f"only {share:.0%} of the script and the speech agree exactly; check its edition and the model"
+        result.warnings.append(("little_aligned", detail))
+    result.unscripted = _unscripted(emissions, kept, duration_ms)
+    return result
 
 
 @dataclass
-class Alignment:
+class _PlacedWords:
     """The words that were placed, in order. The first five arrays have a value for each."""
 
     lines: Array
@@ -40,7 +70,7 @@ class Alignment:
     """For each frame, whether the script has no letter there."""
 
 
-def align(emissions: Emissions, script: Script) -> Alignment | None:
+def _place_words(emissions: Emissions, script: Script) -> _PlacedWords | None:
     """None if no part of the script was heard."""
     anchors = script.index.anchors(emissions.letters(0, len(emissions.frames)))
     if not len(anchors.heard):
@@ -58,7 +88,7 @@ def align(emissions: Emissions, script: Script) -> Alignment | None:
     placed, first_indices = np.unique(states.words[path[in_words]], return_index=True)
     word_starts = np.cumsum([0, *map(len, lines)])
     own_lines = np.searchsorted(word_starts, placed, "right") - 1
-    alignment = Alignment(
+    alignment = _PlacedWords(
         near[own_lines],
         placed - word_starts[own_lines],
         in_words[first_indices],
@@ -84,7 +114,7 @@ def _bands(anchor_frames: Array, anchor_lines: Array, frame_count: int, states: 
         yield from (Band(start, min(start + BAND_FRAMES, stop), *own) for start in range(first, stop, BAND_FRAMES))
 
 
-def _take_in_adjoining_speech(alignment: Alignment, emissions: Emissions) -> None:
+def _take_in_adjoining_speech(alignment: _PlacedWords, emissions: Emissions) -> None:
     """An unsure word takes the letters beside it as its own. At the edge of a line, they count against other words."""
     is_edge = np.diff(alignment.lines, prepend=-1, append=-1) != 0
     is_heard, firsts, stops = emissions.best != emissions.blank, alignment.firsts, alignment.stops
@@ -113,43 +143,11 @@ def _adjoining(is_heard: Array, reach: int) -> int:
     return count
 
 
-_PAD_BEFORE_MS, _PAD_AFTER_MS = 300, 500  # a model hears the last letter well before the sound ends
-_UNSURE_COST = 3  # nats, in the score, for each word that was not heard as it is spelled
-_UNSURE_REACH_MS = 1000
-_LEAST_SHARE, _USUAL_SHARE = 0.25, 0.6
-_UNSCRIPTED_PAUSE_MS, _UNSCRIPTED_LETTERS = 450, 2
-
-
-def cut_by_script(emissions: Emissions, script: Script, lengths: Lengths, duration_ms: int) -> Result:
-    """Raises a ``Fault`` if the script is not the recording's."""
-    heard = len(emissions.letter_frames)
-    if not heard:
-        raise Fault("no_speech", "the model hears no speech in it; check the recording")
-    result = Result(duration_ms)
-    if alignment := align(emissions, script):
-        _Cutter(emissions, script, alignment, lengths, result).cut()
-    kept = [*result.segments, *(rejected.span for rejected in result.rejected if rejected.reason != "differs")]
-    frames = ((span.start // emissions.frame_ms, span.end // emissions.frame_ms) for span in kept)
-    share = sum(len(emissions.letters(*own)) for own in frames) / min(heard, script.line_starts[-1])
-    if share < _LEAST_SHARE:
-        sample = emissions.text(0, emissions.letter_frames[:60][-1] + 1)
-        raise Fault(
-            "wrong_script",
-            f"only {share:.0%} of the script and the speech agree word for word, and the recording begins {sample!r}; "
-            "check that the script is its own, and that the model is for its language",
-        )
-    if share < _USUAL_SHARE:
-        detail = f"only {share:.0%} of the script and the speech agree exactly; check its edition and the model"
-        result.warnings.append(("little_aligned", detail))
-    result.unscripted = _unscripted(emissions, kept, duration_ms)
-    return result
-
-
 class _Cutter:
     """Works on runs of the alignment's words, each given by its first position and the one after its last."""
 
     def __init__(
-        self, emissions: Emissions, script: Script, alignment: Alignment, lengths: Lengths, result: Result
+        self, emissions: Emissions, script: Script, alignment: _PlacedWords, lengths: Lengths, result: Segmentation
     ) -> None:
         self._emissions, self._alignment, self._lengths, self._result = emissions, alignment, lengths, result
         self._lines = [script.lines[position] for position in alignment.lines]

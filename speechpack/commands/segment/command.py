@@ -3,19 +3,20 @@
 import math
 import os
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 import xxhash
 from msgspec import Struct
 
+from speechpack.audio.recording import OpenRecordings
 from speechpack.audio.source import order_of
-from speechpack.commands.segment.cuts import Lengths, Result
+from speechpack.commands.segment.cuts import Lengths, Segmentation
 from speechpack.commands.segment.list_file import check_output, write_list
-from speechpack.commands.segment.methods import AtPauses, ByScript, Task, Transcribing
+from speechpack.commands.segment.methods import AtPauses, ByScript, CutTask, Transcribing
 from speechpack.commands.segment.report import SegmentReport, Totals
-from speechpack.commands.segment.sources import AudioReader, NumberedLines, Sources, list_sources, no_script
+from speechpack.commands.segment.sources import NumberedLines, Sources, list_sources, no_script, open_recording
 from speechpack.core.errors import Fault, RunFailed, UsageError, attempt, hint, option, some, with_remedies
 from speechpack.core.ledger import Ledger, SkipLimit
 from speechpack.core.limits import MAX_DURATION_S, MIN_DURATION_S, check_duration
@@ -32,101 +33,6 @@ from speechpack.storage.publishing import Workspace, real_output
 from speechpack.storage.textfiles import check_encoding
 
 Method: TypeAlias = AtPauses | Transcribing | ByScript
-
-
-class JournalEntry(Struct):
-    """A source that is cut, so that a stopped run need not cut it again."""
-
-    key: str
-    result: Result
-
-
-def _key_of(*inputs: object) -> str:
-    """Stands for all that decides a result."""
-    return xxhash.xxh3_128_hexdigest(repr((__version__, inputs)).encode())
-
-
-class SegmentingRun:
-    def __init__(self, sources: Sources, method: Method, journal_path: Path) -> None:
-        self._sources, self._method, self._journal = sources, method, Log(journal_path, JournalEntry)
-        self._finished = {entry.key: entry.result for entry in self._journal}
-        self._reader = AudioReader()
-        self.totals = Totals(Ledger.merged([sources.listing.ledger]))
-        self.faults = len(self.totals.ledger.skipped)
-        """How many sources could not be cut."""
-
-    def cut_all(self, progress: bool) -> None:
-        in_order = sorted(self._sources.listing.utterances, key=lambda u: (order_of(u.location), u.segment.start))
-        with closing(self._reader):
-            durations = [(source, self._try(source, self._check, source)) for source in in_order]
-            usable = [(source, seconds) for source, seconds in durations if seconds is not None]
-            total = round(sum(seconds for _, seconds in usable))
-            with show_progress("cutting", total, shown=progress, unit=" s") as advance:
-                for source, seconds in usable:
-                    counter = _Counter(advance, seconds)
-                    self._try(source, self._cut, source, counter.advance)
-                    counter.advance(seconds)
-        self.totals.rows.sort(key=lambda row: (row.source.id, row.start))
-
-    def _try(self, source: ListedUtterance, action: Callable[..., float | None], *arguments: object) -> float | None:
-        result = attempt(action, *arguments)
-        if not isinstance(result, Fault):
-            return result
-        self.totals.ledger.skipped.append(self._sources.listing.skip_entry(source, result))
-        self.faults += 1
-        return None
-
-    def _script(self, source: ListedUtterance) -> NumberedLines | None:
-        """The text that the method uses."""
-        method, sources = self._method, self._sources
-        if isinstance(method, ByScript) and sources.script_name(source) is None:
-            raise no_script(sources, source)
-        is_whole = (
-            isinstance(method, AtPauses) and sources.has_own_text(source) and method.keeps_whole(self._length(source))
-        )
-        return sources.script_lines(source) if is_whole or isinstance(method, ByScript) else None
-
-    def _length(self, source: ListedUtterance) -> float:
-        seconds = self._reader.duration_s(source.location, source.segment)
-        if 0 < seconds < MIN_DURATION_S:
-            check_duration(seconds)
-        return seconds
-
-    def _check(self, source: ListedUtterance) -> float:
-        """The length of a source whose header and script can be read."""
-        self._script(source)
-        return self._length(source)
-
-    def _cut(self, source: ListedUtterance, advance: Advance) -> None:
-        method, script = self._method, self._script(source)
-        audio_key = _key_of(self._reader.recording(source.location).source.digest(), tuple(source.segment))
-        key = _key_of(audio_key, script, source.transcript, method.identity)
-        if result := self._finished.get(key):
-            self.totals.counts["reused"] += 1
-        else:
-            task = Task(source, audio_key, script, self._reader, advance)
-            result = method.cut(task)
-            result.warnings += task.notes
-            self._journal.add(JournalEntry(key, result))
-        self.totals.add(source, result)
-        if isinstance(method, AtPauses) and script is None and self._sources.has_own_text(source):
-            advice = "--align MODEL cuts by a script, and `prepare` by subtitles"
-            self.totals.ledger.warn(source.id, "unused_text", f"it has a text, and its segments have none; {advice}")
-        if isinstance(method, ByScript) and script:
-            self.totals.add_script(self._sources.script_name(source) or "", method.script(script), source, result)
-
-
-class _Counter:
-    """Passes on the progress of one source, up to its length."""
-
-    def __init__(self, advance: Advance, seconds: float) -> None:
-        self._advance, self._left = advance, seconds
-
-    def advance(self, seconds: float) -> None:
-        seconds = min(seconds, self._left)
-        self._left -= seconds
-        self._advance(seconds)
-
 
 _DETECTORS = ("energy", "silero")
 _LEAST_RANGE_S = 0.5
@@ -195,7 +101,7 @@ def segment(
             method = Transcribing(AtPauses(lengths, vad), lengths, pretrained, language)
         else:
             method = AtPauses(lengths, vad)
-        run = SegmentingRun(sources, method, workspace.folder / "journal")
+        run = _SegmentingRun(sources, method, workspace.folder / "journal")
         run.cut_all(progress)
         report = run.totals.report(str(target), [*sources.corpus.notes, *workspace.notes], method.vad)
         report["notes"] += _notes(sources, method)
@@ -248,3 +154,103 @@ def _check(report: SegmentReport, faults: int, listed: int, limit: SkipLimit) ->
         problem = f"{faults} of the {listed} recordings are faulty, more than {option('max_skipped')} allows"
         error = RunFailed(f"{report['output']} was not written: {problem}; fix them, or raise the limit", report)
         raise with_remedies(error, ["--max-skipped", str(faults)])
+
+
+class JournalEntry(Struct):
+    """A source that is cut, so that a stopped run need not cut it again."""
+
+    key: str
+    result: Segmentation
+
+
+def _key_of(*inputs: object) -> str:
+    """Stands for all that decides a result."""
+    return xxhash.xxh3_128_hexdigest(repr((__version__, inputs)).encode())
+
+
+class _SegmentingRun:
+    def __init__(self, sources: Sources, method: Method, journal_path: Path) -> None:
+        self._sources, self._method, self._journal = sources, method, Log(journal_path, JournalEntry)
+        self._finished = {entry.key: entry.result for entry in self._journal}
+        self._recordings = OpenRecordings()
+        self.totals = Totals(Ledger.merged([sources.listing.ledger]))
+        self.faults = len(self.totals.ledger.skipped)
+        """How many sources could not be cut."""
+
+    def cut_all(self, progress: bool) -> None:
+        in_order = sorted(self._sources.listing.utterances, key=lambda u: (order_of(u.location), u.segment.start))
+        with self._recordings:
+            durations = [(source, self._try(source, self._check, source)) for source in in_order]
+            usable = [(source, seconds) for source, seconds in durations if seconds is not None]
+            total = round(sum(seconds for _, seconds in usable))
+            with show_progress("cutting", total, shown=progress, unit=" s") as advance:
+                for source, seconds in usable:
+                    counter = _Counter(advance, seconds)
+                    self._try(source, self._cut, source, counter.advance)
+                    counter.advance(seconds)
+        self.totals.rows.sort(key=lambda row: (row.source.id, row.start))
+
+    def _try(self, source: ListedUtterance, action: Callable[..., float | None], *arguments: object) -> float | None:
+        result = attempt(action, *arguments)
+        if not isinstance(result, Fault):
+            return result
+        self.totals.ledger.skipped.append(self._sources.listing.skip_entry(source, result))
+        self.faults += 1
+        return None
+
+    def _script(self, source: ListedUtterance) -> NumberedLines | None:
+        """The text that the method uses."""
+        method, sources = self._method, self._sources
+        if isinstance(method, ByScript) and sources.script_name(source) is None:
+            raise no_script(sources, source)
+        is_whole = (
+            isinstance(method, AtPauses) and sources.has_own_text(source) and method.keeps_whole(self._length(source))
+        )
+        return sources.script_lines(source) if is_whole or isinstance(method, ByScript) else None
+
+    def _length(self, source: ListedUtterance) -> float:
+        """By the header, which for some formats is an estimate."""
+        header, segment = open_recording(source.location, self._recordings).header, source.segment
+        seconds = max(0, (header.frames / header.rate if segment.end is None else segment.end) - segment.start)
+        if 0 < seconds < MIN_DURATION_S:
+            check_duration(seconds)
+        return seconds
+
+    def _check(self, source: ListedUtterance) -> float:
+        """The length of a source whose header and script can be read."""
+        self._script(source)
+        return self._length(source)
+
+    def _cut(self, source: ListedUtterance, advance: Advance) -> None:
+        method, script, recording = (
+            self._method,
+            self._script(source),
+            open_recording(source.location, self._recordings),
+        )
+        audio_key = _key_of(recording.source.digest(), tuple(source.segment))
+        key = _key_of(audio_key, script, source.transcript, method.identity)
+        if result := self._finished.get(key):
+            self.totals.counts["reused"] += 1
+        else:
+            task = CutTask(source, audio_key, script, recording, advance)
+            result = method.cut(task)
+            result.warnings += task.notes
+            self._journal.add(JournalEntry(key, result))
+        self.totals.add(source, result)
+        if isinstance(method, AtPauses) and script is None and self._sources.has_own_text(source):
+            advice = "--align MODEL cuts by a script, and `prepare` by subtitles"
+            self.totals.ledger.warn(source.id, "unused_text", f"it has a text, and its segments have none; {advice}")
+        if isinstance(method, ByScript) and script:
+            self.totals.add_script(self._sources.script_name(source) or "", method.script(script), source, result)
+
+
+class _Counter:
+    """Passes on the progress of one source, up to its length."""
+
+    def __init__(self, advance: Advance, seconds: float) -> None:
+        self._advance, self._left = advance, seconds
+
+    def advance(self, seconds: float) -> None:
+        seconds = min(seconds, self._left)
+        self._left -= seconds
+        self._advance(seconds)

@@ -1,4 +1,7 @@
-"""Where to cut a row of pieces of speech, so that every segment has an allowed length. Times are in ms."""
+"""Where to cut a row of pieces of speech, so that every segment has an allowed length, and what comes of it.
+
+Times are in ms.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,36 +10,6 @@ import numpy as np
 from msgspec import Struct
 
 from speechpack.core.arrays import Array
-
-
-class Span(Struct, array_like=True):
-    start: int
-    end: int
-    text: str | None = None
-    score: float | None = None
-
-
-class Rejected(Struct):
-    """Words of a script that were placed in the recording, and then left out."""
-
-    line: int
-    """Their line's position in the script."""
-    span: Span
-    heard: str
-    reason: str
-
-
-class Result(Struct):
-    duration: int
-    segments: list[Span] = []
-    left_out: list[tuple[Span, str]] = []
-    """Speech that was found at pauses and is in no segment, with the reason."""
-    warnings: list[tuple[str, str]] = []
-    placed: list[int] = []
-    """The positions of the script's lines that are in ``segments`` or ``rejected``."""
-    rejected: list[Rejected] = []
-    unscripted: list[Span] = []
-
 
 _COST_OF_SILENCE = 0.002  # for each ms that a short segment is padded by
 _COST_OF_LOSS = 1000
@@ -96,3 +69,34 @@ def _padded(pieces: Pieces, first: int, last: int, least: int) -> Cut:
         start = max(earliest, min((start + end - least) // 2, latest - least))
         end = min(latest, start + least)
     return Cut(first, last, start, end)
+
+
+class Span(Struct, array_like=True):
+    start: int
+    end: int
+    text: str | None = None
+    score: float | None = None
+
+
+class Rejected(Struct):
+    """Words of a script that were placed in the recording, and then left out."""
+
+    line: int
+    """Their line's position in the script."""
+    span: Span
+    heard: str
+    reason: str
+
+
+class Segmentation(Struct):
+    """What became of one source, by any method."""
+
+    duration: int
+    segments: list[Span] = []
+    left_out: list[tuple[Span, str]] = []
+    """Speech that was found at pauses and is in no segment, with the reason."""
+    warnings: list[tuple[str, str]] = []
+    placed: list[int] = []
+    """The positions of the script's lines that are in ``segments`` or ``rejected``."""
+    rejected: list[Rejected] = []
+    unscripted: list[Span] = []

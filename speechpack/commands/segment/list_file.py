@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speechpack.audio.recording import Segment
+from speechpack.audio.recording import OpenRecordings, Segment
 from speechpack.audio.source import Location, path_of
-from speechpack.commands.segment.sources import AudioReader
+from speechpack.commands.segment.sources import open_recording
 from speechpack.core.errors import CorpusError, SpeechpackError
 from speechpack.corpus.layouts.lists import SEGMENT_COLUMNS, is_segments_header
 from speechpack.corpus.record import ListedUtterance
@@ -25,7 +25,7 @@ from speechpack.storage.textfiles import numbered_lines
 _COPY_BYTES = 1 << 23
 
 
-class Row(NamedTuple):
+class ListedSegment(NamedTuple):
     id: str
     source: ListedUtterance
     start: float
@@ -45,21 +45,22 @@ def check_output(output: Path, force: bool) -> None:
     check_replaceable(output, "a list of segments", is_alike=is_alike, doubt="already exists", force=force)
 
 
-def write_list(rows: Sequence[Row], workspace: Workspace) -> list[Path]:
+def write_list(rows: Sequence[ListedSegment], workspace: Workspace) -> list[Path]:
     """Publish the list. Returns the recordings that were copied."""
     output, finished = workspace.output, dict[Path, Path]()
     files: dict[tuple[Location, int | None], Path] = {}
-    with closing(AudioReader()) as reader:
+    paths = []
+    with OpenRecordings() as recordings:
         for row in rows:
-            if (key := _audio_of(row.source, reader)) not in files:
-                files[key] = _file_of(*key, reader, workspace, finished)
+            if (key := _audio_of(row.source, recordings)) not in files:
+                files[key] = _file_of(*key, recordings, workspace, finished)
+            paths.append(files[key])
     optional = [name for name in ("text", "score", "speaker", "split") if any(_cell(row, name) for row in rows)]
     draft, home = workspace.folder / "list", real(output.parent)
-    with closing(AudioReader()) as reader, draft.open("w", encoding="utf-8", newline="") as file:
+    with draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="," if output.suffix.lower() == ".csv" else "\t", lineterminator="\n")
         writer.writerow([*SEGMENT_COLUMNS, *optional])
-        for row in rows:
-            path = files[_audio_of(row.source, reader)]
+        for row, path in zip(rows, paths, strict=True):
             relative = seen_from(home, joined(real(path.parent), path.name))
             writer.writerow(
                 [row.id, relative, f"{row.start:.3f}", f"{row.end:.3f}", *(_cell(row, n) for n in optional)]
@@ -69,28 +70,32 @@ def write_list(rows: Sequence[Row], workspace: Workspace) -> list[Path]:
     return copies
 
 
-def _cell(row: Row, column: str) -> str:
+def _cell(row: ListedSegment, column: str) -> str:
     if column == "score":
         return "" if row.score is None else f"{row.score:.3f}"
     return (row.text if column == "text" else getattr(row.source, column)) or ""
 
 
-def _audio_of(source: ListedUtterance, reader: AudioReader) -> tuple[Location, int | None]:
+def _audio_of(source: ListedUtterance, recordings: OpenRecordings) -> tuple[Location, int | None]:
     """A source's recording, and its channel if it has one of several."""
     segment = source.segment
     if segment.channel is None and segment.side is None:
         return source.location, None
-    header = reader.recording(source.location).header
+    header = open_recording(source.location, recordings).header
     return source.location, segment.channel_in(header) if header.channels > 1 else None
 
 
 def _file_of(
-    location: Location, channel: int | None, reader: AudioReader, workspace: Workspace, finished: dict[Path, Path]
+    location: Location,
+    channel: int | None,
+    recordings: OpenRecordings,
+    workspace: Workspace,
+    finished: dict[Path, Path],
 ) -> Path:
     """A list names whole files on disk, so a channel, or audio inside a container, is copied to a new folder."""
     if isinstance(location, str) and channel is None:
         return Path(location)
-    recording, name = reader.recording(location), path_of(location)
+    recording, name = open_recording(location, recordings), path_of(location)
     draft = workspace.folder / f"audio-{len(finished)}"
     if channel is None and not (isinstance(location, Member) and location.pcm):
         suffix = name.removeprefix(without_audio_suffix(name)) or ".wav"  # the format is known by its bytes
@@ -102,7 +107,7 @@ def _file_of(
 
         suffix = ".flac"
         with soundfile.SoundFile(draft, "w", recording.header.rate, 1, "PCM_24", format="FLAC") as sound:
-            for block in reader.blocks(location, Segment(channel=channel), []):
+            for block in recording.mono_blocks(Segment(channel=channel), []):
                 sound.write(np.clip(block, -1, 1))
     digest, stem = digest_of(draft), re.sub(r"[^\w-]", "_", audio_stem(name))[:60]
     path = workspace.output.with_name(f"{workspace.output.stem}-audio") / f"{stem}-{digest.hex()[:12]}{suffix}"

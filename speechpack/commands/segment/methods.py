@@ -1,7 +1,6 @@
 """The ways to cut one source: at pauses, with or without transcribing, and by a script."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
@@ -10,11 +9,12 @@ import numpy as np
 
 from speechpack.audio.clip import resampled
 from speechpack.audio.header import Note
+from speechpack.audio.recording import Recording
 from speechpack.commands.segment.alignment import cut_by_script
-from speechpack.commands.segment.cuts import Lengths, Result, Span
+from speechpack.commands.segment.cuts import Lengths, Segmentation, Span
 from speechpack.commands.segment.pauses import Silero, by_energy, cut_at_pauses
 from speechpack.commands.segment.script import Script
-from speechpack.commands.segment.sources import AudioReader, NumberedLines
+from speechpack.commands.segment.sources import NumberedLines
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, UsageError, option
 from speechpack.core.terminal import Advance
@@ -28,23 +28,23 @@ _LEAST_RANGE_DB = 25  # with less between speech and pauses, cuts by energy fall
 
 
 @dataclass
-class Task:
+class CutTask:
     """One source, with the means to read it."""
 
     source: ListedUtterance
     audio_key: str
     """The same for the same samples."""
     script: NumberedLines | None
-    reader: AudioReader
+    recording: Recording
     advance: Advance
     """Called with the seconds that were worked on."""
 
     def __post_init__(self) -> None:
         self.notes: list[Note] = []
-        self.rate = self.reader.recording(self.source.location).header.rate
+        self.rate = self.recording.header.rate
 
     def blocks(self, *, are_counted: bool) -> Iterator[Array]:
-        for block in self.reader.blocks(self.source.location, self.source.segment, self.notes):
+        for block in self.recording.mono_blocks(self.source.segment, self.notes):
             for start in range(0, len(block), self.rate):  # a second at a time, so that progress is steady
                 yield block[start : start + self.rate]
                 if are_counted:
@@ -62,8 +62,8 @@ class AtPauses:
         """Whether a source of this length stays one segment if it has a transcript."""
         return 1000 * duration_s <= self._lengths.most
 
-    def cut(self, task: Task) -> Result:
-        result = Result(0)
+    def cut(self, task: CutTask) -> Segmentation:
+        result = Segmentation(0)
         if text := " ".join(word for _, line in task.script or () for word in line.split()):
             result.duration = 1000 * sum(map(len, task.blocks(are_counted=True))) // task.rate
             result.segments.append(Span(0, result.duration, task.source.transcript or text))
@@ -71,7 +71,7 @@ class AtPauses:
             self.add_segments(task, result, are_counted=True)
         return result
 
-    def add_segments(self, task: Task, result: Result, *, are_counted: bool) -> None:
+    def add_segments(self, task: CutTask, result: Segmentation, *, are_counted: bool) -> None:
         found = self._detect(task.blocks(are_counted=are_counted), task.rate)
         cuts = cut_at_pauses(found, self._lengths)
         if not cuts:
@@ -99,29 +99,28 @@ class Transcribing:
         if isinstance(self.model, WhisperModel) and lengths.most > 1000 * self.model.max_s:
             raise UsageError(f"Whisper hears only {self.model.max_s} s at a time; lower {option('max_duration')}")
 
-    def cut(self, task: Task) -> Result:
-        result = Result(0)
+    def cut(self, task: CutTask) -> Segmentation:
+        result = Segmentation(0)
         self._pauses.add_segments(task, result, are_counted=False)
         spans, result.segments, done_ms = result.segments, [], 0
-        with closing(AudioReader()) as reader:
-            for first in range(0, len(spans), _CLIPS_IN_BATCH):
-                batch = spans[first : first + _CLIPS_IN_BATCH]
-                heard = self.model.transcribe([self._clip(reader, task, span) for span in batch])
-                for span, (text, score) in zip(batch, heard, strict=True):
-                    if not any(map(str.isalnum, text)):
-                        result.left_out.append((span, "nothing_heard"))
-                    elif 1000 * len(text) > _MAX_CHARACTERS_PER_S * (span.end - span.start):
-                        result.left_out.append((span, "made_up_text"))
-                    else:
-                        result.segments.append(Span(span.start, span.end, text, score))
-                task.advance((batch[-1].end - done_ms) / 1000)
-                done_ms = batch[-1].end
+        for first in range(0, len(spans), _CLIPS_IN_BATCH):
+            batch = spans[first : first + _CLIPS_IN_BATCH]
+            heard = self.model.transcribe([self._clip(task, span) for span in batch])
+            for span, (text, score) in zip(batch, heard, strict=True):
+                if not any(map(str.isalnum, text)):
+                    result.left_out.append((span, "nothing_heard"))
+                elif 1000 * len(text) > _MAX_CHARACTERS_PER_S * (span.end - span.start):
+                    result.left_out.append((span, "made_up_text"))
+                else:
+                    result.segments.append(Span(span.start, span.end, text, score))
+            task.advance((batch[-1].end - done_ms) / 1000)
+            done_ms = batch[-1].end
         return result
 
-    def _clip(self, reader: AudioReader, task: Task, span: Span) -> Array:
+    def _clip(self, task: CutTask, span: Span) -> Array:
         whole = task.source.segment
         segment = whole._replace(start=whole.start + span.start / 1000, end=whole.start + span.end / 1000)
-        blocks = reader.blocks(task.source.location, segment, [])
+        blocks = task.recording.mono_blocks(segment, [])
         return np.concatenate(list(resampled(blocks, task.rate, self.model.rate)))
 
 
@@ -140,7 +139,7 @@ class ByScript:
     def script(self, lines: NumberedLines) -> Script:
         return self._script(tuple(lines))
 
-    def cut(self, task: Task) -> Result:
+    def cut(self, task: CutTask) -> Segmentation:
         assert task.script is not None
         script, model = self.script(task.script), self._model
         samples = sum(map(len, task.blocks(are_counted=False)))  # damage shows now, and not after the slow part

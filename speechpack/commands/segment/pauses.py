@@ -16,6 +16,9 @@ _SILENCE_DB = -100.0
 _STEP_FRAMES = 50  # floors and peaks are followed in steps of half a second
 _FLOOR_STEPS, _PEAK_STEPS = 21, 5
 _SILERO_RATE, _SILERO_HOP = 16000, 512
+_PAUSE_MS = 300  # a shorter one is cut only where a segment would be too long
+_PAD_MS = 250
+_CLICK_MS = 80
 
 
 class Activity(NamedTuple):
@@ -113,11 +116,6 @@ class Silero:
         chunk = chunk if len(chunk) == _SILERO_HOP else np.pad(chunk, (0, _SILERO_HOP - len(chunk)))
         with self._torch.inference_mode():
             return float(self._model(self._torch.from_numpy(chunk), _SILERO_RATE))
-
-
-_PAUSE_MS = 300  # a shorter one is cut only where a segment would be too long
-_PAD_MS = 250
-_CLICK_MS = 80
 
 
 def cut_at_pauses(activity: Activity, lengths: Lengths) -> list[Cut]:

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import TypedDict
 
-from speechpack.commands.segment.cuts import Result, Span
-from speechpack.commands.segment.list_file import Row
+from speechpack.commands.segment.cuts import Segmentation, Span
+from speechpack.commands.segment.list_file import ListedSegment
 from speechpack.commands.segment.script import Script
 from speechpack.core.ledger import Entry, Ledger, LedgerReport
 from speechpack.corpus.record import ListedUtterance
@@ -96,19 +96,19 @@ def _id(source: ListedUtterance, span: Span) -> str:
 class Totals:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.rows: list[Row] = []
+        self.rows: list[ListedSegment] = []
         self.counts = Counter[str]()
         self._unscripted: list[UnscriptedSpeech] = []
         self._rejected: list[UnreadLine] = []
         self._not_found: dict[str, dict[int, tuple[int, str]]] = {}
 
-    def add(self, source: ListedUtterance, result: Result) -> None:
+    def add(self, source: ListedUtterance, result: Segmentation) -> None:
         self.counts.update(recordings=1, source_ms=result.duration)
         self.ledger.warnings += [Entry(source.id, reason, detail) for reason, detail in result.warnings]
         for span in result.segments:
             is_whole = (span.start, span.end) == (0, result.duration) and span.score is None and span.text
             id = source.id if is_whole else _id(source, span)
-            self.rows.append(Row(id, source, *_seconds(source, span), span.text, span.score))
+            self.rows.append(ListedSegment(id, source, *_seconds(source, span), span.text, span.score))
         for span, reason in result.left_out:
             start, end = _seconds(source, span)
             self.ledger.skip(_id(source, span), reason, f"the sound from {start} to {end} s {_LEFT_OUT[reason]}")
@@ -116,7 +116,7 @@ class Totals:
             start, end = _seconds(source, span)
             self._unscripted.append({"recording": source.id, "start": start, "end": end, "heard": span.text or ""})
 
-    def add_script(self, name: str, script: Script, source: ListedUtterance, result: Result) -> None:
+    def add_script(self, name: str, script: Script, source: ListedUtterance, result: Segmentation) -> None:
         """Several recordings may share a script, whose lines are then unread if none has them."""
         if name not in self._not_found:
             self._not_found[name] = {position: (line.number, line.text) for position, line in enumerate(script.lines)}

@@ -15,8 +15,48 @@ from speechpack.listening.spelling import Speller, Word
 
 _RUN_BITS = 57  # a run of 12 English letters
 _MAX_PLACES = 50  # a run that the script has more often says little about the place
+MAX_SCRIPT_CHARACTERS = 10_000_000
+SENTENCE_END = re.compile(r"[.!?…。！？؟।]\W*$")
+CLAUSE_END = re.compile(r"[,;:\u2014\u2013，、；：،)]\W*$|--$")
+_MAX_LINE_CHARACTERS = 300
+_SHORT_PAUSE_MS, _LONG_PAUSE_MS = 150, 400
+_HYPHENATED = re.compile(r"\w-")
+_REMARK = re.compile(r"[^\S\n]*\[[^\[\]]{0,500}\]")
+_UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]{2}")
 
 _Link: TypeAlias = "tuple[int, int, _Link] | None"
+
+
+class Line(NamedTuple):
+    """A sentence, or a part of a long one."""
+
+    number: int
+    """The line of the file in which it begins."""
+    text: str
+    words: list[Word]
+    ends_at_ms: float
+    """The pause after it that ends its sentence."""
+
+
+class Script:
+    """The lines of one script, spelled for one model."""
+
+    def __init__(self, numbered: Sequence[tuple[int, str]], speller: Speller, language: str) -> None:
+        """``numbered`` has the lines of the file, blank ones included."""
+        sample = "".join(text for _, text in numbered[:: 1 + len(numbered) // 200])[:20_000]
+        if speller.share_in_alphabet(sample) < 0.5:
+            raise Fault("wrong_alphabet", "the model lacks most letters of the script; name one for its language")
+        found, is_punctuated = list(sentences(numbered, language)), _is_punctuated([text for _, text in numbered])
+        self.lines: list[Line] = []
+        for (number, sentence), (_, following) in pairwise([*found, (0, "")]):
+            may_go_on = is_punctuated and following[:1].islower() and not SENTENCE_END.search(sentence[-9:])
+            self.lines += _parts(number, sentence, speller, _LONG_PAUSE_MS if may_go_on else _SHORT_PAUSE_MS)
+        if not self.lines:
+            raise Fault("empty_script", "the script has no words; write what is said in the recording into it")
+        tokens = [[token for word in line.words for token in word.tokens] for line in self.lines]
+        self.line_starts = np.cumsum([0, *map(len, tokens)])
+        """Where each line begins among the letters of all, and where the last ends."""
+        self.index = _ScriptIndex(np.concatenate(tokens))
 
 
 class Anchors(NamedTuple):
@@ -26,7 +66,7 @@ class Anchors(NamedTuple):
     written: Array
 
 
-class ScriptIndex:
+class _ScriptIndex:
     """Where each run of a few letters is in a script."""
 
     def __init__(self, letters: Array) -> None:
@@ -62,48 +102,6 @@ class ScriptIndex:
             if not kept or kept[-1][0] - position >= 2 * self._run or kept[-1][1] - place >= 2 * self._run:
                 kept.append((position, place))
         return Anchors(*np.array(kept[::-1], np.int64).reshape(-1, 2).T)
-
-
-MAX_SCRIPT_CHARACTERS = 10_000_000
-SENTENCE_END = re.compile(r"[.!?…。！？؟।]\W*$")
-CLAUSE_END = re.compile(r"[,;:\u2014\u2013，、；：،)]\W*$|--$")
-_MAX_LINE_CHARACTERS = 300
-_SHORT_PAUSE_MS, _LONG_PAUSE_MS = 150, 400
-_HYPHENATED = re.compile(r"\w-")
-_REMARK = re.compile(r"[^\S\n]*\[[^\[\]]{0,500}\]")
-_UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]{2}")
-
-
-class Line(NamedTuple):
-    """A sentence, or a part of a long one."""
-
-    number: int
-    """The line of the file in which it begins."""
-    text: str
-    words: list[Word]
-    ends_at_ms: float
-    """The pause after it that ends its sentence."""
-
-
-class Script:
-    """The lines of one script, spelled for one model."""
-
-    def __init__(self, numbered: Sequence[tuple[int, str]], speller: Speller, language: str) -> None:
-        """``numbered`` has the lines of the file, blank ones included."""
-        sample = "".join(text for _, text in numbered[:: 1 + len(numbered) // 200])[:20_000]
-        if speller.share_in_alphabet(sample) < 0.5:
-            raise Fault("wrong_alphabet", "the model lacks most letters of the script; name one for its language")
-        found, is_punctuated = list(sentences(numbered, language)), _is_punctuated([text for _, text in numbered])
-        self.lines: list[Line] = []
-        for (number, sentence), (_, following) in pairwise([*found, (0, "")]):
-            may_go_on = is_punctuated and following[:1].islower() and not SENTENCE_END.search(sentence[-9:])
-            self.lines += _parts(number, sentence, speller, _LONG_PAUSE_MS if may_go_on else _SHORT_PAUSE_MS)
-        if not self.lines:
-            raise Fault("empty_script", "the script has no words; write what is said in the recording into it")
-        tokens = [[token for word in line.words for token in word.tokens] for line in self.lines]
-        self.line_starts = np.cumsum([0, *map(len, tokens)])
-        """Where each line begins among the letters of all, and where the last ends."""
-        self.index = ScriptIndex(np.concatenate(tokens))
 
 
 def sentences(numbered: Sequence[tuple[int, str]], language: str) -> Iterator[tuple[int, str]]:

@@ -1,19 +1,15 @@
 """Lists what is to be cut: the recordings of a folder with their scripts, or the utterances of any other corpus."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from speechpack.api.sources import is_bundle, list_bundle
-from speechpack.audio.clip import one_channel
-from speechpack.audio.header import Note
-from speechpack.audio.recording import Recording, Segment
+from speechpack.audio.recording import OpenRecordings, Recording
 from speechpack.audio.source import Location
 from speechpack.commands.segment.script import MAX_SCRIPT_CHARACTERS
-from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, some
-from speechpack.core.terminal import between_interrupts, interrupt_deferred
+from speechpack.core.terminal import interrupt_deferred
 from speechpack.corpus.files import Corpus, ListOptions, is_documentation
 from speechpack.corpus.layouts import LAYOUTS, detect, folders, timed
 from speechpack.corpus.layouts.lists import lists_of_segments
@@ -116,32 +112,6 @@ def no_script(sources: Sources, source: ListedUtterance) -> Fault:
     return Fault("missing_transcript", f"it has no script{found}; save one beside it as plain text, named {wanted!r}")
 
 
-class AudioReader:
-    def __init__(self) -> None:
-        self._open: tuple[Location, Recording] | None = None
-        self._position_s = 0.0
-
-    def close(self) -> None:
-        if self._open:
-            self._open[1].close()
-        self._open, self._position_s = None, 0.0
-
-    def recording(self, location: Location) -> Recording:
-        if not self._open or self._open[0] != location:
-            self.close()
-            with interrupt_deferred():
-                self._open = location, Recording(location)
-        return self._open[1]
-
-    def duration_s(self, location: Location, segment: Segment) -> float:
-        """By the header, which for some formats is an estimate."""
-        header = self.recording(location).header
-        return max(0, (header.frames / header.rate if segment.end is None else segment.end) - segment.start)
-
-    def blocks(self, location: Location, segment: Segment, notes: list[Note]) -> Iterator[Array]:
-        """One channel at the file's own rate. ``notes`` gets the warnings."""
-        if segment.start < self._position_s:
-            self.close()
-        recording = self.recording(location)
-        self._position_s = float("inf") if segment.end is None else segment.end
-        return one_channel(between_interrupts(recording.blocks(segment, notes)), segment.channel_in(recording.header))
+def open_recording(location: Location, recordings: OpenRecordings) -> Recording:
+    with interrupt_deferred():  # a decoder's callback would swallow Ctrl-C
+        return recordings.get(location)
