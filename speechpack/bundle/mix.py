@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from speechpack.bundle.parts import FileSet, Part, Sources
+from speechpack.bundle.parts import AudioSources, FileSet, Part
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo, stream_difference
 from speechpack.core.arrays import Array
@@ -43,7 +43,7 @@ def unite_labels(vocabularies: Sequence[list[str]]) -> tuple[list[str], list[Arr
     return labels, [np.array(table, np.int32) for table in tables]
 
 
-def mix_of(ingredients: Sequence[Ingredient], name: str, owned: Sequence[FileSet | Sources] = ()) -> BundleReader:
+def mix_of(ingredients: Sequence[Ingredient], name: str, owned: Sequence[FileSet | AudioSources] = ()) -> BundleReader:
     """The streams that all have, with their vocabularies united. Their recipes are the caller's to compare."""
     first, *others = (ingredient.bundle for ingredient in ingredients)
     streams: dict[str, StreamInfo] = {}

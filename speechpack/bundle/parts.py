@@ -35,15 +35,17 @@ if TYPE_CHECKING:
 class FileSet(Sequence[BundleFile]):
     """Files that are alike, as one run of utterances. A shard that an index lists is opened when it is first needed."""
 
-    def __init__(self, paths: Sequence[Path], open_files: OpenFiles, identities: list[Identity] | None = None) -> None:
+    def __init__(
+        self, paths: Sequence[Path], open_files: OpenFiles | None, identities: list[Identity] | None = None
+    ) -> None:
         """This opens nothing. With ``identities``, which come from a pickle, the files must still be the same."""
         self.paths = [path.absolute() for path in paths]
-        self._given_paths, self._open_files, self._identities = paths, open_files, identities
+        self._given_paths, self._open_files, self._identities = paths, open_files or OpenFiles(), identities
         self._opened: dict[int, BundleFile] = {}
         self._columns: dict[str, Column | None] = {}
 
     @classmethod
-    def open(cls, paths: Sequence[Path], open_files: OpenFiles) -> Self:
+    def open(cls, paths: Sequence[Path], open_files: OpenFiles | None) -> Self:
         """Open the leading files at once, so that what is wrong with them is said now."""
         files = cls(paths, open_files)
         try:
@@ -54,7 +56,7 @@ class FileSet(Sequence[BundleFile]):
         return files
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.paths, self._identities or [hdf.identity for hdf in self.hdf_files])
+        return type(self), (self.paths, None, self._identities or [hdf.identity for hdf in self.hdf_files])
 
     @cached_property
     def _listed(self) -> list[tuple[HdfFile, IndexEntry | None]]:
@@ -161,10 +163,6 @@ class FileSet(Sequence[BundleFile]):
             file.hdf.check()
 
 
-def _unpickled(paths: Sequence[Path], identities: list[Identity]) -> FileSet:
-    return FileSet(paths, OpenFiles(), identities)
-
-
 def _files(path: Path) -> Iterator[tuple[Path, IndexEntry | None]]:
     if path.is_dir() or path.name == INDEX:
         folder = path if path.is_dir() else path.parent
@@ -180,7 +178,7 @@ def _files(path: Path) -> Iterator[tuple[Path, IndexEntry | None]]:
         yield path, None
 
 
-class Sources(Protocol):
+class AudioSources(Protocol):
     """The recordings that a part was packed from. Reading them needs the corpus and the recipe, which lie above."""
 
     roots: tuple[Path, ...]
@@ -213,7 +211,7 @@ class Part:
     """For each stream whose stored class ids are not the reader's, the reader's id for each."""
     repeat: float = 1
     """How often an epoch uses it."""
-    sources: Sources | None = None
+    sources: AudioSources | None = None
 
     def __len__(self) -> int:
         return self.files.firsts[-1] if self.positions is None else len(self.positions)

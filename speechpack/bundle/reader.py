@@ -18,7 +18,7 @@ from zlib_ng.zlib_ng import crc32
 from speechpack.bundle import columns
 from speechpack.bundle.columns import Column, Texts
 from speechpack.bundle.files import BundleFile, refuse_duplicates
-from speechpack.bundle.parts import FileSet, Part, Sources
+from speechpack.bundle.parts import AudioSources, FileSet, Part
 from speechpack.bundle.schema import RECIPE_COLUMN, BundleHeader, StreamInfo, first_timed, own_waveform
 from speechpack.bundle.shards import indexed_files
 from speechpack.core.arrays import Array, as_samples, joined, spans
@@ -121,7 +121,7 @@ class BundleReader:
         parts: Sequence[Part],
         name: str,
         streams: dict[str, StreamInfo] | None = None,
-        owned: Sequence[FileSet | Sources] = (),
+        owned: Sequence[FileSet | AudioSources] = (),
     ) -> None:
         """Without ``streams``, it has those of its first file. It closes only what is ``owned``."""
         self.parts, self.name, self.owned, self._streams = parts, name, owned, streams
@@ -130,7 +130,7 @@ class BundleReader:
     @classmethod
     def open(cls, paths: Sequence[Path], open_files: OpenFiles | None = None) -> Self:
         """Readers that share ``open_files`` share its limit."""
-        files = FileSet.open(paths, open_files or OpenFiles())
+        files = FileSet.open(paths, open_files)
         reader = cls([Part(files)], some(paths, 3), owned=[files])
         if len(paths) > 1:
             refuse_duplicates(reader.tags, reader.name, "merge them with `speechpack import --prefix`")
@@ -151,7 +151,7 @@ class BundleReader:
 
     # Views
 
-    def view(self, parts: Iterable[Part], owned: Sequence[FileSet | Sources] = ()) -> "BundleReader":
+    def view(self, parts: Iterable[Part], owned: Sequence[FileSet | AudioSources] = ()) -> "BundleReader":
         """A reader of changed parts of this one. It is open while this one is."""
         return BundleReader(list(parts), self.name, self._streams, owned)
 
@@ -391,7 +391,7 @@ class BundleReader:
         name = self.name if len(self.parts) == 1 else f"{some(part.files.paths, 3)}, in {self.name},"
         return SpeechpackError(f"{name} stores no waveform; for the sound of its sources, {where}")
 
-    def sources_of(self, index: int) -> Sources:
+    def sources_of(self, index: int) -> AudioSources:
         part = self._place(index)[0]
         if part.sources is None:
             raise self._without_audio(part)

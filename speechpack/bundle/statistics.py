@@ -25,7 +25,7 @@ def moments_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = 
     return measure_blocks(_blocks(bundle, name, range(len(bundle)) if indices is None else indices), stream)
 
 
-def counts_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> Array:
+def _counts_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> Array:
     """How often each id of a sparse stream occurs."""
     if indices is None and bundle.is_whole and not any(name in part.label_tables for part in bundle.parts):
         total = np.zeros(bundle.streams[name].dim, np.int64)
@@ -40,7 +40,7 @@ def counts_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = N
 
 
 def symbol_counts(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> dict[str, int]:
-    return by_symbol(counts_of(bundle, name, indices), bundle.streams[name])
+    return by_symbol(_counts_of(bundle, name, indices), bundle.streams[name])
 
 
 def by_symbol(counts: Array, stream: StreamInfo) -> dict[str, int]:

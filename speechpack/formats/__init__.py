@@ -1,1 +1,1 @@
-"""Other toolkits' file formats: Kaldi archives and files of statistics."""
+"""Other toolkits' files of features and of statistics."""

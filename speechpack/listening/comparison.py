@@ -50,16 +50,16 @@ def likeness(first: list[int], second: list[int]) -> float:
     return SequenceMatcher(None, first, second, autojunk=False).ratio()
 
 
-class Difference(NamedTuple):
+class Mismatch(NamedTuple):
     size: float
     """Above 1, the text is not what was said."""
     where: str
 
 
 class Comparison(NamedTuple):
-    lenient: Difference
+    lenient: Mismatch
     """With numbers read in any way."""
-    strict: Difference
+    strict: Mismatch
     """With small numbers read as the speller's language reads them."""
     numbers_as_spelled: list[bool]
     """For each small number, whether it was heard so. Over a corpus, this shows whether the language is right."""
@@ -109,16 +109,16 @@ class _Path:
     def letters_of(self, number: int) -> list[int]:
         return list(self._emissions.letters(*self._frames_of(number)).tolist())
 
-    def difference(self) -> Difference:
+    def difference(self) -> Mismatch:
         if not self.fits:
-            return Difference(10, "the text is too long to be said in that time")
-        worst = Difference(self._size(), self._where())
+            return Mismatch(10, "the text is too long to be said in that time")
+        worst = Mismatch(self._size(), self._where())
         for number, word in enumerate(self._words):
             if not word.is_sure and not _REMARK.fullmatch(written := self._written(number)):
                 heard = len(self.letters_of(number))
                 must_be_said = word.tokens != (self._emissions.blank,) and any(map(str.isalnum, written))
                 if heard > most_letters(written) or (must_be_said and not heard):
-                    worst = max(worst, Difference(1.5, self._sounds_like(number)))
+                    worst = max(worst, Mismatch(1.5, self._sounds_like(number)))
         return worst
 
     def _size(self) -> float:

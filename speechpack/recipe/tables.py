@@ -12,10 +12,10 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import is_bundle_path
 from speechpack.core.errors import UsageError, hint
 from speechpack.core.settings import StreamSettings
-from speechpack.storage.textfiles import numbered_lines, open_binary
+from speechpack.storage.files import PathLike
+from speechpack.storage.textfiles import filled_lines, numbered_lines, open_binary
 from speechpack.streams.kinds.alignment import Alignment
 from speechpack.text import subwords
-from speechpack.text.label_maps import read_label_map
 from speechpack.text.settings import Text
 from speechpack.text.tokenizer import special_symbols
 
@@ -104,3 +104,38 @@ def _in_order_of_id(path: Path, pairs: list[tuple[str, Any]]) -> list[str]:
     if sorted(symbols) != list(range(len(pairs))):
         raise UsageError(f"{path}: the ids must run from 0 to {len(pairs) - 1}, each given once")
     return [symbols[number] for number in range(len(pairs))]
+
+
+def _folding(groups: dict[str, str]) -> dict[str, str]:
+    return {old: new for new, olds in groups.items() for old in olds.split()}
+
+
+# Lee and Hon (1989). The glottal stop is deleted.
+_TIMIT_48 = _folding(
+    {"ax": "ax-h", "er": "axr", "hh": "hv", "m": "em", "n": "nx", "ng": "eng", "uw": "ux", "": "q"}
+    | {"cl": "pcl tcl kcl", "vcl": "bcl dcl gcl", "sil": "h# pau"}
+)
+_48_TO_39 = _folding({"aa": "ao", "ah": "ax", "ih": "ix", "l": "el", "n": "en", "sh": "zh", "sil": "cl vcl epi"})
+_LABEL_MAPS = {
+    "timit48": _TIMIT_48,
+    "timit39": _48_TO_39 | {old: _48_TO_39.get(new, new) for old, new in _TIMIT_48.items()},
+}
+
+
+def read_label_map(source: PathLike) -> dict[str, str]:
+    """Read a built-in map or a file. A line maps its first word to its last; a word alone on a line is deleted.
+
+    >>> read_label_map("timit39")["ax-h"]
+    'ah'
+    """
+    if str(source) in _LABEL_MAPS:
+        return dict(_LABEL_MAPS[str(source)])
+    pairs: dict[str, str] = {}
+    for number, line in filled_lines(source):
+        old, *rest = line.split()
+        new = rest[-1] if rest else ""
+        if pairs.setdefault(old, new) != new:
+            raise UsageError(f"{source}:{number}: {old!r} is mapped twice; keep one of the lines")
+    if not pairs:
+        raise UsageError(f"{source} maps no labels; write a label and its new name on each line")
+    return pairs

@@ -1,1 +1,1 @@
-"""A module per kind of stream: how its rows are counted and made."""
+"""The kinds of stream, which say how rows are counted and made, and the recipe that lists a bundle's streams."""

@@ -1,4 +1,4 @@
-"""Computes all of a recipe's streams that are made from audio. Packing and inference both go through here."""
+"""Computes all of a recipe's streams that are made from audio. ``prepare`` and ``FrontEnd`` both go through here."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping

@@ -53,7 +53,7 @@ def voice_for(language: str) -> str:
     return voice
 
 
-class _Reader:
+class _Espeak:
     """One voice in its own copy of the library, so that no other voice disturbs it. Use it under the lock."""
 
     def __init__(self, voice: str, **options: Any) -> None:
@@ -81,15 +81,15 @@ class _Reader:
 
 
 @cache
-def _label_reader(voice: str) -> _Reader:
-    return _Reader(
+def _label_reader(voice: str) -> _Espeak:
+    return _Espeak(
         voice, punctuation_marks=MARKS, preserve_punctuation=True, with_stress=True, language_switch="remove-flags"
     )
 
 
 @cache
-def _probe_reader(voice: str) -> _Reader:
-    return _Reader(voice, language_switch="keep-flags")
+def _probe_reader(voice: str) -> _Espeak:
+    return _Espeak(voice, language_switch="keep-flags")
 
 
 def version(language: str) -> str:

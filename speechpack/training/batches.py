@@ -35,7 +35,7 @@ class Choice(NamedTuple):
     """Those of them that no transform replaces or removes."""
 
 
-def choose_stored(bundle: BundleReader, wanted: Sequence[str], sort_by: str | None, has_frames: bool) -> Choice:
+def _choose_stored(bundle: BundleReader, wanted: Sequence[str], sort_by: str | None, has_frames: bool) -> Choice:
     sort_by = sort_by or bundle.main_of(wanted) or bundle.main_stream
     for name in (*wanted, sort_by):
         bundle.stream(name)
@@ -44,7 +44,7 @@ def choose_stored(bundle: BundleReader, wanted: Sequence[str], sort_by: str | No
     return Choice(names, [], sort_by, names)
 
 
-def choose_transformed(
+def _choose_transformed(
     bundle: BundleReader, wanted: Sequence[str], sort_by: str | None, transforms: Sequence[Function]
 ) -> Choice:
     """``wanted`` may name streams that the transforms make. The waveform is then loaded for them."""
@@ -298,9 +298,9 @@ def batches(
     wanted = [] if streams is None else several(streams)
     transforms = tuple(transform) if isinstance(transform, Iterable) else () if transform is None else (transform,)
     if transforms:
-        choice = choose_transformed(source, wanted, sort_by, transforms)
+        choice = _choose_transformed(source, wanted, sort_by, transforms)
     else:
-        choice = choose_stored(source, wanted, sort_by, bool(frames))
+        choice = _choose_stored(source, wanted, sort_by, bool(frames))
     options = Options(
         batch_size=batch_size,
         max_frames=max_frames,

@@ -15,7 +15,7 @@ from speechpack.training.batch import Batch, Padding, new_batch
 from speechpack.training.options import Options
 from speechpack.training.order import Uses
 from speechpack.training.plan import Plan, fitting
-from speechpack.training.source import Rows, Source
+from speechpack.training.source import BatchStreams, Source
 
 
 class References:
@@ -111,7 +111,7 @@ class Collator:
             lists["reference_ids"] = decoded(bundle.tags[others.utterances])
         return new_batch(arrays, padding, **lists)
 
-    def _checked(self, rows: Rows, uses: Uses) -> Padding:
+    def _checked(self, rows: BatchStreams, uses: Uses) -> Padding:
         """Refuse lengths that the plan did not foresee. A new array with the lengths of a stream is cut as that is."""
         options, main = self.options, self.options.sort_by
         frames = rows.lengths[main]
@@ -141,7 +141,7 @@ class Collator:
     def _laid_out(self, values: Array) -> Array:
         return np.ascontiguousarray(values.swapaxes(0, 1)) if self.options.time_first else values
 
-    def _padded(self, rows: Rows, padding: Padding, offsets: Array, stop_tokens: bool) -> dict[str, Array]:
+    def _padded(self, rows: BatchStreams, padding: Padding, offsets: Array, stop_tokens: bool) -> dict[str, Array]:
         """Each stream with its mask and lengths."""
         spans = {
             name: self._span(own, padding.window and padding.ratios.get(name), offsets)
@@ -171,7 +171,7 @@ class Collator:
         return starts, int(options.overlap * ratio), np.clip(lengths - starts, 0, int(options.window * ratio))
 
 
-def _load(rows: Rows, name: str, starts: Array, stops: Array, filled: Array) -> Array:
+def _load(rows: BatchStreams, name: str, starts: Array, stops: Array, filled: Array) -> Array:
     """Load rows, each step with its context side by side, earliest first."""
     context, width = rows.forms[name].context, filled.shape[1]
     values = rows.load(name, starts - context, stops + context, width + 2 * context)

@@ -18,7 +18,7 @@ from speechpack.training.order import Draws, Uses
 from speechpack.training.transform import Arrays, Function, Streams, Transform, described
 
 
-def floor_depth(recipe: Mapping[str, Any] | None, name: str) -> float | None:
+def _floor_depth(recipe: Mapping[str, Any] | None, name: str) -> float | None:
     """How far below an utterance's highest value its silence lies, if the recipe limits that, as Whisper's does."""
     settings = (recipe or {}).get("streams", {}).get(name) or {}
     has_floor = settings.get("top") is not None and settings["kind"] != "mfcc" and not settings["deltas"]
@@ -68,7 +68,7 @@ def batch_dtype(stream: StreamInfo, is_scaled: bool = False) -> np.dtype[Any]:
     return np.dtype(np.float32) if is_converted else stream.dtype
 
 
-def pad_into(
+def _pad_into(
     out: Array, pieces: Sequence[Array], lefts: Array, pads: Array, rescale: Callable[[Array, int], None] | None = None
 ) -> Array:
     """Put each piece into its row, after so many steps of padding. ``rescale`` changes it while it is in the cache."""
@@ -89,7 +89,7 @@ class Loader(Form):
     """Loads one stored stream."""
 
     def __init__(self, bundle: BundleReader, name: str, options: Options, scales: Scales | None) -> None:
-        super().__init__(name, bundle.stream(name), options, floor_depth(bundle.recipe, name))
+        super().__init__(name, bundle.stream(name), options, _floor_depth(bundle.recipe, name))
         self.bundle, self.scales, self.dtype = bundle, scales, batch_dtype(self.stream, bool(scales))
 
     def load(self, utterances: Array, starts: Array, stops: Array, width: int) -> Array:
@@ -100,7 +100,7 @@ class Loader(Form):
         scales = self._scales_for(utterances)
         out = np.empty((len(utterances), width, *self.stream.shape), self.dtype)
         rescale = partial(self._rescale, scales) if scales or self.stream.full_scale != 1 else None
-        pad_into(out, pieces, np.maximum(-starts, 0), self._silence(utterances, scales), rescale)
+        _pad_into(out, pieces, np.maximum(-starts, 0), self._silence(utterances, scales), rescale)
         self.bundle.check(utterances)
         return out
 
@@ -142,7 +142,7 @@ class Loader(Form):
             rows /= scales.std[number % len(scales.std)]
 
 
-class Rows(Protocol):
+class BatchStreams(Protocol):
     """The streams of one batch's utterances."""
 
     lengths: dict[str, Array]
@@ -165,11 +165,11 @@ class Source:
     def planned_lengths(self, name: str, uses: Uses) -> Array:
         return self.bundle.lengths[name][uses.utterances]
 
-    def rows(self, uses: Uses) -> Rows:
-        return _StoredRows(self, uses)
+    def rows(self, uses: Uses) -> BatchStreams:
+        return _StoredStreams(self, uses)
 
 
-class _StoredRows:
+class _StoredStreams:
     def __init__(self, source: Source, uses: Uses) -> None:
         self._loaders, self._utterances = source.loaders, uses.utterances
         self.lengths = {name: source.planned_lengths(name, uses) for name in source.streams}
@@ -218,13 +218,13 @@ class TransformedSource(Source):
         for number, transform in enumerate(self.options.transform):
             yield transform, self._stages[number], self.draws.uniform(uses, f"transform {number}")
 
-    def rows(self, uses: Uses) -> Rows:
+    def rows(self, uses: Uses) -> BatchStreams:
         """With windows, the next batch often has the same utterances, so those are kept."""
         keys, known = list(zip(uses.utterances.tolist(), uses.repeats.tolist(), strict=True)), self._last
         new = {key: place for place, key in enumerate(keys) if key not in known}
         made = known | dict(zip(new, self._transformed(uses.take(np.fromiter(new.values(), int))), strict=True))
         self._last = {key: made[key] for key in keys} if self.options.window else {}
-        return _TransformedRows(self, uses, [made[key] for key in keys])
+        return _TransformedStreams(self, uses, [made[key] for key in keys])
 
     def _transformed(self, uses: Uses) -> list[dict[str, Array]]:
         if not len(uses.utterances):
@@ -252,7 +252,7 @@ class TransformedSource(Source):
             return self.loaders[name]
         ours = (transform for transform in self.options.transform if isinstance(transform, Transform))
         recipe = next((transform.recipe for transform in ours if transform.made.get(name) is streams[name]), None)
-        return Form(name, streams[name], self.options, floor_depth(recipe, name))
+        return Form(name, streams[name], self.options, _floor_depth(recipe, name))
 
 
 def _applied(
@@ -268,7 +268,7 @@ def _applied(
     return dict(result)
 
 
-class _TransformedRows:
+class _TransformedStreams:
     def __init__(self, source: TransformedSource, uses: Uses, utterances: list[dict[str, Array]]) -> None:
         self._uses, self._utterances, first = uses, utterances, utterances[0]
         main = source.options.sort_by
@@ -303,7 +303,7 @@ class _TransformedRows:
             pads = np.zeros(1)
         if dtype == np.float64 and form.stream.dtype != np.float64:  # as numpy's random numbers make it
             dtype = np.dtype(np.float32)
-        return pad_into(np.empty((len(pieces), width, *shape), dtype), pieces, np.maximum(-starts, 0), pads)
+        return _pad_into(np.empty((len(pieces), width, *shape), dtype), pieces, np.maximum(-starts, 0), pads)
 
 
 def _shapes(arrays: Mapping[str, Array]) -> dict[str, tuple[int, tuple[int, ...]]]:

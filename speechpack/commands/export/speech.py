@@ -21,7 +21,7 @@ from speechpack.corpus.lists.columns import by_names
 _OTHER_MEANINGS = {"shard_id", "channel", "normalized_text", "__key__", "__url__"}
 
 
-def start(target: ExportFolder, sound_folder: str) -> dict[str, list[int]]:
+def _start(target: ExportFolder, sound_folder: str) -> dict[str, list[int]]:
     """Name the utterances, and return those of each part. Without any parts, all are under the empty name.
 
     The parts are those of ``split``, or else the corpus's own splits.
@@ -43,12 +43,12 @@ def start(target: ExportFolder, sound_folder: str) -> dict[str, list[int]]:
     return dict(sorted(parts.items()))
 
 
-def require_text(target: ExportFolder, format: str) -> None:
+def _require_text(target: ExportFolder, format: str) -> None:
     if not any(target.transcripts or ()):
         raise SpeechpackError(f"the format {format} needs transcripts, and {target.bundle.name} has none; try wav")
 
 
-def write_wavs(target: ExportFolder) -> list[int]:
+def _write_wavs(target: ExportFolder) -> list[int]:
     """Write ``wavs/KEY.wav`` in 16 bits, and return each file's number of samples."""
     (target.folder / "wavs").mkdir()
     counts = [0] * len(target.keys)
@@ -58,12 +58,12 @@ def write_wavs(target: ExportFolder) -> list[int]:
     return counts
 
 
-def final_wav(target: ExportFolder, index: int) -> str:
+def _final_wav(target: ExportFolder, index: int) -> str:
     """A file's absolute path, since trainers read relative ones from their working folder."""
     return f"{target.final_folder}/wavs/{target.keys[index]}.wav"
 
 
-def other_columns(target: ExportFolder, index: int) -> dict[str, Any]:
+def _other_columns(target: ExportFolder, index: int) -> dict[str, Any]:
     """The raw text and the corpus's columns. Those that a reader would take for a file or a time are renamed."""
     utterance = target.bundle[index]
     columns = {}
@@ -75,7 +75,7 @@ def other_columns(target: ExportFolder, index: int) -> dict[str, Any]:
     return columns
 
 
-def row_of(target: ExportFolder, index: int, num_samples: int) -> dict[str, Any]:
+def _row_of(target: ExportFolder, index: int, num_samples: int) -> dict[str, Any]:
     """An utterance's columns, under the names that most trainers use."""
     utterance = target.bundle[index]
     row = {"id": utterance.id, "duration": round(num_samples / target.sound.rate, 6)}
@@ -85,15 +85,15 @@ def row_of(target: ExportFolder, index: int, num_samples: int) -> dict[str, Any]
         row["speaker"] = utterance.speaker
     if (split := target.splits[index]) and not split_called(split):  # a file's name may not give this one back
         row["split"] = split
-    return row | other_columns(target, index)
+    return row | _other_columns(target, index)
 
 
-def json_lines(rows: Iterable[dict[str, Any]]) -> Iterable[str]:
+def _json_lines(rows: Iterable[dict[str, Any]]) -> Iterable[str]:
     """In ASCII, so that no reader's locale or idea of a line break matters."""
     return map(json.dumps, rows)
 
 
-def remember_lists(target: ExportFolder, parts: dict[str, list[int]]) -> dict[str, list[int]]:
+def _remember_lists(target: ExportFolder, parts: dict[str, list[int]]) -> dict[str, list[int]]:
     """Name the lists of LJSpeech's kind, and keep for ``prepare`` what they cannot hold.
 
     ``metadata.csv`` is all that some trainers read, so it has only the training part.
@@ -113,7 +113,7 @@ def remember_lists(target: ExportFolder, parts: dict[str, list[int]]) -> dict[st
 
 def write_wav(target: ExportFolder) -> None:
     if target.bundle.has_audio and not target.is_chosen and not target.bundle.own_waveform:
-        write_wavs(target)
+        _write_wavs(target)
         target.files["audio"] = "wavs"
     else:
         _write_stream(target)
@@ -143,9 +143,9 @@ def _write_stream(target: ExportFolder) -> None:
 
 
 def write_ljspeech(target: ExportFolder) -> None:
-    require_text(target, "ljspeech")
-    lists = remember_lists(target, start(target, "wavs"))
-    write_wavs(target)
+    _require_text(target, "ljspeech")
+    lists = _remember_lists(target, _start(target, "wavs"))
+    _write_wavs(target)
     has_speakers = len(set(target.remembered["speaker_of"].values())) > 1
     if has_speakers:
         target.notes.append("there are several speakers, so the second column is the speaker, as Piper reads it")
@@ -165,42 +165,42 @@ def _cell(text: str) -> str:
 
 
 def write_f5(target: ExportFolder) -> None:
-    require_text(target, "f5")
-    lists = remember_lists(target, start(target, "wavs"))
-    write_wavs(target)
+    _require_text(target, "f5")
+    lists = _remember_lists(target, _start(target, "wavs"))
+    _write_wavs(target)
     for name, indices in lists.items():
         with (target.folder / name).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
             writer = csv.writer(file, delimiter="|", lineterminator="\n")
             writer.writerow(["audio_file", "text"])
-            writer.writerows((final_wav(target, index), target.text_on_one_line(index)) for index in indices)
+            writer.writerows((_final_wav(target, index), target.text_on_one_line(index)) for index in indices)
 
 
 def write_nemo(target: ExportFolder) -> None:
-    parts = start(target, "wavs")
-    counts = write_wavs(target)
+    parts = _start(target, "wavs")
+    counts = _write_wavs(target)
     for part, indices in parts.items():
         rows = (
-            {"audio_filepath": final_wav(target, index), **row_of(target, index, counts[index])} for index in indices
+            {"audio_filepath": _final_wav(target, index), **_row_of(target, index, counts[index])} for index in indices
         )
         name = f"{'val' if part == 'dev' else part}_manifest.json" if part else "manifest.json"
-        target.write_lines(name, json_lines(rows))
+        target.write_lines(name, _json_lines(rows))
 
 
 def write_lhotse(target: ExportFolder) -> None:
-    parts = start(target, "wavs")
-    counts = write_wavs(target)
+    parts = _start(target, "wavs")
+    counts = _write_wavs(target)
     for part, indices in parts.items():
         for kind, make in (("recordings", _recording), ("supervisions", _supervision), ("cuts", _cut)):
             name = f"{kind}_{part}.jsonl.gz" if part else f"{kind}.jsonl.gz"
             with gzip.GzipFile(target.folder / name, "wb", compresslevel=6, mtime=0) as file:
-                lines = json_lines(make(target, index, counts[index]) for index in indices)
+                lines = _json_lines(make(target, index, counts[index]) for index in indices)
                 file.writelines(f"{line}\n".encode() for line in lines)
 
 
 def _recording(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
     return {
         "id": target.bundle.ids[index],
-        "sources": [{"type": "file", "channels": [0], "source": final_wav(target, index)}],
+        "sources": [{"type": "file", "channels": [0], "source": _final_wav(target, index)}],
         "sampling_rate": target.sound.rate,
         "num_samples": count,
         "duration": count / target.sound.rate,
@@ -213,7 +213,7 @@ def _whole(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
 
 
 def _supervision(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
-    utterance, custom = target.bundle[index], other_columns(target, index)
+    utterance, custom = target.bundle[index], _other_columns(target, index)
     known: dict[str, str] = {name: str(custom.pop(name)) for name in ("language", "gender") if name in custom}
     optional: dict[str, Any] = {"text": target.text(index), "speaker": utterance.speaker, **known, "custom": custom}
     filled = {name: value for name, value in optional.items() if value}
@@ -233,7 +233,7 @@ _TYPES = {frozenset({bool}): "bool", frozenset({int}): "int64", frozenset({float
 
 def write_huggingface(target: ExportFolder) -> None:
     arrow = require("pyarrow", "parquet", "the format huggingface")
-    parts = start(target, "data")
+    parts = _start(target, "data")
     types = _column_types(target)
     features = {"audio": {"sampling_rate": target.sound.rate, "_type": "Audio"}}
     features |= {name: {"dtype": type, "_type": "Value"} for name, type in types.items()}
@@ -254,7 +254,7 @@ def _column_types(target: ExportFolder) -> dict[str, str]:
     """One type for each column in all files. Values of mixed types become text."""
     found = defaultdict(set)
     for index in range(len(target.keys)):
-        for name, value in row_of(target, index, 0).items():
+        for name, value in _row_of(target, index, 0).items():
             found[name].add(str if isinstance(value, int) and abs(value) >= 1 << 53 else type(value))
     types = {name: frozenset({float} if own == {int, float} else own) for name, own in found.items()}
     return {name: _TYPES.get(own, "string") for name, own in types.items()}
@@ -263,7 +263,7 @@ def _column_types(target: ExportFolder) -> dict[str, str]:
 def _row_groups(target: ExportFolder, indices: list[int], types: dict[str, str]) -> Iterator[list[dict[str, Any]]]:
     rows, size = [], 0
     for index, samples in target.sound.each(indices):
-        row = row_of(target, index, len(samples))
+        row = _row_of(target, index, len(samples))
         for name, value in row.items():
             if types[name] == "string" and not isinstance(value, str):
                 row[name] = json.dumps(value)
@@ -300,7 +300,7 @@ TAR_BYTES = 500_000_000
 
 
 def write_webdataset(target: ExportFolder) -> None:
-    for part, indices in start(target, ".").items():
+    for part, indices in _start(target, ".").items():
         samples = _samples(target, indices)
         waiting, numbers = next(samples, None), count()
         while waiting:
@@ -316,6 +316,6 @@ def write_webdataset(target: ExportFolder) -> None:
 def _samples(target: ExportFolder, indices: list[int]) -> Iterator[dict[str, bytes]]:
     """Each utterance's members."""
     for index, samples in target.sound.each(indices):
-        key, row = target.keys[index], row_of(target, index, len(samples))
+        key, row = target.keys[index], _row_of(target, index, len(samples))
         members = {f"{key}.flac": target.sound.as_flac(samples), f"{key}.json": json.dumps(row).encode()}
         yield members | ({f"{key}.txt": row["text"].encode()} if "text" in row else {})

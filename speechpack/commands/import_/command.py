@@ -37,12 +37,11 @@ from speechpack.core.limits import MAX_CLASSES
 from speechpack.core.terminal import show_progress
 from speechpack.formats.arrays import LABELS, Entries, read_pairs, renamed
 from speechpack.formats.manifest import read_manifest
-from speechpack.recipe.tables import read_symbols
+from speechpack.recipe.tables import read_label_map, read_symbols
 from speechpack.storage.files import OpenFiles, PathLike, local_path
 from speechpack.storage.hdf import decoded
 from speechpack.storage.ownership import refuse_inputs
 from speechpack.storage.publishing import Workspace, real_output
-from speechpack.text.label_maps import read_label_map
 
 _HDF_FORMATS = ("bundle", "returnn")
 _STREAM_OF = {"transcript": "text", "speaker": "speaker"}

@@ -39,7 +39,7 @@ def _folded(rows: Rows, new_ids: Sequence[int], labels: list[str]) -> Rows:
     return Rows(stream, rows.lengths, blocks)
 
 
-def folding(old: Sequence[str], mapping: Mapping[str, str]) -> tuple[list[int], list[str]]:
+def _folding(old: Sequence[str], mapping: Mapping[str, str]) -> tuple[list[int], list[str]]:
     """The new id of each old label, and the new labels. If all labels are numbers, each number is its own id."""
     new = [mapping.get(label, label) for label in old]
     labels = list(dict.fromkeys(filter(None, new)))
@@ -114,7 +114,7 @@ def fold(contents: Contents, names: list[str] | None, mapping: dict[str, str]) -
             f"{option('label_map')} names none of the labels of {name!r}; "
             f"give their names with {option('label_names', 'FILE')}"
         )
-    new_ids, labels = folding(old, mapping)
+    new_ids, labels = _folding(old, mapping)
     table, rows = np.array(new_ids), contents.rows[name]
     faults = {id: fault for index, id in enumerate(decoded(contents.tags)) if (fault := _fault_of(rows, index, table))}
     leave_out(contents, faults)

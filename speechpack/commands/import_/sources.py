@@ -46,11 +46,11 @@ class Claim(NamedTuple):
     known: Mapping[str, Any]
 
 
-def cannot_join(first: str, other: str, why: str) -> CorpusError:
+def _cannot_join(first: str, other: str, why: str) -> CorpusError:
     return CorpusError(f"{first} and {other} cannot be imported together: {why}; import each into a bundle of its own")
 
 
-def united(stream: str, claims: Sequence[Claim]) -> tuple[dict[str, Any], list[str]]:
+def _united(stream: str, claims: Sequence[Claim]) -> tuple[dict[str, Any], list[str]]:
     """The description that holds for all sources, and the facts that it leaves out because only some give them."""
     if len(claims) == 1:
         return dict(claims[0].known), []
@@ -66,7 +66,7 @@ def united(stream: str, claims: Sequence[Claim]) -> tuple[dict[str, Any], list[s
         stating = [claim for claim in claims if claim.known.get(key) is not None]
         if key in known or not stating:
             continue
-        refuse_different(stream, key, stating)
+        _refuse_different(stream, key, stating)
         if len(stating) == len(claims):
             known[key] = stating[0].known[key]
         elif stating[0].known[key] not in _SAYS_NOTHING:
@@ -74,12 +74,12 @@ def united(stream: str, claims: Sequence[Claim]) -> tuple[dict[str, Any], list[s
     return known, left_out
 
 
-def refuse_different(stream: str, key: str, claims: Sequence[Claim]) -> None:
+def _refuse_different(stream: str, key: str, claims: Sequence[Claim]) -> None:
     for claim in claims[1:]:
         ours, theirs = claims[0].known[key], claim.known[key]
         if not _are_alike(key, ours, theirs):
             why = f"stream {stream!r} differs in its {key} ({ours!s:.40} and {theirs!s:.40})"
-            raise cannot_join(claims[0].source, claim.source, why)
+            raise _cannot_join(claims[0].source, claim.source, why)
 
 
 def _are_alike(key: str, ours: Any, theirs: Any) -> bool:
@@ -98,11 +98,11 @@ def _united_labels(stream: str, claims: Sequence[Claim]) -> list[str]:
     unnamed = claims[vocabularies.index([])]
     for claim, labels in zip(claims, vocabularies, strict=True):
         if labels != list(map(str, range(len(labels)))):  # such labels are only the ids themselves
-            raise cannot_join(claim.source, unnamed.source, f"only the first has a vocabulary for stream {stream!r}")
+            raise _cannot_join(claim.source, unnamed.source, f"only the first has a vocabulary for stream {stream!r}")
     return []
 
 
-def read_source(path: Path, format: str) -> ImportSource:
+def _read_source(path: Path, format: str) -> ImportSource:
     """Read a source. A folder that ``export`` wrote gets its ids and its streams' descriptions back."""
     source, manifest = IMPORTERS[format].read(path), read_manifest(path)
     if not manifest:
@@ -132,13 +132,13 @@ class CombinedSources:
 
     def __init__(self, paths: Sequence[Path], formats: Sequence[str], prefixes: Sequence[str]) -> None:
         self._names, self._prefixes = list(map(str, paths)), prefixes
-        self._sources = [read_source(path, format) for path, format in zip(paths, formats, strict=True)]
+        self._sources = [_read_source(path, format) for path, format in zip(paths, formats, strict=True)]
         self.streams = list(self._sources[0].streams)
         for name, source in zip(self._names, self._sources, strict=True):
             if set(source.streams) != set(self.streams):
                 why = f"their streams differ ({some(self.streams)} and {some(source.streams)})"
-                raise cannot_join(self._names[0], name, why)
-        self._known = {stream: united(stream, self._claims(stream))[0] for stream in self.streams}
+                raise _cannot_join(self._names[0], name, why)
+        self._known = {stream: _united(stream, self._claims(stream))[0] for stream in self.streams}
         self._owners: dict[str, int] = {}
         self._shared_ids: set[str] = set()
         self._strays: list[str] = []
@@ -184,7 +184,7 @@ class CombinedSources:
                 if is_unchecked_sound and not isinstance(rows, Fault):
                     is_unchecked_sound = False
                     sample_types.append(Claim(name, {"samples": _sample_type(known.get("dtype", rows.dtype))}))
-                    refuse_different(stream, "samples", [sample_types[0], sample_types[-1]])
+                    _refuse_different(stream, "samples", [sample_types[0], sample_types[-1]])
                 if stream == self.streams[0]:
                     if self._owners.setdefault(id, number) != number:
                         self._shared_ids.add(id)
@@ -196,7 +196,7 @@ class CombinedSources:
 
     def _finish_description(self, contents: Contents, stream: str) -> None:
         """Add what importers learn only as they read the arrays."""
-        known, left_out = united(stream, self._claims(stream))
+        known, left_out = _united(stream, self._claims(stream))
         rows = contents.rows[stream]
         rows.stream = replace(rows.stream, frame_rate=known.get("frame_rate"), pad=known.get("pad", 0))
         if left_out:

@@ -13,7 +13,7 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.commands.inspect.findings import Finding
 from speechpack.core.errors import SpeechpackError, some
 from speechpack.core.terminal import show_progress
-from speechpack.listening.comparison import Comparison, Difference, compare, likeness, words_of
+from speechpack.listening.comparison import Comparison, Mismatch, compare, likeness, words_of
 from speechpack.listening.models import CtcModel
 
 _RUN = 5
@@ -199,7 +199,7 @@ class Listener:
         wrong |= {n: differences[n] for n, owner in owners.items() if owner in wrong or owner in owners}
         return [self._finding(index, wrong[index], owners.get(index), run_of.get(index)) for index in wrong]
 
-    def _finding(self, index: int, difference: Difference, owner: int | None, run: list[int] | None) -> Finding:
+    def _finding(self, index: int, difference: Mismatch, owner: int | None, run: list[int] | None) -> Finding:
         heard = self._suspects[index].heard
         parts = [difference.where if owner is None else f"it says the text of {self._id(owner)}"]
         if run:

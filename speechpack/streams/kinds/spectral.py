@@ -124,7 +124,7 @@ class LinearMaker(SpectralMaker):
         return filterbank.with_deltas(self.static_rows(block), self.settings.deltas)
 
 
-def spectrum_conflicts(settings: Linear, recipe: Recipe, width: int | None = None) -> Conflicts:
+def _spectrum_conflicts(settings: Linear, recipe: Recipe, width: int | None = None) -> Conflicts:
     """``width`` counts the values in a row without its deltas, where those are not the bins."""
     length = recipe.audio.length
     if settings.win > settings.n_fft:
@@ -148,7 +148,7 @@ LINEAR = Kind(
     settings=Linear,
     maker=LinearMaker,
     traits=frozenset({"spectral"}),
-    conflicts=spectrum_conflicts,
+    conflicts=_spectrum_conflicts,
     inverse=spectrum_to_sound,
     fidelity=2,
 )
@@ -161,8 +161,8 @@ class MelMaker(LinearMaker):
         self.request = self.request._replace(filters=filters)
 
 
-def mel_conflicts(settings: Mel, recipe: Recipe) -> Conflicts:
-    yield from spectrum_conflicts(settings, recipe, settings.n_mels)
+def _mel_conflicts(settings: Mel, recipe: Recipe) -> Conflicts:
+    yield from _spectrum_conflicts(settings, recipe, settings.n_mels)
     nyquist = recipe.audio.sample_rate / 2
     if (settings.fmax or 0) > nyquist:
         yield "fmax", f"{settings.fmax:g} Hz is above Nyquist ({nyquist:g} Hz); lower it, or raise audio.sample_rate"
@@ -179,7 +179,7 @@ MEL = Kind(
     settings=Mel,
     maker=MelMaker,
     traits=frozenset({"spectral"}),
-    conflicts=mel_conflicts,
+    conflicts=_mel_conflicts,
     inverse=spectrum_to_sound,
     fidelity=1,
 )
@@ -200,7 +200,7 @@ class MfccMaker(MelMaker):
 def _conflicts(settings: Mfcc, recipe: Recipe) -> Conflicts:
     if settings.n_ceps > settings.n_mels:
         yield "n_ceps", f"there cannot be more cepstra than n_mels ({settings.n_mels})"
-    yield from mel_conflicts(settings, recipe)
+    yield from _mel_conflicts(settings, recipe)
 
 
 MFCC = Kind(settings=Mfcc, maker=MfccMaker, traits=frozenset({"spectral"}), conflicts=_conflicts)

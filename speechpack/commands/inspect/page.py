@@ -48,7 +48,7 @@ class Link(NamedTuple):
     end: float | None
 
 
-def data_url(kind: str, data: bytes) -> str:
+def _data_url(kind: str, data: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
@@ -93,7 +93,7 @@ class PageSounds:
         clips = {}
         with show_progress("encoding sound", None, shown=self._progress) as advance:
             for index in islice(dict.fromkeys(chain(wanted, others)), _MAX_REBUILT if self.is_rebuilt else None):
-                url = data_url("audio/mpeg", _mp3(*self._sound(index)))
+                url = _data_url("audio/mpeg", _mp3(*self._sound(index)))
                 if (most_bytes := most_bytes - len(url)) < 0:
                     break
                 clips[index] = url
@@ -132,7 +132,7 @@ class Column(NamedTuple):
     has_histogram: bool = False
 
 
-def rows_that_fit(bundle: BundleReader, by_priority: Iterable[int], most_bytes: int) -> list[int]:
+def _rows_that_fit(bundle: BundleReader, by_priority: Iterable[int], most_bytes: int) -> list[int]:
     """The positions, in order, of as many utterances as there is room for."""
     sizes = np.char.str_len(bundle.tags) + _BYTES_PER_ROW
     for texts in filter(None, map(bundle.texts, ("transcript", "speaker", "source", "extra"))):
@@ -141,7 +141,7 @@ def rows_that_fit(bundle: BundleReader, by_priority: Iterable[int], most_bytes: 
     return sorted(order[: max(1, np.searchsorted(np.cumsum(sizes[order]), most_bytes))].tolist())
 
 
-def texts_of(bundle: BundleReader, name: str, rows: Sequence[int], most: int = _MAX_CELL) -> list[str]:
+def _texts_of(bundle: BundleReader, name: str, rows: Sequence[int], most: int = _MAX_CELL) -> list[str]:
     texts = bundle.texts(name)
     return [_shortened(texts[row], most) for row in rows] if texts else [""] * len(rows)
 
@@ -150,13 +150,13 @@ def _shortened(text: str, most: int) -> str:
     return f"{text[:most]}…" if len(text) > most else text
 
 
-def rounded(values: Array | None, rows: Sequence[int], decimals: int) -> list[float | None]:
+def _rounded(values: Array | None, rows: Sequence[int], decimals: int) -> list[float | None]:
     if values is None:
         return [None] * len(rows)
     return [round(value, decimals) if math.isfinite(value) else None for value in values[list(rows)].tolist()]
 
 
-def measure_columns(bundle: BundleReader, rows: Sequence[int]) -> list[Column]:
+def _measure_columns(bundle: BundleReader, rows: Sequence[int]) -> list[Column]:
     m, texts, durations = Measures(bundle), bundle.texts("transcript"), bundle.durations
     measures: list[tuple[str, Array | None, int]] = []
     if durations is None:
@@ -166,16 +166,16 @@ def measure_columns(bundle: BundleReader, rows: Sequence[int]) -> list[Column]:
     measures += [("Speech dB", m["speech_db"], 1), ("SNR dB", m["snr_db"], 1), ("Peak", m["peak"], 2)]
     measures += [("Edge silence s", np.maximum(*m.edge_silences()), 2), ("Bandwidth Hz", m["bandwidth_hz"], 0)]
     measures += [("Clipped %", 100 * m["clipped"], 2), ("DC", m["dc"], 3)]
-    columns = [Column(title, rounded(values, rows, decimals), True, True) for title, values, decimals in measures]
+    columns = [Column(title, _rounded(values, rows, decimals), True, True) for title, values, decimals in measures]
     return [column for column in columns if any(value is not None for value in column.values)]
 
 
-def corpus_columns(bundle: BundleReader, rows: Sequence[int]) -> tuple[list[Column], int]:
+def _corpus_columns(bundle: BundleReader, rows: Sequence[int]) -> tuple[list[Column], int]:
     """The corpus's most common columns, and how many it has in all."""
     shown = set(rows)
     extras = [extra for index, extra in enumerate(extras_of(bundle)) if index in shown]
     names = Counter(name for extra in extras for name in extra)
-    columns = [Column("Split", texts_of(bundle, "split", rows), False)] if bundle.texts("split") else []
+    columns = [Column("Split", _texts_of(bundle, "split", rows), False)] if bundle.texts("split") else []
     for name, _ in names.most_common(MAX_EXTRA_COLUMNS):
         values = [extra.get(name) for extra in extras]
         if all(_is_plain_number(value) for value in values if value is not None):
@@ -205,10 +205,6 @@ _MAX_TEXT = 400
 _MAX_RECIPE_CHARACTERS = 30_000
 
 
-def _short(text: str | None) -> str:
-    return f"{text[:_MAX_TEXT]}…" if text and len(text) > _MAX_TEXT else text or ""
-
-
 def render_page(
     bundle: BundleReader, report: Mapping[str, Any], findings: list[Finding], path: Path, progress: bool
 ) -> bytes:
@@ -219,21 +215,21 @@ def render_page(
             by_utterance[finding.position].append(finding)
     worst = list(islice(by_utterance or range(min(3, len(bundle))), _MAX_CARDS))  # with no findings, some samples
     wanted = [*worst, *_with_neighbours(by_utterance or worst, len(bundle))]
-    rows = rows_that_fit(bundle, chain(wanted, range(len(bundle))), _TABLE_BYTES)
+    rows = _rows_that_fit(bundle, chain(wanted, range(len(bundle))), _TABLE_BYTES)
     row_of = {index: row for row, index in enumerate(rows)}
 
     sounds = PageSounds(bundle, progress)
     links = sounds.links(rows, path)
-    own_columns, column_count = corpus_columns(bundle, rows)
+    own_columns, column_count = _corpus_columns(bundle, rows)
     data = _as_script(
         {
             "key": _key(bundle),
             "ids": [bundle.ids[index] for index in rows],
-            "seconds": rounded(bundle.durations, rows, 2),
-            "speakers": texts_of(bundle, "speaker", rows),
-            "transcripts": texts_of(bundle, "transcript", rows, MAX_TRANSCRIPT),
+            "seconds": _rounded(bundle.durations, rows, 2),
+            "speakers": _texts_of(bundle, "speaker", rows),
+            "transcripts": _texts_of(bundle, "transcript", rows, MAX_TRANSCRIPT),
             "maxTranscript": MAX_TRANSCRIPT,
-            "columns": [column._asdict() for column in measure_columns(bundle, rows) + own_columns],
+            "columns": [column._asdict() for column in _measure_columns(bundle, rows) + own_columns],
             "findings": [
                 (row_of[index], [(finding.kind, finding.detail) for finding in own])
                 for index, own in by_utterance.items()
@@ -266,9 +262,11 @@ def render_page(
         "characters of the recipe": (_MAX_RECIPE_CHARACTERS, len(recipe)),
     }
     environment = jinja.Environment(
-        loader=jinja.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja.StrictUndefined
+        loader=jinja.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja.StrictUndefined,
     )
-    environment.filters["short"] = _short
+    environment.filters["short"] = lambda text: _shortened(text or "", _MAX_TEXT)
     page = environment.get_template("page.html").render(
         mark=BLANK_MARK,
         name=Path(bundle.name).name,
@@ -313,4 +311,4 @@ def _as_script(document: dict[str, Any]) -> str:
 
 def _card(bundle: BundleReader, index: int, row: int, findings: list[Finding]) -> dict[str, Any]:
     picture = plots.render(plots.streams(bundle, index, [bundle.main_stream], titled=False), "png")
-    return {"utterance": bundle[index], "row": row, "findings": findings, "picture": data_url("image/png", picture)}
+    return {"utterance": bundle[index], "row": row, "findings": findings, "picture": _data_url("image/png", picture)}
