@@ -12,7 +12,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
@@ -29,15 +28,12 @@ _WAKE_EVERY_S = 0.2  # on Windows, Ctrl-C does not end a wait
 
 def usable_cores() -> int:
     """The cores that this process may run on, within its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, -(-int(quota) // int(period)))
-    except (OSError, ValueError):
-        return cores
+    import loky  # here, since workers and runs that are given `jobs` do not need it
+
+    return int(loky.cpu_count())
 
 
-def tune_process() -> None:
+def _tune_process() -> None:
     one_blas_thread()
     keep_heap()
 
@@ -46,7 +42,7 @@ def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the MP3 decoder prints there; errors come back as values
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    tune_process()
+    _tune_process()
 
 
 def _die_with_parent() -> None:
@@ -74,7 +70,7 @@ class Pool:
         self._executor: ProcessPoolExecutor | None = None
         self._deaths = 0
         if not self.jobs:
-            tune_process()
+            _tune_process()
 
     def __enter__(self) -> "Pool":
         return self

@@ -222,11 +222,8 @@ class _SegmentingRun:
         return self._length(source)
 
     def _cut(self, source: ListedUtterance, advance: Advance) -> None:
-        method, script, recording = (
-            self._method,
-            self._script(source),
-            open_recording(source.location, self._recordings),
-        )
+        method, script = self._method, self._script(source)
+        recording = open_recording(source.location, self._recordings)
         audio_key = _key_of(recording.source.digest(), tuple(source.segment))
         key = _key_of(audio_key, script, source.transcript, method.identity)
         if result := self._finished.get(key):
