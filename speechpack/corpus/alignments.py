@@ -1,20 +1,20 @@
-"""Reads timed labels from TextGrid, HTK, Festival and TIMIT files."""
+"""An utterance's timed labels, from the TextGrid, HTK, Festival or TIMIT file that has its name."""
 
 import os
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from speechpack.core.errors import CorpusError, Fault, attempt, hint, some
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.partners import Partners
-from speechpack.corpus.record import ListedUtterance, seconds
+from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.spans import Interval, seconds
+from speechpack.corpus.textgrids import read_textgrid
 from speechpack.storage.paths import Tree, basename, clean_path, dirname, joined, nfc
-from speechpack.storage.textfiles import filled_lines, numbered_lines
+from speechpack.storage.textfiles import filled_lines
 
 _TIMIT_RATE = 16_000
 _HTK_RATE = 10_000_000
@@ -23,69 +23,10 @@ _TIMED = re.compile(rf"({_NUMBER})\s+({_NUMBER})(?:\s+(.*))?")
 _FULL_CONTEXT = re.compile(r"[^-]*-([^+]+)\+.*")
 _TOUCH_S = 1e-6
 
-_STRING = r'"(?:[^"]++|"")*+"'
-_KEY = r"\s*(?:[a-z: ]+=\s*)?+"  # only the long form of a TextGrid names its values
-_STRING_OR_TIME = re.compile(rf"{_STRING}|(?<=[\s=])(?P<time>-{_NUMBER}|[0-9.]+[eE][-+]?[0-9]+)(?=\s)")
-_TIER_COUNT = re.compile(rf"<exists>{_KEY}(\d+)")
-_INTERVAL_COUNT = re.compile(rf'"IntervalTier"{_KEY}{_STRING}{_KEY}\S+\s{_KEY}\S+\s{_KEY}(\d+)')
 
-
-class Interval(NamedTuple):
-    start: float
-    end: float
-    label: str
-
-
-def read_textgrid(path: str, encoding: str | None) -> dict[str, list[Interval]]:
-    """The interval tiers by name, empty intervals included. A time before 0 becomes 0."""
-    from praatio.utilities.textgrid_io import parseTextgridStr
-
-    try:
-        text = "\n".join(line for _, line in numbered_lines(path, encoding)) + "\n"
-        text = _STRING_OR_TIME.sub(_plain_time, text)
-        parsed = parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
-        tiers: dict[str, list[Interval]] = {}
-        for tier in parsed:
-            if tier["class"] == "IntervalTier":
-                intervals = [Interval(seconds(a), seconds(b), " ".join(s.split())) for a, b, s in tier["entries"]]
-                tiers.setdefault(tier["name"], []).extend(intervals)
-        if not tiers:
-            raise ValueError("no tiers")
-    except Exception as error:  # the parser's errors on a damaged file are of any kind
-        raise Fault(
-            "bad_alignment", f"{basename(path)} is not a readable TextGrid; check that it is whole, and --encoding"
-        ) from error
-    if missing := _missing_part(text, parsed):
-        raise Fault("bad_alignment", f"{basename(path)} is cut short: {missing}; fetch or save it again")
-    return tiers
-
-
-def _plain_time(match: re.Match[str]) -> str:
-    """Rewrite a time for praatio, which fails on an exponent and drops a minus sign."""
-    if match["time"] is None:
-        return match[0]
-    return np.format_float_positional(max(0.0, float(match["time"])), trim="0")
-
-
-def _missing_part(text: str, tiers: list[dict[str, Any]]) -> str | None:
-    """What a TextGrid declares but does not hold. praatio does not read the declared counts."""
-    declared = _TIER_COUNT.search(text)
-    if declared and len(tiers) < float(declared[1]):
-        return f"it has {len(tiers)} of its {declared[1]} tiers"
-    interval_tiers = [tier for tier in tiers if tier["class"] == "IntervalTier"]
-    counts = _INTERVAL_COUNT.findall(text)
-    if declared and len(counts) < len(interval_tiers) and not interval_tiers[-1]["entries"]:
-        return f"it ends at the start of the tier {interval_tiers[-1]['name']!r}"
-    for tier, count in zip(interval_tiers, counts, strict=False):
-        entries = tier["entries"]
-        reaches_end = bool(entries) and float(entries[-1][1]) >= tier["xmax"] - _TOUCH_S
-        if len(entries) < float(count) and not reaches_end:
-            return f"the tier {tier['name']!r} has {len(entries)} of its {count} intervals"
-    return None
-
-
-def is_timed(lines: Sequence[str]) -> bool:
-    """Whether a ``.lab`` file holds labels with times, and not a transcript."""
+def is_label_file(lines: Sequence[str]) -> bool:
+    """Whether the lines of a ``.lab`` file hold labels with times, and not a transcript."""
+    lines = [line.strip() for line in lines]
     if "#" in lines[:20]:
         return True
     times = [(float(m[1]), float(m[2])) for line in lines if (m := _TIMED.fullmatch(line))]
@@ -156,7 +97,7 @@ class AlignmentFinder:
 
     def _is_transcript(self, path: str) -> bool:
         try:
-            return not is_timed(self._lines(path)[:20])
+            return not is_label_file(self._lines(path)[:20])
         except CorpusError:
             return True
 

@@ -8,12 +8,12 @@ from itertools import islice, pairwise
 
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, some, with_remedies
 from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
-from speechpack.corpus.alignments import is_timed
+from speechpack.corpus.alignments import is_label_file
 from speechpack.corpus.files import SAMPLE_LINES, Corpus
-from speechpack.corpus.lists.clock import is_time
+from speechpack.corpus.lists.cells import is_workbook, sheets
 from speechpack.corpus.lists.columns import is_file_name, most
-from speechpack.corpus.lists.tables import is_workbook, sheets
 from speechpack.corpus.record import ListedUtterance, extra
+from speechpack.corpus.spans import EVIDENT_TIME, is_time
 from speechpack.corpus.times import file_length
 from speechpack.storage.paths import audio_stem, basename
 from speechpack.storage.textfiles import split_key
@@ -91,7 +91,7 @@ def _lines_of_text(corpus: Corpus, path: str) -> list[str]:
 
 def _described_audio(corpus: Corpus, path: str) -> set[str]:
     """The names of the recordings about which a file has words: the one that it is named after, or those it lists."""
-    if _ALIGNMENT.search(path) and is_timed([line.strip() for line in corpus.first_lines(path)]):
+    if _ALIGNMENT.search(path) and is_label_file(corpus.first_lines(path)):
         return set()
     lines, stem = _lines_of_text(corpus, path), os.path.splitext(path)[0]
     if not any(map(_WORDS.search, lines)) or path.lower().endswith((".mlf", ".log")):
@@ -188,9 +188,9 @@ READING_FAULTS = frozenset(
 )
 """The reasons for which a row fails when its list is misread."""
 
-_TIME = r"(?:\d+[.,]\d+|(?:\d+:){1,2}\d+(?:[.,]\d+)?)"
 _TIMED = re.compile(
-    rf"\[?{_TIME}\s*(?:-->|\s)\s*{_TIME}(?:\]|\s|$)|\[{_TIME} ?- ?{_TIME}\]"  # Audacity, Whisper and IEMOCAP
+    rf"\[?{EVIDENT_TIME}\s*(?:-->|\s)\s*{EVIDENT_TIME}(?:\]|\s|$)"  # Audacity and Whisper
+    rf"|\[{EVIDENT_TIME} ?- ?{EVIDENT_TIME}\]"  # IEMOCAP
     rf"|(?:\S+\s+){{1,3}}\d+\.\d+\s+\d+\.\d+\s+(?:<|\S+\s)|.{{0,40}}?\d\s*-->\s*\d"  # STM, CTM and subtitles
     r"|\[(?:\d+:){1,2}\d\d(?:[.,]\d+)?\]"  # the start of each line alone
     r"|0\s+\d{4,}\s+\S"  # TIMIT's samples

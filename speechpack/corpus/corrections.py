@@ -12,8 +12,7 @@ from speechpack.core.errors import CorpusError, Fault, hint, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.corpus.checks import SPREADSHEET_ERROR
 from speechpack.corpus.files import Corpus, ListOptions
-from speechpack.corpus.lists.delimited import Row, read_rows
-from speechpack.corpus.lists.tables import is_workbook, sheets
+from speechpack.corpus.lists.cells import CELLS, CellRow, best_separator, is_workbook, read_rows
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.archives import Archives
 from speechpack.storage.paths import Tree, absolute, basename, nfc
@@ -62,22 +61,25 @@ def read_corrections(paths: Iterable[Path], encoding: str | None) -> dict[str, C
     return found
 
 
-def _rows(path: str, encoding: str | None) -> list[Row]:
+def _rows(path: str, encoding: str | None) -> list[CellRow]:
     corpus = Corpus(path, Tree(os.path.dirname(path), paths=()), ListOptions(encoding, quoting="csv"), Archives())
     if is_workbook(path):
-        return next(iter(sheets(corpus, path).values()), [])
-    header = next(
-        (line for _, line in corpus.lines(path) if re.search(r"(?i)\bid\b.*[\t;,|]|[\t;,|].*\bid\b", line)), ""
-    )
-    return list(read_rows(corpus, path, max("\t|;,", key=lambda sign: header.strip(",;").count(sign))))
+        return list(read_rows(corpus, path, CELLS))
+
+    def fit(rows: list[list[str]], sign: str) -> int:
+        return len(rows) * any(_is_header([cell.strip(",;").lower() for cell in row]) for row in rows)
+
+    return list(read_rows(corpus, path, best_separator(corpus.sample(path), "\t|;,", fit).sign))
+
+
+def _is_header(names: list[str]) -> bool:
+    return "id" in names and ("action" in names or "text" in names)
 
 
 def _read_file(path: str, encoding: str | None) -> Iterator[tuple[str, Correction]]:
     rows = _rows(path, encoding)
     heads = ([cell.strip().lower() for cell in row.cells] for row in rows[:_HEADER_ROWS])
-    first, names = next(
-        ((n, own) for n, own in enumerate(heads, 1) if "id" in own and {"action", "text"} & {*own}), (0, [])
-    )
+    first, names = next(((number, own) for number, own in enumerate(heads, start=1) if _is_header(own)), (0, []))
     if not first:
         raise CorpusError(f"{path} has no header; write `id,action,text`, and then rows such as `a7,drop,`")
     for number, name in enumerate(names):

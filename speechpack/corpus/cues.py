@@ -5,27 +5,26 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import SAMPLE_LINES, Corpus
 from speechpack.corpus.json_files import json_values
-from speechpack.corpus.lists.clock import is_time, parse_time
+from speechpack.corpus.lists.cells import CELLS, SPANS, best_separator, is_workbook, read_rows
 from speechpack.corpus.lists.columns import by_names, is_prose, most
-from speechpack.corpus.lists.delimited import Row, read_rows
-from speechpack.corpus.lists.tables import CELLS, is_workbook, read_cells, sheets, times_column
+from speechpack.corpus.lists.tables import read_cells, times_column
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
+from speechpack.corpus.spans import Interval, is_alignment, is_time, parse_time
 from speechpack.storage.textfiles import numbered_lines
-
-OVERSHOOT_S = 0.4999
-"""How far a cue may run past the end of its recording. Subtitles linger, and Whisper rounds."""
 
 _SOUND = re.compile(r"\[[^\[\]]*\]|\([^().!?]*\)|\*[^*]+\*")
 
 
 @dataclass
 class Cue:
+    """A stretch of a recording, and what is said in it."""
+
     line: int
     start: float
     end: float | None
@@ -45,19 +44,19 @@ class Cue:
         return with_segment(utterance, self.start, self.end)
 
 
-# pysubs2 is given one cue at a time. Given a file, it joins comments and damaged cues to the text before them.
+# SubRip and WebVTT. They are parsed here because pysubs2 joins comments and damaged cues to the text before them, and
+# takes all that is in angle brackets or braces for markup.
 
 _CLOCK = r"(?:\d{1,2}:)?[0-5]?\d:(?:[0-5]?\d[.,]\d{1,3}|[0-5]\d)"
 _TIMES = re.compile(rf"({_CLOCK})\s*(?:-+|[\u2013\u2014])>\s*({_CLOCK})(?:\s.*)?")
 _DAMAGED_TIMES = re.compile(r"\d[\w,.]*:[^\s<]*\s*[^\s<]{0,3}>|\S{0,14}\s*-->\s*\d+:|\d+:\d\d:\d\d[.,]\d+\W+\d+:\d\d")
 _NO_CUE = re.compile(r"WEBVTT|(NOTE|STYLE|REGION)(\s|$)")
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^<>]+)>")
-_NOT_TEXT = re.compile(r"<[\d:.]+>|<rt\b[^<>]*>[^<]*|[\u200e\u200f\u202a-\u202e]")  # word times, ruby and direction
-# What pysubs2 would take for times or markup, although it is text.
-_TEXT_SIGN = re.compile(
-    r"(?i):|<(?!/?(?:[bcisuv]|em|font|lang|rt|ruby|span|strong)[\s.>])|\{(?!\\|y:)|\\(?![^{]*\}|(?-i:N))"
+_MARKUP = re.compile(
+    r"<[\d:.]+>|<rt\b[^<>]*>[^<]*|[\u200e\u200f\u202a-\u202e]"  # word times, ruby and direction
+    r"|(?i:</?(?:[bcisuv]|em|font|lang|rt|ruby|span|strong)(?:[ \t.][^<>\n]*)?>|\{(?:\\|y:)[^{}]*\})"
 )
-_LINE_BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
+_LINE_BREAK = re.compile(r"(?i:<br\s*/?>)|\\N")
 _NAMED = re.compile(r"\[?([^:\[\]]{1,40})\]?: (.+)")
 _UNSPACED = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
 _BREAK_IN_UNSPACED_TEXT = re.compile(f"(?<={_UNSPACED})\n(?={_UNSPACED})")
@@ -129,31 +128,19 @@ def _blocks(corpus: Corpus, path: str) -> Iterator[_Block]:
 
 
 def _parse(block: _Block) -> Cue | None:
-    from pysubs2 import SSAFile
-
     if not (times := _TIMES.fullmatch(block.times)):
         return None
-    marked_up = _LINE_BREAK.sub("\n", _NOT_TEXT.sub("", "\n".join(block.texts)))
-    escaped = _TEXT_SIGN.sub(lambda sign: f"&#{ord(sign[0])};", marked_up)
-    body = "".join(f"<p>{line}\n" for line in escaped.splitlines())  # or a line of digits would count as a cue's number
-    (event,) = SSAFile.from_string(f"{_in_full(times[1])} --> {_in_full(times[2])}\n{body}", "srt")
-    lines = (html.unescape(line).strip().removeprefix(">>").strip() for line in event.plaintext.splitlines())
-    cue = Cue(block.line, event.start / 1000, event.end / 1000, "\n".join(filter(None, lines)))
+    marked_up = "\n".join(block.texts)
+    plain = _LINE_BREAK.sub("\n", _MARKUP.sub("", marked_up))
+    lines = (html.unescape(line).strip().removeprefix(">>").strip() for line in plain.splitlines())
+    start, end = (round(parse_time(clock) or 0.0, 3) for clock in times.groups())
+    cue = Cue(block.line, start, end, "\n".join(filter(None, lines)))
     voices = list(dict.fromkeys(html.unescape(voice).strip() for voice in _VOICE.findall(marked_up)))
     if len(voices) > 1:
         cue.columns["voices"] = ", ".join(voices)
     elif voices:
         cue.speaker = voices[0]
     return cue
-
-
-def _in_full(clock: str) -> str:
-    """
-    >>> _in_full("01:2.5"), _in_full("1:01:02")
-    ('00:01:02.5', '01:01:02.0')
-    """
-    whole, _, fraction = clock.replace(",", ".").partition(".")
-    return ":".join(part.zfill(2) for part in ["0", *whole.split(":")][-3:]) + f".{fraction or 0}"
 
 
 def _highlights(first: _Block, second: _Block) -> bool:
@@ -183,6 +170,8 @@ def _take_names(cues: list[Cue]) -> bool:
         cue.speaker, cue.text = match[1].strip(), match[2]
     return True
 
+
+# The JSON of Whisper and its relatives.
 
 _LISTS = ("segments", "chunks", "transcription")
 _LIST_KEY = re.compile(rf'"({"|".join(_LISTS)})"\s*:\s*\[')
@@ -233,8 +222,8 @@ def _cue(number: int, segment: Any, document: dict[str, Any]) -> Cue | ListedUtt
     return Cue(number, start, end, text, None if speaker is None else str(speaker), columns)
 
 
-_TIME = r"(?:\d+[.,]\d+|(?:\d+:){1,2}\d+(?:[.,]\d+)?)"
-_SPACED = re.compile(rf"\[?({_TIME})(?: *(?:-->|-|\u2013) *| +)({_TIME})(?:\]:?\s*|:?\s+|$)(.*)")
+# Tables of times and texts, such as Audacity's labels.
+
 _AUDACITY_TIME = re.compile(r"\d+[.,]\d{6}")
 _FREQUENCIES = "\\"  # Audacity begins a line with this, under a label that has a range of them
 _SPEAKER = re.compile(r"(speaker|spk)[ _-]?(\d+|[a-z])", re.IGNORECASE)
@@ -244,18 +233,12 @@ _NUMBERED = re.compile(r"(\D+|0*)(\d{1,6})")
 def separator_of(corpus: Corpus, path: str) -> str | None:
     """What separates the columns of a timed transcript, or None if the file is not one."""
     if is_workbook(path):
-        rows = next(iter(corpus.once(sheets, path).values()), [])
-        return CELLS if _is_transcript(corpus, [row.cells for row in rows[:SAMPLE_LINES]], CELLS) else None
-    lines = [line.strip(' "') for line in corpus.first_lines(path) if not line.startswith(_FREQUENCIES)]
-    for separator in [corpus.options.separator] if corpus.options.separator else "\t;| ,":
-        cells = (_split_at_spaces(line) if separator == " " else line.split(separator) for line in lines)
-        if _is_transcript(corpus, [[cell.strip(' "') for cell in row] for row in cells], separator):
-            return separator
-    return None
-
-
-def _split_at_spaces(line: str) -> list[str]:
-    return list(match.groups()) if (match := _SPACED.fullmatch(line)) else [line]
+        rows = [row.cells for row in islice(read_rows(corpus, path, CELLS), SAMPLE_LINES)]
+        return CELLS if _is_transcript(corpus, rows, CELLS) else None
+    lines = [line for line in corpus.first_lines(path) if not line.startswith(_FREQUENCIES)]
+    signs = (SPANS if sign == " " else sign for sign in corpus.options.separator or "\t;| ,")
+    best = best_separator(lines, signs, lambda rows, sign: len(rows) * _is_transcript(corpus, rows, sign))
+    return best.sign if best.fit else None
 
 
 def _is_transcript(corpus: Corpus, rows: list[list[str]], separator: str) -> bool:
@@ -277,16 +260,19 @@ def _is_transcript(corpus: Corpus, rows: list[list[str]], separator: str) -> boo
 
 
 def _is_alignment(rows: list[list[str]], column: int, texts: list[str]) -> bool:
-    """Words and phones are single labels, most of which begin where the last one ended."""
-    spans = [row[column : column + 2] for row in rows if len(row) > column + 1]
-    times = [list(map(parse_time, span)) for span in spans if all(map(is_time, span))]
-    touching = sum(first[1] == second[0] for first, second in pairwise(times))
-    return len(times) > 3 and 2 * touching > len(times) and not any(map(is_prose, texts))
+    """The unit is not known yet, so in a script without spaces no length tells a word from a sentence."""
+    spans = ((row[column : column + 2], text) for row, text in zip(rows, texts, strict=True) if len(row) > column + 1)
+    intervals = [
+        Interval(parse_time(start) or 0, parse_time(end) or 0, text)
+        for (start, end), text in spans
+        if is_time(start) and is_time(end)
+    ]
+    return is_alignment(intervals) and not any(map(is_prose, texts))
 
 
 def read_timed_table(corpus: Corpus, path: str, separator: str, recording: str) -> list[ListedUtterance]:
-    rows = (row for row in _rows(corpus, path, separator) if row.cells[0] != _FREQUENCIES)
-    utterances = list(read_cells(corpus, path, rows, CELLS if separator == " " else separator, recording))
+    rows = (row for row in read_rows(corpus, path, separator) if row.cells[0] != _FREQUENCIES)
+    utterances = list(read_cells(corpus, path, rows, CELLS if separator == SPANS else separator, recording))
     labels = [utterance.transcript or "" for utterance in utterances]
     if corpus.options.time_unit != "none" and any(labels) and not any(utterance.times for utterance in utterances):
         problem = "its times cannot be read; write seconds or 00:01:02.500, not frames as in 00:01:02:12"
@@ -300,14 +286,6 @@ def read_timed_table(corpus: Corpus, path: str, separator: str, recording: str) 
         for utterance in utterances:
             utterance.extra, utterance.transcript = extra({"label": utterance.transcript}), None
     return utterances
-
-
-def _rows(corpus: Corpus, path: str, separator: str) -> Iterator[Row]:
-    if separator == CELLS:
-        return iter(next(iter(corpus.once(sheets, path).values())))
-    if separator == " ":
-        return (Row(number, _split_at_spaces(line)) for number, line in corpus.lines(path))
-    return read_rows(corpus, path, separator)
 
 
 def _are_numbered(labels: list[str]) -> bool:

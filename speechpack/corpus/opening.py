@@ -8,7 +8,7 @@ from speechpack.core.errors import CorpusError, Fault, UsageError
 from speechpack.corpus.files import Corpus, ListOptions, split_named
 from speechpack.corpus.layouts import detect
 from speechpack.corpus.layouts.returnn import is_oggzip
-from speechpack.corpus.lists.tables import is_workbook
+from speechpack.corpus.lists.cells import is_workbook
 from speechpack.corpus.matching import Matcher
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.files import PathLike

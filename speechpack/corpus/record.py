@@ -94,13 +94,6 @@ def malformed(line: int, problem: str) -> ListedUtterance:
     return ListedUtterance("", Fault("malformed_line", problem), line=line)
 
 
-def seconds(value: Any) -> float:
-    """Parse a time in seconds. Raises ValueError if the value is not one."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str) or not abs(float(value)) < 1e9:
-        raise ValueError(f"{value!r:.40} is not a time in seconds")
-    return float(value)
-
-
 def with_segment(
     utterance: ListedUtterance, start: float, end: float | None, channel: int | None = None
 ) -> ListedUtterance:

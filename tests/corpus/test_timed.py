@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import openpyxl
+import pysubs2
 import pytest
 from helpers import RATE, reasons, run, speech, write, write_audio
 from readings import lengths, pack, refusal, transcripts, warnings_of
@@ -275,3 +276,19 @@ def test_utterances_too_long_to_train_on_point_to_segment(tmp_path):
     assert "speechpack segment" in details["long_utterances"]
     write_audio(corpus / "talk.wav", speech(35))
     assert "long_utterances" not in warnings_of(pack(corpus)[0])
+
+
+@pytest.mark.parametrize("suffix", ["srt", "vtt"])
+def test_what_pysubs2_writes_is_read(corpus, suffix):
+    subtitles = pysubs2.SSAFile()
+    for start, end, text in CUES:
+        marked_up = "{\\i1}" + text.replace(" ", "{\\i0}\\N", 1)
+        subtitles.append(pysubs2.SSAEvent(round(1000 * start), round(1000 * end), text=marked_up))
+    subtitles.save(corpus / f"talk.{suffix}")
+    assert transcripts(corpus) == TEXTS
+    assert lengths(corpus) == [end - start for start, end, _ in CUES]
+
+
+def test_a_sign_that_only_begins_like_markup_is_text(corpus):
+    write(corpus / "talk.srt", srt([(0, 1, "if a <b then\nstop"), (1, 2, "x <i and <i>y</i>"), (2, 3, r"C:\home}")]))
+    assert transcripts(corpus) == ["if a <b then stop", "x <i and y", r"C:\home}"]

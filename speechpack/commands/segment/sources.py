@@ -14,7 +14,7 @@ from speechpack.corpus.files import Corpus, ListOptions, is_documentation
 from speechpack.corpus.layouts import LAYOUTS, detect, folders, timed
 from speechpack.corpus.layouts.lists import lists_of_segments
 from speechpack.corpus.listing import Listing, Subset, list_as
-from speechpack.corpus.lists.delimited import sniff
+from speechpack.corpus.lists.cells import sniff
 from speechpack.corpus.opening import open_corpus
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.archives import Archives
@@ -77,7 +77,7 @@ def list_sources(
         corpus.tree.others = [path for path in corpus.tree.others if path not in earlier]
         corpus.forget_views()
     reader, lists = detect(corpus, layout)
-    names_no_audio = reader.name == "prompts" and not any((found := sniff(corpus, p)) and found.matches for p in lists)
+    names_no_audio = reader.name == "prompts" and not any((found := sniff(corpus, p)) and found.fit for p in lists)
     is_subtitles = reader.name == "timed" and corpus.given
     if not (reader.name in ("audio", "sidecar", "timed") or (names_no_audio and not corpus.given)) or is_subtitles:
         is_chosen, root_first = bool(layout), audio_root is not None

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from speechpack.core.errors import CorpusError, Fault, some
-from speechpack.corpus.alignments import is_timed
+from speechpack.corpus.alignments import is_label_file
 from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation, split_named
 from speechpack.corpus.json_files import json_values
 from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import flat_rows, read_flat_rows
 from speechpack.corpus.lists.rows import OWN_AUDIO
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
-from speechpack.corpus.textgrid_turns import read_turns
+from speechpack.corpus.textgrids import read_turns
 from speechpack.storage.archives import ARCHIVE_NAME
 from speechpack.storage.paths import basename, dirname, without_audio_suffix
 
@@ -69,7 +69,7 @@ def sidecars(corpus: Corpus) -> Iterator[tuple[str, str]]:
 def _holds_transcript(corpus: Corpus, path: str, suffix: str) -> bool:
     """A ``.lab`` file may hold an alignment, and a ``.json`` file only facts about the recording."""
     if suffix == ".lab":
-        return not is_timed([line.strip() for line in corpus.first_lines(path)])
+        return not is_label_file(corpus.first_lines(path))
     if suffix == ".json":
         keys = re.findall(r'"([^"]{1,40})"\s*:', " ".join(corpus.first_lines(path)))
         return names_text(keys) or corpus.options.text_column in keys

@@ -9,7 +9,8 @@ from speechpack.audio.recording import Segment
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus, existing, split_named
 from speechpack.corpus.pipes import parse_command, refuse_url
-from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
+from speechpack.corpus.spans import OVERSHOOT_S, seconds
 from speechpack.storage.base_folder import locate_listed
 from speechpack.storage.members import Member
 from speechpack.storage.paths import absolute, basename, dirname
@@ -18,7 +19,6 @@ from speechpack.storage.textfiles import split_key
 _CHANNELS = {"A": 0, "B": 1} | {str(number): number for number in range(256)}
 _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 _IN_ARCHIVE = re.compile(r"(.+):(\d{1,15})")
-_OVERSHOOT_S = 0.4999  # extract-segments cuts a segment that overshoots by less than 0.5 s
 
 
 def find(corpus: Corpus) -> list[str]:
@@ -86,7 +86,7 @@ def _utterances(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             utterance = ListedUtterance(id, recording.audio, line=number)
             with_segment(utterance, seconds(start), None if seconds(end) == -1 else seconds(end), chosen)
             utterance.segment = utterance.segment._replace(
-                overshoot_s=_OVERSHOOT_S,
+                overshoot_s=OVERSHOOT_S,
                 expects_mono=recording.segment.expects_mono,
                 side=recording.segment.side if chosen is None else None,
             )

@@ -10,7 +10,8 @@ from typing import Any
 from speechpack.core.errors import CorpusError
 from speechpack.corpus.files import Corpus, split_called, split_named
 from speechpack.corpus.lists.tables import read_table
-from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
+from speechpack.corpus.spans import seconds
 from speechpack.storage.members import is_file
 from speechpack.storage.paths import basename, dirname, without_audio_suffix
 from speechpack.storage.textfiles import numbered_lines, open_binary, split_key

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.pipes import refuse_url, understand
-from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
+from speechpack.corpus.spans import seconds
 from speechpack.storage.members import is_file
 from speechpack.storage.paths import basename, dirname
 

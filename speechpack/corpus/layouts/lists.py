@@ -14,10 +14,10 @@ from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.layouts import timed
 from speechpack.corpus.layouts.folders import find_sidecar
 from speechpack.corpus.layouts.toolkits import find_stm
+from speechpack.corpus.lists.cells import WORKBOOK, is_workbook, names_audio, sheets, sniff, split_at_any
 from speechpack.corpus.lists.columns import by_names, is_prose, names_text
-from speechpack.corpus.lists.delimited import sniff
 from speechpack.corpus.lists.json_rows import json_rows, read_objects
-from speechpack.corpus.lists.tables import WORKBOOK, is_workbook, names_audio, read_table, read_workbook, sheets
+from speechpack.corpus.lists.tables import read_table, read_workbook
 from speechpack.corpus.record import ListedUtterance
 from speechpack.formats.manifest import read_manifest
 from speechpack.storage.members import open_file
@@ -63,9 +63,7 @@ def _parquet_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
 def find_ljspeech(corpus: Corpus) -> list[str]:
     """LJSpeech, its home-made forms, and Piper's: ``metadata.csv`` with pipes, beside ``wavs/``."""
     lists = corpus.named(r"metadata\.(csv|txt)") or corpus.named(r"metadata[^/]*\.(csv|txt)")
-    return _distinct_lists(
-        corpus, [path for path in lists if (found := sniff(corpus, path)) and found.separator == "|"]
-    )
+    return _distinct_lists(corpus, [path for path in lists if (found := sniff(corpus, path)) and found.sign == "|"])
 
 
 _FILELIST_LINE = re.compile(rf"[^|\t]+\.(npy|{'|'.join(AUDIO_SUFFIXES)})\s*\|", re.IGNORECASE)
@@ -110,7 +108,7 @@ def find_segments(corpus: Corpus) -> list[str]:
     lists, owners = lists_of_segments(corpus), dict[tuple[str, str], str]()
     for path in (path for path in lists if not split_named(basename(path))):
         for line in corpus.first_lines(path)[1:]:
-            file = "".join(re.split(r"[\t;,]", line)[1:2])
+            file = "".join(split_at_any(line)[1:2])
             if (other := owners.setdefault((dirname(path), file), path)) != path and corpus.tree.knows(file):
                 raise _same_audio(corpus, other, path)
     return lists
@@ -123,7 +121,7 @@ def find_prompts(corpus: Corpus) -> list[str]:
     """A list of ids and texts: separated by tabs, colons, commas or the like, or in a workbook."""
     if corpus.given:
         return [] if corpus.is_json(corpus.given) or find_stm(corpus) or timed.find(corpus) else [corpus.given]
-    found = {path: sniffed.matches for path in corpus.lists if (sniffed := sniff(corpus, path))}
+    found = {path: sniffed.fit for path in corpus.lists if (sniffed := sniff(corpus, path))}
     well_named = [path for path in found if TRANSCRIPT_FILE_NAME.search(basename(path))]
     with_words = {path for path in found if found[path] and _holds_words(corpus, path)}
     lists = [path for path in well_named if path in with_words]
@@ -177,7 +175,7 @@ def _same_audio(corpus: Corpus, first: str, second: str) -> CorpusError:
 
 def _cuts_segments(corpus: Corpus, path: str) -> bool:
     """Lists of segments may well share their recordings, as a train and a test list do."""
-    names = re.split(r"[\t|;,]", "".join(corpus.sample(path)[:1]))
+    names = split_at_any("".join(corpus.sample(path)[:1]))
     return "start" in by_names(names, {}, has_chosen_text=False) and bool(split_named(basename(path)))
 
 

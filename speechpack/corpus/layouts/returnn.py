@@ -12,7 +12,8 @@ from xml.parsers import expat
 
 from speechpack.core.errors import CorpusError, Fault, UsageError
 from speechpack.corpus.files import Corpus, split_named
-from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
+from speechpack.corpus.spans import seconds
 from speechpack.storage.archive_index import ZIP_ERRORS, zip_storage
 from speechpack.storage.members import Member
 from speechpack.storage.paths import basename, dirname, joined, without_audio_suffix

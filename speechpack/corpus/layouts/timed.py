@@ -10,7 +10,6 @@ from msgspec import structs
 
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, some, with_remedies
 from speechpack.corpus.cues import (
-    OVERSHOOT_S,
     Cue,
     is_whisper_json,
     read_subtitles,
@@ -22,6 +21,7 @@ from speechpack.corpus.files import Corpus, is_documentation
 from speechpack.corpus.layouts import folders
 from speechpack.corpus.lists.tables import has_column_of_files, read_table
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
+from speechpack.corpus.spans import OVERSHOOT_S
 from speechpack.storage.paths import basename, without_audio_suffix
 from speechpack.text.languages import language_tag
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus, split_called, split_named
-from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, seconds, with_segment
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
+from speechpack.corpus.spans import OVERSHOOT_S, seconds
 from speechpack.formats.manifest import MANIFEST, read_manifest
 from speechpack.storage.files import digest_of_open
 from speechpack.storage.members import open_file
@@ -88,7 +89,6 @@ def read_sphinx(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 _STM_LINE = re.compile(r"(\S+)\s+(\S+)\s+(\S+)\s+(\S+)\s+(\S+)(?:\s+<([^<>\s]*,[^<>]*|NA|[oO])>)?(?:\s+(.*))?")
 _SIDES = {"A": 0, "B": 1, "a": 0, "b": 1, "0": 0} | {str(number): number - 1 for number in range(1, 257)}
 _NOT_WORDS = re.compile(r"(?<=\S)\(\d\)(?!\S)|(?<!\S)<sil>(?!\S)")  # a pronunciation's number, and a pause
-_OVERSHOOT_S = 0.4999  # times are rounded, and Kaldi's recipes allow this much
 
 
 def find_stm(corpus: Corpus) -> list[str]:
@@ -148,7 +148,7 @@ def _stm_segment(line: str, folder: str) -> ListedUtterance | None:
     utterance = ListedUtterance(id, AudioName(recording, folder), text, " ".join(raw.split()), speaker)
     utterance.extra = extra({"gender": gender})
     with_segment(utterance, start_s, end_s)
-    utterance.segment = utterance.segment._replace(side=side, expects_mono=True, overshoot_s=_OVERSHOOT_S)
+    utterance.segment = utterance.segment._replace(side=side, expects_mono=True, overshoot_s=OVERSHOOT_S)
     return utterance
 
 

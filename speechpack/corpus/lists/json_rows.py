@@ -12,10 +12,10 @@ from msgspec import Struct
 from speechpack.audio.source import Location
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus, split_named
-from speechpack.corpus.lists.clock import is_time
 from speechpack.corpus.lists.columns import by_names, names_text
 from speechpack.corpus.lists.rows import SAMPLE_ROWS, RowReader
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
+from speechpack.corpus.spans import is_time
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any] | ListedUtterance]]
 

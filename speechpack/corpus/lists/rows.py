@@ -9,7 +9,6 @@ from typing import Any
 
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.corpus.files import Corpus, split_named
-from speechpack.corpus.lists.clock import is_time, parse_time
 from speechpack.corpus.lists.columns import (
     Columns,
     Table,
@@ -28,6 +27,7 @@ from speechpack.corpus.lists.columns import (
 )
 from speechpack.corpus.names import MAX_PARENTS
 from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
+from speechpack.corpus.spans import is_time, parse_time
 from speechpack.storage.members import is_file
 from speechpack.storage.paths import audio_stem, basename, clean_path, dirname, joined, parents, without_audio_suffix
 

@@ -1,24 +1,18 @@
 """Reads a table as people save it, with or without a header: a delimited list, or a sheet of a workbook."""
 
-import io
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 
-from speechpack.core.errors import CorpusError, require
+from speechpack.core.errors import CorpusError
 from speechpack.corpus.files import Corpus, split_named
-from speechpack.corpus.lists.clock import is_time, parse_time
+from speechpack.corpus.lists.cells import CELLS, SEPARATORS, CellRow, read_rows, sheets, sniff, split_at_any
 from speechpack.corpus.lists.columns import Columns, by_names, looks_like_header, shape_of
-from speechpack.corpus.lists.delimited import SEPARATORS, Row, read_rows, sniff
 from speechpack.corpus.lists.rows import OWN_AUDIO, SAMPLE_ROWS, RowReader
 from speechpack.corpus.record import ListedUtterance, malformed
-from speechpack.storage.members import open_file
-from speechpack.storage.paths import basename
+from speechpack.corpus.spans import is_time, parse_time
 
-CELLS = "cell"
-"""The separator of a workbook's rows, whose cells are apart already."""
 _MAX_TITLE_ROWS = 12
 
 
@@ -32,18 +26,18 @@ def read_table(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             f"{path}: no lines of an id and a text were found; write `id<TAB>text`, or give --separator or --layout. "
             f"Its first line is {''.join(corpus.sample(path)[:1])[:80]!r}"
         )
-    return read_cells(corpus, path, read_rows(corpus, path, sniffed.separator), sniffed.separator)
+    return read_cells(corpus, path, read_rows(corpus, path, sniffed.sign), sniffed.sign)
 
 
 def has_column_of_files(corpus: Corpus, path: str) -> bool:
     """Whether a delimited list has a header that names its audio."""
-    rows = (re.split(r"[\t;|,]", line) for line in corpus.first_lines(path)[:_MAX_TITLE_ROWS])
+    rows = map(split_at_any, corpus.first_lines(path)[:_MAX_TITLE_ROWS])
     headers = (by_names(row, {}, has_chosen_text=False) for row in rows if not any(map(is_time, row)))
     return any({"audio", "start"} <= roles.keys() for roles in headers)
 
 
 def read_cells(
-    corpus: Corpus, path: str, rows: Iterator[Row], separator: str, recording: str | None = None
+    corpus: Corpus, path: str, rows: Iterator[CellRow], separator: str, recording: str | None = None
 ) -> Iterator[ListedUtterance]:
     """``recording`` is the audio of all rows, if they name none and have times."""
     header, sample = _take_header(corpus, path, list(islice(rows, SAMPLE_ROWS)))
@@ -98,18 +92,18 @@ def _with_times(names: list[str], rows: list[list[str]]) -> list[str]:
     return [*names[:column], "start", "end", *(rest if len(rest) > 1 else ["text"])]
 
 
-def _filled(row: Row) -> int:
+def _filled(row: CellRow) -> int:
     return sum(bool(cell.strip()) for cell in row.cells)
 
 
-def _heads_times(row: Row, following: list[Row]) -> bool:
+def _heads_times(row: CellRow, following: list[CellRow]) -> bool:
     """Whether a row has words where the next rows have numbers in two columns, as a header in any language does."""
     columns = zip(row.cells, *(other.cells for other in following[:3]), strict=False)
     headed = sum(not re.search(r"\d", head) and bool(cells) and all(map(is_time, cells)) for head, *cells in columns)
     return headed >= 2 and _filled(row) == len(row.cells)
 
 
-def _take_header(corpus: Corpus, path: str, rows: list[Row]) -> tuple[Row | None, list[Row]]:
+def _take_header(corpus: Corpus, path: str, rows: list[CellRow]) -> tuple[CellRow | None, list[CellRow]]:
     """Separate the header from the data, skipping any title lines at the top."""
     header, start = None, 0
     for number, row in enumerate(rows[:_MAX_TITLE_ROWS]):
@@ -130,7 +124,7 @@ def _take_header(corpus: Corpus, path: str, rows: list[Row]) -> tuple[Row | None
     return header, rows[start:]
 
 
-def _width(rows: list[Row], separator: str) -> int:
+def _width(rows: list[CellRow], separator: str) -> int:
     """How many columns a file without a header has. Further separators belong to its text."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     total = widths.total()
@@ -141,7 +135,7 @@ def _width(rows: list[Row], separator: str) -> int:
     return width if total > 1 and count >= 0.9 * total and not is_prose else 2
 
 
-def _column_names(corpus: Corpus, header: Row | None, rows: list[Row], separator: str) -> list[str]:
+def _column_names(corpus: Corpus, header: CellRow | None, rows: list[CellRow], separator: str) -> list[str]:
     options = corpus.options
     asked = [int(n) for n in (options.id_column, options.text_column, options.speaker_column) if str(n).isdigit() and n]
     widest = max((len(row.cells) for row in rows), default=2)
@@ -174,62 +168,6 @@ def _fit(cells: list[str], names: list[str], roles: Columns, separator: str) -> 
             f"expected {len(names)} columns separated by {name}, found {len(cells)}; quote or remove the extra {name}"
         )
     return [*cells[: len(names) - 1], separator.join(cells[len(names) - 1 :])]
-
-
-WORKBOOK = r"[^/~][^/]*\.(xlsx|xlsm|xlsb|xls|ods)"  # Excel's lock files begin with ~
-_MAX_UNPACKED_BYTES = 1 << 30
-
-
-def is_workbook(path: str) -> bool:
-    return bool(re.fullmatch(WORKBOOK, basename(path), re.IGNORECASE))
-
-
-def _text(value: object) -> str:
-    """A cell as it is shown. A workbook keeps every number as a float."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return re.sub(r" *[\r\n]\s*", " ", str(value))
-
-
-def sheets(corpus: Corpus, path: str) -> dict[str, list[Row]]:
-    """The rows of each visible sheet that names audio. If none does, those of the first that has any."""
-    calamine = require(
-        "python_calamine", "workbook", f"{path} is a workbook. Save it as CSV (UTF-8); reading it as it is"
-    )
-    try:
-        with open_file(path) as file:
-            data = io.BytesIO(file.read(_MAX_UNPACKED_BYTES))
-        _check_size(path, data)
-        with calamine.CalamineWorkbook.from_filelike(data) as workbook:
-            shown = [s.name for s in workbook.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
-            found = {name: _rows(workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in shown}
-    except (calamine.CalamineError, OSError, zipfile.BadZipFile) as error:
-        raise CorpusError(f"{path} is not a readable workbook ({error}); save it again, or as CSV (UTF-8)") from error
-    found = {name: rows for name, rows in found.items() if rows}
-    return {name: rows for name, rows in found.items() if names_audio(corpus, rows)} or dict(islice(found.items(), 1))
-
-
-def _check_size(path: str, data: io.BytesIO) -> None:
-    if zipfile.is_zipfile(data):
-        with zipfile.ZipFile(data) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
-                raise CorpusError(f"{path} is over the limit of 1 GB for an unpacked workbook; save it as CSV (UTF-8)")
-    data.seek(0)
-
-
-def _rows(cells: list[list[object]]) -> list[Row]:
-    """The rows that are not blank, without the blank columns at the left."""
-    rows = [Row(number, list(map(_text, row))) for number, row in enumerate(cells, start=1)]
-    rows = [row for row in rows if any(cell.strip() for cell in row.cells)]
-    margin = min((next(n for n, cell in enumerate(row.cells) if cell.strip()) for row in rows), default=0)
-    return [Row(row.line, row.cells[margin:]) for row in rows]
-
-
-def names_audio(corpus: Corpus, rows: list[Row]) -> bool:
-    """Whether some column has the names of audio files in a good share of its first rows."""
-    first = rows[:200]
-    hits = Counter(n for row in first for n, cell in enumerate(row.cells[:12]) if corpus.tree.knows(cell))
-    return 4 * max(hits.values(), default=0) >= len(first)
 
 
 def read_workbook(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:

@@ -9,8 +9,9 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import Fault, attempt, some
 from speechpack.core.settings import Conflicts, FolderName, StreamSettings, Symbols, VocabularyFile, described
-from speechpack.corpus.alignments import AlignmentFinder, Interval
+from speechpack.corpus.alignments import AlignmentFinder
 from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.spans import Interval
 from speechpack.features.quantizing import Codes
 from speechpack.streams.kind import Kind, LabelInputs, Labeller, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe

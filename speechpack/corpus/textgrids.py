@@ -1,19 +1,77 @@
-"""Reads the utterances of a recording from the TextGrid beside it."""
+"""Praat's TextGrids: their tiers, and the utterances that those mark in a recording."""
 
 import re
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from speechpack.audio.recording import Recording
-from speechpack.core.errors import Fault
-from speechpack.corpus.alignments import Interval, read_textgrid
+from speechpack.core.errors import CorpusError, Fault
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance, with_segment
+from speechpack.corpus.spans import Interval, is_alignment, seconds
+from speechpack.storage.paths import basename
+from speechpack.storage.textfiles import numbered_lines
+
+# A TextGrid is a series of numbers and quoted texts, one on each line. Its long form also names them. It is parsed here
+# because praatio drops the sign of a time, fails on an exponent, and takes a file that is cut short for a whole one.
+_VALUE = re.compile(
+    r'^(?:[^"=\n]*+=)?[ \t]*+(?:(?P<number>[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)'
+    r'|"(?P<text>(?:[^"]++|"")*+|.*)")[ \t]*$',  # scripts often fail to double the quotes in a text
+    re.MULTILINE,
+)
+_ENTRIES = {"IntervalTier": (float, float, str), "TextTier": (float, str)}
+_ROUNDING_S = 1e-6
+
+
+def read_textgrid(path: str, encoding: str | None) -> dict[str, list[Interval]]:
+    """The interval tiers by name, empty intervals included. A time before 0 becomes 0."""
+    try:
+        text = "\n".join(line for _, line in numbered_lines(path, encoding))
+        found = _VALUE.findall(text)
+        return _tiers(deque(max(0.0, seconds(number)) if number else text.replace('""', '"') for number, text in found))
+    except EOFError as error:
+        raise Fault("bad_alignment", f"{basename(path)} is cut short: {error}; fetch or save it again") from error
+    except (ValueError, KeyError, CorpusError) as error:
+        advice = "check that it is whole, and --encoding"
+        raise Fault("bad_alignment", f"{basename(path)} is not a readable TextGrid; {advice}") from error
+
+
+def _tiers(values: deque[float | str]) -> dict[str, list[Interval]]:
+    """Raises EOFError if the file declares more than it holds, unless only a count of intervals is wrong."""
+
+    def take(*types: type) -> list[Any]:
+        if len(values) < len(types) or not all(map(isinstance, values, types)):
+            raise ValueError("a value is missing")
+        return [values.popleft() for _ in types]
+
+    header = []
+    while values and values[0] not in _ENTRIES:
+        header.append(values.popleft())
+    tiers: dict[str, list[Interval]] = {}
+    count, missing = 0, []
+    while values:
+        kind, name, _, end, declared = take(str, str, float, float, float)
+        count, types, entries = count + 1, _ENTRIES[kind], []
+        while values and isinstance(values[0], float):
+            entries.append(take(*types))
+        if kind == "IntervalTier":
+            tiers.setdefault(name, []).extend(Interval(a, b, " ".join(label.split())) for a, b, label in entries)
+            if len(entries) < declared and not (entries and entries[-1][1] >= end - _ROUNDING_S):
+                missing.append(f"the tier {name!r} has {len(entries)} of its {declared:.0f} intervals")
+    if not tiers:
+        raise ValueError("no tiers")
+    match header:
+        case [*_, float(), float(), float(declared)] if count < declared:
+            raise EOFError(f"it has {count} of its {declared:.0f} tiers")
+    if missing:
+        raise EOFError(missing[0])
+    return tiers
+
 
 _Content: TypeAlias = Literal["turns", "words", "other"]
 
@@ -132,14 +190,11 @@ def _is_from_silence_detection(name: str) -> bool:
 
 
 def _judge_by_intervals(intervals: list[Interval]) -> _Content:
-    """Words and phones, under any name, are short single labels that mostly follow each other without a pause."""
-    if len(intervals) < 4 or any(" " in interval.label or not interval.label for interval in intervals):
+    """What a tier holds, whatever its name. The labels of an alignment are words or phones by their length."""
+    if not is_alignment(intervals) or not all(interval.label for interval in intervals):
         return "turns"
-    pause = np.median([second.start - first.end for first, second in pairwise(intervals)])
     length = np.median([interval.end - interval.start for interval in intervals])
-    if pause > 0.001 or length > _MAX_WORD_S:
-        return "turns"
-    return "words" if length > _MAX_PHONE_S else "other"
+    return "turns" if length > _MAX_WORD_S else "words" if length > _MAX_PHONE_S else "other"
 
 
 def _unowned_words(tiers: list[_Tier]) -> list[_Tier]:

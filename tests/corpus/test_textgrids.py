@@ -1,14 +1,16 @@
-"""Which tiers of a TextGrid are speech, and whose."""
+"""How a TextGrid is parsed, which of its tiers are speech, and whose."""
 
 import numpy as np
 import pytest
 from helpers import speech, write, write_audio
 from layout_fixtures import textgrid
+from praatio.textgrid import IntervalTier, PointTier, Textgrid
 
+from speechpack.core.errors import Fault
 from speechpack.corpus.files import ListOptions
 from speechpack.corpus.opening import open_corpus
 from speechpack.corpus.record import AudioName, ListedUtterance
-from speechpack.corpus.textgrid_turns import read_turns
+from speechpack.corpus.textgrids import read_textgrid, read_turns
 from speechpack.storage.archives import Archives
 
 SENTENCE = [(0, 1, ""), (1, 2, "Good day to you.")]
@@ -18,6 +20,33 @@ REPLY = [(2.5, 3, "hello")]
 LATER_WORDS = [(a + 2, b + 2, word) for a, b, word in WORDS[1:]]
 AS_WHOLE = [("good day to you", "folder", 0, None)]
 ANN, BOB = ("good day to you", "ann", 1, 2), ("hello", "bob", 2.5, 3)
+
+
+@pytest.mark.parametrize("form", ["long_textgrid", "short_textgrid"])
+def test_what_praatio_writes_is_read(tmp_path, form):
+    labels = ['She said "go"', "", "two\n3\nlines", "xmin = 7", "IntervalTier", "item [2]:", "12", '"', "Größe!"]
+    grid = Textgrid()
+    grid.addTier(PointTier("tones", [(0.5, "H*"), (1.5, "L%")], 0, 9))
+    grid.addTier(IntervalTier('Ann "A" = 1', [(n, n + 1, label) for n, label in enumerate(labels)], 0, 9))
+    grid.addTier(IntervalTier("unused", [], 0, 9))
+    grid.save(str(tmp_path / "t.TextGrid"), form, includeBlankSpaces=False)
+    assert read_textgrid(str(tmp_path / "t.TextGrid"), None) == {
+        'Ann "A" = 1': [(n, n + 1, label.replace("\n", " ")) for n, label in enumerate(labels)],
+        "unused": [],
+    }
+
+
+def test_quotes_that_a_script_did_not_double_stay_in_the_text(tmp_path):
+    intervals = [(0, 1, 'she said "go" at once'), (1, 2, 'it is 3"'), (2, 3, ""), (3, 4, '"yes"')]
+    path = write(tmp_path / "t.TextGrid", textgrid({"ann": intervals}, 4))
+    assert read_textgrid(str(path), None) == {"ann": intervals}
+
+
+@pytest.mark.parametrize(("old", "new"), [('"day"', '"day'), ("xmin = 1.5\n", ""), ("xmax = 1.5\n", "xmax = 1,5\n")])
+def test_a_damaged_interval_is_not_joined_to_the_next(tmp_path, old, new):
+    path = write(tmp_path / "t.TextGrid", textgrid({"words": WORDS}, 2).replace(old, new))
+    with pytest.raises(Fault, match="not a readable TextGrid"):
+        read_textgrid(str(path), None)
 
 
 def read(tmp_path, tiers, channels=1):

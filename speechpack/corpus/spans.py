@@ -1,0 +1,67 @@
+"""Stretches of time as files write them, and whether a run of them is an alignment."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+OVERSHOOT_S = 0.4999
+"""How far a segment may run past the end of its recording. Times are rounded, subtitles linger, and Kaldi allows it."""
+EVIDENT_TIME = r"(?:\d+[.,]\d+|(?:\d+:){1,2}\d+(?:[.,]\d+)?)"
+"""A time that stands out among words: a decimal number, or a clock's."""
+
+_TIME = re.compile(
+    r"(?:(?:(\d{1,3}):)?(\d{1,4}):)?(-?(?:\d{1,12}(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d{1,2})?)\s*s?", re.IGNORECASE
+)
+_LEAST_LABELS = 4
+_MAX_GAP = 0.001
+
+
+class Interval(NamedTuple):
+    start: float
+    end: float
+    label: str
+
+
+def parse_time(value: object) -> float | None:
+    """A number, or a clock's time in seconds. None for an empty value. Raises ValueError for anything else.
+
+    >>> parse_time("00:01:07.25"), parse_time("7,5"), parse_time(800), parse_time("")
+    (67.25, 7.5, 800.0, None)
+    """
+    if value is None or value == "":
+        return None
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e12:
+        return float(value)
+    if isinstance(value, str) and (match := _TIME.fullmatch(value.strip())):
+        time = int(match[1] or 0) * 3600 + int(match[2] or 0) * 60 + float(match[3].replace(",", "."))
+        if abs(time) < 1e12:
+            return time
+    raise ValueError(f"{value!r:.40} is not a time")
+
+
+def is_time(value: object) -> bool:
+    try:
+        return parse_time(value) is not None
+    except ValueError:
+        return False
+
+
+def seconds(value: Any) -> float:
+    """A number of seconds, in a format that allows no other way to write a time. Raises ValueError for all else."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str) or not abs(float(value)) < 1e9:
+        raise ValueError(f"{value!r:.40} is not a time in seconds")
+    return float(value)
+
+
+def is_alignment(intervals: Sequence[Interval]) -> bool:
+    """Words and phones are single labels, most of which begin where the one before them ended.
+
+    >>> words = [Interval(n, n + 1, word) for n, word in enumerate(["it", "was", "very", "cold"])]
+    >>> is_alignment(words), is_alignment(words[:3]), is_alignment([*words, Interval(4, 5, "and windy")])
+    (True, False, False)
+    """
+    if len(intervals) < _LEAST_LABELS or any(" " in label and any(map(str.isalpha, label)) for *_, label in intervals):
+        return False
+    touching = [abs(second.start - first.end) <= _MAX_GAP for first, second in pairwise(intervals)]
+    return 2 * sum(touching) > len(touching)
