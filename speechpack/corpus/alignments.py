@@ -8,8 +8,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from speechpack.core.errors import CorpusError, Fault, attempt, hint, some
+from speechpack.corpus.endings import Partners
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.partners import Partners
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.spans import Interval, seconds
 from speechpack.corpus.textgrids import read_textgrid
@@ -90,7 +90,7 @@ class AlignmentFinder:
             for path in (path for path in tree.others if path.lower().endswith(suffix)):
                 if suffix != ".lab" or not self._is_transcript(tree.absolute(path)):
                     files[nfc(os.path.splitext(path)[0])] = tree.absolute(path)
-        self._partners = Partners(files, corpus)
+        self._partners = Partners(files, corpus.tree, corpus.listed)
 
     def _lines(self, path: str) -> list[str]:
         return [line for _, line in filled_lines(path, self._encoding)]

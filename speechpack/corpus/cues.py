@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import SAMPLE_LINES, Corpus
-from speechpack.corpus.json_files import json_values
 from speechpack.corpus.lists.cells import CELLS, SPANS, best_separator, is_workbook, read_rows
 from speechpack.corpus.lists.columns import by_names, is_prose, most
+from speechpack.corpus.lists.json_rows import json_values
 from speechpack.corpus.lists.tables import read_cells, times_column
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import Interval, is_alignment, is_time, parse_time
@@ -186,7 +186,7 @@ def is_whisper_json(corpus: Corpus, path: str) -> bool:
 
 
 def _document(corpus: Corpus, path: str) -> dict[str, Any]:
-    values = [value for _, value in json_values(path, corpus.lines(path), is_one_per_line=False)]
+    values = [value for _, value in json_values(corpus, path)]
     return values[0] if len(values) == 1 and isinstance(values[0], dict) else {}
 
 

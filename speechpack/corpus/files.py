@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
+from typing import Literal, TypeAlias, TypeVar, cast, get_args
 
 from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, with_remedies
 from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
-from speechpack.corpus.json_files import JSON_START, ONE_LINE_OBJECT, json_values
-from speechpack.corpus.record import ListedUtterance, malformed
+from speechpack.corpus.endings import Endings
+from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.members import is_file
 from speechpack.storage.paths import Tree, basename, dirname, nfc, without_audio_suffix
@@ -28,13 +28,15 @@ _LIST = re.compile(
     re.IGNORECASE,
 )
 _KIND_FOLDER = re.compile(
-    r"(?<![^/])(txts?|texts?|labs?|labels?|transcri(pts?|ptions?)|textgrids?|alignments?|mfa|jsons?"
-    r"|subs|subtitles?|captions?|srts?|vtts?|videos?|wav(e?s?|\d+)|audios?|clips|flac|mp3|recordings?)/",
+    r"txts?|texts?|labs?|labels?|transcri(pts?|ptions?)|textgrids?|alignments?|mfa|jsons?"
+    r"|subs|subtitles?|captions?|srts?|vtts?|videos?|wav(e?s?|\d+)|audios?|clips|flac|mp3|recordings?",
     re.IGNORECASE,
 )
 _DOCUMENTATION = re.compile(r"readme|licen[cs]e|copying|changelog|changes|credits|notice|citation|^info\.txt", re.I)
 _CORRECTIONS_NAME = re.compile(r"(correct|review|decision|fix).*\.[ct]sv$", re.IGNORECASE)
 _CORRECTIONS_HEADER = re.compile(r"\W*id\W+action(\W+text)?\W*", re.IGNORECASE)
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
+_JSON_LINE = re.compile(r'\{\s*".*(\}$|.{1500})')  # a long line is seen only in part
 _SPLITS = {
     "train": ("train", "training"),
     "dev": ("dev", "val", "valid", "validation", "development"),
@@ -107,7 +109,7 @@ class Corpus:
 
     def forget_views(self) -> None:
         """Call this when the files of a tree have changed."""
-        for cached in ("other_files", "lists", "_audio_by_place"):
+        for cached in ("other_files", "lists", "_audio"):
             vars(self).pop(cached, None)
 
     @property
@@ -174,14 +176,11 @@ class Corpus:
         if key in self.tree.audio or not self.tree.knows(key):
             return key
         key = without_audio_suffix(key)
-        return key if key in self.tree.audio else self._audio_by_place.get(_place(key)) or key
+        return key if key in self.tree.audio else self._audio.only(self._audio.parts(key)) or key
 
     @cached_property
-    def _audio_by_place(self) -> dict[str, str | None]:
-        found: dict[str, str | None] = {}
-        for key in self.tree.audio:
-            found[_place(key)] = None if _place(key) in found else key
-        return found
+    def _audio(self) -> Endings:
+        return Endings(self.tree.audio, is_telling=lambda folder: not _KIND_FOLDER.fullmatch(folder))
 
     def once(self, read: Callable[["Corpus", str], T], path: str) -> T:
         """Read something that many utterances need, such as a table of speakers, only once."""
@@ -231,13 +230,11 @@ class Corpus:
         utterance.transcript = " ".join(lines)
         return utterance
 
-    def objects(self, path: str) -> Iterator[tuple[int, dict[str, Any] | ListedUtterance]]:
-        """The JSON objects of a file, each with its line or position. A bad one is yielded as a malformed line."""
-        for number, value in json_values(path, self.lines(path), is_one_per_line=self.mostly(path, ONE_LINE_OBJECT)):
-            yield number, value if isinstance(value, dict) else malformed(number, "expected a JSON object; fix it")
-
     def is_json(self, path: str) -> bool:
-        return bool(JSON_START.match("".join(self.sample(path)[:3]))) or self.mostly(path, ONE_LINE_OBJECT)
+        return bool(_JSON_START.match("".join(self.sample(path)[:3]))) or self.is_json_lines(path)
+
+    def is_json_lines(self, path: str) -> bool:
+        return self.mostly(path, _JSON_LINE)
 
     def refusal(self, file: str, problem: str, *remedies: Sequence[str]) -> CorpusError:
         """The error for a reading that does not explain a list. It shows the list's first row."""
@@ -245,15 +242,6 @@ class Corpus:
 
     def show_first_row(self, file: str) -> str:
         return f". Its first row has the columns: {self.first_rows[file]}" if file in self.first_rows else ""
-
-
-def _place(key: str) -> str:
-    """A path without the folders that only say what kind of file it is.
-
-    >>> _place("ann/wavs/a7"), _place("TextGrids/ann/a7")
-    ('ann/a7', 'ann/a7')
-    """
-    return _KIND_FOLDER.sub("", key)
 
 
 def existing(path: str) -> str | None:

@@ -38,16 +38,16 @@ def file_length(utterance: ListedUtterance, raw_rate: int | None) -> FileLength 
 
 def apply_times(corpus: Corpus, utterances: Iterable[ListedUtterance], ledger: Ledger) -> None:
     """Turn each row's times into a segment, or into a length that its file should have."""
-    lists: dict[TimeColumns, list[_Row]] = defaultdict(list)
+    lists: dict[TimeColumns, list[_TimedRow]] = defaultdict(list)
     for utterance in utterances:
         if utterance.times:
-            lists[utterance.times.columns].append(_Row(utterance, utterance.times))
+            lists[utterance.times.columns].append(_TimedRow(utterance, utterance.times))
             utterance.times = None
     for columns, rows in lists.items():
         _ListTimes(corpus, columns, rows, ledger).apply()
 
 
-class _Row(NamedTuple):
+class _TimedRow(NamedTuple):
     utterance: ListedUtterance
     times: ListedTimes
 
@@ -65,7 +65,7 @@ def _are_close(listed_s: float, real_s: float) -> bool:
 class _ListTimes:
     """The times of one list."""
 
-    def __init__(self, corpus: Corpus, columns: TimeColumns, rows: list[_Row], ledger: Ledger) -> None:
+    def __init__(self, corpus: Corpus, columns: TimeColumns, rows: list[_TimedRow], ledger: Ledger) -> None:
         self.corpus, self.columns, self.rows, self.ledger = corpus, columns, rows, ledger
         self.names = " and ".join(f"`{name}`" for name in (columns.start, columns.end or columns.duration) if name)
         self.is_offset = plain_name(columns.start or "") == "offset"
@@ -76,12 +76,12 @@ class _ListTimes:
         self.shared = {audio for audio, own in starts.items() if len(own) > 1}
         """The recordings of which rows name different parts."""
 
-    def _length(self, row: _Row) -> FileLength | None:
+    def _length(self, row: _TimedRow) -> FileLength | None:
         if (audio := row.utterance.audio) not in self._lengths:
             self._lengths[audio] = file_length(row.utterance, self.corpus.options.raw_rate)
         return self._lengths[audio]
 
-    def _sample(self, rows: list[_Row]) -> list[tuple[_Row, FileLength]]:
+    def _sample(self, rows: list[_TimedRow]) -> list[tuple[_TimedRow, FileLength]]:
         is_in_table = any(isinstance(row.utterance.audio, Cell) for row in rows[:_SAMPLE_ROWS])  # where seeking is slow
         spread = rows[:_SAMPLE_ROWS] if is_in_table else rows[:: -1 - len(rows) // _SAMPLE_ROWS]
         return [(row, length) for row in spread if (length := self._length(row))]
@@ -92,7 +92,7 @@ class _ListTimes:
         whole = [row for row in self.rows if not (unit and self._cut(row, unit))]
         self._set_listed_lengths([row for row in whole if row.times.duration])
 
-    def _span(self, row: _Row, unit: str) -> tuple[float, float | None]:
+    def _span(self, row: _TimedRow, unit: str) -> tuple[float, float | None]:
         """A row's start and end in seconds."""
         _, start, end, duration = row.times
 
@@ -105,7 +105,7 @@ class _ListTimes:
             return start_s, seconds(end, unit)
         return start_s, start_s + seconds(duration, unit_of(self.columns.duration) or unit) if duration else None
 
-    def _cut(self, row: _Row, unit: str) -> bool:
+    def _cut(self, row: _TimedRow, unit: str) -> bool:
         """Give a row its segment, unless it stands for its whole file."""
         is_shared = row.utterance.audio in self.shared
         if row.times.start is None and row.times.end is None and not (is_shared and row.times.duration):
@@ -121,16 +121,16 @@ class _ListTimes:
         with_segment(row.utterance, start, end)
         return True
 
-    def _is_whole(self, row: _Row, unit: str, length: FileLength) -> bool:
+    def _is_whole(self, row: _TimedRow, unit: str, length: FileLength) -> bool:
         start, end = self._span(row, unit)
         return _are_close((length.seconds if end is None else end) - start, length.seconds)
 
-    def _fits(self, row: _Row, unit: str, length: FileLength) -> bool:
+    def _fits(self, row: _TimedRow, unit: str, length: FileLength) -> bool:
         start, end = self._span(row, unit)
         end = length.seconds if end is None else end
         return 0 <= start < length.seconds and start + _LEAST_SEGMENT_S <= end <= length.seconds + _OVERSHOOT_S
 
-    def _possible_units(self, rows: list[_Row]) -> list[str]:
+    def _possible_units(self, rows: list[_TimedRow]) -> list[str]:
         columns = self.columns
         by_list = "s" if columns.has_clock else unit_of(columns.start) or unit_of(columns.end)
         if stated := self.corpus.options.time_unit or by_list:
@@ -138,7 +138,7 @@ class _ListTimes:
         are_whole = all((value or 0.0).is_integer() for row in rows for value in (row.times.start, row.times.end))
         return ["s", "ms", "samples"] if are_whole else ["s", "ms"]
 
-    def _choose_unit(self, sample: list[tuple[_Row, FileLength]]) -> str | None:
+    def _choose_unit(self, sample: list[tuple[_TimedRow, FileLength]]) -> str | None:
         """The unit in which the times cut the files, or None if they say where the clips came from."""
         columns, units = self.columns, self._possible_units([row for row, _ in sample])
         if not sample or self.corpus.options.time_unit:
@@ -162,16 +162,16 @@ class _ListTimes:
             )
         return unit or self._without_fit(units)
 
-    def _give_origin(self, sample: list[tuple[_Row, FileLength]], unit: str) -> bool:
+    def _give_origin(self, sample: list[tuple[_TimedRow, FileLength]], unit: str) -> bool:
         """Whether the times are those of the clips in a longer recording."""
         whole = [(row, length) for row, length in sample if self._is_whole(row, unit, length)]
         starts_late = any(self._span(row, unit)[0] > 0.1 + 0.05 * length.seconds for row, length in whole)
         return starts_late and 2 * len(whole) >= len(sample)
 
-    def _is_confirmed(self, sample: list[tuple[_Row, FileLength]], unit: str) -> bool:
+    def _is_confirmed(self, sample: list[tuple[_TimedRow, FileLength]], unit: str) -> bool:
         """Whether a column of durations in seconds, or else the length of the text, agrees with the unit."""
 
-        def agrees(row: _Row, length: FileLength) -> bool:
+        def agrees(row: _TimedRow, length: FileLength) -> bool:
             start, end = self._span(row, unit)
             seconds = (length.seconds if end is None else end) - start
             if row.times.end is not None and row.times.duration and _are_close(row.times.duration, seconds):
@@ -181,14 +181,14 @@ class _ListTimes:
 
         return _most(agrees(*pair) for pair in sample)
 
-    def _covers(self, sample: list[tuple[_Row, FileLength]], unit: str) -> bool:
+    def _covers(self, sample: list[tuple[_TimedRow, FileLength]], unit: str) -> bool:
         """Whether the segments reach the second half of their recordings, as they would not in too small a unit."""
         reached: dict[object, bool] = defaultdict(bool)
         for row, length in sample:
             reached[row.utterance.audio] |= 2 * (self._span(row, unit)[1] or 0) > length.seconds
         return _most(reached.values())
 
-    def _refuse_unless_whole(self, sample: list[tuple[_Row, FileLength]], unit: str) -> None:
+    def _refuse_unless_whole(self, sample: list[tuple[_TimedRow, FileLength]], unit: str) -> None:
         if not all(self._is_whole(row, unit, length) for row, length in sample):
             raise self._refusal(f"{self.names} look like the start and end of segments, but are not named so", [unit])
 
@@ -218,7 +218,7 @@ class _ListTimes:
         remedies = (["--time-unit", unit] for unit in (*units, "none"))
         return self.corpus.refusal(self.columns.file, f"{problem}; {advice}", *remedies)
 
-    def _set_listed_lengths(self, rows: list[_Row]) -> None:
+    def _set_listed_lengths(self, rows: list[_TimedRow]) -> None:
         """Convert durations to seconds, by the scale that most files agree with."""
         sample = [((row.times.duration or 0), length.seconds) for row, length in self._sample(rows)]
         unit = unit_of(self.columns.duration)

@@ -4,27 +4,30 @@ import re
 from collections.abc import Iterable
 
 # For each language that espeak-ng or num2words knows: its shortest ISO 639 code, its other codes and its English names.
+# Those in capitals are evident: they are taken for a language even where a speaker could stand. `ben` is not.
 _SPELLINGS = """
-af/afr/afrikaans am/amh/amharic an/arg/aragonese ar/ara/arb/arabic as/asm/assamese az/aze/azj/azerbaijani
-ba/bak/bashkir be/bel/belarusian bg/bul/bulgarian bn/ben/bengali/bangla bpy/bishnupriya bs/bos/bosnian ca/cat/catalan
-ce/che/chechen chr/cherokee cs/ces/cze/czech cv/chv/chuvash cy/cym/wel/welsh da/dan/danish de/deu/ger/german
-el/ell/gre/greek en/eng/english eo/epo/esperanto es/spa/spanish et/est/ekk/estonian eu/eus/baq/basque
-fa/fas/per/pes/persian/farsi fi/fin/finnish fr/fra/fre/french ga/gle/irish gd/gla/scottish_gaelic gn/grn/guarani
-grc/ancient_greek gu/guj/gujarati hak/hakka haw/hawaiian he/heb/iw/hebrew hi/hin/hindi hr/hrv/croatian
-ht/hat/haitian/haitian_creole hu/hun/hungarian hy/hye/arm/armenian hyw/western_armenian ia/ina/interlingua
-id/ind/indonesian io/ido is/isl/ice/icelandic it/ita/italian ja/jpn/jp/japanese jbo/lojban ka/kat/geo/georgian
-kk/kaz/kz/kazakh kl/kal/kalaallisut kn/kan/kannada ko/kor/korean kok/konkani ku/kur/kmr/kurdish ky/kir/kyrgyz/kirghiz
-la/lat/latin lb/ltz/luxembourgish lfn/lingua_franca_nova lt/lit/lithuanian ltg/latgalian lv/lav/lvs/latvian
-mi/mri/mao/maori mk/mkd/mac/macedonian ml/mal/malayalam mr/mar/marathi ms/msa/may/zsm/malay mt/mlt/maltese
-my/mya/bur/burmese nb/nob/no/nor/norwegian/bokmål nci/classical_nahuatl ne/nep/npi/nepali nl/nld/dut/dutch nog/nogai
-om/orm/oromo or/ori/ory/odia/oriya pa/pan/punjabi/panjabi pap/papiamento pl/pol/polish pt/por/portuguese
-qu/que/quechua quc/kiche ro/ron/rum/romanian ru/rus/russian sd/snd/sindhi shn/shan si/sin/sinhala sk/slk/slo/slovak
-sl/slv/slovenian/slovene smj/lule_sami sq/sqi/alb/albanian sr/srp/serbian sv/swe/swedish sw/swa/swh/swahili
-ta/tam/tamil te/tel/telugu tet/tetum tg/tgk/tajik th/tha/thai tk/tuk/turkmen tn/tsn/tswana tr/tur/turkish tt/tat/tatar
-ug/uig/uyghur/uighur uk/ukr/ukrainian ur/urd/urdu uz/uzb/uzn/uzbek vi/vie/vietnamese yue/cantonese/cantonese_chinese
-zh/zho/chi/cmn/chinese/mandarin/mandarin_chinese
+AF/afr/afrikaans AM/amh/amharic an/arg/aragonese AR/ARA/arb/ARABIC as/asm/assamese AZ/aze/azj/azerbaijani
+ba/bak/bashkir BE/bel/belarusian BG/bul/bulgarian BN/ben/bengali/bangla bpy/bishnupriya BS/bos/bosnian CA/cat/catalan
+ce/che/chechen chr/cherokee CS/CES/cze/czech cv/chv/chuvash CY/cym/wel/welsh DA/dan/danish DE/DEU/GER/GERMAN
+EL/ELL/gre/greek EN/ENG/ENGLISH EO/epo/esperanto ES/SPA/SPANISH ET/est/ekk/estonian EU/eus/baq/basque
+FA/FAS/per/pes/persian/farsi FI/FIN/finnish FR/FRA/fre/FRENCH GA/gle/irish gd/gla/scottish_gaelic gn/grn/guarani
+grc/ancient_greek GU/guj/gujarati hak/hakka haw/hawaiian HE/HEB/iw/hebrew HI/HIN/HINDI HR/hrv/croatian
+ht/hat/haitian/haitian_creole HU/HUN/hungarian HY/hye/arm/armenian hyw/western_armenian ia/ina/interlingua
+ID/IND/indonesian io/ido IS/isl/ice/icelandic IT/ITA/ITALIAN JA/JPN/JP/JAPANESE jbo/lojban KA/kat/geo/georgian
+KK/kaz/kz/kazakh kl/kal/kalaallisut KN/kan/kannada KO/KOR/KOREAN kok/konkani ku/kur/kmr/kurdish KY/kir/kyrgyz/kirghiz
+la/lat/latin lb/ltz/luxembourgish lfn/lingua_franca_nova LT/lit/lithuanian ltg/latgalian LV/lav/lvs/latvian
+mi/mri/mao/maori MK/mkd/mac/macedonian ML/mal/malayalam MR/mar/marathi MS/msa/may/zsm/malay MT/mlt/maltese
+MY/mya/bur/burmese NB/nob/NO/NOR/norwegian/bokmål nci/classical_nahuatl NE/nep/npi/nepali NL/NLD/dut/DUTCH nog/nogai
+om/orm/oromo or/ori/ory/odia/oriya PA/pan/punjabi/panjabi pap/papiamento PL/POL/POLISH PT/POR/PORTUGUESE
+qu/que/quechua quc/kiche RO/ron/rum/romanian RU/RUS/RUSSIAN sd/snd/sindhi shn/shan SI/sin/sinhala SK/slk/slo/slovak
+SL/slv/slovenian/slovene smj/lule_sami SQ/sqi/alb/albanian SR/srp/serbian SV/SWE/swedish SW/SWA/swh/swahili
+TA/tam/tamil TE/tel/telugu tet/tetum TG/tgk/tajik TH/THA/thai tk/tuk/turkmen tn/tsn/tswana TR/TUR/TURKISH tt/tat/tatar
+ug/uig/uyghur/uighur UK/UKR/ukrainian UR/URD/urdu UZ/uzb/uzn/uzbek VI/VIE/VIETNAMESE YUE/CANTONESE/cantonese_chinese
+ZH/ZHO/chi/CMN/CHINESE/MANDARIN/mandarin_chinese
 """
-_CODES = {spelling: entry.split("/")[0] for entry in _SPELLINGS.split() for spelling in entry.split("/")}
+_CODES = {spelling: entry.split("/")[0] for entry in _SPELLINGS.lower().split() for spelling in entry.split("/")}
+_WITHOUT_TAG = "GL HA IG JV KM KR LO MN NN PS RW SO TL XH YO ZU"  # evident too, but neither program knows them
+_EVIDENT = {spelling.lower() for spelling in re.findall(r"[A-Z]+", f"{_SPELLINGS} {_WITHOUT_TAG}")}
 
 # Tags that mean the same. Where espeak-ng has a voice for them, the tag that is kept is that voice's name.
 _SAME_TAGS = {
@@ -41,7 +44,7 @@ _SAME_TAGS = {
 # In other languages, the region changes neither the voice nor the way that numbers are written.
 _REGIONS_DIFFER = ("ar", "de", "en", "es", "fr", "it", "pt", "zh")
 _HOME_REGIONS = ("de-de", "es-es", "it-it", "zh-cn", "zh-sg", "zh-tw")
-_TAG = re.compile(r"(?P<name>\w+?)(?:-[a-z]{4})?(?:-(?P<region>[a-z]{2}|[0-9]{3}|cmn|yue|hak))?")
+_TAG = re.compile(r"(?P<name>\w+?)(?:-(?P<script>[a-z]{4}))?(?:-(?P<region>[a-z]{2}|[0-9]{3}|cmn|yue|hak))?")
 _DIALECT = re.compile(r"en-gb-scotland|en-us-nyc|fa-latn|ru-lv|cmn-latn-pinyin|(?:en-gb|vi-vn)-x-[a-z]+")
 
 
@@ -51,7 +54,7 @@ def language_tag(value: str) -> str | None:
     >>> [language_tag(value) for value in ("EN", "eng", "English", "de_DE", "pt-BR", "Elvish")]
     ['en-us', 'en-us', 'en-us', 'de', 'pt-br', None]
     """
-    text = "_".join(value.lower().replace("_", "-").split())
+    text = _plain(value)
     if _DIALECT.fullmatch(text):
         return text
     match = _TAG.fullmatch(text)
@@ -74,20 +77,21 @@ def code_and_region(language: str) -> tuple[str, str]:
     return code, region
 
 
-_LANGUAGES = frozenset(
-    """af am ar az be bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu ha he hi hr hu hy id ig is it ja jp jv
-    ka kk km kn ko kr ky lo lt lv mk ml mn mr ms mt my nb ne nl nn no pa pl ps pt ro ru rw si sk sl so sq sr sv sw ta te
-    tg th tl tr uk ur uz vi xh yo zh zu ara ces cmn deu ell eng fas fin fra ger heb hin hun ind ita jpn kor nld nor pol
-    por rus spa swa swe tha tur ukr urd vie yue zho arabic cantonese chinese dutch english french german hindi italian
-    japanese korean mandarin polish portuguese russian spanish turkish vietnamese""".split()  # noqa: SIM905
-)
-_WITH_REGION = re.compile(r"([A-Za-z]+)(?:[-_](?:[A-Za-z]{2}|419|Han[st]))?")
-
-
 def are_languages(values: Iterable[str]) -> bool:
+    """Whether the values of a column with no name are languages, and not the names or initials of speakers.
+
+    >>> are_languages(["EN", "zh-CN", "eng"]), are_languages(["en", "ann"]), are_languages(["ben", "dan"])
+    (True, False, False)
     """
-    >>> are_languages(["EN", "zh-CN", "eng"]), are_languages(["en", "ann"])
-    (True, False)
-    """
-    matches = [_WITH_REGION.fullmatch(value) for value in set(values) if value]
-    return bool(matches) and all(match and match[1].lower() in _LANGUAGES for match in matches)
+    matches = [_TAG.fullmatch(_plain(value)) for value in set(values) if value]
+    return bool(matches) and all(match and _is_evident(match) for match in matches)
+
+
+def _is_evident(tag: re.Match[str]) -> bool:
+    """``de_anna`` and ``ko_001`` have the form of tags, but are speakers."""
+    is_numbered = (tag["region"] or "").isdecimal() and tag["region"] != "419"
+    return tag["name"] in _EVIDENT and tag["script"] in (None, "hans", "hant") and not is_numbered
+
+
+def _plain(value: str) -> str:
+    return "_".join(value.lower().replace("_", "-").split())

@@ -30,8 +30,8 @@ from speechpack.core.errors import Fault, UsageError, attempt, hint
 from speechpack.core.ledger import WHOLE_CORPUS, Entry
 from speechpack.core.terminal import show_progress
 from speechpack.core.where import Condition
+from speechpack.corpus.endings import Partners
 from speechpack.corpus.listing import Listing, as_row
-from speechpack.corpus.partners import Partners
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.cells import Cell
 from speechpack.storage.files import PathLike
@@ -261,7 +261,7 @@ class Planner:
         for name in self.plan.recipe.paired_folders():
             tree, utterances = folders[name], self.plan.utterances
             files = {key: tree.absolute(path) for key, path in tree.audio.items()}
-            partners = Partners(files, self.listing.corpus)
+            partners = Partners(files, self.listing.corpus.tree, self.listing.corpus.listed)
             missing = Fault("missing_partner", f"the folder {name!r} has no audio with this id; add it")
             found = [partners.find(utterance) or missing for utterance in utterances]
             self.plan = replace(self.plan, partners={**self.plan.partners, name: found})

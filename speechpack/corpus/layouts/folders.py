@@ -9,9 +9,8 @@ from typing import Any
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.corpus.alignments import is_label_file
 from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation, split_named
-from speechpack.corpus.json_files import json_values
 from speechpack.corpus.lists.columns import names_text
-from speechpack.corpus.lists.json_rows import flat_rows, read_flat_rows
+from speechpack.corpus.lists.json_rows import flat_rows, json_values, read_flat_rows
 from speechpack.corpus.lists.rows import OWN_AUDIO
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.corpus.textgrids import read_turns
@@ -117,7 +116,7 @@ def speaker_and_split(corpus: Corpus, key: str) -> tuple[str | None, str | None]
 
 def _json_rows(corpus: Corpus, path: str) -> list[dict[str, Any]]:
     try:
-        values = [value for _, value in json_values(path, corpus.lines(path), is_one_per_line=False)]
+        values = [value for _, value in json_values(corpus, path)]
     except CorpusError:
         return []
     return [row for value in values for row in flat_rows(value)] if all(isinstance(v, dict) for v in values) else []

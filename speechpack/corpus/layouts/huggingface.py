@@ -13,7 +13,7 @@ from speechpack.corpus.arrow_tables import Table, TableRow, open_table
 from speechpack.corpus.files import Corpus, split_called, split_named
 from speechpack.corpus.layouts import folders
 from speechpack.corpus.lists.columns import names_text
-from speechpack.corpus.lists.json_rows import Sample, read_samples
+from speechpack.corpus.lists.json_rows import Sample, json_objects, read_samples
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.storage.archive_index import why_not_an_archive
 from speechpack.storage.cells import table_errors
@@ -42,7 +42,7 @@ def _files(corpus: Corpus) -> list[str]:
     paths = corpus.named(r"[^/]+\.(parquet|arrow)")
     for state in corpus.named(r"state\.json") if not corpus.given else ():
         with suppress(CorpusError, KeyError, TypeError, StopIteration):
-            document = next(row for _, row in corpus.objects(state) if isinstance(row, dict))
+            document = next(row for _, row in json_objects(corpus, state) if isinstance(row, dict))
             named = [f"{dirname(state)}/{basename(file['filename'])}" for file in document["_data_files"]]
             paths = [path for path in paths if dirname(path) != dirname(state)] + named
     return sorted(path for path in paths if corpus.given or not basename(path).startswith("cache-"))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from speechpack.core.errors import CorpusError
+from speechpack.corpus.endings import Endings
 from speechpack.corpus.files import Corpus, split_called, split_named
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
@@ -275,12 +276,10 @@ def _enter_speakers(corpus: Corpus) -> None:
 
 def read_aishell(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     _enter_speakers(corpus)
-    keys: dict[str, str | None] = {}
-    for key in corpus.tree.audio:
-        keys[basename(key)] = None if basename(key) in keys else key
+    keys = Endings(corpus.tree.audio)
     for number, line in corpus.lines(path):
         id, text = split_key(line)
-        found = keys.get(id)
+        found = keys.only([id])
         audio = AudioName(corpus.tree.absolute(found) if found else id, corpus.tree.root)
         split = split_called(basename(dirname(dirname(found or ""))))
         speaker = id[6:11] if id.startswith("BAC009S") else basename(dirname(found or "")) or None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.lists.json_rows import json_objects
 from speechpack.corpus.pipes import refuse_url, understand
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import seconds
@@ -44,12 +45,12 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     if "supervisions" in basename(path) and '"supervisions"' not in "".join(corpus.sample(path)):
         if not is_file(partner := _sibling(path, "supervisions", "recordings")):
             raise CorpusError(f"{path} needs {basename(partner)} beside it")
-        recordings = {str(row.get("id")): row for _, row in corpus.objects(partner) if isinstance(row, dict)}
+        recordings = {str(row.get("id")): row for _, row in json_objects(corpus, partner) if isinstance(row, dict)}
     stem = re.sub(r"(\.\d+)?\.json.*", "", basename(path))  # without a shard's number
     part = next((stem.partition(kind)[2].strip("_-.") for kind in _KINDS if kind in stem), "")
     is_shar = any(_SHAR_SOURCE.search(line) for line in corpus.sample(path)[:30]) or is_file(_shar_tar(path))
     members = _shar_members(corpus, path) if is_shar else {}
-    for number, row in corpus.objects(path):
+    for number, row in json_objects(corpus, path):
         try:
             if isinstance(row, ListedUtterance):
                 utterances = [row]
@@ -156,7 +157,7 @@ def _find_homes(corpus: Corpus, root: str) -> dict[str, _Copy]:
     best: dict[str, _Copy] = {}
     repeated = set()
     for path in [corpus.given] if corpus.given else find(corpus):
-        for line, row in corpus.objects(path):
+        for line, row in json_objects(corpus, path):
             with suppress(*_ROW_ERRORS):  # ``read`` reports them
                 copies = list(_copies(row, path, line)) if isinstance(row, dict) and _is_plain_cut(row) else []
                 for copy in copies:

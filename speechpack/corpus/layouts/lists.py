@@ -16,7 +16,7 @@ from speechpack.corpus.layouts.folders import find_sidecar
 from speechpack.corpus.layouts.toolkits import find_stm
 from speechpack.corpus.lists.cells import WORKBOOK, is_workbook, names_audio, sheets, sniff, split_at_any
 from speechpack.corpus.lists.columns import by_names, is_prose, names_text
-from speechpack.corpus.lists.json_rows import json_rows, read_objects
+from speechpack.corpus.lists.json_rows import json_objects, json_rows, read_objects
 from speechpack.corpus.lists.tables import read_table, read_workbook
 from speechpack.corpus.record import ListedUtterance
 from speechpack.formats.manifest import read_manifest
@@ -40,7 +40,7 @@ def read_audiofolder(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     if path.endswith(".parquet"):
         utterances = read_objects(corpus, path, _parquet_rows(path))
     elif corpus.is_json(path):
-        utterances = read_objects(corpus, path, corpus.objects(path))
+        utterances = read_objects(corpus, path, json_objects(corpus, path))
     else:
         utterances = read_table(corpus, path)
     own_split = split_named(name) if (name := basename(dirname(path))).isalpha() else None

@@ -13,7 +13,7 @@ from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
 from speechpack.corpus.files import Corpus, is_documentation, split_named
 from speechpack.corpus.layouts.folders import speaker_and_split
 from speechpack.corpus.lists.columns import names_text
-from speechpack.corpus.lists.json_rows import Sample, read_flat_rows, read_samples
+from speechpack.corpus.lists.json_rows import Sample, json_objects, read_flat_rows, read_samples
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.storage import system
 from speechpack.storage.members import Member
@@ -177,7 +177,7 @@ def _enter_shards(corpus: Corpus, home: str) -> None:
 def read_nemo_tarred(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     home = _home(path)
     corpus.once(_enter_shards, home)
-    ours, theirs = tee(corpus.objects(path))
+    ours, theirs = tee(json_objects(corpus, path))
     for (_, row), utterance in zip(ours, read_flat_rows(corpus, path, theirs, "audio_filepath"), strict=True):
         if isinstance(row, dict) and isinstance(utterance.audio, AudioName):
             name, shard = utterance.audio.name, f"{home}/audio_{row.get('shard_id')}"

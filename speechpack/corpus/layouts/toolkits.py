@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from speechpack.core.errors import Fault
+from speechpack.corpus.endings import Endings
 from speechpack.corpus.files import Corpus, split_called, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import OVERSHOOT_S, seconds
@@ -67,16 +68,15 @@ def read_sphinx(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     folder, split = dirname(path).removesuffix("/etc"), split_named(basename(path))
     fileids = re.sub(r"transcription(\.gz)?$", "fileids", path)
     paths = list(map(clean_path, corpus.optional_lines(fileids))) if fileids != path else []
-    lines, uses = list(corpus.lines(path)), Counter(map(basename, paths))
-    unique = {basename(path): path for path in paths if uses[basename(path)] == 1}
+    lines, known = list(corpus.lines(path)), Endings(paths)
     for position, (number, line) in enumerate(lines):
         if match := _SPHINX_LINE.match(line):
             # A transcription usually gives base names alone. If a name is ambiguous, the line order decides.
             id = clean_path(match[2])
-            if id in unique or (
-                len(paths) == len(lines) and (basename(paths[position]) == id or (id not in uses and "/" not in id))
-            ):
-                id = unique.get(id) or paths[position]
+            if len(namesakes := known.with_ending([id])) == 1:
+                id = namesakes[0]
+            elif len(paths) == len(lines) and (basename(paths[position]) == id or not (namesakes or "/" in id)):
+                id = paths[position]
             id = without_audio_suffix(id)
             text = " ".join(_SPHINX_MARKS.sub("", match[1]).split())
             yield ListedUtterance(

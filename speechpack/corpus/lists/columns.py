@@ -164,7 +164,7 @@ def _time_roles(names: Iterable[str]) -> dict[str, str]:
     return roles
 
 
-Table: TypeAlias = Mapping[str, Sequence[str]]
+ColumnValues: TypeAlias = Mapping[str, Sequence[str]]
 """The values of a list's first rows, by column."""
 
 _FILE = re.compile(rf"(\S+|.*[/\\].*)\.(txt|lab|trn|json|textgrid|np[yz]|pt|{'|'.join(AUDIO_SUFFIXES)})", re.IGNORECASE)
@@ -239,7 +239,7 @@ def _counts_text(numbers: Sequence[str], texts: Sequence[str]) -> bool:
     return 4 * sum(int(number) in own for number, own in zip(numbers, lengths, strict=True)) >= 3 * len(numbers)
 
 
-def guess_times(table: Table, free: Sequence[str], audio: str) -> dict[str, str]:
+def guess_times(table: ColumnValues, free: Sequence[str], audio: str) -> dict[str, str]:
     """Two neighbouring columns of rising numbers. Whole numbers count only where rows share a recording."""
     shares_files = len(set(table[audio])) < len(table[audio])
     for first, second in pairwise(free):
@@ -254,7 +254,7 @@ def guess_times(table: Table, free: Sequence[str], audio: str) -> dict[str, str]
     return {}
 
 
-def guess_text(table: Table, free: Sequence[str], audio: str, *, is_piped: bool) -> dict[str, str] | None:
+def guess_text(table: ColumnValues, free: Sequence[str], audio: str, *, is_piped: bool) -> dict[str, str] | None:
     """The roles of text and speaker among the ``free`` columns. None means that their values do not decide it."""
     rest = [name for name in free if any(table[name])]
     if not rest:
@@ -283,7 +283,7 @@ def guess_text(table: Table, free: Sequence[str], audio: str, *, is_piped: bool)
     return roles
 
 
-def _most_varied(table: Table, names: list[str]) -> list[str]:
+def _most_varied(table: ColumnValues, names: list[str]) -> list[str]:
     """Among columns of single words, the text is the one that varies far more than the others, if one does."""
     words = [name for name in names if not all(re.fullmatch(r"[\d.,]*", value) for value in table[name])] or names
     variety = {name: len(set(table[name])) for name in words}

@@ -10,32 +10,69 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 
 from speechpack.audio.source import Location
-from speechpack.core.errors import Fault
+from speechpack.core.errors import CorpusError, Fault
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.lists.columns import by_names, names_text
-from speechpack.corpus.lists.rows import SAMPLE_ROWS, RowReader
+from speechpack.corpus.lists.rows import OWN_AUDIO, SAMPLE_ROWS, RowReader
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
 from speechpack.corpus.spans import is_time
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any] | ListedUtterance]]
 
+_DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else name)  # pandas's NaN is no value
+_BETWEEN_DOCUMENTS = re.compile(r"[\s,]*")
 _HIDDEN = ("offset", "duration")
 _TIMES = ("timestamp", "timestamps", "time", "times", "segment", "span")
 _MAIN_KEYS = {"audio": ("path", "file"), "wav": ("path", "file"), "speaker": ("id", "name")}
 _TEXT_INSIDE = re.compile(r'"\w*((?<!con)text|transcri|sentence)\w*": \[?"[^"]', re.IGNORECASE)
 
 
+def json_objects(corpus: Corpus, path: str) -> Iterator[tuple[int, dict[str, Any] | ListedUtterance]]:
+    """The objects of a file, each with its line or position. Any other value is yielded as a malformed line."""
+    is_one_per_line = corpus.is_json_lines(path) and not corpus.sample(path)[0].lstrip().startswith("[")
+    lines = ((number, _parse_line(line)) for number, line in corpus.lines(path))
+    return _as_objects(lines if is_one_per_line else json_values(corpus, path))
+
+
+def _as_objects(values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, dict[str, Any] | ListedUtterance]]:
+    problem = "expected a JSON object; fix it"
+    return ((number, value if isinstance(value, dict) else malformed(number, problem)) for number, value in values)
+
+
+def _parse_line(line: str) -> Any:
+    try:
+        return _DECODER.decode(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def json_values(corpus: Corpus, path: str) -> Iterator[tuple[int, Any]]:
+    """The documents of a file, each with its line. Of one that is an array, the items with their positions."""
+    numbers, texts = [], []
+    for number, line in corpus.lines(path):
+        numbers.append(number)
+        texts.append(line)
+    text, position, line_index = "\n".join(texts), 0, 0
+    del texts
+    while position < len(text):
+        try:
+            value, end = _DECODER.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            number, problem = numbers[getattr(error, "lineno", line_index + 1) - 1], getattr(error, "msg", error)
+            raise CorpusError(f"{path}:{number}: this is not valid JSON ({problem}); fix it") from error
+        yield from enumerate(value, start=1) if isinstance(value, list) else [(numbers[line_index], value)]
+        end += len(next(_BETWEEN_DOCUMENTS.finditer(text, end))[0])
+        position, line_index = end, line_index + text.count("\n", position, end)
+
+
 def json_rows(corpus: Corpus, path: str) -> Objects:
     """Each row of a JSON file, with its line or position."""
-    objects = corpus.objects(path)
+    objects = json_objects(corpus, path)
     first = list(islice(objects, 2))
     if len(first) != 1 or not isinstance(document := first[0][1], dict):
         return chain(first, objects)
     rows = _rows_inside(corpus, document)
-    if rows is None:
-        return first
-    problem = "expected a JSON object; fix it"
-    return ((n, row if isinstance(row, dict) else malformed(n, problem)) for n, row in enumerate(rows, start=1))
+    return first if rows is None else _as_objects(enumerate(rows, start=1))
 
 
 def _rows_inside(corpus: Corpus, document: dict[str, Any]) -> list[Any] | None:
@@ -83,15 +120,14 @@ def read_flat_rows(corpus: Corpus, path: str, rows: Objects, audio: str | None) 
     sample = [row for _, row in first if isinstance(row, dict)]
     keys = dict.fromkeys(key for row in sample for key in row)
     table = {key: [_text(row.get(key)) for row in sample] for key in keys}
-    reader = RowReader(corpus, path, table, audio=audio, hidden=_HIDDEN) if table else None
-    if reader and not (reader.columns.text or reader.columns.text_file) and (key := _key_above_text(sample[0])):
+    if not table:
+        problem = "the first rows have no keys; fix them"
+        return (malformed(line, problem) if isinstance(row, dict) else row for line, row in chain(first, rows))
+    reader = RowReader(corpus, path, table, audio=audio, hidden=_HIDDEN)
+    if not (reader.columns.text or reader.columns.text_file) and (key := _key_above_text(sample[0])):
         problem = f"its transcripts seem to lie deeper, inside `{key}`; write one flat object for each utterance"
         raise corpus.refusal(corpus.name(path), problem, ["--layout", "audio"])
-    for line, row in chain(first, rows):
-        if isinstance(row, ListedUtterance):
-            yield row
-        else:
-            yield reader.read(line, row) if reader else malformed(line, "the first rows have no keys; fix them")
+    return reader.read(chain(first, rows))
 
 
 def flat_rows(row: dict[str, Any]) -> list[dict[str, Any]]:
@@ -138,9 +174,6 @@ def _text(value: object) -> str:
     return str(value).strip() if isinstance(value, str | int | float) else ""
 
 
-_OWN_AUDIO = "(audio)"
-
-
 class Sample(Struct, gc=False):
     """One recording and its columns."""
 
@@ -159,7 +192,7 @@ def read_samples(corpus: Corpus, what: str, samples: Iterable[Sample]) -> list[L
     """Read all of a corpus's samples as one list, which messages call ``what``. Each gets an id of its own."""
     ours, theirs = tee(row for sample in samples for row in _rows(sample))
     utterances, names = [], []
-    found = read_flat_rows(corpus, f"{corpus.root}/{what}", ((0, row) for _, _, row in theirs), audio=_OWN_AUDIO)
+    found = read_flat_rows(corpus, f"{corpus.root}/{what}", ((0, row) for _, _, row in theirs), audio=OWN_AUDIO)
     for (sample, name, _), utterance in zip(ours, found, strict=True):
         if not isinstance(utterance.audio, Fault):
             utterance.audio = sample.audio
@@ -179,7 +212,7 @@ def _rows(sample: Sample) -> Iterator[tuple[Sample, str, dict[str, Any] | Listed
     rows = flat_rows(sample.columns)
     for number, row in enumerate(rows):
         name = f"{sample.name or sample.line}-{number}" if len(rows) > 1 else sample.name
-        yield sample, name, row | {_OWN_AUDIO: sample.name or _OWN_AUDIO}
+        yield sample, name, row | {OWN_AUDIO: sample.name or OWN_AUDIO}
 
 
 def _choose_ids(corpus: Corpus, utterances: list[ListedUtterance], names: list[str]) -> None:

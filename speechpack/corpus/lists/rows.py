@@ -1,17 +1,18 @@
 """The one path from rows to utterances, whatever the syntax of their list."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.lists.columns import (
     Columns,
-    Table,
+    ColumnValues,
     by_names,
     chosen,
     describes,
@@ -25,11 +26,11 @@ from speechpack.corpus.lists.columns import (
     plain_name,
     say_the_same,
 )
-from speechpack.corpus.names import MAX_PARENTS
 from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
 from speechpack.corpus.spans import is_time, parse_time
-from speechpack.storage.members import is_file
-from speechpack.storage.paths import audio_stem, basename, clean_path, dirname, joined, parents, without_audio_suffix
+from speechpack.storage.base_folder import locate_listed
+from speechpack.storage.paths import audio_stem, basename, clean_path, dirname, without_audio_suffix
+from speechpack.storage.system import with_slashes
 
 SAMPLE_ROWS = 1000
 """How many rows are looked at to decide the columns."""
@@ -47,7 +48,7 @@ class RowReader:
         self,
         corpus: Corpus,
         path: str,
-        table: Table,
+        table: ColumnValues,
         *,
         is_named: bool = True,
         is_piped: bool = False,
@@ -194,16 +195,31 @@ class RowReader:
             self._columns_by_keys[keys] = Columns(**(usual | found))
         return self._columns_by_keys[keys]
 
-    def read(self, line: int, row: Mapping[str, Any]) -> ListedUtterance:
-        """One row as an utterance. The columns that are not its id, text, speaker or split become its extras."""
-        try:
-            utterance = self._read(self._columns_of(tuple(row)), row)
-        except ValueError as error:
-            utterance = malformed(line, f"{error}; fix the line")
-        utterance.line, utterance.split = line, utterance.split or self._split
-        return utterance
+    def read(self, rows: Iterable[tuple[int, Mapping[str, Any] | ListedUtterance]]) -> Iterator[ListedUtterance]:
+        """An utterance for each row and its line. One that is an utterance already, such as a fault, is passed on."""
+        waiting: list[tuple[ListedUtterance, str]] = []  # the files of transcripts are found for the whole list at once
+        for line, row in rows:
+            utterance, text_file = (row, "") if isinstance(row, ListedUtterance) else self._read_line(line, row)
+            if text_file or waiting:
+                waiting.append((utterance, text_file.replace("\\", "/").replace("\0", "")))
+            else:
+                yield utterance
+        files = locate_listed((name for _, name in waiting if name), self._folder, self._corpus.tree)
+        for utterance, name in waiting:
+            if name:
+                self._read_text_file(utterance, name, files.get(name))
+            yield utterance
 
-    def _read(self, columns: Columns, row: Mapping[str, Any]) -> ListedUtterance:
+    def _read_line(self, line: int, row: Mapping[str, Any]) -> tuple[ListedUtterance, str]:
+        try:
+            utterance, text_file = self._read_row(self._columns_of(tuple(row)), row)
+        except ValueError as error:
+            utterance, text_file = malformed(line, f"{error}; fix the line"), ""
+        utterance.line, utterance.split = line, utterance.split or self._split
+        return utterance, text_file
+
+    def _read_row(self, columns: Columns, row: Mapping[str, Any]) -> tuple[ListedUtterance, str]:
+        """The utterance, and the file with its transcript if it needs one. Columns with no role become its extras."""
         names = _text_columns(columns)
         audio, id, text, raw, text_file, speaker, split = [_as_text(row.get(name)) if name else "" for name in names]
         if not audio:
@@ -221,9 +237,7 @@ class RowReader:
             extra=extra(others) if others else None,
             times=self._read_times(columns, row),
         )
-        if text_file and not utterance.transcript:
-            self._read_text_file(utterance, text_file)
-        return utterance
+        return utterance, "" if utterance.transcript else text_file
 
     def _read_times(self, columns: Columns, row: Mapping[str, Any]) -> ListedTimes | None:
         if self._corpus.options.time_unit == "none" or not (columns.start or columns.end or columns.duration):
@@ -239,26 +253,13 @@ class RowReader:
             duration = None
         return ListedTimes(times, parse_time(start), parse_time(end), parse_time(duration))
 
-    def _read_text_file(self, utterance: ListedUtterance, name: str) -> None:
-        base, dropped = self._text_base
-        path = _text_path(base, name, dropped)
-        if is_file(path):
-            self._corpus.read_sidecar(utterance, path).file = ""
+    def _read_text_file(self, utterance: ListedUtterance, name: str, path: Path | None) -> None:
+        if path:
+            self._corpus.read_sidecar(utterance, with_slashes(str(path))).file = ""
         else:
-            utterance.audio = Fault("missing_transcript", f"there is no file {basename(path)!r}; correct its path")
+            utterance.audio = Fault("missing_transcript", f"there is no file {basename(name)!r}; correct its path")
         if isinstance(utterance.audio, Fault):
-            utterance.id = utterance.id or os.path.splitext(basename(path))[0]
-
-    @cached_property
-    def _text_base(self) -> tuple[str, int]:
-        """The one folder from which the list's text files are found, and how many of their folders to drop first."""
-        names = [name for name in self._table.get(self.columns.text_file or "", ()) if name][:20]
-        depth = max((clean_path(name).count("/") for name in names), default=0)
-        folders = [self._folder, self._corpus.tree.root]
-        places = [(folder, 0) for folder in (*folders, *parents(self._folder)[:MAX_PARENTS], ".")]
-        places += [(folder, dropped) for dropped in range(1, depth + 1) for folder in folders]
-        with_files = (p for p in places if any(is_file(_text_path(p[0], name, p[1])) for name in names))
-        return next(with_files, places[0])
+            utterance.id = utterance.id or os.path.splitext(basename(name))[0]
 
 
 def _as_text(value: object) -> str:
@@ -271,8 +272,3 @@ def _as_text(value: object) -> str:
 
 def _stems(paths: Sequence[str]) -> list[str]:
     return [audio_stem(path) for path in paths[:3]]
-
-
-def _text_path(base: str, name: str, dropped: int) -> str:
-    parts = name.replace("\\", "/").replace("\0", "").split("/")
-    return joined(base, "/".join(parts[dropped:]))

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
+
+from msgspec import structs
 
 from speechpack.core.errors import CorpusError
 from speechpack.corpus.files import Corpus, split_named
@@ -61,14 +63,15 @@ def read_cells(
         audio=OWN_AUDIO if recording else None,
     )
     heads = [cell.strip() for cell in header.cells] if header else []
-    for row in chain(sample, rows):
-        cells = _fit(row.cells, names, reader.columns, separator)
-        if isinstance(cells, str):
-            utterance = malformed(row.line, cells)
-            utterance.split = split_named(corpus.name(path))
-            yield utterance
-        elif (values := list(map(str.strip, cells))) != heads[: len(values)]:  # files that were joined repeat a header
-            yield reader.read(row.line, dict(zip_longest(names, values, fillvalue="")) | own)
+
+    def named(rows: Iterable[CellRow]) -> Iterator[tuple[int, dict[str, str] | ListedUtterance]]:
+        for row in rows:
+            if isinstance(cells := _fit(row.cells, names, reader.columns, separator), str):
+                yield row.line, structs.replace(malformed(row.line, cells), split=split_named(corpus.name(path)))
+            elif (values := list(map(str.strip, cells))) != heads[: len(values)]:  # joined files repeat their header
+                yield row.line, dict(zip_longest(names, values, fillvalue="")) | own
+
+    return reader.read(named(chain(sample, rows)))
 
 
 def times_column(rows: list[list[str]]) -> int | None:
