@@ -66,9 +66,3 @@ def _blank(model: Column, count: int) -> Column:
 def fixed_width(texts: Iterable[str]) -> Array:
     """Strings as UTF-8 at the width of the longest."""
     return np.array([text.encode() for text in texts], dtype=bytes)
-
-
-def are_equal(one: Column, other: Column | None) -> bool:
-    if isinstance(one, Texts):
-        return isinstance(other, Texts) and are_equal(one.data, other.data) and are_equal(one.ends, other.ends)
-    return isinstance(other, np.ndarray) and one.tobytes() == other.tobytes()

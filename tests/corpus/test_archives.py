@@ -111,7 +111,7 @@ def test_a_stopped_run_does_not_unpack_again(corpus, tmp_path, monkeypatch):
     archive = archived(corpus, tmp_path / "download.tar.gz")
     with monkeypatch.context() as patch, pytest.raises(speechpack.SpeechpackError, match="carries on"):
         patch.setattr(
-            "speechpack.commands.prepare.build.ShardBuilder._remove_other_drafts", lambda self: os.rename("", "")
+            "speechpack.commands.prepare.build.ShardBuilder._remove_other_rows", lambda self: os.rename("", "")
         )
         pack(archive)
     monkeypatch.delattr(archives, "Unpacking")

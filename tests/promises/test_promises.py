@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 import promised
 import pytest
-from helpers import FIXTURES, ROOT, contents, reasons, rewrite_header, run_json, sentence, write, write_corpus
+from helpers import FIXTURES, ROOT, contents, files_in, reasons, rewrite_header, run_json, sentence, write, write_corpus
 
 import speechpack
 
@@ -99,7 +99,7 @@ def test_a_part_of_format_1_keeps_its_ledger_and_its_training_statistics():
     assert statistics["train"] == statistics["streams"] and statistics["train"].keys() == {"mel", "pitch"}
 
 
-def test_shards_of_format_1_open_beside_new_ones_and_are_reused(tmp_path, monkeypatch):
+def test_shards_of_format_1_open_beside_new_ones_and_are_replaced_by_fresh_ones(tmp_path, monkeypatch):
     monkeypatch.setenv("SPEECHPACK_KERNEL", "numpy")  # which made them
     assert speechpack.inspect(OLD_SHARDS, verify=True)["ok"]
     assert [text for text, _, _ in contents(OLD_SHARDS).values()] == list(map(sentence, range(4)))
@@ -109,7 +109,9 @@ def test_shards_of_format_1_open_beside_new_ones_and_are_reused(tmp_path, monkey
     assert len(speechpack.open([OLD_SHARDS, tmp_path / "new.h5"])) == 6
     output = shutil.copytree(OLD_SHARDS, tmp_path / "shards")
     report = speechpack.prepare(corpus, output, recipe=OLD_RECIPE, shard_size="42kB")
-    assert (report["packed"], report["reused"]) == (6, 4)
+    assert (report["packed"], report["reused"]) == (6, 0)
+    speechpack.prepare(corpus, tmp_path / "fresh", recipe=OLD_RECIPE, shard_size="42kB")
+    assert files_in(output) == files_in(tmp_path / "fresh")
 
 
 def test_a_key_that_a_stored_recipe_lacks_has_its_default(tmp_path):

@@ -14,7 +14,6 @@ from speechpack.api.bundle import BundleLike, as_paths
 from speechpack.api.sources import is_bundle, list_bundle
 from speechpack.bundle.copy import NewBundle, finish
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import BundleHeader
 from speechpack.bundle.shards import BYTES_PER_FILE, INDEX, parse_shard_size
 from speechpack.commands.prepare.build import ShardBuilder, ShardResult, filled_drafts, header_of, shard_folder
 from speechpack.commands.prepare.plan import Planner, ShardPlan, fit_to_corpus, gather, is_scattered, open_folders
@@ -25,7 +24,6 @@ from speechpack.commands.prepare.reuse import (
     ReuseSource,
     adopt,
     earlier_streams,
-    holds_the_same,
     open_donor,
     recall,
 )
@@ -122,8 +120,8 @@ class PackingRun:
         self._check(self._totals(), (utterance.id for utterance in planner.plan.utterances))
         if any(not source.obstacle for source in self._sources):
             planner.identify_sources(self.pool, self.progress)
-        plans, header = planner.shards(self.shard_bytes), header_of(planner.extractor)
-        if report := self._report_if_unchanged(plans, header):
+        plans = planner.shards(self.shard_bytes)
+        if report := self._report_if_unchanged(plans):
             return report
         if is_scattered(plans):
             self.listing.corpus.note("the audio is copied out of its tables first, as many shards need each row group")
@@ -145,7 +143,9 @@ class PackingRun:
             totals.unstored += self.previous.undone_corrections(self.listing.ledger)
             self.previous.bundle.close()
         drafts = filled_drafts(plans, results, self.listing)
-        bundle = NewBundle(workspace.output, bool(self.shard_bytes), drafts, header, totals.ledger)
+        bundle = NewBundle(
+            workspace.output, bool(self.shard_bytes), drafts, header_of(planner.extractor), totals.ledger
+        )
         totals.unstored += finish(workspace, [bundle])
         return self._report(totals, bundle.paths)
 
@@ -161,17 +161,15 @@ class PackingRun:
                 for shard, plan in enumerate(plans)
             ]
 
-    def _report_if_unchanged(self, plans: Sequence[ShardPlan], header: BundleHeader) -> PrepareReport | None:
-        if not self.previous or self.previous.bundle.header != header:
+    def _report_if_unchanged(self, plans: Sequence[ShardPlan]) -> PrepareReport | None:
+        if not self.previous:
             return None
-        bundle, results = self.previous.bundle, recall(plans, self._sources[-1], self.pool)
-        if results is None:
+        bundle, source = self.previous.bundle, self._sources[-1]
+        if (results := recall(source, plans, self.listing, self.workspace.folder, self.pool)) is None:
             return None
         totals = self._totals()
         totals.add_results(plans, results)
-        if not holds_the_same(bundle, plans, results, self.listing, totals.ledger):
-            return None
-        if not self.previous.is_intact():
+        if totals.ledger.document() != source.ledger.document() or not self.previous.is_intact():
             return None
         totals.check(self.skip_limit)
         return self._report(totals, [file.hdf.absolute_path for file in bundle.files], is_unchanged=True)

@@ -1,27 +1,45 @@
 """What has been computed, and where its rows are: the one mechanism behind resuming and reuse.
 
 An entry is only a hint. Before its rows are used, the source's digest, the fingerprints and the rows' checksums
-must match, so the journal needs no syncing and survives any crash. Each shard has a folder of journal files.
+must match. Each shard has a folder with a log for each run, and one for each bundle that is reused.
 """
 
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-import msgspec
 import numpy as np
+from msgspec import Struct
 
 from speechpack.audio.header import Note
 from speechpack.core.arrays import Array
 from speechpack.storage.files import PathLike
 from speechpack.storage.log import Log
+from speechpack.streams.extractor import NUMERICS, Extractor
+from speechpack.streams.fingerprints import chain_fingerprint, current_revisions, fingerprints
 
+SUFFIX = ".journal"
 _HOLD_S = 0.05
 
+Pointer: TypeAlias = tuple[str, int]
+"""An entry's file, and its offset there."""
 
-class StoredRows(msgspec.Struct, array_like=True, gc=False):
+
+class Fingerprints(NamedTuple):
+    """How this run makes its rows. Earlier rows are copied only if they were made in the same way."""
+
+    chain: str
+    streams: dict[str, str]
+
+    @classmethod
+    def of(cls, extractor: Extractor) -> "Fingerprints":
+        streams = fingerprints(extractor, current_revisions(extractor.recipe), extractor.kernel_streams)
+        return cls(chain_fingerprint(extractor.chain, NUMERICS), streams)
+
+
+class StoredRows(Struct, array_like=True, gc=False):
     """Where one stream of one utterance is, and how it was made."""
 
     fingerprint: str
@@ -29,16 +47,16 @@ class StoredRows(msgspec.Struct, array_like=True, gc=False):
     crc: int
 
 
-class Outcome(msgspec.Struct, array_like=True, gc=False):
-    """The result of processing one utterance's audio."""
+class Outcome(Struct, array_like=True, gc=False):
+    """What came of one utterance's audio: a worker's answer, and an entry of the journal."""
 
     id: str
     chain: str = ""
     """The fingerprint of the audio chain."""
     facts: dict[str, Any] = {}
+    """Empty if the audio had a fault."""
     notes: list[Note] | None = None
     """None if they are not known, so that the audio must be decoded to find them."""
-    fault: tuple[str, str] | None = None
     file: bytes = b""
     rows: dict[str, StoredRows] = {}
     """The streams in ``file``. Empty if the utterance was only measured."""
@@ -50,41 +68,41 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
     """Whether ``file`` is a spool, in which rows wait until they have a place in a draft."""
 
 
-Pointer: TypeAlias = tuple[str, int]
-"""An entry's file, and its offset there."""
-
-
 def opened(path: PathLike) -> Log[Outcome]:
     return Log(path, Outcome, hold_s=_HOLD_S)
 
 
-def adopted_path(folder: Path, source: int) -> Path:
-    """The entries for the rows of a bundle that is reused. Its name sorts before those of a run's own entries."""
-    return folder / f"0-{source}.journal"
-
-
-def forget_adopted(folder: Path) -> None:
-    for path in folder.glob("0-*.journal"):
-        path.unlink()
+def read(pointers: Iterable[Pointer]) -> Iterator[Outcome]:
+    return filter(None, (opened(path).read(offset) for path, offset in pointers))
 
 
 def new_path(folder: Path) -> Path:
-    return folder / f"{time.time_ns()}.journal"
+    return folder / f"{time.time_ns()}{SUFFIX}"
+
+
+def adopted_path(folder: Path, source: int) -> Path:
+    """The entries for the rows of a bundle that is reused. Its name sorts before those of a run's own entries."""
+    return folder / f"0-{source}{SUFFIX}"
+
+
+def forget_adopted(folder: Path) -> None:
+    for path in folder.glob(f"0-*{SUFFIX}"):
+        path.unlink()
 
 
 class Index:
-    """Finds the entries of a shard's utterances: the last one in each journal file."""
+    """Finds the entries of a shard's utterances: the last one in each file."""
 
     def __init__(self, folder: Path, ids: Sequence[str]) -> None:
         self._offsets: dict[str, Array] = {}
         self.was_fault = np.zeros(len(ids), bool)
-        for path in sorted(map(str, folder.glob("*.journal"))):
+        for path in sorted(map(str, folder.glob(f"*{SUFFIX}"))):
             offsets = self._offsets[path] = np.full(len(ids), -1)
             for offset, outcome in opened(path).with_offsets():
                 index = bisect_left(ids, outcome.id)
                 if index < len(ids) and ids[index] == outcome.id:
-                    self.was_fault[index] = outcome.fault is not None
-                    if outcome.fault is None:
+                    self.was_fault[index] = not outcome.facts
+                    if outcome.facts:
                         offsets[index] = offset
 
     def __bool__(self) -> bool:

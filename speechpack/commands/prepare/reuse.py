@@ -1,4 +1,9 @@
-"""What earlier bundles already hold: streams with the same source and fingerprint, or the whole output."""
+"""What earlier bundles already hold.
+
+A ``ReuseSource`` gives the streams that have the same source and fingerprint, through the journal. The
+``PreviousOutput`` is one too, and is guarded against a run that would lose much of it. If it has the digest of this
+run's inputs, ``recall`` finds that there is nothing to do.
+"""
 
 import os
 from collections import defaultdict
@@ -10,39 +15,50 @@ from pathlib import Path
 from typing import cast, get_args
 
 import numpy as np
+import xxhash
 
 from speechpack.audio.header import Note, NoteReason
 from speechpack.bundle import shards
 from speechpack.bundle.checksums import is_unmodified, refuse_changed
-from speechpack.bundle.columns import are_equal, fixed_width
-from speechpack.bundle.copy import shared_header
+from speechpack.bundle.columns import Table, Texts, fixed_width
+from speechpack.bundle.copy import checksum_columns, shared_header
 from speechpack.bundle.differences import describe_changes
-from speechpack.bundle.files import NativeFile
+from speechpack.bundle.files import BundleFile, NativeFile
 from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import indexed_files
 from speechpack.commands.prepare import journal
-from speechpack.commands.prepare.build import Labels, ShardResult, shard_folder, table_of
-from speechpack.commands.prepare.journal import Outcome, StoredRows
+from speechpack.commands.prepare.build import (
+    TEXT_COLUMNS,
+    ShardLabels,
+    ShardResult,
+    header_of,
+    listed_columns,
+    shard_folder,
+)
+from speechpack.commands.prepare.journal import Fingerprints, Outcome, StoredRows
 from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.commands.prepare.pool import Pool
 from speechpack.commands.prepare.sources import (
     NUM_WARNINGS,
     PAIRED_DIGEST,
     SOURCE_FACTS,
+    Task,
     as_dict,
     facts_dtype,
     read_facts,
+    to_table,
 )
-from speechpack.commands.prepare.worker import BatchWorker, Fingerprints
+from speechpack.commands.prepare.worker import BatchWorker
 from speechpack.core.arrays import Array
-from speechpack.core.errors import BundleError, SpeechpackError, UsageError, some, with_remedies
+from speechpack.core.errors import BundleError, Fault, SpeechpackError, UsageError, attempt, some, with_remedies
 from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
 from speechpack.corpus.corrections import decisions_in
 from speechpack.corpus.listing import Listing
 from speechpack.recipe.loader import resolve
 from speechpack.storage.files import OpenFiles
+from speechpack.storage.hdf import decoded
 from speechpack.storage.ownership import refuse_existing
 from speechpack.storage.paths import quoted
 from speechpack.streams.extractor import Extractor
@@ -50,6 +66,8 @@ from speechpack.streams.fingerprints import chain_fingerprint, fingerprints, wit
 from speechpack.streams.kind import StoredStream
 from speechpack.streams.kinds import kind_of
 from speechpack.streams.recipe import Recipe, as_document
+
+_LEAST_SHARE_KEPT = 0.9
 
 
 def open_donor(path: Path, open_files: OpenFiles) -> BundleReader:
@@ -77,14 +95,15 @@ class ReuseSource:
     """What one earlier bundle can give to a run."""
 
     def __init__(self, bundle: BundleReader, extractor: Extractor) -> None:
-        self.bundle, self._extractor, self._ours = bundle, extractor, Fingerprints.of(extractor)
+        self.bundle, self.extractor, self._ours = bundle, extractor, Fingerprints.of(extractor)
         self.streams: dict[str, str] = {}
         """For each of our streams that it can give, its name there."""
         self.obstacle: str | None = None
         """Why none of its audio streams can be reused, if so."""
         self.of_other_engine: list[str] = []
         """Our streams that it has from numpy while this run uses the kernel, or the reverse."""
-        self._facts: Array | None = None
+        self.facts: Array | None = None
+        """Those of its utterances, unless there is an obstacle."""
         header = shared_header(file.header for file in bundle.leading_files)
         if header.recipe is None or header.numerics is None:
             self.obstacle = "its rows were not all made by one recipe and release"
@@ -98,12 +117,12 @@ class ReuseSource:
         self._match_streams()
 
     def _match_streams(self) -> None:
-        ours, theirs, header = self._extractor, self._theirs, self._header
+        ours, theirs, header = self.extractor, self._theirs, self._header
         # Whether integers are stored matters only above full scale, so ``outcome`` judges it for each utterance.
         their_chain = theirs.chain._replace(stores_integers=ours.chain.stores_integers)
         if chain_fingerprint(their_chain, header.numerics) == self._ours.chain:
-            self._facts = read_facts(self.bundle, facts_dtype(theirs))
-        if self._facts is None:
+            self.facts = read_facts(self.bundle, facts_dtype(theirs))
+        if self.facts is None:
             changed = describe_changes(as_document(their_chain.audio), as_document(ours.chain.audio), "audio")
             self.obstacle = f"its audio was processed in another way ({changed or 'another gate or release'})"
         made = fingerprints(theirs, header.revisions or {}, header.kernel_streams or ())
@@ -121,13 +140,13 @@ class ReuseSource:
     def match(self, identities: Array) -> Array:
         """For each source, the position of an utterance that was made from it, or -1. Ids play no part in this."""
         found = np.full(len(identities), -1)
-        if self._facts is None:
+        if self.facts is None:
             return found
         keys = [list(SOURCE_FACTS)]
-        if self._extractor.recipe.paired_folders() and self._theirs.recipe.paired_folders():
+        if self.extractor.recipe.paired_folders() and self._theirs.recipe.paired_folders():
             keys.append([*SOURCE_FACTS, PAIRED_DIGEST])  # a match of the partners too is better
         for names in keys:
-            wanted, held = (_as_bytes(records[names]) for records in (identities, self._facts))
+            wanted, held = (_as_bytes(records[names]) for records in (identities, self.facts))
             order = np.argsort(held, kind="stable")
             nearest = order[np.minimum(np.searchsorted(held, wanted, sorter=order), len(held) - 1)]
             found = np.where(held[nearest] == wanted, nearest, found)
@@ -138,7 +157,8 @@ class ReuseSource:
         return self.bundle.ledger()
 
     @cached_property
-    def _notes(self) -> dict[str, list[Note]]:
+    def notes(self) -> dict[str, list[Note]]:
+        """By id, the warnings that came from reading its audio."""
         notes = defaultdict(list)
         for id, reason, detail in self.ledger.warnings:
             if reason in get_args(NoteReason):  # every run finds the other warnings again by itself
@@ -147,21 +167,20 @@ class ReuseSource:
 
     def outcome(self, index: int, id: str) -> Outcome:
         """One of its utterances as a journal entry of this run, which knows it by ``id``."""
-        assert self._facts is not None
-        values = as_dict(self._facts, index)
-        notes = self._notes.get(self.bundle[index].id, []) if self._notes else []
+        assert self.facts is not None
+        values = as_dict(self.facts, index)
+        notes = self.notes.get(self.bundle[index].id, []) if self.notes else []
         outcome = Outcome(id, self._ours.chain, dict(values), notes, by_kernel=self._header.kernel_streams is not None)
-        # The first release found fewer faults in audio files, so its rows are copied only if the samples still agree.
-        if len(notes) != values[NUM_WARNINGS] or self._header.revisions is None:
+        if len(notes) != values[NUM_WARNINGS]:  # the ledger is in a shard that was lost
             outcome.notes = None
         may_overshoot = outcome.notes is None or any(reason == "over_full_scale" for reason, _ in notes)
         is_over_full_scale = values["peak"] > 1 or may_overshoot
-        if is_over_full_scale and self._theirs.chain.stores_integers != self._extractor.chain.stores_integers:
+        if is_over_full_scale and self._theirs.chain.stores_integers != self.extractor.chain.stores_integers:
             return outcome
         file, position = self.bundle.locate(index)
         assert isinstance(file, NativeFile)
         outcome.file = os.fsencode(file.hdf.absolute_path)
-        for name, maker in self._extractor.makers.items():
+        for name, maker in self.extractor.makers.items():
             if (stored := self.streams.get(name)) and (crcs := file.column(f"crc32/{stored}")) is not None:
                 offset = file.offset_of(stored, position)
                 outcome.rows[name] = StoredRows(self._ours.streams[name], offset, int(crcs[position]))
@@ -191,22 +210,19 @@ def adopt(sources: Sequence[ReuseSource], plans: Sequence[ShardPlan], work_folde
     identities = [plan.identities for plan in plans if plan.identities is not None]
     for number, source in enumerate(source for source in sources if not source.obstacle):
         matches = np.split(source.match(np.concatenate(identities)), np.cumsum(list(map(len, identities)))[:-1])
-        faults = {entry.id: entry.reason for entry in source.ledger.skipped if entry.reason not in CHOSEN}
+        faults = {entry.id for entry in source.ledger.skipped if entry.reason not in CHOSEN}
         for plan, folder, indices in zip(plans, folders, matches, strict=True):
             with journal.opened(journal.adopted_path(folder, number)) as log:
                 for outcome in _outcomes(source, plan, indices, faults):
                     log.add(outcome)
 
 
-def _outcomes(source: ReuseSource, plan: ShardPlan, indices: Array, faults: Mapping[str, str]) -> Iterator[Outcome]:
+def _outcomes(source: ReuseSource, plan: ShardPlan, indices: Array, faults: set[str]) -> Iterator[Outcome]:
     for utterance, index in zip(plan.utterances, indices.tolist(), strict=True):
         if index >= 0:
             yield source.outcome(index, utterance.id)
-        elif utterance.id in faults:  # it is then measured first, so that it leaves no gap
-            yield Outcome(utterance.id, fault=(faults[utterance.id], ""))
-
-
-_LEAST_SHARE_KEPT = 0.9
+        elif utterance.id in faults:  # it is then decoded ahead, so that it leaves no gap
+            yield Outcome(utterance.id)
 
 
 @dataclass(frozen=True)
@@ -288,76 +304,76 @@ def _open_own(output: Path) -> BundleReader:
     return bundle
 
 
-def recall(plans: Sequence[ShardPlan], source: ReuseSource, pool: Pool) -> list[ShardResult] | None:
-    """The results that the shards would have, if they need no audio that the earlier output lacks."""
-    extractor = Extractor(plans[0].recipe)
-    if source.obstacle or any(name not in source.streams for name in extractor.streams):
+def recall(
+    source: ReuseSource, plans: Sequence[ShardPlan], listing: Listing, work_folder: Path, pool: Pool
+) -> list[ShardResult] | None:
+    """The results that the shards would have, if a bundle was made from just the inputs of these plans."""
+    bundle, extractor = source.bundle, source.extractor
+    if source.facts is None or not source.streams.keys() >= extractor.streams.keys():
         return None
-    skipped = {entry.id for entry in source.ledger.skipped}
-    stored_ids, next_index = source.bundle.ids, 0
-    results, retried = [], []
-    for plan in plans:
-        result, again = ShardResult(plan, extractor), []
-        for position, utterance in enumerate(plan.utterances):
-            if stored_ids[next_index : next_index + 1] == [utterance.id]:
-                if not _recall_one(plan, position, source.outcome(next_index, utterance.id), result):
-                    return None
-                next_index += 1
-            elif utterance.id in skipped:
-                again.append(position)
-            else:
+    if bundle.header != header_of(extractor) or list(bundle.streams.items()) != list(plans[0].streams.items()):
+        return None
+    skipped = {entry.id for entry in source.ledger.skipped}.difference(bundle.ids)
+    was_packed = [np.array([utterance.id not in skipped for utterance in plan.utterances]) for plan in plans]
+    if [own.sum() for own in was_packed if own.any()] != list(map(len, bundle.files)):
+        return None
+    results, first = [ShardResult(plan, extractor) for plan in plans], 0
+    for plan, result, packed in zip(plans, results, map(np.flatnonzero, was_packed), strict=True):
+        if len(packed):
+            result.facts[packed] = source.facts[first : first + len(packed)]
+            result.notes = {n: source.notes[u.id] for n, u in enumerate(plan.utterances) if u.id in source.notes}
+            labels = ShardLabels(plan, extractor, packed, result.facts, partial(_read_from, bundle, first))
+            if not _has_inputs(bundle.locate(first)[0], _inputs(plan, packed, labels, listing)):
                 return None
-        results.append(result)
-        retried.append(again)
-    if next_index < len(stored_ids):
-        return None
-    fail_again = (_fail_again(*shard, extractor, pool) for shard in zip(plans, retried, results, strict=True))
-    if not all(fail_again):
-        return None
-    first = 0
-    for plan, result in zip(plans, results, strict=True):
-        labels = Labels(plan, extractor, result.packed, result.facts, partial(_read, source, first))
-        first += len(result.packed)
-        for name in plan.labellers:
-            result.crcs[name][result.packed] = labels.crcs(name)
+            first += len(packed)
+    for plan, result, own in zip(plans, results, was_packed, strict=True):
+        for position, fault in _retry(plan, np.flatnonzero(~own).tolist(), extractor, work_folder, pool):
+            if fault is None:
+                return None
+            result.faults[position] = fault
     return results
 
 
-def _read(source: ReuseSource, first: int, name: str, number: int) -> Array:
-    return source.bundle.read(source.streams[name], first + number)
+def _read_from(bundle: BundleReader, first: int, name: str, number: int) -> Array:
+    return bundle.read(name, first + number)
 
 
-def _recall_one(plan: ShardPlan, position: int, outcome: Outcome, result: ShardResult) -> bool:
-    """Record a stored utterance, if its sources are unchanged."""
+def _inputs(plan: ShardPlan, positions: Array, labels: ShardLabels, listing: Listing) -> Table:
+    """All that decides a shard's contents under one recipe, as the columns in which a bundle stores it."""
     assert plan.identities is not None
-    if outcome.notes is None or not as_dict(plan.identities, position).items() <= outcome.facts.items():
-        return False
-    return result.record(position, outcome)
+    utterances = [plan.utterances[position] for position in positions.tolist()]
+    table = to_table(plan.identities, positions) | listed_columns(utterances, listing)
+    table |= checksum_columns({name: labels.crcs(name) for name in plan.labellers})
+    return table | {"id": Texts.of(utterance.id for utterance in utterances)}
 
 
-def _fail_again(plan: ShardPlan, positions: list[int], result: ShardResult, extractor: Extractor, pool: Pool) -> bool:
-    """Whether the utterances that were skipped are still unusable. A bundle has no digest of those."""
-    worker = BatchWorker(plan.recipe, Fingerprints.of(extractor), journal=None)
-    for task, outcome in pool.map(worker, plan.batches(positions, pool.jobs)):
-        result.record(task.position, outcome)
-        if task.position not in result.faults:
-            return False
-    return True
+def _has_inputs(file: BundleFile, inputs: Table) -> bool:
+    names = {*inputs, *TEXT_COLUMNS}.intersection(file.column_names())
+    stored = {name: column for name in names if (column := file.read_column(name)) is not None}
+    return _digest(stored | {"id": Texts.of(decoded(file.tags))}) == _digest(inputs)
 
 
-def holds_the_same(
-    bundle: BundleReader, plans: Sequence[ShardPlan], results: Sequence[ShardResult], listing: Listing, ledger: Ledger
-) -> bool:
-    """Whether all that would be written around the rows is in the bundle already."""
-    shards = [(plan, result) for plan, result in zip(plans, results, strict=True) if len(result.packed)]
-    if len(shards) != len(bundle.files) or ledger.document() != bundle.ledger().document():
-        return False
-    if list(plans[0].streams.items()) != list(bundle.streams.items()):
-        return False
-    for (plan, result), file in zip(shards, bundle.files, strict=True):
-        table = table_of(plan, result, listing)
-        if sorted(table) != sorted(file.column_names()):
-            return False
-        if not all(are_equal(column, file.read_column(name)) for name, column in table.items()):
-            return False
-    return True
+def _retry(
+    plan: ShardPlan, positions: list[int], extractor: Extractor, work_folder: Path, pool: Pool
+) -> Iterator[tuple[int, Fault | None]]:
+    """Find the faults of utterances that were skipped, since a bundle has no digest to show that they are the same."""
+
+    def as_failed(tasks: list[Task]) -> list[Task]:
+        for task in tasks:
+            task.failed_before = True
+        return tasks
+
+    (folder := work_folder / "retried").mkdir(exist_ok=True)  # rows in a shard's own folder would count as reused
+    worker = BatchWorker(plan.recipe, Fingerprints.of(extractor), journal.new_path(folder))
+    for task, outcome in pool.map(worker, map(as_failed, plan.batches(positions, pool.jobs))):
+        fault = outcome if isinstance(outcome, Fault) else attempt(extractor.check_length, outcome.facts["num_samples"])
+        yield task.position, fault
+
+
+def _digest(table: Table) -> bytes:
+    digest = xxhash.xxh3_128()
+    for name, column in sorted(table.items()):
+        for values in (column.ends, column.data) if isinstance(column, Texts) else (column,):
+            digest.update(f"{name} {values.nbytes} ".encode())
+            digest.update(values.data)
+    return digest.digest()

@@ -77,10 +77,9 @@ def read_facts(bundle: BundleReader, dtype: np.dtype[Any]) -> Array | None:
     facts = np.zeros(len(bundle), dtype)
     for file, (start, stop) in zip(bundle.files, pairwise([0, *accumulate(map(len, bundle.files))]), strict=True):
         for name in dtype.names or ():
-            if isinstance(column := file.read_column(name), np.ndarray):
-                facts[name][start:stop] = column.view(_DIGEST)[:, 0] if dtype[name] == _DIGEST else column
-            elif name != NUM_WARNINGS:  # the first release had no such column, and read some faulty files otherwise
+            if not isinstance(column := file.read_column(name), np.ndarray):
                 return None
+            facts[name][start:stop] = column.view(_DIGEST)[:, 0] if dtype[name] == _DIGEST else column
     return facts
 
 
@@ -97,6 +96,9 @@ class Task(Struct, gc=False):
     identity: dict[str, Any] | None = None
     """The result of ``identify``, if this run has it already."""
     earlier: Sequence[Pointer] = ()
+    """Its entries in the journal."""
+    failed_before: bool = False
+    """Whether it had a fault before. All its rows are then made at once, which finds any fault that remains."""
     slots: Mapping[str, Slot] | None = None
     num_samples: int | None = None
     """The length for which the slots were laid out."""

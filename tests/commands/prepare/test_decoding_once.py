@@ -1,44 +1,52 @@
-"""Audio whose length no header gives is still decoded only once."""
+"""Audio whose length no header gives is still decoded only once, in little more room than the bundle takes."""
 
-import os
 import subprocess
 from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import contents, files_in, needs, reasons, speech, write_audio
+from helpers import contents, files_in, needs, on_posix, reasons, speech, write, write_audio
 
 import speechpack
 from speechpack.audio.recording import Recording
-from speechpack.commands.prepare import build, command, plan, pool
+from speechpack.storage import system
+
+TRIMMING = {"recipe": "waveform", "overrides": ["audio.sample_rate=16000", "audio.trim={}"]}
+
+
+class Decodings(Counter):
+    """How often each file was decoded, by its digest. Ctrl-C comes when ``most`` would be passed."""
+
+    most = None
 
 
 @pytest.fixture
 def decoded(monkeypatch):
-    """How often each file was decoded, by its digest."""
-    counts, clip = Counter(), Recording.clip
+    counts, blocks = Decodings(), Recording.blocks
 
     def counted(recording, *arguments):
+        if counts.total() == counts.most:
+            counts.most = None
+            raise KeyboardInterrupt
         counts[recording.source.digest()] += 1
-        return clip(recording, *arguments)
+        return blocks(recording, *arguments)
 
-    monkeypatch.setattr(command, "Pool", lambda jobs: pool.Pool(0))
-    monkeypatch.setattr(Recording, "clip", counted)
+    monkeypatch.setattr(Recording, "blocks", counted)
     return counts
 
 
-def write_clips(folder, suffix, count=6):
+def write_clips(folder, suffix, count=6, seconds=0.5):
     for number in range(count):
-        write_audio(folder / f"u{number}.{suffix}", np.pad(speech(0.5 + number / 10, number), 5000))
+        write_audio(folder / f"u{number}.{suffix}", np.pad(speech(seconds + number / 10, number), 5000))
     return folder
 
 
 @pytest.mark.parametrize("suffix", ["flac", "wav", "ogg"])
-def test_a_trimming_recipe(tmp_path, decoded, suffix):
+def test_a_recipe_that_resamples_and_trims(tmp_path, decoded, suffix):
     corpus = write_clips(tmp_path / "c", suffix)
     write_audio(corpus / f"silent.{suffix}", np.zeros(9000))
     report = speechpack.prepare(corpus, tmp_path / "out.h5", recipe="tacotron2", overrides=["filters.max_frames=85"])
-    assert set(decoded.values()) == {1} and len(decoded) == 7
+    assert list(decoded.values()) == [1] * 7
     assert set(reasons(report).values()) == {"silent", "filtered_frames"} and report["reused"] == 0
     front_end, stored = speechpack.FrontEnd("tacotron2"), contents(tmp_path / "out.h5")
     assert len(stored) > 1 and speechpack.inspect(tmp_path / "out.h5", verify=True)["ok"]
@@ -58,40 +66,75 @@ def test_files_that_declare_no_exact_length(tmp_path, decoded, suffix, options):
     assert list(decoded.values()) == [1, 1, 1]
 
 
-def test_samples_that_need_no_decoding_are_read_again_and_give_the_same_rows(tmp_path, decoded, monkeypatch):
-    options = {"recipe": "whisper-80", "overrides": ["audio.trim={}"]}
-    speechpack.prepare(write_clips(tmp_path / "flac", "flac"), tmp_path / "flac.h5", **options)
-    monkeypatch.delattr("speechpack.commands.prepare.worker.Spool")
-    speechpack.prepare(write_clips(tmp_path / "wav", "wav"), tmp_path / "wav.h5", **options)
+def test_samples_that_need_no_decoding_are_read_twice_and_give_the_same_rows(tmp_path, decoded):
+    for suffix, reads in (("flac", 1), ("wav", 2)):
+        speechpack.prepare(write_clips(tmp_path / suffix, suffix), tmp_path / f"{suffix}.h5", **TRIMMING)
+        assert list(decoded.values()) == [reads] * 6
+        decoded.clear()
     assert contents(tmp_path / "flac.h5") == contents(tmp_path / "wav.h5")
 
 
-@pytest.mark.parametrize("spools_are", ["kept", "lost", "damaged"])
-def test_a_run_that_stops_after_decoding_carries_on(tmp_path, decoded, monkeypatch, spools_are):
-    corpus = write_clips(tmp_path / "c", "flac")
-    speechpack.prepare(corpus, tmp_path / "whole/out.h5", recipe="tacotron2")
-    with monkeypatch.context() as patch, pytest.raises(speechpack.SpeechpackError, match="carries on"):
-        patch.setattr(build, "Draft", lambda *arguments: os.rename("", ""))
-        speechpack.prepare(corpus, tmp_path / "a/out.h5", recipe="tacotron2")
-    for spool in (tmp_path / "a").rglob("*.spool"):
-        if spools_are == "lost":
-            spool.unlink()
-        elif spools_are == "damaged":
-            spool.write_bytes(bytes(spool.stat().st_size))
+def test_a_rerun_decodes_only_what_was_skipped(tmp_path, decoded):
+    write_audio(write_clips(tmp_path / "c", "flac") / "silent.flac", np.zeros(9000))
+    speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", **TRIMMING)
     decoded.clear()
-    report = speechpack.prepare(corpus, tmp_path / "a/out.h5", recipe="tacotron2")
-    assert (report["reused"], decoded.total()) == ((6, 0) if spools_are == "kept" else (0, 6))
+    assert speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", **TRIMMING)["unchanged"]
+    assert decoded.total() == 1
+
+
+def stop(corpus, output, decoded, after):
+    """Stop a run after so many files. Returns the files of its hidden folder that hold anything."""
+    decoded.clear()
+    decoded.most = after
+    with pytest.raises(KeyboardInterrupt):
+        speechpack.prepare(corpus, output, **TRIMMING)
+    decoded.clear()
+    return [path for path in sorted(output.parent.rglob("*")) if path.is_file() and path.stat().st_size]
+
+
+def test_a_stopped_run_decodes_only_the_rest(tmp_path, decoded):
+    corpus = write_clips(tmp_path / "c", "flac", seconds=5)
+    speechpack.prepare(corpus, tmp_path / "whole/out.h5", **TRIMMING)
+    stop(corpus, tmp_path / "a/out.h5", decoded, after=4)
+    assert speechpack.prepare(corpus, tmp_path / "a/out.h5", **TRIMMING)["reused"] == 4
+    assert list(decoded.values()) == [1, 1]
     assert files_in(tmp_path / "a") == files_in(tmp_path / "whole")
 
 
-def test_spools_are_removed_as_their_rows_are_copied(tmp_path, decoded, monkeypatch):
-    left, record = [], build.ShardResult.record
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.unlink(),
+        lambda path: write(path, bytes(path.stat().st_size)),
+        lambda path: write(path, path.read_bytes()[:-20]),
+    ],
+    ids=["lost", "zeroed", "cut"],
+)
+def test_whatever_a_stopped_run_left_may_be_damaged(tmp_path, decoded, damage):
+    corpus = write_clips(tmp_path / "c", "flac", count=3, seconds=5)
+    speechpack.prepare(corpus, tmp_path / "whole/out.h5", **TRIMMING)
+    for number in range(len(stop(corpus, tmp_path / "counted/out.h5", decoded, after=2))):
+        output = tmp_path / f"{number}/out.h5"
+        damage(stop(corpus, output, decoded, after=2)[number])
+        assert speechpack.prepare(corpus, output, **TRIMMING)["reused"] < 2
+        assert files_in(output.parent) == files_in(tmp_path / "whole")
+    assert number > 0
 
-    def counting(result, *arguments):
-        left.append(len(list(tmp_path.rglob("*.spool"))))
-        return record(result, *arguments)
 
-    monkeypatch.setattr(build.ShardResult, "record", counting)
-    monkeypatch.setattr(plan, "_BATCH_UTTERANCES", 1)
-    speechpack.prepare(write_clips(tmp_path / "c", "flac"), tmp_path / "out.h5", recipe="tacotron2")
-    assert left == [1, 2, 3, 4, 5, 6, 6, 5, 4, 3, 2, 1]
+@on_posix
+@pytest.mark.parametrize("stopped_after", [None, 900])
+def test_waiting_rows_do_not_double_the_room_that_a_run_takes(tmp_path, decoded, monkeypatch, stopped_after):
+    clip, output = write_audio(tmp_path / "clip.flac", speech(0.5)).read_bytes(), tmp_path / "a/out.h5"
+    for number in range(1000):
+        write(tmp_path / f"c/{number}.flac", clip)
+    if stopped_after:
+        stop(tmp_path / "c", output, decoded, stopped_after)
+    used, pwrite = [], system.pwrite
+
+    def measured(*arguments):
+        used.append(sum(512 * path.stat().st_blocks for path in output.parent.rglob("*")))
+        return pwrite(*arguments)
+
+    monkeypatch.setattr(system, "pwrite", measured)
+    size = speechpack.prepare(tmp_path / "c", output, **TRIMMING)["bytes"]
+    assert 0 < max(used) < 1.5 * size

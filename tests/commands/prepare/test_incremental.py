@@ -6,7 +6,7 @@ import pytest
 from helpers import files_in, run, speech, write, write_audio, write_corpus
 
 import speechpack
-from speechpack.commands.prepare import worker
+from speechpack.commands.prepare import journal
 
 
 @pytest.mark.parametrize("options", [{}, {"recipe": "tacotron2-mulaw"}, {"shard_size": "150kB"}])
@@ -45,7 +45,7 @@ def test_a_new_symbol_that_moves_ids_is_warned_about(corpus, tmp_path):
 
 def test_new_numerics_end_reuse(corpus, tmp_path, monkeypatch):
     speechpack.prepare(corpus, tmp_path / "out.h5")
-    monkeypatch.setattr(worker, "NUMERICS", worker.NUMERICS + 1)
+    monkeypatch.setattr(journal, "NUMERICS", journal.NUMERICS + 1)
     assert speechpack.prepare(corpus, tmp_path / "out.h5")["reused"] == 0
 
 

@@ -1,12 +1,13 @@
 """Whatever has the same source and fingerprint is copied, and the result has the bytes of a fresh run."""
 
+import os
 import shutil
 from dataclasses import replace
 
 import h5py
 import numpy as np
 import pytest
-from helpers import files_in, needs, reasons, rewrite_header, run, speech, write, write_audio, write_corpus
+from helpers import contents, files_in, needs, reasons, rewrite_header, run, speech, write, write_audio, write_corpus
 
 import speechpack
 from speechpack.storage import system
@@ -162,27 +163,69 @@ def test_a_rerun_with_nothing_changed_writes_nothing(corpus, tmp_path, monkeypat
     again = speechpack.prepare(corpus, tmp_path / "out/b", **options)
     assert again["unchanged"] and again["reused"] == again["packed"] and not first["unchanged"]
     assert all(again[key] == first[key] for key in ("packed", "skipped", "warnings", "hours", "bytes", "shards"))
+    assert os.listdir(tmp_path / "out") == ["b"]
+
+
+def test_a_rerun_finds_again_the_faults_that_need_more_than_a_length(corpus, tmp_path):
+    write_audio(tmp_path / "clean/wavs/u000.wav", speech(2))
+    for id, count in (("u001", 2000), ("u002", 8000)):  # both are too quiet, and the first is also too short
+        write_audio(corpus / f"wavs/{id}.wav", 1e-6 * np.sin(np.arange(count)), subtype="FLOAT")
+    overrides = [CLEAN, "audio.trim={}", "audio.normalize={lufs: -23}"]
+    options = {"recipe": "waveform", "overrides": [*overrides, "audio.sample_rate=16000", "filters.min_duration_s=0.2"]}
+    report = repack(corpus, {**options, "overrides": options["overrides"][:-1]}, options)
+    assert reasons(report).items() >= {"u000": "length_mismatch", "u001": "filtered_duration", "u002": "silent"}.items()
+    assert speechpack.prepare(corpus, tmp_path / "reused/out", **options)["unchanged"]
+
+
+def replace_text(path, old, new):
+    write(path, path.read_text("utf-8").replace(old, new, 1))
+
+
+def overwrite_unnoticed(path):
+    """Other samples, under the same size and time stamp."""
+    status = path.stat()
+    write(path, path.read_bytes()[:-2] + b"\x11\x11")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+CHANGES = {
+    "samples": lambda corpus: overwrite_unnoticed(corpus / "wavs/u007.wav"),
+    "partner": lambda corpus: overwrite_unnoticed(corpus.parent / "clean/wavs/u007.wav"),
+    "repaired audio": lambda corpus: write_audio(corpus / "wavs/u001.wav", speech(0.72)),
+    "another fault": lambda corpus: write_audio(corpus / "wavs/u001.wav", np.full(11520, 0.5)),
+    "unlisted audio": lambda corpus: write_audio(corpus / "wavs/spare.wav"),
+    "file name": lambda corpus: (corpus / "wavs/u007.wav").rename(corpus / "wavs/u007.WAV"),
+    "speaker": lambda corpus: replace_text(corpus / "prompts.tsv", "s1\nu004", "s0\nu004"),
+    "transcript": lambda corpus: replace_text(corpus / "prompts.tsv", "Oak pear", "oak pear"),
+    "alignment": lambda corpus: write(corpus / "wavs/u007.lab", "0.0 0.2 a\n0.2 0.3 b\n"),
+    "shard size": lambda corpus: {"shard_size": "1MB"},
+    "exclusion": lambda corpus: {"exclude": ["u001"]},
+    "correction": lambda corpus: {"corrections": write(corpus.parent / "c.tsv", "id\taction\ttext\nu003\tkeep\t\n")},
+}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("change", ["speaker", "repaired audio", "unlisted audio", "alignment", "shard size"])
+@pytest.mark.parametrize("change", CHANGES)
 def test_a_rerun_notices_each_change(corpus, tmp_path, change):
-    write_audio(corpus / "wavs/u001.wav", np.zeros(8000))
+    write_audio(corpus / "wavs/u001.wav", np.zeros(11520))
     for number in range(COUNT):
         write(corpus / f"wavs/u{number:03}.lab", "0.0 0.1 a\n0.1 0.3 b\n")
-    options = {"overrides": ["streams.alignment={}"], "shard_size": "100kB"}
+    options = {"overrides": ["streams.alignment={}", "streams.text=null", CLEAN], "shard_size": "200kB"}
     speechpack.prepare(corpus, tmp_path / "old", **options)
-    if change == "speaker":
-        write(corpus / "prompts.tsv", (corpus / "prompts.tsv").read_text("utf-8").replace("s1", "s2"))
-    elif change == "alignment":
-        write(corpus / "wavs/u000.lab", "0.0 0.2 a\n0.2 0.3 b\n")
-    elif change == "shard size":
-        options["shard_size"] = "1MB"
-    else:
-        write_audio(corpus / "wavs" / ("u001.wav" if change == "repaired audio" else "spare.wav"))
-    assert not speechpack.prepare(corpus, tmp_path / "old", **options)["unchanged"]
+    changed = CHANGES[change](corpus)
+    options |= changed if isinstance(changed, dict) else {}
+    report = speechpack.prepare(corpus, tmp_path / "old", **options)
+    assert not report["unchanged"]
+    assert report["packed"] - report["reused"] == (change in ("samples", "partner", "repaired audio"))
     speechpack.prepare(corpus, tmp_path / "fresh", **options)
     assert files_in(tmp_path / "old") == files_in(tmp_path / "fresh")
+
+
+def test_a_rerun_notices_a_column_that_is_gone(corpus, tmp_path):
+    speechpack.prepare(corpus, tmp_path / "out.h5")
+    write_corpus(corpus, COUNT)
+    assert not speechpack.prepare(corpus, tmp_path / "out.h5")["unchanged"]
+    assert [speaker for _, speaker, _ in contents(tmp_path / "out.h5").values()] == [None] * COUNT
 
 
 def test_only_naming_the_output_permits_replacing_it(corpus, tmp_path):
