@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import unicodedata
 
 import pytest
@@ -172,41 +173,34 @@ def test_two_lists_of_the_same_audio_need_a_choice(tmp_path):
     assert "--prompts" in run("prepare", tmp_path / "c", "-o", tmp_path / "out.h5", code=1).stderr
 
 
-PIECES = [
-    "a1",
-    "a10",
-    "sub/café",
-    "id",
-    "text",
-    "\t",
-    "|",
-    ",",
-    ";",
-    ":",
-    '"',
-    " ",
-    "\n",
-    "\r",
-    "\0",
-    "(",
-    ")",
-    "#",
-    "{",
-    "<",
-]
+PIECES = st.sampled_from(["a1", "a10", "sub/café", "id", "text", *'\t|,;:" \0()#{<']) | st.text(max_size=3)
+ODD_LINES = st.lists(PIECES, max_size=12).map(lambda pieces: re.sub("[\r\n]", "", "".join(pieces)))
 
 
 @pytest.mark.slow
-@given(st.lists(st.one_of(st.sampled_from(PIECES), st.text(max_size=3)), max_size=40), st.booleans())
-def test_any_list_is_accounted_for(audio, tmp_path, pieces, has_good_rows):
+@given(st.lists(ODD_LINES.map("{}x".format), max_size=len(ROWS)))
+def test_every_odd_line_is_accounted_for_and_spoils_no_other(audio, tmp_path, lines):
+    report = pack(audio, tmp_path, table() + "\n".join(lines), max_skipped="100%")
+    assert packed(tmp_path) == ROWS
+    skipped = [int(entry["detail"].split(":")[1]) for entry in report["skipped"]]
+    others = [line for number, line in enumerate(lines, start=len(ROWS) + 1) if number not in skipped]
+    assert len(skipped) + len(others) == len(lines)
+    assert all(line.strip('"').strip().startswith(("#", ";")) for line in others)
+    assert not others or f"list.txt: {len(others)} comment lines were ignored" in report["notes"]
+
+
+@pytest.mark.slow
+@given(st.lists(ODD_LINES, max_size=6))
+def test_any_list_gives_its_own_words_or_a_refusal_that_names_it(audio, tmp_path, lines):
     try:
-        report = pack(audio, tmp_path, table() * has_good_rows + "".join(pieces), max_skipped="100%")
+        pack(audio, tmp_path, "\n".join(lines), max_skipped="100%")
     except RunFailed as failure:
-        report = failure.report
+        assert all(entry["detail"].startswith("list.txt:") for entry in failure.report["skipped"])
     except speechpack.SpeechpackError as error:
         assert "list.txt" in str(error)
-        return
-    assert report["listed"] == report["packed"] + len(report["skipped"])
+    else:
+        for id, text in packed(tmp_path):
+            assert all(word in "\n".join(lines) for word in re.findall(r"\w+", f"{id.rpartition('/')[2]} {text or ''}"))
 
 
 @pytest.mark.parametrize("header", ["no,file_name,text", "no,id,text", ",name,text"])
