@@ -42,7 +42,11 @@ Table: TypeAlias = dict[str, Column]
 
 def take(column: Column, indices: Array) -> Column:
     if isinstance(column, Texts):
-        return Texts.of(column[index] for index in indices)
+        starts, ends = np.where(indices > 0, column.ends[indices - 1], 0), column.ends[indices]
+        stored, data = column.data.data, bytearray()
+        for start, end in zip(map(int, starts), map(int, ends), strict=True):
+            data += stored[start:end]
+        return Texts(np.frombuffer(data, np.uint8), np.cumsum(ends - starts))
     return column[indices]
 
 
@@ -53,7 +57,9 @@ def join(pieces: Sequence[Column | None], counts: Sequence[int]) -> Column | Non
         return model
     filled = [_blank(model, count) if piece is None else piece for piece, count in zip(pieces, counts, strict=True)]
     if isinstance(model, Texts):
-        return Texts.of(text for piece in filled for text in piece)
+        texts = [piece for piece in filled if isinstance(piece, Texts)]
+        sizes = np.concatenate([np.diff(piece.ends, prepend=0) for piece in texts])
+        return Texts(np.concatenate([piece.data for piece in texts]), np.cumsum(sizes))
     return np.concatenate([piece for piece in filled if not isinstance(piece, Texts)])
 
 

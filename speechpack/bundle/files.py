@@ -50,8 +50,12 @@ class BundleFile(ABC):
     def read(self, name: str, index: int, start: int, stop: int) -> Array:
         """A copy of some of an utterance's rows."""
 
+    def view(self, name: str, index: int, start: int, stop: int) -> Array:
+        """The same, but it may be a view of the mapped file, so copy it soon."""
+        return self.read(name, index, start, stop)
+
     def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
-        """The same for several utterances. These may be views of the mapped file, so copy them soon."""
+        """The same for several utterances."""
         return [self.read(name, *span) for span in zip(indices.tolist(), starts.tolist(), stops.tolist(), strict=True)]
 
     @cached_property
@@ -185,6 +189,12 @@ class HdfDataset(BundleFile):
                 raise self.hdf.damaged("rows are missing at its end")
             mapped[name] = np.ndarray((count, *stream.shape), stream.dtype, memory, offset)
         return mapped
+
+    def view(self, name: str, index: int, start: int, stop: int) -> Array:
+        if name not in self._offsets:
+            return self.read(name, index, start, stop)
+        first = self._starts[name].item(index)
+        return self._mapped[name][first + start : first + stop]
 
     def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
         if name not in self._offsets:

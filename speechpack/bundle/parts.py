@@ -144,23 +144,10 @@ class FileSet(Sequence[BundleFile]):
         self.load_columns([name])
         return self._columns[name]
 
-    def views(self, name: str, positions: Array, starts: Array, stops: Array) -> list[Array]:
-        if len(self) == 1:
-            self.check(positions)
-            return self[0].views(name, positions, starts, stops)
-        can_map = len(self) <= self._open_files.limit  # a mapped file stays open
-        views = []
-        for row, (file, position) in enumerate(map(self.locate, positions.tolist())):
-            file.hdf.check()
-            if can_map:
-                views += file.views(name, np.array([position]), starts[row, None], stops[row, None])
-            else:
-                views.append(file.read(name, position, starts.item(row), stops.item(row)))
-        return views
-
-    def check(self, positions: Array) -> None:
-        for file in [self[0]] if len(self) == 1 else {self.locate(position)[0] for position in positions.tolist()}:
-            file.hdf.check()
+    @cached_property
+    def can_map(self) -> bool:
+        """Whether all files can be mapped into memory, which keeps them open."""
+        return len(self) <= self._open_files.limit
 
 
 def _files(path: Path) -> Iterator[tuple[Path, IndexEntry | None]]:
@@ -216,9 +203,6 @@ class Part:
     def __len__(self) -> int:
         return self.files.firsts[-1] if self.positions is None else len(self.positions)
 
-    def position_of(self, index: int) -> int:
-        return index if self.positions is None else self.positions.item(index)
-
     def positions_of(self, indices: Array) -> Array:
         return indices if self.positions is None else self.positions[indices]
 
@@ -249,13 +233,13 @@ class Part:
         if name not in self.label_tables:
             return rows
         table = self.label_tables[name]
-        if rows.size and not 0 <= rows.min() <= rows.max() < len(table):
+        try:
+            return table.take(rows.astype(np.uint32))  # unsigned, so that a negative id is out of range too
+        except IndexError:
             raise BundleError(
                 f"{some(self.files.paths, 3)}: stream {name!r} has ids from {rows.min()} to {rows.max()}, and only "
                 f"{len(table)} labels, so it cannot join another vocabulary; correct the file, or use it alone"
-            )
-        new_ids: Array = table[rows]
-        return new_ids
+            ) from None
 
     def ledger(self) -> Ledger:
         def renamed(entries: list[Entry]) -> list[Entry]:

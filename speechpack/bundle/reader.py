@@ -222,8 +222,8 @@ class BundleReader:
 
     def _place(self, index: int) -> tuple[Part, BundleFile, int]:
         number = bisect_right(self._firsts, index) - 1
-        part = self.parts[number]
-        return part, *part.files.locate(part.position_of(index - self._firsts[number]))
+        part, position = self.parts[number], index - self._firsts[number]
+        return part, *part.files.locate(position if part.positions is None else part.positions.item(position))
 
     def locate(self, index: int) -> tuple[BundleFile, int]:
         """The file that holds an utterance, and its position there."""
@@ -303,32 +303,30 @@ class BundleReader:
         if stored is not None and crc != stored[position]:
             raise BundleError(f"{self.name}: stream {name!r} of {self.id_of(index)!r} is damaged; {DAMAGE_ADVICE}")
 
-    def _by_part(self, indices: Array) -> Iterator[tuple[Part, Array | slice, Array]]:
-        """Each part, with its places among the ``indices``, and their positions in its files."""
-        if len(self.parts) == 1:
-            yield self.parts[0], slice(None), self.parts[0].positions_of(indices)
-            return
-        numbers = np.searchsorted(self._firsts, indices, side="right") - 1
-        for number in np.unique(numbers).tolist():
-            part, places = self.parts[number], np.flatnonzero(numbers == number)
-            yield part, places, part.positions_of(indices[places] - self._firsts[number])
+    @cached_property
+    def _only_file(self) -> BundleFile | None:
+        """Its one file, if its rows are read as they are stored. A batch's rows are then found all at once."""
+        first, *others = self.parts
+        return None if others or len(first.files) > 1 or first.label_tables else first.files[0]
 
     def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
         """Stretches of utterances' rows, mapped into memory where possible. Copy them, and then ``check``."""
-        found: dict[int, Array] = {}
-        for part, places, positions in self._by_part(indices):
-            views = part.files.views(name, positions, starts[places], stops[places])
-            if name in part.label_tables:
-                views = [part.relabelled(name, rows) for rows in views]
-            if len(views) == len(indices):
-                return views
-            found.update(zip(np.arange(len(indices))[places].tolist(), views, strict=True))
-        return [found[place] for place in range(len(indices))]
+        if self._only_file is not None:
+            self._only_file.hdf.check()
+            return self._only_file.views(name, self.parts[0].positions_of(indices), starts, stops)
+        places = list(map(self._place, indices.tolist()))
+        for file in {file for _, file, _ in places}:
+            file.hdf.check()
+        return [
+            part.relabelled(name, (file.view if part.files.can_map else file.read)(name, position, start, stop))
+            for (part, file, position), start, stop in zip(places, starts.tolist(), stops.tolist(), strict=True)
+        ]
 
     def check(self, indices: Array) -> None:
         """Refuse to go on if a file that holds these utterances was written over."""
-        for part, _, positions in self._by_part(indices):
-            part.files.check(positions)
+        only = self._only_file
+        for file in {self._place(index)[1] for index in indices.tolist()} if only is None else [only]:
+            file.hdf.check()
 
     # Columns
 

@@ -102,7 +102,7 @@ class Collator:
             arrays["reset"] = np.array(not offsets[0])
         lists: dict[str, list[Any]] = {"ids": decoded(bundle.tags[uses.utterances])}
         if options.transcripts:
-            lists["transcripts"] = [bundle[index].transcript for index in uses.utterances.tolist()]
+            lists["transcripts"] = [bundle.text_of("transcript", index) for index in uses.utterances.tolist()]
         if self.references:
             others = self.references.of(uses)
             whole = padding._replace(ratios={}, window=None)
