@@ -20,6 +20,7 @@ from speechpack.core.limits import check_duration, check_text
 from speechpack.recipe.builtin import builtin_paths
 from speechpack.recipe.loader import Overrides, RecipeLike, resolve
 from speechpack.storage.files import PathLike
+from speechpack.storage.locations import DiskFile
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.kinds.text import encode_units, given_model
 from speechpack.text.languages import language_tag
@@ -82,7 +83,7 @@ class FrontEnd:
         channel = self._recipe.audio.picked_channel
         if isinstance(audio, str | os.PathLike):
             try:
-                with Recording(os.fspath(audio)) as recording:
+                with Recording(DiskFile(os.fspath(audio))) as recording:
                     return recording.clip(Segment(channel=channel))
             except Fault as fault:
                 raise Fault(fault.reason, f"{audio}: {fault.detail}") from None

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Recording, Segment
-from speechpack.audio.source import Location, container_of, order_of
 from speechpack.bundle.files import NativeFile
 from speechpack.bundle.reader import BundleReader, unknown_sources
 from speechpack.bundle.shards import indexed_files
@@ -24,13 +24,13 @@ from speechpack.corpus.layouts import Layout, detect
 from speechpack.corpus.listing import Listing, Subset, list_as, locations_by_name
 from speechpack.corpus.opening import audio_folder_of, open_corpus
 from speechpack.corpus.record import WHOLE, ListedUtterance, extra
+from speechpack.corpus.tree import Tree
 from speechpack.features.chain import Chain, run_chain
 from speechpack.recipe.loader import resolve
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.cells import table_errors
 from speechpack.storage.hdf import is_hdf
-from speechpack.storage.members import Member, is_file
-from speechpack.storage.paths import Tree
+from speechpack.storage.locations import DiskFile, Location
 from speechpack.streams.extractor import chain_of
 
 LAYOUT = "bundle"
@@ -63,7 +63,7 @@ class BundleLayout:
             texts = stored.transcript or None, stored.raw_transcript or None, stored.speaker, stored.split
             yield ListedUtterance(stored.id, audio, *texts, segment, extra(stored.extra), line=index + 1)
 
-    def _samples(self, index: int) -> tuple[Member, Segment]:
+    def _samples(self, index: int) -> tuple[Location, Segment]:
         """An utterance's stored samples, and the part of them that is not padding."""
         bundle, name, stream = self._bundle, self._name, self._bundle.streams[self._name]
         file, position = bundle.locate(index)
@@ -77,7 +77,8 @@ class BundleLayout:
         crc = None if crcs is None else int(crcs[position])
         place = f"{path}/{name}/{position + 1}", path, file.offset_of(name, position), count * stream.row_bytes
         is_padded = 0 < round(duration * rate) < count and bundle.recipe and name in bundle.recipe["streams"]
-        return Member(*place, crc, pcm=(rate, stream.dtype.str)), Segment(end=duration) if is_padded else WHOLE
+        samples = BareSamples(*place, crc, rate=rate, encoding=stream.dtype.str)
+        return samples, Segment(end=duration) if is_padded else WHOLE
 
 
 def as_corpus(bundle: BundleReader, options: ListOptions, archives: Archives) -> Corpus:
@@ -126,12 +127,11 @@ class SourceFinder:
         self._tables: dict[tuple[str, str], list[Location | None]] = {}
 
     def find(self, name: str) -> Location | None:
-        with self._archives.in_use():
-            unpacked = "/".join(part for part in name.split("/") if not ARCHIVE_NAME.search(part))
-            for path in () if self._is_bundle else dict.fromkeys([name, unpacked]):
-                if found := self._by_path(f"{self._folder}/{path}"):
-                    return found
-            return self._listed.get(name)
+        unpacked = "/".join(part for part in name.split("/") if not ARCHIVE_NAME.search(part))
+        for path in () if self._is_bundle else dict.fromkeys([name, unpacked]):
+            if found := self._by_path(f"{self._folder}/{path}"):
+                return found
+        return self._listed.get(name)
 
     @cached_property
     def _is_bundle(self) -> bool:
@@ -143,9 +143,9 @@ class SourceFinder:
 
     def _by_path(self, path: str) -> Location | None:
         self._archives.enter_along(path)
-        if is_file(path):
-            return self._archives.locate(path)
-        if (cell := _CELL.fullmatch(path)) and is_file(cell["table"]):
+        if self._archives.is_file(path):
+            return self._archives.locate(path) or DiskFile(path)
+        if (cell := _CELL.fullmatch(path)) and self._archives.is_file(cell["table"]):
             cells, row = self._cells(cell["table"], cell["column"]), int(cell["row"])
             return cells[row - 1] if 0 < row <= len(cells) else None
         return None
@@ -189,7 +189,7 @@ class SourceAudio:
 
     def order(self, bundle: BundleReader, index: int) -> tuple[object, ...]:
         origin = _origin_of(bundle, index)
-        return *order_of(self._locate(origin)), origin.segment.start
+        return *self._locate(origin).order, origin.segment.start
 
     def read(self, bundle: BundleReader, index: int) -> Array:
         origin = _origin_of(bundle, index)
@@ -213,9 +213,7 @@ class SourceAudio:
         with self._lock:
             location = self._locate(origin)
             try:
-                status = os.stat(container_of(location))
-                version = status.st_mtime_ns, status.st_size, status.st_ino
-                recording = self._recordings.get(location, origin.rate, version=version)
+                recording = self._recordings.get(location, origin.rate, version=location.version())
                 if recording.source.digest() != origin.digest:
                     raise Fault("corrupt", "it has changed since it was packed; restore it, or run `prepare` again")
                 yield location, recording, origin.segment

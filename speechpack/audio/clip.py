@@ -65,7 +65,7 @@ def to_clip(blocks: Iterable[Array], rate: int, channels: int, channel: int | No
     low, high = extremes(samples)
     peak = max(high, -low)
     if not math.isfinite(high - low):
-        raise Fault("not_finite", "some samples are NaN or infinite; make the file again")
+        raise _not_finite()
     if peak > _MAX_PEAK:
         raise Fault("out_of_range", f"float samples reach {peak:.4g}, not 1; divide them by their full scale")
     if low == high:
@@ -74,6 +74,10 @@ def to_clip(blocks: Iterable[Array], rate: int, channels: int, channel: int | No
         detail = "floats are stored unclipped, and a recipe with integer samples scales the clip down to fit"
         notes.append(("over_full_scale", f"the peak is {peak:.2f}; {detail}"))
     return Clip(samples, rate, low, high, peak, notes)
+
+
+def _not_finite() -> Fault:
+    return Fault("not_finite", "some samples are NaN or infinite; make the file again")
 
 
 def _join(pieces: Iterator[Array]) -> Array:
@@ -118,7 +122,7 @@ def one_channel(blocks: Iterable[Array], channel: int | None) -> Iterator[Array]
         channels = block.shape[1]
         check_channel(channel, channels)
         if not np.isfinite(block).all():
-            raise Fault("not_finite", "some samples are NaN or infinite; make the file again")
+            raise _not_finite()
         is_mixed = channel is None and channels > 1
         yield block @ np.full(channels, 1 / channels, np.float32) if is_mixed else block[:, channel or 0]
 

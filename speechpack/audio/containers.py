@@ -17,8 +17,12 @@ _CLOSING_CHUNK = re.compile(rb"LIST|id3 |ID3 |cue |smpl|bext|iXML|_PMX")
 _ID3V1_BYTES = 128
 _MAX_CHUNKS = 1000
 _SEARCH_BYTES = 1 << 20
-SLACK_BYTES = 64
-"""So few bytes after the audio are padding."""
+_SLACK_BYTES = 64  # so few bytes after the audio are padding
+_WAVE_CODECS = {0x45: "G.726", 0x64: "G.726", 0x65: "G.722", 0x28F: "G.722", 0xFF: "AAC", 0x161: "WMA", 0xF1AC: "FLAC"}
+_AU_COMPRESSED = range(23, 27)  # G.721, G.722 and G.723
+_SOX_PLACEHOLDERS = range(0x7EFFFF00, 0x7F000010)  # what sox writes to a pipe, in whole frames
+_MAX_OGG_PAGE = 65307
+_MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded to check its length
 
 
 class ChunkFormat(NamedTuple):
@@ -33,6 +37,11 @@ class ChunkFormat(NamedTuple):
     size_includes_head: bool = False
     has_plain_names: bool = False
     """Whether a name that is not printable means that the file is damaged."""
+
+
+_AIFF = ChunkFormat(12, ">4sI", 2, data_name=b"SSND")
+_WAVE64 = ChunkFormat(40, "<16sQ", 8, size_includes_head=True)
+_CAF = ChunkFormat(8, ">4sq", 1)
 
 
 class Chunk(Struct, frozen=True, gc=False):
@@ -67,7 +76,7 @@ def _walk(source: AudioBytes, format: ChunkFormat, position: int) -> Iterator[tu
 def has_unknown_tail(source: AudioBytes, format: ChunkFormat, data: Chunk) -> bool:
     """Whether more than a few bytes follow the declared audio, and they are not metadata."""
     end = data.start + data.size
-    if source.size - end <= SLACK_BYTES:
+    if source.size - end <= _SLACK_BYTES:
         return False
     padding = -data.size % format.alignment  # some programs leave it out
     return not (_is_metadata(source, format, end) or _is_metadata(source, format, end + padding))
@@ -100,9 +109,6 @@ def left_out(count: int) -> Note:
     return "trailing_data", detail
 
 
-_WAVE_CODECS = {0x45: "G.726", 0x64: "G.726", 0x65: "G.722", 0x28F: "G.722", 0xFF: "AAC", 0x161: "WMA", 0xF1AC: "FLAC"}
-
-
 def wave_codec(code: int) -> str:
     return _WAVE_CODECS.get(code, f"codec {code:#06x}")
 
@@ -117,15 +123,6 @@ def read_compressed(source: AudioBytes, container: str, name: str, declared_byte
     if declared_bytes is not None and declared_bytes > held:
         raise truncated(f"the header declares {declared_bytes:,} bytes of audio, and the file has {held:,}")
     return media.read_header(source, container, name)
-
-
-_AIFF = ChunkFormat(12, ">4sI", 2, data_name=b"SSND")
-_WAVE64 = ChunkFormat(40, "<16sQ", 8, size_includes_head=True)
-_CAF = ChunkFormat(8, ">4sq", 1)
-_AU_COMPRESSED = range(23, 27)  # G.721, G.722 and G.723
-_SOX_PLACEHOLDERS = range(0x7EFFFF00, 0x7F000010)  # what sox writes to a pipe, in whole frames
-_MAX_OGG_PAGE = 65307
-_MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded to check its length
 
 
 def read_sphere(source: AudioBytes) -> Header:
@@ -213,7 +210,7 @@ def read_au(source: AudioBytes) -> Header:
         return read_compressed(source, "au", "G.72x in AU", declared, source.size - start)
     header = sndfile.read_header(source, declared, source.size - start)
     rest = source.size - start - size
-    return header.replace(notes=(left_out(rest),)) if declared and rest > SLACK_BYTES else header
+    return header.replace(notes=(left_out(rest),)) if declared and rest > _SLACK_BYTES else header
 
 
 def read_flac(source: AudioBytes, start: int = 0) -> Header:

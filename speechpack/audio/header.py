@@ -1,10 +1,13 @@
-"""The information in an audio file's header, available before decoding."""
+"""What all formats share: a file's header, which is known before decoding, and its warnings and faults."""
 
 from typing import Literal, TypeAlias
 
 from msgspec import Struct, structs
 
 from speechpack.core.errors import Fault
+
+BLOCK_SAMPLES = 1 << 20
+"""The most that a decoder yields at once, counting all channels."""
 
 NoteReason: TypeAlias = Literal[
     "bad_header",

@@ -5,11 +5,18 @@ from functools import cache, partial
 
 import numpy as np
 
-from speechpack.audio.header import Header
-from speechpack.audio.sndfile import BLOCK_SAMPLES
+from speechpack.audio.header import BLOCK_SAMPLES, Header
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array
 from speechpack.kernel import from_integers
+from speechpack.storage.members import Member
+
+
+class BareSamples(Member, frozen=True, kw_only=True):
+    """A location that holds the samples of one channel with no header, as a bundle's waveform does."""
+
+    rate: int
+    encoding: str
 
 
 def bare_header(source: AudioBytes, rate: int, encoding: str) -> Header:

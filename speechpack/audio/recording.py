@@ -12,13 +12,13 @@ from typing import NamedTuple
 from speechpack.audio import containers, media, mpeg, pcm, sndfile
 from speechpack.audio.clip import Clip, one_channel, to_clip
 from speechpack.audio.header import Header, Note, bad_header, cut_in_header, truncated
-from speechpack.audio.source import AudioBytes, Location, path_of
+from speechpack.audio.source import AudioBytes
 from speechpack.audio.wav import read_wav
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, attempt
 from speechpack.core.limits import check_duration
 from speechpack.core.terminal import between_interrupts
-from speechpack.storage.members import Member
+from speechpack.storage.locations import Location
 
 _RATES = range(1000, 768_001)
 _MAX_CHANNELS = 256
@@ -153,9 +153,9 @@ class Recording:
     def __init__(self, location: Location, raw_rate: int | None = None) -> None:
         self.source = AudioBytes(location)
         try:
-            is_raw = raw_rate and path_of(location).lower().endswith((".raw", ".pcm"))
-            if isinstance(location, Member) and location.pcm:
-                self.header = pcm.bare_header(self.source, *location.pcm)
+            is_raw = raw_rate and location.path.lower().endswith((".raw", ".pcm"))
+            if isinstance(location, pcm.BareSamples):
+                self.header = pcm.bare_header(self.source, location.rate, location.encoding)
             else:
                 self.header = read_header(self.source, raw_rate if is_raw else None)
         except Fault:

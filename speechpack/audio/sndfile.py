@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from speechpack.audio.header import Header, bad_header, truncated
+from speechpack.audio.header import BLOCK_SAMPLES, Header, bad_header, truncated
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array
 from speechpack.storage.files import Bytes, FileSlice
 
-BLOCK_SAMPLES = 1 << 20
 _MOST_BITRATE_RATIO = 64
 _TAG_BYTES = 128
 

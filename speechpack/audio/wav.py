@@ -27,11 +27,16 @@ _ENCODINGS = {(_PCM, 1): "u1", (_PCM, 2): "i2", (_PCM, 3): "i3", (_PCM, 4): "i4"
     (6, 1): "alaw",
     (7, 1): "ulaw",
 }
+_SIZED_AS_PCM = (0x92, 0xF1AC)  # AC-3 for S/PDIF, and FLAC
 _USUAL = struct.Struct("<4s8x10sHIIH6sI")
 _FORMATS = {order: ChunkFormat(12, f"{order}4sI", 2, has_plain_names=True) for order in "<>"}
 # What programs write as the size when their output is a pipe.
 _PLACEHOLDERS = (0x7FFF0000, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
 _NO_LENGTH: Note = "bad_header", "the header gives no length, so all bytes after it were taken as audio"
+_WINDOW = 1 << 14
+_QUIET = 0.003  # of full scale
+_MODERATE = 0.1  # random bytes have a level of 0.16 as mu-law or A-law
+_LOUD = 0.3  # and of 0.5 as linear samples
 
 
 def read_wav(source: AudioBytes) -> Header:
@@ -70,6 +75,8 @@ def read_any_wav(source: AudioBytes) -> Header:
     if has_tail and not size:
         size, has_tail, notes = end_before_metadata(source, format, start) - start, False, (_NO_LENGTH,)
     if code not in (_PCM, _FLOAT, 6, 7):
+        if (bits, block, byte_rate) == (16, 2 * channels, rate * block) and code not in _SIZED_AS_PCM:
+            raise bad_header(f"it names {wave_codec(code)}, but gives the sizes of plain samples")
         header = read_compressed(source, "wav", f"{wave_codec(code)} in WAV", size, held)
         header = header.replace(exact=False, lossy=True, notes=(left_out(held - size),) if has_tail else notes)
         return header if size > held else header.replace(declared=None)  # a codec's frame count is a guess
@@ -100,19 +107,13 @@ def _with_tail(source: AudioBytes, format: ChunkFormat, header: Header, data: Ch
     frames = (end_before_metadata(source, format, end) - data.start) // block
     longer = header.replace(frames=frames, declared=frames)
     is_another_file = b"RIFF" in source.read(end, 5)
-    if is_another_file or not continues(source, longer, header.frames):
+    if is_another_file or not _continues(source, longer, header.frames):
         return header.replace(notes=(left_out(source.size - end), *header.notes))
     detail = (
         f"the header declares {header.frames:,} samples, but the sound goes on to {frames:,}, as when a recorder "
         "stops before it updates the header; all of it was used, so listen to its end"
     )
     return longer.replace(notes=(("bad_header", detail), *header.notes))
-
-
-_WINDOW = 1 << 14
-_QUIET = 0.003  # of full scale
-_MODERATE = 0.1  # random bytes have a level of 0.16 as mu-law or A-law
-_LOUD = 0.3  # and of 0.5 as linear samples
 
 
 class _Texture(NamedTuple):
@@ -126,7 +127,7 @@ class _Texture(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def continues(source: AudioBytes, header: Header, declared: int) -> bool:
+def _continues(source: AudioBytes, header: Header, declared: int) -> bool:
     """Whether the frames from ``declared`` to ``header.frames`` are mostly sound.
 
     Sound swings around the recording's zero, and it is moderate in level, or smooth, or much like the declared audio.

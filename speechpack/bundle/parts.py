@@ -22,21 +22,21 @@ from speechpack.core.arrays import Array, joined
 from speechpack.core.errors import BundleError, UsageError, some
 from speechpack.core.ledger import Entry, Ledger
 from speechpack.storage.base_folder import locate_listed
-from speechpack.storage.files import OpenFiles
-from speechpack.storage.hdf import HdfFile, Identity, is_hdf
+from speechpack.storage.files import Version
+from speechpack.storage.hdf import HdfFile, OpenFiles, is_hdf
 from speechpack.storage.textfiles import filled_lines
 
 if TYPE_CHECKING:
     from speechpack.audio.recording import Recording, Segment
-    from speechpack.audio.source import Location
     from speechpack.bundle.reader import BundleReader
+    from speechpack.storage.locations import Location
 
 
 class FileSet(Sequence[BundleFile]):
     """Files that are alike, as one run of utterances. A shard that an index lists is opened when it is first needed."""
 
     def __init__(
-        self, paths: Sequence[Path], open_files: OpenFiles | None, identities: list[Identity] | None = None
+        self, paths: Sequence[Path], open_files: OpenFiles | None, identities: list[Version] | None = None
     ) -> None:
         """This opens nothing. With ``identities``, which come from a pickle, the files must still be the same."""
         self.paths = [path.absolute() for path in paths]

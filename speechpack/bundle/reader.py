@@ -25,8 +25,8 @@ from speechpack.core.arrays import Array, as_samples, joined, spans
 from speechpack.core.errors import BundleError, NotFoundError, SpeechpackError, hint, option, some
 from speechpack.core.ledger import Ledger
 from speechpack.features.moments import Moments, merged
-from speechpack.storage.files import OpenFiles, PathLike, file_id
-from speechpack.storage.hdf import decoded
+from speechpack.storage.files import PathLike, file_id
+from speechpack.storage.hdf import OpenFiles, decoded
 
 DAMAGE_ADVICE = "`speechpack inspect --verify` lists all damage, and `prepare --force` builds the bundle again"
 

@@ -13,8 +13,8 @@ from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.spans import Interval, seconds
 from speechpack.corpus.textgrids import read_textgrid
-from speechpack.storage.paths import Tree, basename, clean_path, dirname, joined, nfc
-from speechpack.storage.textfiles import filled_lines
+from speechpack.corpus.tree import Tree, clean_path
+from speechpack.storage.paths import basename, dirname, joined, nfc
 
 _TIMIT_RATE = 16_000
 _HTK_RATE = 10_000_000
@@ -79,7 +79,7 @@ class AlignmentFinder:
     """Finds and reads the alignment file of each utterance. The last file stays in memory."""
 
     def __init__(self, tree: Tree, corpus: Corpus, tier: str) -> None:
-        self._tier, self._encoding = tier, corpus.options.encoding
+        self._tier, self._corpus = tier, corpus
         self._master: dict[str, list[_MasterEntry]] = {}
         self._last: tuple[str, dict[str | None, _Timeline] | Fault] = ("", {})
         for path in tree.others:
@@ -93,7 +93,7 @@ class AlignmentFinder:
         self._partners = Partners(files, corpus.tree, corpus.listed)
 
     def _lines(self, path: str) -> list[str]:
-        return [line for _, line in filled_lines(path, self._encoding)]
+        return [line for _, line in self._corpus.lines(path)]
 
     def _is_transcript(self, path: str) -> bool:
         try:
@@ -156,7 +156,7 @@ class AlignmentFinder:
             raise Fault("bad_alignment", f"{basename(path)} holds no lines of `start end label`; check it") from error
 
     def _read_tiers(self, path: str) -> dict[str | None, _Timeline]:
-        tiers = read_textgrid(path, self._encoding)
+        tiers = read_textgrid(self._corpus.archives.file(path), self._corpus.options.encoding)
         names = [name for name in tiers if name.rpartition(" - ")[2].lower() == self._tier.lower()]
         if not names:
             raise Fault("bad_alignment", f"{basename(path)} has no tier {self._tier!r}; {hint(self._tier, tiers)}")

@@ -15,8 +15,9 @@ from speechpack.corpus.lists.columns import is_file_name, most
 from speechpack.corpus.record import ListedUtterance, extra
 from speechpack.corpus.spans import EVIDENT_TIME, is_time
 from speechpack.corpus.times import file_length
-from speechpack.storage.paths import audio_stem, basename
-from speechpack.storage.textfiles import split_key
+from speechpack.corpus.tree import audio_stem
+from speechpack.formats.kaldi import split_key
+from speechpack.storage.paths import basename
 from speechpack.text.languages import are_languages
 
 _ROUNDING_S = 0.0105
@@ -63,6 +64,7 @@ _DOCUMENT = re.compile(
 _ARCHIVE = re.compile(r"\.(7z|rar|zst|z\d\d|(zip|tar|tgz|gz)\.(\d+|[a-z]{2}|part\w*))$", re.IGNORECASE)
 _ALIGNMENT = re.compile(r"\.(phn|wrd|mlf|lab)$", re.IGNORECASE)
 _TOKEN = re.compile(r"[^\s|;,:=\"'<>()\[\]{}*]+")
+_TEXT_NAME = re.compile(r"\.(txt|[ct]sv|jsonl?|lab|srt|vtt|textgrid|xml)(\.gz)?$", re.IGNORECASE)
 _WORDS = re.compile(r"[^\W\d_]{2,}[,.!?]? [^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]{2}|(\\u[3-9]\w{3}){2}")
 _MAX_OF_ONE_SUFFIX = 1000
 TRANSCRIPT_FILE_NAME = re.compile(r"prompt|metadata|transcri|sentence|script|^text\b", re.IGNORECASE)
@@ -108,6 +110,8 @@ def _looks_like_transcripts(corpus: Corpus, path: str) -> bool:
         return True
     if path.lower().endswith((".json", ".jsonl")) and not corpus.first_lines(path):
         return True  # as a failed export leaves it
+    if _TEXT_NAME.search(path) and corpus.first_lines(path) and not _lines_of_text(corpus, path):
+        return True  # it does not decode, so nothing tells what it holds
     lines = _lines_of_text(corpus, path) if path.lower().endswith(".txt") else []
     has_a_line_each = len(lines) > 1 and len(lines) == min(len(corpus.tree.audio), SAMPLE_LINES)
     return has_a_line_each and most(lines, _WORDS.search)

@@ -14,8 +14,9 @@ from speechpack.corpus.checks import SPREADSHEET_ERROR
 from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.lists.cells import CELLS, CellRow, best_separator, is_workbook, read_rows
 from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.tree import Tree
 from speechpack.storage.archives import Archives
-from speechpack.storage.paths import Tree, absolute, basename, nfc
+from speechpack.storage.paths import absolute, basename, nfc
 from speechpack.text.lost_letters import is_garbled
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"

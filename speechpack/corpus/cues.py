@@ -16,7 +16,6 @@ from speechpack.corpus.lists.json_rows import json_values
 from speechpack.corpus.lists.tables import read_cells, times_column
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import Interval, is_alignment, is_time, parse_time
-from speechpack.storage.textfiles import numbered_lines
 
 _SOUND = re.compile(r"\[[^\[\]]*\]|\([^().!?]*\)|\*[^*]+\*")
 
@@ -101,7 +100,7 @@ def _is_times(line: str) -> bool:
 
 
 def _blocks(corpus: Corpus, path: str) -> Iterator[_Block]:
-    lines = [line.strip() for _, line in numbered_lines(path, corpus.options.encoding)]
+    lines = [line.strip() for _, line in corpus.numbered_lines(path)]
     filled = [(number, line) for number, line in enumerate(lines, start=1) if line]
     is_vtt = bool(filled) and filled[0][1].startswith("WEBVTT")
     block, in_comment = None, False

@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
-from speechpack.audio.source import path_of
 from speechpack.core.errors import Fault
 from speechpack.corpus.record import ListedUtterance
-from speechpack.storage.paths import Tree, basename, nfc, without_audio_suffix
+from speechpack.corpus.tree import Tree, without_audio_suffix
+from speechpack.storage.paths import basename, nfc
 
 
 class Endings:
@@ -71,7 +71,7 @@ class Partners:
         """Two paths without a suffix: that of its audio, and the same with its id as the last part."""
         if isinstance(utterance.audio, Fault):
             return utterance.id, utterance.id
-        path = path_of(utterance.location)
+        path = utterance.location.path
         key = nfc(without_audio_suffix(self._tree.relative(path) or path))
         if basename(key) == basename(utterance.id):
             return key, key

@@ -13,9 +13,9 @@ from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, 
 from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
 from speechpack.corpus.endings import Endings
 from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.tree import Tree, without_audio_suffix
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
-from speechpack.storage.members import is_file
-from speechpack.storage.paths import Tree, basename, dirname, nfc, without_audio_suffix
+from speechpack.storage.paths import basename, dirname, nfc
 from speechpack.storage.textfiles import filled_lines, numbered_lines
 
 T = TypeVar("T")
@@ -191,7 +191,7 @@ class Corpus:
     def first_lines(self, path: str) -> list[str]:
         """A file's first lines that are not blank, or none if it cannot be read."""
         try:
-            lines = islice(numbered_lines(path, self.options.encoding, strict=False), 50 * SAMPLE_LINES)
+            lines = islice(self.numbered_lines(path, strict=False), 50 * SAMPLE_LINES)
             return list(islice((line[:2000] for _, line in lines if line.strip()), SAMPLE_LINES))
         except DamagedFile:
             self.damaged.add(path)
@@ -207,12 +207,19 @@ class Corpus:
         lines = self.sample(path)
         return bool(lines) and 2 * sum(bool(pattern.match(line.strip())) for line in lines) >= len(lines)
 
+    def numbered_lines(self, path: str, *, strict: bool = True) -> Iterator[tuple[int, str]]:
+        return numbered_lines(self.archives.file(path), self.options.encoding, strict=strict)
+
     def lines(self, path: str) -> Iterator[tuple[int, str]]:
-        return filled_lines(path, self.options.encoding)
+        return filled_lines(self.archives.file(path), self.options.encoding)
+
+    def existing(self, path: str) -> str | None:
+        """A file, or its gzipped form."""
+        return next(filter(self.archives.is_file, (path, f"{path}.gz")), None)
 
     def optional_lines(self, path: str) -> Iterator[str]:
         """The lines of a side table that may be absent."""
-        return (line for _, line in self.lines(found)) if (found := existing(path)) else iter(())
+        return (line for _, line in self.lines(found)) if (found := self.existing(path)) else iter(())
 
     def read_sidecar(self, utterance: ListedUtterance, path: str) -> ListedUtterance:
         """Set an utterance's transcript from a file that holds only that transcript."""
@@ -242,11 +249,6 @@ class Corpus:
 
     def show_first_row(self, file: str) -> str:
         return f". Its first row has the columns: {self.first_rows[file]}" if file in self.first_rows else ""
-
-
-def existing(path: str) -> str | None:
-    """A file, or its gzipped form."""
-    return next(filter(is_file, (path, f"{path}.gz")), None)
 
 
 def is_documentation(path: str) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from speechpack.audio.source import Location, path_of
 from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, some
 from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
@@ -17,8 +16,10 @@ from speechpack.corpus.layouts import Layout, detect
 from speechpack.corpus.matching import Matcher
 from speechpack.corpus.record import WHOLE, AudioName, ListedUtterance
 from speechpack.corpus.times import apply_times
+from speechpack.corpus.tree import Tree, clean_path, without_audio_suffix
 from speechpack.storage.archives import ARCHIVE_NAME
-from speechpack.storage.paths import Tree, basename, clean_path, common_folder, dirname, nfc, without_audio_suffix
+from speechpack.storage.locations import Location
+from speechpack.storage.paths import basename, common_folder, dirname, nfc
 from speechpack.storage.system import is_rooted
 
 
@@ -86,7 +87,7 @@ class Roots:
     outside: str
 
     def name(self, location: Location) -> str:
-        path = path_of(location)
+        path = location.path
         for root in (*self.inside, self.outside):
             if path.startswith(root):
                 break
@@ -158,7 +159,7 @@ def list_as(
 def locations_by_name(corpus: Corpus, reader: Layout, lists: list[str]) -> dict[str, Location]:
     """Where each recording is that a corpus lists, by the name that a bundle stores as its source."""
     utterances = _read(corpus, reader, lists)
-    Matcher(corpus.tree).resolve(utterances)
+    Matcher(corpus).resolve(utterances)
     _locate_members(corpus, utterances)
     roots = _roots(corpus.tree, utterances)
     return {roots.name(u.location): u.location for u in utterances if not isinstance(u.audio, _NOT_FOUND)}
@@ -182,7 +183,7 @@ def _read(corpus: Corpus, reader: Layout, lists: list[str]) -> list[ListedUttera
 def _locate_members(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
     for utterance in utterances if corpus.archives.members else ():
         if isinstance(utterance.audio, str):
-            utterance.audio = corpus.archives.locate(utterance.audio)
+            utterance.audio = corpus.archives.locate(utterance.audio) or utterance.audio
 
 
 def _roots(tree: Tree, utterances: list[ListedUtterance]) -> Roots:
@@ -191,13 +192,13 @@ def _roots(tree: Tree, utterances: list[ListedUtterance]) -> Roots:
 
 
 def _paths_of(utterances: list[ListedUtterance]) -> Iterator[str]:
-    return (path_of(u.audio) for u in utterances if not isinstance(u.audio, _NOT_FOUND))
+    return (u.location.path for u in utterances if not isinstance(u.audio, _NOT_FOUND))
 
 
 def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: bool, ledger: Ledger) -> Roots:
     """Find each utterance's file and segment, and give an id to those that have none."""
     written = [u.audio.name if isinstance(u.audio, AudioName) and not u.id else "" for u in utterances]
-    matcher = Matcher(tree := corpus.tree, root_first=root_first)
+    tree, matcher = corpus.tree, Matcher(corpus, root_first=root_first)
     matcher.resolve(utterances)
     for note in matcher.notes:
         corpus.note(note)
@@ -212,7 +213,7 @@ def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: b
             else:
                 found = without_audio_suffix(roots.name(location := utterance.location))
                 if not f"/{found}".endswith(f"/{name}"):
-                    is_in_tree = tree.relative(path_of(location)) is not None
+                    is_in_tree = tree.relative(location.path) is not None
                     is_relative = not (is_rooted(name) or name.startswith("../") or is_in_tree)
                     name = name if is_relative else found
             start = utterance.segment.start

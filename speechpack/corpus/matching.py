@@ -13,22 +13,11 @@ from typing import NamedTuple, TypeAlias
 
 from speechpack.core.errors import Fault, some
 from speechpack.corpus.endings import Endings
-from speechpack.corpus.files import split_named
+from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.corpus.tree import AUDIO_SUFFIXES, Tree, clean_path, without_audio_suffix
 from speechpack.storage.base_folder import WORKING_FOLDER, possible_bases
-from speechpack.storage.members import is_file
-from speechpack.storage.paths import (
-    AUDIO_SUFFIXES,
-    Tree,
-    absolute,
-    basename,
-    clean_path,
-    dirname,
-    nfc,
-    normal,
-    real,
-    without_audio_suffix,
-)
+from speechpack.storage.paths import absolute, basename, dirname, nfc, normal, real
 from speechpack.storage.system import as_on_disk, is_rooted, with_slashes
 
 _AUDIO_FOLDERS = ("wavs", "wav", "", "wavn", "clips", "audio")  # where a list's audio usually is, the likeliest first
@@ -58,9 +47,9 @@ class _NameList:
 class Matcher:
     """Resolves the names in a corpus's lists. Names match whole, and never by similarity."""
 
-    def __init__(self, tree: Tree, *, root_first: bool = False) -> None:
+    def __init__(self, corpus: Corpus, *, root_first: bool = False) -> None:
         """With ``root_first``, a file under the root is preferred to one at the very path that a list gives."""
-        self.tree, self.root_first = tree, root_first
+        self.tree, self._is_file, self.root_first = corpus.tree, corpus.archives.is_file, root_first
         self.notes: list[str] = []
         self._hints = 0
 
@@ -114,14 +103,14 @@ class Matcher:
 
     def _find(self, base: str, name: str, on_disk: bool) -> str | Fault | None:
         path = with_slashes(name) if base == "/" and is_rooted(name) else f"{base.rstrip('/')}/{name}"
-        if name.startswith("../") and on_disk and not is_file(normal(path)) and os.path.isfile(path):
+        if name.startswith("../") and on_disk and not self._is_file(normal(path)) and os.path.isfile(path):
             path = f"{real(base)}/{name}"  # the list's folder was reached through a link
         path = normal(path) if "./" in path or "//" in path else path
         inside = self.tree.relative(path)
         if inside is not None and (found := _find_in_tree(self.tree, nfc(inside))):
             return found
         is_file_name = "/" in name or "." in name
-        return as_on_disk(path) if on_disk and is_file_name and is_file(path) else None
+        return as_on_disk(path) if on_disk and is_file_name and self._is_file(path) else None
 
     def _missing(self, name: str, taken: Collection[object]) -> Fault:
         if "://" in name:

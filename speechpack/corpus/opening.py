@@ -10,11 +10,10 @@ from speechpack.corpus.layouts import detect
 from speechpack.corpus.layouts.returnn import is_oggzip
 from speechpack.corpus.lists.cells import is_workbook
 from speechpack.corpus.matching import Matcher
-from speechpack.storage.archives import ARCHIVE_NAME, Archives
+from speechpack.corpus.tree import Tree, without_audio_suffix
+from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike
-from speechpack.storage.members import is_file
-from speechpack.storage.paths import Tree, absolute, basename, is_in_visible_folder, nfc, without_audio_suffix
-from speechpack.storage.textfiles import is_document
+from speechpack.storage.paths import absolute, basename, is_in_visible_folder, nfc
 
 _LIST_FOLDERS = ("etc", "filelists", "sharded_manifests", "stm")  # the audio is beside such a folder, not in it
 _SAMPLE_LISTS = 50
@@ -33,7 +32,7 @@ def open_corpus(
     if audio_root and is_recording(os.fspath(audio_root)) and os.path.isfile(path):
         return Corpus(path, _tree_of_recording(absolute(audio_root)), options, archives)
     folder = folder_at(path, archives, layout)
-    if not folder and not is_file(path) and not os.path.exists(path):
+    if not folder and not archives.is_file(path) and not os.path.exists(path):
         raise CorpusError(f"{path} does not exist; name a corpus's folder, its archive or its list")
     audio_folder = audio_folder_of(audio_root or path, archives, layout) if audio_root or not folder else folder
     lists = _tree(folder, archives) if folder else path
@@ -63,7 +62,7 @@ def folder_at(path: str, archives: Archives, layout: str | None = None) -> str |
     archives.enter_along(path)
     if os.path.isdir(path):
         return path
-    if not is_file(path):
+    if not archives.is_file(path):
         return path if any(member.startswith(f"{path}/") for member in archives.members) else None
     if path not in archives.indexes:
         if layout == "oggzip" or not archives.is_archive(path) or _is_read_as_a_list(path):
@@ -80,15 +79,15 @@ def audio_folder_of(place: PathLike, archives: Archives, layout: str | None = No
     path = absolute(place)
     if folder := folder_at(path, archives, layout):
         return folder
-    if not is_file(path) and not os.path.exists(path):
+    if not archives.is_file(path) and not os.path.exists(path):
         raise CorpusError(f"{place} is not a folder or an archive; check the path")
     folder = os.path.dirname(path)
     return os.path.dirname(folder) if basename(folder) in _LIST_FOLDERS else folder
 
 
 def _is_read_as_a_list(path: str) -> bool:
-    """Whether a zip is really a workbook, a document or RETURNN's ogg-zip."""
-    return is_workbook(path) or (not ARCHIVE_NAME.search(path) and is_document(path)) or is_oggzip(path)
+    """Whether a zip is meant as a list: it is a workbook, is named as a document, or is RETURNN's ogg-zip."""
+    return is_workbook(path) or path.lower().endswith((".docx", ".odt", ".csv", ".tsv", ".txt")) or is_oggzip(path)
 
 
 def _tree(folder: str, archives: Archives) -> Tree:
@@ -107,6 +106,6 @@ def _has_its_audio(corpus: Corpus, layout: str | None) -> bool:
         if reader.name == "huggingface":
             return True
         rows = [row for path in lists[:_SAMPLE_LISTS] for row in islice(reader.read(corpus, path), _SAMPLE_ROWS)]
-        Matcher(corpus.tree).resolve(rows)
+        Matcher(corpus).resolve(rows)
         return any(not isinstance(row.audio, Fault) for row in rows)
     return False

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from speechpack.audio.recording import Segment
-from speechpack.audio.source import Location
 from speechpack.core.errors import Fault
+from speechpack.storage.locations import DiskFile, Location
 
 WHOLE = Segment()
 
@@ -51,7 +51,8 @@ class ListedUtterance(Struct, gc=False):
 
     id: str
     """Empty where the corpus has none; it is then made from the audio's path."""
-    audio: Location | AudioName | Fault
+    audio: Location | str | AudioName | Fault
+    """A plain file is held as just its path, since there may be millions."""
     transcript: str | None = None
     raw_transcript: str | None = None
     speaker: str | None = None
@@ -73,6 +74,8 @@ class ListedUtterance(Struct, gc=False):
     @property
     def location(self) -> Location:
         """Where the audio is, once it has been found."""
+        if isinstance(self.audio, str):
+            return DiskFile(self.audio)
         assert not isinstance(self.audio, (AudioName, Fault))
         return self.audio
 

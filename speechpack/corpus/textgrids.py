@@ -14,6 +14,7 @@ from speechpack.core.errors import CorpusError, Fault
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance, with_segment
 from speechpack.corpus.spans import Interval, is_alignment, seconds
+from speechpack.storage.locations import Location
 from speechpack.storage.paths import basename
 from speechpack.storage.textfiles import numbered_lines
 
@@ -28,17 +29,17 @@ _ENTRIES = {"IntervalTier": (float, float, str), "TextTier": (float, str)}
 _ROUNDING_S = 1e-6
 
 
-def read_textgrid(path: str, encoding: str | None) -> dict[str, list[Interval]]:
+def read_textgrid(file: Location, encoding: str | None) -> dict[str, list[Interval]]:
     """The interval tiers by name, empty intervals included. A time before 0 becomes 0."""
     try:
-        text = "\n".join(line for _, line in numbered_lines(path, encoding))
+        text = "\n".join(line for _, line in numbered_lines(file, encoding))
         found = _VALUE.findall(text)
         return _tiers(deque(max(0.0, seconds(number)) if number else text.replace('""', '"') for number, text in found))
     except EOFError as error:
-        raise Fault("bad_alignment", f"{basename(path)} is cut short: {error}; fetch or save it again") from error
+        raise Fault("bad_alignment", f"{basename(file.path)} is cut short: {error}; fetch or save it again") from error
     except (ValueError, KeyError, CorpusError) as error:
         advice = "check that it is whole, and --encoding"
-        raise Fault("bad_alignment", f"{basename(path)} is not a readable TextGrid; {advice}") from error
+        raise Fault("bad_alignment", f"{basename(file.path)} is not a readable TextGrid; {advice}") from error
 
 
 def _tiers(values: deque[float | str]) -> dict[str, list[Interval]]:
@@ -113,7 +114,9 @@ class _Tier(NamedTuple):
 def read_turns(corpus: Corpus, whole: ListedUtterance, path: str) -> Iterator[ListedUtterance]:
     """The turns in a TextGrid, or ``whole`` with its transcript if the TextGrid aligns one utterance."""
     try:
-        tiers = [_classify(*tier) for tier in read_textgrid(path, corpus.options.encoding).items()]
+        tiers = [
+            _classify(*tier) for tier in read_textgrid(corpus.archives.file(path), corpus.options.encoding).items()
+        ]
     except Fault as fault:
         whole.audio = Fault(fault.reason, fault.detail)
         yield whole
@@ -257,6 +260,6 @@ def _is_same_turn(pause_start: float, pause_end: float, other_words: list[float]
 def _count_channels(corpus: Corpus, whole: ListedUtterance) -> int:
     with suppress(Fault, KeyError):
         path = whole.audio if isinstance(whole.audio, str) else corpus.tree.absolute(corpus.tree.audio[whole.id])
-        with Recording(path) as recording:
+        with Recording(corpus.archives.file(path)) as recording:
             return recording.header.channels
     return 1

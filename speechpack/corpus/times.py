@@ -11,7 +11,6 @@ from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.columns import plain_name, unit_of
 from speechpack.corpus.record import ListedTimes, ListedUtterance, TimeColumns, with_segment
-from speechpack.storage.cells import Cell
 
 _SAMPLE_ROWS = 100
 _OVERSHOOT_S = 0.5
@@ -82,8 +81,9 @@ class _ListTimes:
         return self._lengths[audio]
 
     def _sample(self, rows: list[_TimedRow]) -> list[tuple[_TimedRow, FileLength]]:
-        is_in_table = any(isinstance(row.utterance.audio, Cell) for row in rows[:_SAMPLE_ROWS])  # where seeking is slow
-        spread = rows[:_SAMPLE_ROWS] if is_in_table else rows[:: -1 - len(rows) // _SAMPLE_ROWS]
+        found = (row.utterance for row in rows[:_SAMPLE_ROWS] if not isinstance(row.utterance.audio, Fault))
+        is_sequential = any(utterance.location.is_sequential for utterance in found)
+        spread = rows[:_SAMPLE_ROWS] if is_sequential else rows[:: -1 - len(rows) // _SAMPLE_ROWS]
         return [(row, length) for row in spread if (length := self._length(row))]
 
     def apply(self) -> None:

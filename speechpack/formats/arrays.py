@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault
-from speechpack.storage.paths import Tree
-from speechpack.storage.textfiles import filled_lines, split_key
+from speechpack.storage.paths import basename, walk
 
 Entries: TypeAlias = Iterable[tuple[str, Array | Fault]]
 
@@ -38,27 +37,12 @@ def same_rate(ours: float, theirs: float) -> bool:
     return math.isclose(ours, theirs, rel_tol=1e-4)
 
 
-def read_pairs(path: Path) -> dict[str, str]:
-    """A Kaldi-style file of ``id value`` lines."""
-    pairs: dict[str, str] = {}
-    for number, line in filled_lines(path):
-        key, value = split_key(line)
-        if pairs.setdefault(key, value) != value:
-            raise CorpusError(f"{path}:{number}: {key!r} is given twice; keep one of the lines")
-    return pairs
-
-
-def texts_in(folder: Path) -> dict[str, dict[str, str]]:
-    """The transcripts and speakers of a Kaldi-style folder."""
-    columns = {"text": "transcript", "transcripts": "transcript", "utt2spk": "speaker"}
-    return {column: read_pairs(folder / name) for name, column in columns.items() if (folder / name).is_file()}
-
-
 def files_under(path: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
     """A file, or a folder's files with these suffixes, each under its relative path without suffix."""
     if not path.is_dir():
         return {path.stem: path}
-    names = [name for name in Tree(str(path)).others if name.lower().endswith(suffixes)]
+    visible = (name for name in walk(str(path), unreadable=[]) if not basename(name).startswith("."))
+    names = sorted(name for name in visible if name.lower().endswith(suffixes))
     stems = [name.rpartition(".")[0] for name in names]
     return {id: path / name for id, name in zip(stems if len(set(stems)) == len(names) else names, names, strict=True)}
 

@@ -15,7 +15,7 @@ from speechpack.core.errors import CorpusError, Fault, option
 from speechpack.formats import kaldi
 from speechpack.formats.arrays import FEATURES, LABELS, ImportSource, files_under, listed_file, read_each, same_rate
 from speechpack.storage.base_folder import locate_listed
-from speechpack.storage.textfiles import filled_lines, numbered_lines, open_binary
+from speechpack.storage.textfiles import decode, filled_lines, numbered_lines, open_binary
 
 _ATRACK_MAGIC = 0x56782
 _COMPRESSED, _CHECKSUM = 0x400, 0x1000
@@ -88,7 +88,7 @@ def read_atrack(path: Path, known: dict[str, Any]) -> Array:
 def read_labels(path: Path, known: dict[str, Any]) -> Array:
     with open_binary(path) as file:
         try:
-            return np.array(file.read().decode("utf-8-sig").split(), np.int32)
+            return np.array(decode(file.read()).split(), np.int32)
         except (ValueError, OverflowError) as error:
             raise Fault("bad_labels", "expected one whole number for each frame; check the file") from error
 

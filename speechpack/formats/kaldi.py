@@ -13,11 +13,11 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, attempt
-from speechpack.formats.arrays import FEATURES, Entries, ImportSource, listed_file, texts_in
+from speechpack.formats.arrays import FEATURES, Entries, ImportSource, listed_file
 from speechpack.formats.manifest import read_manifest
 from speechpack.storage.base_folder import locate_listed
 from speechpack.storage.files import PathLike
-from speechpack.storage.textfiles import filled_lines, open_binary, split_key
+from speechpack.storage.textfiles import filled_lines, open_binary
 
 _MAX_KEY_BYTES = 1024
 _MAX_LINE_BYTES = 1 << 26
@@ -226,6 +226,32 @@ def _head(path: Path) -> bytes:
 
 def _is_script(path: Path) -> bool:
     return path.name.removesuffix(".gz").endswith(".scp") or bool(_SCRIPT.match(_head(path)))
+
+
+def split_key(line: str) -> tuple[str, str]:
+    """Split a line of a table at its first run of whitespace.
+
+    >>> split_key("a7  good morning"), split_key("a8")
+    (('a7', 'good morning'), ('a8', ''))
+    """
+    key, *rest = line.split(maxsplit=1)
+    return key, "".join(rest)
+
+
+def read_pairs(path: Path) -> dict[str, str]:
+    """A Kaldi-style file of ``id value`` lines."""
+    pairs: dict[str, str] = {}
+    for number, line in filled_lines(path):
+        key, value = split_key(line)
+        if pairs.setdefault(key, value) != value:
+            raise CorpusError(f"{path}:{number}: {key!r} is given twice; keep one of the lines")
+    return pairs
+
+
+def texts_in(folder: Path) -> dict[str, dict[str, str]]:
+    """The transcripts and speakers of a Kaldi-style folder."""
+    columns = {"text": "transcript", "transcripts": "transcript", "utt2spk": "speaker"}
+    return {column: read_pairs(folder / name) for name, column in columns.items() if (folder / name).is_file()}
 
 
 def is_kaldi(path: Path) -> bool:

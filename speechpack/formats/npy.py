@@ -9,7 +9,8 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
-from speechpack.formats.arrays import FEATURES, ImportSource, files_under, read_each, texts_in
+from speechpack.formats.arrays import FEATURES, ImportSource, files_under, read_each
+from speechpack.formats.kaldi import texts_in
 from speechpack.formats.manifest import read_manifest
 from speechpack.storage.textfiles import filled_lines
 

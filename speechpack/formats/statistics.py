@@ -18,6 +18,7 @@ from speechpack.formats import kaldi
 from speechpack.storage.files import PathLike
 from speechpack.storage.hdf import HdfFile, is_hdf
 from speechpack.storage.ownership import BLANK_MARK
+from speechpack.storage.textfiles import decode, iter_decode
 
 MXNET_MAGIC = 21812
 RETURNN_ENDINGS = (".mean.txt", ".std_dev.txt")
@@ -161,14 +162,14 @@ def read_statistics(source: PathLike) -> dict[str | None, Scales]:
     prefix = str(path).removesuffix(RETURNN_ENDINGS[0]).removesuffix(RETURNN_ENDINGS[1])
     try:
         if prefix != str(path) or (not path.exists() and Path(prefix + RETURNN_ENDINGS[0]).exists()):
-            return {None: {None: Scale(*(np.loadtxt(prefix + ending, ndmin=1) for ending in RETURNN_ENDINGS))}}
+            return {None: {None: Scale(*(_read_column(prefix + ending) for ending in RETURNN_ENDINGS))}}
         if is_hdf(path):
             return _normalization_data(HdfFile(path))
         with path.open("rb") as file:
             head = file.read(12)
         if head.startswith(b"PK"):
             return _read_npz(path)
-        if head.lstrip().startswith(b"{"):
+        if "".join(iter_decode([head], errors="replace")).lstrip().startswith("{"):
             return _json(path)
         if head.startswith(struct.pack("<i", MXNET_MAGIC)):
             mean, inverse = np.fromfile(path, "<f4", offset=12).reshape(2, struct.unpack("<i", head[8:])[0])
@@ -180,6 +181,10 @@ def read_statistics(source: PathLike) -> dict[str | None, Scales]:
         raise SpeechpackError(
             f"{path} is not a statistics file ({error}); write one with `speechpack stats -o`"
         ) from error
+
+
+def _read_column(path: str) -> Array:
+    return np.loadtxt(decode(Path(path).read_bytes()).splitlines(), ndmin=1)
 
 
 def _normalization_data(file: HdfFile) -> dict[str | None, Scales]:

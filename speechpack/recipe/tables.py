@@ -1,8 +1,8 @@
 """Reads the vocabularies and label maps that a recipe names, so that the resolved recipe needs no file."""
 
 import base64
-import codecs
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from speechpack.bundle.shards import is_bundle_path
 from speechpack.core.errors import UsageError, hint
 from speechpack.core.settings import StreamSettings
 from speechpack.storage.files import PathLike
-from speechpack.storage.textfiles import filled_lines, numbered_lines, open_binary
+from speechpack.storage.textfiles import decode, filled_lines, numbered_lines, open_binary
 from speechpack.streams.kinds.alignment import Alignment
 from speechpack.text import subwords
 from speechpack.text.settings import Text
@@ -37,7 +37,10 @@ def _read_vocabulary(path: Path, name: str, stream: StreamSettings) -> dict[str,
         return _from_bundle(path, name, stream)
     if isinstance(stream, Text) and stream.units == "subwords":
         with open_binary(path) as file:
-            return {"symbols": None} | _from_model(file.read().removeprefix(codecs.BOM_UTF8), stream)
+            model = file.read()
+        with suppress(UnicodeError):  # a SentencePiece model is not text
+            model = decode(model).encode()
+        return {"symbols": None} | _from_model(model, stream)
     symbols = read_symbols(path)
     # The file's ids stay as they are, so special symbols that it lacks go last.
     specials = special_symbols(stream).values() if isinstance(stream, Text) else ()

@@ -1,1 +1,1 @@
-"""The file system: positioned reads and writes, locks, publishing, folder trees, text files and HDF5 files."""
+"""Files, with no knowledge of speech: where their bytes lie, how they are read, and how outputs replace them."""

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import IO, NamedTuple, cast
 
+from msgspec.structs import replace
+
 from speechpack.core.errors import some
 from speechpack.core.ledger import storable
 from speechpack.storage import system
@@ -58,7 +60,7 @@ def index_all(archives: Sequence[Member]) -> list[ArchiveIndex]:
             if problem := why_not_an_archive(head):
                 indexes.append(ArchiveIndex([], [problem]))
             elif head.startswith(ZIP_SIGNATURES) or (archive.path.lower().endswith(".zip") and not is_tar_header(head)):
-                indexes.append(_index_zip(archive, FileSlice(file.fileno(), archive.size, archive.offset)))
+                indexes.append(_index_zip(archive, _Clamped(file.fileno(), archive.size, archive.offset)))
             else:
                 indexes.append(index_tar(archive, TarBytes(file.fileno(), archive.size, archive.offset)))
     return indexes
@@ -99,7 +101,17 @@ class _Names:
             yield f"{len(self.repeated)} members are replaced by later ones of their name: {some(self.repeated, 3)}"
 
 
-def zip_name(info: zipfile.ZipInfo) -> str:
+class _Clamped(FileSlice):
+    """Allocates no more than the file holds, whatever size a damaged header asks for."""
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(0, self.size - self.position)
+        data = system.pread(self.descriptor, left if size < 0 else min(size, left), self.offset + self.position)
+        self.position += len(data)
+        return data
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str:
     """Unless a zip says otherwise, a name is the bytes of a file's name, as it is on disk."""
     if info.flag_bits & _UTF8_NAME:
         return info.filename
@@ -110,26 +122,16 @@ def zip_storage(info: zipfile.ZipInfo) -> Zipped:
     return Zipped(ENCRYPTED if info.flag_bits & 1 else info.compress_type, info.compress_size)
 
 
-def _index_zip(archive: Member, file: FileSlice) -> ArchiveIndex:
+def _index_zip(archive: Member, file: _Clamped) -> ArchiveIndex:
     try:
-        infos = zipfile.ZipFile(cast(IO[bytes], _Clamped(file.descriptor, file.size, file.offset))).infolist()
+        infos = zipfile.ZipFile(cast(IO[bytes], file)).infolist()
     except ZIP_ERRORS:
         return ArchiveIndex([], ["the list at the zip's end is cut off or damaged, so nothing is read; fetch it again"])
     names = _Names(archive)
     for info in infos:
         if not info.filename.endswith(("/", "\\")):
-            names.add(zip_name(info), info.header_offset, info.file_size, info.CRC, zip_storage(info))
+            names.add(_zip_name(info), info.header_offset, info.file_size, info.CRC, zip_storage(info))
     return ArchiveIndex(list(names.members.values()), [], list(names.remarks()), is_zip=True)
-
-
-class _Clamped(FileSlice):
-    """Allocates no more than the file holds, whatever size a damaged header asks for."""
-
-    def read(self, size: int = -1) -> bytes:
-        left = max(0, self.size - self.position)
-        data = system.pread(self.descriptor, left if size < 0 else min(size, left), self.offset + self.position)
-        self.position += len(data)
-        return data
 
 
 class TarBytes(_Clamped):
@@ -255,4 +257,4 @@ def _follow(links: dict[str, str | None], names: _Names) -> None:
         for _ in range(_MAX_LINKS):
             target = links.get(target, target) if target else None
         if target in names.members:
-            names.members[name] = names.members[target]._replace(path=f"{names.archive.path}/{name}")
+            names.members[name] = replace(names.members[target], path=f"{names.archive.path}/{name}")

@@ -1,12 +1,17 @@
-"""Reads single binary cells of a Parquet file. It has no cheap way to reach one, so they are best read in order."""
+"""The location of a binary cell in a Parquet file. There is no cheap way to reach one, so they are read in order."""
 
+import io
 import os
 import threading
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import IO, Any
+
+from msgspec import Struct
 
 from speechpack.core.errors import require
-from speechpack.storage.members import DamagedMember, Member
+from speechpack.storage.files import Version
+from speechpack.storage.locations import Content, Damaged, InMemory
+from speechpack.storage.members import Member
 
 _BUFFER_BYTES = 1 << 20
 _ROWS_AT_ONCE = 4
@@ -34,14 +39,15 @@ def column_values(file: Any, column: str, group: int) -> Iterator[bytes | None]:
         yield from (values.flatten()[0] if values.type.num_fields else values).to_pylist()
 
 
-class Cell(NamedTuple):
+class Cell(Struct, frozen=True, gc=False):
     path: str
-    """Its own absolute name."""
     table: Member
     column: str
     group: int
     row: int
     """Its position in the row group."""
+
+    is_sequential = True
 
     @property
     def container(self) -> str:
@@ -49,12 +55,21 @@ class Cell(NamedTuple):
 
     @property
     def order(self) -> tuple[str, int, int]:
-        """Sorts cells in the order in which they are best read. All but the last item name the row group."""
         return self.table.path, self.group, self.row
 
-    def read(self) -> bytes:
-        status = os.stat(self.container)
-        key = self.table, self.column, self.group, status.st_mtime_ns, status.st_size, os.getpid()
+    def version(self) -> Version:
+        return self.table.version()
+
+    def open(self) -> IO[bytes]:
+        return io.BytesIO(self._value())
+
+    def content(self) -> Content:
+        value = self._value()
+        return InMemory(value, len(value), self._value)
+
+    def _value(self) -> bytes:
+        """Each thread keeps its place in the row group that it read last."""
+        key = self.table, self.column, self.group, self.version(), os.getpid()
         cursor: _Cursor | None = getattr(_per_thread, "cursor", None)
         if cursor is None or cursor.key != key or cursor.row > self.row:
             cursor = _per_thread.cursor = _Cursor(self, key)
@@ -80,5 +95,5 @@ class _Cursor:
                 self._value = next(self._values)
                 self.row += 1
         except errors as error:
-            raise DamagedMember("its row group is damaged") from error
+            raise Damaged("its row group is damaged") from error
         return self._value or b""

@@ -1,4 +1,4 @@
-"""Open files that threads and forked processes can share, with positioned reads and writes."""
+"""One file on disk: its identity, and reads and writes at a position, which threads and processes can share."""
 
 import errno
 import hashlib
@@ -7,8 +7,6 @@ import os
 import re
 import stat
 import sys
-import weakref
-from collections import deque
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
 
@@ -19,10 +17,16 @@ from speechpack.storage import system
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Bytes: TypeAlias = Any  # anything with the buffer protocol, contiguous
+Version: TypeAlias = tuple[int, int, int]
+"""Changes when a file is written to or replaced."""
 
 _SCHEME = re.compile(r"(?!ark:|scp:)([A-Za-z][A-Za-z0-9+.-]+):/")  # the two are Kaldi's names for local files
 UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK}
 """How a file system says that it does not have a feature."""
+_JOINED_BYTES = 1 << 18
+_SAVE_EVERY_BYTES = 1 << 22
+_DROP_BEHIND_BYTES = 1 << 27
+_KEEP_CACHED_BYTES = 1 << 28
 
 
 def local_path(path: PathLike) -> Path:
@@ -45,6 +49,26 @@ def open_regular(path: PathLike) -> tuple[int, os.stat_result]:
         os.close(descriptor)
         raise OSError(0, "not a regular file", os.fspath(path))
     return descriptor, status
+
+
+def file_id(path: PathLike) -> tuple[int, int]:
+    """The same for every name of one file."""
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+def version_of(status: os.stat_result) -> Version:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def digest_of(path: Path) -> bytes:
+    """The XXH3-128 of a file's bytes, as bundles keep it of their sources."""
+    with path.open("rb") as file:
+        return digest_of_open(file)
+
+
+def digest_of_open(file: IO[bytes]) -> bytes:
+    return bytes(hashlib.file_digest(cast(Any, file), cast(Any, xxhash.xxh3_128)).digest())
 
 
 def _flat(data: Bytes) -> memoryview:
@@ -101,50 +125,6 @@ class FileSlice(io.RawIOBase):
         count = read_at(self.descriptor, wanted, self.offset + self.position)
         self.position += count
         return count
-
-
-def file_id(path: PathLike) -> tuple[int, int]:
-    """The same for every name of one file."""
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
-
-
-def digest_of(path: Path) -> bytes:
-    """The XXH3-128 of a file's bytes, as bundles keep it of their sources."""
-    with path.open("rb") as file:
-        return digest_of_open(file)
-
-
-def digest_of_open(file: IO[bytes]) -> bytes:
-    return bytes(hashlib.file_digest(cast(Any, file), cast(Any, xxhash.xxh3_128)).digest())
-
-
-_MOST_DESCRIPTORS = 256
-_MOST_HDF_FILES = 8  # HDF5 keeps about 0.7 MB for each
-
-
-class Descriptor:
-    """A regular file, open for reading. It closes when the last reference to it goes, so never under a reader."""
-
-    def __init__(self, path: PathLike) -> None:
-        self.number, self.status = open_regular(path)
-        self.close = weakref.finalize(self, os.close, self.number)
-
-
-class OpenFiles:
-    """Keeps the files that were opened last from closing. Threads and forked processes can share it."""
-
-    def __init__(self) -> None:
-        # A mapped file takes two descriptors, and a program may have several bundles open.
-        self.limit = min(max(system.most_open_files() // 8, 1), _MOST_DESCRIPTORS)
-        self.descriptors: deque[Descriptor] = deque(maxlen=self.limit)
-        self.hdf_files: deque[object] = deque(maxlen=min(self.limit, _MOST_HDF_FILES))
-
-
-_JOINED_BYTES = 1 << 18
-_SAVE_EVERY_BYTES = 1 << 22
-_DROP_BEHIND_BYTES = 1 << 27
-_KEEP_CACHED_BYTES = 1 << 28
 
 
 class JoinedWrites:

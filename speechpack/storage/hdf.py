@@ -7,6 +7,7 @@ import os
 import struct
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,16 +19,12 @@ import numpy as np
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, SpeechpackError
 from speechpack.storage import system
-from speechpack.storage.files import Bytes, Descriptor, FileSlice, OpenFiles, read_at
+from speechpack.storage.files import Bytes, FileSlice, PathLike, open_regular, read_at, version_of
 
 _MAX_COMPRESSION = 1100  # what deflate reaches on zeros
+_MOST_DESCRIPTORS = 256
+_MOST_HDF_FILES = 8  # HDF5 keeps about 0.7 MB for each
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
-
-Identity = tuple[int, int, int]
-
-
-def _identity(status: os.stat_result) -> Identity:
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def is_hdf(path: Path) -> bool:
@@ -36,6 +33,24 @@ def is_hdf(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return any(system.pread(file.fileno(), 8, at) == _SIGNATURE for at in (0, *(512 << n for n in range(12))))
+
+
+class _Descriptor:
+    """A regular file, open for reading. It closes when the last reference to it goes, so never under a reader."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.number, self.status = open_regular(path)
+        self.close = weakref.finalize(self, os.close, self.number)
+
+
+class OpenFiles:
+    """Keeps the files that were opened last from closing. Threads and forked processes can share it."""
+
+    def __init__(self) -> None:
+        # A mapped file takes two descriptors, and a program may have several bundles open.
+        self.limit = min(max(system.most_open_files() // 8, 1), _MOST_DESCRIPTORS)
+        self.descriptors: deque[_Descriptor] = deque(maxlen=self.limit)
+        self.hdf_files: deque[object] = deque(maxlen=min(self.limit, _MOST_HDF_FILES))
 
 
 class _GuardedSlice(FileSlice):
@@ -57,13 +72,13 @@ class _GuardedSlice(FileSlice):
 class _OpenHdf:
     """HDF5's own view of a file. It closes when the last reference to it goes."""
 
-    def __init__(self, descriptor: Descriptor) -> None:
+    def __init__(self, descriptor: _Descriptor) -> None:
         self.h5 = h5py.File(_GuardedSlice(descriptor.number, descriptor.status.st_size), "r")
         # This runs at exit too. Left to itself, HDF5 would close the file after Python is gone, and crash.
         self.close = weakref.finalize(self, self._close, self.h5, descriptor)
 
     @staticmethod
-    def _close(h5: Any, descriptor: Descriptor) -> None:
+    def _close(h5: Any, descriptor: _Descriptor) -> None:
         """Takes the descriptor only to keep it open until HDF5 is done."""
         h5.close()
 
@@ -78,7 +93,7 @@ class HdfFile:
     def __init__(self, path: Path, open_files: OpenFiles | None = None) -> None:
         self.path, self.absolute_path = path, path.absolute()
         self._open_files = open_files or OpenFiles()
-        self._descriptor: Callable[[], Descriptor | None] = lambda: None
+        self._descriptor: Callable[[], _Descriptor | None] = lambda: None
         self._hdf: Callable[[], _OpenHdf | None] = lambda: None
         self._opening = threading.Lock()
         self._is_closed = self._is_checked = False
@@ -86,7 +101,7 @@ class HdfFile:
             status = path.stat()
         except OSError as error:
             raise BundleError(f"{path}: {error.strerror}; check the path") from error
-        self.identity, self.size = _identity(status), status.st_size
+        self.identity, self.size = version_of(status), status.st_size
         self.file_id = status.st_dev, status.st_ino
 
     def close(self) -> None:
@@ -95,17 +110,17 @@ class HdfFile:
             if handle:
                 handle.close()
 
-    def descriptor(self) -> Descriptor:
+    def descriptor(self) -> _Descriptor:
         """The open file. Hold on to the result while you use its number."""
         if self._is_closed:
             raise BundleError(f"{self.path} was closed; read it inside the `with` block, or open it again")
         descriptor = self._descriptor()
         if descriptor is None:
             try:
-                descriptor = Descriptor(self.absolute_path)
+                descriptor = _Descriptor(self.absolute_path)
             except OSError as error:
                 raise BundleError(f"{self.path}: {error.strerror}; check the path") from error
-            if _identity(descriptor.status) != self.identity:
+            if version_of(descriptor.status) != self.identity:
                 raise BundleError(f"{self.path} was replaced after it was opened; open it again")
             self._descriptor = weakref.ref(descriptor)
             self._open_files.descriptors.append(descriptor)
@@ -158,7 +173,7 @@ class HdfFile:
     def check(self) -> None:
         """Refuse to go on if the file was written over, which would mix old data and new."""
         descriptor = self.descriptor()
-        if _identity(os.fstat(descriptor.number)) != self.identity:
+        if version_of(os.fstat(descriptor.number)) != self.identity:
             raise BundleError(f"{self.path} was changed after it was opened; open it again")
 
     def dataset(self, name: str) -> Any:

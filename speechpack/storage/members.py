@@ -1,23 +1,23 @@
-"""Files inside other files. A member of ``a.zip`` has a path as if that were a folder: ``a.zip/wavs/7.wav``."""
+"""The location of a stretch of bytes inside a file on disk, such as a member of a zip or a tar."""
 
 import io
 import os
 import struct
-from collections.abc import Mapping
-from contextvars import ContextVar
-from types import MappingProxyType
 from typing import IO, NamedTuple, cast
 
+from msgspec import Struct
+
+from speechpack.core.errors import Fault
 from speechpack.storage import system
-from speechpack.storage.files import FileSlice, PathLike, open_regular
-from speechpack.storage.paths import normal
+from speechpack.storage.files import FileSlice, Version, open_regular, version_of
+from speechpack.storage.locations import Content, Damaged, InMemory, OnDisk
 
 ENCRYPTED = -1
+_METHODS = (0, 8, 12, 14)  # stored, deflate, bzip2 and LZMA
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
-
-
-class DamagedMember(OSError):
-    """A member cannot be read. The message says why, in words that are the same on any machine."""
+_START_BYTES = 4096
+_CHUNK_BYTES = 1 << 20
+_MAX_INFLATED_BYTES = 1 << 29
 
 
 class Zipped(NamedTuple):
@@ -28,29 +28,31 @@ class Zipped(NamedTuple):
     stored_size: int
 
 
-class Member(NamedTuple):
-    """A stretch of bytes in a file on disk."""
-
+class Member(Struct, frozen=True, gc=False):
     path: str
-    """Its own absolute name."""
     container: str
-    """The file on disk."""
     offset: int
     """Where its bytes start, or in a zip its header."""
     size: int
     crc: int | None = None
     zipped: Zipped | None = None
-    pcm: tuple[int, str] | None = None
-    """The rate and type of the samples, if it holds those of one channel with no header."""
+
+    is_sequential = False
 
     @property
     def order(self) -> tuple[str, int, int]:
-        """Sorts members in the order in which they are best read."""
         return self.container, self.offset, 0
 
     @property
     def is_compressed(self) -> bool:
         return bool(self.zipped and self.zipped.method)
+
+    @property
+    def stored_size(self) -> int:
+        return self.zipped.stored_size if self.zipped else self.size
+
+    def version(self) -> Version:
+        return version_of(os.stat(self.container))
 
     def start(self, descriptor: int) -> int:
         """Where its stored bytes start in the open container."""
@@ -58,26 +60,62 @@ class Member(NamedTuple):
             return self.offset
         head = system.pread(descriptor, _LOCAL_HEADER.size, self.offset) if 0 <= self.offset < 1 << 62 else b""
         if len(head) < _LOCAL_HEADER.size or not head.startswith(b"PK\3\4"):
-            raise DamagedMember("its header in the zip is damaged")
+            raise Damaged("its header in the zip is damaged")
         _, name_bytes, extra_bytes = _LOCAL_HEADER.unpack(head)
         return int(self.offset + _LOCAL_HEADER.size + name_bytes + extra_bytes)
 
     def open(self) -> IO[bytes]:
-        """Its bytes, decompressed. Reading raises ``DamagedMember`` if they are cut short or fail a zip's check."""
+        """Its bytes, decompressed. Reading raises ``Damaged`` if they are cut short or fail a zip's check."""
         return cast(IO[bytes], io.BufferedReader(_MemberFile(self)))
+
+    def content(self) -> Content:
+        stored = OnDisk(self.container)
+        try:
+            self._narrow(stored)
+        except BaseException:
+            stored.close()
+            raise
+        if not self.is_compressed:
+            return stored
+        stored.close()
+        with self.open() as file:
+            return InMemory(file.read(_START_BYTES), self.size, self._inflate, self.crc)
+
+    def _narrow(self, file: OnDisk) -> None:
+        if self.zipped and self.zipped.method not in _METHODS:
+            what = "is encrypted" if self.zipped.method == ENCRYPTED else "has a compression that Python cannot read"
+            raise Fault("unsupported_source", f"the zip's member {what}; unpack the archive")
+        start = self.start(file.descriptor)
+        if start + self.stored_size > file.size:
+            raise Fault("truncated", "its container ends inside it; the file was cut short, so fetch it again")
+        if not self.is_compressed and self.stored_size != self.size:
+            raise Damaged("its sizes in the zip disagree")
+        file.offset, file.size, file.crc = start, self.stored_size, self.crc
+
+    def _inflate(self) -> bytes:
+        if self.size > _MAX_INFLATED_BYTES:
+            raise Fault("corrupt", "the archive's member is over 512 MB; unpack the archive")
+        with self.open() as file:
+            data = b"".join(iter(lambda: file.read(_CHUNK_BYTES), b""))
+        if len(data) != self.size:
+            raise Damaged("it is shorter than its archive says")
+        return data
+
+
+def whole_file(path: str) -> Member:
+    return Member(path, path, 0, os.path.getsize(path))
 
 
 class _MemberFile(io.RawIOBase):
     _descriptor = -1
 
     def __init__(self, member: Member) -> None:
-        self._member, (self._descriptor, status) = member, open_regular(member.container)
-        start, zipped = member.start(self._descriptor), member.zipped
-        stored_size = zipped.stored_size if zipped else member.size
+        self._descriptor, status = open_regular(member.container)
+        start, stored_size = member.start(self._descriptor), member.stored_size
         self._is_cut = start + stored_size > status.st_size
         self._file = cast(IO[bytes], FileSlice(self._descriptor, min(stored_size, status.st_size - start), start))
-        if zipped:
-            self._file = _unzipped(self._file, member, zipped)
+        if member.zipped:
+            self._file = _unzipped(self._file, member, member.zipped)
 
     def readable(self) -> bool:
         return True
@@ -92,9 +130,9 @@ class _MemberFile(io.RawIOBase):
         try:
             data = self._file.read(len(buffer))
         except Exception as error:  # each decompressor has errors of its own
-            raise DamagedMember("it is damaged inside its archive") from error
+            raise Damaged("it is damaged inside its archive") from error
         if not data and self._is_cut:
-            raise DamagedMember("its archive ends inside it")
+            raise Damaged("its archive ends inside it")
         buffer[: len(data)] = data
         return len(data)
 
@@ -113,27 +151,4 @@ def _unzipped(stored: IO[bytes], member: Member, zipped: Zipped) -> IO[bytes]:
     try:
         return cast(IO[bytes], zipfile.ZipExtFile(stored, "r", info))
     except (NotImplementedError, RuntimeError) as error:
-        raise DamagedMember("it is encrypted, or compressed in a way that Python cannot read") from error
-
-
-def whole_file(path: str) -> Member:
-    return Member(path, path, 0, os.path.getsize(path))
-
-
-MEMBERS: ContextVar[Mapping[str, Member]] = ContextVar("members", default=MappingProxyType({}))
-"""By their paths, the members of the archives that the current run has entered."""
-
-
-def member_at(path: PathLike) -> Member | None:
-    members = MEMBERS.get()
-    return members.get(normal(path)) if members else None
-
-
-def is_file(path: PathLike) -> bool:
-    """Whether a file is on disk, or in an archive that was entered."""
-    return member_at(path) is not None or os.path.isfile(path)
-
-
-def open_file(path: PathLike) -> IO[bytes]:
-    member = member_at(path)
-    return member.open() if member else open(open_regular(path)[0], "rb")
+        raise Damaged("it is encrypted, or compressed in a way that Python cannot read") from error

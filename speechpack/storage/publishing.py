@@ -13,69 +13,15 @@ from speechpack.core.errors import SpeechpackError
 from speechpack.storage import system
 from speechpack.storage.files import UNSUPPORTED, PathLike, local_path, sync
 
-LOG = "renames.json"
-
-
-class Rename(NamedTuple):
-    """Paths are relative to the log's folder."""
-
-    source: str
-    target: str
-    size: int
-    modified_ns: int
-
-
-def _is_at(rename: Rename, path: Path) -> bool:
-    """Whether the file at a path is the one that was to be renamed."""
-    if not os.path.lexists(path):
-        return False
-    status = path.lstat()
-    return (status.st_size, status.st_mtime_ns) == (rename.size, rename.modified_ns)
-
-
-def rename_all(pairs: Sequence[tuple[Path, Path]], folder: Path) -> None:
-    """Rename each source to its target, in order. No target may exist by then. The log is kept in ``folder``."""
-    folder = folder.resolve()
-
-    def relative(path: Path) -> str:
-        return os.path.relpath(path.parent.resolve() / path.name, folder)
-
-    statuses = (source.lstat() for source, _ in pairs)
-    renames = [
-        Rename(relative(source), relative(target), status.st_size, status.st_mtime_ns)
-        for (source, target), status in zip(pairs, statuses, strict=True)
-    ]
-    draft = folder / f"{LOG}.new"
-    draft.write_text(json.dumps(renames))
-    sync(draft)
-    os.replace(draft, folder / LOG)
-    try:
-        sync(folder)
-        for source, target in pairs:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(source, target)
-        for parent in {path.parent for pair in pairs for path in pair}:
-            sync(parent)
-    finally:
-        undo_unfinished(folder)
-
-
-def undo_unfinished(folder: Path) -> None:
-    """Undo the renames in this folder's log, unless all were done, and remove the log."""
-    log = folder / LOG
-    if not log.exists():
-        return
-    renames = [Rename(*entry) for entry in json.loads(log.read_bytes())]
-    if os.path.lexists(folder / renames[-1].source):
-        for rename in reversed(renames):
-            source, target = folder / rename.source, folder / rename.target
-            if _is_at(rename, target) and not os.path.lexists(source):
-                os.replace(target, source)
-    log.unlink()
-
-
+_LOG = "renames.json"
 _LOCK, _REPLACED = "lock", "replaced-"
 _LOCK_WAIT_S = 1.0  # the workers of a run that was just killed hold its lock for a moment more
+
+
+def real_output(output: PathLike) -> Path:
+    """Where an output really goes: a link is followed, not replaced."""
+    path = local_path(output)
+    return Path(os.path.realpath(path)) if path.is_symlink() or path.name in ("", "..") else path
 
 
 class Workspace:
@@ -102,7 +48,7 @@ class Workspace:
                 )
             time.sleep(0.05)
         try:
-            undo_unfinished(self.folder)
+            _undo_unfinished(self.folder)
             if not self.resumable:
                 self._empty()
         except OSError as error:
@@ -167,7 +113,7 @@ class Workspace:
         replaced = self.folder / f"{_REPLACED}{time.time_ns()}"
         moved_aside = [(path, replaced / str(number)) for number, path in enumerate(old)]
         try:
-            rename_all(moved_aside + [(path, name) for name, path in finished.items()], self.folder)
+            _rename_all(moved_aside + [(path, name) for name, path in finished.items()], self.folder)
         finally:
             for folder in {path.parent for path in names} - {self.output}:
                 with suppress(OSError):  # it holds something
@@ -180,7 +126,7 @@ class Workspace:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with suppress(OSError):  # a folder that holds something stays, and the next run clears what is left
             is_kept = self.resumable and (error is not None or self._is_stopped)
-            if not is_kept and not (self.folder / LOG).exists():
+            if not is_kept and not (self.folder / _LOG).exists():
                 self._empty()
             if not self._contents():
                 (self.folder / _LOCK).unlink()
@@ -209,7 +155,59 @@ def _replace(new: Path, old: Path) -> bool:
     return True
 
 
-def real_output(output: PathLike) -> Path:
-    """Where an output really goes: a link is followed, not replaced."""
-    path = local_path(output)
-    return Path(os.path.realpath(path)) if path.is_symlink() or path.name in ("", "..") else path
+class _Rename(NamedTuple):
+    """Paths are relative to the log's folder."""
+
+    source: str
+    target: str
+    size: int
+    modified_ns: int
+
+
+def _is_at(rename: _Rename, path: Path) -> bool:
+    """Whether the file at a path is the one that was to be renamed."""
+    if not os.path.lexists(path):
+        return False
+    status = path.lstat()
+    return (status.st_size, status.st_mtime_ns) == (rename.size, rename.modified_ns)
+
+
+def _rename_all(pairs: Sequence[tuple[Path, Path]], folder: Path) -> None:
+    """Rename each source to its target, in order. No target may exist by then. The log is kept in ``folder``."""
+    folder = folder.resolve()
+
+    def relative(path: Path) -> str:
+        return os.path.relpath(path.parent.resolve() / path.name, folder)
+
+    statuses = (source.lstat() for source, _ in pairs)
+    renames = [
+        _Rename(relative(source), relative(target), status.st_size, status.st_mtime_ns)
+        for (source, target), status in zip(pairs, statuses, strict=True)
+    ]
+    draft = folder / f"{_LOG}.new"
+    draft.write_text(json.dumps(renames))
+    sync(draft)
+    os.replace(draft, folder / _LOG)
+    try:
+        sync(folder)
+        for source, target in pairs:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(source, target)
+        for parent in {path.parent for pair in pairs for path in pair}:
+            sync(parent)
+    finally:
+        _undo_unfinished(folder)
+
+
+def _undo_unfinished(folder: Path) -> None:
+    """Undo the renames in this folder's log, unless all were done, and remove the log."""
+    log = folder / _LOG
+    if not log.exists():
+        return
+    renames = [_Rename(*entry) for entry in json.loads(log.read_bytes())]
+    if os.path.lexists(folder / renames[-1].source):
+        for rename in reversed(renames):
+            source, target = folder / rename.source, folder / rename.target
+            if _is_at(rename, target) and not os.path.lexists(source):
+                os.replace(target, source)
+    log.unlink()

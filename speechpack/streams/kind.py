@@ -15,9 +15,9 @@ from speechpack.core.ledger import Ledger
 from speechpack.core.settings import AudioStreamSettings, Conflicts, StreamSettings
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.tree import Tree
 from speechpack.features.chain import Audio, Signal
 from speechpack.kernel import Kernel
-from speechpack.storage.paths import Tree
 from speechpack.streams.recipe import Recipe
 
 

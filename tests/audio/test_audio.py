@@ -8,19 +8,21 @@ import av
 import numpy as np
 import pytest
 import soundfile
-from helpers import RATE, limited, on_posix, reasons, run_process, speech, write, write_audio
+from helpers import RATE, ROOT, limited, on_posix, reasons, run_process, speech, write, write_audio
 from hypothesis import given
 from hypothesis import strategies as st
 
 import speechpack
 from speechpack.audio.recording import Recording, Segment
-from speechpack.core.errors import Fault
+from speechpack.core.errors import Fault, attempt
+from speechpack.storage.locations import DiskFile
 
 FORMATS = [
     *(f"WAV/{subtype}" for subtype in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")),
     *("WAV/IMA_ADPCM", "WAVEX/PCM_24", "RF64/PCM_16", "W64/PCM_16", "AIFF/PCM_16", "AU/PCM_16", "CAF/PCM_16"),
     *("NIST/PCM_16", "NIST/ULAW", "FLAC/PCM_16", "OGG/VORBIS", "OGG/OPUS", "MP3/MPEG_LAYER_III"),
 ]
+LEDGER = (ROOT / "docs/ledger.md").read_text("utf-8")
 MEDIA = {"mp4/aac": 16000, "webm/libopus": 48000}
 
 
@@ -40,7 +42,7 @@ def encoded(name, samples=None, **options):
 
 
 def decode(path, data, channel=None):
-    with Recording(str(write(path, data))) as recording:
+    with Recording(DiskFile(str(write(path, data)))) as recording:
         return recording.clip(Segment(channel=channel))
 
 
@@ -92,14 +94,27 @@ def test_a_few_missing_milliseconds_are_only_a_warning(tmp_path, name):
         st.tuples(st.integers(0, 140), st.sampled_from([0, 1, 0x7F, 0x80, 0xFF, 0x39])), min_size=1, max_size=4
     )
 )
-def test_a_corrupted_header_gives_a_fault_or_finite_samples(tmp_path, name, changes):
+def test_a_corrupted_header_gives_a_documented_fault_or_sound_of_a_possible_length(tmp_path, name, changes):
     data = bytearray(encoded(name, speech(0.2) / 32768))
     for position, value in changes:
         data[position] = value
     try:
-        assert np.isfinite(decode(tmp_path / "a", bytes(data)).samples).all()
+        clip = decode(tmp_path / "a", bytes(data))
     except Fault as fault:
-        assert fault.reason.islower()
+        assert f"`{fault.reason}`" in LEDGER
+    else:
+        assert np.isfinite(clip.samples).all() and 0 < len(clip.samples) <= 8 * len(data) + clip.rate
+
+
+@pytest.mark.parametrize("position", range(44))
+def test_no_flipped_bit_in_a_wav_header_changes_the_sound_without_a_word(tmp_path, position):
+    for bit in range(8):
+        data = bytearray(encoded("WAV/PCM_16"))
+        data[position] ^= 1 << bit
+        clip = attempt(decode, tmp_path / "a", bytes(data))
+        if not isinstance(clip, Fault) and not clip.notes:
+            assert clip.rate == RATE and len(clip.samples) >= RATE - 32, bit
+            np.testing.assert_array_equal(clip.samples, speech(1)[: len(clip.samples)] / 32768)
 
 
 def with_data_size(size):

@@ -18,6 +18,7 @@ from speechpack.audio import wav
 from speechpack.audio.recording import Recording, Segment
 from speechpack.audio.source import AudioBytes
 from speechpack.core.errors import Fault, attempt
+from speechpack.storage.locations import DiskFile
 
 SUBTYPES = ["PCM_U8", "PCM_16", "PCM_24", "FLOAT", "ULAW", "ALAW"]
 ID3 = b"ID3\4\0\0\0\0\0\x20" + bytes(32)
@@ -31,7 +32,7 @@ def encoded(samples, subtype="PCM_16", format="WAV"):
 
 
 def decode(tmp_path, data, start=0.0, end=None):
-    with Recording(str(write(tmp_path / "a", data))) as recording:
+    with Recording(DiskFile(str(write(tmp_path / "a", data)))) as recording:
         clip = recording.clip(Segment(start, end))
     return clip.samples, [reason for reason, _ in clip.notes]
 
@@ -173,5 +174,5 @@ def test_the_usual_wav_header_is_read_as_any_other_is(tmp_path_factory, channels
     data = bytearray(path.read_bytes())
     for position, value in changes.items():
         data[position] = value
-    with closing(AudioBytes(str(write(path, bytes(data))))) as source:
+    with closing(AudioBytes(DiskFile(str(write(path, bytes(data)))))) as source:
         assert repr(attempt(wav.read_wav, source)) == repr(attempt(wav.read_any_wav, source))

@@ -1,26 +1,34 @@
 """Corpora in zips and tars."""
 
 import gzip
+import io
 import os
 import shutil
 import tarfile
+import tracemalloc
 import zipfile
 from collections import namedtuple
 
 import layout_fixtures
+import numpy as np
 import pytest
+import soundfile
 from containers import archived, clip, write_shard, write_tar, write_zip
-from helpers import contents, files_in, reasons, run, speech, write, write_audio
+from helpers import RATE, contents, files_in, reasons, run, speech, write, write_audio
 
 import speechpack
-from speechpack.commands.prepare import command, pool
-from speechpack.storage import archives, system
+from speechpack.storage.archives import Archives
 
 SMALL = {"list.tsv": "a\tOne.\nb\tTwo.\n", "a.flac": clip(0), "b.flac": clip(1)}
 
 
 def pack(corpus, **options):
     return speechpack.prepare(corpus, corpus.parent / "out/out.h5", **{"recipe": "waveform"} | options)
+
+
+def leave_no_room(monkeypatch):
+    """Enough of the disk is free for a small bundle, and too little to begin unpacking."""
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: namedtuple("Usage", "free")(1 << 23))
 
 
 def corpus_warnings(report):
@@ -42,10 +50,19 @@ def test_other_compressions_in_a_zip(tmp_path, method):
     assert pack(write_zip(tmp_path / "a.zip", SMALL, method))["packed"] == 2
 
 
-def test_a_large_compressed_member_is_unpacked_and_not_held_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "_MAX_INFLATED_BYTES", 100)
-    monkeypatch.setattr("speechpack.audio.source._MAX_INFLATED_BYTES", 100)
-    assert pack(write_zip(tmp_path / "a.zip", SMALL))["packed"] == 2
+@pytest.mark.slow
+def test_a_large_compressed_member_is_not_held_in_memory(tmp_path):
+    long = io.BytesIO()
+    soundfile.write(long, np.concatenate([speech(1), np.zeros(40_000_000, np.int16)]), RATE, format="WAV")
+    rows = "id\tfile\tstart\tend\ttext\na\tlong.wav\t0\t1\tOne.\n"
+    archive = write_zip(tmp_path / "a.zip", {"list.tsv": rows, "long.wav": long.getvalue()})
+    pack(archive, recipe="whisper-80")
+    tracemalloc.start()
+    try:
+        assert len(speechpack.open(tmp_path / "out/out.h5", audio_root=archive)["a"].audio()) == RATE
+        assert tracemalloc.get_traced_memory()[1] < long.tell() / 2
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_list_beside_or_inside_an_archive(corpus, tmp_path):
@@ -96,25 +113,21 @@ def test_what_will_not_fit_is_refused_before_it_is_written(tmp_path, monkeypatch
     zeros = gzip.compress(bytes(1 << 24)) * (2400 if kind == "a high ratio" else 1)
     path, free = write(tmp_path / "a.tar.gz", gzip.compress(info.tobuf()) + zeros), 0 if "full" in kind else 1 << 30
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: namedtuple("Usage", "free")(free))
-    written = []
-    monkeypatch.setattr(
-        archives, "write_at", lambda file, data, at: written.append(system.pwrite(file, memoryview(data), at))
-    )
-    monkeypatch.setattr(archives, "_BOMB_RATIO", 5)
     with pytest.raises(speechpack.SpeechpackError, match=r"a\.tar\.gz needs at least .* free; make room"):
         pack(path)
-    assert sum(written) < 1 << 23 and os.listdir(tmp_path) == ["a.tar.gz"]
+    assert os.listdir(tmp_path) == ["a.tar.gz"]
+    with pytest.raises(speechpack.SpeechpackError, match="needs at least"):
+        Archives(tmp_path / "unpacked").enter([str(path)])
+    assert sum(file.stat().st_size for file in (tmp_path / "unpacked").iterdir()) <= free / 8
 
 
 @pytest.mark.slow
 def test_a_stopped_run_does_not_unpack_again(corpus, tmp_path, monkeypatch):
     archive = archived(corpus, tmp_path / "download.tar.gz")
     with monkeypatch.context() as patch, pytest.raises(speechpack.SpeechpackError, match="carries on"):
-        patch.setattr(
-            "speechpack.commands.prepare.build.ShardBuilder._remove_other_rows", lambda self: os.rename("", "")
-        )
+        patch.setattr(os, "replace", lambda old, new: os.rename("", ""))  # publishing fails
         pack(archive)
-    monkeypatch.delattr(archives, "Unpacking")
+    leave_no_room(monkeypatch)
     assert pack(archive)["reused"] == 6 and os.listdir(tmp_path / "out") == ["out.h5"]
 
 
@@ -144,8 +157,10 @@ def test_an_archive_is_never_the_output(corpus, tmp_path):
 
 def test_only_the_wanted_splits_of_fleurs_are_unpacked(tmp_path, monkeypatch):
     layout_fixtures.fleurs(tmp_path / "c")
-    monkeypatch.delattr(archives, "Unpacking")
+    leave_no_room(monkeypatch)
     assert pack(tmp_path / "c", splits="test")["packed"] == 1
+    with pytest.raises(speechpack.SpeechpackError, match="to be unpacked"):
+        pack(tmp_path / "c", force=True)
 
 
 @pytest.mark.parametrize("into", ["", "audio_{}", "all"])
@@ -173,8 +188,7 @@ def test_a_stretch_of_zeros_is_damage_and_two_joined_tars_are_not(tmp_path, zero
 
 @pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz"])
 @pytest.mark.parametrize("zeros", ["to the end", "a hole"])
-def test_zeros_in_an_unfinished_download_never_become_audio(tmp_path, monkeypatch, compression, zeros):
-    monkeypatch.setattr(command, "Pool", lambda jobs: pool.Pool(0))
+def test_zeros_in_an_unfinished_download_never_become_audio(tmp_path, compression, zeros):
     members = {}
     for number in range(6):
         members |= {f"u{number}.txt": "Some words.", f"u{number}.wav": clip(number, format="WAV")}

@@ -71,7 +71,7 @@ def test_corrections_that_lie_in_the_corpus_are_not_its_list(corpus, layout):
         ('id,action,text\nu001,keep,"One\nu002,drop,\nu003,keep,two"\n', "c.csv:2: the text runs on"),
         ("id,action,text\nu001,keep,#NAME?\n", "c.csv:2: the text is a spreadsheet error"),
         ("id,action,text\nu001,keep,\nu001,drop,\n", "c.csv:3: c.csv:2 says otherwise"),
-        ("id,action,text\nu001,keep,Grüße\n".encode("cp1252"), "c.csv:2: these bytes are not UTF-8"),
+        ("id,action,text\nu001,keep,Grüße\n".encode("cp1252"), "c.csv:2: this is not plain text in UTF-8"),
     ],
 )
 def test_corrections_that_cannot_be_understood_stop_the_run(corpus, tmp_path, text, message):

@@ -42,9 +42,8 @@ def keeps_the_contract(root, name, expected):
         assert {u.id: (u.transcript, u.speaker, u.split, len(u["audio"]) / 16000) for u in bundle} == expected
         assert bundle.ids == sorted(expected)
         bundle.close()
-    with Archives().in_use() as archives:
-        corpus = open_corpus(root, None, ListOptions(), archives)
-        assert not any(layout.find(corpus) for other, layout in LAYOUTS.items() if other not in {name, *MORE_GENERAL})
+    corpus = open_corpus(root, None, ListOptions(), Archives())
+    assert not any(layout.find(corpus) for other, layout in LAYOUTS.items() if other not in {name, *MORE_GENERAL})
     # Nothing in a bundle tells where the corpus was, and its sound can be found wherever that is now.
     before, moved = (root.parent / "out.h5").read_bytes(), root.rename(root.with_name("moved"))
     bundle = pack(moved, overrides=floats)[1]

@@ -49,7 +49,6 @@ def packed(folder):
 VARIANTS = {
     "bom": "\ufeff" + table(),
     "utf-16": table().encode("utf-16"),
-    "utf-16-be without a bom": table().encode("utf-16-be"),
     "crlf": table(end="\r\n"),
     "cr": table(end="\r"),
     "no last newline": table()[:-1],

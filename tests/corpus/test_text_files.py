@@ -1,20 +1,18 @@
 """Files that are not the text they should be, and the files that a list names."""
 
-import bz2
 import gzip
 import io
-import lzma
-import tarfile
 import zipfile
 
 import numpy as np
 import pytest
-from helpers import EXAMPLE, FIXTURES, reasons, run_json, write, write_audio
+from helpers import EXAMPLE, FIXTURES, reasons, run_json, speech, write, write_audio, write_corpus
 
 import speechpack
 from speechpack.core.errors import BundleError, CorpusError
+from speechpack.formats.statistics import read_statistics
 from speechpack.storage.base_folder import locate_listed
-from speechpack.storage.textfiles import MAX_LINE_CHARACTERS, filled_lines, numbered_lines
+from speechpack.storage.textfiles import MAX_LINE_CHARACTERS, filled_lines, numbered_lines, read_ids
 
 
 def zipped(*members):
@@ -25,27 +23,85 @@ def zipped(*members):
     return data.getvalue()
 
 
-OTHER_FORMATS = [
-    ("a workbook", zipped(("[Content_Types].xml", "<Types/>"), ("xl/workbook.xml", "<workbook/>"))),
-    ("a workbook", zipped(("mimetype", "application/vnd.oasis.opendocument.spreadsheet"))),
-    ("an .xls workbook", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"),
-    ("a zip archive", zipped(("list.tsv", "a\tb"))),
-    ("a tar archive", tarfile.TarInfo("list.tsv").tobuf()),
-    ("a tar archive", gzip.compress(tarfile.TarInfo("list.tsv").tobuf(tarfile.GNU_FORMAT))),
-    ("a bzip2 archive", bz2.compress(b"a\tb")),
-    ("an xz archive", lzma.compress(b"a\tb")),
-    ("a Parquet file", b"PAR1\x15\x04"),
-    ("an HDF5 file", (FIXTURES / "format-1.h5").read_bytes()),
-    ("a PDF", b"%PDF-1.7\n"),
-    ("audio", min(EXAMPLE.glob("*.wav")).read_bytes()),
-]
+LIST = "a\tGrün ist die Heide.\nb\tZwei.\n"
+NOT_TEXT = {
+    "UTF-16LE without a BOM": LIST.encode("utf-16-le"),
+    "UTF-16BE without a BOM": LIST.replace("ü", "u").encode("utf-16-be"),
+    "UTF-16 after a blank line": f"\n{LIST}".replace("ü", "u").encode("utf-16-le"),
+    "UTF-32LE": f"\ufeff{LIST}".encode("utf-32-le"),
+    "UTF-32BE": f"\ufeff{LIST}".encode("utf-32-be"),
+    "a workbook": zipped(("[Content_Types].xml", "<Types/>"), ("xl/workbook.xml", "<workbook/>")),
+    "rich text": rb"{\rtf1\ansi a\tab One.}",
+    "audio": min(EXAMPLE.glob("*.wav")).read_bytes(),
+}
 
 
-@pytest.mark.parametrize(("what", "data"), OTHER_FORMATS, ids=[what for what, _ in OTHER_FORMATS])
+@pytest.fixture
+def two_clips(tmp_path):
+    for number, id in enumerate("ab"):
+        write_audio(tmp_path / f"c/{id}.wav", speech(0.5, number))
+    return tmp_path / "c"
+
+
+@pytest.mark.parametrize("kind", NOT_TEXT)
 @pytest.mark.parametrize("encoding", [None, "latin-1"])
-def test_another_format_is_named(tmp_path, what, data, encoding):
-    with pytest.raises(CorpusError, match=f"list.txt is {what}"):
-        list(numbered_lines(write(tmp_path / "list.txt", data), encoding))
+@pytest.mark.parametrize("given", ["list.tsv", ""])
+def test_a_list_that_is_not_text_is_named_with_the_option(two_clips, kind, encoding, given):
+    write(two_clips / "list.tsv", NOT_TEXT[kind])
+    with pytest.raises(CorpusError, match=r"list\.tsv:\d: this is not plain text.*--encoding"):
+        speechpack.prepare(two_clips / given, two_clips.parent / "out.h5", encoding=encoding)
+
+
+@pytest.mark.parametrize("kind", NOT_TEXT)
+def test_a_transcript_that_is_not_text_is_never_packed(two_clips, kind):
+    write(two_clips / "a.txt", NOT_TEXT[kind])
+    write(two_clips / "b.txt", "Two.")
+    report = speechpack.prepare(two_clips, two_clips.parent / "out.h5", max_skipped=1)
+    assert reasons(report) == {"a": "bad_text"}
+
+
+@pytest.mark.parametrize(
+    ("saved", "option"),
+    [("utf-8-sig", "cp1252"), ("utf-16", None), ("utf-16", "cp949"), ("utf-16-le", "utf-16-le"), ("cp949", "cp949")],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_bom_overrules_the_option_and_any_line_may_cross_a_chunk(tmp_path, saved, option, newline):
+    lines = [f"{number}\t{'말' * (number % 7)}\x0c" for number in range(20_000)]
+    path = write(tmp_path / "list.txt", newline.join(lines).encode(saved))
+    assert list(numbered_lines(path, option)) == list(enumerate(lines, start=1))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("line", [1, 3, 5000])
+def test_bytes_that_do_not_decode_are_found_by_their_line(tmp_path, newline, line):
+    path = write(tmp_path / "ids", f"{f'plain{newline}' * (line - 1)}grün{newline}more".encode("cp1252"))
+    with pytest.raises(CorpusError, match=rf"ids:{line}: .*save it as plain text in UTF-8$"):
+        read_ids(path)
+
+
+def resaved(path, encoding):
+    return write(path, f"\ufeff{path.read_text('utf-8')}".encode(encoding))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_every_side_file_may_have_a_bom(tmp_path, encoding):
+    corpus = write_corpus(tmp_path / "c", 4, speakers=2)
+    files = {
+        "exclude": write(tmp_path / "ids.txt", "u001\n"),
+        "corrections": write(tmp_path / "fixes.csv", "id,action,text\nu002,keep,Grün.\n"),
+        "recipe": write(tmp_path / "recipe.yaml", "extends: hifigan-train\nstreams: {speaker: {vocabulary: t.txt}}\n"),
+    }
+    table = write(tmp_path / "t.txt", "s1 0\ns0 1\n")
+    speechpack.prepare(corpus, tmp_path / "plain.h5", **files)
+    speechpack.stats(tmp_path / "plain.h5", output=tmp_path / "norm.json")
+    speechpack.stats(tmp_path / "plain.h5", output=tmp_path / "norm", format="returnn")
+    statistics = [tmp_path / "norm.json", tmp_path / "norm.mean.txt"]
+    before = [repr(read_statistics(path)) for path in statistics]
+    for path in [*files.values(), table, *statistics]:
+        resaved(path, encoding)
+    speechpack.prepare(corpus, tmp_path / "again.h5", **files)
+    assert (tmp_path / "again.h5").read_bytes() == (tmp_path / "plain.h5").read_bytes()
+    assert [repr(read_statistics(path)) for path in statistics] == before
 
 
 @pytest.mark.parametrize("id", ["PAR1", "ID3", "BZh1", "RIFF", "OggS", "fLaC", "PK", "caffeine", "NIST_1A"])

@@ -12,6 +12,7 @@ from speechpack.corpus.opening import open_corpus
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.textgrids import read_textgrid, read_turns
 from speechpack.storage.archives import Archives
+from speechpack.storage.locations import DiskFile
 
 SENTENCE = [(0, 1, ""), (1, 2, "Good day to you.")]
 WORDS = [(0, 1, "sil"), (1, 1.25, "good"), (1.25, 1.5, "day"), (1.5, 1.75, "to"), (1.75, 2, "you")]
@@ -30,7 +31,7 @@ def test_what_praatio_writes_is_read(tmp_path, form):
     grid.addTier(IntervalTier('Ann "A" = 1', [(n, n + 1, label) for n, label in enumerate(labels)], 0, 9))
     grid.addTier(IntervalTier("unused", [], 0, 9))
     grid.save(str(tmp_path / "t.TextGrid"), form, includeBlankSpaces=False)
-    assert read_textgrid(str(tmp_path / "t.TextGrid"), None) == {
+    assert read_textgrid(DiskFile(str(tmp_path / "t.TextGrid")), None) == {
         'Ann "A" = 1': [(n, n + 1, label.replace("\n", " ")) for n, label in enumerate(labels)],
         "unused": [],
     }
@@ -39,14 +40,14 @@ def test_what_praatio_writes_is_read(tmp_path, form):
 def test_quotes_that_a_script_did_not_double_stay_in_the_text(tmp_path):
     intervals = [(0, 1, 'she said "go" at once'), (1, 2, 'it is 3"'), (2, 3, ""), (3, 4, '"yes"')]
     path = write(tmp_path / "t.TextGrid", textgrid({"ann": intervals}, 4))
-    assert read_textgrid(str(path), None) == {"ann": intervals}
+    assert read_textgrid(DiskFile(str(path)), None) == {"ann": intervals}
 
 
 @pytest.mark.parametrize(("old", "new"), [('"day"', '"day'), ("xmin = 1.5\n", ""), ("xmax = 1.5\n", "xmax = 1,5\n")])
 def test_a_damaged_interval_is_not_joined_to_the_next(tmp_path, old, new):
     path = write(tmp_path / "t.TextGrid", textgrid({"words": WORDS}, 2).replace(old, new))
     with pytest.raises(Fault, match="not a readable TextGrid"):
-        read_textgrid(str(path), None)
+        read_textgrid(DiskFile(str(path)), None)
 
 
 def read(tmp_path, tiers, channels=1):

@@ -9,6 +9,7 @@ from layout_fixtures import textgrid
 import speechpack
 from speechpack.core.errors import Fault
 from speechpack.corpus import alignments
+from speechpack.storage.locations import DiskFile
 
 PHONES = [(0, 0.6, ""), (0.6, 0.804, "HH"), (0.804, 0.806, "T"), (0.806, 1.5, "AY"), (1.5, 2, "")]
 FILES = {
@@ -115,21 +116,23 @@ def short_form(tiers, end):
 def test_textgrid_times_may_have_an_exponent_or_a_sign(tmp_path, form):
     intervals = [(-0.5, "6.25e-05", "a"), ("6.25e-05", "1E+0", "x = -1 or 2e3 ")]
     path = write(tmp_path / "a.TextGrid", form({"phones": intervals}, "1e0"))
-    assert alignments.read_textgrid(str(path), None) == {"phones": [(0, 6.25e-05, "a"), (6.25e-05, 1, "x = -1 or 2e3")]}
+    assert alignments.read_textgrid(DiskFile(str(path)), None) == {
+        "phones": [(0, 6.25e-05, "a"), (6.25e-05, 1, "x = -1 or 2e3")]
+    }
 
 
 @pytest.mark.parametrize("form", [textgrid, short_form])
 def test_a_textgrid_that_is_cut_anywhere_is_refused(tmp_path, form):
     text = form({"words": [(0, 1, "hi"), (1, 2, "ho")], "phones": PHONES}, 2).rstrip()
-    assert len(alignments.read_textgrid(str(write(tmp_path / "a", text)), None)["phones"]) == 5
+    assert len(alignments.read_textgrid(DiskFile(str(write(tmp_path / "a", text))), None)["phones"]) == 5
     for size in range(len(text)):
         with pytest.raises(Fault):
-            alignments.read_textgrid(str(write(tmp_path / "a", text[:size])), None)
+            alignments.read_textgrid(DiskFile(str(write(tmp_path / "a", text[:size]))), None)
 
 
 def test_a_wrong_count_is_harmless_if_the_tier_reaches_its_end(tmp_path):
     path = write(tmp_path / "a", textgrid({"phones": PHONES}, 2).replace("size = 5", "size = 6"))
-    assert alignments.read_textgrid(str(path), None) == {"phones": PHONES}
+    assert alignments.read_textgrid(DiskFile(str(path)), None) == {"phones": PHONES}
 
 
 def labels_by_id(tmp_path):

@@ -35,11 +35,12 @@ from speechpack.core.errors import (
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, LedgerReport, SkipLimit
 from speechpack.core.limits import MAX_CLASSES
 from speechpack.core.terminal import show_progress
-from speechpack.formats.arrays import LABELS, Entries, read_pairs, renamed
+from speechpack.formats.arrays import LABELS, Entries, renamed
+from speechpack.formats.kaldi import read_pairs
 from speechpack.formats.manifest import read_manifest
 from speechpack.recipe.tables import read_label_map, read_symbols
-from speechpack.storage.files import OpenFiles, PathLike, local_path
-from speechpack.storage.hdf import decoded
+from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.hdf import OpenFiles, decoded
 from speechpack.storage.ownership import refuse_inputs
 from speechpack.storage.publishing import Workspace, real_output
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from speechpack import kernel
-from speechpack.audio.source import container_of
 from speechpack.commands.prepare.build import ShardBuilder, ShardResult, shard_folder
 from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.commands.prepare.pool import Pool
@@ -72,7 +71,7 @@ def _check(who: str, answer: object) -> None:
 
 
 def _build_shard(plan: ShardPlan, folder: Path, shard: int) -> ShardResult:
-    if not folder.is_dir() or not Path(container_of(plan.utterances[0].location)).exists():
+    if not folder.is_dir() or not Path(plan.utterances[0].location.container).exists():
         raise SpeechpackError(f"a Dask worker cannot see the corpus or {folder}; put both on a shared file system")
     return ShardBuilder(plan, shard_folder(folder, shard), Pool(0)).build(lambda count: None)
 

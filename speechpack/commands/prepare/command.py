@@ -37,7 +37,8 @@ from speechpack.corpus.listing import Listing, Subset, list_corpus
 from speechpack.corpus.opening import open_corpus
 from speechpack.recipe.loader import Overrides, RecipeLike, resolve
 from speechpack.storage.archives import Archives
-from speechpack.storage.files import OpenFiles, PathLike, local_path
+from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.hdf import OpenFiles
 from speechpack.storage.ownership import refuse_inputs
 from speechpack.storage.publishing import Workspace, real_output
 from speechpack.storage.textfiles import Ids, check_encoding, files_among, read_ids
@@ -337,8 +338,7 @@ def _archives(folder: Path | None, pool: Pool, progress: bool) -> Iterator[Archi
     """What is unpacked stays only for a run that is stopped from outside, which will need it again."""
     archives = Archives(folder, progress=progress, run=pool.map)
     try:
-        with archives.in_use():
-            yield archives
+        yield archives
     except SpeechpackError:
         archives.remove_unpacked()
         raise

@@ -12,7 +12,6 @@ from msgspec.structs import replace as replace_settings
 
 from speechpack.audio.clip import resampled_length
 from speechpack.audio.recording import Segment
-from speechpack.audio.source import Location, order_of
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import BYTES_PER_UTTERANCE, shard_ranges
 from speechpack.commands.prepare.pool import Pool
@@ -33,10 +32,10 @@ from speechpack.core.where import Condition
 from speechpack.corpus.endings import Partners
 from speechpack.corpus.listing import Listing, as_row
 from speechpack.corpus.record import ListedUtterance
-from speechpack.storage.cells import Cell
+from speechpack.corpus.tree import Tree
 from speechpack.storage.files import PathLike
-from speechpack.storage.members import DamagedMember, Member
-from speechpack.storage.paths import Tree
+from speechpack.storage.locations import Damaged, DiskFile, Location
+from speechpack.storage.members import Member
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.kind import LabelInputs, Labeller, StoredStream
 from speechpack.streams.kinds import kind_of
@@ -113,15 +112,15 @@ class ShardPlan:
         """Batches for workers, in the order of their containers. A recording's segments stay together."""
         utterances = self.utterances
         order = list(positions)
-        if any(utterances[n].segment.start or not isinstance(utterances[n].audio, str) for n in order):
-            order.sort(key=lambda n: (*order_of(utterances[n].location), utterances[n].segment.start))
+        if any(u.segment.start or u.location.container != u.location.path for u in map(utterances.__getitem__, order)):
+            order.sort(key=lambda n: (*utterances[n].location.order, utterances[n].segment.start))
         ends_s = np.cumsum(self.audio_info["samples"][order] / self.recipe.audio.sample_rate)
         start = 0
         while start < len(order):
             start_s = ends_s[start - 1] if start else 0.0
             # Batches shrink towards the end, so that the workers finish together.
-            share_s, first = (ends_s[-1] - start_s) / (2 * max(jobs, 1)), utterances[order[start]].audio
-            if isinstance(first, Cell):  # a worker must read its row group from the start, so it gets most of one
+            share_s, first = (ends_s[-1] - start_s) / (2 * max(jobs, 1)), utterances[order[start]].location
+            if first.is_sequential:  # a worker must read its row group from the start, so it gets most of one
                 most_s, stop = share_s, _end_of_group(utterances, order, start)
             else:
                 most_s, stop = min(_BATCH_SECONDS, share_s), start + _BATCH_UTTERANCES
@@ -134,12 +133,12 @@ class ShardPlan:
 
 def _end_of_group(utterances: Sequence[ListedUtterance], order: Sequence[int], start: int) -> int:
     """Where the run of utterances ends that are in one row group."""
-    group, most = order_of(utterances[order[start]].location)[:-1], min(len(order), start + 8 * _BATCH_UTTERANCES)
-    return next((n for n in range(start, most) if order_of(utterances[order[n]].location)[:-1] != group), most)
+    group, most = utterances[order[start]].location.order[:-1], min(len(order), start + 8 * _BATCH_UTTERANCES)
+    return next((n for n in range(start, most) if utterances[order[n]].location.order[:-1] != group), most)
 
 
 def _partner(task: Task, path: str, spans_recording: bool) -> tuple[Location, Segment]:
-    return path, task.segment if spans_recording else task.segment._replace(start=0.0, end=None)
+    return DiskFile(path), task.segment if spans_recording else task.segment._replace(start=0.0, end=None)
 
 
 def fit_to_corpus(recipe: Recipe, listing: Listing) -> Recipe:
@@ -319,14 +318,14 @@ _MAX_READS_OF_A_GROUP = 3
 
 
 def is_scattered(plans: Sequence[ShardPlan]) -> bool:
-    needed = [{u.audio.order[:-1] for u in plan.utterances if isinstance(u.audio, Cell)} for plan in plans]
+    needed = [{u.location.order[:-1] for u in plan.utterances if u.location.is_sequential} for plan in plans]
     groups = len(set().union(*needed))
     return sum(map(len, needed)) > _MAX_READS_OF_A_GROUP * groups
 
 
 def gather(plan: ShardPlan, folder: Path, pool: Pool, progress: bool) -> None:
     """Copy the cells into files in ``folder``, in one pass, and make those the utterances' audio."""
-    positions = [position for position, utterance in enumerate(plan.utterances) if isinstance(utterance.audio, Cell)]
+    positions = [position for position, utterance in enumerate(plan.utterances) if utterance.location.is_sequential]
     with show_progress("copying audio", len(positions), shown=progress) as advance:
         for task, member in pool.map(partial(_copy_cells, folder), plan.batches(positions, pool.jobs)):
             advance(1)
@@ -335,14 +334,14 @@ def gather(plan: ShardPlan, folder: Path, pool: Pool, progress: bool) -> None:
 
 
 def _copy_cells(folder: Path, tasks: Sequence[Task]) -> list[Member | None]:
-    path, copies = folder / f"cells-{tasks[0].position}", dict[Cell, Member | None]()
+    path, copies = folder / f"cells-{tasks[0].position}", dict[Location, Member]()
     with path.open("wb") as file:
         for cell in (task.location for task in tasks):
-            if isinstance(cell, Cell) and cell not in copies:
+            if cell not in copies:
                 try:
-                    data = cell.read()
-                except DamagedMember:
+                    data = cell.open().read()
+                except Damaged:
                     continue
                 copies[cell] = Member(cell.path, os.fspath(path), file.tell(), len(data))
                 file.write(data)
-    return [copies.get(task.location) if isinstance(task.location, Cell) else None for task in tasks]
+    return [copies.get(task.location) for task in tasks]

@@ -57,8 +57,7 @@ from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
 from speechpack.corpus.corrections import decisions_in
 from speechpack.corpus.listing import Listing
 from speechpack.recipe.loader import resolve
-from speechpack.storage.files import OpenFiles
-from speechpack.storage.hdf import decoded
+from speechpack.storage.hdf import OpenFiles, decoded
 from speechpack.storage.ownership import refuse_existing
 from speechpack.storage.paths import quoted
 from speechpack.streams.extractor import Extractor

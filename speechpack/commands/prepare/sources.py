@@ -13,7 +13,6 @@ from msgspec import Struct
 from speechpack.audio.clip import check_channel
 from speechpack.audio.header import Note
 from speechpack.audio.recording import OpenRecordings, Recording, Segment, channel_notes, measure
-from speechpack.audio.source import Location
 from speechpack.bundle.columns import Table
 from speechpack.bundle.draft import Slot
 from speechpack.bundle.reader import BundleReader
@@ -22,6 +21,7 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, attempt
 from speechpack.core.limits import check_duration
 from speechpack.features.measures import Quality
+from speechpack.storage.locations import Location
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.recipe import Recipe
 

@@ -11,7 +11,6 @@ import xxhash
 from msgspec import Struct
 
 from speechpack.audio.recording import OpenRecordings
-from speechpack.audio.source import order_of
 from speechpack.commands.segment.cuts import Lengths, Segmentation
 from speechpack.commands.segment.list_file import check_output, write_list
 from speechpack.commands.segment.methods import AtPauses, ByScript, CutTask, Transcribing
@@ -90,7 +89,6 @@ def segment(
         workspace = stack.enter_context(Workspace(target, resumable=True))
         archives = Archives(workspace.folder / "unpacked", progress=progress)
         stack.callback(archives.remove_unpacked)
-        stack.enter_context(archives.in_use())
         root = None if audio_root is None else local_path(audio_root)
         sources = list_sources(path, target, root, layout, options, archives)
         method: Method
@@ -178,7 +176,7 @@ class _SegmentingRun:
         """How many sources could not be cut."""
 
     def cut_all(self, progress: bool) -> None:
-        in_order = sorted(self._sources.listing.utterances, key=lambda u: (order_of(u.location), u.segment.start))
+        in_order = sorted(self._sources.listing.utterances, key=lambda u: (u.location.order, u.segment.start))
         with self._recordings:
             durations = [(source, self._try(source, self._check, source)) for source in in_order]
             usable = [(source, seconds) for source, seconds in durations if seconds is not None]

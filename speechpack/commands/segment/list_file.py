@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Segment
-from speechpack.audio.source import Location, path_of
 from speechpack.commands.segment.sources import open_recording
 from speechpack.core.errors import CorpusError, SpeechpackError
 from speechpack.corpus.layouts.lists import SEGMENT_COLUMNS, is_segments_header
 from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.tree import audio_stem, without_audio_suffix
 from speechpack.storage.files import digest_of
-from speechpack.storage.members import Member
+from speechpack.storage.locations import Location
 from speechpack.storage.ownership import UNPROVEN, check_replaceable
-from speechpack.storage.paths import audio_stem, joined, real, seen_from, without_audio_suffix
+from speechpack.storage.paths import joined, real, seen_from
 from speechpack.storage.publishing import Workspace
 from speechpack.storage.textfiles import numbered_lines
 
@@ -93,11 +94,11 @@ def _file_of(
     finished: dict[Path, Path],
 ) -> Path:
     """A list names whole files on disk, so a channel, or audio inside a container, is copied to a new folder."""
-    if isinstance(location, str) and channel is None:
-        return Path(location)
-    recording, name = open_recording(location, recordings), path_of(location)
+    if location.path == location.container and channel is None:
+        return Path(location.path)
+    recording, name = open_recording(location, recordings), location.path
     draft = workspace.folder / f"audio-{len(finished)}"
-    if channel is None and not (isinstance(location, Member) and location.pcm):
+    if channel is None and not isinstance(location, BareSamples):
         suffix = name.removeprefix(without_audio_suffix(name)) or ".wav"  # the format is known by its bytes
         with draft.open("wb") as file:
             for offset in range(0, recording.source.size, _COPY_BYTES):

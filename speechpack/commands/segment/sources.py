@@ -6,7 +6,6 @@ from pathlib import Path
 
 from speechpack.api.sources import is_bundle, list_bundle
 from speechpack.audio.recording import OpenRecordings, Recording
-from speechpack.audio.source import Location
 from speechpack.commands.segment.script import MAX_SCRIPT_CHARACTERS
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.core.terminal import interrupt_deferred
@@ -18,7 +17,7 @@ from speechpack.corpus.lists.cells import sniff
 from speechpack.corpus.opening import open_corpus
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.archives import Archives
-from speechpack.storage.textfiles import numbered_lines
+from speechpack.storage.locations import Location
 
 NumberedLines = list[tuple[int, str]]
 
@@ -58,7 +57,7 @@ class Sources:
 
     def _read_script(self, path: str) -> NumberedLines:
         lines, size = [], 0
-        for number, line in numbered_lines(path, self.corpus.options.encoding):
+        for number, line in self.corpus.numbered_lines(path):
             lines.append((number, line))
             if (size := size + len(line) + 1) > MAX_SCRIPT_CHARACTERS:
                 limit = f"{MAX_SCRIPT_CHARACTERS:,} characters"

@@ -14,8 +14,9 @@ from speechpack.corpus.lists.json_rows import flat_rows, json_values, read_flat_
 from speechpack.corpus.lists.rows import OWN_AUDIO
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.corpus.textgrids import read_turns
+from speechpack.corpus.tree import without_audio_suffix
 from speechpack.storage.archives import ARCHIVE_NAME
-from speechpack.storage.paths import basename, dirname, without_audio_suffix
+from speechpack.storage.paths import basename, dirname
 
 
 def find_audio(corpus: Corpus) -> list[str]:

@@ -15,10 +15,10 @@ from speechpack.corpus.layouts import folders
 from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import Sample, json_objects, read_samples
 from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.corpus.tree import audio_stem
 from speechpack.storage.archive_index import why_not_an_archive
 from speechpack.storage.cells import table_errors
-from speechpack.storage.members import is_file, open_file
-from speechpack.storage.paths import audio_stem, basename, dirname
+from speechpack.storage.paths import basename, dirname
 
 _NUMBERED = re.compile(r"(?P<name>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})")
 _OTHER_SPLITS = ("other", "validated", "invalidated")  # Common Voice's
@@ -51,10 +51,10 @@ def _files(corpus: Corpus) -> list[str]:
 def _open(corpus: Corpus, path: str) -> Table | str:
     """A table, or why it cannot be read."""
     require("pyarrow", "parquet", f"reading {path}")
-    if not is_file(path):
+    if not corpus.archives.is_file(path):
         return "the file is missing; fetch it again"
     try:
-        with open_file(path) as file:
+        with corpus.archives.file(path).open() as file:
             if problem := why_not_an_archive(file.read(64)):
                 return problem
         table = open_table(corpus.archives.in_place(path))
@@ -104,7 +104,7 @@ def _split(corpus: Corpus, path: str) -> str | None:
     """The name before a file's number, or else that of its folder. ``train.100`` keeps its own name."""
     numbered, folder = _NUMBERED.match(basename(path)), dirname(path)
     stem = numbered["name"] if numbered else re.sub(r"[-_]?\d*$", "", PurePosixPath(path).stem)
-    if is_file(f"{dirname(folder)}/dataset_dict.json"):
+    if corpus.archives.is_file(f"{dirname(folder)}/dataset_dict.json"):
         return split_called(basename(folder)) or basename(folder)
     if numbered and basename(folder) == "data" != stem:  # where the Hub takes any name for a split's
         return split_called(stem) or stem

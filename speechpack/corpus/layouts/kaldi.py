@@ -7,14 +7,14 @@ from pathlib import Path
 
 from speechpack.audio.recording import Segment
 from speechpack.core.errors import Fault
-from speechpack.corpus.files import Corpus, existing, split_named
+from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.pipes import parse_command, refuse_url
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import OVERSHOOT_S, seconds
+from speechpack.formats.kaldi import split_key
 from speechpack.storage.base_folder import locate_listed
 from speechpack.storage.members import Member
 from speechpack.storage.paths import absolute, basename, dirname
-from speechpack.storage.textfiles import split_key
 
 _CHANNELS = {"A": 0, "B": 1} | {str(number): number for number in range(256)}
 _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
@@ -37,7 +37,7 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         speakers = {}
     # A directory is a split, unless it is the corpus itself under some other name.
     split = basename(folder) if folder != corpus.root or split_named(basename(folder)) else None
-    for utterance in _with_text(corpus, existing(f"{folder}/text"), _utterances(corpus, path)):
+    for utterance in _with_text(corpus, corpus.existing(f"{folder}/text"), _utterances(corpus, path)):
         utterance.speaker, utterance.split = speakers.get(utterance.id) or None, split
         utterance.extra = extra(
             {"gender": genders.get(utterance.speaker or ""), "language": languages.get(utterance.id)}
@@ -67,7 +67,7 @@ def _with_text(corpus: Corpus, path: str | None, utterances: Iterator[ListedUtte
 
 def _utterances(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     recordings = _recordings(corpus, path)
-    segments = existing(f"{dirname(path)}/segments")
+    segments = corpus.existing(f"{dirname(path)}/segments")
     if segments is None:
         yield from recordings
         return
@@ -99,7 +99,7 @@ def _utterances(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 def _recordings(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     folder = dirname(path)
     places = (_IN_ARCHIVE.fullmatch(split_key(line)[1]) for _, line in corpus.lines(path))
-    archives = locate_listed((place[1] for place in places if place), folder)
+    archives = locate_listed((place[1] for place in places if place), folder, is_file=corpus.archives.is_file)
     sides = _read_sides(corpus, folder)
     for number, line in corpus.lines(path):
         id, value = split_key(line)

@@ -1,6 +1,5 @@
 """Well-known corpora, each in the form in which it is published."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -13,9 +12,10 @@ from speechpack.corpus.files import Corpus, split_called, split_named
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import seconds
-from speechpack.storage.members import is_file
-from speechpack.storage.paths import basename, dirname, without_audio_suffix
-from speechpack.storage.textfiles import numbered_lines, open_binary, split_key
+from speechpack.corpus.tree import without_audio_suffix
+from speechpack.formats.kaldi import split_key
+from speechpack.storage.paths import basename, dirname
+from speechpack.storage.textfiles import iter_decode, open_binary
 
 _SUBSET = re.compile(r"(train|dev|test)-(clean|other)(-\d+)?")
 
@@ -41,7 +41,7 @@ def _in_chapter(corpus: Corpus, path: str, utterance: ListedUtterance) -> Listed
 
 
 def _genders(corpus: Corpus, root: str) -> dict[str, str | None]:
-    tables = [path for name in ("SPEAKERS.TXT", "SPEAKERS.txt") if is_file(path := Path(root, name))]
+    tables = [path for name in ("SPEAKERS.TXT", "SPEAKERS.txt") if corpus.archives.is_file(path := Path(root, name))]
     rows = (line.split("|") for path in tables[:1] for line in corpus.optional_lines(str(path)))
     return {row[0].strip(): extra({"gender": row[1].strip()}) for row in rows if len(row) > 1}
 
@@ -326,7 +326,7 @@ def _has_pinyin_lines(lines: list[str]) -> bool:
 def read_baker(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     utterances: list[ListedUtterance] = []
     folder = dirname(path).removesuffix("/ProsodyLabeling")
-    for number, line in numbered_lines(path, corpus.options.encoding):
+    for number, line in corpus.numbered_lines(path):
         id, has_tab, text = line.strip().partition("\t")
         if not id:
             continue
@@ -355,7 +355,7 @@ def find_gigaspeech(corpus: Corpus) -> list[str]:
 def read_gigaspeech(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     corpus.note("tags such as <COMMA> are read as punctuation; raw_transcript keeps them")
     wanted, number = {name.upper(): name for name in corpus.options.splits}, 0
-    for recording in _gigaspeech_recordings(path):
+    for recording in _gigaspeech_recordings(corpus, path):
         segments = recording.get("segments") if isinstance(recording, dict) else None
         for segment in segments if isinstance(segments, list) else [None]:
             number += 1
@@ -370,13 +370,13 @@ def read_gigaspeech(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             yield utterance
 
 
-def _gigaspeech_recordings(path: str) -> Iterator[Any]:
+def _gigaspeech_recordings(corpus: Corpus, path: str) -> Iterator[Any]:
     import ijson
 
-    with open_binary(path) as file:
-        file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
+    with open_binary(corpus.archives.file(path)) as file:
+        texts = iter_decode(iter(lambda: file.read(1 << 16), b""), corpus.options.encoding)
         try:
-            yield from ijson.items(file, "audios.item", use_float=True)
+            yield from ijson.items(ijson.from_iter(map(str.encode, texts)), "audios.item", use_float=True)
         except (ijson.JSONError, ValueError) as error:
             problem = str(error).partition("\n")[0]
             raise CorpusError(f"{path} is cut short, or is not JSON in UTF-8 ({problem}); fetch it again") from error

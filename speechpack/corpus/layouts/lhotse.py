@@ -12,7 +12,6 @@ from speechpack.corpus.lists.json_rows import json_objects
 from speechpack.corpus.pipes import refuse_url, understand
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import seconds
-from speechpack.storage.members import is_file
 from speechpack.storage.paths import basename, dirname
 
 _KINDS = ("supervisions", "cuts", "recordings")  # a folder may hold the same corpus in each form
@@ -39,16 +38,18 @@ def _sibling(path: str, old: str, new: str) -> str:
 
 
 def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
-    if is_file(_sibling(path, "recordings", "supervisions")):
+    if corpus.archives.is_file(_sibling(path, "recordings", "supervisions")):
         path = _sibling(path, "recordings", "supervisions")
     recordings = {}
     if "supervisions" in basename(path) and '"supervisions"' not in "".join(corpus.sample(path)):
-        if not is_file(partner := _sibling(path, "supervisions", "recordings")):
+        if not corpus.archives.is_file(partner := _sibling(path, "supervisions", "recordings")):
             raise CorpusError(f"{path} needs {basename(partner)} beside it")
         recordings = {str(row.get("id")): row for _, row in json_objects(corpus, partner) if isinstance(row, dict)}
     stem = re.sub(r"(\.\d+)?\.json.*", "", basename(path))  # without a shard's number
     part = next((stem.partition(kind)[2].strip("_-.") for kind in _KINDS if kind in stem), "")
-    is_shar = any(_SHAR_SOURCE.search(line) for line in corpus.sample(path)[:30]) or is_file(_shar_tar(path))
+    is_shar = any(_SHAR_SOURCE.search(line) for line in corpus.sample(path)[:30]) or corpus.archives.is_file(
+        _shar_tar(path)
+    )
     members = _shar_members(corpus, path) if is_shar else {}
     for number, row in json_objects(corpus, path):
         try:

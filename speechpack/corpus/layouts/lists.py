@@ -19,9 +19,9 @@ from speechpack.corpus.lists.columns import by_names, is_prose, names_text
 from speechpack.corpus.lists.json_rows import json_objects, json_rows, read_objects
 from speechpack.corpus.lists.tables import read_table, read_workbook
 from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.tree import AUDIO_SUFFIXES, clean_path, without_audio_suffix
 from speechpack.formats.manifest import read_manifest
-from speechpack.storage.members import open_file
-from speechpack.storage.paths import AUDIO_SUFFIXES, basename, clean_path, dirname, without_audio_suffix
+from speechpack.storage.paths import basename, dirname
 
 
 def find_audiofolder(corpus: Corpus) -> list[str]:
@@ -38,7 +38,7 @@ def find_audiofolder(corpus: Corpus) -> list[str]:
 def read_audiofolder(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     utterances: Iterator[ListedUtterance]
     if path.endswith(".parquet"):
-        utterances = read_objects(corpus, path, _parquet_rows(path))
+        utterances = read_objects(corpus, path, _parquet_rows(corpus, path))
     elif corpus.is_json(path):
         utterances = read_objects(corpus, path, json_objects(corpus, path))
     else:
@@ -50,10 +50,10 @@ def read_audiofolder(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         yield utterance
 
 
-def _parquet_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _parquet_rows(corpus: Corpus, path: str) -> Iterator[tuple[int, dict[str, Any]]]:
     parquet = require("pyarrow.parquet", "parquet", f"{path}")
     try:
-        with open_file(path) as file:
+        with corpus.archives.file(path).open() as file:
             batches = parquet.ParquetFile(io.BytesIO(file.read())).iter_batches(use_threads=False)
         yield from enumerate((row for batch in batches for row in batch.to_pylist()), start=1)
     except (OSError, ValueError) as error:
@@ -196,7 +196,9 @@ def find_nemo(corpus: Corpus) -> list[str]:
         for path in corpus.lists
         if corpus.mostly(path, _NEMO_LINE) or _NEMO_ARRAY.match("".join(corpus.sample(path)))
     ]
-    is_an_export = lists and read_manifest(Path(corpus.root))  # whose manifests are all parts, whatever their names
+    is_an_export = lists and read_manifest(
+        Path(corpus.root), corpus.archives.file
+    )  # whose manifests are all parts, whatever their names
     return lists if is_an_export else _splits_if_any(corpus, lists)
 
 

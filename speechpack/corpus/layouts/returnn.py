@@ -14,10 +14,11 @@ from speechpack.core.errors import CorpusError, Fault, UsageError
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import seconds
+from speechpack.corpus.tree import without_audio_suffix
 from speechpack.storage.archive_index import ZIP_ERRORS, zip_storage
 from speechpack.storage.members import Member
-from speechpack.storage.paths import basename, dirname, joined, without_audio_suffix
-from speechpack.storage.textfiles import check_encoding, numbered_lines, open_binary
+from speechpack.storage.paths import basename, dirname, joined
+from speechpack.storage.textfiles import check_encoding, decode, numbered_lines, open_binary
 
 _INCLUDE = re.compile(r"<include\s+file=[\"']([^\"']+)")
 _MAX_INCLUDE_DEPTH = 16
@@ -77,7 +78,7 @@ class _BlissReader:
         parser.EndElementHandler = lambda tag: self._end()
         parser.CharacterDataHandler = lambda text: self._open[-1].text.append(text)
         try:
-            for _, line in numbered_lines(path, self._encoding(path)):
+            for _, line in numbered_lines(self.corpus.archives.file(path), self._encoding(path)):
                 parser.Parse(line + "\n")
             parser.Parse("", True)
         except expat.ExpatError as error:
@@ -221,7 +222,7 @@ def read_oggzip(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         with zipfile.ZipFile(path) as archive:
             inner, data = _read_list(archive, path, _MAX_LIST_BYTES)
             members = {info.filename: _member(path, info) for info in archive.infolist()}
-        rows = _rows(path, data.decode(corpus.options.encoding or "utf-8-sig").strip())
+        rows = _rows(path, decode(data, corpus.options.encoding).strip())
     except _ZIP_ERRORS as error:
         raise _not_an_oggzip(path) from error
     del archive, data  # both are large

@@ -15,9 +15,11 @@ from speechpack.corpus.layouts.folders import speaker_and_split
 from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import Sample, json_objects, read_flat_rows, read_samples
 from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.corpus.tree import without_audio_suffix
 from speechpack.storage import system
 from speechpack.storage.members import Member
-from speechpack.storage.paths import basename, dirname, is_in_visible_folder, without_audio_suffix
+from speechpack.storage.paths import basename, dirname, is_in_visible_folder
+from speechpack.storage.textfiles import decode
 
 _KEY = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)")  # up to the first dot of the last part
 _LIST = re.compile(r"\.([tcp]sv|jsonl|scp|xlsx|stm|textgrid)(\.gz)?$|(^|/)(prompts|metadata)\.txt$", re.IGNORECASE)
@@ -116,7 +118,7 @@ def _columns(corpus: Corpus, descriptor: int, fields: dict[str, Member]) -> dict
         if len(data) < member.size:
             return Fault("truncated", f"its .{field} is cut short or over 4 MB; fetch the shard again")
         try:
-            text = data.decode(corpus.options.encoding or "utf-8-sig")
+            text = decode(data, corpus.options.encoding)
             value = json.loads(text) if suffix == "json" else " ".join(filter(None, map(str.strip, text.split("\n"))))
         except (ValueError, RecursionError):
             return Fault("bad_text", f"its .{field} is damaged, or is not UTF-8; fix it, or give --encoding")

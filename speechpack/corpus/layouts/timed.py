@@ -22,7 +22,8 @@ from speechpack.corpus.layouts import folders
 from speechpack.corpus.lists.tables import has_column_of_files, read_table
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.corpus.spans import OVERSHOOT_S
-from speechpack.storage.paths import basename, without_audio_suffix
+from speechpack.corpus.tree import without_audio_suffix
+from speechpack.storage.paths import basename
 from speechpack.text.languages import language_tag
 
 _SUBTITLES = (".vtt", ".srt")

@@ -13,10 +13,10 @@ from speechpack.corpus.endings import Endings
 from speechpack.corpus.files import Corpus, split_called, split_named
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import OVERSHOOT_S, seconds
+from speechpack.corpus.tree import clean_path, without_audio_suffix
 from speechpack.formats.manifest import MANIFEST, read_manifest
 from speechpack.storage.files import digest_of_open
-from speechpack.storage.members import open_file
-from speechpack.storage.paths import basename, clean_path, dirname, without_audio_suffix
+from speechpack.storage.paths import basename, dirname
 
 _FESTIVAL_LINE = re.compile(r'\(\s*([^\s"]+)\s*"(.*)"\s*\)$')
 _ARCTIC = re.compile(r"cmu_[a-z]+_(\w+)_arctic")
@@ -153,7 +153,7 @@ def _stm_segment(line: str, folder: str) -> ListedUtterance | None:
 
 
 def _manifest(corpus: Corpus, folder: str) -> dict[str, Any]:
-    return read_manifest(Path(folder))
+    return read_manifest(Path(folder), corpus.archives.file)
 
 
 def find_export(corpus: Corpus) -> list[str]:
@@ -164,14 +164,14 @@ def find_export(corpus: Corpus) -> list[str]:
     manifest = {} if corpus.given else corpus.once(_manifest, corpus.root)
     lists = {f"{corpus.root}/{basename(name)}": name for name in manifest.get("lists", ())}
     with suppress(OSError, KeyError):
-        if all(_digest(path) == manifest["digests"][name] for path, name in lists.items()):
+        if all(_digest(corpus, path) == manifest["digests"][name] for path, name in lists.items()):
             corpus.explained.update([f"{corpus.root}/{MANIFEST}"] if manifest else [])
             return list(lists)
     return []
 
 
-def _digest(path: str) -> str:
-    with open_file(path) as file:
+def _digest(corpus: Corpus, path: str) -> str:
+    with corpus.archives.file(path).open() as file:
         return digest_of_open(file).hex()
 
 

@@ -14,9 +14,8 @@ from msgspec import Struct
 from speechpack.core.errors import CorpusError, require
 from speechpack.corpus.files import SAMPLE_LINES, Corpus
 from speechpack.corpus.spans import EVIDENT_TIME, is_time
-from speechpack.storage.members import open_file
-from speechpack.storage.paths import audio_stem, basename, without_audio_suffix
-from speechpack.storage.textfiles import numbered_lines
+from speechpack.corpus.tree import audio_stem, without_audio_suffix
+from speechpack.storage.paths import basename
 
 SEPARATORS = {"\t": "tab", "|": "|", ";": "semicolon", ",": "comma", ":": "colon", " ": "space"}
 CELLS = "cell"
@@ -129,7 +128,7 @@ def _lines(corpus: Corpus, path: str, separator: str) -> Iterator[tuple[int, str
     foreign = _spreadsheet_separator(corpus, path) if separator in "|\t" else None
     if foreign:
         corpus.note(f"{corpus.name(path)}: a spreadsheet has padded its lines with {foreign!r}, which is ignored")
-    for number, line in numbered_lines(path, corpus.options.encoding):
+    for number, line in corpus.numbered_lines(path):
         if foreign and (cells := _parse_quoted(line, _cell_pattern(foreign))):
             line = foreign.join(cells).rstrip(foreign)
         elif line.startswith('"') and corpus.options.quoting != "none" and (whole := _ONE_CELL.fullmatch(line)):
@@ -265,7 +264,7 @@ def sheets(corpus: Corpus, path: str) -> dict[str, list[CellRow]]:
         "python_calamine", "workbook", f"{path} is a workbook. Save it as CSV (UTF-8); reading it as it is"
     )
     try:
-        with open_file(path) as file:
+        with corpus.archives.file(path).open() as file:
             data = io.BytesIO(file.read(_MAX_UNPACKED_BYTES))
         _check_size(path, data)
         with calamine.CalamineWorkbook.from_filelike(data) as workbook:

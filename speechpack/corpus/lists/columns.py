@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from speechpack.core.errors import UsageError, hint
 from speechpack.corpus.files import ListOptions
 from speechpack.corpus.spans import parse_time
-from speechpack.storage.paths import AUDIO_SUFFIXES
+from speechpack.corpus.tree import AUDIO_SUFFIXES
 from speechpack.text.languages import are_languages
 from speechpack.text.numbers import english_numbers
 

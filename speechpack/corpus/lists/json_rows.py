@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-from speechpack.audio.source import Location
 from speechpack.core.errors import CorpusError, Fault
 from speechpack.corpus.files import Corpus, split_named
 from speechpack.corpus.lists.columns import by_names, names_text
 from speechpack.corpus.lists.rows import OWN_AUDIO, SAMPLE_ROWS, RowReader
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
 from speechpack.corpus.spans import is_time
+from speechpack.storage.locations import Location
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any] | ListedUtterance]]
 
@@ -177,7 +177,7 @@ def _text(value: object) -> str:
 class Sample(Struct, gc=False):
     """One recording and its columns."""
 
-    audio: Location | AudioName | Fault
+    audio: Location | str | AudioName | Fault
     columns: dict[str, Any] | None
     """None if they cannot be read."""
     name: str

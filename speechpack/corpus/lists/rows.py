@@ -28,8 +28,9 @@ from speechpack.corpus.lists.columns import (
 )
 from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
 from speechpack.corpus.spans import is_time, parse_time
+from speechpack.corpus.tree import audio_stem, clean_path, without_audio_suffix
 from speechpack.storage.base_folder import locate_listed
-from speechpack.storage.paths import audio_stem, basename, clean_path, dirname, without_audio_suffix
+from speechpack.storage.paths import basename, dirname
 from speechpack.storage.system import with_slashes
 
 SAMPLE_ROWS = 1000
@@ -204,7 +205,8 @@ class RowReader:
                 waiting.append((utterance, text_file.replace("\\", "/").replace("\0", "")))
             else:
                 yield utterance
-        files = locate_listed((name for _, name in waiting if name), self._folder, self._corpus.tree)
+        names, corpus = (name for _, name in waiting if name), self._corpus
+        files = locate_listed(names, self._folder, corpus.tree, corpus.archives.is_file)
         for utterance, name in waiting:
             if name:
                 self._read_text_file(utterance, name, files.get(name))

@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from speechpack.audio.source import path_of
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import Fault, attempt, some
@@ -65,7 +64,7 @@ class AlignmentLabeller(Labeller[Alignment]):
         # A recording's segments are taken together, so that its alignment is read once.
         utterances = inputs.utterances
         encoded: list[bytes | Fault] = [b""] * len(utterances)
-        for position in sorted(range(len(utterances)), key=lambda n: path_of(utterances[n].location)):
+        for position in sorted(range(len(utterances)), key=lambda n: utterances[n].location.path):
             encoded[position] = attempt(encode, utterances[position], inputs.durations[position])
         symbols = settings.symbols or [settings.silence, *sorted(numbers.keys() - {settings.silence})]
         ids = {symbol: number for number, symbol in enumerate(symbols)}
