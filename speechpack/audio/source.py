@@ -8,7 +8,8 @@ import xxhash
 from zlib_ng.zlib_ng import crc32
 
 from speechpack.core.errors import Fault
-from speechpack.storage.locations import Damaged, Location
+from speechpack.storage.files import Damaged
+from speechpack.storage.locations import Location
 
 _CACHE_BYTES = 1 << 23
 _HEAD_BYTES = 4096

@@ -21,8 +21,8 @@ from speechpack.core.errors import CorpusError, SpeechpackError
 from speechpack.core.sizes import format_bytes
 from speechpack.core.terminal import Advance, show_progress
 from speechpack.storage.archive_index import ZIP_SIGNATURES, ArchiveIndex, TarBytes, index_all, index_tar, is_tar_header
-from speechpack.storage.files import PathLike, sync, write_at
-from speechpack.storage.locations import Damaged, DiskFile, Location
+from speechpack.storage.files import Damaged, PathLike, sync, write_at
+from speechpack.storage.locations import DiskFile, Location
 from speechpack.storage.members import Member, whole_file
 from speechpack.storage.paths import normal, parents
 

@@ -9,8 +9,8 @@ from typing import IO, Any
 from msgspec import Struct
 
 from speechpack.core.errors import require
-from speechpack.storage.files import Version
-from speechpack.storage.locations import Content, Damaged, InMemory
+from speechpack.storage.files import Damaged, Version
+from speechpack.storage.locations import Content, InMemory
 from speechpack.storage.members import Member
 
 _BUFFER_BYTES = 1 << 20

@@ -29,6 +29,10 @@ _DROP_BEHIND_BYTES = 1 << 27
 _KEEP_CACHED_BYTES = 1 << 28
 
 
+class Damaged(OSError):
+    """What lies inside another file cannot be read. The message says why, in words that are the same on any machine."""
+
+
 def local_path(path: PathLike) -> Path:
     """A path that the user gave. A URL is refused, since it would silently become a local folder named ``s3:``."""
     text = os.fspath(path)
@@ -49,6 +53,10 @@ def open_regular(path: PathLike) -> tuple[int, os.stat_result]:
         os.close(descriptor)
         raise OSError(0, "not a regular file", os.fspath(path))
     return descriptor, status
+
+
+def open_buffered(path: PathLike) -> IO[bytes]:
+    return open(open_regular(path)[0], "rb")
 
 
 def file_id(path: PathLike) -> tuple[int, int]:

@@ -11,11 +11,7 @@ from typing import IO, Protocol, cast
 from msgspec import Struct
 
 from speechpack.storage import system
-from speechpack.storage.files import FileSlice, Version, open_regular, version_of
-
-
-class Damaged(OSError):
-    """What lies inside another file cannot be read. The message says why, in words that are the same on any machine."""
+from speechpack.storage.files import FileSlice, Version, open_buffered, open_regular, version_of
 
 
 class Content(Protocol):
@@ -79,7 +75,7 @@ class DiskFile(Struct, frozen=True, gc=False):
         return version_of(os.stat(self.path))
 
     def open(self) -> IO[bytes]:
-        return open(open_regular(self.path)[0], "rb")
+        return open_buffered(self.path)
 
     def content(self) -> Content:
         return OnDisk(self.path)

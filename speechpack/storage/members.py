@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from speechpack.core.errors import Fault
 from speechpack.storage import system
-from speechpack.storage.files import FileSlice, Version, open_regular, version_of
-from speechpack.storage.locations import Content, Damaged, InMemory, OnDisk
+from speechpack.storage.files import Damaged, FileSlice, Version, open_regular, version_of
+from speechpack.storage.locations import Content, InMemory, OnDisk
 
 ENCRYPTED = -1
 _METHODS = (0, 8, 12, 14)  # stored, deflate, bzip2 and LZMA

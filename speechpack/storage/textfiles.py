@@ -12,15 +12,17 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, TypeAlias, cast
+from typing import IO, TYPE_CHECKING, TypeAlias, cast
 
 import webencodings
 
 from speechpack.core.errors import CorpusError, DamagedFile, UsageError
-from speechpack.storage.files import PathLike, local_path
-from speechpack.storage.locations import Damaged, DiskFile, Location
+from speechpack.storage.files import Damaged, PathLike, local_path, open_buffered
 
-File: TypeAlias = PathLike | Location
+if TYPE_CHECKING:  # reading a bundle needs no locations, which are slow to import
+    from speechpack.storage.locations import Location
+
+File: TypeAlias = "PathLike | Location"
 """A path is always one on disk."""
 
 MAX_LINE_CHARACTERS = 1 << 24
@@ -50,27 +52,29 @@ def decode(data: bytes, encoding: str | None = None) -> str:
     return "".join(iter_decode([data], encoding))
 
 
-def _located(file: File) -> Location:
-    return DiskFile(os.fspath(file)) if isinstance(file, str | os.PathLike) else file
+def _path_of(file: File) -> str:
+    return os.fspath(file) if isinstance(file, str | os.PathLike) else file.path
 
 
 @contextmanager
 def open_binary(file: File) -> Iterator[IO[bytes]]:
     """Open a file, and decompress it if it starts with the gzip signature."""
-    location = _located(file)
+    path = _path_of(file)
     try:
         try:
-            stored = cast(io.BufferedReader, location.open())
+            stored = cast(
+                io.BufferedReader, open_buffered(file) if isinstance(file, str | os.PathLike) else file.open()
+            )
         except Damaged:
             raise
         except OSError as error:
-            raise CorpusError(f"{location.path}: {error.strerror}; check the path") from error
+            raise CorpusError(f"{path}: {error.strerror}; check the path") from error
         with stored:
             yield cast(IO[bytes], gzip.GzipFile(fileobj=stored)) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DamagedFile(f"{location.path}: the gzip data is damaged or cut short; fetch the file again") from error
+        raise DamagedFile(f"{path}: the gzip data is damaged or cut short; fetch the file again") from error
     except Damaged as error:
-        raise DamagedFile(f"{location.path}: {error}; fetch the archive again") from error
+        raise DamagedFile(f"{path}: {error}; fetch the archive again") from error
 
 
 def numbered_lines(
@@ -81,25 +85,25 @@ def numbered_lines(
     A file that is not plain text in its encoding is an error, and so is a line that is too long. ``strict`` is turned
     off only to look at what kind of file it is. Reading then ends with the start of a line that is too long.
     """
-    location, number, is_first = _located(file), 0, strict
-    with open_binary(location) as binary:
+    path, number, is_first = _path_of(file), 0, strict
+    with open_binary(file) as binary:
         chunks = iter(partial(cast(io.BufferedReader, binary).read1, _CHUNK_BYTES), b"")
         try:
             for number, line in enumerate(_lines(iter_decode(chunks, encoding, "strict" if strict else "replace")), 1):
                 if is_first and line.strip():
                     # These decode without an error: UTF-32, UTF-16 without a BOM, many binary files, and rich text.
                     if "\0" in line or line.startswith("{\\rtf1"):
-                        raise _not_text(location, number, encoding)
+                        raise _not_text(path, number, encoding)
                     is_first = False
                 if strict and len(line) >= MAX_LINE_CHARACTERS:
                     raise CorpusError(
-                        f"{location.path}:{number}: the line has over {MAX_LINE_CHARACTERS:,} characters, and a "
+                        f"{path}:{number}: the line has over {MAX_LINE_CHARACTERS:,} characters, and a "
                         "transcript's limit is 100,000; check that this is the right file"
                     )
                 yield number, line.lstrip("\ufeff")  # files that were joined have a BOM each
         except UnicodeError as error:
             before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-            raise _not_text(location, number + 1 + max(map(before.count, b"\r\n")), encoding) from error
+            raise _not_text(path, number + 1 + max(map(before.count, b"\r\n")), encoding) from error
 
 
 def _lines(pieces: Iterable[str]) -> Iterator[str]:
@@ -117,10 +121,10 @@ def _lines(pieces: Iterable[str]) -> Iterator[str]:
         yield rest
 
 
-def _not_text(location: Location, line: int, encoding: str | None) -> CorpusError:
+def _not_text(path: str, line: int, encoding: str | None) -> CorpusError:
     advice = "" if encoding == _NO_OPTION else ", or name its encoding with --encoding, such as cp1252 or utf-16-le"
     what = f"this is not plain text in {encoding or 'UTF-8'}"
-    return CorpusError(f"{location.path}:{line}: {what}; save it as plain text in UTF-8{advice}")
+    return CorpusError(f"{path}:{line}: {what}; save it as plain text in UTF-8{advice}")
 
 
 def filled_lines(file: File, encoding: str | None = _NO_OPTION) -> Iterator[tuple[int, str]]:

@@ -33,8 +33,8 @@ from speechpack.corpus.endings import Partners
 from speechpack.corpus.listing import Listing, as_row
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tree import Tree
-from speechpack.storage.files import PathLike
-from speechpack.storage.locations import Damaged, DiskFile, Location
+from speechpack.storage.files import Damaged, PathLike
+from speechpack.storage.locations import DiskFile, Location
 from speechpack.storage.members import Member
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.kind import LabelInputs, Labeller, StoredStream

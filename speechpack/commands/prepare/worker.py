@@ -56,10 +56,10 @@ class BatchWorker:
         if getattr(_per_thread, "key", None) != key:
             _per_thread.key, _per_thread.extractor = key, Extractor(self.recipe)
         with ExitStack() as stack:
-            return _Batch(self, _per_thread.extractor, stack).run(tasks)
+            return _BatchRun(self, _per_thread.extractor, stack).run(tasks)
 
 
-class _Batch:
+class _BatchRun:
     """The work on one batch. What it opens stays open until ``stack`` is closed."""
 
     def __init__(self, worker: BatchWorker, extractor: Extractor, stack: ExitStack) -> None:
