@@ -6,7 +6,7 @@ from collections.abc import Callable
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array, as_samples
 from speechpack.core.errors import SpeechpackError, option
-from speechpack.features.quantizing import to_int16
+from speechpack.features.quantizers import to_int16
 from speechpack.recipe.loader import resolve
 from speechpack.streams.kinds import KINDS, kind_of
 

@@ -22,8 +22,8 @@ from speechpack.corpus.arrow_tables import open_table
 from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.layouts import Layout, detect
 from speechpack.corpus.listing import Listing, Subset, list_as, locations_by_name
-from speechpack.corpus.opening import audio_folder_of, open_corpus
 from speechpack.corpus.record import WHOLE, ListedUtterance, extra
+from speechpack.corpus.roots import audio_folder_of, open_corpus
 from speechpack.corpus.tree import Tree
 from speechpack.features.chain import Chain, run_chain
 from speechpack.recipe.loader import resolve

@@ -24,7 +24,7 @@ from speechpack.core.errors import some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
 from speechpack.core.terminal import Advance
 from speechpack.features.moments import Moments
-from speechpack.storage.publishing import Workspace
+from speechpack.storage.workspace import Workspace
 
 
 @dataclass(frozen=True)

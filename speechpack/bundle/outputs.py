@@ -13,7 +13,7 @@ from speechpack.core.errors import BundleError, SpeechpackError, UsageError, opt
 from speechpack.storage.files import digest_of
 from speechpack.storage.hdf import HdfFile, is_hdf
 from speechpack.storage.ownership import UNPROVEN, check_replaceable, has_valid_mark, marked, refuse_existing
-from speechpack.storage.publishing import Workspace, real_output
+from speechpack.storage.workspace import Workspace, real_output
 
 
 def doubt_about(bundle: BundleReader, made_by: str, *, check_rows: bool = True) -> str | None:

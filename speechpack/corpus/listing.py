@@ -13,7 +13,7 @@ from speechpack.corpus.checks import check_reading
 from speechpack.corpus.corrections import REVIEWED, Correction, apply_corrections
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import Layout, detect
-from speechpack.corpus.matching import Matcher
+from speechpack.corpus.matcher import Matcher
 from speechpack.corpus.record import WHOLE, AudioName, ListedUtterance
 from speechpack.corpus.times import apply_times
 from speechpack.corpus.tree import Tree, clean_path, without_audio_suffix

@@ -11,7 +11,7 @@ from speechpack.core.arrays import Array, fit, spans
 from speechpack.core.errors import Fault, require
 from speechpack.core.settings import Count, Settings, described
 from speechpack.features.framing import as_frames, padded_slice
-from speechpack.features.quantizing import Codes, quantize
+from speechpack.features.quantizers import Codes, quantize
 from speechpack.features.spectrum import preemphasize
 from speechpack.kernel import extremes
 

@@ -15,7 +15,7 @@ from speechpack.core.errors import CorpusError, SpeechpackError, UsageError, hin
 from speechpack.core.limits import MAX_RECIPE_BYTES
 from speechpack.core.settings import Settings, StreamSettings, alternatives, section_in
 from speechpack.features.chain import Audio, Loudness
-from speechpack.features.quantizing import Codes
+from speechpack.features.quantizers import Codes
 from speechpack.recipe.builtin import builtin_paths
 from speechpack.recipe.tables import inline_tables
 from speechpack.recipe.yaml_files import Key, Origins, read_yaml

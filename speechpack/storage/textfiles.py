@@ -62,15 +62,14 @@ def open_binary(file: File) -> Iterator[IO[bytes]]:
     path = _path_of(file)
     try:
         try:
-            stored = cast(
-                io.BufferedReader, open_buffered(file) if isinstance(file, str | os.PathLike) else file.open()
-            )
+            stored = open_buffered(file) if isinstance(file, str | os.PathLike) else file.open()
         except Damaged:
             raise
         except OSError as error:
             raise CorpusError(f"{path}: {error.strerror}; check the path") from error
         with stored:
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=stored)) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
+            is_gzipped = cast(io.BufferedReader, stored).peek(2).startswith(b"\x1f\x8b")
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=stored)) if is_gzipped else stored
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise DamagedFile(f"{path}: the gzip data is damaged or cut short; fetch the file again") from error
     except Damaged as error:

@@ -14,7 +14,7 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, one_blas_thread
 from speechpack.core.errors import Fault, require, some
 from speechpack.features.chain import Chain, Loudness, Signal, run_chain
-from speechpack.features.quantizing import Codes
+from speechpack.features.quantizers import Codes
 from speechpack.streams.kind import Maker
 from speechpack.streams.kinds import kind_of
 from speechpack.streams.kinds.spectral import SharedTransform, SpectralMaker

@@ -6,7 +6,7 @@ from functools import partial
 
 from speechpack.core.errors import UsageError
 from speechpack.text import phonemes, subwords
-from speechpack.text.cleaning import Cleaner, build_step, chained
+from speechpack.text.cleaners import Cleaner, build_step, chained
 from speechpack.text.settings import Text
 
 

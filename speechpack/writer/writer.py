@@ -25,7 +25,7 @@ from speechpack.core.ledger import WHOLE_CORPUS, storable
 from speechpack.core.limits import check_id, check_text
 from speechpack.storage.files import PathLike
 from speechpack.storage.ownership import refuse_existing
-from speechpack.storage.publishing import Workspace, real_output
+from speechpack.storage.workspace import Workspace, real_output
 from speechpack.writer.cache import (
     DIGEST_COLUMN,
     SKIPPED,

@@ -20,7 +20,7 @@ from speechpack.formats.manifest import MADE_BY, MANIFEST, read_manifest
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, digest_of
 from speechpack.storage.ownership import UNPROVEN, check_replaceable, refuse_existing, unchanged_files
-from speechpack.storage.publishing import Workspace, real_output
+from speechpack.storage.workspace import Workspace, real_output
 
 CORPUS_EXPORTERS: dict[str, Callable[[ExportFolder], None]] = {
     "ljspeech": speech.write_ljspeech,

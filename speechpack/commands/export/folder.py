@@ -22,7 +22,7 @@ from speechpack.core.errors import Fault, SpeechpackError, option
 from speechpack.core.ledger import Entry
 from speechpack.core.terminal import Advance
 from speechpack.corpus.record import ListedUtterance, extra
-from speechpack.features.quantizing import to_int16
+from speechpack.features.quantizers import to_int16
 from speechpack.formats.kaldi import key_for
 from speechpack.recipe.loader import resolve
 from speechpack.streams.kinds.text import source_text, utterance_language

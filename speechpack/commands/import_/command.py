@@ -42,7 +42,7 @@ from speechpack.recipe.tables import read_label_map, read_symbols
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.hdf import OpenFiles, decoded
 from speechpack.storage.ownership import refuse_inputs
-from speechpack.storage.publishing import Workspace, real_output
+from speechpack.storage.workspace import Workspace, real_output
 
 _HDF_FORMATS = ("bundle", "returnn")
 _STREAM_OF = {"transcript": "text", "speaker": "speaker"}

@@ -34,14 +34,14 @@ from speechpack.core.where import parse_where
 from speechpack.corpus.corrections import DROPPED, read_corrections
 from speechpack.corpus.files import ListOptions, TimeUnit
 from speechpack.corpus.listing import Listing, Subset, list_corpus
-from speechpack.corpus.opening import open_corpus
+from speechpack.corpus.roots import open_corpus
 from speechpack.recipe.loader import Overrides, RecipeLike, resolve
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.hdf import OpenFiles
 from speechpack.storage.ownership import refuse_inputs
-from speechpack.storage.publishing import Workspace, real_output
 from speechpack.storage.textfiles import Ids, check_encoding, files_among, read_ids
+from speechpack.storage.workspace import Workspace, real_output
 from speechpack.streams.extractor import Extractor, required_tools
 from speechpack.streams.kinds.alignment import Alignment
 from speechpack.streams.recipe import Recipe

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import xxhash
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from speechpack.audio.clip import check_channel
 from speechpack.audio.header import Note
@@ -154,29 +154,24 @@ def count_seconds(tasks: Sequence[Task]) -> list[float | Fault]:
 
 def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
     """The facts that decide whether earlier rows are still right."""
-    segment, recording = task.segment, task.open(recordings)
-    channel = segment.channel_in(recording.header)
-    identity = {
-        "source_digest": recording.source.digest(),
-        "source_rate": recording.header.rate,
-        "segment_start": segment.start,
-        "segment_end": -1.0 if segment.end is None else segment.end,
-        "channel": -1 if channel is None else channel,
-    }
-    if task.partners:
-        identity[PAIRED_DIGEST] = _paired_digest(task, recordings)
+    identity, partners = _source_facts(task.open(recordings), task.segment), []
+    for folder, (location, segment) in (task.partners or {}).items():
+        with in_folder(folder):
+            partners.append(_source_facts(recordings.get(location, task.raw_rate, lane=folder), segment))
+    if partners:
+        identity[PAIRED_DIGEST] = xxhash.xxh3_128_digest(msgpack.encode(partners))
     return identity
 
 
-def _paired_digest(task: Task, recordings: OpenRecordings) -> bytes:
-    """Bundles store this digest, so the text that it is made from is part of their format."""
-    described = []
-    for folder, (location, segment) in (task.partners or {}).items():
-        with in_folder(folder):
-            recording = recordings.get(location, task.raw_rate, lane=folder)
-        part = f"start={segment.start!r}, end={segment.end!r}, channel={segment.channel_in(recording.header)!r}"
-        described.append(f"({recording.source.digest()!r}, Segment({part}))")
-    return xxhash.xxh3_128_digest(f"[{', '.join(described)}]".encode())
+def _source_facts(recording: Recording, segment: Segment) -> dict[str, Any]:
+    channel = segment.channel_in(recording.header)
+    return {
+        "source_digest": recording.source.digest(),
+        "source_rate": recording.header.rate,
+        "segment_start": float(segment.start),
+        "segment_end": -1.0 if segment.end is None else float(segment.end),
+        "channel": -1 if channel is None else channel,
+    }
 
 
 def identify_all(tasks: Sequence[Task]) -> list[dict[str, Any] | Fault]:

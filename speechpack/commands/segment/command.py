@@ -28,8 +28,8 @@ from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.log import Log
 from speechpack.storage.ownership import refuse_inputs
-from speechpack.storage.publishing import Workspace, real_output
 from speechpack.storage.textfiles import check_encoding
+from speechpack.storage.workspace import Workspace, real_output
 
 Method: TypeAlias = AtPauses | Transcribing | ByScript
 

@@ -20,8 +20,8 @@ from speechpack.storage.files import digest_of
 from speechpack.storage.locations import Location
 from speechpack.storage.ownership import UNPROVEN, check_replaceable
 from speechpack.storage.paths import joined, real, seen_from
-from speechpack.storage.publishing import Workspace
 from speechpack.storage.textfiles import numbered_lines
+from speechpack.storage.workspace import Workspace
 
 _COPY_BYTES = 1 << 23
 

@@ -14,8 +14,8 @@ from speechpack.corpus.layouts import LAYOUTS, detect, folders, timed
 from speechpack.corpus.layouts.lists import lists_of_segments
 from speechpack.corpus.listing import Listing, Subset, list_as
 from speechpack.corpus.lists.cells import sniff
-from speechpack.corpus.opening import open_corpus
 from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.roots import open_corpus
 from speechpack.storage.archives import Archives
 from speechpack.storage.locations import Location
 

@@ -23,8 +23,8 @@ from speechpack.core.where import parse_where
 from speechpack.features.moments import Moments
 from speechpack.storage.files import PathLike
 from speechpack.storage.ownership import refuse_inputs
-from speechpack.storage.publishing import Workspace, real_output
 from speechpack.storage.textfiles import Ids, files_among
+from speechpack.storage.workspace import Workspace, real_output
 
 
 class EarlierParts:

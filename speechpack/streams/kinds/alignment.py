@@ -11,7 +11,7 @@ from speechpack.core.settings import Conflicts, FolderName, StreamSettings, Symb
 from speechpack.corpus.alignments import AlignmentFinder
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.spans import Interval
-from speechpack.features.quantizing import Codes
+from speechpack.features.quantizers import Codes
 from speechpack.streams.kind import Kind, LabelInputs, Labeller, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe
 

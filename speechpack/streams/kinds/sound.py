@@ -10,7 +10,7 @@ from speechpack.core.arrays import Array, as_samples, spans
 from speechpack.core.settings import AlignedTo, AudioStreamSettings, Conflicts, FolderName, described
 from speechpack.features.chain import BLOCK_SAMPLES, Signal
 from speechpack.features.framing import Linear, count_frames
-from speechpack.features.quantizing import Codes, code_dtype, dequantize, quantize, to_int16
+from speechpack.features.quantizers import Codes, code_dtype, dequantize, quantize, to_int16
 from speechpack.streams.kind import Kind, Maker
 from speechpack.streams.recipe import Recipe
 

@@ -21,7 +21,7 @@ from speechpack.corpus.record import ListedUtterance
 from speechpack.streams.kind import Kind, LabelInputs, Labeller, StoredStream, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe
 from speechpack.text import phonemes, subwords
-from speechpack.text.cleaning import build_step
+from speechpack.text.cleaners import build_step
 from speechpack.text.languages import code_and_region, language_tag
 from speechpack.text.numbers import check_speller, converter_name
 from speechpack.text.phonemes import find_voice, needs_espeak

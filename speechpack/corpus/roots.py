@@ -9,7 +9,7 @@ from speechpack.corpus.files import Corpus, ListOptions, split_named
 from speechpack.corpus.layouts import detect
 from speechpack.corpus.layouts.returnn import is_oggzip
 from speechpack.corpus.lists.cells import is_workbook
-from speechpack.corpus.matching import Matcher
+from speechpack.corpus.matcher import Matcher
 from speechpack.corpus.tree import Tree, without_audio_suffix
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike
