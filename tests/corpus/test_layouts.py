@@ -18,8 +18,8 @@ from speechpack.audio import sndfile
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import ListOptions
 from speechpack.corpus.layouts import LAYOUTS
-from speechpack.corpus.opening import open_corpus
 from speechpack.corpus.pipes import understand
+from speechpack.corpus.roots import open_corpus
 from speechpack.storage.archives import Archives
 
 # Some layouts are special cases of others, which is why detection has an order.

@@ -8,8 +8,8 @@ from praatio.textgrid import IntervalTier, PointTier, Textgrid
 
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import ListOptions
-from speechpack.corpus.opening import open_corpus
 from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.corpus.roots import open_corpus
 from speechpack.corpus.textgrids import read_textgrid, read_turns
 from speechpack.storage.archives import Archives
 from speechpack.storage.locations import DiskFile

@@ -59,3 +59,14 @@ def test_the_docs_name_every_reason_and_layout():
     assert len(reasons) > 45
     assert {reason for reason in reasons if f"`{reason}`" not in (ROOT / "docs/ledger.md").read_text("utf-8")} == set()
     assert all(f"`{name}`" in (ROOT / "docs/layouts.md").read_text("utf-8") for name in LAYOUTS)
+
+
+def test_the_modules_and_names_of_the_developers_page_exist():
+    page = (ROOT / "docs/development.md").read_text("utf-8")
+    modules = [path for path in re.findall(r"`([\w/]+\.py)`", page) if "/" in path]
+    assert len(modules) > 40
+    assert [path for path in modules if not (ROOT / "speechpack" / path).exists() and not (ROOT / path).exists()] == [
+        "speechpack/streams/kinds/bands.py"  # the page has its reader write this one
+    ]
+    for name, path in re.findall(r"`(\w+)` (?:in|of)\s`([\w/]+\.py)`", page):
+        assert re.search(rf"^(class |def )?{name}\b", (ROOT / "speechpack" / path).read_text("utf-8"), re.M), name

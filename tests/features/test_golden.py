@@ -5,7 +5,7 @@ import pytest
 from helpers import stored_column, write
 
 import speechpack
-from speechpack.features.quantizing import Codes, dequantize, quantize
+from speechpack.features.quantizers import Codes, dequantize, quantize
 
 pytestmark = pytest.mark.usefixtures("either_engine")
 

@@ -31,7 +31,7 @@ from helpers import (
 import speechpack
 from speechpack.commands.prepare import command, pool, worker
 from speechpack.storage import system
-from speechpack.storage.publishing import Workspace
+from speechpack.storage.workspace import Workspace
 
 
 @contextmanager
