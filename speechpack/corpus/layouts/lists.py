@@ -196,9 +196,7 @@ def find_nemo(corpus: Corpus) -> list[str]:
         for path in corpus.lists
         if corpus.mostly(path, _NEMO_LINE) or _NEMO_ARRAY.match("".join(corpus.sample(path)))
     ]
-    is_an_export = lists and read_manifest(
-        Path(corpus.root), corpus.archives.file
-    )  # whose manifests are all parts, whatever their names
+    is_an_export = lists and read_manifest(Path(corpus.root), corpus.archives)  # all of whose manifests are parts
     return lists if is_an_export else _splits_if_any(corpus, lists)
 
 

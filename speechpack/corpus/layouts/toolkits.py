@@ -153,7 +153,7 @@ def _stm_segment(line: str, folder: str) -> ListedUtterance | None:
 
 
 def _manifest(corpus: Corpus, folder: str) -> dict[str, Any]:
-    return read_manifest(Path(folder), corpus.archives.file)
+    return read_manifest(Path(folder), corpus.archives)
 
 
 def find_export(corpus: Corpus) -> list[str]:
