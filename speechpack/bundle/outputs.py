@@ -12,7 +12,15 @@ from speechpack.bundle.shards import INDEX, indexed_files, shard_name
 from speechpack.core.errors import BundleError, SpeechpackError, UsageError, option
 from speechpack.storage.files import digest_of
 from speechpack.storage.hdf import HdfFile, is_hdf
-from speechpack.storage.ownership import UNPROVEN, check_replaceable, has_valid_mark, marked, refuse_existing
+from speechpack.storage.ownership import (
+    UNPROVEN,
+    add_label,
+    check_replaceable,
+    has_valid_label,
+    has_valid_mark,
+    marked,
+    refuse_existing,
+)
 from speechpack.storage.workspace import Workspace, real_output
 
 
@@ -109,6 +117,7 @@ def write_files(files: Sequence[SmallFile], source: BundleReader, force: bool) -
             finished = {file.path: workspace.folder / str(number) for number, file in enumerate(together)}
             for file in together:
                 finished[file.path].write_bytes(file.data)
+                add_label(finished[file.path])
             workspace.publish(finished)
 
 
@@ -121,5 +130,5 @@ def _check_small_file(file: SmallFile, source: BundleReader, force: bool) -> Non
         is_alike = file.is_alike(path)
         if is_alike or path.stat().st_size in (0, len(file.data)):  # any other file may be too large to read
             old = path.read_bytes()
-            is_ours = old in (b"", file.data) or file.is_ours(old)
+            is_ours = old in (b"", file.data) or file.is_ours(old) or has_valid_label(path)
     check_replaceable(path, file.what, is_alike=is_alike, doubt=None if is_ours else UNPROVEN, force=force)

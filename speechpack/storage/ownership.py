@@ -1,20 +1,22 @@
 """Whether an existing file may be replaced.
 
 A file is ours if a checksum shows that we wrote it and that nobody has changed it. The checksum is in a mark inside
-the file, in a bundle's own checksums, or in an index beside it. A file that holds just what we would write is as good
-as ours. Any other file of the output's kind takes ``force``. A file of another kind, or one that the run reads, is
-never replaced.
+the file, in a label that the file system keeps for it, in a bundle's own checksums, or in an index beside it. A file
+that holds just what we would write is as good as ours. Any other file of the output's kind takes ``force``. A file of
+another kind, or one that the run reads, is never replaced.
 """
 
 import os
 import re
 import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import xxhash
 
 from speechpack.core.errors import SpeechpackError, option
+from speechpack.storage import system
 from speechpack.storage.files import PathLike, digest_of, file_id
 
 BLANK_MARK = "speechpack " + "0" * 32
@@ -59,6 +61,18 @@ def unchanged_files(folder: Path, digests: Mapping[str, str]) -> list[str]:
     """Those of an index's files that lie in its folder and still have their digest."""
     inside = (name for name in digests if (folder / name).resolve().is_relative_to(folder.resolve()))
     return [name for name in inside if (folder / name).is_file() and digest_of(folder / name).hex() == digests[name]]
+
+
+def add_label(path: Path) -> None:
+    """Vouch for a file whose format has no room for a mark. Without labels, replacing it will take ``force``."""
+    with suppress(OSError):
+        system.write_label(path, digest_of(path))
+
+
+def has_valid_label(path: Path) -> bool:
+    with suppress(OSError):
+        return system.read_label(path) == digest_of(path)
+    return False
 
 
 def marked(data: bytes) -> bytes:

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import stat
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -100,10 +101,36 @@ def test_no_output_option_loses_a_file_of_the_users(original, tmp_path, monkeypa
         assert before.items() <= files_in(Path.cwd()).items(), arguments
 
 
+def has_labels(folder):
+    """Whether the file system keeps labels. It asks the system, so a fault of ours cannot make a test skip."""
+    probe = write(folder / "probe", "")
+    with suppress(OSError, AttributeError):
+        Path(f"{probe}:a").write_bytes(b"1") if IS_WINDOWS else os.setxattr(probe, "user.a", b"1")
+        return not IS_WINDOWS or list(folder.glob("probe*")) == [probe]
+    return False
+
+
+@pytest.mark.parametrize("format", ["kaldi", "mxnet"])
+def test_a_file_with_no_room_for_a_mark_is_ours_until_it_is_changed(with_features, tmp_path, format):
+    if not has_labels(tmp_path):
+        pytest.skip("this file system keeps no labels")
+    path, theirs = tmp_path / "cmvn", tmp_path / "theirs"
+    speechpack.stats(with_features, where="id != 'u000'", output=path, format=format)
+    earlier = path.read_bytes()
+    speechpack.stats(with_features, output=path, format=format)
+    assert path.read_bytes() != earlier
+    for other in (path, theirs):
+        other.write_bytes(earlier)
+        with pytest.raises(speechpack.SpeechpackError, match="not as speechpack wrote it"):
+            speechpack.stats(with_features, output=other, format=format)
+        assert other.read_bytes() == earlier
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_replaces_its_own_output(original, tmp_path, monkeypatch, name):
     monkeypatch.chdir(shutil.copytree(original, tmp_path / "copy"))
-    force = ["--force"] if name.startswith(("import", "export", "segment", "stats returnn", "inspect --flag")) else []
+    needs_label = name in ("stats returnn", "inspect --flagged") and not has_labels(tmp_path)
+    force = ["--force"] if needs_label or name.startswith(("import", "export", "segment")) else []
     output = "result.tsv" if name == "segment" else "result"
     run(*COMMANDS[name], output)
     first = files_in(Path.cwd())

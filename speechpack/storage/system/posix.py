@@ -12,6 +12,7 @@ assert sys.platform != "win32"
 MAX_WORKERS = sys.maxsize
 CAN_REPLACE_OPEN_FILES = True
 CLOSED_PIPE = errno.EPIPE
+_LABEL = "user.speechpack"
 
 quote = shlex.quote
 """One word of a command that we suggest."""
@@ -52,6 +53,20 @@ def pwrite(descriptor: int, view: memoryview, offset: int) -> int:
 def lock(descriptor: int) -> None:
     """Lock a file until it is closed, or raise ``BlockingIOError``."""
     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def write_label(path: str | os.PathLike[str], label: bytes) -> None:
+    """Attach a few bytes to a file, outside its contents. Raises ``OSError`` where that cannot be done."""
+    if sys.platform != "linux":
+        raise OSError(errno.ENOTSUP, "Python has no extended attributes here")
+    os.setxattr(path, _LABEL, label)
+
+
+def read_label(path: str | os.PathLike[str]) -> bytes:
+    """Raises ``OSError`` if the file has none."""
+    if sys.platform != "linux":
+        raise OSError(errno.ENOTSUP, "Python has no extended attributes here")
+    return os.getxattr(path, _LABEL)
 
 
 def is_safe_to_fork() -> bool:

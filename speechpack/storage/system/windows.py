@@ -105,6 +105,16 @@ def lock(descriptor: int) -> None:
         raise BlockingIOError(errno.EAGAIN, "it is locked") from error
 
 
+def write_label(path: str | os.PathLike[str], label: bytes) -> None:
+    with open(f"{os.path.abspath(path)}:speechpack", "wb") as stream:  # an alternate data stream of NTFS
+        stream.write(label)
+
+
+def read_label(path: str | os.PathLike[str]) -> bytes:
+    with open(f"{os.path.abspath(path)}:speechpack", "rb") as stream:
+        return stream.read()
+
+
 def is_safe_to_fork() -> bool:
     return False
 
