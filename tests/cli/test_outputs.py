@@ -224,11 +224,12 @@ def test_our_own_file_is_replaced_until_someone_edits_it(with_features, tmp_path
 def test_a_file_without_room_for_a_mark_is_ours_if_it_is_what_we_would_write(with_features, tmp_path, format):
     command = ["stats", with_features, "--format", format, "-o", tmp_path / "norm"]
     run(*command)
-    run(*command)
     before = files_in(tmp_path)
+    for name, data in before.items():  # as a copy, which has no label
+        (tmp_path / name).unlink()
+        write(tmp_path / name, data)
     assert "--force" in run(*command, "--where", "id != 'u000'", code=1).stderr and files_in(tmp_path) == before
-    run(*command, "--where", "id != 'u000'", "--force")
-    assert files_in(tmp_path) != before
+    run(*command)
 
 
 def test_an_export_that_became_a_corpus_is_not_exported_over(original, tmp_path):
