@@ -65,7 +65,7 @@ _ARCHIVE = re.compile(r"\.(7z|rar|zst|z\d\d|(zip|tar|tgz|gz)\.(\d+|[a-z]{2}|part
 _ALIGNMENT = re.compile(r"\.(phn|wrd|mlf|lab)$", re.IGNORECASE)
 _TOKEN = re.compile(r"[^\s|;,:=\"'<>()\[\]{}*]+")
 _TEXT_NAME = re.compile(r"\.(txt|[ct]sv|jsonl?|lab|srt|vtt|textgrid|xml)(\.gz)?$", re.IGNORECASE)
-_WORDS = re.compile(r"[^\W\d_]{2,}[,.!?]? [^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]{2}|(\\u[3-9]\w{3}){2}")
+_WORDS = r"[^\W\d_]{2,}[,.!?]? [^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]{2}|(\\u[3-9]\w{3}){2}"
 _MAX_OF_ONE_SUFFIX = 1000
 TRANSCRIPT_FILE_NAME = re.compile(r"prompt|metadata|transcri|sentence|script|^text\b", re.IGNORECASE)
 SPEAKER_FILE_NAME = re.compile(r"^(speakers?\b|spk|utt2)", re.IGNORECASE)
@@ -73,6 +73,10 @@ HOW_TO_START = (
     "The smallest layout is audio files (a7.wav) beside a prompts.tsv with lines of `a7<TAB>its text`. --prompts "
     "names a list, --audio-root says where the audio is, and --layout audio packs audio without text"
 )
+
+
+def _has_words(line: str) -> bool:
+    return bool(re.search(_WORDS, line))  # it is slow to compile, so that waits until now
 
 
 def _unread_files(corpus: Corpus, used: Collection[str]) -> Iterator[str]:
@@ -96,7 +100,7 @@ def _described_audio(corpus: Corpus, path: str) -> set[str]:
     if _ALIGNMENT.search(path) and is_label_file(corpus.first_lines(path)):
         return set()
     lines, stem = _lines_of_text(corpus, path), os.path.splitext(path)[0]
-    if not any(map(_WORDS.search, lines)) or path.lower().endswith((".mlf", ".log")):
+    if not any(map(_has_words, lines)) or path.lower().endswith((".mlf", ".log")):
         return set()
     if corpus.tree.knows(stem):
         return {audio_stem(stem)}
@@ -114,7 +118,7 @@ def _looks_like_transcripts(corpus: Corpus, path: str) -> bool:
         return True  # it does not decode, so nothing tells what it holds
     lines = _lines_of_text(corpus, path) if path.lower().endswith(".txt") else []
     has_a_line_each = len(lines) > 1 and len(lines) == min(len(corpus.tree.audio), SAMPLE_LINES)
-    return has_a_line_each and most(lines, _WORDS.search)
+    return has_a_line_each and most(lines, _has_words)
 
 
 def _why_unread(corpus: Corpus, path: str) -> str:
@@ -134,7 +138,7 @@ def _why_unread(corpus: Corpus, path: str) -> str:
     lines = corpus.first_lines(path)
     if len(lines) == 1:
         problem = "has only one line"
-    elif not any(map(_WORDS.search, lines[1:])):
+    elif not any(map(_has_words, lines[1:])):
         problem = "has no sentences in its first lines"
     else:
         problem = "is in no form that speechpack knows"

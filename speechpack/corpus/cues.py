@@ -58,7 +58,7 @@ _MARKUP = re.compile(
 _LINE_BREAK = re.compile(r"(?i:<br\s*/?>)|\\N")
 _NAMED = re.compile(r"\[?([^:\[\]]{1,40})\]?: (.+)")
 _UNSPACED = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
-_BREAK_IN_UNSPACED_TEXT = re.compile(f"(?<={_UNSPACED})\n(?={_UNSPACED})")
+_BREAK_IN_UNSPACED_TEXT = f"(?<={_UNSPACED})\n(?={_UNSPACED})"  # slow to compile, so that waits until it is used
 
 
 class _Block(NamedTuple):
@@ -87,7 +87,7 @@ def read_subtitles(corpus: Corpus, path: str) -> list[Cue | ListedUtterance]:
     if _remove_rolled_lines(cues):
         corpus.note("subtitles that roll up repeat each line, which is read once")
     for cue in cues:
-        cue.text = " ".join(_BREAK_IN_UNSPACED_TEXT.sub("", cue.text).split())
+        cue.text = " ".join(re.sub(_BREAK_IN_UNSPACED_TEXT, "", cue.text).split())
     if _take_names(cues):
         corpus.note("the name before the colon in each subtitle is read as its speaker")
     if any("voices" in cue.columns for cue in cues):

@@ -71,7 +71,7 @@ class Partners:
         """Two paths without a suffix: that of its audio, and the same with its id as the last part."""
         if isinstance(utterance.audio, Fault):
             return utterance.id, utterance.id
-        path = utterance.location.path
+        path = utterance.path
         key = nfc(without_audio_suffix(self._tree.relative(path) or path))
         if basename(key) == basename(utterance.id):
             return key, key

@@ -86,12 +86,11 @@ class Roots:
     inside: tuple[str, ...]
     outside: str
 
-    def name(self, location: Location) -> str:
-        path = location.path
-        for root in (*self.inside, self.outside):
+    def name(self, path: str) -> str:
+        for root in self.inside:
             if path.startswith(root):
-                break
-        return nfc(path.removeprefix(root))
+                return nfc(path[len(root) :])
+        return nfc(path.removeprefix(self.outside))
 
 
 @dataclass
@@ -115,7 +114,7 @@ class Listing:
 
     def skip_entry(self, utterance: ListedUtterance, fault: Fault) -> Entry:
         """The ledger entry for an utterance that is skipped, with the location of its audio."""
-        where = dict.fromkeys([utterance.origin, self.roots.name(utterance.location)])
+        where = dict.fromkeys([utterance.origin, self.roots.name(utterance.path)])
         return Entry(utterance.id, fault.reason, f"{', '.join(where)}: {fault.detail}")
 
 
@@ -162,7 +161,7 @@ def locations_by_name(corpus: Corpus, reader: Layout, lists: list[str]) -> dict[
     Matcher(corpus).resolve(utterances)
     _locate_members(corpus, utterances)
     roots = _roots(corpus.tree, utterances)
-    return {roots.name(u.location): u.location for u in utterances if not isinstance(u.audio, _NOT_FOUND)}
+    return {roots.name(u.path): u.location for u in utterances if not isinstance(u.audio, _NOT_FOUND)}
 
 
 def _read(corpus: Corpus, reader: Layout, lists: list[str]) -> list[ListedUtterance]:
@@ -192,7 +191,7 @@ def _roots(tree: Tree, utterances: list[ListedUtterance]) -> Roots:
 
 
 def _paths_of(utterances: list[ListedUtterance]) -> Iterator[str]:
-    return (u.location.path for u in utterances if not isinstance(u.audio, _NOT_FOUND))
+    return (u.path for u in utterances if not isinstance(u.audio, _NOT_FOUND))
 
 
 def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: bool, ledger: Ledger) -> Roots:
@@ -211,9 +210,9 @@ def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: b
             if isinstance(utterance.audio, Fault):
                 name = tree.relative(name) or basename(name) if is_rooted(name) else name
             else:
-                found = without_audio_suffix(roots.name(location := utterance.location))
+                found = without_audio_suffix(roots.name(utterance.path))
                 if not f"/{found}".endswith(f"/{name}"):
-                    is_in_tree = tree.relative(location.path) is not None
+                    is_in_tree = tree.relative(utterance.path) is not None
                     is_relative = not (is_rooted(name) or name.startswith("../") or is_in_tree)
                     name = name if is_relative else found
             start = utterance.segment.start

@@ -79,6 +79,15 @@ class ListedUtterance(Struct, gc=False):
         assert not isinstance(self.audio, (AudioName, Fault))
         return self.audio
 
+    @property
+    def path(self) -> str:
+        """That of its location, without the cost of making one."""
+        return self.audio if isinstance(self.audio, str) else self.location.path
+
+    @property
+    def is_plain_file(self) -> bool:
+        return isinstance(self.audio, str)
+
     def extras(self) -> dict[str, Any]:
         return dict(json.loads(self.extra or "{}"))
 

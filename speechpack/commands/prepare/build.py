@@ -268,7 +268,7 @@ def _table_of(plan: ShardPlan, result: ShardResult, listing: Listing) -> Table:
 
 def listed_columns(utterances: Sequence[ListedUtterance], listing: Listing) -> Table:
     """What the corpus's lists say of some utterances. A column that none of them needs is left out."""
-    table: Table = {"source": Texts.of(listing.roots.name(utterance.location) for utterance in utterances)}
+    table: Table = {"source": Texts.of(listing.roots.name(utterance.path) for utterance in utterances)}
     for name in TEXT_COLUMNS:
         if any(map(attrgetter(name), utterances)):
             table[name] = Texts.of(map(attrgetter(name), utterances))

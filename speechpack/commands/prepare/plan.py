@@ -112,7 +112,7 @@ class ShardPlan:
         """Batches for workers, in the order of their containers. A recording's segments stay together."""
         utterances = self.utterances
         order = list(positions)
-        if any(u.segment.start or u.location.container != u.location.path for u in map(utterances.__getitem__, order)):
+        if any(u.segment.start or not u.is_plain_file for u in map(utterances.__getitem__, order)):
             order.sort(key=lambda n: (*utterances[n].location.order, utterances[n].segment.start))
         ends_s = np.cumsum(self.audio_info["samples"][order] / self.recipe.audio.sample_rate)
         start = 0
@@ -318,6 +318,8 @@ _MAX_READS_OF_A_GROUP = 3
 
 
 def is_scattered(plans: Sequence[ShardPlan]) -> bool:
+    if len(plans) == 1:
+        return False
     needed = [{u.location.order[:-1] for u in plan.utterances if u.location.is_sequential} for plan in plans]
     groups = len(set().union(*needed))
     return sum(map(len, needed)) > _MAX_READS_OF_A_GROUP * groups

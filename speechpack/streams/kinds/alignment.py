@@ -64,7 +64,7 @@ class AlignmentLabeller(Labeller[Alignment]):
         # A recording's segments are taken together, so that its alignment is read once.
         utterances = inputs.utterances
         encoded: list[bytes | Fault] = [b""] * len(utterances)
-        for position in sorted(range(len(utterances)), key=lambda n: utterances[n].location.path):
+        for position in sorted(range(len(utterances)), key=lambda n: utterances[n].path):
             encoded[position] = attempt(encode, utterances[position], inputs.durations[position])
         symbols = settings.symbols or [settings.silence, *sorted(numbers.keys() - {settings.silence})]
         ids = {symbol: number for number, symbol in enumerate(symbols)}
