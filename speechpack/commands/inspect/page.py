@@ -79,8 +79,9 @@ class PageSounds:
                 with bundle.sources_of(index).checked(bundle, index) as (location, recording, segment):
                     head, header = recording.source.head, recording.header
                     is_playable = _PLAYABLE.match(head) or (head[:4] == b"RIFF" and header.encoding in _PLAYABLE_WAV)
-                    if isinstance(location, str) and is_playable and (segment.channel is None or header.channels == 1):
-                        path = seen_from(home, location)
+                    is_plain_file = location.path == location.container
+                    if is_plain_file and is_playable and (segment.channel is None or header.channels == 1):
+                        path = seen_from(home, location.path)
                         url = Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(path))
                         links[index] = Link(url, segment.start, segment.end)
                 advance(1)
