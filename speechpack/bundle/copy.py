@@ -128,7 +128,7 @@ class Contents:
         names = [name for name in bundle.column_names() if not name.startswith("crc32/")]
         bundle.load_columns(names)
         table = {name: column for name in names if (column := bundle.column(name)) is not None}
-        header = _with_own_tables(shared_header(file.header for file in bundle.leading_files), bundle)
+        header = _with_own_recipe(shared_header(file.header for file in bundle.leading_files), bundle)
         table.pop(RECIPE_COLUMN, None)
         if header.recipe and (others := _other_recipes(bundle, header.recipe)):
             header = replace(header, recipes=others, numerics=None)
@@ -162,22 +162,22 @@ def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
     )
 
 
-def _with_own_tables(header: BundleHeader, bundle: BundleReader) -> BundleHeader:
+def _with_own_recipe(header: BundleHeader, bundle: BundleReader) -> BundleHeader:
     """A mix may lack streams of its first corpus, and have more symbols than that one's recipe fixes."""
-    if (recipe := header.recipe) is None:
+    if header.recipe is None or (recipe := bundle.recipe) is None:
         return header
     streams = dict(recipe["streams"])
     for name, settings in streams.items():
         if name not in bundle.streams:
             header = replace(header, numerics=None)
-        elif settings.get("symbols") and name in bundle.parts[0].label_tables and name not in bundle.replaced:
+        elif settings.get("symbols") and name not in bundle.replaced:
             streams[name] = settings | {"symbols": bundle.streams[name].labels}
     return replace(header, recipe=recipe | {"streams": streams})
 
 
 def _other_recipes(bundle: BundleReader, main: Document) -> dict[str, Document]:
     """Those of a mix's corpora that make rows otherwise than the main one, each under a key."""
-    headers = [file.header for file in bundle.leading_files if file.header]
+    headers = [file.header for part in filter(len, bundle.parts) for file in part.files.leading if file.header]
     recipes = (recipe for header in headers for recipe in (header.recipe, *(header.recipes or {}).values()))
     return {_key_of(recipe): recipe for recipe in recipes if recipe and recipe_conflict(main, recipe)}
 

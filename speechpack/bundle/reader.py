@@ -435,13 +435,16 @@ class BundleReader:
 
     @property
     def header(self) -> BundleHeader | None:
-        """The first file's header, or None if another tool wrote it."""
-        return self.parts[0].files[0].header
+        """That of its first corpus, or None if another tool wrote that."""
+        return next(filter(len, self.parts), self.parts[0]).files[0].header
 
-    @property
+    @cached_property
     def recipe(self) -> dict[str, Any] | None:
-        """The first file's recipe as it was stored, if there is one. Do not change it."""
-        return self.parts[0].files[0].recipe
+        """That of its first corpus, as it was stored. A corpus that a selection leaves out does not count."""
+        header = self.header
+        if header and header.recipes and all(self.texts(RECIPE_COLUMN) or [""]):
+            return self.recipe_at(0)
+        return header.recipe if header else None
 
     def recipe_at(self, index: int) -> dict[str, Any] | None:
         """The recipe that made an utterance. The corpora of a mix may differ in trimming, level and text steps."""
@@ -498,6 +501,11 @@ class BundleReader:
     def is_whole(self) -> bool:
         """Whether it has every utterance of its files."""
         return all(len(part) == part.files.firsts[-1] for part in self.parts)
+
+    @property
+    def is_as_stored(self) -> bool:
+        """Whether it is one file or folder, with all its utterances under their own ids."""
+        return len(self.parts) == len(self.paths) == 1 and self.is_whole and not self.parts[0].prefix
 
     @property
     def has_checksums(self) -> bool:

@@ -101,6 +101,8 @@ class Writer:
             self._base = None if self._source is None else self._readers.enter_context(opened(self._source))
             if self._base:
                 refuse_changed(self._base)  # now, and not after hours of work
+                if not self._base.is_as_stored:  # else its copy holds all that it replaces
+                    self._base.refuse_as_output(self._output)
             names = list(dict.fromkeys([*(self._base.streams if self._base else ()), *self._streams]))
             self._inputs = self._inputs or (self._base.inputs if self._base else names[0])
             if self._inputs not in (None, *names):

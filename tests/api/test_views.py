@@ -217,3 +217,24 @@ def test_what_a_bundle_hands_out_cannot_change_it(corpora, folder, is_view):
     bundle[0]["mel"].fill(0)
     speechpack.inspect(bundle, stream="text")["stream"]["labels"].clear()
     assert state() == before
+
+
+def test_a_selection_of_one_corpus_has_that_corpuss_recipe(corpora, folder, tmp_path):
+    both = speechpack.mix(corpora)
+    speechpack.import_bundle(both, tmp_path / "both.h5")
+    for number, whole in enumerate([both, speechpack.open(tmp_path / "both.h5")]):
+        assert whole.recipe == corpora["en"].recipe
+        french = whole.select(where='"Prise" in transcript')
+        speechpack.import_bundle(french, tmp_path / f"{number}.h5")
+        for bundle in (french, speechpack.open(tmp_path / f"{number}.h5")):
+            front_end, stored = speechpack.FrontEnd(bundle), bundle["fr/u1"]
+            assert bundle.recipe == corpora["fr"].recipe
+            assert np.array_equal(front_end.encode(stored.transcript), stored["text"])
+            assert np.array_equal(front_end.features(folder / "fr/u1.wav")["mel"], stored["mel"])
+
+
+def test_a_writer_does_not_replace_a_bundle_by_a_view_of_it(corpora, folder):
+    for base in (corpora["en"].select(ids=["u1"]), speechpack.mix(corpora)):
+        writer = speechpack.Writer(folder / "en.h5", {"x": {"dim": 1}}, base=base, force=True)
+        with pytest.raises(speechpack.SpeechpackError, match="is being read"), writer:
+            pass
