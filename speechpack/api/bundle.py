@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from speechpack.bundle import places
 from speechpack.bundle.files import BundleFile, refuse_duplicates
+from speechpack.bundle.parts import AudioSources, Part
 from speechpack.bundle.reader import BundleReader, Utterance
 from speechpack.bundle.schema import StreamInfo, difference_of
 from speechpack.bundle.selection import matching
@@ -199,7 +201,7 @@ def open(source: Paths, *, audio_root: Paths | None = None) -> Bundle:
         source: A bundle's file, a folder of shards or a file of RETURNN's. A list of these is read as one bundle;
             they must have the same streams, vocabularies and recipe, and different ids.
         audio_root: What `prepare` was given as the place of the audio, or a list for a bundle of several corpora.
-            `Utterance.audio` needs it, unless the bundle stores a waveform.
+            It is needed only if the corpus and the bundle have moved apart.
     """
     roots = audio_roots(audio_root)
     reader = reader_of(source)
@@ -219,7 +221,7 @@ def audio_roots(given: Paths | None) -> tuple[Path, ...]:
     roots = []
     for path in as_paths(given or ()):
         root = Path(os.path.abspath(path))
-        if not root.exists() and not any(parent.is_file() for parent in root.parents):  # it may lead into an archive
+        if not places.exists(root):
             raise UsageError(f"{option('audio_root')}: {path} does not exist; name what `prepare` was given")
         roots.append(root)
     return tuple(roots)
@@ -227,12 +229,45 @@ def audio_roots(given: Paths | None) -> tuple[Path, ...]:
 
 def with_sources(reader: BundleReader, roots: tuple[Path, ...], archives: "Archives | None" = None) -> BundleReader:
     """The reader, with parts that find their audio under ``roots``, or else where they did. Close this in its place."""
-    from speechpack.api.sources import SourceAudio  # reading alone does not load all this
-
-    wanted = [roots or (part.sources.roots if part.sources else ()) for part in reader.parts]
-    sources = {own: SourceAudio(own, archives) for own in set(wanted) if own}
+    wanted = [roots or (part.sources.roots if part.sources else _recorded_roots(part)) for part in reader.parts]
+    sources = {own: _SourcesOnDemand(own, archives) for own in set(wanted) if own}
     parts = (replace(part, sources=sources.get(own)) for part, own in zip(reader.parts, wanted, strict=True))
     return reader.view(parts, owned=[*sources.values(), *reader.owned])
+
+
+def _recorded_roots(part: Part) -> tuple[Path, ...]:
+    """Where its files say that their audio is, if it is still there."""
+    roots = places.united(map(places.places_of, part.files.leading)).get(places.AUDIO, [])
+    return tuple(map(Path, roots)) if all(map(places.exists, roots)) else ()
+
+
+class _SourcesOnDemand:
+    """Reading alone does not load all that the sound of the sources needs."""
+
+    def __init__(self, roots: tuple[Path, ...], archives: "Archives | None" = None) -> None:
+        self.roots, self._archives = roots, archives
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.roots,)
+
+    @cached_property
+    def _audio(self) -> AudioSources:
+        from speechpack.api.sources import SourceAudio
+
+        return SourceAudio(self.roots, self._archives)
+
+    def read(self, bundle: BundleReader, index: int) -> Array:
+        return self._audio.read(bundle, index)
+
+    def order(self, bundle: BundleReader, index: int) -> tuple[object, ...]:
+        return self._audio.order(bundle, index)
+
+    def checked(self, bundle: BundleReader, index: int) -> Any:
+        return self._audio.checked(bundle, index)
+
+    def close(self) -> None:
+        if "_audio" in vars(self):
+            self._audio.close()
 
 
 def refuse_other_recipes(files: Iterable[BundleFile], purpose: str) -> None:
@@ -252,7 +287,7 @@ def reader_of(source: BundleLike) -> BundleReader:
     if not any(isinstance(item, Bundle) for item in items):
         reader = BundleReader.open(as_paths(items))
         refuse_other_recipes(reader.leading_files, "read as one")
-        return reader
+        return with_sources(reader, ())
     if len(items) == 1 and isinstance(items[0], Bundle):
         return items[0]._reader.view(items[0]._reader.parts)
     with ExitStack() as stack:

@@ -181,9 +181,6 @@ class SourceAudio:
         self._chains: list[tuple[object, Chain]] = []
         self._lock, self._owner, self._recordings = threading.Lock(), os.getpid(), OpenRecordings()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.roots,)
-
     def close(self) -> None:
         self._recordings.close()
 

@@ -16,9 +16,11 @@ from speechpack.bundle.columns import Table, Texts, take
 from speechpack.bundle.differences import Document, recipe_conflict
 from speechpack.bundle.draft import Draft, RowWriter, count_labels
 from speechpack.bundle.outputs import replaceable_shards
+from speechpack.bundle.places import AUDIO, SPLIT_FROM, Places, as_stored, places_of, united
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import MIXED_REVISIONS, RECIPE_COLUMN, BundleHeader, StreamInfo
+from speechpack.bundle.schema import MIXED_REVISIONS, PART_COLUMN, RECIPE_COLUMN, BundleHeader, StreamInfo
 from speechpack.bundle.shards import BYTES_PER_UTTERANCE, IndexEntry, shard_ranges
+from speechpack.bundle.splits import part_names
 from speechpack.core.arrays import Array, spans
 from speechpack.core.errors import some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
@@ -46,6 +48,7 @@ class NewBundle:
     header: BundleHeader
     ledger: Ledger
     train_moments: Mapping[str, Moments] = field(default_factory=dict)
+    record: bytes | None = None
 
     @property
     def paths(self) -> list[Path]:
@@ -78,13 +81,18 @@ def _warn_of_strays(bundle: NewBundle) -> Iterator[Entry]:
         yield Entry(WHOLE_CORPUS, "stray_shards", detail)
 
 
+def stored_header(header: BundleHeader, folder: Path) -> BundleHeader:
+    """A new bundle's header, as a file in this folder holds it."""
+    return replace(header, places=as_stored(header.places or {}, folder) or None)
+
+
 def _seal(bundle: NewBundle) -> dict[Path, Path]:
     """Returns each finished file by the name that it is to get. The index comes last."""
     finished: dict[Path, Path] = {}
-    entries = []
+    entries, header = [], stored_header(bundle.header, bundle.paths[0].parent)
     for path, filled in zip(bundle.paths, bundle.drafts, strict=True):
-        ledger = Ledger() if finished else bundle.ledger  # the first shard has it all
-        checksum = filled.draft.seal(filled.tags, filled.table(), bundle.header, ledger, bundle.train_moments)
+        ledger, record = (Ledger(), None) if finished else (bundle.ledger, bundle.record)  # the first shard has them
+        checksum = filled.draft.seal(filled.tags, filled.table(), header, ledger, bundle.train_moments, record)
         finished[path] = filled.draft.path
         entries.append(IndexEntry(path.name, len(filled.tags), checksum))
     if bundle.sharded:
@@ -117,6 +125,7 @@ class Contents:
     header: BundleHeader = field(default_factory=BundleHeader)
     ledger: Ledger = field(default_factory=Ledger)
     train_moments: dict[str, Moments] = field(default_factory=dict)
+    record: bytes | None = None
 
     @classmethod
     def of(cls, bundle: BundleReader) -> "Contents":
@@ -133,10 +142,29 @@ class Contents:
         if header.recipe and (others := _other_recipes(bundle, header.recipe)):
             header = replace(header, recipes=others, numerics=None)
             table[RECIPE_COLUMN] = Texts.of(_recipe_keys(bundle, others))
+        table.pop(PART_COLUMN, None)
+        if len(set(parts := part_names(bundle))) > 1:
+            table[PART_COLUMN] = Texts.of(parts)
+        header = replace(header, part=None if PART_COLUMN in table else parts[0] or None, places=_places(bundle))
+        record = None
+        if bundle.is_as_stored and bundle.header:
+            header, record = replace(header, made_with=bundle.header.made_with), bundle.files[0].record()
         ledger = bundle.ledger()
         for name in bundle.unread():
             ledger.warn(WHOLE_CORPUS, "not_carried_over", f"`{name}` is dropped: a bundle has no place for it")
-        return cls(bundle.tags, rows, bundle.inputs, table, header, ledger)
+        return cls(bundle.tags, rows, bundle.inputs, table, header, ledger, record=record)
+
+
+def _places(bundle: BundleReader) -> Places:
+    """A copy keeps those of the audio and of what was split. Only a copy of one whole bundle has use for the others."""
+    found = []
+    for part in filter(len, bundle.parts):
+        for places in map(places_of, part.files.leading):
+            kept = (name for name in places if bundle.is_as_stored or name == AUDIO or name.startswith(SPLIT_FROM))
+            found.append({name: places[name] for name in kept})
+            if part.sources:
+                found[-1][AUDIO] = list(map(str, part.sources.roots))
+    return united(found)
 
 
 def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
@@ -154,6 +182,8 @@ def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
         part=None,
         cache=None,
         recipes=None,
+        made_with=None,
+        places=None,
         replaced=sorted({name for header in everyone for name in header.replaced or ()}) or None,
         numerics=first.numerics if is_alike else None,
         kernel_streams=first.kernel_streams if is_alike else None,
@@ -253,8 +283,11 @@ class Copy:
     def as_bundle(self, output: Path, made_by: str, ledger: Ledger | None = None, part: str | None = None) -> NewBundle:
         """The copy, ready for ``finish``."""
         contents = self._contents
-        header = replace(contents.header, made_by=made_by, part=part)
-        return NewBundle(output, self._sharded, self.drafts, header, ledger or contents.ledger, contents.train_moments)
+        header, ledger = (
+            replace(contents.header, made_by=made_by, part=part or contents.header.part),
+            ledger or contents.ledger,
+        )
+        return NewBundle(output, self._sharded, self.drafts, header, ledger, contents.train_moments, contents.record)
 
 
 def checksum_columns(crcs: Mapping[str, Array]) -> Table:

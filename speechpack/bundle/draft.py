@@ -245,6 +245,7 @@ class Draft:
         header: BundleHeader,
         ledger: Ledger,
         train_moments: Mapping[str, Moments] | None = None,
+        record: bytes | None = None,
     ) -> int:
         """Make the file a bundle, by writing everything but the rows. Returns the checksum for an index."""
         moments, counts = self.moments(), self.label_counts()
@@ -259,6 +260,8 @@ class Draft:
                 described = {name: stream.described() for name, stream in self.streams.items()}
                 _write_json(h5, schema.HEADER, {**header.document(), "inputs": self.inputs, "streams": described})
                 _write_json(h5, schema.LEDGER, ledger.document())
+                if record:
+                    h5[schema.RECORD] = np.frombuffer(record, np.uint8)
                 for name, stream in self.streams.items():
                     group = h5.create_group(f"{schema.STREAMS}/{name}")
                     _write_moments(group, "moments", moments.get(name))

@@ -93,6 +93,10 @@ class BundleFile(ABC):
     def ledger(self) -> Ledger:
         return Ledger()
 
+    def record(self) -> bytes | None:
+        """The JSON of what its owner has decided, if anything."""
+        return None
+
 
 def refuse_duplicates(tags: Array, where: object, advice: str) -> None:
     ordered = np.sort(tags)
@@ -294,6 +298,10 @@ class NativeFile(HdfDataset):
     def ledger(self) -> Ledger:
         with self.hdf.reading():
             return Ledger.from_document(self.hdf.document(schema.LEDGER))
+
+    def record(self) -> bytes | None:
+        with self.hdf.reading() as h5:
+            return self.hdf.array(schema.RECORD).tobytes() if schema.RECORD in h5 else None
 
 
 class _PerSequence(BundleFile):

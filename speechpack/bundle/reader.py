@@ -19,6 +19,7 @@ from speechpack.bundle import columns
 from speechpack.bundle.columns import Column, Texts
 from speechpack.bundle.files import BundleFile, refuse_duplicates
 from speechpack.bundle.parts import AudioSources, FileSet, Part
+from speechpack.bundle.places import AUDIO, places_of
 from speechpack.bundle.schema import RECIPE_COLUMN, BundleHeader, StreamInfo, first_timed, own_waveform
 from speechpack.bundle.shards import indexed_files
 from speechpack.core.arrays import Array, as_samples, joined, spans
@@ -57,8 +58,8 @@ class Utterance(Mapping[str, Array]):
     def audio(self) -> Array:
         """The sound as float32 (samples,), at the recipe's rate, and trimmed and levelled as it says.
 
-        It is the stored waveform if there is one. Otherwise the bundle needs an `audio_root`, where the source is
-        read and checked against its digest. A source that has changed is an error.
+        It is the stored waveform if there is one. Otherwise the source is read from the corpus, and checked against
+        its digest. A source that has changed is an error.
         """
         return self._bundle.audio(self._index)
 
@@ -387,7 +388,9 @@ class BundleReader:
     def _without_audio(self, part: Part) -> SpeechpackError:
         where = f"give {option('audio_root')}: the folder, archive or list that `prepare` was given"
         name = self.name if len(self.parts) == 1 else f"{some(part.files.paths, 3)}, in {self.name},"
-        return SpeechpackError(f"{name} stores no waveform; for the sound of its sources, {where}")
+        recorded = places_of(part.files[0]).get(AUDIO)
+        moved = f", and its corpus is no longer at {some(recorded, 3)}" if recorded else ""
+        return SpeechpackError(f"{name} stores no waveform{moved}; for the sound of its sources, {where}")
 
     def sources_of(self, index: int) -> AudioSources:
         part = self._place(index)[0]
@@ -469,15 +472,13 @@ class BundleReader:
         return stored if is_complete else None
 
     def train_moments(self) -> dict[str, Moments]:
-        """The moments of the training data, if each corpus's files are parts of one split."""
-        corpora: dict[str, list[BundleFile]] = {}
-        for part in self.parts:
-            corpora.setdefault(part.prefix, []).extend(part.files.leading)
+        """The moments of the training data, if all its files are parts. Those of several splits are merged."""
+        files = [file for part in filter(len, self.parts) for file in part.files.leading]
         found = {}
         for name, stream in self.streams.items():
-            pieces = [_shared_train_moments(files, name) for files in corpora.values()]
+            pieces = [file.moments(name, "train_moments") for file in files]
             if all(pieces):
-                found[name] = merged(filter(None, pieces), stream.width)
+                found[name] = merged({own.mean.tobytes(): own for own in pieces if own}.values(), stream.width)
         return found
 
     # Its files
@@ -533,8 +534,3 @@ def _stored_blocks(file: BundleFile, name: str, position: int) -> Iterator[Array
     for start, stop in spans(file.lengths[name].item(position), file.streams[name].block_rows):
         file.hdf.check()
         yield file.read(name, position, start, stop)
-
-
-def _shared_train_moments(files: Sequence[BundleFile], name: str) -> Moments | None:
-    first, *rest = (file.moments(name, "train_moments") for file in files)
-    return first if first and all(other and np.array_equal(other.mean, first.mean) for other in rest) else None

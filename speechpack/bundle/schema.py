@@ -29,10 +29,13 @@ ROOT = "speechpack"
 VERSION = "format_version"
 HEADER = f"{ROOT}/header"
 LEDGER = f"{ROOT}/ledger"
+RECORD = f"{ROOT}/record"
 CHECKSUMS = f"{ROOT}/checksums"
 STREAMS = f"{ROOT}/streams"
 UTTERANCES = f"{ROOT}/utterances"
 RECIPE_COLUMN = "recipe"
+PART_COLUMN = "part"
+ORDER_COLUMN = "list_order"
 
 DESCRIBED = ("kind", "frame_rate", "pad", "levels")
 """The facts about a stream that its rows do not show, which the header therefore keeps."""
@@ -253,6 +256,10 @@ class BundleHeader:
     """From a ``Writer`` with a cache: the digest of its ``key``, and those of the utterances that it ``skipped``."""
     recipes: dict[str, dict[str, Any]] | None = None
     """In a copy of a mix, the recipes of its other corpora, by the key that their utterances have in a column."""
+    made_with: dict[str, Any] | None = None
+    """The ``command`` that ``update`` runs again, its ``options`` that decide the contents, and our ``version``."""
+    places: dict[str, list[str]] | None = None
+    """See ``bundle.places``."""
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "BundleHeader":

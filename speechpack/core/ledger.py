@@ -11,8 +11,13 @@ from speechpack.core.sizes import Size, parse_size
 WHOLE_CORPUS = ""
 """The id of an entry that concerns no single utterance."""
 
+KEPT, CORRECTED, DROPPED, EXCLUDED = "kept", "corrected", "dropped", "excluded"
+"""The reasons that show an owner's decision on one clip."""
+REVIEWED = (KEPT, CORRECTED)
+"""These warnings stay even if their utterance is left out."""
+
 CHOSEN = frozenset(
-    {"dropped", "excluded", "not_speech"}
+    {DROPPED, EXCLUDED, "not_speech"}
     | {"filtered_characters", "filtered_duration", "filtered_frames", "filtered_where"}
 )
 """Reasons for which an utterance is left out on purpose. They are not faults."""

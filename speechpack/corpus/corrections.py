@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from speechpack.core.errors import CorpusError, Fault, hint, some
-from speechpack.core.ledger import WHOLE_CORPUS, Ledger
+from speechpack.core.ledger import CORRECTED, DROPPED, KEPT, REVIEWED, WHOLE_CORPUS, Ledger
 from speechpack.corpus.checks import SPREADSHEET_ERROR
 from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.lists.cells import CELLS, CellRow, best_separator, is_workbook, read_rows
@@ -24,11 +24,6 @@ NEEDS_APOSTROPHE = (
     rf"^'*([-=+@#;]|[($€£]?[0-9.][-0-9.,:/e%+) ]*([ap]m?)?$|(true|false)$|{_MONTH}[-/ ]?[0-9]+$|[0-9]+[-/ ]?{_MONTH}$)"
 )
 """Cells that a spreadsheet would take for a formula, a number or a date. In any case; the page uses it too."""
-
-KEPT, CORRECTED, DROPPED = "kept", "corrected", "dropped"
-"""The reasons in the ledger."""
-REVIEWED = (KEPT, CORRECTED)
-"""These warnings stay even if their utterance is left out, so that the next review still has them."""
 
 _COLUMNS = ("id", "action", "text")
 _REMARKS = re.compile(r"note|comment|reason|why|old|orig|before")

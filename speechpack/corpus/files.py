@@ -37,11 +37,6 @@ _CORRECTIONS_NAME = re.compile(r"(correct|review|decision|fix).*\.[ct]sv$", re.I
 _CORRECTIONS_HEADER = re.compile(r"\W*id\W+action(\W+text)?\W*", re.IGNORECASE)
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
 _JSON_LINE = re.compile(r'\{\s*".*(\}$|.{1500})')  # a long line is seen only in part
-_SPLITS = {
-    "train": ("train", "training"),
-    "dev": ("dev", "val", "valid", "validation", "development"),
-    "test": ("test", "testing", "eval", "evaluation"),
-}
 
 
 @dataclass(frozen=True)
@@ -253,25 +248,3 @@ class Corpus:
 
 def is_documentation(path: str) -> bool:
     return bool(_DOCUMENTATION.search(basename(path)))
-
-
-def split_called(name: str) -> str | None:
-    """The split that a whole name means.
-
-    >>> split_called("validation"), split_called("train-clean")
-    ('dev', None)
-    """
-    return next((split for split, names in _SPLITS.items() if name.lower() in names), None)
-
-
-def split_named(path: str) -> str | None:
-    """The split named in a file's name, or else in the name of the nearest folder that has one.
-
-    >>> split_named("ljs_val_filelist.txt"), split_named("training/a.csv"), split_named("contest.txt")
-    ('dev', 'train', None)
-    """
-    for part in reversed(path.lower().split("/")):
-        words = re.findall(r"[a-z]+", part)
-        if found := [split for split, names in _SPLITS.items() if set(names) & set(words)]:
-            return found[0] if len(found) == 1 else None
-    return None

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, some
-from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, storable
+from speechpack.core.ledger import CHOSEN, REVIEWED, WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
 from speechpack.core.where import NAMES, Condition, Row
 from speechpack.corpus.checks import check_reading
-from speechpack.corpus.corrections import REVIEWED, Correction, apply_corrections
+from speechpack.corpus.corrections import Correction, apply_corrections
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import Layout, detect
 from speechpack.corpus.matcher import Matcher

@@ -12,8 +12,9 @@ from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from speechpack.core.errors import Fault, some
+from speechpack.core.split_names import split_named
 from speechpack.corpus.endings import Endings
-from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.tree import AUDIO_SUFFIXES, Tree, clean_path, without_audio_suffix
 from speechpack.storage.base_folder import WORKING_FOLDER, possible_bases

@@ -5,7 +5,8 @@ from contextlib import suppress
 from itertools import islice
 
 from speechpack.core.errors import CorpusError, Fault, UsageError
-from speechpack.corpus.files import Corpus, ListOptions, split_named
+from speechpack.core.split_names import split_named
+from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.layouts import detect
 from speechpack.corpus.layouts.returnn import is_oggzip
 from speechpack.corpus.lists.cells import is_workbook

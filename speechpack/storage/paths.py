@@ -43,6 +43,12 @@ def seen_from(folder: str, path: str) -> str:
         return absolute(path)
 
 
+def shown(path: str | os.PathLike[str]) -> str:
+    """For a message: relative to the working folder if it lies under that, and else absolute."""
+    relative = seen_from(".", absolute(path))
+    return absolute(path) if relative.startswith("..") else relative
+
+
 def common_folder(folders: Collection[str]) -> str:
     """With a slash at its end. It is empty for folders on different drives."""
     try:

@@ -15,7 +15,7 @@ from typing import Any
 from speechpack.api.sound import SoundDecoder, wav_bytes
 from speechpack.commands.export.folder import ExportFolder, one_line, plain_keys
 from speechpack.core.errors import SpeechpackError, option, require
-from speechpack.corpus.files import split_called
+from speechpack.core.split_names import split_called
 from speechpack.corpus.lists.columns import by_names
 
 _OTHER_MEANINGS = {"shard_id", "channel", "normalized_text", "__key__", "__url__"}

@@ -154,7 +154,7 @@ def import_bundle(
             merged = _merged(items, prefixes, stack)
             merged.refuse_as_output(target)
             contents = Contents.of(merged)
-            contents.train_moments = merged.train_moments() if len(items) == 1 else {}
+            contents.train_moments = merged.train_moments()
             inherited, contents.ledger = contents.ledger, Ledger()
             for remark in extended_tables(merged):
                 contents.ledger.warn(WHOLE_CORPUS, "symbols_added", remark)

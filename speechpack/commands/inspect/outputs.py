@@ -8,7 +8,7 @@ from speechpack.bundle.outputs import SmallFile
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.inspect.findings import Finding
 from speechpack.core.arrays import Array
-from speechpack.corpus.corrections import REVIEWED
+from speechpack.core.ledger import REVIEWED
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.ownership import BLANK_MARK
 

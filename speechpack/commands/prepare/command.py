@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -28,10 +28,10 @@ from speechpack.commands.prepare.reuse import (
     recall,
 )
 from speechpack.core.errors import SpeechpackError, UsageError, at_least, several, some
-from speechpack.core.ledger import WHOLE_CORPUS, SkipLimit
+from speechpack.core.ledger import DROPPED, WHOLE_CORPUS, SkipLimit
 from speechpack.core.terminal import show_progress
 from speechpack.core.where import parse_where
-from speechpack.corpus.corrections import DROPPED, read_corrections
+from speechpack.corpus.corrections import read_corrections
 from speechpack.corpus.files import ListOptions, TimeUnit
 from speechpack.corpus.listing import Listing, Subset, list_corpus
 from speechpack.corpus.roots import open_corpus
@@ -40,6 +40,7 @@ from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.hdf import OpenFiles
 from speechpack.storage.ownership import refuse_inputs
+from speechpack.storage.paths import absolute
 from speechpack.storage.textfiles import Ids, check_encoding, files_among, read_ids
 from speechpack.storage.workspace import Workspace, real_output
 from speechpack.streams.extractor import Extractor, required_tools
@@ -58,6 +59,7 @@ class PackingRun:
     skip_limit: SkipLimit
     shard_bytes: int | None
     progress: bool
+    places: dict[str, list[str]]
 
     def plan(
         self, recipe: Recipe, folder_paths: Mapping[str, PathLike], raw_rate: int | None, donors: Sequence[BundleReader]
@@ -145,7 +147,11 @@ class PackingRun:
             self.previous.bundle.close()
         drafts = filled_drafts(plans, results, self.listing)
         bundle = NewBundle(
-            workspace.output, bool(self.shard_bytes), drafts, header_of(planner.extractor), totals.ledger
+            workspace.output,
+            bool(self.shard_bytes),
+            drafts,
+            replace(header_of(planner.extractor), places=self.places),
+            totals.ledger,
         )
         totals.unstored += finish(workspace, [bundle])
         return self._report(totals, bundle.paths)
@@ -328,7 +334,16 @@ def prepare(
                 files.explained.update(path for path in files.other_files if path.lower().endswith(".textgrid"))
             listing = list_corpus(files, layout, subset, root_first=root is not None)
         listing.corpus.notes += workspace.notes
-        run = PackingRun(listing, workspace, previous, pool, skip_limit, shard_bytes, progress)
+        run = PackingRun(
+            listing,
+            workspace,
+            previous,
+            pool,
+            skip_limit,
+            shard_bytes,
+            progress,
+            {"audio": [absolute(audio_root or corpus)]},
+        )
         run.plan(resolved, folders or {}, raw_rate, donors)
         return run.estimate() if dry_run else run.pack(client)
 

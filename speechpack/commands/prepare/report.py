@@ -10,11 +10,10 @@ from speechpack.commands.prepare.build import ShardResult
 from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.core.arrays import Array
 from speechpack.core.errors import RunFailed, some, with_remedies
-from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
+from speechpack.core.ledger import CHOSEN, REVIEWED, WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
 from speechpack.core.limits import LONG_DURATION_S
 from speechpack.core.sizes import format_duration
 from speechpack.corpus.checks import explain_failures
-from speechpack.corpus.corrections import REVIEWED
 from speechpack.corpus.listing import Listing
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.times import contradicts

@@ -9,7 +9,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import cast, get_args
@@ -26,7 +26,7 @@ from speechpack.bundle.differences import describe_changes
 from speechpack.bundle.files import BundleFile, NativeFile
 from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.schema import BundleHeader, StreamInfo
 from speechpack.bundle.shards import indexed_files
 from speechpack.commands.prepare import journal
 from speechpack.commands.prepare.build import (
@@ -310,7 +310,9 @@ def recall(
     bundle, extractor = source.bundle, source.extractor
     if source.facts is None or not source.streams.keys() >= extractor.streams.keys():
         return None
-    if bundle.header != header_of(extractor) or list(bundle.streams.items()) != list(plans[0].streams.items()):
+    if replace(bundle.header or BundleHeader(), places=None) != header_of(extractor) or list(
+        bundle.streams.items()
+    ) != list(plans[0].streams.items()):
         return None
     skipped = {entry.id for entry in source.ledger.skipped}.difference(bundle.ids)
     was_packed = [np.array([utterance.id not in skipped for utterance in plan.utterances]) for plan in plans]

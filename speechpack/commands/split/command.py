@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,11 @@ import numpy as np
 from speechpack.api.bundle import BundleLike, opened
 from speechpack.bundle.copy import Contents, Copy, finish
 from speechpack.bundle.outputs import check_output, doubt_about
+from speechpack.bundle.places import AUDIO
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import PART_COLUMN
 from speechpack.bundle.shards import INDEX, indexed_files, parse_shard_size
+from speechpack.bundle.splits import split_sources
 from speechpack.commands.split import draw
 from speechpack.commands.split.assignment import Assignment
 from speechpack.commands.split.report import SplitReport, describe_parts, unseen_symbols
@@ -124,6 +128,9 @@ def split(
 
     with opened(bundle) as source:
         contents, assignment = Contents.of(source), Assignment(source)
+        contents.table.pop(PART_COLUMN, None)
+        places = {AUDIO: (contents.header.places or {}).get(AUDIO, [])} | split_sources(source)
+        contents.header, contents.record = replace(contents.header, places=places, made_with=None), None
         assignment.exclude(exclude)
         if condition:
             assignment.keep_where(condition)

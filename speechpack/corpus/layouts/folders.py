@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from speechpack.core.errors import CorpusError, Fault, some
+from speechpack.core.split_names import split_named
 from speechpack.corpus.alignments import is_label_file
-from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation, split_named
+from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation
 from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import flat_rows, json_values, read_flat_rows
 from speechpack.corpus.lists.rows import OWN_AUDIO

@@ -9,8 +9,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, require, some, with_remedies
+from speechpack.core.split_names import split_called, split_named
 from speechpack.corpus.arrow_tables import Table, TableRow, open_table
-from speechpack.corpus.files import Corpus, split_called, split_named
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import folders
 from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import Sample, json_objects, read_samples

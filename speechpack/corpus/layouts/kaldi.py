@@ -7,7 +7,8 @@ from pathlib import Path
 
 from speechpack.audio.recording import Segment
 from speechpack.core.errors import Fault
-from speechpack.corpus.files import Corpus, split_named
+from speechpack.core.split_names import split_named
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.pipes import parse_command, refuse_url
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import OVERSHOOT_S, seconds

@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from speechpack.core.errors import CorpusError, Fault, some
-from speechpack.corpus.files import Corpus, split_named
+from speechpack.core.split_names import split_named
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.json_rows import json_objects
 from speechpack.corpus.pipes import refuse_url, understand
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from speechpack.core.errors import CorpusError, SpeechpackError, require, some, with_remedies
+from speechpack.core.split_names import split_named
 from speechpack.corpus.checks import SPEAKER_FILE_NAME, TRANSCRIPT_FILE_NAME
-from speechpack.corpus.files import Corpus, split_named
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import timed
 from speechpack.corpus.layouts.folders import find_sidecar
 from speechpack.corpus.layouts.toolkits import find_stm

@@ -11,7 +11,8 @@ from typing import Any
 from xml.parsers import expat
 
 from speechpack.core.errors import CorpusError, Fault, UsageError
-from speechpack.corpus.files import Corpus, split_named
+from speechpack.core.split_names import split_named
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import seconds
 from speechpack.corpus.tree import without_audio_suffix

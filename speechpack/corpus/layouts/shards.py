@@ -10,7 +10,8 @@ from typing import Any
 
 from speechpack.core.errors import Fault
 from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
-from speechpack.corpus.files import Corpus, is_documentation, split_named
+from speechpack.core.split_names import split_named
+from speechpack.corpus.files import Corpus, is_documentation
 from speechpack.corpus.layouts.folders import speaker_and_split
 from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import Sample, json_objects, read_flat_rows, read_samples

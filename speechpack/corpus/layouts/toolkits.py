@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from speechpack.core.errors import Fault
+from speechpack.core.split_names import split_called, split_named
 from speechpack.corpus.endings import Endings
-from speechpack.corpus.files import Corpus, split_called, split_named
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import OVERSHOOT_S, seconds
 from speechpack.corpus.tree import clean_path, without_audio_suffix

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from speechpack.core.errors import CorpusError, Fault, some
-from speechpack.corpus.files import Corpus, split_named
+from speechpack.core.split_names import split_named
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.columns import (
     Columns,
     ColumnValues,

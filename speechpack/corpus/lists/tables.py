@@ -8,7 +8,8 @@ from itertools import chain, islice, zip_longest
 from msgspec import structs
 
 from speechpack.core.errors import CorpusError
-from speechpack.corpus.files import Corpus, split_named
+from speechpack.core.split_names import split_named
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.cells import CELLS, SEPARATORS, CellRow, read_rows, sheets, sniff, split_at_any
 from speechpack.corpus.lists.columns import Columns, by_names, looks_like_header, shape_of
 from speechpack.corpus.lists.rows import OWN_AUDIO, SAMPLE_ROWS, RowReader
