@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
 
 
@@ -34,25 +33,6 @@ def numbered(keys: Iterable[Hashable]) -> Array:
     """For each key the position of its first occurrence. An empty key is unknown, and so like no other."""
     first: dict[Hashable, int] = {}
     return np.fromiter((first.setdefault(key, n) if key else n for n, key in enumerate(keys)), np.int64)
-
-
-def same_audio(bundle: BundleReader) -> Array:
-    """By the digest of the samples, or in another tool's file by that of the rows."""
-    digests = bundle.numbers("samples_digest")
-    if digests is not None and digests.any(axis=1).all():
-        return numbered(map(bytes, digests))
-    name = bundle.main_stream
-    _, inverse, counts = np.unique(bundle.lengths[name], return_inverse=True, return_counts=True)
-    stream = bundle.streams[name]
-
-    def digest(index: int) -> bytes:
-        hasher = hashlib.sha256()
-        for block in bundle.blocks(name, index):
-            hasher.update(block.data)
-        return hasher.digest()[:16]
-
-    could_repeat = (counts[inverse] > 1) & (stream.dense or stream.sound)
-    return numbered(digest(index) if could_repeat[index] else b"" for index in range(len(bundle)))
 
 
 def hashes(keys: Iterable[str], seed: int) -> Array:

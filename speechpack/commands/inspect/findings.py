@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from speechpack.bundle.columns import Texts
-from speechpack.bundle.groups import numbered, same_audio, sentence_key
+from speechpack.bundle.groups import numbered, sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import measure
+from speechpack.bundle.shared_sound import same_samples
 from speechpack.core.arrays import Array
 from speechpack.core.errors import some
 
@@ -134,7 +135,7 @@ def _noise_findings(snr_db: Array, is_short: Array) -> Iterator[Finding]:
 
 
 def duplicates(bundle: BundleReader) -> Iterator[Finding]:
-    firsts = same_audio(bundle)
+    firsts = same_samples(bundle)
     copies = np.flatnonzero(firsts != np.arange(len(bundle)))
     if len(copies) >= max(20, _TRAIT_SHARE * len(bundle)):
         yield Finding(None, "duplicate", f"{len(copies)} of {len(bundle)} utterances repeat another's audio", 0)

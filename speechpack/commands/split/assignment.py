@@ -7,9 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from speechpack.bundle.groups import Groups, hashes, link, numbered, same_audio, sentence_key
+from speechpack.bundle.groups import Groups, hashes, link, numbered, sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import matching
+from speechpack.bundle.shared_sound import shared_sound
 from speechpack.commands.split import draw
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError, UsageError, some
@@ -35,7 +36,7 @@ class Assignment:
 
     @cached_property
     def audio(self) -> Array:
-        return same_audio(self.bundle)
+        return shared_sound(self.bundle)
 
     def keys(self, by: str) -> Iterable[str] | None:
         """Each utterance's speaker or sentence, if the bundle has them."""
