@@ -88,18 +88,12 @@ class AlignmentFinder:
         files = {key: key for key in self._master}
         for suffix in (".lab", ".wrd" if tier == "words" else ".phn", ".textgrid"):  # later ones take priority
             for path in (path for path in tree.others if path.lower().endswith(suffix)):
-                if suffix != ".lab" or not self._is_transcript(tree.absolute(path)):
+                if suffix != ".lab" or is_label_file(corpus.first_lines(tree.absolute(path))[:20]):
                     files[nfc(os.path.splitext(path)[0])] = tree.absolute(path)
         self._partners = Partners(files, corpus.tree, corpus.listed)
 
     def _lines(self, path: str) -> list[str]:
         return [line for _, line in self._corpus.lines(path)]
-
-    def _is_transcript(self, path: str) -> bool:
-        try:
-            return not is_label_file(self._lines(path)[:20])
-        except CorpusError:
-            return True
 
     def _read_master(self, tree: Tree, path: str) -> None:
         """Keep each entry under its whole name. One without a folder counts as a file beside the master file."""
@@ -152,7 +146,10 @@ class AlignmentFinder:
             lines = self._master_lines(path) if path in self._master else self._lines(path)
             rate = _TIMIT_RATE if path.lower().endswith((".phn", ".wrd")) else _HTK_RATE
             return {None: _Timeline(_read_labels(lines, rate))}
-        except (ValueError, CorpusError) as error:
+        except CorpusError as error:
+            advice = "save it as plain text in UTF-8, or give --encoding"
+            raise Fault("bad_alignment", f"{basename(path)} cannot be read or decoded; {advice}") from error
+        except ValueError as error:
             raise Fault("bad_alignment", f"{basename(path)} holds no lines of `start end label`; check it") from error
 
     def _read_tiers(self, path: str) -> dict[str | None, _Timeline]:

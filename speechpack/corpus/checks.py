@@ -91,7 +91,7 @@ def _unread_files(corpus: Corpus, used: Collection[str]) -> Iterator[str]:
 
 
 def _lines_of_text(corpus: Corpus, path: str) -> list[str]:
-    lines = corpus.first_lines(path)
+    lines = corpus.raw_first_lines(path)
     return [] if any("\0" in line for line in lines) else lines
 
 

@@ -184,7 +184,14 @@ class Corpus:
         return cast(T, self._read[read, path])
 
     def first_lines(self, path: str) -> list[str]:
-        """A file's first lines that are not blank, or none if it cannot be read."""
+        """A file's first lines that are not blank, or none if it cannot be read.
+
+        They have no NULs, so that a list in UTF-16 without a BOM is recognised, and reading it names its encoding.
+        """
+        lines = (line.replace("\0", "") for line in self.raw_first_lines(path))
+        return [line for line in lines if line.strip()]
+
+    def raw_first_lines(self, path: str) -> list[str]:
         try:
             lines = islice(self.numbered_lines(path, strict=False), 50 * SAMPLE_LINES)
             return list(islice((line[:2000] for _, line in lines if line.strip()), SAMPLE_LINES))

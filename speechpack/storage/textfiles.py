@@ -7,6 +7,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ File: TypeAlias = "PathLike | Location"
 
 MAX_LINE_CHARACTERS = 1 << 24
 _CHUNK_BYTES = 8192
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 _NO_OPTION = ""  # the encoding of a file to which --encoding does not apply; None means that it was not given
 
 
@@ -90,8 +92,7 @@ def numbered_lines(
         try:
             for number, line in enumerate(_lines(iter_decode(chunks, encoding, "strict" if strict else "replace")), 1):
                 if is_first and line.strip():
-                    # These decode without an error: UTF-32, UTF-16 without a BOM, many binary files, and rich text.
-                    if "\0" in line or line.startswith("{\\rtf1"):
+                    if not is_plain_text(line):
                         raise _not_text(path, number, encoding)
                     is_first = False
                 if strict and len(line) >= MAX_LINE_CHARACTERS:
@@ -103,6 +104,16 @@ def numbered_lines(
         except UnicodeError as error:
             before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
             raise _not_text(path, number + 1 + max(map(before.count, b"\r\n")), encoding) from error
+
+
+def is_plain_text(line: str) -> bool:
+    r"""UTF-32, UTF-16 without a BOM, many binary files and rich text decode without an error, and are none.
+
+    >>> is_plain_text("a7\ta stray \0"), is_plain_text("ноль".encode("utf-16-le").decode())
+    (True, False)
+    """
+    line = line.rstrip("\0")
+    return line.count("\0") < 2 and 4 * len(_CONTROL.findall(line)) <= len(line) and not line.startswith("{\\rtf1")
 
 
 def _lines(pieces: Iterable[str]) -> Iterator[str]:

@@ -28,6 +28,7 @@ NOT_TEXT = {
     "UTF-16LE without a BOM": LIST.encode("utf-16-le"),
     "UTF-16BE without a BOM": LIST.replace("ü", "u").encode("utf-16-be"),
     "UTF-16 after a blank line": f"\n{LIST}".replace("ü", "u").encode("utf-16-le"),
+    "Cyrillic UTF-16 without a BOM": "ноль".encode("utf-16-le"),
     "UTF-32LE": f"\ufeff{LIST}".encode("utf-32-le"),
     "UTF-32BE": f"\ufeff{LIST}".encode("utf-32-be"),
     "a workbook": zipped(("[Content_Types].xml", "<Types/>"), ("xl/workbook.xml", "<workbook/>")),
@@ -50,6 +51,22 @@ def test_a_list_that_is_not_text_is_named_with_the_option(two_clips, kind, encod
     write(two_clips / "list.tsv", NOT_TEXT[kind])
     with pytest.raises(CorpusError, match=r"list\.tsv:\d: this is not plain text.*--encoding"):
         speechpack.prepare(two_clips / given, two_clips.parent / "out.h5", encoding=encoding)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "row"), [("txt", "{}.wav|Some words.\n"), ("json", '{{"audio_filepath": "{}.wav", "text": "Words."}}\n')]
+)
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_second_list_that_is_not_text_is_not_passed_over(two_clips, suffix, row, encoding):
+    write(two_clips / f"train.{suffix}", row.format("a"))
+    write(two_clips / f"test.{suffix}", row.format("b").encode(encoding))
+    with pytest.raises(CorpusError, match=rf"test\.{suffix}:1: this is not plain text"):
+        speechpack.prepare(two_clips, two_clips.parent / "out.h5")
+
+
+def test_a_stray_nul_costs_only_its_row(two_clips):
+    write(two_clips / "list.txt", "a|O\0ne word.\nb|Two words.\n")
+    assert reasons(speechpack.prepare(two_clips, two_clips.parent / "out.h5")) == {"a": "bad_text"}
 
 
 @pytest.mark.parametrize("kind", NOT_TEXT)
