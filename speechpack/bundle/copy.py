@@ -58,12 +58,17 @@ class NewBundle:
         return [self.output / shards.shard_name(number) for number in range(len(self.drafts))]
 
 
-def finish(workspace: Workspace, bundles: Sequence[NewBundle], stale: Iterable[Path] = ()) -> list[Entry]:
-    """Publish bundles together, and return warnings for the report.
+def finish(
+    workspace: Workspace,
+    bundles: Sequence[NewBundle],
+    stale: Iterable[Path] = (),
+    beside: Mapping[Path, Path] | None = None,
+) -> list[Entry]:
+    """Publish bundles together, with the finished files ``beside`` them, and return warnings for the report.
 
     They replace the earlier shards in their folders, and the ``stale`` files go too.
     """
-    finished: dict[Path, Path] = {}
+    finished = dict(beside or {})
     stale = list(stale)
     for bundle in bundles:
         if bundle.sharded:
@@ -142,17 +147,22 @@ class Contents:
         if header.recipe and (others := _other_recipes(bundle, header.recipe)):
             header = replace(header, recipes=others, numerics=None)
             table[RECIPE_COLUMN] = Texts.of(_recipe_keys(bundle, others))
-        table.pop(PART_COLUMN, None)
-        if len(set(parts := part_names(bundle))) > 1:
-            table[PART_COLUMN] = Texts.of(parts)
-        header = replace(header, part=None if PART_COLUMN in table else parts[0] or None, places=_places(bundle))
-        record = None
+        header, record = replace(header, places=_places(bundle)), None
         if bundle.is_as_stored and bundle.header:
             header, record = replace(header, made_with=bundle.header.made_with), bundle.files[0].record()
         ledger = bundle.ledger()
         for name in bundle.unread():
             ledger.warn(WHOLE_CORPUS, "not_carried_over", f"`{name}` is dropped: a bundle has no place for it")
-        return cls(bundle.tags, rows, bundle.inputs, table, header, ledger, record=record)
+        contents = cls(bundle.tags, rows, bundle.inputs, table, header, ledger, record=record)
+        contents.set_parts(part_names(bundle))
+        return contents
+
+    def set_parts(self, names: Sequence[str]) -> None:
+        """Record each utterance's part: in the header if all share it, and else in a column."""
+        self.table.pop(PART_COLUMN, None)
+        if len(set(names)) > 1:
+            self.table[PART_COLUMN] = Texts.of(names)
+        self.header = replace(self.header, part=None if PART_COLUMN in self.table else names[0] or None)
 
 
 def _places(bundle: BundleReader) -> Places:

@@ -9,10 +9,13 @@ import xxhash
 
 from speechpack.bundle import schema
 from speechpack.bundle.files import BundleFile
+from speechpack.bundle.outputs import source_digests
 from speechpack.bundle.places import SPLIT_FROM, Places, places_of
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.shards import indexed_files
 from speechpack.core.errors import BundleError, SpeechpackError
-from speechpack.storage.paths import quoted, shown
+from speechpack.core.split_names import is_held_out, is_training
+from speechpack.storage.paths import quoted, real, shown
 
 _NO_CONTENTS = (schema.HEADER, schema.LEDGER, schema.RECORD, f"{schema.UTTERANCES}/{schema.ORDER_COLUMN}")
 
@@ -33,6 +36,28 @@ def split_names(bundle: BundleReader) -> list[str]:
     """Each utterance's part, or else the corpus's own split, or else an empty string."""
     official = bundle.texts("split") or [""] * len(bundle)
     return [part or own for part, own in zip(part_names(bundle), official, strict=True)]
+
+
+def training_names(bundle: BundleReader) -> set[str]:
+    """Those of ``split_names`` that are for training.
+
+    If no name says so, it is the only one that is not held out, such as ``tr`` beside ``eval``. The training part may
+    also just be missing, so where its moments are stored, they must be of as many frames as that one has.
+    """
+    whole = bundle.unselected()
+    splits = split_names(whole)
+    names = set(splits) - {""}
+    if named := set(filter(is_training, names)):
+        return named
+    others = {name for name in names if not is_held_out(name)}
+    if len(others) != 1:
+        return set()
+    if stored := whole.train_moments():
+        are_own = [split in others for split in splits]
+        is_trained = any(moments.frames == whole.lengths[name][are_own].sum() for name, moments in stored.items())
+    else:
+        is_trained = others != names
+    return others if is_trained else set()
 
 
 def split_sources(bundle: BundleReader) -> Places:
@@ -61,25 +86,48 @@ def _digest(files: Iterable[BundleFile]) -> str:
 
 def refuse_stale_parts(bundle: BundleReader) -> None:
     """Refuse parts whose bundle has changed since. A bundle that is gone, as when parts are handed on, has not."""
+    _check_sources(bundle, checked=set())
+
+
+def _check_sources(bundle: BundleReader, checked: set[tuple[str, str]]) -> None:
     for file in (file for part in filter(len, bundle.parts) for file in part.files.leading):
-        if changed := next(_changed_sources(file, set()), None):
-            path = file.hdf.absolute_path
-            own = path.parent if path.parent.name == (file.header and file.header.part) != path.stem else path
-            is_in_place = file.header and file.header.part in (own.name, own.stem) and file.header.made_with
-            folder = quoted(shown(own.parent)) if is_in_place else "SPLITS"
-            advice = "" if is_in_place else " on the folder that `split` wrote, and make this copy again"
-            raise SpeechpackError(
-                f"{shown(own)} is out of date: {shown(changed)} has changed since it was split; "
-                f"run `speechpack update {folder}`{advice}, which keeps each utterance in its part"
-            )
+        for name, path in _split_from(file):
+            if (name, path) in checked or not os.path.exists(path) or real(path) == real(_own_path(file)):
+                continue
+            checked.add((name, path))
+            with suppress(BundleError), BundleReader.open([Path(path)]) as source:
+                if not source.has_checksums:
+                    continue
+                is_changed = name != SPLIT_FROM + _digest(source.files)
+                if is_changed and _is_another_corpus(source, bundle):
+                    continue
+                _check_sources(source, checked)  # it may be a part itself, and must then be updated first
+                if is_changed:
+                    raise _out_of_date(file, path)
 
 
-def _changed_sources(file: BundleFile, seen: set[str]) -> Iterator[str]:
-    for name, paths in places_of(file).items():
-        for path in paths if name.startswith(SPLIT_FROM) else ():
-            if path not in seen and os.path.exists(path) and not file.hdf.absolute_path.is_relative_to(path):
-                seen.add(path)
-                with suppress(BundleError), BundleReader.open([Path(path)]) as source:
-                    if source.has_checksums and name != SPLIT_FROM + _digest(source.files):
-                        yield path
-                    yield from _changed_sources(source.leading_files[0], seen)
+def _split_from(file: BundleFile) -> Iterator[tuple[str, str]]:
+    return ((name, path) for name, paths in places_of(file).items() if name.startswith(SPLIT_FROM) for path in paths)
+
+
+def _own_path(file: BundleFile) -> Path:
+    """The file, or its folder if it is a shard."""
+    path = file.hdf.absolute_path
+    return path.parent if path in indexed_files(path.parent) else path
+
+
+def _is_another_corpus(source: BundleReader, parts: BundleReader) -> bool:
+    """Parts that were handed on may come to lie beside another bundle of the same name."""
+    whole = parts.unselected()
+    ours, theirs = source_digests(whole), source_digests(source)
+    return bool(ours and theirs) and ours.isdisjoint(theirs) and set(whole.ids).isdisjoint(source.ids)
+
+
+def _out_of_date(file: BundleFile, source: str) -> SpeechpackError:
+    assert file.header
+    own, part = _own_path(file), file.header.part
+    if part and own.name in (part, f"{part}.h5") and file.header.made_by == "split":
+        advice = f"run `speechpack update {quoted(shown(own.parent))}`, which keeps each utterance in its part"
+    else:
+        advice = f"run `speechpack update` on the folder that `split` wrote, and then make {own.name} again"
+    return SpeechpackError(f"{shown(own)} is out of date, since {shown(source)} has changed after the split; {advice}")

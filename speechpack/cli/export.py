@@ -35,8 +35,8 @@ def command(printer: Printer, bundles: tuple[str, ...], **options: Any) -> Repor
     """Write a bundle as other tools read it.
 
     \b
-      speechpack export splits -o voice --format ljspeech --audio-root CORPUS
-      speechpack export splits/train.h5 -o data/train --format kaldi
+      speechpack export splits -o voice --format ljspeech
+      speechpack export splits -o data --format kaldi
     """
     from speechpack.commands.export.command import export_bundle
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from speechpack.storage.files import open_buffered
+from speechpack.storage.paths import basename
 
 if TYPE_CHECKING:
     from speechpack.storage.archives import Archives
@@ -21,3 +22,8 @@ def read_manifest(folder: Path, archives: "Archives | None" = None) -> dict[str,
         return dict(manifest) if manifest["made_by"] == MADE_BY else {}
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return {}
+
+
+def part_folders(manifest: dict[str, Any]) -> list[str]:
+    """The folders within an export that each hold a whole export of one part."""
+    return [basename(name) for name in manifest.get("parts", ())]

@@ -115,7 +115,7 @@ class Workspace:
         try:
             _rename_all(moved_aside + [(path, name) for name, path in finished.items()], self.folder)
         finally:
-            for folder in {path.parent for path in names} - {self.output}:
+            for folder in sorted({path.parent for path in names} - {self.output}, reverse=True):
                 with suppress(OSError):  # it holds something
                     folder.rmdir()
 

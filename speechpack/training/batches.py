@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, overload
 from speechpack.api.bundle import BundleLike, reader_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import first_timed
-from speechpack.core.arrays import keep_heap
+from speechpack.core.arrays import Array, keep_heap
 from speechpack.core.errors import UsageError, at_least, hint, several, some
 from speechpack.storage.hdf import decoded
 from speechpack.training.batch import Batch
@@ -122,11 +122,13 @@ class Batches(Sequence[Batch]):
             yield _empty_epoch(options)
         if normalize is True and made_by(options.transform):
             yield _ONLY_STORED
-        if left_out := self.left_out:
-            yield f"skip_long leaves out {len(left_out)} of {len(self._bundle)} utterances ({some(left_out, 3)})"
-        if isinstance(items, Collator) and items.references and len(alone := items.references.alone):
-            ids = some(decoded(self._bundle.tags[alone[:4]]), 3)
-            yield f"{len(alone)} utterances are their own reference, since no other has their speaker ({ids})"
+        if isinstance(items, Collator) and len(items.plan.too_long):
+            yield f"skip_long leaves out {self._counted(items.plan.too_long)}"
+        if isinstance(items, Collator) and items.references and len(items.references.alone):
+            yield f"reference leaves out {self._counted(items.references.alone)}, since no other has their speaker"
+
+    def _counted(self, indices: Array) -> str:
+        return f"{len(indices)} of {len(self._bundle)} utterances ({some(decoded(self._bundle.tags[indices]), 3)})"
 
     @cached_property
     def _items(self) -> Collator | FrameBlocks:
@@ -141,7 +143,7 @@ class Batches(Sequence[Batch]):
 
     @property
     def left_out(self) -> list[str]:
-        """The ids that `skip_long` leaves out of this epoch, on all ranks together."""
+        """The ids that `skip_long` or `reference` leave out of this epoch, on all ranks together."""
         items = self._items
         return decoded(self._bundle.tags[items.plan.left_out]) if isinstance(items, Collator) else []
 
@@ -262,10 +264,10 @@ def batches(
         rank: This process's number, from 0.
         world_size: The number of processes. Each gets equally many batches, and each utterance is seen once. Batches
             are divided to achieve that, or it is an error.
-        normalize: True normalises spectral streams and pitch by the training part's mean and std, or else by the
-            bundle's own. Or a file from `stats`. Or a choice for each stream: `{"mel": True, "energy": (mean, std)}`.
-            A constant dimension is only centred. It warns if True finds no spectral stream, or if a file passes over
-            a stream.
+        normalize: True normalises spectral streams and pitch by the training part's mean and std, or by the bundle's
+            own if it is no part. A held-out part that lacks them is refused. Or a file from `stats`. Or a choice for
+            each stream: `{"mel": True, "energy": (mean, std)}`. A constant dimension is only centred. It warns if
+            True finds no spectral stream, or if a file passes over a stream.
         time_first: Give arrays as (time, batch, ...).
         one_hot: True turns all streams of one id a row into one-hot vectors. Or the names of some.
         pad: A value to pad with, or one for each stream. By default each has its own silence: the floor of a
@@ -288,7 +290,7 @@ def batches(
             such as Whisper's, are then padded with each utterance's own floor.
         transcripts: Add `batch.transcripts`.
         reference: `"speaker"` adds, for each row, another whole utterance of its speaker: the arrays `reference_NAME`,
-            and `batch.reference_ids`.
+            and `batch.reference_ids`. An utterance whose speaker has no other is left out, with a warning.
         transform: What to do to each utterance before padding, in order: those of `speechpack.transforms`, or any
             picklable `f(arrays, rng)` that returns a dict of arrays.
     """

@@ -31,16 +31,22 @@ class References:
         allowed = order.chosen(bundle, options)
         pool = allowed[fitting(source, Uses.once(allowed), options)] if options.skip_long else allowed
         self._keys = np.sort(self._speakers[pool] * self._count + pool)
-        self.alone = pool[np.bincount(self._speakers[pool])[self._speakers[pool]] == 1]
-        """The utterances that are their own reference."""
+        others = np.bincount(self._speakers[pool], minlength=len(numbers))[self._speakers]
+        others[pool] -= 1
+        self.exist = others > 0
+        """For each utterance of the bundle, whether another can be its reference."""
+        self.alone = pool[~self.exist[pool]]
+        if len(pool) and len(self.alone) == len(pool):
+            raise UsageError(
+                f"batches: reference='speaker' needs two utterances of one speaker, and among those of {bundle.name} "
+                "that are used, none has another; add more, or leave `reference` out"
+            )
 
     def of(self, uses: Uses) -> Uses:
         lowest = self._speakers[uses.utterances] * self._count
         first, own, stop = np.searchsorted(self._keys, [lowest, lowest + uses.utterances, lowest + self._count])
         steps = 1 + (self._draws.uniform(uses, "reference") * (stop - first - 1)).astype(np.int64)
-        places = first + (own - first + steps) % np.maximum(stop - first, 1)
-        others: Array = self._keys.take(places, mode="clip") % self._count if len(self._keys) else uses.utterances
-        return Uses(np.where(stop > first, others, uses.utterances), np.where(stop > first, 0, uses.repeats))
+        return Uses.once(self._keys[first + (own - first + steps) % (stop - first)] % self._count)
 
 
 REFERENCE = "reference_"
@@ -81,8 +87,9 @@ class Collator:
 
     def __init__(self, source: Source, options: Options) -> None:
         self.source, self.options, ratios = source, options, _ratios(source, options)
-        self.plan = Plan(source, options, math.lcm(*(ratio.denominator for ratio in ratios.values())))
         self.references = References(source, options) if options.reference else None
+        usable = self.references.exist if self.references else np.ones(len(source.bundle), bool)
+        self.plan = Plan(source, options, math.lcm(*(ratio.denominator for ratio in ratios.values())), usable)
         window = options.window and options.window + options.overlap
         fixed = {prefix + name: length for name, length in options.pad_to.items() for prefix in ("", REFERENCE)}
         self.padding = Padding(options.sort_by, ratios, options.reduction_factor, window, options.time_first, fixed)

@@ -8,9 +8,11 @@ import numpy as np
 
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY
+from speechpack.bundle.splits import part_names, split_names, training_names
 from speechpack.bundle.statistics import moments_of
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError, some
+from speechpack.features.moments import Moments
 from speechpack.formats.kaldi import key_for
 from speechpack.formats.statistics import Scale, Scales, read_statistics
 from speechpack.storage.files import PathLike
@@ -82,7 +84,7 @@ def _given(bundle: BundleReader, name: str, choice: Any) -> Scales:
     if not stream.dense or stream.holds_ids:
         raise UsageError(f"normalize: stream {name!r} holds ids, which have no mean")
     if choice is True:
-        moments = bundle.train_moments().get(name) or moments_of(bundle, name)
+        moments = bundle.train_moments().get(name) or _measured_for_training(bundle, name)
         return {None: _as_batched(bundle, name, Scale(moments.mean, moments.std))}
     if isinstance(choice, str | os.PathLike):
         return _from_file(bundle, choice, read_statistics(choice), [name])[name]
@@ -91,6 +93,20 @@ def _given(bundle: BundleReader, name: str, choice: Any) -> Scales:
         return {None: Scale(np.asarray(mean, np.float64), np.asarray(std, np.float64))}
     except (TypeError, ValueError, KeyError) as error:
         raise UsageError(f"normalize: give stream {name!r} True, a file, or a pair of mean and std") from error
+
+
+def _measured_for_training(bundle: BundleReader, name: str) -> Moments:
+    """A bundle that is no part has its own moments. Parts have those of the training utterances in their files."""
+    if not any(part_names(bundle)):
+        return moments_of(bundle, name)
+    whole, trained = bundle.unselected(), training_names(bundle)
+    if not trained:
+        raise UsageError(
+            f"normalize: {bundle.name} is no training part, and has no statistics of one for stream {name!r}; "
+            "write them with `speechpack stats TRAINING_PART -o FILE`, and give normalize=FILE"
+        )
+    indices = [index for index, split in enumerate(split_names(whole)) if split in trained or not split]
+    return moments_of(whole, name, None if len(indices) == len(whole) else indices)
 
 
 def _as_batched(bundle: BundleReader, name: str, scale: Scale) -> Scale:

@@ -39,13 +39,14 @@ def fitting(source: Source, uses: Uses, options: Options) -> Array:
 class Plan:
     """This rank's items. A row is an utterance, or a window of one."""
 
-    def __init__(self, source: Source, options: Options, grain: int) -> None:
-        """Plan the epoch. Crops start at multiples of ``grain`` frames, where every stream has a row."""
+    def __init__(self, source: Source, options: Options, grain: int, usable: Array) -> None:
+        """Plan an epoch of the ``usable`` utterances. Crops start at multiples of ``grain``, where all streams do."""
         self.options = options
         uses = repeated(source.bundle, chosen(source.bundle, options), options)
         fits = fitting(source, uses, options)
-        self.left_out = np.unique(uses.utterances[~fits])
-        uses = uses.take(fits)
+        kept = fits & usable[uses.utterances]
+        self.too_long, self.left_out = np.unique(uses.utterances[~fits]), np.unique(uses.utterances[~kept])
+        uses = uses.take(kept)
         lengths = source.planned_lengths(options.sort_by, uses)
         places = select(lengths, options)
         uses, lengths = uses.take(places), lengths[places]

@@ -1,5 +1,6 @@
 """``speechpack.Writer``: a bundle from arrays of your own."""
 
+import copy
 import json
 import shutil
 import warnings
@@ -31,10 +32,12 @@ from speechpack.writer.cache import (
     SKIPPED,
     Submission,
     Submissions,
+    blank_submissions,
     key_digest,
     made_under,
     utterance_digests,
 )
+from speechpack.writer.spare import SpareFile
 from speechpack.writer.streams import WHISPER_WINDOW_S, contradicting_rate, declare
 
 _EARLY_CHECK = 100  # frame rates are checked after so many utterances too, so that a long run fails soon
@@ -64,8 +67,8 @@ class Writer:
             durations contradict is refused.
         inputs: The stream that RETURNN calls `data`. The default is the base's, or else the first.
         base: A bundle to copy, with these streams added or replaced. Each of its utterances must be added or skipped.
-        cache: With `base`, a name for your model and its settings. What a stopped run or the earlier output did under
-            this name is kept, for each utterance that has not changed, and that output is replaced without `force`.
+        cache: With `base`, a name for your model and its settings. What earlier runs to this output did under this
+            name is kept, also for utterances that this base lacks, and their output is replaced without `force`.
         shard_size: Write a folder of shards of about this size, such as `"2GB"`.
         force: Replace what is at `output`.
     """
@@ -112,7 +115,8 @@ class Writer:
             earlier = self._open_earlier()
             check_output(self._output, sharded=bool(self._shard_bytes), force=self._force or bool(earlier))
             spool = stack.enter_context(Spool(workspace.folder, self._streams, self._key))
-            self._submissions = Submissions(spool, earlier, is_cached=bool(self._key))
+            self._spare = SpareFile(self._output, sharded=bool(self._shard_bytes))
+            self._submissions = Submissions(spool, earlier, self._spare, self._key)
             self._facts: dict[str, _Facts] = {}
             self._given: set[str] = set()
             if self._base and self._key:
@@ -136,8 +140,9 @@ class Writer:
 
     def _recall(self, base: BundleReader, key: str) -> None:
         self._digests = utterance_digests(base, key)
-        positions = {id: index for index, id in enumerate(base.ids)}
-        self._submissions.recall(lambda id, digest: id in positions and bytes(self._digests[positions[id]]) == digest)
+        self._blanks = blank_submissions(base, self._digests)
+        self._spare.check_is_ours()
+        self._submissions.recall(self._blanks)
 
     def _check_open(self) -> None:
         if not self._is_open:
@@ -209,13 +214,13 @@ class Writer:
 
     def _new_submission(self, id: str) -> Submission:
         check_id(id)
-        digest = b""
+        submission = Submission(id, b"")
         if self._base:
             index = self._base.index(id)
-            id, digest = self._base.ids[index], bytes(self._digests[index]) if self._key else b""
-        if id in self._given:
+            submission = copy.copy(self._blanks[index]) if self._key else Submission(self._base.ids[index], b"")
+        if submission.id in self._given:
             raise Fault("duplicate_id", "it was added already")
-        return Submission(id, digest)
+        return submission
 
     def _keep(self, submission: Submission, rows: Mapping[str, Array]) -> None:
         self._submissions.add(submission, rows)
@@ -252,16 +257,20 @@ class Writer:
             self._stack.close()
             return
         with self._stack:
-            bundle = self._copy()
+            bundle, spare = self._copy(), self._workspace.folder / "spare"
+            spare.unlink(missing_ok=True)  # a killed run may have left it
+            self._submissions.write_unused(spare)
             self._readers.close()
-            for stray in finish(self._workspace, [bundle]):
+            stale = [self._spare.path] if self._key and self._spare.path.exists() else []
+            beside = {self._spare.path: spare} if spare.exists() else {}
+            for stray in finish(self._workspace, [bundle], stale, beside):
                 warnings.warn(stray.detail, stacklevel=2)
 
     def _copy(self) -> NewBundle:
         submissions = self._in_order()
         skipped = [own for own in submissions if not own.lengths]
         if len(skipped) == len(submissions):
-            self._workspace.resumable = False  # or no later run would try them again
+            self._workspace.resumable = self._submissions.take_back(skipped)  # or no later run would try them again
             why = f" ({len(skipped)} were skipped, the first since: {skipped[0].why_skipped})" if skipped else ""
             raise BundleError(f"{self._output} was not written, because no utterance was added{why}")
         self._check_rates()

@@ -91,8 +91,8 @@ def wanted(path):
 def copied(rich_bundle, tmp_path_factory):
     """The same selection as a bundle of its own."""
     folder = tmp_path_factory.mktemp("copied")
-    speechpack.split(rich_bundle, folder, parts={"own": wanted(rich_bundle)})
-    return folder / "own.h5"
+    speechpack.split(rich_bundle, folder, parts={"train": wanted(rich_bundle)})
+    return folder / "train.h5"
 
 
 def test_a_selection_is_a_bundle(rich_bundle, copied, tmp_path):

@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -142,7 +143,8 @@ def test_a_mix_and_its_split_are_exported_as_each_corpus_is(corpora, folder, tmp
 
 
 def test_a_corpus_without_its_sound_is_named(corpora, folder, tmp_path):
-    both = speechpack.mix({"en": corpora["en"], "fr": folder / "fr.h5"})
+    shutil.copytree(folder / "fr.h5", tmp_path / "fr.h5")
+    both = speechpack.mix({"en": corpora["en"], "fr": tmp_path / "fr.h5"})
     with pytest.raises(speechpack.SpeechpackError, match=r"fr\.h5.*give audio_root"):
         speechpack.export_bundle(both, tmp_path / "out", format="nemo")
     assert speechpack.export_bundle(both, tmp_path / "out", format="nemo", where="'en' in id")["utterances"] == 6

@@ -76,8 +76,8 @@ def test_other_processes_can_read_it(source, tmp_path):
 
 
 def test_a_source_that_is_missing_or_changed_is_an_error(source, tmp_path):
-    with pytest.raises(speechpack.SpeechpackError, match="give audio_root"):
-        speechpack.open(source / "mels.h5")[0].audio()
+    with pytest.raises(speechpack.SpeechpackError, match=r"no longer at .*give audio_root"):
+        speechpack.open(shutil.copy(source / "mels.h5", tmp_path))[0].audio()
     with pytest.raises(speechpack.UsageError, match="does not exist"):
         speechpack.open(source / "mels.h5", audio_root=tmp_path / "nowhere")
     root = shutil.copytree(source / "c", tmp_path / "c")
@@ -110,21 +110,20 @@ def test_segments_of_one_recording_in_any_order_and_decoded_once_for_an_export(t
 
 
 def test_inspect_plays_the_source_or_says_how(source, tmp_path):
-    arguments = ["inspect", source / "mels.h5", "--id", "ann/1", "--wav", tmp_path / "heard.wav"]
+    arguments = ["inspect", shutil.copy(source / "mels.h5", tmp_path), "--id", "ann/1", "--wav", tmp_path / "heard.wav"]
     assert "--audio-root" in run(*arguments).stderr
     assert "rebuilt" not in run(*arguments, "--audio-root", source / "c").stderr
     assert_is_its_sound(source, "ann/1", soundfile.read(tmp_path / "heard.wav", dtype="float32")[0])
 
 
 def export(source, folder, format, *options, bundle="splits"):
-    return run_json("export", source / bundle, "-o", folder, "--format", format, "--audio-root", source / "c", *options)
+    return run_json("export", source / bundle, "-o", folder, "--format", format, *options)
 
 
 @pytest.mark.parametrize("format", CORPUS_EXPORTERS)
 def test_an_export_goes_back_in_with_the_same_utterances(source, tmp_path, format):
-    assert (
-        "--audio-root" in run("export", source / "mels.h5", "-o", tmp_path / "out", "--format", format, code=1).stderr
-    )
+    apart = shutil.copy(source / "mels.h5", tmp_path)
+    assert "--audio-root" in run("export", apart, "-o", tmp_path / "out", "--format", format, code=1).stderr
     changed = reasons(export(source, tmp_path / "out", format), "warnings")
     assert changed.keys() == {"ljspeech": {"bob/1", "../up"}, "f5": {"../up"}}.get(format, set())
     first = files_in(tmp_path / "out")

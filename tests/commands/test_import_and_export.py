@@ -274,7 +274,8 @@ def test_exported_wavs_are_a_corpus_again(awkward, example_bundle, tmp_path):
     write(tmp_path / "w/mine", "stays")
     run("export", awkward, "-o", tmp_path / "w", "--format", "npy", "--force")
     assert (tmp_path / "w/mine").exists() and not (tmp_path / "w/wavs").exists()
-    assert "stores no waveform" in run("export", example_bundle, "-o", tmp_path / "x", "--format", "wav", code=1).stderr
+    apart = write(tmp_path / "a/b/c/d/apart.h5", example_bundle.read_bytes())
+    assert "stores no waveform" in run("export", apart, "-o", tmp_path / "x", "--format", "wav", code=1).stderr
 
 
 def test_an_odd_first_array_does_not_decide_for_the_rest(tmp_path):

@@ -196,8 +196,22 @@ def test_references_are_whole_vary_and_stay_among_the_ids(bundle):
         return batch.reference_ids
 
     assert references() != references(epoch=1)
-    with pytest.warns(match="1 utterances are their own reference"):
-        assert references(ids=["u000", "u004", "u001"]) == ["u004", "u000", "u001"]
+    with pytest.warns(match="reference leaves out 1 of 40"):
+        assert references(ids=["u000", "u004", "u001"]) == ["u004", "u000"]
+
+
+@pytest.mark.parametrize("options", [{}, {"skip_long": True, "pad_to": 5}])
+def test_no_utterance_is_its_own_reference(tmp_path, options):
+    with speechpack.Writer(tmp_path / "b.h5", {"x": {"dim": 1}}) as writer:
+        for id in ("a1", "a2", "b1", "c1", "c9", "_1", "_2"):
+            writer.add(id, {"x": np.zeros(int(id[1]))}, speaker=id[0].strip("_"))
+    with pytest.warns(match="leaves out"):
+        batches = speechpack.batches(tmp_path / "b.h5", batch_size=9, reference="speaker", **options)
+    pairs = {"a1": "a2", "a2": "a1"} | ({} if options else {"c1": "c9", "c9": "c1"})
+    assert dict(zip(batches[0].ids, batches[0].reference_ids, strict=True)) == pairs
+    assert batches.left_out == ["_1", "_2", "b1"] + (["c1", "c9"] if options else [])
+    with pytest.raises(speechpack.UsageError, match="none has another"):
+        speechpack.batches(tmp_path / "b.h5", batch_size=9, reference="speaker", ids=["a1", "b1"], **options)
 
 
 def test_balanced_ranks_hardly_wait(tmp_path):

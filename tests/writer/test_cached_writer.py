@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -69,7 +70,7 @@ def test_only_new_and_changed_utterances_are_pending(base, tmp_path, shard_size)
         if id == "u002":
             raise KeyboardInterrupt
 
-    output = tmp_path / "out"
+    output = tmp_path / "kept/out"
     with pytest.raises(KeyboardInterrupt):
         encode(base, output, stop, shard_size=shard_size)
     assert encode(base, output, shard_size=shard_size) == ["u002", "u003", "u004", "u005"]
@@ -79,12 +80,13 @@ def test_only_new_and_changed_utterances_are_pending(base, tmp_path, shard_size)
     write(prompts, prompts.read_text("utf-8").replace("u004\tOak", "u004\tElm") + "a\t!Añadido\tabe\n")
     write_audio(tmp_path / "c/wavs/a.wav", speech(0.5, 50))
     write_audio(tmp_path / "c/wavs/u002.wav", speech(0.5, 51))
+    write(prompts, prompts.read_text("utf-8").replace("u005\t", "u006\t"))
     (tmp_path / "c/wavs/u005.wav").unlink()
     assert encode(pack(tmp_path), output, shard_size=shard_size) == ["a", "u002", "u004"]
     (tmp_path / "fresh").mkdir()
     encode(base, tmp_path / "fresh/out", shard_size=shard_size)
-    assert files_in(tmp_path / "fresh").items() <= files_in(tmp_path).items()
-    assert reasons(speechpack.inspect(output)) == {"u001": "left_out_by_writer", "u005": "missing_audio"}
+    assert files_in(tmp_path / "fresh").items() <= files_in(tmp_path / "kept").items()
+    assert reasons(speechpack.inspect(output)) == {"u001": "left_out_by_writer", "u006": "missing_audio"}
 
     with pytest.raises(speechpack.SpeechpackError, match="force"):
         encode(base, output, cache="v2", shard_size=shard_size)
@@ -97,6 +99,71 @@ def test_damaged_rows_are_made_again_and_the_base_may_be_the_output(base, tmp_pa
     write(tmp_path / "out.h5", data.replace(rows, bytes(len(rows))))
     assert encode(base, tmp_path / "out.h5") == ["u003"] and (tmp_path / "out.h5").read_bytes() == data
     assert len(encode(base, base, force=True)) == 6 and encode(base, base) == []
+
+
+@pytest.mark.parametrize("shard_size", [None, "30kB"])
+def test_a_narrower_base_discards_nothing(base, tmp_path, shard_size):
+    output, bundle = tmp_path / "kept/out", speechpack.open(base)
+    encode(base, output, shard_size=shard_size)
+    whole = files_in(output.parent)
+    speechpack.split(base, tmp_path / "s", test=2)
+    for narrow in (bundle.select(ids=["u003"]), bundle.select(ids=["u001", "u004"]), tmp_path / "s/test.h5"):
+        assert encode(narrow, output, shard_size=shard_size) == []
+    assert speechpack.open(output).ids == [id for id in speechpack.open(narrow).ids if id != "u001"]
+    assert encode(base, output, shard_size=shard_size) == []
+    assert files_in(output.parent) == whole  # and so there is no spare file
+
+
+def test_another_corpus_with_the_same_ids_has_results_of_its_own(base, tmp_path):
+    write_corpus(tmp_path / "d/c", 6, speakers=2)
+    for number in range(6):
+        write_audio(tmp_path / f"d/c/wavs/u{number:03}.wav", speech(0.5, 40 + number))
+    other = pack(tmp_path / "d")
+    for corpus, pending in ((base, 6), (other, 6), (base, 0), (other, 0)):
+        assert len(encode(corpus, tmp_path / "out.h5")) == pending
+        assert all(np.array_equal(u["codes"], codec(u.audio())) for u in speechpack.open(tmp_path / "out.h5"))
+
+
+@pytest.mark.parametrize("trial", ["u000", "u001", "u005"])
+def test_a_trial_keeps_the_results_of_a_stopped_run(base, tmp_path, trial):
+    def stop(id):
+        if id == "u004":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        encode(base, tmp_path / "out.h5", stop)
+    with pytest.raises(speechpack.SpeechpackError, match="no utterance") if trial == "u001" else nullcontext():
+        encode(speechpack.open(base).select(ids=[trial]), tmp_path / "out.h5")
+    pending = {"u000": ["u004", "u005"], "u001": ["u001", "u004", "u005"], "u005": ["u004"]}
+    assert encode(base, tmp_path / "out.h5") == pending[trial]
+
+
+def test_a_result_follows_its_sound_and_gives_way_to_a_newer_one(base, tmp_path):
+    encode(base, tmp_path / "out.h5")
+    prompts = tmp_path / "c/prompts.tsv"
+    write(prompts, prompts.read_text("utf-8").replace("u004\tOak", "u004\tElm").replace("u00", "v00", 3))
+    for number in range(3):
+        (tmp_path / f"c/wavs/u00{number}.wav").rename(tmp_path / f"c/wavs/v00{number}.wav")
+    assert encode(pack(tmp_path), tmp_path / "out.h5") == ["u004"]
+    assert reasons(speechpack.inspect(tmp_path / "out.h5")) == {"v001": "left_out_by_writer"}
+    assert all(np.array_equal(u["codes"], codec(u.audio())) for u in speechpack.open(tmp_path / "out.h5"))
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_the_spare_file_is_checked(base, tmp_path):
+    output, spare, one = tmp_path / "out.h5", tmp_path / ".out.h5.spare", speechpack.open(base).select(ids=["u000"])
+    encode(base, output)
+    with speechpack.open(output) as whole:
+        rows = whole["u003"]["codes"].tobytes()
+    encode(one, output)
+    write(spare, spare.read_bytes().replace(rows, bytes(len(rows))))
+    assert encode(base, output) == ["u003"]
+    encode(one, output)
+    assert encode(one, output, cache="v2", force=True) == ["u000"] and not spare.exists()
+    write(spare, "mine")
+    with pytest.raises(speechpack.SpeechpackError, match="never replaced"):
+        encode(base, output, cache="v2")
+    assert spare.read_text() == "mine"
 
 
 def test_codebooks_are_ids_that_keep_step_with_the_audio(base, tmp_path):

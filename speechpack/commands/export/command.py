@@ -1,19 +1,24 @@
 """``speechpack.export_bundle``: a bundle as other tools read it."""
 
 import json
-import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
-from speechpack.api.bundle import Bundle, BundleLike, Paths, as_paths, audio_roots, items_of, opened, with_sources
+import numpy as np
+
+from speechpack.api.bundle import BundleLike, Paths, audio_roots, items_of, with_sources
+from speechpack.bundle.columns import Texts
 from speechpack.bundle.outputs import refuse_sources, source_digests
 from speechpack.bundle.schema import StreamInfo
-from speechpack.bundle.shards import is_bundle_path
+from speechpack.bundle.splits import part_names, refuse_stale_parts, split_names
 from speechpack.commands.export import features, speech
 from speechpack.commands.export.folder import ExportedSound, ExportFolder, cleaned_transcripts, file_keys
+from speechpack.commands.export.parts import describe_parts, is_folder_of_parts, opened_parts, parts_by_name
 from speechpack.core.errors import SpeechpackError, UsageError, choose, option, several, some
 from speechpack.core.ledger import Entry, EntryReport, documents
+from speechpack.core.split_names import is_held_out
 from speechpack.core.terminal import show_progress
 from speechpack.core.where import parse_where
 from speechpack.formats.manifest import MADE_BY, MANIFEST, read_manifest
@@ -78,6 +83,8 @@ def export_bundle(
 ) -> ExportReport:
     """Write a bundle into a folder, in a format that other tools read.
 
+    The parts of a split stay apart. Parts whose bundle has changed since it was split are refused.
+
     Args:
         bundle: An open bundle, its path, or a list of these. The folder that `split` wrote stands for its parts.
         output: The folder to write.
@@ -85,8 +92,8 @@ def export_bundle(
             stored streams: `kaldi`, `tacotron2` or `npy`.
         streams: Write only these streams.
         where: Use only the utterances that meet this condition, such as `"duration < 15"`.
-        audio_root: What `prepare` was given as the place of the audio, or a list for several corpora. Sound needs it,
-            unless a waveform is stored or the bundle was opened with it.
+        audio_root: What `prepare` was given as the place of the audio, or a list for several corpora. It is needed
+            only if the corpus and the bundle have moved apart.
         clean_text: Write the transcripts as they are after the recipe's text steps.
         force: Write into a folder that is not empty, and replace an earlier export there. Other files stay.
         progress: Show progress on stderr.
@@ -95,16 +102,19 @@ def export_bundle(
     if chosen and format in CORPUS_EXPORTERS:
         raise UsageError(f"the format {format} holds sound and text, and no streams; leave {option('stream')} out")
     roots, condition = audio_roots(audio_root), parse_where(where)
+    items = items_of(bundle)
+    notes: list[str] = []
     with (
-        opened(_with_parts(bundle), condition) as selected,
+        opened_parts(items, condition, notes) as selected,
         Workspace(folder, is_folder=True) as workspace,
         with_sources(selected, roots, Archives(workspace.folder / "unpacked", progress=progress)) as source,
         show_progress("exporting", len(source), shown=progress) as advance,
     ):
+        refuse_stale_parts(source)
         for root in (root for part in source.parts if part.sources for root in part.sources.roots):
             if root.resolve().is_relative_to(folder.resolve()):
                 raise SpeechpackError(f"{root} is being read, and lies in {folder}; choose another output")
-        if not force and any(path.absolute() != workspace.folder.parent for path in folder.iterdir()):
+        if not force and _holds_files(workspace):
             raise refuse_existing(folder, "is not empty")
         names = list(dict.fromkeys(chosen)) or source.main_first()
         for name in names:
@@ -112,12 +122,19 @@ def export_bundle(
         sound = ExportedSound(source, advance)
         texts = cleaned_transcripts(source) if clean_text else source.texts("transcript")
         new_folder, keys = workspace.folder / "new", file_keys(source.ids)
-        target = ExportFolder(source, names, bool(chosen), new_folder, folder.absolute(), keys, texts, sound)
+        splits = split_names(source)
+        target = ExportFolder(source, names, bool(chosen), new_folder, folder.absolute(), keys, texts, sound, splits)
         new_folder.mkdir()
-        write(target)
+        # Whoever names a folder of parts takes the top of the output for training data.
+        may_mislead = is_held_out(splits[0]) and any(map(is_folder_of_parts, items))
+        if format not in CORPUS_EXPORTERS and (len(set(splits)) > 1 or may_mislead):
+            _write_folders(target, format)
+        else:
+            write(target)
         if not target.files:
             raise SpeechpackError(f"the format {format} can hold none of the streams {', '.join(names)}")
-        renamed = _publish(target, format, workspace)
+        manifest = _write_manifest(target, format)
+        _publish(target, manifest, workspace)
         loud = [Entry(id, "over_full_scale", "it was made quieter, to fit 16 bits") for id in sound.scaled]
         return {
             "output": str(folder),
@@ -125,53 +142,88 @@ def export_bundle(
             "utterances": len(source),
             "streams": list(target.files),
             "not_exported": [name for name in source.streams if name not in target.files] + source.unread(),
-            "renamed": renamed,
-            "notes": (condition.remarks() if condition else []) + target.notes,
+            "renamed": sum(key != id for key, id in zip(target.keys, source.ids, strict=True)),
+            "notes": (condition.remarks() if condition else []) + notes + list(dict.fromkeys(target.notes)),
             "warnings": documents(target.warnings + loud),
         }
 
 
-def _with_parts(bundle: BundleLike) -> BundleLike:
-    """Put the parts in the place of a folder that ``split`` wrote."""
-    items: list[Bundle | PathLike] = []
-    for item in items_of(bundle):
-        is_folder = not isinstance(item, Bundle) and os.path.isdir(item) and not is_bundle_path(Path(item))
-        inside = sorted(as_paths(item)[0].iterdir()) if is_folder else []
-        items += [part for part in inside if is_bundle_path(part) and _is_a_part(part)] or [item]
-    return items
+def _holds_files(workspace: Workspace) -> bool:
+    """A run that was killed may have left empty folders."""
+    paths = (path for path in workspace.output.absolute().rglob("*") if path.is_symlink() or not path.is_dir())
+    return any(not path.is_relative_to(workspace.folder.parent) for path in paths)
 
 
-def _is_a_part(path: Path) -> bool:
-    with opened(path) as bundle:
-        return bool(bundle.header and bundle.header.part)
+def _write_folders(target: ExportFolder, format: str) -> None:
+    """For a format that knows no parts: a whole export of each, in a folder of its name."""
+    parts = parts_by_name(target.splits)
+    target.notes += describe_parts(parts)
+    target.remembered["parts"] = list(parts)
+    for name, part in parts.items():
+        bundle = target.bundle.select(np.array(part.indices))
+        own = replace(
+            target,
+            bundle=bundle,
+            folder=target.folder / name,
+            final_folder=target.final_folder / name,
+            keys=[target.keys[index] for index in part.indices],
+            transcripts=target.transcripts and Texts.of(map(target.transcripts.__getitem__, part.indices)),
+            sound=target.sound.of(bundle),
+            splits=[part.split] * len(bundle),
+            remembered={},
+        )
+        own.folder.mkdir()
+        EXPORTERS[format](own)
+        _write_manifest(own, format)
+        for index, key in zip(part.indices, own.keys, strict=True):
+            target.keys[index] = key
 
 
-def _publish(target: ExportFolder, format: str, workspace: Workspace) -> int:
-    """Add the manifest, and move the files into place. Returns how many utterances have another name there."""
-    source, folder = target.bundle, workspace.output
-    renamed = {key: id for key, id in zip(target.keys, source.ids, strict=True) if key != id}
-    paths = (path for path in sorted(target.folder.rglob("*")) if path.is_file())
-    written = {path.relative_to(target.folder).as_posix(): path for path in paths}
-    digests = {name: digest_of(path) for name, path in written.items()}
+def _write_manifest(target: ExportFolder, format: str) -> dict[str, Any]:
+    source, digests = target.bundle, dict(_digests(target))
     manifest = {
         "made_by": MADE_BY,
         "format": format,
         "contents": sorted(path.name for path in target.folder.iterdir()),
         "files": target.files,
         "streams": {name: _known(source.streams[name], format) for name in target.files if name in source.streams},
-        "ids": renamed,
+        "ids": {key: id for key, id in zip(target.keys, source.ids, strict=True) if key != id},
         "speakers": target.speakers,
-        "digests": {name: digest.hex() for name, digest in digests.items()},
-        "copies_of_sources": not source_digests(source).isdisjoint(digests.values()),
+        "digests": digests,
+        "copies_of_sources": not source_digests(source).isdisjoint(map(bytes.fromhex, digests.values())),
         **target.remembered,
     }
+    if len(set(target.splits)) == 1 and target.splits[0]:
+        manifest |= {"split": target.splits[0], "is_part": any(part_names(source))}
     (target.folder / MANIFEST).write_bytes(json.dumps(manifest, indent=1).encode())
-    earlier = _earlier_export(folder, written, target.notes)
-    if not read_manifest(folder).get("copies_of_sources"):  # else a source's digest says nothing about them
-        refuse_sources(source, earlier)
-    written[MANIFEST] = target.folder / MANIFEST  # last, so that it marks a whole export
-    workspace.publish({folder / name: path for name, path in written.items()}, earlier)
-    return len(renamed)
+    return manifest
+
+
+def _digests(target: ExportFolder) -> Iterator[tuple[str, str]]:
+    """Of each file that was written. A part's manifest has those of its files already."""
+    known = {
+        f"{part}/{name}": digest
+        for part in target.remembered.get("parts", ())
+        for name, digest in read_manifest(target.folder / part)["digests"].items()
+    }
+    for path in filter(Path.is_file, sorted(target.folder.rglob("*"))):
+        name = path.relative_to(target.folder).as_posix()
+        yield name, known.get(name) or digest_of(path).hex()
+
+
+def _publish(target: ExportFolder, manifest: dict[str, Any], workspace: Workspace) -> None:
+    """Move the files into place: sound before the lists that name it, and last the manifest, to mark a whole export."""
+    folder = workspace.output
+    names = sorted([*manifest["digests"], MANIFEST], key=lambda name: (name.endswith(MANIFEST), -name.count("/")))
+    earlier: list[Path] = []
+    for place in (folder, *(folder / part for part in manifest.get("parts", ()))):
+        own = _earlier_export(place, target.notes)
+        if not read_manifest(place).get("copies_of_sources"):  # else a source's digest says nothing about them
+            refuse_sources(target.bundle, own)
+        earlier += own
+    for path in sorted({folder / name for name in names} - set(earlier)):
+        check_replaceable(path, "an unchanged export", is_alike=False, doubt=UNPROVEN, force=True)
+    workspace.publish({folder / name: target.folder / name for name in names}, earlier)
 
 
 def _known(stream: StreamInfo, format: str) -> dict[str, Any]:
@@ -180,13 +232,11 @@ def _known(stream: StreamInfo, format: str) -> dict[str, Any]:
     return known | ({"dtype": stream.dtype.name} if format == "kaldi" else {})  # an ark has few types
 
 
-def _earlier_export(folder: Path, new_names: Collection[str], notes: list[str]) -> list[Path]:
-    """The files that an earlier export wrote and nobody changed, its manifest first. No other may be in the way."""
+def _earlier_export(folder: Path, notes: list[str]) -> list[Path]:
+    """The files that an earlier export wrote and nobody changed, its manifest first."""
     manifest = read_manifest(folder)
     listed = manifest.get("digests", {})
     own = [MANIFEST, *unchanged_files(folder, listed)] if manifest else []
     if changed := sorted(name for name in listed.keys() - set(own) if (folder / name).is_file()):
         notes.append(f"files of the earlier export that were changed since are kept: {some(changed)}")
-    for name in sorted({MANIFEST, *new_names} - set(own)):
-        check_replaceable(folder / name, "an unchanged export", is_alike=False, doubt=UNPROVEN, force=True)
     return [folder / name for name in own]

@@ -36,6 +36,12 @@ class ExportedSound:
         self.scaled: list[str] = []
         """The ids of the utterances that were made quieter, to fit 16 bits."""
 
+    def of(self, selection: BundleReader) -> "ExportedSound":
+        """The sound of some of the utterances, which counts towards this one's progress and ``scaled``."""
+        sound = ExportedSound(selection, self._advance)
+        sound.scaled = self.scaled
+        return sound
+
     @property
     def rate(self) -> int:
         return self._bundle.audio_rate
@@ -150,13 +156,13 @@ class ExportFolder:
     """What each utterance is called there."""
     transcripts: Texts | None
     sound: ExportedSound
+    splits: list[str]
+    """Each utterance's part, or else the corpus's own split, or else an empty string."""
     files: dict[str, str] = field(default_factory=dict)
     """The file or folder of each stream that was written."""
     speakers: dict[str, str] = field(default_factory=dict)
     """The speaker that each written name stands for."""
     notes: list[str] = field(default_factory=list)
-    splits: list[str] = field(default_factory=list)
-    """Each utterance's part, in the formats that have parts."""
     warnings: list[Entry] = field(default_factory=list)
     remembered: dict[str, Any] = field(default_factory=dict)
     """More for the manifest."""

@@ -7,40 +7,37 @@ import json
 import re
 import tarfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from speechpack.api.sound import SoundDecoder, wav_bytes
+from speechpack.bundle.splits import training_names
 from speechpack.commands.export.folder import ExportFolder, one_line, plain_keys
+from speechpack.commands.export.parts import ExportedPart, describe_parts, parts_by_name
 from speechpack.core.errors import SpeechpackError, option, require
-from speechpack.core.split_names import split_called
+from speechpack.core.split_names import is_held_out, split_called
 from speechpack.corpus.lists.columns import by_names
 
 _OTHER_MEANINGS = {"shard_id", "channel", "normalized_text", "__key__", "__url__"}
 
 
-def _start(target: ExportFolder, sound_folder: str) -> dict[str, list[int]]:
-    """Name the utterances, and return those of each part. Without any parts, all are under the empty name.
+def _start(target: ExportFolder, sound_folder: str, spell: Callable[[str], str] = str) -> dict[str, ExportedPart]:
+    """Name the utterances, and return the parts by the names of their files."""
+    target.keys = plain_keys(target.bundle.ids)
+    target.files[target.bundle.own_waveform or "audio"] = sound_folder
+    parts = parts_by_name(target.splits, spell)
+    target.notes += describe_parts(parts)
+    return parts
 
-    The parts are those of ``split``, or else the corpus's own splits.
-    """
-    bundle = target.bundle
-    target.keys = plain_keys(bundle.ids)
-    target.files[bundle.own_waveform or "audio"] = sound_folder
-    headers = (bundle.locate(index)[0].header for index in range(len(bundle)))
-    official = bundle.texts("split") or [""] * len(bundle)
-    target.splits = splits = [(header and header.part) or own for header, own in zip(headers, official, strict=True)]
-    named = sorted({split_called(split) or split for split in set(splits)} - {""})
-    keys = dict(zip(named, plain_keys(named), strict=True))
-    key_of = {split: keys.get(split_called(split) or split, "rest" if named else "") for split in set(splits)}
-    parts: dict[str, list[int]] = {}
-    for index, split in enumerate(splits):
-        parts.setdefault(key_of[split], []).append(index)
-    if named:
-        target.notes.append(f"the parts are {', '.join(f'{name} ({len(own)})' for name, own in sorted(parts.items()))}")
-    return dict(sorted(parts.items()))
+
+def _dev_as_val(name: str) -> str:
+    return "val" if name == "dev" else name
+
+
+def _as_hub_split(name: str) -> str:
+    return "validation" if name == "dev" else re.sub(r"\W+", ".", name).strip(".") or "_"
 
 
 def _require_text(target: ExportFolder, format: str) -> None:
@@ -93,19 +90,28 @@ def _json_lines(rows: Iterable[dict[str, Any]]) -> Iterable[str]:
     return map(json.dumps, rows)
 
 
-def _remember_lists(target: ExportFolder, parts: dict[str, list[int]]) -> dict[str, list[int]]:
+def _trained_on(target: ExportFolder) -> set[str]:
+    """A lone part is taken for training too, unless its name or the moments of another training part say otherwise."""
+    splits = set(target.splits)
+    if splits == {""} or (len(splits) == 1 and not is_held_out(*splits) and not target.bundle.train_moments()):
+        return splits
+    return training_names(target.bundle)
+
+
+def _start_lists(target: ExportFolder) -> dict[str, list[int]]:
     """Name the lists of LJSpeech's kind, and keep for ``prepare`` what they cannot hold.
 
     ``metadata.csv`` is all that some trainers read, so it has only the training part.
     """
-    trained = [part for part in parts if part.startswith("train")] or list(parts)[:1] * (len(parts) == 1)
-    names = {part: f"metadata_{'val' if part == 'dev' else part}.csv" for part in parts}
+    trained = _trained_on(target)
     lists: dict[str, list[int]] = {}
     splits: dict[str, str | None] = {}
-    for part, indices in parts.items():
-        name = "metadata.csv" if part in trained else names[part]
-        splits[name] = "train" if name in lists else part or None
-        lists.setdefault(name, []).extend(indices)
+    for name, part in _start(target, "wavs", _dev_as_val).items():
+        file = "metadata.csv" if part.split in trained else f"metadata_{name}.csv"
+        splits[file] = "train" if file in lists else part.split or None
+        lists.setdefault(file, []).extend(part.indices)
+    if "metadata.csv" not in lists:
+        target.notes.append("no part is for training, so there is no metadata.csv")
     speakers = zip(target.keys, target.bundle.texts("speaker") or (), strict=False)
     target.remembered |= {"lists": splits, "speaker_of": {key: speaker for key, speaker in speakers if speaker}}
     return lists
@@ -123,6 +129,7 @@ def write_wav(target: ExportFolder) -> None:
         columns.append(speakers)
     columns.append(list(map(target.pipe_free_text, range(len(target.keys)))))
     target.write_lines("filelist.txt", map("|".join, zip(*columns, strict=True)))
+    target.remembered["lists"] = {"filelist.txt": target.splits[0] or None}
 
 
 def _write_stream(target: ExportFolder) -> None:
@@ -130,8 +137,8 @@ def _write_stream(target: ExportFolder) -> None:
     sounds = [name for name in target.streams if bundle.streams[name].sound]
     if not sounds and not target.is_chosen:
         raise SpeechpackError(
-            f"{bundle.name} stores no waveform; {option('audio_root')} gives the sound of its sources, "
-            f"and --stream {bundle.main_stream} rebuilds rough audio by Griffin-Lim"
+            f"{bundle.name} stores no waveform, and its corpus was not found; {option('audio_root')} says where that "
+            f"is, and --stream {bundle.main_stream} rebuilds rough audio by Griffin-Lim"
         )
     name = (sounds or target.streams)[0]
     (target.folder / "wavs").mkdir()
@@ -144,7 +151,7 @@ def _write_stream(target: ExportFolder) -> None:
 
 def write_ljspeech(target: ExportFolder) -> None:
     _require_text(target, "ljspeech")
-    lists = _remember_lists(target, _start(target, "wavs"))
+    lists = _start_lists(target)
     _write_wavs(target)
     has_speakers = len(set(target.remembered["speaker_of"].values())) > 1
     if has_speakers:
@@ -166,7 +173,7 @@ def _cell(text: str) -> str:
 
 def write_f5(target: ExportFolder) -> None:
     _require_text(target, "f5")
-    lists = _remember_lists(target, _start(target, "wavs"))
+    lists = _start_lists(target)
     _write_wavs(target)
     for name, indices in lists.items():
         with (target.folder / name).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
@@ -176,20 +183,19 @@ def write_f5(target: ExportFolder) -> None:
 
 
 def write_nemo(target: ExportFolder) -> None:
-    parts = _start(target, "wavs")
+    parts = _start(target, "wavs", _dev_as_val)
     counts = _write_wavs(target)
-    for part, indices in parts.items():
+    for part, (_, indices) in parts.items():
         rows = (
             {"audio_filepath": _final_wav(target, index), **_row_of(target, index, counts[index])} for index in indices
         )
-        name = f"{'val' if part == 'dev' else part}_manifest.json" if part else "manifest.json"
-        target.write_lines(name, _json_lines(rows))
+        target.write_lines(f"{part}_manifest.json" if part else "manifest.json", _json_lines(rows))
 
 
 def write_lhotse(target: ExportFolder) -> None:
     parts = _start(target, "wavs")
     counts = _write_wavs(target)
-    for part, indices in parts.items():
+    for part, (_, indices) in parts.items():
         for kind, make in (("recordings", _recording), ("supervisions", _supervision), ("cuts", _cut)):
             name = f"{kind}_{part}.jsonl.gz" if part else f"{kind}.jsonl.gz"
             with gzip.GzipFile(target.folder / name, "wb", compresslevel=6, mtime=0) as file:
@@ -233,7 +239,7 @@ _TYPES = {frozenset({bool}): "bool", frozenset({int}): "int64", frozenset({float
 
 def write_huggingface(target: ExportFolder) -> None:
     arrow = require("pyarrow", "parquet", "the format huggingface")
-    parts = _start(target, "data")
+    parts = _start(target, "data", _as_hub_split)
     types = _column_types(target)
     features = {"audio": {"sampling_rate": target.sound.rate, "_type": "Audio"}}
     features |= {name: {"dtype": type, "_type": "Value"} for name, type in types.items()}
@@ -242,8 +248,8 @@ def write_huggingface(target: ExportFolder) -> None:
     schema = arrow.schema(fields, {"huggingface": json.dumps({"info": {"features": features}})})
     (target.folder / "data").mkdir()
     card = ["---", "configs:", "- config_name: default", "  data_files:"]
-    for part, indices in parts.items():
-        split = {"": "train", "dev": "validation"}.get(part) or re.sub(r"\W+", ".", part).strip(".")
+    for part, (_, indices) in parts.items():
+        split = part or "train"
         groups = (arrow.Table.from_pylist(rows, schema) for rows in _row_groups(target, indices, types))
         _write_shards(target.folder / "data", split, groups, schema)
         card += [f"  - split: {json.dumps(split)}", f"    path: {json.dumps(f'data/{split}-*')}"]
@@ -300,7 +306,7 @@ TAR_BYTES = 500_000_000
 
 
 def write_webdataset(target: ExportFolder) -> None:
-    for part, indices in _start(target, ".").items():
+    for part, (_, indices) in _start(target, ".").items():
         samples = _samples(target, indices)
         waiting, numbers = next(samples, None), count()
         while waiting:

@@ -15,7 +15,7 @@ from speechpack.bundle.files import refuse_duplicates
 from speechpack.bundle.mix import Ingredient, extended_tables, mix_of
 from speechpack.bundle.outputs import check_output
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import INPUT_KEY, check_stream_names
+from speechpack.bundle.schema import INPUT_KEY, PART_COLUMN, check_stream_names
 from speechpack.bundle.shards import is_bundle_path, parse_shard_size
 from speechpack.commands.import_ import arrays
 from speechpack.commands.import_.arrays import ImportedStream
@@ -181,6 +181,7 @@ def import_bundle(
         if problem := skip_limit.problem(ledger, listed, 0):
             counts = {"output": str(target), "format": formats[0], "listed": listed, "packed": packed}
             raise RunFailed(f"{target} was not written: {problem}", counts | ledger.document())
+        _attach_splits(contents, texts.pop("split", {}), texts.pop(PART_COLUMN, {}))
         _attach(contents, texts | attached)
         _choose_inputs(contents, inputs)
         copy = Copy(contents, np.arange(packed), workspace.folder / "new", shard_bytes)
@@ -226,6 +227,8 @@ def _format_of(path: Path, asked: str | None) -> str:
         raise SpeechpackError(f"{path} does not exist; name a file or a folder (pipes and `ark:` are not read)")
     if asked:
         return asked
+    if (exported := read_manifest(path).get("format")) in IMPORTERS:
+        return str(exported)
     if is_bundle_path(path) or path.suffix in (".bundle", ".h5", ".hdf"):
         with BundleReader.open([path]) as bundle:
             return "bundle" if bundle.header else "returnn"
@@ -261,6 +264,14 @@ def _check_label_options(labels: PathLike | None, offset: int, *, has_labels: bo
         raise UsageError(
             f"{option('label_offset')} goes with {option('labels', 'FILE')}, or with a list that names label files"
         )
+
+
+def _attach_splits(contents: Contents, splits: Mapping[str, str], parts: Mapping[str, str]) -> None:
+    ids = decoded(contents.tags)
+    if splits:
+        contents.table["split"] = Texts.of(map(splits.get, ids))
+    if parts:
+        contents.set_parts([parts.get(id, "") for id in ids])
 
 
 def _attach(contents: Contents, texts: dict[str, dict[str, str]]) -> None:

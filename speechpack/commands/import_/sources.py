@@ -10,6 +10,7 @@ import numpy as np
 
 from speechpack.bundle.copy import Contents
 from speechpack.bundle.mix import unite_labels
+from speechpack.bundle.schema import PART_COLUMN
 from speechpack.commands.import_ import arrays
 from speechpack.commands.import_.arrays import ImportedStream
 from speechpack.commands.import_.labels import with_new_ids
@@ -18,7 +19,7 @@ from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.core.ledger import WHOLE_CORPUS
 from speechpack.formats import frame_files, kaldi, npy
 from speechpack.formats.arrays import LABELS, Entries, ImportSource, renamed, same_rate
-from speechpack.formats.manifest import read_manifest
+from speechpack.formats.manifest import MANIFEST, part_folders, read_manifest
 
 
 class Importer(NamedTuple):
@@ -104,7 +105,10 @@ def _united_labels(stream: str, claims: Sequence[Claim]) -> list[str]:
 
 def _read_source(path: Path, format: str) -> ImportSource:
     """Read a source. A folder that ``export`` wrote gets its ids and its streams' descriptions back."""
-    source, manifest = IMPORTERS[format].read(path), read_manifest(path)
+    manifest = read_manifest(path)
+    if folders := part_folders(manifest):
+        return _read_parts([path / name for name in folders], format)
+    source = IMPORTERS[format].read(path)
     if not manifest:
         return source
     ids = manifest["ids"]
@@ -116,6 +120,39 @@ def _read_source(path: Path, format: str) -> ImportSource:
     if "speaker" in source.texts:
         source.texts["speaker"] = {id: manifest["speakers"].get(key, "") for id, key in source.texts["speaker"].items()}
         _name_only_speaker(source)
+    if "split" in manifest:
+        _note_split(source, manifest["split"], is_part=manifest["is_part"])
+    return source
+
+
+def _note_split(source: ImportSource, split: str, *, is_part: bool) -> None:
+    """Give each utterance this split, as its entry is read."""
+    splits = source.texts["split"] = {}
+    if is_part:
+        source.texts[PART_COLUMN] = splits
+
+    def noted(id: str) -> str:
+        splits[id] = split
+        return id
+
+    source.streams = {name: renamed(entries, noted) for name, entries in source.streams.items()}
+
+
+def _read_parts(folders: Sequence[Path], format: str) -> ImportSource:
+    """The parts of one export, which describe their streams alike."""
+    for folder in folders:
+        if not read_manifest(folder):
+            raise CorpusError(f"{folder / MANIFEST} is missing or damaged; export again, or name each part's folder")
+    parts = [_read_source(folder, format) for folder in folders]
+    source = ImportSource({}, parts[0].known)
+
+    def entries(name: str) -> Iterator[tuple[str, Array | Fault]]:
+        for part in parts:
+            yield from part.streams.get(name, ())
+            for column, values in part.texts.items():
+                source.texts.setdefault(column, {}).update(values)
+
+    source.streams = {name: entries(name) for name in parts[0].streams}
     return source
 
 
@@ -160,7 +197,7 @@ class CombinedSources:
         return contents
 
     def texts(self) -> dict[str, dict[str, str]]:
-        """The transcripts and speakers, by column and id."""
+        """The transcripts, speakers, splits and parts, by column and id."""
         texts: dict[str, dict[str, str]] = {}
         for number, (source, prefix) in enumerate(zip(self._sources, self._prefixes, strict=True)):
             for column, values in source.texts.items():

@@ -15,7 +15,7 @@ from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import OVERSHOOT_S, seconds
 from speechpack.corpus.tree import clean_path, without_audio_suffix
-from speechpack.formats.manifest import MANIFEST, read_manifest
+from speechpack.formats.manifest import MANIFEST, part_folders, read_manifest
 from speechpack.storage.files import digest_of_open
 from speechpack.storage.paths import basename, dirname
 
@@ -158,16 +158,22 @@ def _manifest(corpus: Corpus, folder: str) -> dict[str, Any]:
 
 
 def find_export(corpus: Corpus) -> list[str]:
-    """A folder that ``export`` wrote for Coqui, Piper or F5-TTS. Its ``export.json`` has what those cannot hold.
+    """A folder that ``export`` wrote as ljspeech, f5 or wav. Its ``export.json`` has what those cannot hold.
 
     Lists that were edited since are left to the general layouts.
     """
-    manifest = {} if corpus.given else corpus.once(_manifest, corpus.root)
-    lists = {f"{corpus.root}/{basename(name)}": name for name in manifest.get("lists", ())}
+    top = {} if corpus.given else corpus.once(_manifest, corpus.root)
+    folders = [corpus.root, *(f"{corpus.root}/{name}" for name in part_folders(top))] if top else []
     with suppress(OSError, KeyError):
-        if all(_digest(corpus, path) == manifest["digests"][name] for path, name in lists.items()):
-            corpus.explained.update([f"{corpus.root}/{MANIFEST}"] if manifest else [])
-            return list(lists)
+        manifests = {folder: corpus.once(_manifest, folder) for folder in folders}
+        digests = {
+            f"{folder}/{basename(name)}": manifest["digests"][name]
+            for folder, manifest in manifests.items()
+            for name in manifest.get("lists", ())
+        }
+        if all(_digest(corpus, path) == digest for path, digest in digests.items()):
+            corpus.explained.update(f"{folder}/{MANIFEST}" for folder in folders)
+            return list(digests)
     return []
 
 
@@ -178,7 +184,7 @@ def _digest(corpus: Corpus, path: str) -> str:
 
 def read_export(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     manifest = corpus.once(_manifest, dirname(path))
-    ids, speakers, split = manifest["ids"], manifest["speaker_of"], manifest["lists"][basename(path)]
+    ids, speakers, split = manifest["ids"], manifest.get("speaker_of", {}), manifest["lists"][basename(path)]
     has_raw = manifest["format"] == "ljspeech" and len(set(speakers.values())) < 2
     for number, line in corpus.lines(path):
         if manifest["format"] == "f5":
@@ -186,7 +192,13 @@ def read_export(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             key, raw = basename(name).removesuffix(".wav"), ""
             if number == 1:
                 continue
+            speaker = speakers.get(key)
+        elif manifest["format"] == "wav":
+            name, *middle, text = line.split("|")
+            key, raw = basename(name).removesuffix(".wav"), ""
+            speaker = manifest["speakers"].get("".join(middle))
         else:
             key, raw, text = map(str.strip, line.split("|"))
+            speaker = speakers.get(key)
         audio, kept_raw = AudioName(f"wavs/{key}.wav", dirname(path)), raw if has_raw else None
-        yield ListedUtterance(ids.get(key, key), audio, text, kept_raw, speakers.get(key), split, line=number)
+        yield ListedUtterance(ids.get(key, key), audio, text, kept_raw, speaker, split, line=number)
