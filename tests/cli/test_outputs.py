@@ -236,8 +236,11 @@ def test_an_export_that_became_a_corpus_is_not_exported_over(original, tmp_path)
     speechpack.prepare(original / "corpus", tmp_path / "first.h5", recipe="hifigan-train")
     speechpack.export_bundle(tmp_path / "first.h5", tmp_path / "wavs", format="wav")
     speechpack.prepare(tmp_path / "wavs", tmp_path / "again.h5", recipe="waveform")
-    with pytest.raises(speechpack.SpeechpackError, match="was made from"):
+    with pytest.raises(speechpack.SpeechpackError, match="being read"):
         speechpack.export_bundle(tmp_path / "again.h5", tmp_path / "wavs", format="npy", force=True)
+    moved = (tmp_path / "wavs").rename(tmp_path / "moved")
+    with pytest.raises(speechpack.SpeechpackError, match="was made from"):
+        speechpack.export_bundle(tmp_path / "again.h5", moved, format="npy", force=True)
 
 
 def test_a_new_export_removes_only_unchanged_files_of_the_last(original, tmp_path):

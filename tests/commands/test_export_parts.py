@@ -291,3 +291,11 @@ def test_lists_are_published_after_their_sound(project, tmp_path, monkeypatch):
     (tmp_path / "out/wavs").mkdir(parents=True)  # as a killed run leaves it
     speechpack.export_bundle(project / "all.h5", tmp_path / "out", format="ljspeech")
     assert [path.name for path in order] == [*(f"{id}.wav" for id in IDS), "metadata.csv", "export.json"]
+
+
+def test_features_may_be_exported_beside_the_corpus_but_not_over_it(project):
+    speechpack.export_bundle(project / "all.h5", project, format="kaldi", force=True)
+    assert (project / "feats.scp").is_file()
+    for output, format in ((project, "nemo"), (project / "c", "kaldi")):
+        with pytest.raises(speechpack.SpeechpackError, match="being read"):
+            speechpack.export_bundle(project / "all.h5", output, format=format, force=True)

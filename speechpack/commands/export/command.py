@@ -11,6 +11,7 @@ import numpy as np
 from speechpack.api.bundle import BundleLike, Paths, audio_roots, items_of, with_sources
 from speechpack.bundle.columns import Texts
 from speechpack.bundle.outputs import refuse_sources, source_digests
+from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.splits import part_names, refuse_stale_parts, split_names
 from speechpack.commands.export import features, speech
@@ -37,12 +38,8 @@ CORPUS_EXPORTERS: dict[str, Callable[[ExportFolder], None]] = {
 }
 """Those that write sound and text, and no streams. ``prepare`` reads them, where ``import`` reads the others."""
 
-EXPORTERS = {
-    "kaldi": features.write_kaldi,
-    "tacotron2": features.write_tacotron2,
-    "npy": features.write_npy,
-    "wav": speech.write_wav,
-} | CORPUS_EXPORTERS
+FEATURE_EXPORTERS = {"kaldi": features.write_kaldi, "tacotron2": features.write_tacotron2, "npy": features.write_npy}
+EXPORTERS = {**FEATURE_EXPORTERS, "wav": speech.write_wav, **CORPUS_EXPORTERS}
 
 
 class ExportReport(TypedDict):
@@ -111,9 +108,7 @@ def export_bundle(
         show_progress("exporting", len(source), shown=progress) as advance,
     ):
         refuse_stale_parts(source)
-        for root in (root for part in source.parts if part.sources for root in part.sources.roots):
-            if root.resolve().is_relative_to(folder.resolve()):
-                raise SpeechpackError(f"{root} is being read, and lies in {folder}; choose another output")
+        _refuse_corpus_as_output(source, folder, needs_sound=format not in FEATURE_EXPORTERS)
         if not force and _holds_files(workspace):
             raise refuse_existing(folder, "is not empty")
         names = list(dict.fromkeys(chosen)) or source.main_first()
@@ -146,6 +141,17 @@ def export_bundle(
             "notes": (condition.remarks() if condition else []) + notes + list(dict.fromkeys(target.notes)),
             "warnings": documents(target.warnings + loud),
         }
+
+
+def _refuse_corpus_as_output(source: BundleReader, folder: Path, *, needs_sound: bool) -> None:
+    """A corpus may lie in the output only if it is not read, and is no part of the export that is replaced."""
+    earlier = read_manifest(folder).get("contents", ())
+    for part in source.parts:
+        for root in part.sources.roots if part.sources else ():
+            if root.resolve().is_relative_to(folder.resolve()):
+                inside = root.resolve().relative_to(folder.resolve()).parts
+                if not inside or inside[0] in earlier or (needs_sound and not part.waveform):
+                    raise SpeechpackError(f"{root} is being read, and lies in {folder}; choose another output")
 
 
 def _holds_files(workspace: Workspace) -> bool:
