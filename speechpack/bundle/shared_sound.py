@@ -1,44 +1,65 @@
-"""Finds the utterances that share sound: the same samples, or overlapping segments of one recording."""
+"""Finds the utterances that share sound: the same samples, overlapping segments, or copies of one take."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from itertools import chain, combinations, groupby, islice
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from speechpack.bundle.groups import numbered
+from speechpack.bundle.groups import numbered, sentence_key
 from speechpack.bundle.reader import BundleReader
-from speechpack.core.arrays import Array
+from speechpack.core.arrays import Array, as_samples, joined, one_blas_thread
+from speechpack.features.framing import Linear, Mel, Mfcc
+from speechpack.features.levels import GUESSED_RATE, guess_settings, levels_of_features, levels_of_samples
+from speechpack.features.quantizers import Codes, dequantize
+from speechpack.features.takes import is_same_take, likely_pairs, sounding
 
 _ROUNDING_S = 0.0105
 _MIX = -1
+_MISSES = 3
+_TAKES_HELD = 512
+_USUAL_RATE = 16000
+_EXAMPLES, _EXAMPLE_ROWS = 30, 300  # from which another tool's features are recognised
+_SETTINGS: dict[str, type[Linear] | type[Codes]] = {"linear": Linear, "mel": Mel, "mfcc": Mfcc, "codes": Codes}
 
 
 def shared_sound(bundle: BundleReader) -> Array:
     """For each utterance, the position of the first that it shares sound with, directly or through others."""
-    pairs = [(overlap.earlier, overlap.later) for overlap in overlaps(bundle)]
-    return joined_up(same_samples(bundle), pairs)
+    groups = same_takes(bundle, same_samples(bundle))
+    for overlap in overlaps(bundle):
+        groups.join(overlap.longer, overlap.shorter)
+    return groups.firsts()
 
 
-def joined_up(firsts: Array, pairs: Iterable[tuple[int, int]]) -> Array:
-    """Merge the ``numbered`` groups that these pairs of positions connect.
+class Joined:
+    """``numbered`` groups that can be merged.
 
-    >>> joined_up(np.array([0, 1, 2, 1]), [(3, 2)]).tolist()
+    >>> groups = Joined(np.array([0, 1, 2, 1]))
+    >>> groups.join(3, 2)
+    >>> groups.firsts().tolist()
     [0, 1, 1, 1]
     """
-    parents = firsts.tolist()
 
-    def first_of(index: int) -> int:
+    def __init__(self, firsts: Array) -> None:
+        self._parents: list[int] = firsts.tolist()
+
+    def first_of(self, index: int) -> int:
+        parents = self._parents
         while parents[index] != index:
             parents[index] = parents[parents[index]]
             index = parents[index]
         return index
 
-    for pair in pairs:
-        first, second = sorted(map(first_of, pair))
-        parents[second] = first
-    return np.fromiter(map(first_of, range(len(parents))), np.int64)
+    def join(self, one: int, other: int) -> None:
+        first, second = sorted((self.first_of(one), self.first_of(other)))
+        self._parents[second] = first
+
+    def firsts(self) -> Array:
+        return np.fromiter(map(self.first_of, range(len(self._parents))), np.int64)
 
 
 def same_samples(bundle: BundleReader) -> Array:
@@ -63,9 +84,11 @@ def same_samples(bundle: BundleReader) -> Array:
 class Overlap(NamedTuple):
     """Two segments of one recording, and the time that is in both."""
 
-    earlier: int
-    later: int
+    longer: int
+    shorter: int
     seconds: float
+    share: float
+    """Of the shorter."""
 
 
 def overlaps(bundle: BundleReader) -> Iterator[Overlap]:
@@ -75,6 +98,7 @@ def overlaps(bundle: BundleReader) -> Iterator[Overlap]:
     if digests is None or starts is None or ends is None or channels is None or lengths is None:
         return
     ends = np.where(ends < 0, starts + lengths, ends)
+    lengths = ends - starts
     recordings = numbered(bytes(digest) if digest.any() else b"" for digest in digests)
     shared = np.flatnonzero(np.bincount(recordings)[recordings] > 1)
     order = shared[np.lexsort((-ends[shared], starts[shared], recordings[shared]))]
@@ -85,5 +109,84 @@ def overlaps(bundle: BundleReader) -> Iterator[Overlap]:
             for its_channel, earlier in furthest.items():
                 seconds = min(end, ends.item(earlier)) - start
                 if seconds > _ROUNDING_S and (channel == its_channel or _MIX in (channel, its_channel)):
-                    yield Overlap(earlier, index, seconds)
+                    shorter, longer = sorted((index, earlier), key=lengths.item)
+                    yield Overlap(longer, shorter, seconds, seconds / lengths.item(shorter))
             furthest[channel] = max(furthest.get(channel, index), index, key=ends.item)
+
+
+def same_takes(bundle: BundleReader, identical: Array) -> Joined:
+    """Add to the groups of ``same_samples`` the copies of a take that have its words. No other rows are read."""
+    groups, sentences = Joined(identical), _repeated_sentences(bundle, identical)
+    read = _level_reader(bundle, list(islice(chain(*sentences), _EXAMPLES))) if sentences else None
+    if read is not None:
+        with one_blas_thread():
+            for members in sentences:
+                _join_copies(members, read, groups)
+    return groups
+
+
+def _repeated_sentences(bundle: BundleReader, identical: Array) -> list[list[int]]:
+    """For each sentence that has several different sounds, an utterance of each."""
+    texts = bundle.texts("transcript")
+    if texts is None:
+        return []
+    sentences = numbered(map(sentence_key, texts))
+    repeated = np.flatnonzero(np.bincount(sentences)[sentences] > 1)
+    sounds: dict[int, dict[int, int]] = defaultdict(dict)
+    for index in repeated[bundle.lengths[bundle.main_stream][repeated] > 0].tolist():
+        sounds[sentences.item(index)].setdefault(identical.item(index), index)
+    return [list(members.values()) for members in sounds.values() if len(members) > 1]
+
+
+def _join_copies(members: list[int], read: Callable[[int], Array], groups: Joined) -> None:
+    """Compare the likeliest pairs first. An utterance is given up after a few misses, which bounds the work."""
+
+    @lru_cache(_TAKES_HELD)
+    def take(member: int) -> Array:
+        return sounding(read(members[member]))
+
+    count = len(members)
+    pairs = combinations(range(count), 2) if count <= _MISSES + 1 else likely_pairs(map(take, range(count)))
+    misses = [0] * count
+    for one, other in pairs:
+        is_open = min(misses[one], misses[other]) < _MISSES
+        if is_open and groups.first_of(members[one]) != groups.first_of(members[other]):
+            if is_same_take(take(one), take(other)):
+                groups.join(members[one], members[other])
+            else:
+                misses[one] += 1
+                misses[other] += 1
+
+
+def _level_reader(bundle: BundleReader, examples: list[int]) -> Callable[[int], Array] | None:
+    """A function from an utterance's position to its levels, if the bundle has sound or a spectrum."""
+    name = bundle.main_stream
+    stream, settings = bundle.streams[name], _stored_settings(bundle, name)
+    if stream.sound:
+        rate = round((stream.frame_rate or 0) * stream.width) or _USUAL_RATE
+        codes = settings if isinstance(settings, Codes) else Codes(levels=stream.levels or stream.dim)
+        decode = partial(dequantize, settings=codes) if stream.holds_ids else as_samples
+        return lambda index: levels_of_samples(decode(bundle.read(name, index).reshape(-1)), rate)
+    if not stream.spectral:
+        return None
+
+    def rows(index: int) -> Array:
+        return bundle.read(name, index).reshape(-1, stream.width)
+
+    if isinstance(settings, Linear) and bundle.recipe:
+        spectrum, rate = settings, bundle.recipe["audio"]["sample_rate"]
+    elif guess := guess_settings(joined([rows(index)[:_EXAMPLE_ROWS] for index in examples]), stream.frame_rate):
+        spectrum, rate = guess, GUESSED_RATE
+    else:
+        return None
+    return lambda index: levels_of_features(rows(index), spectrum, rate)
+
+
+def _stored_settings(bundle: BundleReader, name: str) -> Linear | Codes | None:
+    """Those that made a stream's rows, if the recipe has them and this release understands them."""
+    stored = dict((bundle.recipe or {}).get("streams", {}).get(name, {}))
+    kind = _SETTINGS.get(stored.pop("kind", ""))
+    try:
+        return msgspec.convert(stored, kind) if kind and name not in bundle.replaced else None
+    except msgspec.ValidationError:
+        return None

@@ -12,7 +12,7 @@ from speechpack.bundle.columns import Texts
 from speechpack.bundle.groups import numbered, sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import measure
-from speechpack.bundle.shared_sound import same_samples
+from speechpack.bundle.shared_sound import overlaps, same_samples, same_takes
 from speechpack.core.arrays import Array
 from speechpack.core.errors import some
 
@@ -20,6 +20,8 @@ _TRAIT_SHARE = 0.3  # a finding in this share of the corpus is a trait, and is r
 _LEAST_FOR_TRAIT = 4
 _LEAST_PEERS = 10
 _CLEAN_DB = 25
+_MANY_DUPLICATES = 20
+_MOST_OF_A_CLIP = 0.5
 
 
 class Finding(NamedTuple):
@@ -134,16 +136,49 @@ def _noise_findings(snr_db: Array, is_short: Array) -> Iterator[Finding]:
             yield from _judge("noisy", -own, -limit_db, 5, describe, follows_spread=False)
 
 
+class _Shared(NamedTuple):
+    other: int
+    how: str
+    severity: float
+
+
 def duplicates(bundle: BundleReader) -> Iterator[Finding]:
-    firsts = same_samples(bundle)
-    copies = np.flatnonzero(firsts != np.arange(len(bundle)))
-    if len(copies) >= max(20, _TRAIT_SHARE * len(bundle)):
-        yield Finding(None, "duplicate", f"{len(copies)} of {len(bundle)} utterances repeat another's audio", 0)
-        return
-    for first, copy in dict(zip(firsts[copies[::-1]].tolist(), copies[::-1].tolist(), strict=True)).items():
-        yield Finding(first, "duplicate", f"the same audio as {bundle[copy].id!r}", 1, is_original=True)
-    for copy in copies.tolist():
-        yield Finding(copy, "duplicate", f"the same audio as {bundle[firsts.item(copy)].id!r}", 2.5)
+    """Each utterance that shares sound gets one finding, unless so many do that it is a trait."""
+    identical = same_samples(bundle)
+    firsts = same_takes(bundle, identical).firsts()
+    same, changed, mostly, partly = (dict[int, _Shared]() for _ in range(4))
+    for copy in np.flatnonzero(firsts != np.arange(len(bundle))).tolist():
+        if identical[copy] != copy:
+            same[copy] = _Shared(identical.item(copy), "the same audio as", 2.5)
+        else:
+            changed[copy] = _Shared(firsts.item(copy), "another version of the same take as", 2)
+    for longer, shorter, seconds, share in overlaps(bundle):
+        if firsts[longer] != firsts[shorter]:
+            kind, severity = (mostly, 2.0) if share >= _MOST_OF_A_CLIP else (partly, 1.0)
+            kind[shorter] = _Shared(longer, f"{seconds:.2f} s of its recording are also in", severity)
+
+    many = max(_MANY_DUPLICATES, _TRAIT_SHARE * len(bundle))
+    # Subtitles often run a little into each other, which is no reason to drop them.
+    many_partly = min(_MANY_DUPLICATES, max(_LEAST_FOR_TRAIT, _TRAIT_SHARE * len(bundle)))
+    listed: dict[int, _Shared] = {}
+    for copies, least, trait in (
+        (same, many, "repeat another's audio"),
+        (changed, many, "repeat another's take in a changed form"),
+        (mostly, many, "lie mostly within another segment of their recording"),
+        (partly, many_partly, "overlap another segment of their recording a little"),
+    ):
+        if len(copies) >= least:
+            copy, shared = next(iter(copies.items()))
+            example = f"such as {bundle[copy].id!r} and {bundle[shared.other].id!r}"
+            yield Finding(None, "duplicate", f"{len(copies)} of {len(bundle)} utterances {trait}, {example}", 0)
+        else:
+            listed = copies | listed
+    originals: dict[int, Finding] = {}
+    for copy, (other, how, severity) in listed.items():
+        yield Finding(copy, "duplicate", f"{how} {bundle[other].id!r}", severity)
+        if other not in listed:
+            originals.setdefault(other, Finding(other, "duplicate", f"{how} {bundle[copy].id!r}", 1, is_original=True))
+    yield from originals.values()
 
 
 def ranked(findings: list[Finding]) -> list[Finding]:
