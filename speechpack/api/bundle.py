@@ -262,9 +262,6 @@ class _SourcesOnDemand:
     def order(self, bundle: BundleReader, index: int) -> tuple[object, ...]:
         return self._audio.order(bundle, index)
 
-    def checked(self, bundle: BundleReader, index: int) -> Any:
-        return self._audio.checked(bundle, index)
-
     def close(self) -> None:
         if "_audio" in vars(self):
             self._audio.close()

@@ -4,15 +4,17 @@ import os
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from speechpack.audio.clip import Clip
 from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Recording, Segment
+from speechpack.bundle.decisions import Source
 from speechpack.bundle.files import NativeFile
 from speechpack.bundle.reader import BundleReader, unknown_sources
 from speechpack.bundle.shards import indexed_files
@@ -94,10 +96,11 @@ def list_bundle(path: Path, output: Path, options: ListOptions, subset: Subset, 
         return list_as(corpus, layout, layout.find(corpus), subset, root_first=False, is_chosen=True)
 
 
-_CELL = re.compile(r"(?P<table>.*\.(?:parquet|arrow))/(?P<column>.+)/(?P<row>\d+)", re.IGNORECASE)
+CELL = re.compile(r"(?P<table>.*\.(?:parquet|arrow))/(?P<column>.+)/(?P<row>\d+)", re.IGNORECASE)
+_OVERSHOOT_S = 1.0
 
 
-class _Origin(NamedTuple):
+class Origin(NamedTuple):
     """What a bundle records of an utterance's source."""
 
     id: str
@@ -105,18 +108,24 @@ class _Origin(NamedTuple):
     digest: bytes
     rate: int
     segment: Segment
-    num_samples: int
+    num_samples: int | None = None
+
+    @classmethod
+    def of_source(cls, id: str, source: Source) -> "Origin":
+        """That of a clip which is not packed."""
+        segment = Segment(source.start, source.end, source.channel, overshoot_s=_OVERSHOOT_S)
+        return cls(id, source.name, bytes.fromhex(source.digest), source.rate, segment)
 
 
-def _origin_of(bundle: BundleReader, index: int) -> _Origin:
+def origin_of(bundle: BundleReader, index: int) -> Origin:
     file, position = bundle.locate(index)
     names = ("source_digest", "source_rate", "segment_start", "segment_end", "channel", "num_samples")
     facts = [column[position] for name in names if isinstance(column := file.column(name), np.ndarray)]
     if not (source := bundle.text_of("source", index)) or len(facts) < len(names) or not file.recipe:
         raise unknown_sources(bundle)
     digest, rate, start, end, channel, num_samples = (fact.tolist() for fact in facts)
-    segment = Segment(start, None if end < 0 else end, None if channel < 0 else channel, overshoot_s=1.0)
-    return _Origin(bundle.id_of(index), source, bytes(digest), rate, segment, num_samples)
+    segment = Segment(start, None if end < 0 else end, None if channel < 0 else channel, overshoot_s=_OVERSHOOT_S)
+    return Origin(bundle.id_of(index), source, bytes(digest), rate, segment, num_samples)
 
 
 class SourceFinder:
@@ -145,7 +154,7 @@ class SourceFinder:
         self._archives.enter_along(path)
         if self._archives.is_file(path):
             return self._archives.locate(path) or DiskFile(path)
-        if (cell := _CELL.fullmatch(path)) and self._archives.is_file(cell["table"]):
+        if (cell := CELL.fullmatch(path)) and self._archives.is_file(cell["table"]):
             cells, row = self._cells(cell["table"], cell["column"]), int(cell["row"])
             return cells[row - 1] if 0 < row <= len(cells) else None
         return None
@@ -185,35 +194,37 @@ class SourceAudio:
         self._recordings.close()
 
     def order(self, bundle: BundleReader, index: int) -> tuple[object, ...]:
-        origin = _origin_of(bundle, index)
-        return *self._locate(origin).order, origin.segment.start
+        origin = origin_of(bundle, index)
+        return *self.locate(origin).order, origin.segment.start
 
     def read(self, bundle: BundleReader, index: int) -> Array:
-        origin = _origin_of(bundle, index)
-        with self._checked(origin) as (_, recording, segment):
+        origin = origin_of(bundle, index)
+        with self._checked(origin) as recording:
             chain = self._chain_of(bundle.recipe_at(index) or {})
-            clip = recording.clip(segment, segment.start)
-            if segment.end is None:
+            clip = recording.clip(origin.segment, origin.segment.start)
+            if origin.segment.end is None:
                 self.close()
             signal = run_chain(clip.resampled(chain.audio.sample_rate), chain, clip.peak)
             if signal.stop - signal.start != origin.num_samples:
                 raise Fault("corrupt", "it now decodes to another length than when it was packed; run `prepare` again")
             return signal.waveform(0, signal.length).copy()
 
-    def checked(self, bundle: BundleReader, index: int) -> AbstractContextManager[tuple[Location, Recording, Segment]]:
-        return self._checked(_origin_of(bundle, index))
+    def clip(self, origin: Origin) -> Clip:
+        """The samples as the source has them, before the chain."""
+        with self._checked(origin) as recording:
+            return recording.clip(origin.segment, origin.segment.start)
 
     @contextmanager
-    def _checked(self, origin: _Origin) -> Iterator[tuple[Location, Recording, Segment]]:
+    def _checked(self, origin: Origin) -> Iterator[Recording]:
         if self._owner != os.getpid():  # a fork has copied a lock and a decoder that belong to its parent
             self._lock, self._owner, self._recordings = threading.Lock(), os.getpid(), OpenRecordings()
         with self._lock:
-            location = self._locate(origin)
+            location = self.locate(origin)
             try:
                 recording = self._recordings.get(location, origin.rate, version=location.version())
                 if recording.source.digest() != origin.digest:
                     raise Fault("corrupt", "it has changed since it was packed; restore it, or run `prepare` again")
-                yield location, recording, origin.segment
+                yield recording
             except (Fault, OSError) as error:
                 self.close()
                 what = f"{origin.name!r} in {some(self.roots)}, the source of {origin.id!r}"
@@ -225,7 +236,7 @@ class SourceAudio:
             self._chains.append((recipe, chain := chain_of(resolve(recipe))))
         return chain
 
-    def _locate(self, origin: _Origin) -> Location:
+    def locate(self, origin: Origin) -> Location:
         found = [location for finder in self._finders if (location := finder.find(origin.name))]
         if not found:
             raise SpeechpackError(
@@ -239,7 +250,7 @@ class SourceAudio:
         return self._chosen[key]
 
 
-def _has_digest(location: Location, origin: _Origin) -> bool:
+def _has_digest(location: Location, origin: Origin) -> bool:
     with suppress(Fault, OSError), Recording(location, origin.rate) as recording:
         return recording.source.digest() == origin.digest
     return False

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,9 +26,7 @@ from speechpack.storage.hdf import HdfFile, OpenFiles, is_hdf
 from speechpack.storage.textfiles import filled_lines
 
 if TYPE_CHECKING:
-    from speechpack.audio.recording import Recording, Segment
     from speechpack.bundle.reader import BundleReader
-    from speechpack.storage.locations import Location
 
 
 class FileSet(Sequence[BundleFile]):
@@ -175,11 +172,6 @@ class AudioSources(Protocol):
 
     def order(self, bundle: "BundleReader", index: int) -> tuple[object, ...]:
         """Sorts utterances in the order in which their sources are best read."""
-
-    def checked(
-        self, bundle: "BundleReader", index: int
-    ) -> AbstractContextManager[tuple["Location", "Recording", "Segment"]]:
-        """An utterance's source, if it is as it was packed. A fault within the block becomes an error that names it."""
 
     def close(self) -> None: ...
 

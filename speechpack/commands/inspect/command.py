@@ -37,14 +37,14 @@ from speechpack.commands.inspect.report import (
     UtteranceReport,
 )
 from speechpack.core.arrays import Array, json_numbers
-from speechpack.core.errors import SpeechpackError, UsageError, option
+from speechpack.core.errors import BundleError, SpeechpackError, UsageError, option
 from speechpack.core.ledger import WHOLE_CORPUS
 from speechpack.core.settings import AudioStreamSettings
 from speechpack.core.where import parse_where
 from speechpack.features.measures import Quality
 from speechpack.features.moments import Moments, merged
 from speechpack.recipe.loader import RecipeLike, load_recipe
-from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.files import PathLike
 from speechpack.streams.kinds import KINDS
 
 
@@ -182,12 +182,12 @@ def inspect(
         if flagged:
             files.append(flagged_file(flagged, source, findings))
         if wav and index is not None:
-            files.append(sound_file(wav, *_sound(source, index, stream, notes)))
+            files.append(sound_file(wav, *_sound(source, index, stream, bool(roots), notes)))
         if plot:
             figure = plots.histograms(source) if index is None else plots.streams(source, index, names)
             files.append(picture_file(plot, plots.render(figure, Path(plot).suffix[1:].lower() or "png")))
         if html:
-            files.append(page_file(html, render_page(source, report, findings, local_path(html), progress)))
+            files.append(page_file(html, render_page(source, report, findings, bool(roots), progress)))
         write_files(files, source, force)
         report["files"] = [str(file.path) for file in files]
         if notes:
@@ -220,11 +220,18 @@ def _listen(
     return findings
 
 
-def _sound(bundle: BundleReader, index: int, stream: str | None, notes: list[str]) -> tuple[Array, int]:
+def _sound(
+    bundle: BundleReader, index: int, stream: str | None, needs_source: bool, notes: list[str]
+) -> tuple[Array, int]:
     """An utterance's samples and their rate. Unless a stream is named, they are the best that can be had."""
-    if not stream and (alone := bundle.select(np.array([index]))).has_audio:
-        return alone.audio(0), alone.audio_rate
     decoder = SoundDecoder(bundle)
+    if not stream and (alone := bundle.select(np.array([index]))).has_audio:
+        try:
+            return alone.audio(0), alone.audio_rate
+        except SpeechpackError as error:
+            if needs_source or isinstance(error, BundleError) or not decoder.best_stream():
+                raise
+            notes.append(str(error))
     name = stream or decoder.best_stream() or bundle.main_stream
     sound = decoder.sound(name, bundle.read(name, index))
     if not stream:

@@ -1,11 +1,20 @@
 import csv
+import json
 import shutil
+import subprocess
 from contextlib import contextmanager
 
+import numpy as np
+import pyarrow
+import pyarrow.parquet
 import pytest
-from helpers import RATE, reasons, sentence, speech, write, write_audio, write_corpus
+import soundfile
+import soxr
+from helpers import RATE, needs, reasons, sentence, speech, write, write_audio, write_corpus
+from scipy.signal import correlate
 
 import speechpack
+from speechpack.commands.inspect import page as page_module
 
 pytestmark = pytest.mark.heavy
 
@@ -15,7 +24,7 @@ QUIET = ["--disable-quic", "--disable-background-networking", "--disable-compone
 
 @contextmanager
 def opened(path):
-    """The page in Chromium. It must raise no error, run none of the corpus's text, and load only local files."""
+    """The page in Chromium. It must raise no error, run none of the corpus's text, and load no other file."""
     from playwright.sync_api import sync_playwright
 
     program = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -24,16 +33,47 @@ def opened(path):
         page, requests, errors = browser.new_page(), [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", errors.append)
-        page.on("console", lambda message: "FILE_NOT_FOUND" in message.text or errors.append(message.text))
-        page.goto(path.as_uri())
-        page.wait_for_selector("[aria-current]")
+        page.on("console", lambda message: errors.append(message.text))
+        visit(page, path)
         yield page
         assert page.evaluate("window.hacked") is None and errors == []
-        assert all(url.startswith(("data:", "file:", "blob:")) for url in requests)
+        assert all(url.startswith(("data:", "blob:")) or url.endswith(".html") for url in requests)
+
+
+def visit(page, path=None):
+    """Go to a page, or else reload."""
+    page.goto(path.as_uri()) if path else page.reload()
+    page.wait_for_function("() => !document.getElementById('count').textContent.includes('Loading')")
+
+
+def page_of(corpus, name="b", **options):
+    """Pack a corpus beside itself, and make its page."""
+    bundle, path = corpus.parent / f"{name}.h5", corpus.parent / f"{name}.html"
+    speechpack.prepare(corpus, bundle, **options)
+    speechpack.inspect(bundle, html=path)
+    return path
+
+
+def packed(path):
+    with speechpack.open(path.with_suffix(".h5")) as bundle:
+        return {u.id: u.transcript for u in bundle}
 
 
 def column(page, number):
     return page.locator(f"#utterances td:nth-child({number})").all_text_contents()
+
+
+def by_id(page, number):
+    return {id: cell for id, cell in zip(column(page, 1), column(page, number), strict=True) if cell}
+
+
+def decided(page):
+    find(page, "")
+    return by_id(page, 6)
+
+
+def text_of(page, id):
+    return page.locator(f"#{id}").text_content()
 
 
 def press(page, *keys):
@@ -43,7 +83,7 @@ def press(page, *keys):
 
 
 def find(page, text):
-    press(page, "/", "Control+a")
+    press(page, "/", "Control+a", "Delete")
     page.keyboard.insert_text(text)
     return press(page, "Enter")
 
@@ -61,11 +101,65 @@ def download(page, path):
     return path
 
 
-def play_through(page):
-    """The address of the sound, and from when to when it played."""
+def rows_in(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
+
+
+def load(page, path):
+    with page.expect_file_chooser() as chooser:
+        press(page, "l")
+    chooser.value.set_files(path)
+    page.locator("#message", has_text=path.name).wait_for()
+    return text_of(page, "message")
+
+
+def open_folder(page, folder):
+    with page.expect_file_chooser() as chooser:
+        press(page, "o")
+    chooser.value.set_files(folder)
+    page.wait_for_function("() => !/Open the corpus/.test(document.getElementById('sound-note').textContent)")
+
+
+def sound_note(page):
+    page.wait_for_function("() => !document.getElementById('sound-note').textContent.includes('Reading')")
+    return text_of(page, "sound-note")
+
+
+RECORD = """async () => {
+  if (player.readyState < 4) await new Promise(done => player.addEventListener("canplaythrough", done, { once: true }));
+  const [track] = player.captureStream().getAudioTracks();
+  const reader = new MediaStreamTrackProcessor({ track, maxBufferSize: 10000 }).readable.getReader();
+  window.heard = { samples: [], isOver: false };
+  player.addEventListener("ended", () => setTimeout(() => { heard.isOver = true; track.stop(); }, 200), { once: true });
+  (async (own) => {
+    for (let piece; (piece = (await reader.read()).value); piece.close()) {
+      const samples = new Float32Array(piece.numberOfFrames);
+      piece.copyTo(samples, { planeIndex: 0, format: "f32-planar" });
+      own.samples.push(...samples);
+      own.rate = piece.sampleRate;
+    }
+  })(heard);
+}"""
+
+
+def assert_plays(page, expected, rate=RATE):
+    """What leaves the player after Space is these samples, to within 2 ms, and then nothing."""
+    sound_note(page)
+    page.evaluate(RECORD)
     press(page, "Space")
-    page.wait_for_function("() => player.played.length && (player.paused || player.ended)")
-    return page.evaluate("[player.currentSrc, player.played.start(0), player.played.end(0)]")
+    page.wait_for_function("() => heard.isOver")
+    samples, heard_rate = page.evaluate("[heard.samples, heard.rate]")
+    heard, expected = soxr.resample(np.array(samples), heard_rate, rate), np.asarray(expected, float)
+    lag = correlate(heard, expected).argmax() - (len(expected) - 1)
+    assert abs(lag) <= 0.002 * rate and page.evaluate("player.duration") == pytest.approx(len(expected) / rate, abs=0.1)
+    assert np.corrcoef(np.pad(heard, (0, len(expected)))[: len(expected)], np.roll(expected, lag))[0, 1] > 0.95
+    assert np.abs(heard[len(expected) + round(0.002 * rate) :]).max(initial=0) < 0.05 * np.abs(heard).max()
+
+
+def hold_at_most(monkeypatch, size):
+    monkeypatch.setattr(page_module, "_MOST_SOUND_BYTES", size)
+    monkeypatch.setattr(page_module, "_LEAST_SOUND_BYTES", size)
 
 
 def test_a_review_by_keyboard_survives_a_reload_and_is_what_prepare_packs(tmp_path):
@@ -82,18 +176,18 @@ def test_a_review_by_keyboard_survives_a_reload_and_is_what_prepare_packs(tmp_pa
         edit(page, "Never mind.", "Escape")
         assert press(page, "d", "d", "u") == "u004"
         assert press(page, "ArrowRight", "ArrowRight", "d") == "u006" and press(page, "n") == "u005"
-        page.reload()
-        page.wait_for_selector("[aria-current]")
-        decided = {id: decision for id, decision in zip(column(page, 1), column(page, 6), strict=True) if decision}
-        assert decided == {"u000": "kept", "u002": "edited"} | dict.fromkeys(["u001", "u003", "u006"], "dropped")
+        visit(page)
+        dropped = dict.fromkeys(["u001", "u003", "u006"], "dropped")
+        assert decided(page) == {"u000": "kept", "u002": "edited"} | dropped
         corrections = download(page, tmp_path / "corrections.csv")
+    assert rows_in(corrections)[0] == ["id", "action", "text"]
     report = speechpack.prepare(corpus, bundle, corrections=corrections)
     expected = {f"u{n:03}": sentence(n) for n in range(12) if n not in (1, 3, 6)} | {"u002": "Skipped, kid; deep-end."}
     assert {u.id: u.transcript for u in speechpack.open(bundle)} == expected and report["reused"] == 9
 
     speechpack.inspect(bundle, html=path, where="id > 'u005'")  # a second sitting keeps the decisions of the first
     with opened(path) as page:
-        assert find(page, "u011") == "u011" and "rebuilt" in page.locator("#review").inner_text()
+        assert find(page, "u011") == "u011" and "source" in text_of(page, "sound-note")
         press(page, "d")
         report = speechpack.prepare(corpus, bundle, corrections=download(page, corrections))
     del expected["u011"]
@@ -127,37 +221,268 @@ def test_markup_and_formulas_stay_text_and_come_back_unchanged(tmp_path):
     assert {u.id: u.transcript for u in speechpack.open(tmp_path / "b.h5")} == expected
 
 
-def test_any_row_plays_its_source_or_its_segment(tmp_path):
-    names = ["a #1 é.wav", "b.flac", "c.mp3", "d.sph", "long.wav"]
-    for name in names:
-        write_audio(
-            tmp_path / "c" / name,
-            speech(4 if name == "long.wav" else 0.5),
-            **{"format": "NIST"} if "sph" in name else {},
+@needs("ffmpeg")
+@pytest.mark.parametrize("has_index", [True, False])
+def test_a_segment_of_a_variable_bit_rate_mp3_sounds_as_its_source_does(tmp_path, monkeypatch, has_index):
+    noise = np.random.default_rng(0).normal(0, 3000, 40 * RATE).astype(np.int16)
+    wav = write_audio(tmp_path / "long.wav", np.concatenate([noise, np.zeros(90 * RATE, np.int16), speech(20), noise]))
+    starts = {"x1": 131.3, "x2": 137.77, "x3": 146.05}
+    rows = [f"{id}\tlong.mp3\t{start}\t{start + 1.2:.2f}\tOne two" for id, start in starts.items()]
+    corpus = write(tmp_path / "c/prompts.tsv", "\n".join(["id\tfile\tstart\tend\ttext", *rows])).parent
+    options = ["-v", "error", "-q:a", "2", "-write_xing", str(int(has_index))]
+    subprocess.run(["ffmpeg", "-i", wav, *options, corpus / "long.mp3"], check=True)
+    with speechpack.open(page_of(corpus, recipe="whisper-80").with_suffix(".h5")) as bundle:
+        clips = {u.id: u.audio()[: round(1.2 * RATE)] for u in bundle}
+    if has_index:  # only then does the MP3 say how much its encoder put before the sound
+        assert np.corrcoef(clips["x1"], speech(20)[round(1.3 * RATE) : round(2.5 * RATE)])[0, 1] > 0.95
+    hold_at_most(monkeypatch, 12_000)
+    with opened(page_of(corpus, recipe="whisper-80")) as page:
+        assert sorted(column(page, 7)) == ["in page", "needs folder", "needs folder"]
+        open_folder(page, corpus)
+        for id, clip in clips.items():
+            assert find(page, id) == id and sound_note(page) == "The sound of the source."
+            assert_plays(page, clip)
+
+
+def test_the_folder_gives_each_clip_as_it_was_packed_and_never_another_file(tmp_path, monkeypatch):
+    corpus, padded = tmp_path / "c", np.pad(speech(0.6, 9), RATE)
+    names = {"w0": "a #1 é.wav", "w1": "b.flac", "w2": "c.mp3", "w3": "c.ogg", "w4": "in/a #1 é.wav"}
+    for number, name in enumerate(names.values()):
+        write_audio(corpus / name, speech(0.6, 5 * number))
+    write_audio(corpus / "quiet-ends.wav", padded)
+    write_audio(corpus / "two.wav", np.stack([speech(0.6, 30), speech(0.6, 40)], 1))
+    write_audio(corpus / "d.sph", speech(0.6, 50), format="NIST")
+    write_audio(corpus / "changed.wav", speech(0.6, 60))
+    names |= {"w5": "quiet-ends.wav", "w6": "two.wav"}
+    rows = [f"{id}\t{name}\tOne two" for id, name in (names | {"sphere": "d.sph", "changed": "changed.wav"}).items()]
+    write(corpus / "prompts.tsv", "\n".join(["id\tfile\ttext", *rows]))
+    hold_at_most(monkeypatch, 0)
+    path = page_of(corpus, set=[f"audio.sample_rate={RATE}", "audio.trim={}"])
+    assert str(tmp_path) not in path.read_text("utf-8")
+    write_audio(corpus / "changed.wav", speech(0.6, 61))
+    with opened(path) as page, speechpack.open(tmp_path / "b.h5") as bundle:
+        assert by_id(page, 7) == dict.fromkeys([*names, "changed"], "needs folder") | {"sphere": "none"}
+        assert find(page, "w0") and "Open the corpus's folder" in sound_note(page) and not page.evaluate("player.src")
+        open_folder(page, corpus)
+        assert bundle["w5"].duration < 1
+        for id in names:
+            find(page, id)
+            assert_plays(page, bundle[id].audio())
+        for id, why in {"changed": "not in the opened folder as it was packed", "sphere": "no sound"}.items():
+            assert find(page, id) and why in sound_note(page) and not page.evaluate("player.src")
+            assert column(page, 7) == ["none"]
+
+
+def test_a_page_that_is_sent_on_is_full_of_sound_and_shows_which_rows_have_it(tmp_path, monkeypatch):
+    hold_at_most(monkeypatch, 150_000)
+    path = page_of(write_corpus(tmp_path / "c", 80))
+    sent = shutil.copy(path, write_corpus(tmp_path / "colleague/c", 80).parent / "b.html")
+    for number in range(80):
+        write_audio(tmp_path / f"colleague/c/wavs/u{number:03}.wav", speech(0.3 + number * 37 % 10 * 0.06, 99))
+    with opened(sent) as page, speechpack.open(tmp_path / "b.h5") as bundle:
+        assert sum(page.evaluate("Object.values(JSON.parse(clips.textContent)).map(own => own[1].length)")) > 140_000
+        held = [id for id, sound in by_id(page, 7).items() if sound == "in page"]
+        page.select_option("#show", "audible")
+        assert (
+            column(page, 1) == held and 20 < len(held) < 80 and f"{80 - len(held)} of 80" in text_of(page, "left-out")
         )
-    rows = [f"w{n}\t{name}\t\t\tOne two" for n, name in enumerate(names[:4])]
-    rows += [f"x{n:02}\tlong.wav\t{n / 10}\t{n / 10 + 0.5}\tOne two" for n in range(30)]
-    write(tmp_path / "c/prompts.tsv", "\n".join(["id\tfile\tstart\tend\ttext", *rows]))
-    speechpack.prepare(tmp_path / "c", tmp_path / "b.h5")
-    speechpack.inspect(tmp_path / "b.h5", html=tmp_path / "pages/r.html", audio_root=tmp_path / "c")
-    assert str(tmp_path) not in (tmp_path / "pages/r.html").read_text("utf-8")
-    with opened(tmp_path / "pages/r.html") as page:
-        for number, name in enumerate(names[:4]):
-            find(page, f"w{number}")
-            url, start, end = play_through(page)
-            assert url.startswith("data:" if "sph" in name else (tmp_path / "c" / name).as_uri())
-            assert (start, end) == pytest.approx((0, 0.5), abs=0.1)
-        assert "source" in page.locator("#sound-note").text_content()
-        for number in range(30):
-            find(page, f"x{number:02}")
-            if page.evaluate("player.src").startswith("file:") and number > 5:
-                break
-        assert play_through(page)[1:] == pytest.approx((number / 10, number / 10 + 0.5), abs=0.1)
-        (tmp_path / "c").rename(tmp_path / "moved")
-        find(page, "x29" if number < 29 else "x28")
-        find(page, f"x{number:02}")
-        press(page, "Space")
-        page.wait_for_function("() => document.getElementById('sound-note').textContent.includes('cannot be played')")
+        find(page, held[-1])
+        assert_plays(page, bundle[held[-1]].audio(), 22050)
+
+
+def test_a_click_on_a_row_or_a_button_ends_an_edit_and_is_not_lost(tmp_path):
+    with opened(page_of(write_corpus(tmp_path / "c", 8))) as page:
+        first, second, third = column(page, 1)[:3]
+        press(page, "e")
+        page.get_by_role("cell", name=second).click(delay=50)
+        assert press(page) == second
+        edit(page, "A new and much longer text, " * 9, key="End")
+        page.get_by_role("cell", name=first).click(delay=50)
+        assert press(page) == first and press(page, "d", "n") == third
+        edit(page, "Another.", key="End")
+        page.click("#drop", delay=50)
+        assert decided(page) == {first: "dropped", second: "edited", third: "dropped"}
+        assert by_id(page, 5)[third] == "Another."
+
+
+def test_decisions_outlive_their_page_and_stay_with_their_corpus(tmp_path):
+    corpus = write_corpus(tmp_path / "p/c", 8)
+    with opened(page_of(corpus)) as page:
+        find(page, "u001"), press(page, "d")
+        assert text_of(page, "progress") == "1 decided, 1 not downloaded yet"
+        first = download(page, tmp_path / "first.csv")
+        assert text_of(page, "progress") == "1 decided"
+        assert "speechpack update b.h5 --corrections corrections.csv" in text_of(page, "message")
+        find(page, "u002"), edit(page, "Later.")
+        visit(page, page_of(write_corpus(corpus, 10), corrections=first))
+        expected = {"u001": "dropped", "u002": "edited"}
+        assert decided(page) == expected and text_of(page, "progress") == "2 decided, 1 not downloaded yet"
+
+        visit(page, page_of(write_corpus(tmp_path / "other/c", 9)))  # it has the same ids and sounds
+        assert decided(page) == {}
+        (tmp_path / "p").rename(tmp_path / "moved")
+        speechpack.inspect(tmp_path / "moved/b.h5", html=tmp_path / "some.html", where="id > 'u005'")
+        visit(page, tmp_path / "some.html")
+        assert rows_in(download(page, tmp_path / "second.csv"))[1:] == [
+            ["u001", "drop", ""],
+            ["u002", "keep", "Later."],
+        ]
+
+
+def test_a_later_decision_from_elsewhere_is_not_undone_by_the_browser(tmp_path):
+    corpus = write_corpus(tmp_path / "c", 6)
+    with opened(page_of(corpus)) as page:
+        find(page, "u001"), press(page, "d")
+        page_of(corpus, corrections=download(page, tmp_path / "mine.csv"))
+        visit(page, page_of(corpus, corrections=write(tmp_path / "theirs.csv", "id,action,text\nu001,keep,Fine.\n")))
+        assert decided(page) == {"u001": "edited"}
+
+
+def test_a_decision_follows_its_sound_when_the_ids_move(tmp_path):
+    def table_of(numbers):
+        sounds = [write_audio(tmp_path / "x.wav", speech(0.5, number % 100)).read_bytes() for number in numbers]
+        rows = [{"audio": {"bytes": own}, "text": f"Text {n}."} for own, n in zip(sounds, numbers, strict=True)]
+        (tmp_path / "c").mkdir(exist_ok=True)
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "c/train.parquet")
+        return tmp_path / "c"
+
+    def by_text(page):
+        return {by_id(page, 5)[id]: decision for id, decision in decided(page).items()}
+
+    with opened(page_of(table_of([0, 1, 2, 3, 103, 4]))) as page:  # two have one sound
+        for number in (1, 2, 3):
+            find(page, f"Text {number}."), press(page, "d")
+        visit(page, page_of(table_of([0, 2, 3, 103, 4])))
+        assert by_text(page) == {"Text 2.": "dropped", "Text 3.": "dropped"}
+        assert "1 more wait" in text_of(page, "progress")
+        corrections = download(page, tmp_path / "corrections.csv")
+    header, *rows = rows_in(corrections)
+    assert header == ["id", "action", "text", "sound"] and all(row[3].startswith("xxh3:") for row in rows)
+    corrections = write(corrections, "\n".join(",".join(row) for row in (header, rows[0])))
+    with opened(page_of(table_of([2, 3, 4]))) as page:
+        load(page, corrections)
+        assert by_text(page) == {"Text 2.": "dropped"}
+
+
+def test_a_file_of_corrections_is_loaded_whole_or_not_at_all(tmp_path):
+    text = 'Id;Action;Text;notes\r\nu000;DROP;;x\r\nu001;keep;"\'=a; ""b""\nc"\r\nu002;drop\r\nnone;drop;\r\n'
+    bad = ["id,action\nu004,drop\nu005,dorp", 'id,action,text\nu004,keep,"open\n', "u004,drop,", b"id,text\nu004,\xe9"]
+    with opened(page_of(write_corpus(tmp_path / "c", 6))) as page:
+        find(page, "u002"), press(page, "k")
+        for number, content in enumerate(bad):
+            assert "Nothing was loaded" in load(page, write(tmp_path / f"bad{number}.csv", content))
+        message = load(page, write(tmp_path / "theirs.csv", text.encode("utf-16")))
+        assert "Loaded 2" in message and "For 1 clips" in message and "such as none" in message
+        assert decided(page) == {"u000": "dropped", "u001": "edited", "u002": "kept"}
+        assert by_id(page, 5)["u001"] == '=a; "b"\nc'
+        press(page, "u")
+        assert decided(page) == {"u002": "kept"}
+
+
+def test_undo_takes_back_the_last_decision_and_what_is_shown_is_packed(tmp_path):
+    corpus = write_corpus(tmp_path / "c", 6)
+    earlier = write(tmp_path / "earlier.csv", "id,action,text\nu000,keep,First fix.\nu001,keep,Second fix.\n")
+    with opened(page_of(corpus, corrections=earlier)) as page:
+        find(page, "u002"), edit(page, "Mine.")
+        find(page, "u003"), press(page, "d"), find(page, "u002")
+        visit(page)
+        assert press(page, "u") == "u003" and decided(page) == dict.fromkeys(["u000", "u001", "u002"], "edited")
+        page_of(corpus, corrections=download(page, tmp_path / "first.csv"))
+        assert press(page, "u") == "u002" and "u002" not in decided(page)  # although the bundle has it by now
+        assert find(page, "u000") == press(page, "u") and "Nothing to undo" in text_of(page, "message")
+        press(page, "k")
+        find(page, "u001"), press(page, "r"), find(page, "")
+        shown = by_id(page, 5)
+        assert shown == {f"u{n:03}": sentence(n) for n in range(6)} | {"u000": "First fix."}
+        assert packed(page_of(corpus, corrections=download(page, tmp_path / "second.csv"))) == shown
+
+
+def test_a_clip_that_was_left_out_is_found_heard_and_brought_back(tmp_path):
+    corpus = write_corpus(tmp_path / "c", 6)
+    earlier = write(tmp_path / "earlier.csv", "id,action,text\nu001,drop,\nu002,drop,\n")
+    with opened(page_of(corpus, corrections=earlier, exclude=["u003", "u004"])) as page:
+        page.select_option("#show", "left-out")
+        assert by_id(page, 6) == {"u001": "dropped", "u002": "dropped", "u003": "excluded", "u004": "excluded"}
+        assert find(page, sentence(1)) == "u001"
+        assert_plays(page, soundfile.read(corpus / "wavs/u001.wav")[0])
+        press(page, "k"), find(page, "u003"), edit(page, "Back again.")
+        path = page_of(corpus, corrections=download(page, tmp_path / "corrections.csv"))
+    assert packed(path) == {f"u{n:03}": sentence(n) for n in (0, 1, 5)} | {"u003": "Back again."}
+
+
+@pytest.mark.parametrize("has_list", [True, False])
+def test_before_and_after_follow_the_corpus(tmp_path, has_list):
+    ids = ["clip2", "clip14", "clip1", "clip3"] if has_list else ["clip1", "clip2", "clip3", "clip14"]
+    for number, id in enumerate(ids):
+        write_audio(tmp_path / f"c/{id}.wav", speech(0.4, number))
+        if not has_list:
+            write(tmp_path / f"c/{id}.txt", sentence(number))
+    if has_list:
+        write(tmp_path / "c/prompts.tsv", "".join(f"{id}\t{sentence(number)}\n" for number, id in enumerate(ids)))
+    with opened(page_of(tmp_path / "c")) as page:
+        find(page, sentence(0))
+        assert [press(page, "ArrowRight") for _ in range(4)] == [*ids[1:], ids[-1]]
+        assert press(page, "ArrowLeft") == ids[-2]
+
+
+def test_any_text_can_be_edited_and_is_packed_as_it_was_typed(tmp_path):
+    texts = {"a": "One line\nand another", "b": "שלום, world!", "c": "Some words. " * 250 + "End", "d": "Say it"}
+    for number, id in enumerate(texts):
+        write_audio(tmp_path / f"c/{id}.wav", speech(0.4, number))
+    write(
+        tmp_path / "c/list.jsonl", "".join(f"{json.dumps({'file': f'{i}.wav', 'text': t})}\n" for i, t in texts.items())
+    )
+    path = page_of(tmp_path / "c")
+    assert packed(path) == texts
+    with opened(path) as page:
+        cell = page.get_by_role("cell", name=texts["b"])
+        assert cell.evaluate("cell => getComputedStyle(cell).direction") == "rtl"
+        for id in "ac":
+            find(page, texts[id][:8]), press(page, "e", "Control+End", "!", "Shift+Enter", "x", "Enter")
+        find(page, "world"), press(page, "e", "Enter")
+        find(page, "Say it"), edit(page, "Say stop,drop,and roll")
+        assert decided(page) == dict.fromkeys("acd", "edited") | {"b": "kept"}
+        page_of(tmp_path / "c", corrections=download(page, tmp_path / "corrections.csv"))
+    assert packed(path) == texts | {id: f"{texts[id]}!\nx" for id in "ac"} | {"d": "Say stop,drop,and roll"}
+
+
+def test_the_keys_work_on_any_layout_and_after_any_click(tmp_path):
+    with opened(page_of(write_corpus(tmp_path / "c", 12))) as page:
+        ids, keyboard = column(page, 1), page.context.new_cdp_session(page)
+
+        def type_key(key, code):
+            keyboard.send("Input.dispatchKeyEvent", {"type": "keyDown", "key": key, "code": code, "text": key})
+            return press(page)
+
+        assert type_key("в", "KeyD") == ids[1] and type_key("л", "KeyK") == ids[2]
+        assert type_key("k", "KeyV") == ids[3] and type_key("t", "KeyK") == ids[3]  # Dvorak
+        for number, x in enumerate([25, 160, 300], start=4):
+            page.click("#player", position={"x": x, "y": 17})
+            page.wait_for_function("() => document.activeElement !== player")
+            assert press(page, "k") == ids[number]
+        page.get_by_label("Play each clip").click()
+        page.focus("#show")
+        page.select_option("#show", "open")
+        assert press(page, "d") == ids[7] and page.input_value("#show") == "open"
+        page.focus("#show")  # as after choosing what was chosen already
+        assert press(page, "d", "ArrowDown") == ids[9] and page.input_value("#show") == "open"
+        page.select_option("#show", "left-out")
+        assert column(page, 1) == [ids[0], ids[6], ids[7]]
+        type_key(".", "Slash")
+        assert page.evaluate("document.activeElement.id") == "search"
+
+
+def test_no_row_means_no_decision_and_a_reload_returns_to_the_same_place(tmp_path):
+    with opened(page_of(write_corpus(tmp_path / "c", 12))) as page:
+        assert find(page, "no such text") == "" and not page.evaluate("player.src")
+        press(page, "d", "k", "e", "r", "Space", "ArrowRight", "d", "ArrowDown", "d")
+        assert decided(page) == {}
+        find(page, "u00")
+        page.get_by_role("button", name="Seconds").click()
+        rows = column(page, 1)
+        assert press(page, "n", "n", "n") == rows[3]
+        visit(page)
+        assert column(page, 1) == rows and press(page) == rows[3] and press(page, "n") == rows[4]
 
 
 def test_a_hundred_thousand_rows_with_an_outlier_in_a_histogram(tmp_path):
