@@ -5,13 +5,10 @@ import subprocess
 from contextlib import contextmanager
 
 import numpy as np
-import pyarrow
-import pyarrow.parquet
 import pytest
 import soundfile
 import soxr
 from helpers import RATE, needs, reasons, sentence, speech, write, write_audio, write_corpus
-from scipy.signal import correlate
 
 import speechpack
 from speechpack.commands.inspect import page as page_module
@@ -34,6 +31,7 @@ def opened(path):
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", errors.append)
         page.on("console", lambda message: errors.append(message.text))
+        page.on("filechooser", lambda _: None)  # a listener that is added just before a key may come too late
         visit(page, path)
         yield page
         assert page.evaluate("window.hacked") is None and errors == []
@@ -126,8 +124,7 @@ def sound_note(page):
     return text_of(page, "sound-note")
 
 
-RECORD = """async () => {
-  if (player.readyState < 4) await new Promise(done => player.addEventListener("canplaythrough", done, { once: true }));
+RECORD = """() => {
   const [track] = player.captureStream().getAudioTracks();
   const reader = new MediaStreamTrackProcessor({ track, maxBufferSize: 10000 }).readable.getReader();
   window.heard = { samples: [], isOver: false };
@@ -145,13 +142,14 @@ RECORD = """async () => {
 
 def assert_plays(page, expected, rate=RATE):
     """What leaves the player after Space is these samples, to within 2 ms, and then nothing."""
-    sound_note(page)
+    assert sound_note(page).startswith("The sound"), press(page)
+    page.wait_for_function("() => player.readyState === 4")
     page.evaluate(RECORD)
     press(page, "Space")
     page.wait_for_function("() => heard.isOver")
     samples, heard_rate = page.evaluate("[heard.samples, heard.rate]")
     heard, expected = soxr.resample(np.array(samples), heard_rate, rate), np.asarray(expected, float)
-    lag = correlate(heard, expected).argmax() - (len(expected) - 1)
+    lag = np.correlate(heard, expected, "full").argmax() - (len(expected) - 1)
     assert abs(lag) <= 0.002 * rate and page.evaluate("player.duration") == pytest.approx(len(expected) / rate, abs=0.1)
     assert np.corrcoef(np.pad(heard, (0, len(expected)))[: len(expected)], np.roll(expected, lag))[0, 1] > 0.95
     assert np.abs(heard[len(expected) + round(0.002 * rate) :]).max(initial=0) < 0.05 * np.abs(heard).max()
@@ -257,7 +255,7 @@ def test_the_folder_gives_each_clip_as_it_was_packed_and_never_another_file(tmp_
     rows = [f"{id}\t{name}\tOne two" for id, name in (names | {"sphere": "d.sph", "changed": "changed.wav"}).items()]
     write(corpus / "prompts.tsv", "\n".join(["id\tfile\ttext", *rows]))
     hold_at_most(monkeypatch, 0)
-    path = page_of(corpus, set=[f"audio.sample_rate={RATE}", "audio.trim={}"])
+    path = page_of(corpus, recipe={"extends": "whisper-80", "audio": {"trim": {}, "length": None}})
     assert str(tmp_path) not in path.read_text("utf-8")
     write_audio(corpus / "changed.wav", speech(0.6, 61))
     with opened(path) as page, speechpack.open(tmp_path / "b.h5") as bundle:
@@ -339,6 +337,8 @@ def test_a_later_decision_from_elsewhere_is_not_undone_by_the_browser(tmp_path):
 
 
 def test_a_decision_follows_its_sound_when_the_ids_move(tmp_path):
+    import pyarrow.parquet
+
     def table_of(numbers):
         sounds = [write_audio(tmp_path / "x.wav", speech(0.5, number % 100)).read_bytes() for number in numbers]
         rows = [{"audio": {"bytes": own}, "text": f"Text {n}."} for own, n in zip(sounds, numbers, strict=True)]
@@ -352,14 +352,14 @@ def test_a_decision_follows_its_sound_when_the_ids_move(tmp_path):
     with opened(page_of(table_of([0, 1, 2, 3, 103, 4]))) as page:  # two have one sound
         for number in (1, 2, 3):
             find(page, f"Text {number}."), press(page, "d")
-        visit(page, page_of(table_of([0, 2, 3, 103, 4])))
+        visit(page, page_of(table_of([0, 2, 3, 103, 4]), force=True))
         assert by_text(page) == {"Text 2.": "dropped", "Text 3.": "dropped"}
         assert "1 more wait" in text_of(page, "progress")
         corrections = download(page, tmp_path / "corrections.csv")
     header, *rows = rows_in(corrections)
     assert header == ["id", "action", "text", "sound"] and all(row[3].startswith("xxh3:") for row in rows)
     corrections = write(corrections, "\n".join(",".join(row) for row in (header, rows[0])))
-    with opened(page_of(table_of([2, 3, 4]))) as page:
+    with opened(page_of(table_of([2, 3, 4]), force=True)) as page:
         load(page, corrections)
         assert by_text(page) == {"Text 2.": "dropped"}
 

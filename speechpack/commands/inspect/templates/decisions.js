@@ -4,15 +4,20 @@ const MAX_UNDO = 500;
  * The reviewer's decisions, which lie over those that the bundle has recorded.
  *
  * The browser keeps an entry for each clip that was decided on:
- *   trace, contents  which clip it is, and in which state of the corpus
- *   base             the stamp of the bundle's decision at that time
+ *   trace, contents  which clip it is, and the state of the corpus in which it was last found
+ *   base             the stamp of the bundle's decision that it overrules
  *   choice           the action, and the text if it is to replace the bundle's; or null
  *   sent             the choices that were downloaded, any of which the bundle may have got
  */
 class Decisions {
   constructor(clips, contents, memory, onChange) {
-    Object.assign(this, { clips, contents, memory, onChange, isStored: true });
+    Object.assign(this, { clips, contents, memory, onChange });
     this.load();
+    for (const entry of this.state.entries) {
+      const clip = clips.byId.get(this.idOf(entry));
+      if (clip) Object.assign(entry, { trace: clips.trace(clip), contents });
+    }
+    this.isStored = memory.set("decisions", this.state);
     window.addEventListener("storage", ({ key }) => {  // from another tab
       if (key !== memory.key("decisions") || !this.isStored) return;
       this.load();
