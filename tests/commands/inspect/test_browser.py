@@ -255,7 +255,7 @@ def test_the_folder_gives_each_clip_as_it_was_packed_and_never_another_file(tmp_
     rows = [f"{id}\t{name}\tOne two" for id, name in (names | {"sphere": "d.sph", "changed": "changed.wav"}).items()]
     write(corpus / "prompts.tsv", "\n".join(["id\tfile\ttext", *rows]))
     hold_at_most(monkeypatch, 0)
-    path = page_of(corpus, recipe={"extends": "whisper-80", "audio": {"trim": {}, "length": None}})
+    path = page_of(corpus, recipe={"extends": "whisper-80", "audio": {"trim": {"top_db": 60}, "length": None}})
     assert str(tmp_path) not in path.read_text("utf-8")
     write_audio(corpus / "changed.wav", speech(0.6, 61))
     with opened(path) as page, speechpack.open(tmp_path / "b.h5") as bundle:

@@ -1,10 +1,12 @@
+import json
+import re
 import shutil
 
 import h5py
 import numpy as np
 import pytest
 import soxr
-from helpers import on_posix, run, run_json, sentence, speech, write, write_audio
+from helpers import on_posix, run, run_json, sentence, speech, write, write_audio, write_corpus
 
 import speechpack
 from speechpack.commands.inspect import page
@@ -138,6 +140,41 @@ def test_plots(rich_bundle, tmp_path):
     pictures = [(tmp_path / name).read_bytes() for name in ("all.png", "one.png")]
     assert all(picture.startswith(PNG) for picture in pictures) and pictures[0] != pictures[1]
     assert "no picture format" in run("inspect", rich_bundle, "--plot", tmp_path / "x.doc", code=2).stderr
+
+
+def script_of(path, name):
+    return json.loads(re.search(f'<script id="{name}".*?>(.*?)</script>', path.read_text("utf-8"))[1])
+
+
+@pytest.mark.slow
+def test_a_source_that_is_gone_or_changed_is_rebuilt_unless_the_corpus_was_named(tmp_path):
+    corpus, bundle, path = write_corpus(tmp_path / "c", 3), tmp_path / "b.h5", tmp_path / "r.html"
+    speechpack.prepare(corpus, bundle)
+    (corpus / "wavs/u000.wav").unlink()
+    write_audio(corpus / "wavs/u001.wav", speech(0.5, 9))
+    speechpack.inspect(bundle, html=path)
+    kinds = {script_of(path, "data")["ids"][int(row)]: kind for row, (kind, _) in script_of(path, "clips").items()}
+    assert kinds == {"u000": "rebuilt", "u001": "rebuilt", "u002": "source"}
+    for id, why in {"u000": "is not in", "u001": "has changed"}.items():
+        notes = speechpack.inspect(bundle, id=id, wav=tmp_path / "a.wav")["notes"]
+        assert why in notes[0] and "rebuilt" in notes[1]
+        with pytest.raises(speechpack.SpeechpackError, match=why):
+            speechpack.inspect(bundle, id=id, wav=tmp_path / "a.wav", audio_root=corpus)
+    with pytest.raises(speechpack.SpeechpackError, match="the source of 'u000'"):
+        speechpack.inspect(bundle, html=path, audio_root=corpus)
+
+
+@pytest.mark.slow
+def test_the_page_of_a_mix_has_each_corpus_in_its_own_order(tmp_path):
+    for name, ids in {"b": ["c2", "c10", "c1"], "a": ["c3", "c1"]}.items():
+        for number, id in enumerate(ids):
+            write_audio(tmp_path / f"{name}/{id}.wav", speech(0.3, number))
+        write(tmp_path / f"{name}/prompts.tsv", "".join(f"{id}\t{sentence(0)}\n" for id in ids))
+        speechpack.prepare(tmp_path / name, tmp_path / f"{name}.h5")
+    run("import", tmp_path / "a.h5", tmp_path / "b.h5", "--prefix", "-o", tmp_path / "both.h5")
+    for bundle in (speechpack.mix({name: tmp_path / f"{name}.h5" for name in "ab"}), tmp_path / "both.h5"):
+        speechpack.inspect(bundle, html=tmp_path / "r.html")
+        assert script_of(tmp_path / "r.html", "data")["ids"] == ["a/c3", "a/c1", "b/c2", "b/c10", "b/c1"]
 
 
 def test_the_page_of_a_large_corpus_stays_small_and_says_what_it_left_out(tmp_path, monkeypatch):

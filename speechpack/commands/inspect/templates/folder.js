@@ -1,7 +1,9 @@
+const CODEC_PADDING_S = 0.05;
+
 /** The corpus's files, once the reviewer has opened their folder. It gives only sound that is exactly a clip's. */
 class Folder {
   constructor({ files, stretches }) {
-    Object.assign(this, { files, stretches, isOpen: false, opened: new Map(), refusals: new Map(), last: null });
+    Object.assign(this, { files, stretches, isOpen: false, opened: new Map(), refusals: new Map(), inexact: new Set() });
   }
 
   /** What is added stays, since a mix has several folders. */
@@ -23,7 +25,7 @@ class Folder {
   /** What the table says of a row's sound. */
   describe(row) {
     const [number] = this.stretches[row] ?? [];
-    if (number === undefined || this.refusals.has(number)) return "none";
+    if (number === undefined || this.refusals.has(number) || this.inexact.has(row)) return "none";
     if (!this.isOpen) return "needs folder";
     return this.candidates(number).length ? "in folder" : "none";
   }
@@ -38,19 +40,24 @@ class Folder {
       await this.decode(number).catch(error => this.refusals.set(number, error.message));
     }
     if (this.refusals.has(number)) throw new Error(`No sound: ${this.files[number][0]} ${this.refusals.get(number)}.`);
-    const { sound } = this.last;
+    const [{ sound }, [name, , , rate, frames]] = [this.last, this.files[number]];
+    // A decoder that gives another length has kept or dropped other samples than ours did, so its times are not ours.
+    const isWhole = start === 0 && stop === frames;
+    if (Math.abs(sound.length - frames) > (isWhole ? CODEC_PADDING_S * rate : 0)) {
+      this.inexact.add(row);
+      throw new Error(`No sound: this browser cannot cut ${name} exactly.`);
+    }
     const channels = channel === null ? Array.from({ length: sound.numberOfChannels }, (_, own) => own) : [channel];
-    return wavOf(channels.map(own => sound.getChannelData(own).subarray(start, stop)), sound.sampleRate);
+    return wavOf(channels.map(own => sound.getChannelData(own).subarray(start, isWhole ? undefined : stop)), rate);
   }
 
   async decode(number) {
-    const [, , digest, rate, frames] = this.files[number];
+    const [, , digest, rate] = this.files[number];
     for (const file of this.candidates(number)) {
       const bytes = await file.arrayBuffer();
       if (xxh3(bytes) !== digest) continue;
       const sound = await new OfflineAudioContext(1, 1, rate).decodeAudioData(bytes).catch(() => null);
-      // A decoder that gives another length has kept or dropped other samples than ours did, so its times are not ours.
-      if (sound?.length !== frames) throw new Error("cannot be decoded exactly by this browser");
+      if (!sound) throw new Error("cannot be decoded by this browser");
       this.last = { number, sound };
       return;
     }
