@@ -35,11 +35,11 @@ def corpus_order(bundle: BundleReader) -> list[int]:
     ranks, starts = (_numbers(bundle, name) for name in (ORDER_COLUMN, "segment_start"))
     sources = bundle.texts("source") or [""] * len(bundle)
     repeats = Counter(zip(corpora, ranks, strict=True))
-    merged = {corpus for (corpus, rank), count in repeats.items() if rank and count > 1}
+    merged = {corpus for (corpus, rank), count in repeats.items() if rank and count > 1}  # they have several lists
 
     def place(index: int) -> tuple[object, ...]:
         corpus, rank = corpora[index], ranks[index]
-        prefix = ids[index].partition("/")[0] if corpus in merged else ""  # a stored mix has the ranks of several lists
+        prefix = ids[index][: ids[index].find("/") + 1] if corpus in merged else ""
         if repeats[corpus, rank] == 1:
             return corpus, prefix, rank
         return corpus, prefix, rank, natural(sources[index]), starts[index], natural(ids[index])
