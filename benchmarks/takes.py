@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import subprocess
+import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 import soxr
-from common import EXAMPLE, time_of
+from common import EXAMPLE
 from findings import VOICES
 
 import speechpack
@@ -32,6 +33,7 @@ RECIPES = {
     "mulaw": [],
     "samplernn": ["streams.text=null"],
 }
+IMPORTED = ("kaldi-fbank", "kaldi-mfcc")
 COPIES = 30  # of each source, for each change
 SPOKEN = ["yes", "no", "seven", "stop", "good morning", "he was not an ill disposed young man"]
 RANDOM = np.random.default_rng(0)
@@ -100,9 +102,9 @@ def stretches() -> Iterator[Clip]:
 
 def synthetic(work: Path) -> Iterator[Clip]:
     voices = ["en-us", "en-gb", "en-us+f3", "en-us+m3"]
-    for text, voice, speed in product(SPOKEN, voices, ["130", "150", "175", "200"]):
+    for text, voice, speed in product(SPOKEN, voices, ["130", "150", "160", "175", "180"]):
         subprocess.run(["espeak-ng", "-v", voice, "-s", speed, "-w", work / "said.wav", text], check=True)
-        yield Clip(f"espeak-{text[:5].strip()}_{voice}_{speed}", f"said {text}", *soundfile.read(work / "said.wav"))
+        yield Clip(f"espeak-{text.split()[0]}_{voice}_{speed}", f"said {text}", *soundfile.read(work / "said.wav"))
 
 
 def convert(sources: list[Path], targets: list[Path], options: str) -> None:
@@ -139,23 +141,61 @@ def build(work: Path, digits_folder: Path) -> None:
     (work / "list.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
-def judge(path: Path) -> None:
+def timed_groups(path: Path) -> tuple[dict[str, int], float]:
     with opened(path) as bundle:
-        firsts = []
-        seconds = time_of(lambda: firsts.extend(shared_sound(bundle).tolist()))
-        groups = dict(zip(bundle.ids, firsts, strict=True))
-        digests = dict(zip(bundle.ids, map(bytes, bundle.numbers("samples_digest")), strict=True))
+        start = time.process_time()
+        firsts = shared_sound(bundle).tolist()
+        return dict(zip(bundle.ids, firsts, strict=True)), time.process_time() - start
+
+
+def judge(path: Path) -> None:
+    groups, seconds = timed_groups(path)
     found, takes = Counter(), {}
     for id, group in groups.items():
         original, _, change = id.partition("~")
-        takes.setdefault(group, {})[digests[original]] = original
+        takes.setdefault(group, set()).add(original)
         if change:
             found[id.split("-")[0], int(change)] += group == groups[original]
     print(f"{path.stem}: {len(groups)} utterances in {seconds:.1f} s")
     for source in ("book", "prompts", "digits"):
         counts = [found[source, number] for number in range(len(CHANGES))]
         print(f"  {source:8} found of {COPIES}: {counts}, in all {sum(counts)}")
-    print("  joined:", [sorted(originals.values()) for originals in takes.values() if len(originals) > 1])
+    print("  joined:", [sorted(originals) for originals in takes.values() if len(originals) > 1])
+
+
+def without_recipe(path: Path) -> Path:
+    """The same features and transcripts, as another tool's arrays."""
+    arrays, imported = path.with_suffix(""), path.with_name(f"imported-{path.name}")
+    if not imported.exists():
+        arrays.mkdir(exist_ok=True)
+        with opened(path) as bundle:
+            for utterance in bundle:
+                np.save(arrays / f"{utterance.id}.npy", utterance[bundle.main_stream])
+            path.with_suffix(".txt").write_text("".join(f"{u.id} {u.transcript}\n" for u in bundle))
+        speechpack.import_bundle(arrays, imported, text=path.with_suffix(".txt"))
+    return imported
+
+
+def scale(work: Path, digits_folder: Path) -> None:
+    """Time the digits, and them at ten speeds. One in a hundred has a copy, which is cut and quieter."""
+    (work / "speeds").mkdir(exist_ok=True)
+    files: list[tuple[Path, int]] = []
+    for number, (speed, clip) in enumerate(product(range(80, 130, 5), digits(digits_folder))):
+        take = clip._replace(samples=soxr.resample(clip.samples, speed, 100))
+        for copy, version in enumerate([take] if number % 100 else [take, quieter(trimmed(take, start=0.1))]):
+            soundfile.write(path := work / "speeds" / f"{number}-{copy}.wav", version.samples, version.rate)
+            files.append((path, number))
+    for readers, tenths in product((1, 100, len(files)), (1, 10)):
+        chosen = files[: len(files) * tenths // 10]
+        rows = ({"audio_filepath": str(path.absolute()), "text": f"word {n // readers}"} for path, n in chosen)
+        (work / "speeds.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        speechpack.prepare(work / "speeds.jsonl", work / "speeds.h5", recipe="hifigan", force=True)
+        firsts, seconds = timed_groups(work / "speeds.h5")
+        copies = [id for id in firsts if id.endswith("-1")]
+        found = sum(firsts[id] == firsts[f"{id[:-1]}0"] for id in copies)
+        others = len(firsts) - len(set(firsts.values())) - found
+        print(f"{len(firsts)} clips, {readers} to a text: {seconds:.2f} s")
+        print(f"  found {found} of {len(copies)} copies, and joined {others} others")
 
 
 def main() -> None:
@@ -163,6 +203,7 @@ def main() -> None:
     parser.add_argument("digits", type=Path, help="the folder `recordings` of the Free Spoken Digit Dataset")
     parser.add_argument("--work", type=Path, default=Path("out/takes"))
     parser.add_argument("--recipes", nargs="*", default=list(RECIPES), choices=list(RECIPES))
+    parser.add_argument("--scaling", action="store_true", help="also time ten times as many clips")
     arguments = parser.parse_args()
     work = arguments.work
     if not (work / "list.jsonl").exists():
@@ -173,6 +214,10 @@ def main() -> None:
         if not path.exists():
             speechpack.prepare(work / "list.jsonl", path, recipe=recipe, overrides=RECIPES[recipe])
         judge(path)
+        if recipe in IMPORTED:
+            judge(without_recipe(path))
+    if arguments.scaling:
+        scale(work, arguments.digits)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Finds the utterances that share sound: the same samples, overlapping segments, or copies of one take."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import chain, combinations, groupby, islice
@@ -16,7 +16,7 @@ from speechpack.core.arrays import Array, as_samples, joined, one_blas_thread
 from speechpack.features.framing import Linear, Mel, Mfcc
 from speechpack.features.levels import GUESSED_RATE, guess_settings, levels_of_features, levels_of_samples
 from speechpack.features.quantizers import Codes, dequantize
-from speechpack.features.takes import is_same_take, likely_pairs, sounding
+from speechpack.features.takes import NEIGHBOURS, is_same_take, likely_pairs, sounding
 
 _ROUNDING_S = 0.0105
 _MIX = -1
@@ -156,6 +156,10 @@ def _join_copies(members: list[int], read: Callable[[int], Array], groups: Joine
             else:
                 misses[one] += 1
                 misses[other] += 1
+    # Many close copies are all of each other's neighbours, so one of them looks again.
+    firsts = list(map(groups.first_of, members))
+    if max(Counter(firsts).values()) > NEIGHBOURS:
+        _join_copies(list(dict(zip(firsts, members, strict=True)).values()), read, groups)
 
 
 def _level_reader(bundle: BundleReader, examples: list[int]) -> Callable[[int], Array] | None:

@@ -34,7 +34,8 @@ def levels_of_samples(samples: Array, rate: int) -> Array:
         return np.zeros((0, _BANDS), np.float32)
     n_fft = 1 << (win - 1).bit_length()
     frames, taper = as_frames(samples, win, hop), window(Linear(win=win)).astype(np.float32)
-    spectra = (np.fft.rfft(frames[start:stop] * taper, n_fft) for start, stop in spans(len(frames), _BLOCK_FRAMES))
+    blocks = (frames[start:stop] * taper for start, stop in spans(len(frames), _BLOCK_FRAMES))
+    spectra = (np.fft.rfft(block, n_fft, norm="forward") for block in blocks)  # with a norm, numpy stays in float32
     filters = _filters(n_fft, rate)
     return np.concatenate([_decibels(np.abs(spectrum[:, : len(filters)]) ** 2 @ filters) for spectrum in spectra])
 

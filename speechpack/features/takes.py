@@ -12,6 +12,9 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 
+NEIGHBOURS = 8
+"""How many partners ``likely_pairs`` finds for a landmark."""
+
 
 class _Limits(NamedTuple):
     likeness: float
@@ -32,9 +35,7 @@ _LEAST_SHARE = 0.5  # of the shorter take, which must be in the other
 _LANDMARKS = 8
 _LANDMARK_FRAMES = np.arange(-4, 5, 2)
 _LEAST_SIMILARITY = 0.55
-_NEIGHBOURS = 8
 _LEAF = 512
-_TREES = 5
 
 
 def sounding(levels: Array) -> Array:
@@ -134,7 +135,7 @@ def likely_pairs(takes: Iterable[Array]) -> Iterator[tuple[int, int]]:
     owners = np.repeat(np.arange(len(found)), list(map(len, found)))
     landmarks = np.concatenate(found)
     random = np.random.default_rng(0)
-    trees = _TREES if len(owners) > _LEAF else 1
+    trees = 1 + (len(owners) // _LEAF).bit_length()  # each halving may part a pair
     leaves = (leaf for _ in range(trees) for leaf in _leaves(landmarks, np.arange(len(owners)), random))
     neighbours = [_neighbours(landmarks[leaf], owners[leaf]) for leaf in leaves]
     ones, others, similarities = map(np.concatenate, zip(*neighbours, strict=True))
@@ -174,7 +175,7 @@ def _neighbours(vectors: Array, owners: Array) -> tuple[Array, Array, Array]:
     """Pairs of different owners whose vectors are among each other's nearest, and how similar those are."""
     vectors = vectors.astype(np.float32)
     similarities = np.where(owners[:, None] == owners, 0, vectors @ vectors.T)
-    count = min(_NEIGHBOURS, len(owners))
+    count = min(NEIGHBOURS, len(owners))
     nearest = np.argpartition(-similarities, count - 1, axis=1)[:, :count]
     similarities = np.take_along_axis(similarities, nearest, axis=1)
     rows, columns = np.nonzero(similarities > _LEAST_SIMILARITY)

@@ -162,12 +162,16 @@ def test_many_clips_of_one_word_take_a_few_comparisons_each(tmp_path, monkeypatc
     assert len(compared) < 3 * len(rows)
 
 
+def test_two_sets_of_many_close_copies_find_each_other(tmp_path):
+    rows = [clip(tmp_path, f"{cut}-{n}.wav", TAKE[cut:] / (1 + n / 10)) for cut in (0, 1100) for n in range(12)]
+    assert list(map(len, groups(pack(tmp_path, rows)))) == [24]
+
+
 def segments(folder, spans, samples=None, **options):
     """``spans`` has each id's start and end, or nothing for the whole file."""
     write_audio(folder / "talk.wav", speech(20) if samples is None else samples)
     rows = [
-        {"id": id, "audio_filepath": "talk.wav", "text": f"words of {id}"}
-        | dict(zip(("start", "end"), span, strict=False))
+        {"id": id, "audio_filepath": "talk.wav", "text": f"{id} says"} | dict(zip(("start", "end"), span, strict=False))
         for id, span in spans.items()
     ]
     return pack(folder, rows, **options)
