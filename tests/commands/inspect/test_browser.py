@@ -460,6 +460,8 @@ def test_the_keys_work_on_any_layout_and_after_any_click(tmp_path):
             page.click("#player", position={"x": x, "y": 17})
             page.wait_for_function("() => document.activeElement !== player")
             assert press(page, "k") == ids[number]
+        page.select_option("#speed", "1.5")
+        assert press(page, "p", "n") == ids[6] and page.evaluate("player.playbackRate") == 1.5
         page.get_by_label("Play each clip").click()
         page.focus("#show")
         page.select_option("#show", "open")

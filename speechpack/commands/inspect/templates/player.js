@@ -4,7 +4,10 @@ class Player {
     Object.assign(this, { held, folder, onRefusal, audio: byId("player"), note: byId("sound-note") });
     this.queue = Promise.resolve();
     this.audio.addEventListener("error", () => { this.note.textContent = "No sound: this browser cannot play it."; });
-    // The browser's own controls would keep the keys to themselves.
+    byId("speed").addEventListener("change", ({ target }) => {
+      this.audio.playbackRate = this.audio.defaultPlaybackRate = Number(target.value);
+    });
+    // The browser's own controls would keep the keys to themselves. Their menu needs the focus, so the page has none.
     this.audio.addEventListener("focus", () => setTimeout(() => this.audio.blur()));
   }
 

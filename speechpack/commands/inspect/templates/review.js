@@ -261,7 +261,7 @@ function keepKeysAfterClicks() {
   document.addEventListener("click", event => {
     if (event.detail && event.target.closest("button, tr, label, .bars")) document.activeElement.blur();
   }, true);
-  for (const id of ["show", "autoplay"]) byId(id).addEventListener("change", ({ target }) => target.blur());
+  for (const id of ["show", "speed", "autoplay"]) byId(id).addEventListener("change", ({ target }) => target.blur());
 }
 
 async function readData() {
