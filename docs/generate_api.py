@@ -8,6 +8,7 @@ from typing import get_args, get_type_hints, is_typeddict
 import speechpack
 from speechpack import transforms
 from speechpack.cli import cli
+from speechpack.commands.split.report import SplitReport
 from speechpack.commands.stats import SummaryReport
 from speechpack.core.ledger import LedgerReport
 
@@ -24,7 +25,7 @@ COMMON_ARGUMENTS = ("bundle", "progress")
 SECTIONS = {
     "Reading": ["open", "mix", "Bundle", "Utterance", "Stream"],
     "Batches": ["batches", "Batches", "Batch", "prefetch"],
-    "Commands": ["prepare", "segment", "split", "stats", "inspect", "import_bundle", "export_bundle"],
+    "Commands": ["prepare", "update", "segment", "split", "stats", "inspect", "import_bundle", "export_bundle"],
     "Recipes and inference": ["load_recipe", "FrontEnd"],
     "Writing": ["Writer"],
     "Errors": ["SpeechpackError", "UsageError"],
@@ -106,7 +107,7 @@ def link(report: type) -> str:
 def describe_report(report: type) -> list[str]:
     text, descriptions = parse(report)
     keys = get_type_hints(report)
-    for base in (LedgerReport, SummaryReport):  # a TypedDict does not record its bases
+    for base in (LedgerReport, SummaryReport, SplitReport):  # a TypedDict does not record its bases
         inherited = get_type_hints(base).keys() - descriptions.keys()
         if inherited and inherited <= keys.keys():
             text += f" It also has the keys of {link(base)}."

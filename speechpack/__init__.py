@@ -31,6 +31,7 @@ __all__ = [
     "segment",
     "split",
     "stats",
+    "update",
 ]
 
 _HOMES = {
@@ -55,6 +56,7 @@ _HOMES = {
     "segment": "commands.segment.command",
     "split": "commands.split.command",
     "stats": "commands.stats",
+    "update": "commands.update",
 }
 
 if TYPE_CHECKING:
@@ -70,6 +72,7 @@ if TYPE_CHECKING:
     from speechpack.commands.segment.command import segment
     from speechpack.commands.split.command import split
     from speechpack.commands.stats import stats
+    from speechpack.commands.update import update
     from speechpack.core.errors import SpeechpackError, UsageError
     from speechpack.recipe.loader import load_recipe
     from speechpack.training.batch import Batch

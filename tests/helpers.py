@@ -91,6 +91,20 @@ def contents(path):
         return {u.id: (u.transcript, u.speaker, {name: u[name].tolist() for name in u}) for u in bundle}
 
 
+def spelled_contents(path):
+    """The same with the text's symbols in the place of their ids, which depend on a bundle's past."""
+    with speechpack.open(path) as bundle:
+        labels = bundle.streams["text"].labels
+    return {id: (*row, own | {"text": [labels[n] for n in own["text"]]}) for id, (*row, own) in contents(path).items()}
+
+
+def all_but_origin(path, *ignored):
+    """The checksum of every dataset and attribute, and the header without how and from where it was made."""
+    with h5py.File(path) as h5:
+        header = json.loads(h5["speechpack/header"][()].tobytes()) | {"made_with": None, "places": None}
+        return checksums(h5) | dict.fromkeys(ignored) | {"speechpack/header": header}
+
+
 def stored_column(bundle, name):
     return reader_of(bundle).numbers(name)
 

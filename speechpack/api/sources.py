@@ -18,6 +18,7 @@ from speechpack.bundle.decisions import Source
 from speechpack.bundle.files import NativeFile
 from speechpack.bundle.reader import BundleReader, unknown_sources
 from speechpack.bundle.shards import indexed_files
+from speechpack.bundle.splits import split_names
 from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, option, some
 from speechpack.corpus.arrow_tables import open_table
@@ -35,7 +36,7 @@ from speechpack.storage.hdf import is_hdf
 from speechpack.storage.locations import DiskFile, Location
 from speechpack.streams.extractor import chain_of
 
-LAYOUT = "bundle"
+BUNDLE_LAYOUT = "bundle"
 
 
 def is_bundle(path: Path) -> bool:
@@ -54,15 +55,15 @@ class BundleLayout:
                 "--reuse to keep its features. `speechpack import` copies and merges bundles"
             )
         self._bundle, self._name = bundle, name
-        self.layout = Layout(LAYOUT, self.find, self.read)
+        self.layout = Layout(BUNDLE_LAYOUT, self.find, self.read)
 
     def find(self, corpus: Corpus) -> list[str]:
         return [os.fspath(self._bundle.paths[0])]
 
     def read(self, corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
-        for index, stored in enumerate(self._bundle):
+        for index, (stored, split) in enumerate(zip(self._bundle, split_names(self._bundle), strict=True)):
             audio, segment = self._samples(index)
-            texts = stored.transcript or None, stored.raw_transcript or None, stored.speaker, stored.split
+            texts = stored.transcript or None, stored.raw_transcript or None, stored.speaker, split or None
             yield ListedUtterance(stored.id, audio, *texts, segment, extra(stored.extra), line=index + 1)
 
     def _samples(self, index: int) -> tuple[Location, Segment]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
+import xxhash
 from msgspec import Struct
 
 from speechpack.audio.header import Note
@@ -28,6 +29,10 @@ class Clip(Struct, frozen=True, gc=False):
     high: float
     peak: float
     notes: list[Note]
+
+    def digest(self) -> bytes:
+        """The same for the same sound, in whatever file it lies."""
+        return xxhash.xxh3_128_digest(self.samples.data, self.rate)
 
     def resampled(self, rate: int) -> Array:
         if rate == self.rate:

@@ -71,6 +71,14 @@ def changed_objects(file: BundleFile, *, count_added: bool = False) -> list[str]
         return [name for name in stored | found if stored.get(name) != found.get(name)]
 
 
+def added_objects(file: BundleFile) -> list[str]:
+    """The datasets and attributes that another program has added."""
+    if not file.header:
+        return []
+    with file.hdf.reading() as h5:
+        return sorted(checksums(h5).keys() - file.hdf.document(schema.CHECKSUMS).keys())
+
+
 def refuse_changed(bundle: BundleReader) -> None:
     """Refuse to copy damaged data, which would get a valid checksum in the copy."""
     for file in bundle.files:

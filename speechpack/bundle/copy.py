@@ -96,7 +96,8 @@ def _seal(bundle: NewBundle) -> dict[Path, Path]:
     finished: dict[Path, Path] = {}
     entries, header = [], stored_header(bundle.header, bundle.paths[0].parent)
     for path, filled in zip(bundle.paths, bundle.drafts, strict=True):
-        ledger, record = (Ledger(), None) if finished else (bundle.ledger, bundle.record)  # the first shard has them
+        ledger = Ledger() if finished else bundle.ledger  # the first shard has it all
+        record = bundle.record if filled is bundle.drafts[0] or filled is bundle.drafts[-1] else None
         checksum = filled.draft.seal(filled.tags, filled.table(), header, ledger, bundle.train_moments, record)
         finished[path] = filled.draft.path
         entries.append(IndexEntry(path.name, len(filled.tags), checksum))

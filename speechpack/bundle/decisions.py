@@ -11,24 +11,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from speechpack.bundle.clips import Source
 from speechpack.bundle.files import BundleFile
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.ledger import CORRECTED, DROPPED, EXCLUDED, KEPT, Ledger
 
 Action: TypeAlias = Literal["", "keep", "drop", "exclude"]
 R = TypeVar("R", bound=Struct)
-
-
-class Source(Struct, frozen=True, array_like=True, gc=False):
-    """Where a clip's sound was last found."""
-
-    name: str
-    digest: str
-    """Of the file's bytes."""
-    rate: int
-    start: float
-    end: float | None
-    channel: int | None
 
 
 class Decision(Struct, omit_defaults=True, kw_only=True, gc=False):
@@ -45,10 +34,12 @@ class Decision(Struct, omit_defaults=True, kw_only=True, gc=False):
     row: str = ""
     """The digest of that line, by which it is known when it is given again."""
     columns: dict[str, str] = {}
+    columns_at_correction: str = ""
+    """All its other columns when its text was corrected, as JSON. Those that are still the same fit the old text."""
     listed_text: str = ""
     """Its transcript in the corpus."""
-    columns_at_correction: str = ""
-    """Its other columns when its text was corrected, as JSON. Those that are still the same go with the old text."""
+    words: str = ""
+    """The digest of that transcript, by which copies of one sound are told apart."""
     sound: str = ""
     """The digest of its samples. It is empty until they could be read."""
     seconds: float = 0

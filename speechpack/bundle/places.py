@@ -16,6 +16,10 @@ Places: TypeAlias = dict[str, list[str]]
 
 AUDIO = "audio"
 """What ``prepare`` was given as the place of the audio. A copy of several corpora has several."""
+CORPUS, PROMPTS, AUDIO_ROOT, RECIPE = "corpus", "prompts", "audio_root", "recipe"
+"""These arguments of ``prepare``."""
+FOLDER = "folder/"
+"""With a name after it: the folder of a stream."""
 SPLIT_FROM = "split_from/"
 """With a digest of its contents after it: a bundle that a part was taken from."""
 

@@ -10,9 +10,7 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError, option
 from speechpack.core.where import NAMES, Condition
-from speechpack.features.measures import Quality
-
-MEASURES = (*Quality.__annotations__, "source_rate", "snr_db")
+from speechpack.features.measures import MEASURES
 
 
 def measure(bundle: BundleReader, name: str) -> Array | None:

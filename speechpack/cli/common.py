@@ -4,12 +4,13 @@ import functools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
 
-from speechpack.core.errors import SpeechpackError, UsageError, command_line, remedies_of, some
+from speechpack.core.errors import WITHOUT, SpeechpackError, UsageError, command_line, remedies_of, some
 from speechpack.core.terminal import printable
 from speechpack.storage import system
 
@@ -25,6 +26,23 @@ exclude_option = click.option(
     multiple=True,
     type=click.Path(path_type=Path),
     help="Leave out the ids in this file, one per line.",
+)
+corrections_option = click.option(
+    "--corrections",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(),
+    help="Drop clips and change texts as this table says; the page of `inspect --html` writes one.",
+)
+columns_option = click.option(
+    "--columns", metavar="FILE", multiple=True, type=click.Path(), help="Add the columns of this table, joined by id."
+)
+overrides_option = click.option(
+    "--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a key of the recipe."
+)
+scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Build the shards on this Dask cluster.")
+jobs_option = click.option(
+    "-j", "--jobs", metavar="N", type=int, envvar="SPEECHPACK_JOBS", help="Workers.  [default: all cores]"
 )
 audio_root_option = click.option(
     "--audio-root",
@@ -164,7 +182,7 @@ def reporting(
                 printer.remark(message, "error")
                 flags = {flag for parameter in context.command.params for flag in parameter.opts}
                 for remedy in (remedy for remedy in remedies_of(error) if remedy[0] in flags):
-                    words = ["speechpack", context.command.name or "", *context.meta["arguments"], *remedy]
+                    words = ["speechpack", context.command.name or "", *_with_remedy(context.meta["arguments"], remedy)]
                     printer.remark(" ".join(map(system.quote, words)), "try")
                 if as_json:
                     click.echo(json.dumps({**report, "error": message}))
@@ -178,6 +196,16 @@ def reporting(
         return command
 
     return decorate
+
+
+def _with_remedy(arguments: Sequence[str], remedy: Sequence[str]) -> list[str]:
+    """
+    >>> _with_remedy(["a.h5", "--test", "5", "--dev=2"], ["--official", "--test", WITHOUT, "--dev", WITHOUT])
+    ['a.h5', '--official']
+    """
+    removed = {flag for flag, value in pairwise(remedy) if value == WITHOUT}
+    words = pairwise(["", *arguments, *remedy])
+    return [word for before, word in words if before not in removed and word.partition("=")[0] not in removed]
 
 
 def describe_durations(durations: Mapping[str, float] | None) -> str:

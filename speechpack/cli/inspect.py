@@ -26,6 +26,8 @@ def _show_bundle(printer: Printer, report: Report) -> None:
     printer.table([("stream", "kind", "dim", "type", "frames"), *rows])
     if report["splits"]:
         printer.line("Official splits: " + ", ".join(f"{name} {count}" for name, count in report["splits"].items()))
+    if report["made_with"]:
+        printer.line(f"Made by speechpack {report['made_with_version']} with: {report['made_with']}")
     if report["unread"]:
         printer.line(f"Also in the file, and not read: {', '.join(report['unread'])}")
     if report["format"] == "speechpack":

@@ -6,6 +6,7 @@ import click
 
 from speechpack.cli import common
 from speechpack.cli.common import Printer, Report
+from speechpack.core.split_names import split_options
 from speechpack.storage.paths import quoted
 
 _SEPARATOR_NAMES = {
@@ -19,7 +20,7 @@ _SEPARATOR_NAMES = {
 }
 
 
-def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
+def show(printer: Printer, report: Report, options: dict[str, Any], *, suggests_next: bool = True) -> None:
     from speechpack.core.sizes import format_bytes, format_duration
 
     printer.ledger(report, unlisted="audio files that no prompt names")
@@ -30,6 +31,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
         printer.line(f"Would pack {counts} into {report['output']}: about {size}, before any trimming.")
         printer.line("Nothing was written. Faults inside the audio show only in a real run.")
         return
+    _show_decisions(printer, report["decisions"])
     skipped = f"{len(report['skipped'])} skipped"
     if report["unchanged"]:
         printer.line(f"{report['output']} ({size}) is up to date, with {counts}: {skipped}. Nothing was rewritten.")
@@ -39,7 +41,17 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     if copied := [f"{name} {count}" for name, count in report["reused_streams"].items() if count]:
         printer.line(f"Utterances copied, by stream: {', '.join(copied)}.")
     output = quoted(report["output"])
-    printer.remark(f"Next: speechpack inspect {output}, then speechpack split {output} -o splits --test 5%")
+    how = " ".join(split_options(report["splits"], report["packed"]))
+    then = f", then speechpack split {output} -o splits {how}" if how else ""
+    if suggests_next:
+        printer.remark(f"Next: speechpack inspect {output}{then}")
+
+
+def _show_decisions(printer: Printer, decisions: Report) -> None:
+    said = [f"{count} {name.replace('_', ' ')}" for name, count in decisions.items() if count and name != "where"]
+    said += [f"--where {quoted(decisions['where'])}"] if decisions["where"] else []
+    if said:
+        printer.line(f"Decisions that stay through every rerun, until --forget: {', '.join(said)}.")
 
 
 @click.command("prepare", cls=common.Command, short_help="Pack a corpus into a bundle.")
@@ -54,7 +66,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     shell_complete=common.recipe_names,
     help="The features: a name from `speechpack recipes`, a YAML file or a bundle.",
 )
-@click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a key of the recipe.")
+@common.overrides_option
 @click.option("--prompts", metavar="FILE", help="The list of ids and texts; CORPUS is then the audio folder.")
 @click.option("--layout", metavar="NAME", help="The corpus's layout.  [default: detected]")
 @click.option("--audio-root", metavar="DIR", help="Where the audio is, for a list written on another machine.")
@@ -79,13 +91,9 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--limit", metavar="N", type=int, help="Only the first N utterances.")
 @common.exclude_option
 @common.where_option
-@click.option(
-    "--corrections",
-    metavar="FILE",
-    multiple=True,
-    type=click.Path(),
-    help="Drop clips and change texts as this table says; the page of `inspect --html` writes one.",
-)
+@common.corrections_option
+@common.columns_option
+@click.option("--forget", is_flag=True, help="Drop the decisions that the output keeps, and number its symbols afresh.")
 @common.max_skipped_option
 @click.option(
     "--reuse",
@@ -95,8 +103,8 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     help="Copy unchanged streams from this bundle. Naming the output also permits replacing it.",
 )
 @common.shard_size_option
-@click.option("--scheduler", metavar="ADDRESS", help="Build the shards on this Dask cluster.")
-@click.option("-j", "--jobs", metavar="N", type=int, envvar="SPEECHPACK_JOBS", help="Workers.  [default: all cores]")
+@common.scheduler_option
+@common.jobs_option
 @click.option("-n", "--dry-run", is_flag=True, help="Read lists and headers, and write nothing.")
 @common.force_option
 @common.reporting(show)
@@ -108,7 +116,8 @@ def command(printer: Printer, folders: tuple[str, ...], separator: str | None, *
       speechpack prepare wavs --prompts prompts.tsv -o corpus.h5 -r whisper-80
       speechpack prepare LJSpeech-1.1 -o lj.h5 --reuse lj.h5 --set streams.energy={}
 
-    If you run it again, it continues where it stopped, and computes only what is new or changed.
+    If you run it again, it continues where it stopped, and computes only what is new or changed. The
+    bundle keeps its --corrections, --exclude, --columns and --where, and its symbols keep their ids.
     """
     from speechpack.commands.prepare.command import prepare
 

@@ -27,13 +27,15 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
         for name, part in report["parts"].items()
     ]
     printer.table([("part", "utterances", "length", "speakers", "file"), *rows], indent="")
+    if report["remembered"]:
+        printer.line(f"{report['remembered']} utterances kept their parts, as they will until --forget.")
     for shared in report["shared"]:
         counts = [
             f"{name} {shared[key]}"
             for key, name in (
                 ("speakers", "speakers"),
                 ("sentences", "sentences"),
-                ("audio", "identical clips"),
+                ("audio", "sounds"),
             )
             if shared[key] is not None
         ]
@@ -50,16 +52,18 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @common.bundles_argument
 @click.option("-o", "--output", required=True, type=click.Path(), help="The folder for the parts.")
 @click.option("--test", metavar="SIZE", help="A count (100), a share (5%) or a duration (30min).")
-@click.option("--dev", metavar="SIZE", help="The size of a dev part, if one is wanted.")
-@click.option("--by", type=click.Choice(["speaker", "text"]), multiple=True, help="Keep each such group in one part.")
+@click.option("--dev", metavar="SIZE", help="The size of a dev part. It needs no --test.")
+@click.option("--by", metavar="KEY", multiple=True, help="Keep in one part each speaker, text, recording or COLUMN.")
 @click.option("--stratify", is_flag=True, help="Hold out some of every speaker.")
 @click.option("--seed", metavar="N", default=0, show_default=True, help="Another seed gives another split.")
 @click.option("--multiple-of", metavar="N", default=1, help="Round the held-out parts down to a multiple of N.")
-@click.option("--official", is_flag=True, help="Use the corpus's own splits.")
+@click.option("--official", is_flag=True, help="Use the corpus's own splits. A size is then taken out of its train.")
+@click.option("--ignore-official", is_flag=True, help="Pool the corpus's own splits, its test set too, and draw.")
 @click.option("--part", "parts", metavar="NAME=IDS_FILE", multiple=True, help="A part with the ids in this file.")
 @common.exclude_option
 @common.where_option
 @click.option("--shard-size", metavar="SIZE", help="Write each part as a folder of shards of about this size.")
+@click.option("--forget", is_flag=True, help="Split afresh, without the parts and exclusions that the folder has.")
 @common.force_option
 @common.reporting(show)
 def command(printer: Printer, bundles: tuple[str, ...], parts: tuple[str, ...], **options: Any) -> Report:
@@ -67,7 +71,9 @@ def command(printer: Printer, bundles: tuple[str, ...], parts: tuple[str, ...], 
 
     \b
       speechpack split corpus.h5 -o splits --test 100 --dev 5% --by speaker
-      speechpack split corpus.h5 -o splits --official
+      speechpack split corpus.h5 -o splits --official --dev 5%
+
+    If you run it again, no utterance changes its part, and the new ones fill the sizes.
     """
     from speechpack.commands.split.command import split
 

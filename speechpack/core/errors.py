@@ -100,6 +100,10 @@ class Fault(SpeechpackError):
         return self.detail
 
 
+WITHOUT = "\0"
+"""As the value of an option in a remedy: leave that option out."""
+
+
 def with_remedies(error: E, *remedies: Sequence[str]) -> E:
     """Attach the options that would settle an error. The command line shows each as a whole command."""
     error._remedies = remedies

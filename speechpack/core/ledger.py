@@ -13,7 +13,9 @@ WHOLE_CORPUS = ""
 
 KEPT, CORRECTED, DROPPED, EXCLUDED = "kept", "corrected", "dropped", "excluded"
 """The reasons that show an owner's decision on one clip."""
+SET_ASIDE = "set_aside"
 REVIEWED = (KEPT, CORRECTED)
+OF_DECISIONS = (*REVIEWED, SET_ASIDE)
 """These warnings stay even if their utterance is left out."""
 
 CHOSEN = frozenset(

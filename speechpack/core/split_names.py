@@ -1,6 +1,7 @@
 """What the name of a split, or of a part of one, says about its use."""
 
 import re
+from collections.abc import Mapping
 
 _SPLITS = {
     "train": ("train", "training"),
@@ -45,6 +46,21 @@ def is_training(name: str) -> bool:
     ['train-clean-100', 'si284_train']
     """
     return (name.lower().startswith("train") or split_named(name) == "train") and not is_held_out(name)
+
+
+def split_options(counts: Mapping[str, int], total: int) -> list[str]:
+    """The options of ``split`` that suit a corpus whose own splits have so many of its utterances.
+
+    >>> split_options({}, 9), split_options({"train": 7, "test": 2}, 9), split_options({"test": 9}, 9)
+    (['--test', '5%'], ['--official', '--dev', '5%'], [])
+    """
+    held_out = [name for name in counts if is_held_out(name)]
+    if not held_out:
+        return ["--test", "5%"]
+    if not any(map(is_training, counts)) and sum(counts.values()) == total:
+        return []
+    has_dev = any(_words(name) & set(_SPLITS["dev"]) for name in held_out)
+    return ["--official"] if has_dev else ["--official", "--dev", "5%"]
 
 
 def _words(name: str) -> set[str]:

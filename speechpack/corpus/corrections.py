@@ -1,22 +1,26 @@
-"""A reviewer's decisions about utterances: a headed table of ``id``, ``action`` and ``text``."""
+"""The tables in which an owner gives decisions: corrections, ids to exclude, and further columns."""
 
-import json
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from speechpack.core.errors import CorpusError, Fault, hint, some
-from speechpack.core.ledger import CORRECTED, DROPPED, KEPT, REVIEWED, WHOLE_CORPUS, Ledger
+import xxhash
+from msgspec import Struct
+
+from speechpack.core.errors import CorpusError, hint
+from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
+from speechpack.core.where import NAMES
 from speechpack.corpus.checks import SPREADSHEET_ERROR
 from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.lists.cells import CELLS, CellRow, best_separator, is_workbook, read_rows
-from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tree import Tree
+from speechpack.features.measures import MEASURES
 from speechpack.storage.archives import Archives
+from speechpack.storage.files import local_path
 from speechpack.storage.paths import absolute, basename, nfc
+from speechpack.storage.textfiles import Ids, files_among, filled_lines
 from speechpack.text.lost_letters import is_garbled
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
@@ -28,89 +32,173 @@ NEEDS_APOSTROPHE = (
 _COLUMNS = ("id", "action", "text")
 _REMARKS = re.compile(r"note|comment|reason|why|old|orig|before")
 _LIKE_TEXT = re.compile(r"text|transcri|sentence|correct")
-_SWALLOWED_ROW = re.compile(r"[,;\t|](keep|drop)[,;\t|]", re.IGNORECASE)
-_NEW_TEXT = re.compile(r' with ("(?:[^"\\]|\\.)*")$')
+_SWALLOWED_ROW = re.compile(r"\n([^,;\t|\n]+)[,;\t|](?:keep|drop)[,;\t|]", re.IGNORECASE)
+_SOUND = re.compile(r"xxh3:([0-9a-f]{16,32})")
 _ACTIONS = ("keep", "drop")
 _HEADER_ROWS = 12
 
 
-class Correction(NamedTuple):
-    is_dropped: bool
-    text: str
+class GivenRow(Struct, gc=False):
+    """What one line says about one clip."""
+
+    id: str
     origin: str
+    action: str = ""
+    text: str = ""
+    sound: str = ""
+    """The start of the digest of the clip's samples, if the table has it."""
+    columns: dict[str, str] = {}
+
+    digest: str = ""
+    """Of all that it says, so the same wherever it stands."""
+
+    def __post_init__(self) -> None:
+        said = self.id, self.action, self.text, self.sound, sorted(self.columns.items())
+        self.digest = xxhash.xxh3_64_hexdigest(ascii(said).encode())
+
+    @property
+    def swallowed_ids(self) -> list[str]:
+        """Those of the rows that its text holds, if its quotes were not closed."""
+        return [nfc(id.strip()) for id in _SWALLOWED_ROW.findall(self.text)]
 
 
-def read_corrections(paths: Iterable[Path], encoding: str | None) -> dict[str, Correction]:
-    """By id. A later file overrules an earlier one, but leaves its text if it has none."""
-    found: dict[str, Correction] = {}
-    for path in paths:
-        own: dict[str, Correction] = {}
-        for id, correction in _read_file(absolute(path), encoding):
-            if encoding and is_garbled(correction.text):
-                advice = "save it with a BOM, as a spreadsheet's 'CSV UTF-8' has"
-                raise CorpusError(f"{correction.origin}: it seems to be UTF-8, but is read as {encoding}; {advice}")
-            if own.setdefault(id, correction)[:2] != correction[:2]:
-                raise CorpusError(f"{correction.origin}: {own[id].origin} says otherwise of {id!r}; remove one of them")
-        found |= {
-            id: new if new.text or id not in found else new._replace(text=found[id].text) for id, new in own.items()
-        }
-    return found
+class GivenTable(NamedTuple):
+    path: Path | None
+    """None for ids that were given in Python."""
+    rows: list[GivenRow]
 
 
-def _rows(path: str, encoding: str | None) -> list[CellRow]:
-    corpus = Corpus(path, Tree(os.path.dirname(path), paths=()), ListOptions(encoding, quoting="csv"), Archives())
+def read_corrections(path: Path, encoding: str | None) -> GivenTable:
+    rows = _rows(absolute(path), encoding, _is_header)
+    first, names = _header(rows, _is_header)
+    if not first:
+        raise CorpusError(f"{path} has no header; write `id,action,text`, and then rows such as `a7,drop,`")
+    lowered = [name.lower() for name in names]
+    for number, name in enumerate(lowered):
+        is_filled = any("".join(row.cells[number : number + 1]).strip() for row in rows[first:])
+        if is_filled and _may_hold_decisions(name, lowered):
+            advice = "name it `action` or `text`, or `notes` if it is not to be read"
+            raise CorpusError(f"{path}: the column {name or number + 1!r} would not be read; {advice}")
+    parsed = (own for origin, cells in _body(path, rows[first:], names) for own in _parse(origin, lowered, cells))
+    return GivenTable(path, _checked(parsed, encoding))
+
+
+def read_columns(path: Path, encoding: str | None) -> GivenTable:
+    def is_header(names: list[str]) -> bool:
+        return "id" in names and len(names) > 1
+
+    rows = _rows(absolute(path), encoding, is_header)
+    first, names = _header(rows, is_header)
+    if not first:
+        raise CorpusError(f"{path} has no header with the column `id`; write one such as `id,score`")
+    names = ["id" if name.lower() == "id" else nfc(name) for name in names]
+    for name in filter(None, names):
+        if names.count(name) > 1 or (name != "id" and name in (*NAMES, *MEASURES)):
+            why = "is there twice" if names.count(name) > 1 else "has a name that speechpack gives its own value"
+            raise CorpusError(f"{path}: the column {name!r} {why}; rename it, as in `my_{name}`, or remove it")
+    return GivenTable(path, _checked(_with_columns(path, rows[first:], names), encoding))
+
+
+def _with_columns(path: Path, rows: list[CellRow], names: list[str]) -> Iterator[GivenRow]:
+    """A column without a name, such as the row numbers that pandas writes, is not read."""
+    for origin, cells in _body(path, rows, names):
+        if "".join(cells[len(names) :]).strip() or len(cells) == 1:
+            raise _wrong_width(origin, names)
+        values = {name: cell.strip() for name, cell in zip(names, cells, strict=False) if name and cell.strip()}
+        if "id" not in values:
+            raise CorpusError(f"{origin}: the id is empty; type it again")
+        yield GivenRow(nfc(_unescaped(values.pop("id"))), origin, columns=values)
+
+
+def read_exclusions(ids: Ids) -> list[GivenTable]:
+    """A table for each file, and one for the ids that are given as such."""
+    given = [local_path(ids)] if isinstance(ids, str | os.PathLike) else list(ids)
+    tables = []
+    for path in files_among(given):
+        rows = [GivenRow(nfc(id), f"{path.name}:{number}", "exclude") for number, id in filled_lines(path)]
+        tables.append(GivenTable(path, rows))
+    plain = [GivenRow(nfc(str(id)), "", "exclude") for id in given if not isinstance(id, os.PathLike)]
+    return [*tables, GivenTable(None, plain)] if plain else tables
+
+
+def _checked(rows: Iterator[GivenRow], encoding: str | None) -> list[GivenRow]:
+    """Each row once."""
+    found: dict[tuple[str, str], GivenRow] = {}
+    for row in rows:
+        if encoding and is_garbled(row.text):
+            advice = "save it with a BOM, as a spreadsheet's 'CSV UTF-8' has"
+            raise CorpusError(f"{row.origin}: it seems to be UTF-8, but is read as {encoding}; {advice}")
+        if "\0" in row.text or len(row.text) > MAX_TRANSCRIPT_CHARACTERS:
+            raise CorpusError(f"{row.origin}: the text holds a NUL, or has over 100,000 characters; type it again")
+        if (first := found.setdefault((row.id, row.sound), row)).digest != row.digest:
+            raise CorpusError(f"{row.origin}: {first.origin} says otherwise of {row.id!r}; remove one of them")
+    return list(found.values())
+
+
+def _rows(path: str, encoding: str | None, is_header: Callable[[list[str]], bool]) -> list[CellRow]:
+    options = ListOptions(encoding, quoting="csv", keeps_line_breaks=True)
+    corpus = Corpus(path, Tree(os.path.dirname(path), paths=()), options, Archives())
     if is_workbook(path):
         return list(read_rows(corpus, path, CELLS))
 
     def fit(rows: list[list[str]], sign: str) -> int:
-        return len(rows) * any(_is_header([cell.strip(",;").lower() for cell in row]) for row in rows)
+        return len(rows) * any(is_header([cell.strip(",; ").lower() for cell in row]) for row in rows)
 
     return list(read_rows(corpus, path, best_separator(corpus.sample(path), "\t|;,", fit).sign))
+
+
+def _header(rows: list[CellRow], is_header: Callable[[list[str]], bool]) -> tuple[int, list[str]]:
+    """The number of rows up to the header's end, which is 0 if there is none, and its names."""
+    for number, row in enumerate(rows[:_HEADER_ROWS], start=1):
+        names = [cell.strip() for cell in row.cells]
+        if is_header([name.lower() for name in names]):
+            return number, names
+    return 0, []
+
+
+def _body(path: Path, rows: list[CellRow], names: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each row's origin and cells. Files that were joined repeat their header."""
+    header = [name.lower() for name in names]
+    for row in rows:
+        if [cell.strip().lower() for cell in row.cells] != header:
+            yield f"{basename(absolute(path))}:{row.line}", row.cells
 
 
 def _is_header(names: list[str]) -> bool:
     return "id" in names and ("action" in names or "text" in names)
 
 
-def _read_file(path: str, encoding: str | None) -> Iterator[tuple[str, Correction]]:
-    rows = _rows(path, encoding)
-    heads = ([cell.strip().lower() for cell in row.cells] for row in rows[:_HEADER_ROWS])
-    first, names = next(((number, own) for number, own in enumerate(heads, start=1) if _is_header(own)), (0, []))
-    if not first:
-        raise CorpusError(f"{path} has no header; write `id,action,text`, and then rows such as `a7,drop,`")
-    for number, name in enumerate(names):
-        is_filled = any("".join(row.cells[number : number + 1]).strip() for row in rows[first:])
-        if is_filled and _may_hold_decisions(name, names):
-            advice = "name it `action` or `text`, or `notes` if it is not to be read"
-            raise CorpusError(f"{path}: the column {name or number + 1!r} would not be read; {advice}")
-    for row in rows[first:]:
-        if [cell.strip().lower() for cell in row.cells] != names:  # files that were joined repeat it
-            yield from _parse(f"{basename(path)}:{row.line}", names, row.cells)
+def _wrong_width(origin: str, names: list[str]) -> CorpusError:
+    problem = f"expected the {len(names)} columns {', '.join(names)}"
+    return CorpusError(f"{origin}: {problem}; put a text with commas in quotes, and double the quotes inside it")
 
 
 def _may_hold_decisions(name: str, names: list[str]) -> bool:
     """Whether a column that is not read looks like one that should be."""
-    if name in _COLUMNS:
+    if name in (*_COLUMNS, "sound"):
         return names.count(name) > 1
     return not _REMARKS.search(name) and (not set(_COLUMNS) <= set(names) or bool(_LIKE_TEXT.search(name)))
 
 
-def _parse(origin: str, names: list[str], cells: list[str]) -> Iterator[tuple[str, Correction]]:
+def _parse(origin: str, names: list[str], cells: list[str]) -> Iterator[GivenRow]:
     after_text = "".join(cells[names.index("text") + 1 :][:1]) if "text" in names else ""
     is_cut = after_text.startswith(" ") and after_text.strip() and not cells[names.index("text")].startswith(" ")
     if is_cut or "".join(cells[len(names) :]).strip() or (len(cells) == 1 and cells[0].strip()):
-        problem = f"expected the {len(names)} columns {', '.join(names)}"
-        raise CorpusError(f"{origin}: {problem}; put a text with commas in quotes, and double the quotes inside it")
+        raise _wrong_width(origin, names)
     values = dict(zip(names, map(str.strip, cells), strict=False))
     id, action, text = (values.get(name, "") for name in _COLUMNS)
-    if _SWALLOWED_ROW.search(text):
-        raise CorpusError(f"{origin}: the text runs on into the rows below it; close its quotes")
+    sound = _SOUND.fullmatch(written := values.get("sound", "").lower())
+    if written and not sound:
+        advice = "restore it, empty it, or name the column `notes` if it is not to be read"
+        raise CorpusError(f"{origin}: its `sound` is not as the review page writes it; {advice}")
     if action and action.lower() not in _ACTIONS:
         raise CorpusError(f"{origin}: the action {action[:50]!r} is unknown; {hint(action.lower(), _ACTIONS)}")
     if SPREADSHEET_ERROR.fullmatch(text) or not id:
         raise CorpusError(f"{origin}: {'the text is a spreadsheet error' if id else 'the id is empty'}; type it again")
     if action or text:
-        yield nfc(_unescaped(id)), Correction(action.lower() == "drop", _unescaped(text), origin)
+        yield GivenRow(
+            nfc(_unescaped(id)), origin, action.lower() or "keep", _unescaped(text), sound[1] if sound else ""
+        )
 
 
 def _unescaped(cell: str) -> str:
@@ -119,48 +207,3 @@ def _unescaped(cell: str) -> str:
     ('=1+1', '007', "'-", "'Tis the '80s")
     """
     return cell[1:] if cell.startswith("'") and re.match(NEEDS_APOSTROPHE, cell, re.IGNORECASE) else cell
-
-
-def apply_corrections(
-    corrections: Mapping[str, Correction], utterances: Sequence[ListedUtterance], ledger: Ledger
-) -> None:
-    by_id = _by_listed_id(corrections, {utterance.id for utterance in utterances}, ledger)
-    for utterance in utterances:
-        if not (correction := by_id.get(utterance.id)):
-            continue
-        if correction.is_dropped:
-            utterance.audio = Fault(DROPPED, f"{correction.origin} drops it")
-        elif correction.text:
-            old, new = (utterance.transcript or "")[:500], json.dumps(correction.text, ensure_ascii=False)
-            ledger.warn(utterance.id, CORRECTED, f"{correction.origin} replaces {old!r} with {new}")
-            utterance.transcript, utterance.raw_transcript = correction.text, None
-        else:
-            ledger.warn(utterance.id, KEPT, f"{correction.origin} keeps it as it is")
-
-
-def decisions_in(ledger: Ledger) -> list[tuple[str, str, str]]:
-    """The corrections that were applied, as rows of id, action and text."""
-    decisions = [(entry.id, "drop", "") for entry in ledger.skipped if entry.reason == DROPPED]
-    for id, reason, detail in ledger.warnings:
-        if reason in REVIEWED:
-            new_text = _NEW_TEXT.search(detail)
-            decisions.append((id, "keep", json.loads(new_text[1]) if new_text else ""))
-    return decisions
-
-
-def _by_listed_id(corrections: Mapping[str, Correction], ids: set[str], ledger: Ledger) -> dict[str, Correction]:
-    """An id may have lost its spaces, or in a spreadsheet its leading zeros. It counts if just one id was like it."""
-    alike: dict[str, list[str]] = defaultdict(list)
-    for id in ids - corrections.keys() if corrections.keys() - ids else ():
-        alike[str(int(id)) if id.isascii() and id.isdecimal() else id.strip()].append(id)
-    found, unknown = {}, []
-    for id, correction in corrections.items():
-        if id in ids or len(alike[id]) == 1:
-            found[id if id in ids else alike[id][0]] = correction
-        else:
-            unknown.append(f"{id!r} ({correction.origin})")
-    if unknown:
-        ledger.warn(
-            WHOLE_CORPUS, "unknown_ids", f"--corrections names {len(unknown)} ids that are not listed: {some(unknown)}"
-        )
-    return found

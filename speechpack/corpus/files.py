@@ -54,6 +54,8 @@ class ListOptions:
     raw_rate: int | None = None
     audio_column: str | None = None
     subtitles: str | None = None
+    keeps_line_breaks: bool = False
+    """In a corpus's list, one within a cell is only the cell's wrapping. In a correction it is text."""
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\n\r'):

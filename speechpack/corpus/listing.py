@@ -1,16 +1,15 @@
 """Lists a corpus: its checked utterances in order of id, and a ledger of everything else."""
 
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 
 from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, some
-from speechpack.core.ledger import CHOSEN, REVIEWED, WHOLE_CORPUS, Entry, Ledger, storable
+from speechpack.core.ledger import CHOSEN, OF_DECISIONS, WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
 from speechpack.core.where import NAMES, Condition, Row
 from speechpack.corpus.checks import check_reading
-from speechpack.corpus.corrections import Correction, apply_corrections
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import Layout, detect
 from speechpack.corpus.matcher import Matcher
@@ -74,9 +73,9 @@ class Subset:
     speakers: Collection[str] = ()
     speaker_prefix: int | None = None
     limit: int | None = None
-    exclude: Collection[str] = ()
     where: Condition | None = None
-    corrections: Mapping[str, Correction] = field(default_factory=dict)
+    decide: Callable[[list[ListedUtterance], "Roots", Ledger], None] | None = None
+    """Applies the owner's decisions to all that is listed, once its audio is found."""
 
 
 @dataclass(frozen=True)
@@ -141,8 +140,10 @@ def list_as(
     if not (is_chosen and name == "audio"):
         read_files = {*map(corpus.name, lists), *(utterance.file for utterance in utterances)}
         check_reading(corpus, name, read_files, ledger, is_chosen=is_chosen)
-    if subset.corrections:
-        apply_corrections(subset.corrections, utterances, ledger)
+    for rank, utterance in enumerate(utterances):
+        utterance.rank = rank
+    if subset.decide:
+        subset.decide(utterances, roots, ledger)
     if subset.where:
         subset.where.check_names([*NAMES, *sorted({name for utterance in utterances for name in utterance.extras()})])
     utterances = _select(utterances, corpus.options.splits, subset)
@@ -150,7 +151,7 @@ def list_as(
     ledger.warnings = [
         entry
         for entry in ledger.warnings
-        if entry.id == WHOLE_CORPUS or entry.id in selected or entry.reason in REVIEWED
+        if entry.id == WHOLE_CORPUS or entry.id in selected or entry.reason in OF_DECISIONS
     ]
     return Listing(name, len(utterances), _check(utterances, subset, ledger), ledger, roots, corpus, subset.where)
 
@@ -258,12 +259,9 @@ def as_row(utterance: ListedUtterance, duration: float | None = None) -> Row:
 
 def _check(utterances: list[ListedUtterance], subset: Subset, ledger: Ledger) -> list[ListedUtterance]:
     kept: dict[str, ListedUtterance] = {}
-    excluded = set(map(nfc, subset.exclude))
     where = subset.where if subset.where and "duration" not in subset.where.names else None  # else headers are needed
     for utterance in utterances:
         try:
-            if utterance.id in excluded:
-                raise Fault("excluded", "it is in the list given to --exclude")
             is_dropped = isinstance(utterance.audio, Fault) and utterance.audio.reason in CHOSEN
             if where and not is_dropped and utterance.id != utterance.origin and not where(as_row(utterance)):
                 raise Fault("filtered_where", where.why_left_out)
@@ -282,10 +280,4 @@ def _check(utterances: list[ListedUtterance], subset: Subset, ledger: Ledger) ->
         except Fault as fault:
             id = storable(utterance.id[:1000]).replace("\0", "\\0")
             ledger.skip(id, fault.reason, f"{utterance.origin}: {fault.detail}")
-    if unknown := sorted(excluded - {utterance.id for utterance in utterances}):
-        ledger.warn(
-            WHOLE_CORPUS,
-            "unknown_ids",
-            f"--exclude names {len(unknown)} ids that are not listed: {some(unknown)}",
-        )
     return [kept[id] for id in sorted(kept)]

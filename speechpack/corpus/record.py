@@ -66,6 +66,8 @@ class ListedUtterance(Struct, gc=False):
     """Its list's times, until their meaning is decided."""
     listed_s: float | None = None
     """How long its list says that the whole file is."""
+    rank: int = 0
+    """Its place among all that the corpus lists."""
 
     @property
     def origin(self) -> str:

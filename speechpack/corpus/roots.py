@@ -1,6 +1,7 @@
 """From the paths that a user names to a corpus's files. An archive counts as a folder."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
@@ -23,9 +24,17 @@ _MAX_NESTING = 3
 
 
 def open_corpus(
-    path: PathLike, audio_root: PathLike | None, options: ListOptions, archives: Archives, layout: str | None = None
+    path: PathLike,
+    audio_root: PathLike | None,
+    options: ListOptions,
+    archives: Archives,
+    layout: str | None = None,
+    is_foreign: Callable[[str], bool] | None = None,
 ) -> Corpus:
-    """Find a corpus's files. The archives among them are entered if it has no audio without them."""
+    """Find a corpus's files. The archives among them are entered if it has no audio without them.
+
+    A file that ``is_foreign``, such as a table of decisions, is no part of it.
+    """
     path = absolute(path)
     if is_recording(path) and not audio_root:
         tree = _tree_of_recording(path)
@@ -38,6 +47,8 @@ def open_corpus(
     audio_folder = audio_folder_of(audio_root or path, archives, layout) if audio_root or not folder else folder
     lists = _tree(folder, archives) if folder else path
     tree = lists if isinstance(lists, Tree) and not audio_root else _tree(audio_folder, archives)
+    for own in (own for own in (lists, tree) if isinstance(own, Tree)):
+        own.others = [path for path in own.others if not (is_foreign and is_foreign(own.absolute(path)))]
     for _ in range(_MAX_NESTING):
         trial = Corpus(lists, tree, options, archives)
         if not trial.closed_archives or (layout != "webdataset" and _has_its_audio(trial, layout)):

@@ -21,3 +21,7 @@ class Quality(TypedDict):
     lead_s: float
     tail_s: float
     bandwidth_hz: float
+
+
+MEASURES = (*Quality.__annotations__, "source_rate", "snr_db")
+"""Those that a condition can name."""

@@ -73,8 +73,15 @@ class LabelInputs:
     ledger: Ledger
     earlier: Mapping[str, Sequence[StoredStream]]
     """For each stream, those with the same fingerprint. A labeller whose work is slow takes what it can from them."""
+    known: Mapping[str, StreamInfo] = field(default_factory=dict)
+    """The streams of the earlier output whose symbols must keep their ids."""
     reused: dict[str, Array] = field(default_factory=dict)
     """Where such a labeller marks the utterances that it took."""
+
+    def after_known(self, name: str, symbols: Iterable[str]) -> list[str]:
+        """A stream's table: the symbols that have an id already, and then the new ones."""
+        known = self.known[name].labels if name in self.known else None
+        return list(dict.fromkeys([*(known or ()), *symbols]))
 
 
 class Timing(NamedTuple):

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from helpers import (
     EXAMPLE,
+    all_but_origin,
     assert_returnn_agrees,
     contents,
     files_in,
@@ -157,7 +158,7 @@ def test_bundles_are_read_as_one_only_if_they_are_alike(tmp_path):
         "streams differ": {"recipe": "mulaw"},
         "duplicate ids": {"overrides": [vocabulary], "speakers": "s0"},
     }.items():
-        speechpack.prepare(corpus, tmp_path / "b.h5", force=True, **{"speakers": "s1", **options})
+        speechpack.prepare(corpus, tmp_path / "b.h5", force=True, forget=True, **{"speakers": "s1", **options})
         with pytest.raises(speechpack.SpeechpackError, match=problem):
             speechpack.open([tmp_path / "a.h5", tmp_path / "b.h5"])
 
@@ -172,12 +173,14 @@ def test_shards(tmp_path):
     assert max(map(len, files.values())) < 130_000
     assert contents(tmp_path / "many") == contents(tmp_path / "one.h5")
     assert_returnn_agrees(tmp_path / "many")
-    assert speechpack.inspect(tmp_path / "many", verify=True) == speechpack.inspect(tmp_path / "one.h5", verify=True)
+    many, one = (speechpack.inspect(tmp_path / name, verify=True) for name in ("many", "one.h5"))
+    assert "--shard-size 120kB" in many.pop("made_with") and one.pop("made_with") and many == one
     means = [speechpack.stats(tmp_path / name)["streams"]["mel"]["mean"] for name in ("many", "one.h5")]
     np.testing.assert_allclose(*means, rtol=1e-12)
     for name in ("many", "one.h5"):
         speechpack.split(tmp_path / name, tmp_path / f"{name}-parts", test=3)
-    assert files_in(tmp_path / "many-parts") == files_in(tmp_path / "one.h5-parts")
+    for part in ("train.h5", "test.h5"):
+        assert all_but_origin(tmp_path / "many-parts" / part) == all_but_origin(tmp_path / "one.h5-parts" / part)
     shutil.copy(tmp_path / "many/00001.h5", tmp_path / "many/00002.h5")
     assert "not the shard" in run("stats", tmp_path / "many", code=1).stderr
     speechpack.prepare(corpus, tmp_path / "many", shard_size="1GB", force=True)

@@ -135,7 +135,7 @@ def test_every_command_replaces_its_own_output(original, tmp_path, monkeypatch, 
     run(*COMMANDS[name], output)
     first = files_in(Path.cwd())
     write_audio("corpus/wavs/u001.wav")
-    speechpack.prepare("corpus", "data/train.h5", recipe="waveform", jobs=1)
+    speechpack.prepare("corpus", "data/train.h5", recipe="waveform", jobs=1, forget=True)
     run(*COMMANDS[name], output, *force)
     changed = {path for path, data in files_in(Path.cwd()).items() if data != first.get(path)}
     assert any(path.startswith("result") for path in changed)
@@ -257,9 +257,10 @@ def test_a_changed_part_and_one_shard_of_a_set_stay(original, tmp_path):
     with h5py.File(tmp_path / "dev.h5", "r+") as h5:
         h5.attrs["mine"] = 1
     changed = (tmp_path / "dev.h5").read_bytes()
-    assert speechpack.split(original / "data/train.h5", tmp_path, test=1)["warnings"][0]["reason"] == "earlier_part"
+    afresh = speechpack.split(original / "data/train.h5", tmp_path, test=1, forget=True)
+    assert afresh["warnings"][0]["reason"] == "earlier_part"
     with pytest.raises(speechpack.SpeechpackError, match="was changed"):
-        speechpack.split(original / "data/train.h5", tmp_path, test=1, dev=1)
+        speechpack.split(original / "data/train.h5", tmp_path, test=1, dev=1, forget=True)
     assert (tmp_path / "dev.h5").read_bytes() == changed
     speechpack.prepare(original / "corpus", tmp_path / "set", shard_size="1GB")
     assert (
@@ -274,7 +275,7 @@ def test_a_run_that_dies_while_it_renames_is_undone_by_the_next(original, tmp_pa
     before, rename = files_in(tmp_path), os.replace
     if not (child := os.fork()):
         os.replace = lambda old, new: os._exit(0) if new == tmp_path / "test.h5" else rename(old, new)
-        speechpack.split(original / "data/train.h5", tmp_path, test=2)
+        speechpack.split(original / "data/train.h5", tmp_path, test=2, forget=True)
         os._exit(1)
     assert os.waitpid(child, 0)[1] == 0 and not (tmp_path / "dev.h5").exists()
     with pytest.raises(speechpack.SpeechpackError, match="not empty"):

@@ -19,7 +19,7 @@ def make(path, rows):
 
 
 def members(path, **options):
-    report = speechpack.split(path, path.parent / "parts", **options)
+    report = speechpack.split(path, path.parent / "parts", forget=True, **options)
     return {name: set(speechpack.open(part["path"]).ids) for name, part in report["parts"].items()}, report
 
 
@@ -160,7 +160,7 @@ def test_official(tmp_path):
 def test_earlier_parts_go_and_other_files_stay(example_bundle, tmp_path):
     write(tmp_path / "mine.h5", "mine")
     speechpack.split(example_bundle, tmp_path, test=1, dev=1)
-    assert speechpack.split(example_bundle, tmp_path, test=2)["removed"] == [str(tmp_path / "dev.h5")]
+    assert speechpack.split(example_bundle, tmp_path, test=2, forget=True)["removed"] == [str(tmp_path / "dev.h5")]
     (tmp_path / "test.h5").rename(tmp_path / "kept.h5")
     speechpack.split(example_bundle, tmp_path, test=2)
     assert list(files_in(tmp_path)) == ["kept.h5", "mine.h5", "test.h5", "train.h5"]

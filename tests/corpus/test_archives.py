@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import soundfile
 from containers import archived, clip, write_shard, write_tar, write_zip
-from helpers import RATE, contents, files_in, reasons, run, speech, write, write_audio
+from helpers import RATE, all_but_origin, contents, files_in, reasons, run, speech, write, write_audio
 
 import speechpack
 from speechpack.storage.archives import Archives
@@ -41,7 +41,7 @@ def test_an_archive_gives_the_bundle_of_its_folder_and_leaves_nothing(corpus, tm
     speechpack.prepare(corpus, tmp_path / "folder.h5")
     assert pack(archive, dry_run=True)["packed"] == 6 and not (tmp_path / "out").exists()
     pack(archive.rename(tmp_path / "no suffix"), recipe="hifigan")
-    assert files_in(tmp_path / "out") == {"out.h5": (tmp_path / "folder.h5").read_bytes()}
+    assert all_but_origin(tmp_path / "out/out.h5") == all_but_origin(tmp_path / "folder.h5")
     assert pack(tmp_path / "no suffix", recipe="hifigan")["unchanged"] and os.listdir(tmp_path / "out") == ["out.h5"]
 
 

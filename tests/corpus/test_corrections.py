@@ -1,10 +1,8 @@
 import openpyxl
 import pytest
-from helpers import contents, files_in, reasons, run, run_json, sentence, speech, write, write_audio
+from helpers import files_in, reasons, run, run_json, sentence, speech, spelled_contents, write, write_audio
 
 import speechpack
-from speechpack.api.bundle import reader_of
-from speechpack.corpus.corrections import decisions_in
 
 TEXT = 'Grüße, "Ann"; =so'
 PLAIN = 'id,action,text\nu001,drop,\nu002,keep,"Grüße, ""Ann""; =so"\nu003,keep,\n'
@@ -28,7 +26,7 @@ def assert_applied(corpus, corrections):
     assert (reasons(report), report["reused"], report["listed"]) == ({"u001": "dropped"}, 5, 6)
     assert reasons(speechpack.inspect(bundle), "warnings") == {"u002": "corrected", "u003": "kept"}
     speechpack.prepare(corpus, corpus.parent / "fresh.h5", corrections=corrections)
-    assert contents(bundle) == contents(corpus.parent / "fresh.h5")
+    assert spelled_contents(bundle) == spelled_contents(corpus.parent / "fresh.h5")
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -92,12 +90,11 @@ def test_ids_that_are_gone_or_lost_their_zeros_and_several_files(tmp_path):
     assert speechpack.open(tmp_path / "b.h5")["12"].raw_transcript == "=1"
 
 
-def test_decisions_outlive_a_filter_and_are_not_forgotten_without_a_word(corpus, tmp_path):
-    corrections, bundle = write(tmp_path / "c.csv", PLAIN), tmp_path / "b.h5"
-    speechpack.prepare(corpus, bundle, corrections=corrections, exclude=["u002"])
-    expected = [("u001", "drop", ""), ("u002", "keep", TEXT), ("u003", "keep", "")]
-    assert decisions_in(reader_of(bundle).ledger()) == expected
-    assert "corrections_undone" in [entry["reason"] for entry in speechpack.prepare(corpus, bundle)["warnings"]]
+@pytest.mark.parametrize("text", ["Say stop,drop,and roll", "One,\ntwo,keep,three\n\nand four", "a\tdrop\tb"])
+def test_a_text_may_hold_line_breaks_and_what_looks_like_an_action(corpus, tmp_path, text):
+    corrections = write(tmp_path / "c.csv", f'\ufeffid,action,text\r\nu001,keep,"{text}"\r\nu002,drop,\r\n')
+    report = speechpack.prepare(corpus, tmp_path / "b.h5", corrections=corrections)
+    assert speechpack.open(tmp_path / "b.h5")["u001"].transcript == text and reasons(report) == {"u002": "dropped"}
 
 
 def test_what_a_spreadsheet_did_to_the_list_is_named(corpus, tmp_path):

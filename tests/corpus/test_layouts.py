@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 from containers import archived
-from helpers import files_in, reasons, run, run_json, speech, write, write_audio
+from helpers import all_but_origin, files_in, reasons, run, run_json, speech, write, write_audio
 from layout_fixtures import json_lines, textgrid
 
 import speechpack
@@ -44,10 +44,11 @@ def keeps_the_contract(root, name, expected):
         bundle.close()
     corpus = open_corpus(root, None, ListOptions(), Archives())
     assert not any(layout.find(corpus) for other, layout in LAYOUTS.items() if other not in {name, *MORE_GENERAL})
-    # Nothing in a bundle tells where the corpus was, and its sound can be found wherever that is now.
-    before, moved = (root.parent / "out.h5").read_bytes(), root.rename(root.with_name("moved"))
+    assert speechpack.update(root.parent / "out.h5")["unchanged"]
+    # Only its record tells where the corpus was, and its sound can be found wherever that is now.
+    before, moved = all_but_origin(root.parent / "out.h5"), root.rename(root.with_name("moved"))
     bundle = pack(moved, overrides=floats)[1]
-    assert (root.parent / "out.h5").read_bytes() == before
+    assert all_but_origin(root.parent / "out.h5") == before
     speechpack.prepare(moved, root.parent / "mels.h5", recipe="whisper-80")
     for utterance in speechpack.open(root.parent / "mels.h5", audio_root=moved):
         np.testing.assert_array_equal(utterance.audio(), bundle[utterance.id].audio())

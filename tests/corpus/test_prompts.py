@@ -7,7 +7,7 @@ import re
 import unicodedata
 
 import pytest
-from helpers import reasons, run, speech, write, write_audio
+from helpers import all_but_origin, reasons, run, speech, stored_column, write, write_audio
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -71,7 +71,6 @@ VARIANTS = {
     "text first": "sentence\tpath\n" + table(rows=[row[::-1] for row in ROWS]),
     "windows paths": table(rows=[(id.replace("/", "\\") + ".WAV", text) for id, text in ROWS]),
     "nfd ids": table(rows=[(unicodedata.normalize("NFD", id), text) for id, text in ROWS]),
-    "another order": table(rows=ROWS[::-1]),
 }
 
 
@@ -82,6 +81,16 @@ def test_a_variant_gives_the_bytes_of_the_clean_file(audio, tmp_path, name):
     assert pack(audio, tmp_path / "variant", VARIANTS[name])["skipped"] == []
     assert packed(tmp_path / "variant") == ROWS
     assert (tmp_path / "variant/out.h5").read_bytes() == (tmp_path / "clean/out.h5").read_bytes()
+
+
+def test_the_order_of_a_list_changes_only_the_column_that_records_it(audio, tmp_path):
+    pack(audio, tmp_path / "clean", table())
+    pack(audio, tmp_path / "variant", table(rows=ROWS[::-1]))
+    clean, variant = tmp_path / "clean/out.h5", tmp_path / "variant/out.h5"
+    column = "speechpack/utterances/list_order"
+    assert all_but_origin(clean, column) == all_but_origin(variant, column)
+    ranks = [stored_column(path, "list_order").tolist() for path in (clean, variant)]
+    assert {first + second for first, second in zip(*ranks, strict=True)} == {len(ROWS) - 1}
 
 
 def test_files_with_nfd_names_and_upper_case_suffixes_are_found(tmp_path):

@@ -12,7 +12,18 @@ import msgspec
 import numpy as np
 import promised
 import pytest
-from helpers import FIXTURES, ROOT, contents, files_in, reasons, rewrite_header, run_json, sentence, write, write_corpus
+from helpers import (
+    FIXTURES,
+    ROOT,
+    contents,
+    reasons,
+    rewrite_header,
+    run_json,
+    sentence,
+    spelled_contents,
+    write,
+    write_corpus,
+)
 
 import speechpack
 
@@ -47,6 +58,8 @@ def test_the_json_of_each_command_has_just_the_declared_keys_and_types(corpus, r
         (speechpack.export_bundle, run_json("export", rich_bundle, "-o", tmp_path / "npy", "--format", "npy")),
         (speechpack.import_bundle, run_json("import", tmp_path / "npy", "-o", tmp_path / "c.h5")),
     ]
+    reports += [(speechpack.prepare, run_json("update", tmp_path / "b.h5"))]
+    corpus.rename(tmp_path / "moved")
     rebuilt = run_json("inspect", tmp_path / "b.h5", "--id", "u000", "--wav", tmp_path / "heard.wav")
     for function, report in [*reports, (speechpack.inspect, rebuilt)]:
         assert msgspec.convert(report, get_type_hints(function)["return"]) == report  # it drops undeclared keys
@@ -99,7 +112,7 @@ def test_a_part_of_format_1_keeps_its_ledger_and_its_training_statistics():
     assert statistics["train"] == statistics["streams"] and statistics["train"].keys() == {"mel", "pitch"}
 
 
-def test_shards_of_format_1_open_beside_new_ones_and_are_replaced_by_fresh_ones(tmp_path, monkeypatch):
+def test_shards_of_format_1_open_beside_new_ones_and_keep_their_ids_when_they_are_replaced(tmp_path, monkeypatch):
     monkeypatch.setenv("SPEECHPACK_KERNEL", "numpy")  # which made them
     assert speechpack.inspect(OLD_SHARDS, verify=True)["ok"]
     assert [text for text, _, _ in contents(OLD_SHARDS).values()] == list(map(sentence, range(4)))
@@ -111,7 +124,9 @@ def test_shards_of_format_1_open_beside_new_ones_and_are_replaced_by_fresh_ones(
     report = speechpack.prepare(corpus, output, recipe=OLD_RECIPE, shard_size="42kB")
     assert (report["packed"], report["reused"]) == (6, 0)
     speechpack.prepare(corpus, tmp_path / "fresh", recipe=OLD_RECIPE, shard_size="42kB")
-    assert files_in(output) == files_in(tmp_path / "fresh")
+    assert spelled_contents(output) == spelled_contents(tmp_path / "fresh")
+    old, new = (speechpack.open(path).streams["text"].labels for path in (OLD_SHARDS, output))
+    assert new[: len(old)] == old != new
 
 
 def test_a_key_that_a_stored_recipe_lacks_has_its_default(tmp_path):

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from helpers import needs, reasons, write, write_audio
+from helpers import all_but_origin, needs, reasons, write, write_audio
 
 import speechpack
 from speechpack.text.languages import language_tag
@@ -97,9 +97,9 @@ def test_a_corpus_in_one_language_stores_it(tmp_path):
 
 def test_without_a_column_the_bundle_is_that_of_a_recipe_that_names_english(tmp_path):
     pack(tmp_path, [("", "2")], NUMBERS | {"streams.text.language": "en-us"})
-    named = (tmp_path / "out.h5").read_bytes()
+    named = all_but_origin(tmp_path / "out.h5")
     pack(tmp_path, [("", "2")], NUMBERS)
-    assert (tmp_path / "out.h5").read_bytes() == named
+    assert all_but_origin(tmp_path / "out.h5") == named
     with pytest.raises(ValueError, match="no column named language"):
         pack(tmp_path, [("", "2")], NUMBERS | {"streams.text.language": "column"}, name="other.h5")
 

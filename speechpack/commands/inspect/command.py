@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from speechpack.api.bundle import BundleLike, Paths, Stream, audio_roots, opened, recipe_of, with_sources
+from speechpack.api.made_with import as_command
 from speechpack.api.sound import SoundDecoder
 from speechpack.bundle.checksums import changed_objects, damaged_rows
 from speechpack.bundle.differences import Difference, Document, differences
 from speechpack.bundle.outputs import write_files
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.selection import MEASURES, measure
+from speechpack.bundle.selection import measure
 from speechpack.bundle.statistics import summarise_durations, symbol_counts
 from speechpack.commands.inspect import plots
 from speechpack.commands.inspect.findings import (
@@ -41,7 +42,7 @@ from speechpack.core.errors import BundleError, SpeechpackError, UsageError, opt
 from speechpack.core.ledger import WHOLE_CORPUS
 from speechpack.core.settings import AudioStreamSettings
 from speechpack.core.where import parse_where
-from speechpack.features.measures import Quality
+from speechpack.features.measures import MEASURES, Quality
 from speechpack.features.moments import Moments, merged
 from speechpack.recipe.loader import RecipeLike, load_recipe
 from speechpack.storage.files import PathLike
@@ -261,6 +262,8 @@ def _summarise(bundle: BundleReader, report: InspectReport) -> None:
     report["speakers"] = len(set(bundle.texts("speaker") or ()) - {""})
     report["splits"] = dict(sorted(Counter(filter(None, bundle.texts("split") or ())).items()))
     report["recipe"] = recipe_of(bundle)
+    report["made_with"] = as_command(bundle)
+    report["made_with_version"] = ((bundle.header and bundle.header.made_with) or {}).get("version")
     report["unread"] = bundle.unread()
     report["skipped"] = ledger["skipped"]
     report["warnings"] = ledger["warnings"]

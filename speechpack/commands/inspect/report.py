@@ -142,6 +142,9 @@ class InspectReport(TypedDict):
         speakers: The number of speakers.
         splits: The number of utterances in each of the corpus's own splits.
         recipe: As `Bundle.recipe`.
+        made_with: The command that made it, if it records that. The paths start at the working folder if the bundle
+            lies under that, and else at the bundle's own folder.
+        made_with_version: The version of speechpack that ran that command.
         unread: What another tool's file holds that speechpack does not read.
         skipped: The utterances that were listed and not packed.
         warnings: The ledger's warnings.
@@ -168,6 +171,8 @@ class InspectReport(TypedDict):
     speakers: NotRequired[int]
     splits: NotRequired[dict[str, int]]
     recipe: NotRequired[dict[str, Any] | None]
+    made_with: NotRequired[str | None]
+    made_with_version: NotRequired[str | None]
     unread: NotRequired[list[str]]
     skipped: NotRequired[list[EntryReport]]
     warnings: NotRequired[list[EntryReport]]

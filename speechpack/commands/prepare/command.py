@@ -1,189 +1,45 @@
 """``speechpack.prepare``: a corpus to a bundle."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from itertools import chain
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
-
-import numpy as np
+from typing import Literal
 
 from speechpack import kernel
 from speechpack.api.bundle import BundleLike, as_paths
 from speechpack.api.sources import is_bundle, list_bundle
-from speechpack.bundle.copy import NewBundle, finish
-from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.shards import BYTES_PER_FILE, INDEX, parse_shard_size
-from speechpack.commands.prepare.build import ShardBuilder, ShardResult, filled_drafts, header_of, shard_folder
-from speechpack.commands.prepare.plan import Planner, ShardPlan, fit_to_corpus, gather, is_scattered, open_folders
+from speechpack.bundle.decisions import Decisions
+from speechpack.bundle.shards import INDEX, parse_shard_size
+from speechpack.commands.prepare.clip_finder import ClipFinder
+from speechpack.commands.prepare.decisions import RunDecisions
+from speechpack.commands.prepare.given import GivenFiles
+from speechpack.commands.prepare.invocation import Invocation
 from speechpack.commands.prepare.pool import Pool, usable_cores
-from speechpack.commands.prepare.report import PrepareReport, RunTotals
+from speechpack.commands.prepare.previous import PreviousOutput
+from speechpack.commands.prepare.report import PrepareReport
 from speechpack.commands.prepare.reuse import (
-    PreviousOutput,
-    ReuseSource,
-    adopt,
-    earlier_streams,
     open_donor,
-    recall,
 )
-from speechpack.core.errors import SpeechpackError, UsageError, at_least, several, some
-from speechpack.core.ledger import DROPPED, WHOLE_CORPUS, SkipLimit
-from speechpack.core.terminal import show_progress
+from speechpack.commands.prepare.run import PackingRun
+from speechpack.core.errors import SpeechpackError, UsageError, at_least, several
+from speechpack.core.ledger import Ledger, SkipLimit
 from speechpack.core.where import parse_where
-from speechpack.corpus.corrections import read_corrections
+from speechpack.corpus.corrections import read_columns, read_corrections, read_exclusions
 from speechpack.corpus.files import ListOptions, TimeUnit
-from speechpack.corpus.listing import Listing, Subset, list_corpus
+from speechpack.corpus.listing import Roots, Subset, list_corpus
+from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.roots import open_corpus
 from speechpack.recipe.loader import Overrides, RecipeLike, resolve
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.hdf import OpenFiles
 from speechpack.storage.ownership import refuse_inputs
-from speechpack.storage.paths import absolute
-from speechpack.storage.textfiles import Ids, check_encoding, files_among, read_ids
+from speechpack.storage.textfiles import Ids, check_encoding
 from speechpack.storage.workspace import Workspace, real_output
-from speechpack.streams.extractor import Extractor, required_tools
+from speechpack.streams.extractor import required_tools
 from speechpack.streams.kinds.alignment import Alignment
-from speechpack.streams.recipe import Recipe
-
-
-@dataclass
-class PackingRun:
-    """Call ``plan``, and then ``estimate`` or ``pack``."""
-
-    listing: Listing
-    workspace: Workspace
-    previous: PreviousOutput | None
-    pool: Pool
-    skip_limit: SkipLimit
-    shard_bytes: int | None
-    progress: bool
-    places: dict[str, list[str]]
-
-    def plan(
-        self, recipe: Recipe, folder_paths: Mapping[str, PathLike], raw_rate: int | None, donors: Sequence[BundleReader]
-    ) -> None:
-        """Decide all that needs no decoding. The previous output, if any, is the last of the ``donors``."""
-        listing = self.listing
-        recipe = fit_to_corpus(recipe, listing)
-        if self.previous:
-            self.previous.check_recipe(recipe)
-        folders = open_folders(recipe, folder_paths, listing.corpus.tree.root)
-        listing.claim(folders[name] for name in recipe.paired_folders())
-        extractor = Extractor(recipe)
-        listing.corpus.notes += extractor.notes_on_speed()
-        self._sources = [ReuseSource(bundle, extractor) for bundle in donors]
-        for source in self._sources:
-            if source.obstacle:
-                listing.corpus.note(f"no audio stream of {source.bundle.name} can be reused: {source.obstacle}")
-            elif source.of_other_engine:
-                made_by = "numpy" if extractor.kernel else "the compiled kernel"
-                what = f"{some(source.of_other_engine)} of {source.bundle.name} cannot be reused"
-                listing.corpus.note(f"{what}: {made_by} made it, whose last bits differ from this run's")
-        self._planner = Planner(listing, extractor, raw_rate)
-        self._planner.check_letters()
-        self._planner.read_headers(self.pool, self.progress)
-        if listing.where and "duration" in listing.where.names:
-            self._planner.keep_where(listing.where, self.pool)
-        for remark in listing.where.remarks() if listing.where else ():
-            listing.ledger.warn(WHOLE_CORPUS, "missing_values", remark)
-        self._planner.find_partners(folders)
-        self._planner.encode_labels(folders, earlier_streams(self._sources))
-        listing.corpus.forget()
-
-    def _totals(self) -> RunTotals:
-        return RunTotals(self.listing, self._planner.plan, self.workspace.output)
-
-    def _check(self, totals: RunTotals, ids: Iterable[str]) -> None:
-        totals.check(self.skip_limit)
-        if self.previous:
-            dropped = (entry.id for entry in totals.ledger.skipped if entry.reason in (DROPPED, "excluded"))
-            self.previous.check_ids(chain(ids, dropped))  # those are lost on purpose, one by one
-
-    def estimate(self) -> PrepareReport:
-        planner, totals = self._planner, self._totals()
-        totals.ledger.warnings += planner.header_warnings
-        info = planner.plan.audio_info
-        seconds = np.where(info["exact"], info["samples"] / planner.plan.recipe.audio.sample_rate, np.nan)
-        totals.warn_of_durations(planner.plan.utterances, seconds)
-        totals.warn_of_long_utterances(seconds)
-        totals.warn_of_upsampling(planner.plan.audio_info["rate"])
-        self._check(totals, (utterance.id for utterance in planner.plan.utterances))
-        for source in self._sources:
-            if names := [name for name in source.streams if name in planner.extractor.streams]:
-                note = f"where the audio is unchanged, {source.bundle.name} would give: {', '.join(names)}"
-                self.listing.corpus.note(note)
-        shards = len(planner.shards(self.shard_bytes))
-        size = int(planner.estimate_bytes().sum()) + BYTES_PER_FILE * shards
-        return totals.report(dry_run=True, size=size, shards=shards if self.shard_bytes else None)
-
-    def pack(self, dask_client: Any = None) -> PrepareReport:
-        planner, workspace = self._planner, self.workspace
-        self._check(self._totals(), (utterance.id for utterance in planner.plan.utterances))
-        if any(not source.obstacle for source in self._sources):
-            planner.identify_sources(self.pool, self.progress)
-        plans = planner.shards(self.shard_bytes)
-        if report := self._report_if_unchanged(plans):
-            return report
-        if is_scattered(plans):
-            self.listing.corpus.note("the audio is copied out of its tables first, as many shards need each row group")
-            gather(planner.plan, self.listing.corpus.archives.work_folder(), self.pool, self.progress)
-        adopt(self._sources, plans, workspace.folder)
-        self._sources = []  # their facts are large
-        results = self._build(plans, dask_client)
-        self.pool.stop()
-        self.listing.corpus.archives.remove_unpacked()
-
-        totals = self._totals()
-        totals.add_results(plans, results)
-        workspace.resumable = False  # what fails this check would fail it again
-        ids = (plan.utterances[n].id for plan, result in zip(plans, results, strict=True) for n in result.packed)
-        self._check(totals, ids)
-        workspace.resumable = True
-        if self.previous:
-            totals.unstored += self.previous.renumbered({name: plans[0].streams[name] for name in plans[0].labellers})
-            totals.unstored += self.previous.undone_corrections(self.listing.ledger)
-            self.previous.bundle.close()
-        drafts = filled_drafts(plans, results, self.listing)
-        bundle = NewBundle(
-            workspace.output,
-            bool(self.shard_bytes),
-            drafts,
-            replace(header_of(planner.extractor), places=self.places),
-            totals.ledger,
-        )
-        totals.unstored += finish(workspace, [bundle])
-        return self._report(totals, bundle.paths)
-
-    def _build(self, plans: Sequence[ShardPlan], dask_client: Any) -> list[ShardResult]:
-        folder = self.workspace.folder
-        with show_progress("packing", len(self._planner.plan.utterances), shown=self.progress) as advance:
-            if dask_client:
-                from speechpack.commands.prepare.cluster import build_on_cluster
-
-                return build_on_cluster(dask_client, plans, folder, advance, self.progress)
-            return [
-                ShardBuilder(plan, shard_folder(folder, shard), self.pool).build(advance)
-                for shard, plan in enumerate(plans)
-            ]
-
-    def _report_if_unchanged(self, plans: Sequence[ShardPlan]) -> PrepareReport | None:
-        if not self.previous:
-            return None
-        bundle, source = self.previous.bundle, self._sources[-1]
-        if (results := recall(source, plans, self.listing, self.workspace.folder, self.pool)) is None:
-            return None
-        totals = self._totals()
-        totals.add_results(plans, results)
-        if totals.ledger.document() != source.ledger.document() or not self.previous.is_intact():
-            return None
-        totals.check(self.skip_limit)
-        return self._report(totals, [file.hdf.absolute_path for file in bundle.files], is_unchanged=True)
-
-    def _report(self, totals: RunTotals, files: Sequence[Path], *, is_unchanged: bool = False) -> PrepareReport:
-        size = sum(path.stat().st_size for path in files)
-        return totals.report(unchanged=is_unchanged, size=size, shards=len(files) if self.shard_bytes else None)
+from speechpack.text.settings import Text
 
 
 def prepare(
@@ -212,6 +68,8 @@ def prepare(
     exclude: Ids = (),
     where: str | None = None,
     corrections: PathLike | Iterable[PathLike] = (),
+    columns: PathLike | Iterable[PathLike] = (),
+    forget: bool = False,
     limit: int | None = None,
     max_skipped: str | float | None = None,
     reuse: BundleLike | None = None,
@@ -223,6 +81,9 @@ def prepare(
     progress: bool = False,
 ) -> PrepareReport:
     """Pack a corpus into a bundle. A stopped run carries on, and a second run computes only what changed.
+
+    The bundle keeps its decisions (`corrections`, `exclude`, `columns` and `where`) and its symbols' ids through every
+    later run to the same output.
 
     On macOS, call it under `if __name__ == "__main__":`, since it starts processes.
 
@@ -250,8 +111,11 @@ def prepare(
         splits: Pack only these official splits.
         speakers: Pack only these speakers.
         exclude: Ids to leave out, or a file with one on each line. A list may hold such files too, as path objects.
-        where: Pack only the utterances that meet this condition, such as `"duration < 15"`.
+        where: Pack only the utterances that meet this condition, such as `"duration < 15"`. It replaces the
+            bundle's earlier one, and `""` removes that.
         corrections: A table of `id`, `action` and `text` to apply, or several, of which the later ones win.
+        columns: A table with the column `id`, or several, whose other columns are added to the corpus's own.
+        forget: Drop the decisions that the bundle keeps, and number its symbols afresh.
         limit: Pack only the first N utterances.
         max_skipped: Fail if more is faulty: a count, a share such as `"5%"`, or a duration. The default is 10% or
             10 utterances, whichever is more.
@@ -287,16 +151,13 @@ def prepare(
         audio_column,
         subtitles,
     )
-    tables = as_paths(corrections or ())
-    subset = Subset(
-        several(speakers),
-        speaker_prefix,
-        limit,
-        read_ids(exclude),
-        parse_where(where),
-        read_corrections(tables, encoding),
-    )
-    given = [corpus, prompts, audio_root, *(folders or {}).values(), *files_among(exclude), *tables]
+    speakers = several(speakers)
+    recorded = asdict(options) | {"layout": layout, "speaker_prefix": speaker_prefix, "speakers": speakers}
+    recorded |= {"limit": limit, "max_skipped": max_skipped, "shard_size": shard_size}
+    tables = [read_corrections(path, encoding) for path in as_paths(corrections or ())]
+    tables += read_exclusions(exclude)
+    tables += [read_columns(path, encoding) for path in as_paths(columns or ())]
+    given = [corpus, prompts, audio_root, *(folders or {}).values(), *(table.path for table in tables)]
     given = [local_path(path) for path in given if path is not None]
     target, sharded = real_output(output), shard_bytes is not None
     named = [] if reuse is None else as_paths(reuse)
@@ -314,7 +175,14 @@ def prepare(
         for donor in donors:
             donor.refuse_as_output(target)
         if previous:
-            donors.append(stack.enter_context(previous.bundle))
+            stack.enter_context(previous.bundle)
+            donors += [previous.bundle] if previous.gives_rows else []
+        history = previous if previous and previous.has_history and not forget else None
+        stored, home = history.decisions() if history else Decisions(), target if sharded else target.parent
+        decisions = RunDecisions(stored, GivenFiles(stored.files, tables, home), where)
+        invocation = Invocation(
+            home, corpus, prompts, audio_root, recipe, resolved, recorded, history.bundle if history else None
+        )
         pool = stack.enter_context(Pool(jobs or usable_cores()))
         pool.start()  # while this process is still small, and has no threads
         client = None
@@ -325,24 +193,25 @@ def prepare(
 
         folder = None if dry_run else workspace.folder / "unpacked"
         archives = stack.enter_context(_archives(folder, pool, progress))
+
+        def decide(listed: list[ListedUtterance], roots: Roots, ledger: Ledger) -> None:
+            earlier = history.bundle if history and not history.damaged else None
+            used = {stream.source for stream in resolved.streams.values() if isinstance(stream, Text)}
+            decisions.apply(listed, ClipFinder(listed, roots, earlier, resolved, raw_rate, pool), ledger, used)
+
+        condition = parse_where(decisions.where)
+        subset = Subset(speakers, speaker_prefix, limit, condition, decide if decisions.concern_clips else None)
         if not prompts and is_bundle(local_path(corpus)):
             listing = list_bundle(local_path(corpus), target, options, subset, archives)
         else:
             lists, root = (prompts, corpus) if prompts else (corpus, audio_root)
-            files = open_corpus(lists, root, options, archives, layout)
+            files = open_corpus(lists, root, options, archives, layout, decisions.given.includes)
             if any(isinstance(stream, Alignment) for stream in resolved.streams.values()):
                 files.explained.update(path for path in files.other_files if path.lower().endswith(".textgrid"))
             listing = list_corpus(files, layout, subset, root_first=root is not None)
         listing.corpus.notes += workspace.notes
         run = PackingRun(
-            listing,
-            workspace,
-            previous,
-            pool,
-            skip_limit,
-            shard_bytes,
-            progress,
-            {"audio": [absolute(audio_root or corpus)]},
+            listing, workspace, previous, history, decisions, invocation, pool, skip_limit, shard_bytes, progress
         )
         run.plan(resolved, folders or {}, raw_rate, donors)
         return run.estimate() if dry_run else run.pack(client)

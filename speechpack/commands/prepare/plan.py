@@ -69,6 +69,11 @@ class ShardPlan:
     identities: Array | None = None
     """The digests of the sources, if there is anything to reuse. They are zero where a source cannot be read."""
 
+    @classmethod
+    def of(cls, utterances: Sequence[ListedUtterance], recipe: Recipe, raw_rate: int | None) -> "ShardPlan":
+        """A plan of which nothing is known yet."""
+        return cls(recipe, raw_rate, utterances, np.zeros(len(utterances), AUDIO_INFO), {})
+
     @property
     def streams(self) -> dict[str, StreamInfo]:
         return {name: self.made_streams[name] for name in self.recipe.streams}
@@ -186,8 +191,9 @@ class Planner:
 
     def __init__(self, listing: Listing, extractor: Extractor, raw_rate: int | None) -> None:
         self.listing, self.extractor = listing, extractor
-        audio_info = np.zeros(len(listing.utterances), AUDIO_INFO)
-        self.plan = ShardPlan(extractor.recipe, raw_rate, listing.utterances, audio_info, extractor.streams)
+        self.plan = replace(
+            ShardPlan.of(listing.utterances, extractor.recipe, raw_rate), made_streams=extractor.streams
+        )
         self.header_warnings: list[Entry] = []
         """For a dry run. A real run gets them from its workers."""
 
@@ -266,10 +272,15 @@ class Planner:
             self.plan = replace(self.plan, partners={**self.plan.partners, name: found})
             self._drop(found)
 
-    def encode_labels(self, folders: Mapping[str, Tree], earlier: Mapping[str, Sequence[StoredStream]]) -> None:
+    def encode_labels(
+        self,
+        folders: Mapping[str, Tree],
+        earlier: Mapping[str, Sequence[StoredStream]],
+        known: Mapping[str, StreamInfo],
+    ) -> None:
         plan, corpus, recipe = self.plan, self.listing.corpus, self.plan.recipe
         durations = plan.audio_info["samples"] / recipe.audio.sample_rate
-        inputs = LabelInputs(plan.utterances, durations, corpus, folders, self.listing.ledger, earlier)
+        inputs = LabelInputs(plan.utterances, durations, corpus, folders, self.listing.ledger, earlier, known)
         labellers, labels, reused, streams = {}, {}, {}, dict(plan.made_streams)
         for name, settings in recipe.streams.items():
             if name not in self.extractor.streams:

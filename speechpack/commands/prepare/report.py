@@ -1,5 +1,6 @@
 """Accounts for every listed utterance, and makes the report of ``prepare``."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from speechpack import kernel
 from speechpack.commands.prepare.build import ShardResult
+from speechpack.commands.prepare.decisions import DecisionsReport, RunDecisions
 from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.core.arrays import Array
 from speechpack.core.errors import RunFailed, some, with_remedies
-from speechpack.core.ledger import CHOSEN, REVIEWED, WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
+from speechpack.core.ledger import CHOSEN, OF_DECISIONS, WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
 from speechpack.core.limits import LONG_DURATION_S
 from speechpack.core.sizes import format_duration
 from speechpack.corpus.checks import explain_failures
@@ -34,6 +36,8 @@ class PrepareReport(LedgerReport):
         unchanged: Whether the output was up to date, and was left as it is.
         hours: The length of the packed audio.
         streams: The names of the streams.
+        splits: The number of utterances in each of the corpus's own splits.
+        decisions: What its owner has decided, in this run or before.
         bytes: The bundle's size.
         shards: The number of shards, or None for one file.
         kernel: The instruction set of the compiled kernel (`avx512`, `avx2`, `sse2` or `neon`), or `numpy` without it.
@@ -50,6 +54,8 @@ class PrepareReport(LedgerReport):
     unchanged: bool
     hours: float
     streams: list[str]
+    splits: dict[str, int]
+    decisions: DecisionsReport
     bytes: int
     shards: int | None
     kernel: str
@@ -58,25 +64,28 @@ class PrepareReport(LedgerReport):
 class RunTotals:
     """The counts and the ledger of a run. It starts with what the headers say; ``add_results`` corrects that."""
 
-    def __init__(self, listing: Listing, plan: ShardPlan, output: Path) -> None:
+    def __init__(self, listing: Listing, plan: ShardPlan, output: Path, decisions: RunDecisions) -> None:
         self._listing, self._output, self._rate = listing, output, plan.recipe.audio.sample_rate
         self.ledger = Ledger.merged([listing.ledger])
-        self.packed, self.reused = len(plan.utterances), 0
+        self._decisions, self.reused = decisions, 0
+        self.packed: Sequence[ListedUtterance] = plan.utterances
         self.reused_streams = dict.fromkeys(plan.recipe.streams, 0)
         self.samples = int(plan.audio_info["samples"].sum())
-        self.unstored: list[Entry] = []
+        self.unstored = list(decisions.remarks)
         """Warnings that a fresh run would not give, and that the bundle therefore does not keep."""
 
     def add_results(self, plans: Sequence[ShardPlan], results: Sequence[ShardResult]) -> None:
         ledger, rates, lengths = self.ledger, [], []
-        self.packed = self.samples = 0
+        self.samples = 0
+        self.packed = [
+            p.utterances[n] for p, result in zip(plans, results, strict=True) for n in result.packed.tolist()
+        ]
         for plan, result in zip(plans, results, strict=True):
             for position, fault in result.faults.items():
                 ledger.skipped.append(self._listing.skip_entry(plan.utterances[position], fault))
             for position, notes in result.notes.items():
                 ledger.warnings += [Entry(plan.utterances[position].id, *note) for note in notes]
             packed, copied = result.packed, {name: ~computed for name, computed in result.computed.items()}
-            self.packed += len(packed)
             self.reused += int(np.all(list(copied.values()), axis=0)[packed].sum())
             for name, is_reused in {**copied, **plan.reused_labels}.items():
                 self.reused_streams[name] += int(is_reused[packed].sum())
@@ -86,7 +95,9 @@ class RunTotals:
             rates.append(result.facts["source_rate"][packed])
         left_out = {entry.id for entry in ledger.skipped if entry.reason != "duplicate_id"}
         ledger.warnings = [
-            entry for entry in dict.fromkeys(ledger.warnings) if entry.id not in left_out or entry.reason in REVIEWED
+            entry
+            for entry in dict.fromkeys(ledger.warnings)
+            if entry.id not in left_out or entry.reason in OF_DECISIONS
         ]
         self.warn_of_upsampling(np.concatenate(rates))
         self.warn_of_long_utterances(np.concatenate(lengths) / self._rate)
@@ -119,7 +130,7 @@ class RunTotals:
 
     def check(self, limit: SkipLimit) -> None:
         """Fail if nothing is left, or if too much was faulty."""
-        mean_seconds = self.samples / self._rate / max(self.packed, 1)
+        mean_seconds = self.samples / self._rate / max(len(self.packed), 1)
         listing = self._listing
         problem = limit.problem(self.ledger, listing.listed, mean_seconds)
         misreading = explain_failures(listing.corpus, self.ledger.skipped, listing.listed)
@@ -138,20 +149,23 @@ class RunTotals:
     def report(
         self, *, dry_run: bool = False, unchanged: bool = False, size: int = 0, shards: int | None = None
     ) -> PrepareReport:
-        listing, stored = self._listing, self.ledger.document()
-        assert listing.listed == self.packed + len(self.ledger.skipped)
+        listing, stored, packed = self._listing, self.ledger.document(), len(self.packed)
+        assert listing.listed == packed + len(self.ledger.skipped)
+        splits = Counter(utterance.split for utterance in self.packed if utterance.split)
         return {
             "output": str(self._output),
             "dry_run": dry_run,
             "layout": listing.layout,
             "notes": listing.corpus.notes,
             "listed": listing.listed,
-            "packed": self.packed,
+            "packed": packed,
             "reused": self.reused,
-            "reused_streams": dict.fromkeys(self.reused_streams, self.packed) if unchanged else self.reused_streams,
+            "reused_streams": dict.fromkeys(self.reused_streams, packed) if unchanged else self.reused_streams,
             "unchanged": unchanged,
             "hours": self.samples / self._rate / 3600,
             "streams": list(self.reused_streams),
+            "splits": dict(sorted(splits.items())),
+            "decisions": self._decisions.report(),
             "bytes": size,
             "shards": shards,
             "kernel": kernel.chosen_name(),

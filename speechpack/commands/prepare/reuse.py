@@ -1,15 +1,13 @@
 """What earlier bundles already hold.
 
-A ``ReuseSource`` gives the streams that have the same source and fingerprint, through the journal. The
-``PreviousOutput`` is one too, and is guarded against a run that would lose much of it. If it has the digest of this
-run's inputs, ``recall`` finds that there is nothing to do.
+A ``ReuseSource`` gives the streams that have the same source and fingerprint, through the journal. The previous output
+is one too. If it has the digest of this run's inputs, ``recall`` finds that there is nothing to do.
 """
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import cast, get_args
@@ -18,22 +16,19 @@ import numpy as np
 import xxhash
 
 from speechpack.audio.header import Note, NoteReason
-from speechpack.bundle import shards
-from speechpack.bundle.checksums import is_unmodified, refuse_changed
-from speechpack.bundle.columns import Table, Texts, fixed_width
+from speechpack.bundle.checksums import refuse_changed
+from speechpack.bundle.columns import Table, Texts
 from speechpack.bundle.copy import checksum_columns, shared_header
 from speechpack.bundle.differences import describe_changes
 from speechpack.bundle.files import BundleFile, NativeFile
-from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import BundleHeader, StreamInfo
+from speechpack.bundle.schema import ORDER_COLUMN
 from speechpack.bundle.shards import indexed_files
 from speechpack.commands.prepare import journal
 from speechpack.commands.prepare.build import (
     TEXT_COLUMNS,
     ShardLabels,
     ShardResult,
-    header_of,
     listed_columns,
     shard_folder,
 )
@@ -52,21 +47,16 @@ from speechpack.commands.prepare.sources import (
 )
 from speechpack.commands.prepare.worker import BatchWorker
 from speechpack.core.arrays import Array
-from speechpack.core.errors import BundleError, Fault, SpeechpackError, UsageError, attempt, some, with_remedies
-from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
-from speechpack.corpus.corrections import decisions_in
+from speechpack.core.errors import BundleError, Fault, UsageError, attempt
+from speechpack.core.ledger import CHOSEN, Ledger
 from speechpack.corpus.listing import Listing
 from speechpack.recipe.loader import resolve
 from speechpack.storage.hdf import OpenFiles, decoded
-from speechpack.storage.ownership import refuse_existing
-from speechpack.storage.paths import quoted
 from speechpack.streams.extractor import Extractor
-from speechpack.streams.fingerprints import chain_fingerprint, fingerprints, with_defaults
+from speechpack.streams.fingerprints import chain_fingerprint, fingerprints
 from speechpack.streams.kind import StoredStream
 from speechpack.streams.kinds import kind_of
-from speechpack.streams.recipe import Recipe, as_document
-
-_LEAST_SHARE_KEPT = 0.9
+from speechpack.streams.recipe import as_document
 
 
 def open_donor(path: Path, open_files: OpenFiles) -> BundleReader:
@@ -224,85 +214,6 @@ def _outcomes(source: ReuseSource, plan: ShardPlan, indices: Array, faults: set[
             yield Outcome(utterance.id)
 
 
-@dataclass(frozen=True)
-class PreviousOutput:
-    bundle: BundleReader
-    path: Path
-    is_named: bool
-    """Whether ``--reuse`` names it, which permits replacing it."""
-
-    @classmethod
-    def open(cls, output: Path, *, sharded: bool, force: bool, is_named: bool) -> "PreviousOutput | None":
-        """Open what is at ``output``. Without ``force`` or ``is_named``, it must be ``prepare``'s own, unmodified."""
-        has_bundle = (output / shards.INDEX if sharded else output).is_file()
-        check_output(output, sharded=sharded, force=force or has_bundle)
-        if not has_bundle or (force and not is_named):
-            return None
-        try:
-            bundle = open_donor(output, OpenFiles()) if is_named else _open_own(output)
-        except BundleError as error:
-            if force:
-                return None
-            raise refuse_existing(output, "exists, and is not a readable bundle") from error
-        made = (bundle.recipe or {}).get("streams", ())
-        if not force and (added := [name for name in bundle.streams if name not in made]):
-            raise refuse_existing(output, f"has streams that no recipe made, and they would be lost ({some(added)})")
-        return cls(bundle, output, is_named)
-
-    def check_recipe(self, recipe: Recipe) -> None:
-        if self.is_named:
-            return
-        if changed := describe_changes(with_defaults(self.bundle.recipe or {}), recipe.document()):
-            raise self._refusal(f"was made with another recipe ({changed})")
-
-    def check_ids(self, ids: Iterable[str]) -> None:
-        if self.is_named:
-            return
-        count, lost = len(self.bundle), int(np.isin(self.bundle.tags, fixed_width(ids), invert=True).sum())
-        if count - lost < _LEAST_SHARE_KEPT * count:
-            raise self._refusal(f"holds {count} utterances, of which this run would lose {lost}")
-
-    def _refusal(self, why: str) -> SpeechpackError:
-        error = SpeechpackError(
-            f"{self.path} {why}. To replace it and compute only what changed, add --reuse {quoted(str(self.path))}; "
-            "--force computes everything again. Or choose another output"
-        )
-        return with_remedies(error, ["--reuse", str(self.path)])
-
-    def is_intact(self) -> bool:
-        if not self.is_named:
-            return True  # it was checked when it was opened
-        return self.bundle.paths == [self.path.absolute()] and is_unmodified(self.bundle)
-
-    def undone_corrections(self, ledger: Ledger) -> Iterator[Entry]:
-        """Warn of a review that is lost because ``--corrections`` was forgotten."""
-        changes = (id for id, action, text in decisions_in(self.bundle.ledger()) if text or action == "drop")
-        if not decisions_in(ledger) and (undone := list(changes)):
-            detail = f"{len(undone)} utterances were dropped or corrected before ({some(undone)}), and are not now"
-            yield Entry(WHOLE_CORPUS, "corrections_undone", f"{detail}; give --corrections on every run")
-
-    def renumbered(self, streams: Mapping[str, StreamInfo]) -> Iterator[Entry]:
-        """Warn of symbols whose id changes, since a model trained on the old ids would misread the new."""
-        for name in filter(self.bundle.streams.__contains__, streams):
-            ids = {label: number for number, label in enumerate(streams[name].labels or ())}
-            old = self.bundle.streams[name].labels or ()
-            if moved := [label for number, label in enumerate(old) if ids.get(label, number) != number]:
-                yield Entry(
-                    WHOLE_CORPUS,
-                    "vocabulary_changed",
-                    f"{len(moved)} symbols of stream {name!r} have new ids, such as {moved[0]!r}. To pin the "
-                    f"vocabulary, add --reuse {quoted(str(self.path))} --set streams.{name}.vocabulary=FILE, where "
-                    "FILE is a bundle or split that has the old ids, or a list of symbols",
-                )
-
-
-def _open_own(output: Path) -> BundleReader:
-    bundle = BundleReader.open([output])
-    if doubt := doubt_about(bundle, "prepare"):
-        raise refuse_existing(output, doubt)
-    return bundle
-
-
 def recall(
     source: ReuseSource, plans: Sequence[ShardPlan], listing: Listing, work_folder: Path, pool: Pool
 ) -> list[ShardResult] | None:
@@ -310,9 +221,7 @@ def recall(
     bundle, extractor = source.bundle, source.extractor
     if source.facts is None or not source.streams.keys() >= extractor.streams.keys():
         return None
-    if replace(bundle.header or BundleHeader(), places=None) != header_of(extractor) or list(
-        bundle.streams.items()
-    ) != list(plans[0].streams.items()):
+    if list(bundle.streams.items()) != list(plans[0].streams.items()):
         return None
     skipped = {entry.id for entry in source.ledger.skipped}.difference(bundle.ids)
     was_packed = [np.array([utterance.id not in skipped for utterance in plan.utterances]) for plan in plans]
@@ -349,7 +258,7 @@ def _inputs(plan: ShardPlan, positions: Array, labels: ShardLabels, listing: Lis
 
 
 def _has_inputs(file: BundleFile, inputs: Table) -> bool:
-    names = {*inputs, *TEXT_COLUMNS}.intersection(file.column_names())
+    names = {*inputs, *TEXT_COLUMNS, ORDER_COLUMN}.intersection(file.column_names())
     stored = {name: column for name in names if (column := file.read_column(name)) is not None}
     return _digest(stored | {"id": Texts.of(decoded(file.tags))}) == _digest(inputs)
 

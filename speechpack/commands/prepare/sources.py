@@ -152,6 +152,17 @@ def count_seconds(tasks: Sequence[Task]) -> list[float | Fault]:
     return [attempt(count, task) for task in tasks]
 
 
+def digest_samples(tasks: Sequence[Task]) -> list[tuple[bytes, float] | Fault]:
+    """Decode clips, for the digest of their samples and their seconds."""
+
+    def digest(task: Task) -> tuple[bytes, float]:
+        clip = task.open(recordings).clip(task.segment, task.segment.start)
+        return clip.digest(), len(clip.samples) / clip.rate
+
+    with OpenRecordings() as recordings:
+        return [attempt(digest, task) for task in tasks]
+
+
 def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
     """The facts that decide whether earlier rows are still right."""
     identity, partners = _source_facts(task.open(recordings), task.segment), []

@@ -16,7 +16,6 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import xxhash
 from msgspec.structs import replace
 
 from speechpack import kernel
@@ -175,7 +174,7 @@ class _BatchRun:
             if bounds_only:  # only now, so that of two faults every run finds the same
                 signal = run_chain(samples, extractor.chain, clip.peak)
             outcome.is_spooled = True
-        facts["samples_digest"] = xxhash.xxh3_128_digest(clip.samples.data, clip.rate)
+        facts["samples_digest"] = clip.digest()
         facts |= measure_quality(clip.samples, clip.rate, clip.low, clip.high, extractor.kernel)
         notes = outcome.notes = clip.notes + _chain_notes(signal, extractor.chain)
         signals: dict[str | None, Signal] = {None: signal}

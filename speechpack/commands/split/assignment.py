@@ -1,138 +1,258 @@
-"""Gives each utterance its part: by a draw, by the corpus's own splits, or by the user's lists."""
+"""Gives each utterance its part: the one that it had, else that of the corpus or the user's lists, else a drawn one."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 import numpy as np
+import xxhash
 
-from speechpack.bundle.groups import Groups, hashes, link, numbered, sentence_key
+from speechpack.bundle.groups import numbered
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import matching
 from speechpack.bundle.shared_sound import shared_sound
+from speechpack.bundle.splits import split_names
 from speechpack.commands.split import draw
+from speechpack.commands.split.grouping import Grouping, crossed
+from speechpack.commands.split.memory import LINKING, Memory
+from speechpack.commands.split.options import SplitOptions
 from speechpack.core.arrays import Array
-from speechpack.core.errors import SpeechpackError, UsageError, some
-from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
-from speechpack.core.sizes import Size
+from speechpack.core.errors import WITHOUT, SpeechpackError, UsageError, option, some, with_remedies
+from speechpack.core.ledger import EXCLUDED, WHOLE_CORPUS, Entry, Ledger
+from speechpack.core.split_names import is_held_out, is_training
 from speechpack.core.where import Condition
 from speechpack.storage.textfiles import Ids, read_ids
 
 _PART_NAME = re.compile(r"\w[\w.+-]{0,99}")
+_TRAIN, _NO_PART = draw.NAMES[draw.TRAIN], ""
+_GROUPS = {"speaker": "speakers", "text": "sentences", "recording": "recordings"}
 
 
-@dataclass
 class Assignment:
-    """The assignment of a bundle's utterances to parts."""
+    """Call ``exclude``, and then ``assign``."""
 
-    bundle: BundleReader
-    parts: dict[str, Array] = field(default_factory=dict)
-    ledger: Ledger = field(default_factory=Ledger)
-    """Its skipped entries are the utterances that no part gets."""
+    def __init__(self, bundle: BundleReader, options: SplitOptions, memory: Memory) -> None:
+        self.bundle, self._options, self._memory, self.grouping = bundle, options, memory, Grouping(bundle)
+        self.ledger = Ledger()
+        """Its skipped entries are the utterances that no part gets."""
+        self.training: list[str] = []
+        self.lists = memory.lists if options.has_lists else ""
+        """The digest of the user's lists."""
+        self._names = np.full(len(bundle), _NO_PART, object)
+        """Each utterance's part. That of one that is not kept still counts for those that share its sound."""
+        self._is_kept, self._is_settled = np.ones(len(bundle), bool), np.zeros(len(bundle), bool)
+        self._inherited = np.full(len(bundle), _NO_PART, object)
 
-    def __post_init__(self) -> None:
-        self.kept = np.arange(len(self.bundle))
+    def _leave_out(self, is_left: Array, reason: str, detail: str) -> None:
+        for index in np.flatnonzero(is_left & self._is_kept).tolist():
+            self.ledger.skip(self.bundle.id_of(index), reason, detail)
+        self._is_kept &= ~is_left
 
-    @cached_property
-    def audio(self) -> Array:
-        return shared_sound(self.bundle)
+    def _at(self, indices: Iterable[int]) -> Array:
+        chosen = np.zeros(len(self.bundle), bool)
+        chosen[np.fromiter(indices, np.intp)] = True
+        return chosen
 
-    def keys(self, by: str) -> Iterable[str] | None:
-        """Each utterance's speaker or sentence, if the bundle has them."""
-        texts = self.bundle.texts("speaker" if by == "speaker" else "transcript")
-        return texts if by == "speaker" or texts is None else map(sentence_key, texts)
+    def _in(self, names: Iterable[str]) -> Array:
+        wanted = set(names)
+        return np.fromiter(map(wanted.__contains__, self._names), bool, len(self._names))
 
-    def _leave_out(self, indices: Iterable[int], reason: str, detail: str) -> None:
-        for index in indices:
-            self.ledger.skip(self.bundle[index].id, reason, detail)
-
-    def _find(self, ids: Ids, option: str) -> Array:
-        found = {id: self.bundle.find(id) for id in read_ids(ids)}
+    def _find(self, ids: Iterable[str], option: str) -> dict[str, int]:
+        found = {id: self.bundle.find(id) for id in ids}
         if unknown := [id for id, index in found.items() if index is None]:
             detail = f"{option} names {len(unknown)} ids that the bundle lacks: {some(unknown)}"
             self.ledger.warn(WHOLE_CORPUS, "unknown_ids", detail)
-        return np.array(sorted({index for index in found.values() if index is not None}), np.int64)
+        return {id: index for id, index in found.items() if index is not None}
 
     def exclude(self, ids: Ids) -> None:
-        excluded = self._find(ids, "--exclude")
-        self._leave_out(excluded, "excluded", "it is in the list given to --exclude")
-        self.kept = np.setdiff1d(self.kept, excluded)
-        if not len(self.kept):
-            raise SpeechpackError("--exclude leaves no utterances")
+        new = self._find(filter(self._memory.is_new_exclusion, read_ids(ids)), "--exclude")
+        self._leave_out(self._at(self._memory.exclude(new)), EXCLUDED, "it is in the list given to --exclude")
+        if self._options.where:
+            condition = Condition(self._options.where)
+            self._leave_out(~self._at(matching(self.bundle, condition)), "filtered_where", condition.why_left_out)
+            self.ledger.warnings += [Entry(WHOLE_CORPUS, "missing_values", remark) for remark in condition.remarks()]
+        if not self._is_kept.any():
+            raise SpeechpackError(f"{'--where and ' * bool(self._options.where)}--exclude leaves no utterances")
 
-    def keep_where(self, condition: Condition) -> None:
-        meeting = matching(self.bundle, condition)
-        self._leave_out(np.setdiff1d(self.kept, meeting), "filtered_where", condition.why_left_out)
-        self.ledger.warnings += [Entry(WHOLE_CORPUS, "missing_values", remark) for remark in condition.remarks()]
-        self.kept = np.intersect1d(self.kept, meeting)
-        if not len(self.kept):
-            raise SpeechpackError("--where and --exclude leave no utterances")
+    def assign(self, lists: Mapping[str, Ids], earlier_by: list[str]) -> dict[str, Array]:
+        """Each part's utterances, the training parts first."""
+        method = self._options.method
+        if lists:
+            self._state_lists(lists)
+        elif method == "official":
+            self._state_official()
+        elif method == "draw":
+            self._refuse_official()
+            self._names[:] = _TRAIN
+        self._recall()
+        named = list(dict.fromkeys([*lists, *self._names[self._is_kept]]))
+        self.training = _training_of([name for name in named if name not in (_NO_PART, LINKING)])
+        self._leave_out(self._in([_NO_PART]), "in_no_part", "no list or official split has it")
+        if self._options.sizes:
+            self._draw(earlier_by)
+        detail = "it shares its sound, speaker, sentence or other group with two parts, and would link them"
+        self._leave_out(self._in([LINKING]), "links_parts", detail)
+        self._keep_held_out_sound_apart()
+        return self._parts([*lists, *(draw.NAMES[part] for part in reversed(self._options.sizes))])
 
-    def by_lists(self, lists: Mapping[str, Ids]) -> None:
-        self._name({name: np.intersect1d(self._find(ids, f"--part {name}"), self.kept) for name, ids in lists.items()})
+    @property
+    def linking(self) -> Array:
+        return np.flatnonzero(self._in([LINKING]))
 
-    def by_official(self) -> None:
-        splits = self.bundle.texts("split")
-        if splits is None:
+    def _state_lists(self, lists: Mapping[str, Ids]) -> None:
+        given = {name: read_ids(ids) for name, ids in lists.items()}
+        self.lists = xxhash.xxh3_64_hexdigest(
+            ascii(sorted((name, sorted(ids)) for name, ids in given.items())).encode()
+        )
+        for name, ids in given.items():
+            _check_name(name, given)
+            for id, index in self._find(ids, f"--part {name}").items():
+                if self._names[index] not in (_NO_PART, name) and self._is_kept[index]:
+                    raise SpeechpackError(f"{id!r} is in two parts; keep it in one list")
+                self._names[index] = name
+
+    def _state_official(self) -> None:
+        """A corpus that names only its held-out splits trains on the rest."""
+        self._names[:] = names = split_names(self.bundle)
+        if not (present := set(names) - {_NO_PART}):
             raise SpeechpackError(f"{self.bundle.name} records no official splits; draw one with --test")
-        numbers = numbered(splits)[self.kept]
-        self._name({splits[n]: self.kept[numbers == n] for n in np.unique(numbers).tolist() if splits[n]})
+        for name in (draw.NAMES[part] for part in self._options.sizes):
+            if name in present:
+                raise UsageError(f"{self.bundle.name} has an official {name} split already; leave {option(name)} out")
+        if not any(map(is_training, present)):
+            self._names[self._in([_NO_PART])] = _TRAIN
 
-    def _name(self, parts: dict[str, Array]) -> None:
-        for name, indices in parts.items():
-            if not _PART_NAME.fullmatch(name) or sum(name.casefold() == other.casefold() for other in parts) > 1:
-                raise UsageError(
-                    f"{name!r} cannot name a part's file; use letters, digits, '_' and '-', each name once"
-                )
-            if not len(indices):
-                raise SpeechpackError(f"the part {name!r} would be empty; check its ids against the bundle's")
-        uses = np.bincount(np.concatenate([self.kept[:0], *parts.values()]), minlength=len(self.bundle))
-        if uses.max() > 1:
-            raise SpeechpackError(f"{self.bundle[int(uses.argmax())].id!r} is in two parts; keep it in one list")
-        if not parts:
-            raise SpeechpackError("no utterance is left in any part")
-        self._leave_out(self.kept[uses[self.kept] == 0], "in_no_part", "no list or official split has it")
-        self.parts = parts
+    def _refuse_official(self) -> None:
+        if self._options.ignore_official:
+            return
+        names = Counter(np.array(split_names(self.bundle), object)[self._is_kept])
+        if held_out := {name: count for name, count in sorted(names.items()) if is_held_out(name)}:
+            drawn = [draw.NAMES[part] for part in self._options.sizes]
+            free = [name for name in ("dev", "test") if name not in names][:1]
+            carve = f" (with {option(free[0], '5%')} it takes that out of train)" if free else ""
+            error = SpeechpackError(
+                f"{self.bundle.name} has held-out splits of its own "
+                f"({some(f'{name}: {count}' for name, count in held_out.items())}), and a draw would put those "
+                f"utterances into train. {option('official', True)} keeps the corpus's splits{carve}, and "
+                f"{option('ignore_official', True)} pools all utterances"
+            )
+            without = [word for name in drawn if name in names for word in (f"--{name}", WITHOUT)]
+            raise with_remedies(error, ["--official", *without], ["--ignore-official"])
 
-    def _groups(self, by: str | None, seed: int) -> Groups:
-        tags = (tag.decode(errors="replace") for tag in self.bundle.tags)
-        keys = self.keys(by) if by else tags
-        if keys is None:
-            what = "speakers" if by == "speaker" else "transcripts"
-            raise SpeechpackError(f"--by {by} needs {what}, and {self.bundle.name} has none")
-        if by:  # an utterance without a speaker or text is a group by itself
-            keys = (key or f"\0{tag}" for key, tag in zip(keys, tags, strict=True))
-        ranks = hashes(keys, seed)[self.kept]
-        links = [np.unique(values, return_inverse=True)[1] for values in (ranks, self.audio[self.kept])]
-        return link(links, ranks)
+    def _recall(self) -> None:
+        """Give utterances their earlier parts. What the corpus or a changed list says now must agree with that."""
+        is_new_statement = self._options.official or self.lists != self._memory.lists
+        drawn = {LINKING, *(draw.NAMES[part] for part in self._options.sizes)}
 
-    def by_draw(self, sizes: Mapping[int, Size], by: Collection[str], stratify: bool, seed: int, multiple: int) -> None:
-        wanted = draw.targets(sizes, self.kept, self.bundle.durations, multiple)
-        if len(by) == 2:
-            groups = self._groups("text", seed)
-            parts = draw.draw_crossed(self._groups("speaker", seed), groups, wanted)
+        def contradicts(name: str, stated: str) -> bool:
+            return stated not in (_NO_PART, name) and not (name in drawn and is_training(stated))
+
+        moved = []
+        for index, name in self._memory.parts.items():
+            stated = self._names[index]
+            if name == LINKING and not (self._options.sizes and is_training(stated)):
+                continue
+            if self._options.method != "draw" and is_new_statement and contradicts(name, stated):
+                moved += [f"{self.bundle.id_of(index)!r} from {name} to {stated}"] * bool(self._is_kept[index])
+            elif stated != _NO_PART or not self._options.has_lists or not is_new_statement:
+                self._names[index], self._is_settled[index] = name, True
+        if moved:
+            raise _refusal_to_forget(f"{len(moved)} utterances would change their part ({some(moved, 3)})")
+        for index, name in self._memory.inherited.items():
+            if self._options.method == "draw" or not contradicts(name, self._names[index]):
+                self._inherited[index] = name
+                if name not in drawn and not (is_training(name) and self._names[index]):
+                    self._names[index] = name
+
+    def _draw(self, earlier_by: list[str]) -> None:
+        """Take the parts that have a size out of the training parts."""
+        options = self._options
+        codes = {name: part for part, name in draw.NAMES.items() if part in options.sizes or not options.official}
+        codes |= dict.fromkeys(self.training or [_TRAIN], draw.TRAIN)
+        if not self.training and options.official:
+            raise SpeechpackError(f"{self.bundle.name} has no official training split to take a part from")
+        self._keep_held_out_sound_apart(ignored=codes)
+        scope = np.flatnonzero(self._in(codes) & (self._is_kept | self._is_settled))
+        is_kept, is_settled = self._is_kept[scope], self._is_settled[scope]
+        wanted = draw.targets(options.sizes, scope, is_kept, self.bundle.durations, options.multiple_of)
+        groupings = [self.grouping.groups(by, options.seed, scope) for by in crossed(options.by)]
+        speakers = self._speakers()[scope] if options.stratify else None
+        codes[LINKING] = draw.LEFT_OUT
+        earlier = np.where(is_settled, self._names[scope], self._inherited[scope])
+        parts = np.array([codes.get(name, draw.FREE) for name in earlier], np.int64)
+        if is_new := bool((parts == draw.FREE).all()):
+            what = " and ".join(_GROUPS.get(key, f"values of {key!r}") for key in crossed(options.by)[0])
+            parts = draw.first_draw(groupings, wanted, speakers, options.multiple_of, what)
         else:
-            key = next(iter(by), None)
-            groups = self._groups(key, seed)
-            if stratify:
-                if (speakers := self.keys("speaker")) is None:
-                    raise SpeechpackError(f"--stratify needs speakers, and {self.bundle.name} has none")
-                numbers = numbered(speaker or "\0" for speaker in speakers)[self.kept]
-                parts = draw.draw_stratified(groups, wanted, numbers)[groups.of]
-            else:
-                what = {"speaker": "speakers", "text": "sentences", None: "utterances"}[key]
-                parts = draw.draw(groups, wanted, what, exact=key is None)[groups.of]
-        if empty := [draw.NAMES[part] for part in (draw.TRAIN, *wanted) if part not in parts]:
-            raise SpeechpackError(f"too few speakers or sentences are left for {empty[0]}; change the sizes or --by")
-        before = parts.copy()
-        draw.round_down(parts, groups, list(wanted), multiple)
-        if len(by) == 2:  # moving these utterances to train would put their speakers in two parts
-            parts[parts != before] = draw.LEFT_OUT
+            parts = draw.fill(groupings, wanted, speakers, options.multiple_of, parts, is_settled)
+            self._keep_settled_groups_apart(scope[is_settled], parts[is_settled], earlier_by)
         for part, target in wanted.items():
-            if not 0.5 < (ratio := target.weights[parts == part].sum() / target.amount) < 2:
-                detail = f"{draw.NAMES[part]} is {ratio:.1f} times the size asked for, since groups stay whole"
+            held = target.weights[parts == part].sum()
+            if not held and not is_new:
+                raise _refusal_to_forget(f"{draw.NAMES[part]} would be empty, as there are no new utterances for it")
+            if not 0.5 < (ratio := held / target.amount) < 2 or (parts[is_kept] == part).sum() % options.multiple_of:
+                why = "groups stay whole" if is_new else "no utterance changes its part"
+                detail = f"{draw.NAMES[part]} is {ratio:.2g} times the size asked for, since {why}"
                 self.ledger.warn(WHOLE_CORPUS, "size_missed", detail)
-        detail = "its speaker is in one part and its sentence in another"
-        self._leave_out(self.kept[parts == draw.LEFT_OUT], "links_parts", detail)
-        self.parts = {draw.NAMES[part]: self.kept[parts == part] for part in (draw.TRAIN, *reversed(list(wanted)))}
+        for part in (draw.TEST, draw.DEV):
+            self._names[scope[parts == part]] = draw.NAMES[part]
+        self._names[scope[parts == draw.LEFT_OUT]] = LINKING
+
+    def _speakers(self) -> Array:
+        if (speakers := self.grouping.keys("speaker")) is None:
+            raise SpeechpackError(f"--stratify needs speakers, and {self.bundle.name} has none")
+        return numbered(speaker or "\0" for speaker in speakers)
+
+    def _keep_settled_groups_apart(self, indices: Array, parts: Array, earlier_by: list[str]) -> None:
+        """A speaker or a text may have been corrected since the draw. The held-out part then keeps that group."""
+        for key in self._options.by if len(indices) else ():
+            groups = self.grouping.groups([key], self._options.seed, indices, with_sound=False).of
+            leaking = self._at(indices[(parts == draw.TRAIN) & np.isin(groups, groups[parts != draw.TRAIN])])
+            if key not in earlier_by and (count := int((leaking & self._is_kept).sum())):
+                raise _refusal_to_forget(f"the earlier parts were not drawn by {key}: {count} in train share theirs")
+            self._leave_out(leaking, "links_parts", f"its {key} is in a held-out part too")
+
+    def _keep_held_out_sound_apart(self, ignored: Iterable[str] = ()) -> None:
+        """Leave out of the other parts whatever shares sound with a held-out one, but for the ``ignored`` ones."""
+        names = set(self._names) - {_NO_PART, LINKING}
+        held_out = {name for name in names if is_held_out(name) or (self.lists and name not in self.training)}
+        is_held = self._in(held_out.difference(ignored))
+        is_other, sound = self._in(names - held_out) & self._is_kept, self.grouping.sound
+        is_leaking = is_other & np.isin(sound, sound[is_held])
+        if is_leaking.any():  # it may be only through utterances that are in no part
+            scope = np.flatnonzero((is_held | is_other) & np.isin(sound, sound[is_leaking]))
+            sound = shared_sound(self.bundle.select(scope))
+            is_leaking = is_other & self._at(scope[np.isin(sound, sound[is_held[scope]])])
+        self._leave_out(is_leaking, "shares_sound", "a held-out part has the same sound, or some of it")
+
+    def _parts(self, required: list[str]) -> dict[str, Array]:
+        present = list(dict.fromkeys(self._names[self._is_kept]))
+        if self._options.sizes:
+            required = [*(self.training or [_TRAIN]), *required]
+        for name in present:
+            _check_name(name, present)
+        if not present:
+            raise SpeechpackError("no utterance is left in any part")
+        if empty := [name for name in [*required, *self.training] if name not in present]:
+            cause = "it shares all its sound with a held-out part" if self._in(empty[:1]).any() else "check its ids"
+            raise SpeechpackError(f"the part {empty[0]!r} would be empty: {cause}")
+        return {name: np.flatnonzero(self._in([name]) & self._is_kept) for name in dict.fromkeys([*required, *present])}
+
+
+def _training_of(names: list[str]) -> list[str]:
+    """
+    >>> _training_of(["train-a", "other", "test"]), _training_of(["tr", "eval"]), _training_of(["a", "b"])
+    (['train-a'], ['tr'], [])
+    """
+    others = [name for name in names if not is_held_out(name)]
+    return list(filter(is_training, names)) or (others if len(others) == 1 < len(names) else [])
+
+
+def _check_name(name: str, names: Iterable[str]) -> None:
+    if not _PART_NAME.fullmatch(name) or sum(name.casefold() == other.casefold() for other in names) > 1:
+        raise UsageError(f"{name!r} cannot name a part's file; use letters, digits, '_' and '-', each name once")
+
+
+def _refusal_to_forget(problem: str) -> SpeechpackError:
+    advice = f"choose another folder, or split afresh with {option('forget', True)}, which may move test data to train"
+    return with_remedies(SpeechpackError(f"the folder holds an earlier split, and {problem}; {advice}"), ["--forget"])

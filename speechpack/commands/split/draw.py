@@ -11,7 +11,7 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError
 from speechpack.core.sizes import Size
 
-TRAIN, TEST, DEV, LEFT_OUT = 0, 1, 2, -1
+TRAIN, TEST, DEV, LEFT_OUT, FREE = 0, 1, 2, -1, -2
 NAMES = {TRAIN: "train", TEST: "test", DEV: "dev"}
 
 
@@ -21,15 +21,19 @@ class PartSize:
 
     amount: float
     weights: Array
-    """What each utterance counts for: 1, or its seconds."""
+    """What each utterance counts for: 1 or its seconds, and 0 if it is left out."""
 
     @property
     def share(self) -> float:
         return self.amount / float(self.weights.sum())
 
 
-def targets(sizes: Mapping[int, Size], kept: Array, durations: Array | None, multiple: int) -> dict[int, PartSize]:
-    found = {}
+def targets(
+    sizes: Mapping[int, Size], indices: Array, is_kept: Array, durations: Array | None, multiple: int
+) -> dict[int, PartSize]:
+    found, kept = {}, indices[is_kept]
+    if not len(kept):
+        raise SpeechpackError("no utterance is left to train on")
     for part, size in sizes.items():
         if size.unit != "seconds":
             count = size.amount if size.unit == "count" else max(1, math.floor(size.amount * len(kept) + 0.5))
@@ -37,14 +41,95 @@ def targets(sizes: Mapping[int, Size], kept: Array, durations: Array | None, mul
                 raise SpeechpackError(
                     f"--{NAMES[part]} gives {count:g} utterances, fewer than --multiple-of {multiple}"
                 )
-            found[part] = PartSize(count // multiple * multiple, np.ones(len(kept)))
+            found[part] = PartSize(count // multiple * multiple, is_kept.astype(float))
         elif durations is None:
             raise SpeechpackError(f"--{NAMES[part]}: this file does not say how long its utterances last; give a count")
         else:
-            found[part] = PartSize(size.amount, durations[kept])
+            found[part] = PartSize(size.amount, durations[indices] * is_kept)
     if sum(target.share for target in found.values()) >= 1:
         raise SpeechpackError(f"the held-out parts would take all {len(kept)} utterances and leave none to train on")
     return found
+
+
+def first_draw(
+    groupings: Sequence[Groups], wanted: Mapping[int, PartSize], speakers: Array | None, multiple: int, what: str
+) -> Array:
+    """Each utterance's part. ``speakers`` are given to stratify, and ``what`` names the groups of ``--by``."""
+    groups = groupings[-1]
+    if len(groupings) == 2:
+        parts = draw_crossed(groupings[0], groups, wanted, what)
+    elif speakers is not None:
+        parts = draw_stratified(groups, wanted, speakers)[groups.of]
+    else:
+        parts = draw(groups, wanted, what or "utterances", exact=not what)[groups.of]
+    if empty := [NAMES[part] for part in (TRAIN, *wanted) if part not in parts]:
+        raise SpeechpackError(f"too few speakers or sentences are left for {empty[0]}; change the sizes or --by")
+    before = parts.copy()
+    round_down(parts, groups, list(wanted), multiple)
+    if len(groupings) == 2:  # moving these utterances to train would put their speakers in two parts
+        parts[parts != before] = LEFT_OUT
+    return parts
+
+
+def fill(
+    groupings: Sequence[Groups],
+    wanted: Mapping[int, PartSize],
+    speakers: Array | None,
+    multiple: int,
+    earlier: Array,
+    is_settled: Array,
+) -> Array:
+    """Each utterance's part, where some have an ``earlier`` one. Those that are not settled follow their groups.
+
+    Groups that are all new fill the held-out parts up to their sizes, and the rest go to train.
+    """
+    groups = groupings[0]
+    owners = _owners(groups, earlier, is_settled)
+    for part, target in wanted.items():
+        sums, counts = groups.sums(target.weights), groups.sums(target.weights > 0).astype(int)
+        is_held = np.where(is_settled, earlier, owners[groups.of]) == part
+        lacking, count = target.amount - target.weights[is_held].sum(), int((target.weights[is_held] > 0).sum())
+        free = np.flatnonzero(owners == FREE)[:: 1 if part == TEST else -1]
+        taken = []
+        for group in (free if speakers is None else _by_turns(free, groups, speakers, is_held)).tolist():
+            if sums[group] < 2 * lacking and (sums[group] <= lacking or counts[group] > 1 or lacking % 1):
+                taken.append(group)
+                lacking, count = lacking - sums[group], count + counts[group]
+        while taken and count % multiple:
+            count -= counts[taken.pop()]
+        owners[taken if count else free[:1]] = part
+    parts = np.where(owners == FREE, TRAIN, owners)[groups.of]
+    for sentences in groupings[1:]:
+        own = _owners(sentences, earlier, is_settled)
+        agreed = _owners(sentences, parts, np.ones(len(parts), bool))
+        own = np.where(own != FREE, own, np.where(agreed == LEFT_OUT, TRAIN, agreed))
+        parts[parts != own[sentences.of]] = LEFT_OUT
+    return np.where(is_settled, earlier, np.where((earlier == FREE) | (earlier == parts), parts, LEFT_OUT))
+
+
+def _owners(groups: Groups, earlier: Array, is_settled: Array) -> Array:
+    """Each group's one earlier part: that of its settled utterances, else of its others. With several, LEFT_OUT."""
+    owners = np.full(groups.total, FREE)
+    for counts in (~is_settled, is_settled):
+        has = {part: groups.sums(counts & (earlier == part)) > 0 for part in NAMES}
+        for part, is_owned in has.items():
+            owners[is_owned] = part
+        owners[np.sum(list(has.values()), axis=0) > 1] = LEFT_OUT
+    return owners
+
+
+def _by_turns(free: Array, groups: Groups, speakers: Array, is_held: Array) -> Array:
+    """Free groups, those first whose speaker the part has least of. A new speaker's last one stays for train."""
+    speaker_of = np.zeros(groups.total, np.int64)
+    speaker_of[groups.of] = speakers
+    totals, turns = np.bincount(speakers), []
+    held, sizes = np.bincount(speakers, is_held), np.bincount(groups.of)
+    for group in free.tolist():
+        speaker = speaker_of[group]
+        turns.append(held[speaker] and held[speaker] / totals[speaker])
+        held[speaker] += sizes[group]
+        turns[-1] = np.inf if held[speaker] >= totals[speaker] else turns[-1]
+    return np.asarray(free[np.argsort(turns, kind="stable")][: np.isfinite(turns).sum()])
 
 
 def _free(owners: Array, part: int) -> Array:
@@ -78,7 +163,7 @@ def draw(groups: Groups, wanted: Mapping[int, PartSize], what: str, *, exact: bo
     if groups.total <= len(wanted):
         raise SpeechpackError(
             f"{len(wanted) + 1} parts need as many {what}, and there {'is' if groups.total == 1 else 'are'} only "
-            f"{groups.total} (identical audio counts once); ask for fewer parts, or group by something else"
+            f"{groups.total} (those that share sound count once); ask for fewer parts, or group by something else"
         )
     owners = np.full(groups.total, TRAIN)
     for number, (part, target) in enumerate(wanted.items()):
@@ -117,7 +202,7 @@ def draw_stratified(groups: Groups, wanted: Mapping[int, PartSize], speakers: Ar
     return owners
 
 
-def draw_crossed(speakers: Groups, sentences: Groups, wanted: Mapping[int, PartSize]) -> Array:
+def draw_crossed(speakers: Groups, sentences: Groups, wanted: Mapping[int, PartSize], what: str) -> Array:
     """Assign utterances to parts so that no speaker or sentence is in two parts. Conflicting ones are left out.
 
     Where speakers read the same sentences, a part that has a share s of the speakers and of the sentences gets
@@ -129,7 +214,7 @@ def draw_crossed(speakers: Groups, sentences: Groups, wanted: Mapping[int, PartS
         part: PartSize(target.amount / (1 - common + common * math.sqrt(target.share)), target.weights)
         for part, target in wanted.items()
     }
-    parts = draw(speakers, widened, "speakers")[speakers.of]
+    parts = draw(speakers, widened, what)[speakers.of]
     held = {part: np.bincount(sentences.of, parts == part, sentences.total) > 0 for part in (TRAIN, *wanted)}
     is_disputed = np.sum(list(held.values()), axis=0) > 1
     owners = np.full(sentences.total, TRAIN)

@@ -10,8 +10,10 @@ import numpy as np
 
 from speechpack.bundle import groups
 from speechpack.bundle.copy import Copy
+from speechpack.bundle.shared_sound import shared_sound
 from speechpack.bundle.statistics import by_symbol
 from speechpack.commands.split.assignment import Assignment
+from speechpack.core.arrays import Array
 from speechpack.core.ledger import EntryReport
 
 
@@ -38,7 +40,7 @@ class SharedReport(TypedDict):
         parts: Their names.
         speakers: The number of speakers in both, if the bundle has any.
         sentences: The number of sentences in both, if the bundle has transcripts.
-        audio: The number of identical clips in both.
+        audio: The number of sounds in both: copies of a take, or segments that overlap.
     """
 
     parts: list[str]
@@ -54,6 +56,7 @@ class SplitReport(TypedDict):
         parts: Each part by its name.
         shared: An entry for each pair of parts.
         unseen_symbols: For each held-out part and stream, the symbols that the training part lacks.
+        remembered: The number of utterances that kept the part which an earlier split gave them.
         left_out: The utterances that are in no part.
         warnings: Warnings about the split.
         removed: The parts of an earlier split that were removed.
@@ -62,6 +65,7 @@ class SplitReport(TypedDict):
     parts: dict[str, PartReport]
     shared: list[SharedReport]
     unseen_symbols: dict[str, dict[str, list[str]]]
+    remembered: int
     left_out: list[EntryReport]
     warnings: list[EntryReport]
     removed: list[str]
@@ -88,13 +92,22 @@ def _symbols(copies: Iterable[Copy]) -> dict[str, set[str]]:
     return found
 
 
+def _sound_of(assignment: Assignment, parts: Mapping[str, Array]) -> Array:
+    """The groups that share sound, without those utterances that linked two parts and were left out."""
+    sound = assignment.grouping.sound
+    if len(assignment.linking):
+        placed, sound = np.sort(np.concatenate(list(parts.values()))), sound.copy()
+        sound[placed] = shared_sound(assignment.bundle.select(placed))
+    return sound
+
+
 def describe_parts(
-    assignment: Assignment, paths: Mapping[str, Path]
+    assignment: Assignment, parts: Mapping[str, Array], paths: Mapping[str, Path]
 ) -> tuple[dict[str, PartReport], list[SharedReport]]:
-    durations, parts = assignment.bundle.durations, assignment.parts
-    members = {"audio": {name: np.unique(assignment.audio[indices]) for name, indices in parts.items()}}
+    durations, sound = assignment.bundle.durations, _sound_of(assignment, parts)
+    members = {"audio": {name: np.unique(sound[indices]) for name, indices in parts.items()}}
     for what, by in (("speakers", "speaker"), ("sentences", "text")):
-        if (keys := assignment.keys(by)) is not None:
+        if (keys := assignment.grouping.keys(by)) is not None:
             numbers = groups.numbered(key and hash(key) for key in keys)  # only compared within this process
             members[what] = {name: np.unique(numbers[indices]) for name, indices in parts.items()}
     speakers = assignment.bundle.texts("speaker")

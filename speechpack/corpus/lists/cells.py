@@ -27,7 +27,7 @@ _MAX_UNPACKED_BYTES = 1 << 30
 _FREE_TEXT = ": "  # after these, the rest of the line is the text
 _SPAN = re.compile(rf"\[?({EVIDENT_TIME})(?: *(?:-->|-|\u2013) *| +)({EVIDENT_TIME})(?:\]:?\s*|:?\s+|$)(.*)")
 _MARK = re.compile(r"[-=:>\u2013\u2014\u2192]{1,3} ")
-_MAX_CELL_LINES = 50
+_MAX_CELL_LINES, _MAX_TEXT_LINES = 50, 2000
 _ONE_CELL = re.compile(r'"((?:[^"]|"")*+)"[,;]*')
 
 
@@ -192,8 +192,9 @@ def _records(corpus: Corpus, path: str, separator: str) -> Iterator[tuple[int, s
     """
     cell = _cell_pattern(separator)
     held: list[tuple[int, str]] = []
+    most_lines = _MAX_TEXT_LINES if corpus.options.keeps_line_breaks else _MAX_CELL_LINES
     for number, line in _lines(corpus, path, separator):
-        if held and (len(held) > _MAX_CELL_LINES or _begins_a_row(corpus, line.split(separator, 2))):
+        if held and (len(held) > most_lines or _begins_a_row(corpus, line.split(separator, 2))):
             yield from ((at, text, None) for at, text in held)
             held = []
         if not held and '"' not in line:
@@ -221,7 +222,9 @@ def _quoted_rows(corpus: Corpus, path: str, separator: str) -> Iterator[CellRow]
     for number, text, cells in _records(corpus, path, separator):
         if cells is None and separator == "\t" and '""' not in text:  # someone typed them into the file
             cells = text.split(separator)
-        yield CellRow(number, [text] if cells is None else [re.sub(r" *\n\s*", " ", cell) for cell in cells])
+        if cells and not corpus.options.keeps_line_breaks:
+            cells = [re.sub(r" *\n\s*", " ", cell) for cell in cells]
+        yield CellRow(number, [text] if cells is None else cells)
 
 
 def _detect_quoting(corpus: Corpus, path: str, separator: str) -> str:

@@ -66,7 +66,7 @@ class AlignmentLabeller(Labeller[Alignment]):
         encoded: list[bytes | Fault] = [b""] * len(utterances)
         for position in sorted(range(len(utterances)), key=lambda n: utterances[n].path):
             encoded[position] = attempt(encode, utterances[position], inputs.durations[position])
-        symbols = settings.symbols or [settings.silence, *sorted(numbers.keys() - {settings.silence})]
+        symbols = settings.symbols or inputs.after_known(self.name, [settings.silence, *sorted(numbers)])
         ids = {symbol: number for number, symbol in enumerate(symbols)}
         self._ids = np.array([ids.get(label, 0) for label in numbers], np.int32)
         if settings.output == "durations":

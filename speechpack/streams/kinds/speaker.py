@@ -23,7 +23,8 @@ class SpeakerLabeller(Labeller[Speaker]):
     """Computes a stream of speaker ids."""
 
     def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
-        names = self.settings.symbols or sorted({u.speaker for u in inputs.utterances if u.speaker})
+        present = {utterance.speaker for utterance in inputs.utterances if utterance.speaker}
+        names = self.settings.symbols or inputs.after_known(self.name, sorted(present))
         rate = self.audio_streams[self.settings.align].frame_rate if self.settings.align else None
         self.stream = StreamInfo("speaker", np.dtype(np.int32), (), len(names), names, frame_rate=rate)
         ids: dict[str | None, bytes] = {name: np.int32(number).tobytes() for number, name in enumerate(names)}

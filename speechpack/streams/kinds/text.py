@@ -189,14 +189,19 @@ class TextLabeller(Labeller[Text]):
         cleaned = [attempt(self._clean, tokenizer, earlier, utterance) for utterance in inputs.utterances]
         inputs.reused[self.name] = np.array([isinstance(text, JoinedUnits) for text in cleaned], bool)
         texts = [text for text in cleaned if isinstance(text, str)]
+        known = inputs.known.get(self.name)
         if learns_model and any(texts):
-            model = subwords.train(texts, settings.vocab_size)
+            model = (known and known.model) or subwords.train(texts, settings.vocab_size)
             tokenizer = Tokenizer(settings, model)
 
         def split(text: str) -> list[str]:
             return text.units() if isinstance(text, JoinedUnits) else tokenizer.split(text)
 
         symbols = tokenizer.symbols(map(split, texts)) or list(special_symbols(settings).values())
+        if known and learns_model:  # a character that the model has not seen is a symbol of its own
+            symbols += sorted({unit for text in texts for unit in split(text)})
+        if known:
+            symbols = inputs.after_known(self.name, symbols)
         vocabulary = Vocabulary(symbols, settings)
         pad = vocabulary.special.get("pad", 0)
         self.stream = StreamInfo("text", np.dtype(np.int32), (), len(symbols), symbols, pad=pad, model=model)

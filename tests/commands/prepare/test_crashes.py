@@ -116,8 +116,9 @@ def slow_job(tmp_path_factory):
         "-j",
         "2",
     ]
-    assert run_process(*arguments, "-o", folder / "whole.h5").returncode == 0
-    return arguments, (folder / "whole.h5").read_bytes()
+    whole = tmp_path_factory.mktemp("whole") / "out.h5"  # as far from the corpus as each test's own output
+    assert run_process(*arguments, "-o", whole).returncode == 0
+    return arguments, whole.read_bytes()
 
 
 def is_gone(process):

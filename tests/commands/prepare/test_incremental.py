@@ -3,7 +3,7 @@ import os
 import h5py
 import numpy as np
 import pytest
-from helpers import files_in, run, speech, write, write_audio, write_corpus
+from helpers import files_in, run, sentence, speech, write, write_audio, write_corpus
 
 import speechpack
 from speechpack.commands.prepare import journal
@@ -24,10 +24,8 @@ def test_only_what_changed_is_computed_and_the_bytes_are_those_of_a_fresh_run(tm
     os.utime(corpus / "wavs/u003.wav")
     write_audio(corpus / "wavs/added.wav")
     (corpus / "wavs/u004.wav").unlink()
-    write(
-        corpus / "prompts.tsv",
-        (corpus / "prompts.tsv").read_text("utf-8").replace("u005\t", "u005\tnew ") + "added\tnew\n",
-    )
+    lines = (corpus / "prompts.tsv").read_text("utf-8").replace(f"u004\t{sentence(4)}\n", "")
+    write(corpus / "prompts.tsv", lines.replace("u005\t", "u005\tOak ") + "added\tOak\n")
 
     report = speechpack.prepare(corpus, tmp_path / "old/out", **options)
     assert (report["packed"], report["reused"]) == (23, 21)
@@ -35,12 +33,11 @@ def test_only_what_changed_is_computed_and_the_bytes_are_those_of_a_fresh_run(tm
     assert files_in(tmp_path / "old") == files_in(tmp_path / "fresh")
 
 
-def test_a_new_symbol_that_moves_ids_is_warned_about(corpus, tmp_path):
+def test_a_new_table_that_moves_ids_is_warned_about(corpus, tmp_path):
     speechpack.prepare(corpus, tmp_path / "out.h5", recipe="waveform")
-    write(corpus / "prompts.tsv", (corpus / "prompts.tsv").read_text("utf-8").replace("u005\t", "u005\t!"))
-    (warning,) = speechpack.prepare(corpus, tmp_path / "out.h5", recipe="waveform")["warnings"]
-    assert warning["reason"] == "vocabulary_changed" and "streams.text.vocabulary" in warning["detail"]
-    assert speechpack.inspect(tmp_path / "out.h5")["warnings"] == []
+    labels = speechpack.open(tmp_path / "out.h5").streams["text"].labels
+    (warning,) = speechpack.update(tmp_path / "out.h5", overrides={"streams.text.symbols": labels[::-1]})["warnings"]
+    assert warning["reason"] == "vocabulary_changed" and speechpack.inspect(tmp_path / "out.h5")["warnings"] == []
 
 
 def test_new_numerics_end_reuse(corpus, tmp_path, monkeypatch):

@@ -26,10 +26,13 @@ def corpus(tmp_path):
 
 
 def repack(corpus, before, after):
-    """Pack, change the options, and pack with reuse. Returns that report, once its bytes are a fresh run's."""
+    """Pack, change the options, and pack with reuse. Returns that report, once its bytes are a fresh run's.
+
+    The symbols are numbered afresh, as in that run.
+    """
     folder = corpus.parent
     speechpack.prepare(corpus, folder / "reused/out", jobs=1, **before)
-    report = speechpack.prepare(corpus, folder / "reused/out", reuse=folder / "reused/out", jobs=1, **after)
+    report = speechpack.prepare(corpus, folder / "reused/out", reuse=folder / "reused/out", forget=True, **after)
     speechpack.prepare(corpus, folder / "fresh/out", jobs=1, **after)
     assert files_in(folder / "reused") == files_in(folder / "fresh")
     return report

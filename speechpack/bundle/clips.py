@@ -1,0 +1,99 @@
+"""What tells a clip from others when ids change: its sound, and where that lies."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+import numpy as np
+import xxhash
+from msgspec import Struct
+
+from speechpack.bundle.reader import BundleReader
+
+_COLUMNS = ("samples_digest", "source_s", "source_digest", "source_rate", "segment_start", "segment_end", "channel")
+
+
+class Source(Struct, frozen=True, array_like=True, gc=False):
+    """Where a clip's sound was last found."""
+
+    name: str
+    digest: str
+    """Of the file's bytes."""
+    rate: int
+    start: float
+    end: float | None
+    channel: int | None
+
+    @classmethod
+    def of(cls, name: str, digest: bytes, rate: int, start: float, end: float, channel: int) -> "Source":
+        """From the values of a bundle's columns."""
+        return cls(name, digest.hex(), rate, start, None if end < 0 else end, None if channel < 0 else channel)
+
+    @property
+    def stretch(self) -> tuple[str, float, float | None, int | None]:
+        """The same for the same samples of the same file, whatever its name."""
+        return self.digest, self.start, self.end, self.channel
+
+
+class KnownClip(Struct, array_like=True, gc=False):
+    id: str
+    words: str
+    """The digest of its transcript."""
+    sound: str = ""
+    """The digest of its samples, if that is known."""
+    seconds: float = 0
+    source: Source | None = None
+
+
+def words_of(transcript: str | None) -> str:
+    return xxhash.xxh3_64_hexdigest((transcript or "").encode(errors="replace"))
+
+
+def short_digest(sound: str) -> str:
+    """As much of it as a table of corrections has."""
+    return sound[:16]
+
+
+def stored_seconds(seconds: float) -> float:
+    """As a record keeps them, which is the same whether they were measured now or come from a bundle."""
+    return round(float(np.float32(seconds)), 3)
+
+
+def clips_of(bundle: BundleReader, indices: Sequence[int] | None = None) -> Iterator[KnownClip]:
+    """Those of another tool's file have only an id."""
+    bundle.load_columns(["transcript", "source", *_COLUMNS])
+    transcripts, names = bundle.texts("transcript"), bundle.texts("source")
+    columns = [column for name in _COLUMNS if (column := bundle.numbers(name)) is not None]
+    for index in range(len(bundle)) if indices is None else indices:
+        clip = KnownClip(bundle.ids[index], words_of(transcripts[index] if transcripts else ""))
+        if names and names[index] and len(columns) == len(_COLUMNS):
+            sound, seconds, digest, *facts = (column[index] for column in columns)
+            clip.sound, clip.seconds = sound.tobytes().hex(), stored_seconds(seconds)
+            clip.source = Source.of(names[index], digest.tobytes(), *(fact.item() for fact in facts))
+        yield clip
+
+
+def follow(old: Sequence[KnownClip], new: Sequence[KnownClip]) -> dict[int, int]:
+    """For each old clip whose sound is still there, the position of the new clip that it has become.
+
+    Copies of one sound are told apart by their words and ids. If fewer copies are left, the first old ones get them.
+
+    >>> old = [KnownClip("1", "yes", "aa"), KnownClip("2", "no", "bb"), KnownClip("3", "nay", "bb")]
+    >>> follow(old, [KnownClip("1", "no", "bb"), KnownClip("2", "nay", "bb")])
+    {1: 0, 2: 1}
+    """
+    keys: list[Callable[[KnownClip], Hashable]] = [
+        lambda clip: (clip.sound, clip.words, clip.id),
+        lambda clip: (clip.sound, clip.words),
+        lambda clip: (clip.sound, clip.id),
+        lambda clip: clip.sound,
+    ]
+    pairs: dict[int, int] = {}
+    for key in keys:
+        taken, waiting = set(pairs.values()), defaultdict[Hashable, deque[int]](deque)
+        for position, clip in enumerate(new):
+            if clip.sound and position not in taken:
+                waiting[key(clip)].append(position)
+        for position, clip in enumerate(old):
+            if position not in pairs and (candidates := waiting.get(key(clip))):
+                pairs[position] = candidates.popleft()
+    return pairs

@@ -1,0 +1,277 @@
+"""An owner's decisions in one run: those that the bundle remembers, and those that are given now.
+
+Each belongs to a clip's sound. The ids in a new table are those of the bundle that its author saw, so every clip is
+first followed from there into the corpus as it is now, and the rows are taken after that.
+"""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypedDict, cast
+
+import msgspec
+from msgspec.structs import replace
+
+from speechpack.bundle.clips import KnownClip, short_digest, stored_seconds
+from speechpack.bundle.decisions import Action, Decision, Decisions
+from speechpack.bundle.groups import sentence_key
+from speechpack.commands.prepare.build import ShardResult
+from speechpack.commands.prepare.clip_finder import ClipFinder
+from speechpack.commands.prepare.given import GivenFiles
+from speechpack.commands.prepare.plan import ShardPlan
+from speechpack.core.errors import Fault, some
+from speechpack.core.ledger import CORRECTED, DROPPED, EXCLUDED, KEPT, SET_ASIDE, WHOLE_CORPUS, Entry, Ledger
+from speechpack.corpus.corrections import GivenRow
+from speechpack.corpus.record import ListedUtterance, extra
+
+
+class DecisionsReport(TypedDict):
+    """The decisions that a bundle keeps through every rerun.
+
+    Attributes:
+        corrected: The number of clips with a corrected text.
+        kept: The number that were kept as they are.
+        dropped: The number that corrections drop.
+        excluded: The number that were excluded.
+        with_columns: The number that were given columns.
+        set_aside: The number of clips with a decision whose sound is no longer in the corpus.
+        where: The condition, if any.
+    """
+
+    corrected: int
+    kept: int
+    dropped: int
+    excluded: int
+    with_columns: int
+    set_aside: int
+    where: str | None
+
+
+@dataclass(eq=False)
+class _Case:
+    decision: Decision
+    clip: KnownClip | None = None
+    """The listed clip that it applies to."""
+    is_for_new_sound: bool = False
+
+    @classmethod
+    def blank(cls, clip: KnownClip) -> "_Case":
+        return cls(Decision(id=clip.id, words=clip.words, sound=clip.sound, seconds=clip.seconds, source=clip.source))
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether its id has never been listed."""
+        return not self.decision.words and not self.decision.sound
+
+    @property
+    def as_it_was(self) -> KnownClip:
+        own = self.decision
+        return KnownClip(own.id, own.words, own.sound, own.seconds, own.source)
+
+
+class RunDecisions:
+    """Call ``apply`` once the corpus is listed, and ``complete`` before ``record``."""
+
+    def __init__(self, stored: Decisions, given: GivenFiles, where: str | None) -> None:
+        """An empty ``where`` removes the condition."""
+        self._cases, self.given = [_Case(replace(own)) for own in stored.clips], given
+        self.where = stored.where if where is None else where.strip() or None
+        self.remarks: list[Entry] = []
+        """About the tables of this run, and so no part of the bundle's ledger."""
+
+    @property
+    def concern_clips(self) -> bool:
+        return bool(self._cases or self.given.tables)
+
+    def apply(self, listed: list[ListedUtterance], finder: ClipFinder, ledger: Ledger, used: Collection[str]) -> None:
+        """Change the listed utterances as was decided. Streams are made from the ``used`` columns."""
+        self._finder = finder
+        ids = {*finder.listed, *finder.earlier_ids, *(case.decision.id for case in self._cases)}
+        rows = self.given.sort_rows({case.decision.row for case in self._cases}, ids)
+        # A row whose id named no clip is taken back when its file no longer has it, as when a typing error is mended.
+        self._cases = [case for case in self._cases if not (case.is_waiting and case.decision.row in rows.withdrawn)]
+        meant = self._meant_by(rows.new)
+        self._follow()
+        finder.identify(row.id for row in rows.new)
+        at_id = {case.clip.id: case for case in self._cases if case.clip}
+        for row, case in zip(rows.new, meant, strict=True):
+            self._take(row, case if case and (case.clip or row.sound) else self._at_own_id(row, case, at_id))
+        self._cases = [case for case in self._cases if case.decision.action or case.decision.columns]
+        decided = {case.clip.id: case.decision for case in self._cases if case.clip}
+        self.remarks += _without_effect(rows.repeated, decided, finder)
+        for utterance in listed:
+            if decision := decided.get(utterance.id):
+                _carry_out(decision, utterance, ledger, used)
+        ledger.warnings += _not_applied([case.decision for case in self._cases if not case.clip])
+
+    def _meant_by(self, rows: Sequence[GivenRow]) -> list[_Case | None]:
+        """For each row, the clip that it named in the earlier bundle, if that is known."""
+        by_id = {case.decision.id: case for case in self._cases if not case.decision.is_set_aside}
+        packed = self._finder.earlier_clips({row.id for row in rows}, {row.sound for row in rows if row.sound})
+        for case in (_Case.blank(clip) for clip in packed if clip.id not in by_id):
+            by_id[case.decision.id] = case
+            self._cases.append(case)
+        by_sound = defaultdict[str, list[_Case]](list)
+        for case in self._cases:
+            by_sound[short_digest(case.decision.sound)].append(case)
+
+        def with_sound(row: GivenRow) -> _Case:
+            if not (cases := by_sound[short_digest(row.sound)]):
+                cases.append(_Case(Decision(id=row.id, sound=row.sound, is_set_aside=True)))
+                self._cases += cases
+            return min(cases, key=lambda case: (case.decision.id != row.id, case.decision.is_set_aside))
+
+        return [with_sound(row) if row.sound else by_id.get(row.id) for row in rows]
+
+    def _follow(self) -> None:
+        present = [case for case in self._cases if not case.decision.is_set_aside]
+        gone = [case for case in self._cases if case.decision.is_set_aside]
+        clips = self._finder.find([case.as_it_was for case in present], [case.as_it_was for case in gone])
+        for case, clip in zip([*present, *gone], clips, strict=True):
+            if clip:
+                self._attach(case, clip)
+            elif case.decision.source or case.decision.id in self._finder.listed:  # else it waits for its id
+                case.decision.is_set_aside = True
+
+    def _attach(self, case: _Case, clip: KnownClip) -> None:
+        case.clip, decision, utterance = clip, case.decision, self._finder.listed[clip.id]
+        decision.id, decision.words, decision.is_set_aside = clip.id, clip.words, False
+        if decision.text and not decision.columns_at_correction:
+            decision.columns_at_correction = json.dumps(utterance.extras() | decision.columns, sort_keys=True)
+
+    def _at_own_id(self, row: GivenRow, lost: _Case | None, at_id: dict[str, _Case]) -> _Case:
+        """For a row that named no clip that is still there: the clip that has its id now, unless that has moved in."""
+        clip = self._finder.identify([row.id]).get(row.id)
+        if not lost and not self._finder.knew(row.id):
+            is_meant = True
+        else:
+            case = at_id.get(row.id)
+            is_meant = (not case or case.is_for_new_sound) and (not clip or self._finder.is_new(clip))
+        if lost and not (clip and is_meant):
+            return lost
+        if not is_meant or row.id not in at_id:
+            case = _Case(Decision(id=row.id, is_set_aside=not is_meant))
+            self._cases.append(case)
+            if not is_meant:
+                return case
+            at_id[row.id], case.is_for_new_sound = case, True
+            if clip:
+                self._attach(case, clip)
+        return at_id[row.id]
+
+    def _take(self, row: GivenRow, case: _Case) -> None:
+        decision = case.decision
+        decision.columns = decision.columns | row.columns
+        if case.is_waiting and not decision.action:
+            decision.origin, decision.row = row.origin, row.digest
+        if row.action and (row.action, row.text or decision.text) != (decision.action, decision.text):
+            decision.action, decision.origin, decision.row = cast(Action, row.action), row.origin, row.digest
+            if row.text and row.text != decision.text:
+                decision.text, decision.columns_at_correction = row.text, ""
+                if case.clip:
+                    self._attach(case, case.clip)
+
+    def complete(self, plans: Sequence[ShardPlan], results: Sequence[ShardResult]) -> None:
+        """Give each decision the sound of its clip. A clip that was not packed is decoded for that, once."""
+        clips = {case.clip.id: case.clip for case in self._cases if case.clip}
+        if not clips:
+            return
+        for plan, result in zip(plans, results, strict=True):
+            for position in result.packed.tolist():
+                if clip := clips.get(plan.utterances[position].id):
+                    facts = result.facts[position]
+                    clip.sound, clip.seconds = (
+                        facts["samples_digest"].tobytes().hex(),
+                        stored_seconds(facts["source_s"]),
+                    )
+        self._finder.listen(clips.values())
+        for decision, clip in ((case.decision, case.clip) for case in self._cases if case.clip):
+            if clip.source and (clip.sound or not decision.sound):  # else its file cannot be read just now
+                decision.source, decision.sound, decision.seconds = clip.source, clip.sound, clip.seconds
+
+    def record(self) -> bytes | None:
+        clips = sorted((case.decision for case in self._cases), key=lambda own: (own.id, own.sound, own.origin))
+        files = [file for file in self.given.files if file.rows]
+        record = Decisions(clips=clips, where=self.where, files=files)
+        return msgspec.json.encode(record) if clips or self.where else None
+
+    def report(self) -> DecisionsReport:
+        applied = [case.decision for case in self._cases if case.clip]
+        actions = Counter("correct" if own.action == "keep" and own.text else own.action for own in applied)
+        return {
+            "corrected": actions["correct"],
+            "kept": actions["keep"],
+            "dropped": actions["drop"],
+            "excluded": actions["exclude"],
+            "with_columns": sum(bool(own.columns) for own in applied),
+            "set_aside": sum(case.decision.is_set_aside for case in self._cases),
+            "where": self.where,
+        }
+
+
+def _carry_out(decision: Decision, utterance: ListedUtterance, ledger: Ledger, used: Collection[str]) -> None:
+    if decision.columns:
+        utterance.extra = extra(utterance.extras() | decision.columns)
+    if decision.action:
+        decision.listed_text = utterance.transcript or ""
+    if decision.action == "exclude":
+        utterance.audio = Fault(EXCLUDED, "it is in the list given to --exclude")
+    elif decision.action == "drop":
+        utterance.audio = Fault(DROPPED, f"{decision.origin} drops it")
+    elif decision.text and decision.text != utterance.transcript:
+        old, new = (utterance.transcript or "")[:500], json.dumps(decision.text, ensure_ascii=False)
+        ledger.warn(utterance.id, CORRECTED, f"{decision.origin} replaces {old!r} with {new}")
+        _correct(utterance, decision, used)
+    elif decision.action:
+        ledger.warn(utterance.id, KEPT, f"{decision.origin} keeps it as it is")
+
+
+def _correct(utterance: ListedUtterance, decision: Decision, used: Collection[str]) -> None:
+    """A column that repeats the old text gets the new one. Labels that are made from any other no longer fit."""
+    old_words = {sentence_key(text) for text in (utterance.transcript, utterance.raw_transcript) if text}
+    columns, at_correction = utterance.extras(), json.loads(decision.columns_at_correction or "{}")
+    unchanged = [name for name, value in columns.items() if value == at_correction.get(name)]
+    repeating = [name for name, value in columns.items() if isinstance(value, str) and sentence_key(value) in old_words]
+    stale = [name for name in unchanged if name in used and name not in repeating]
+    if stale and sentence_key(decision.text) not in old_words and not isinstance(utterance.audio, Fault):
+        what = f"{decision.origin} corrects its words, and a stream is made from the column {stale[0]!r}"
+        utterance.audio = Fault("stale_column", f"{what}; correct that too, in the corpus or with --columns")
+    utterance.extra = extra(columns | dict.fromkeys(repeating, decision.text))
+    utterance.transcript, utterance.raw_transcript = decision.text, None
+
+
+def _not_applied(decisions: Sequence[Decision]) -> Iterator[Entry]:
+    """Those that are set aside, and those whose ids have never been listed."""
+    gone = "its sound is no longer in the corpus"
+    for own in decisions:
+        if own.is_set_aside and own.action:
+            what = f"{own.origin or '--exclude'} was about the clip that had this id, and {gone}"
+            yield Entry(own.id, SET_ASIDE, f"{what}; the decision applies again if that comes back")
+    if ids := sorted(own.id for own in decisions if own.is_set_aside and not own.action):
+        yield Entry(WHOLE_CORPUS, SET_ASIDE, f"{len(ids)} clips that --columns described are gone: {some(ids)}")
+    options = {"": "--columns", "exclude": "--exclude", "keep": "--corrections", "drop": "--corrections"}
+    unknown = defaultdict[str, list[str]](list)
+    for own in sorted((own for own in decisions if not own.is_set_aside), key=lambda own: own.id):
+        unknown[options[own.action]].append(f"{own.id!r} ({own.origin})" if own.origin else repr(own.id))
+    for option, ids in unknown.items():
+        yield Entry(WHOLE_CORPUS, "unknown_ids", f"{option} names {len(ids)} ids that are not listed: {some(ids)}")
+
+
+def _without_effect(rows: Sequence[GivenRow], decided: dict[str, Decision], finder: ClipFinder) -> Iterator[Entry]:
+    """Say which of the repeated rows are not what holds for the clip that has their id."""
+
+    def holds(row: GivenRow) -> bool:
+        own = decided.get(row.id, Decision(id=row.id))
+        is_same = row.action in ("", own.action) and row.text in ("", own.text)
+        return is_same and row.columns.items() <= own.columns.items()
+
+    followed = {own.row for own in decided.values()}
+    if ignored := [r for r in rows if r.id in finder.listed and r.digest not in followed and not holds(r)]:
+        examples = some((f"{row.id!r} ({row.origin})" if row.origin else repr(row.id) for row in ignored), 3)
+        yield Entry(
+            WHOLE_CORPUS,
+            "old_decisions",
+            f"{len(ignored)} rows were given before and change nothing, since a later decision has overruled them or "
+            f"their ids now name other clips: {examples}. To decide anew, review the bundle as it is now",
+        )

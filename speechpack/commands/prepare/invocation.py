@@ -1,0 +1,96 @@
+"""How ``prepare`` was called, as the bundle's header keeps it for ``update``."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from speechpack.api.sources import BUNDLE_LAYOUT
+from speechpack.bundle.places import AUDIO, AUDIO_ROOT, CORPUS, FOLDER, PROMPTS, RECIPE, Places, places_of
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import BundleHeader
+from speechpack.bundle.shards import is_bundle_path
+from speechpack.core.version import __version__
+from speechpack.corpus.tree import Tree
+from speechpack.recipe.builtin import builtin_paths
+from speechpack.recipe.loader import RecipeLike
+from speechpack.storage.files import PathLike
+from speechpack.storage.paths import absolute
+from speechpack.streams.recipe import Recipe
+
+RECORDED_OPTIONS = (
+    *("encoding", "separator", "quoting", "id_column", "text_column", "speaker_column", "audio_column"),
+    *("subtitles", "speaker_prefix", "time_unit", "raw_rate", "splits", "speakers", "limit", "max_skipped"),
+    "shard_size",
+)
+
+
+class Invocation:
+    def __init__(
+        self,
+        folder: Path,
+        corpus: PathLike,
+        prompts: PathLike | None,
+        audio_root: PathLike | None,
+        recipe: RecipeLike,
+        resolved: Recipe,
+        options: Mapping[str, Any],
+        earlier: BundleReader | None,
+    ) -> None:
+        """``folder`` is that of the bundle's files, and ``options`` has the values of the ``RECORDED_OPTIONS``."""
+        self.folder, self._asked = folder, resolved.document()
+        self._options = {name: _plain(options[name]) for name in RECORDED_OPTIONS if options[name] not in (None, [])}
+        self._has_chosen_layout = bool(options["layout"])
+        given = {CORPUS: corpus, PROMPTS: prompts, AUDIO_ROOT: audio_root, AUDIO: audio_root or corpus}
+        self._recipe_name, self.places = _origin_of(recipe, earlier)
+        self.places |= {name: [absolute(path)] for name, path in given.items() if path}
+
+    def added_to(self, header: BundleHeader, layout: str, folders: Mapping[str, Tree]) -> BundleHeader:
+        """``update`` names the layout, unless naming it would pass over transcripts that a corpus has gained."""
+        is_named = layout != BUNDLE_LAYOUT and (layout != "audio" or self._has_chosen_layout)
+        options = self._options | ({"layout": layout} if is_named else {})
+        made_with = {"command": "prepare", "version": __version__, "options": options}
+        made_with |= {"recipe": self._recipe_name} if self._recipe_name else {}
+        if unfitted := _unfitted(self._asked["streams"], (header.recipe or {})["streams"]):
+            made_with["streams_as_asked"] = unfitted
+        places = self.places | {FOLDER + name: [tree.root] for name, tree in folders.items()}
+        return replace(header, made_with=made_with, places=places)
+
+
+def _plain(value: object) -> object:
+    """A number of numpy's as one that JSON can hold."""
+    return int(value) if isinstance(value, Integral) else float(value) if isinstance(value, Real) else value
+
+
+def _origin_of(recipe: RecipeLike, earlier: BundleReader | None) -> tuple[str | None, Places]:
+    """A recipe's name, or the place of its file. One that is given as data is taken to be the earlier bundle's."""
+    if isinstance(recipe, Mapping):
+        return _recorded_origin(earlier)
+    if os.fspath(recipe) in builtin_paths():
+        return os.fspath(recipe), {}
+    if not is_bundle_path(Path(recipe)):
+        return None, {RECIPE: [absolute(recipe)]}
+    with BundleReader.open([Path(recipe)]) as bundle:
+        return _recorded_origin(bundle)
+
+
+def _recorded_origin(bundle: BundleReader | None) -> tuple[str | None, Places]:
+    if not bundle or not bundle.header or not bundle.header.made_with:
+        return None, {}
+    places = places_of(bundle.leading_files[0])
+    return bundle.header.made_with.get("recipe"), {RECIPE: places[RECIPE]} if RECIPE in places else {}
+
+
+def _unfitted(asked: Mapping[str, Any], fitted: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that were changed to suit the corpus, as they were before. Another corpus may need them.
+
+    >>> _unfitted({"a": {"units": "bytes", "language": "auto"}}, {"a": {"units": "bytes", "language": "de"}})
+    {'a': {'language': 'auto'}}
+    """
+    return {
+        name: {key: value for key, value in stream.items() if name not in fitted or fitted[name][key] != value}
+        for name, stream in asked.items()
+        if stream != fitted.get(name)
+    }

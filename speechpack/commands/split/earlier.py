@@ -1,0 +1,87 @@
+"""The parts that an earlier split left in the folder: which may be replaced, and what they remember."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from speechpack.bundle.clips import clips_of
+from speechpack.bundle.decisions import read_record
+from speechpack.bundle.outputs import check_output, doubt_about
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.shards import INDEX, indexed_files
+from speechpack.commands.split.memory import SplitRecord
+from speechpack.core.errors import BundleError
+from speechpack.core.ledger import WHOLE_CORPUS, Entry
+
+
+def parts_in(folder: Path) -> Iterator[tuple[Path, BundleReader]]:
+    """Each is open until the next comes. A part is one whose header has its name, so not one that was renamed."""
+    for path in sorted(folder.iterdir()):
+        name = path.name if path.is_dir() else path.name.removesuffix(".h5")
+        if path.is_dir() or path.suffix == ".h5":
+            try:
+                found = BundleReader.open([path])
+            except BundleError:
+                continue
+            with found:
+                if found.header and found.header.part == name:
+                    yield path, found
+
+
+class EarlierParts:
+    """One that the user changed or linked to belongs to the user, and still remembers its utterances."""
+
+    def __init__(self, folder: Path, source: BundleReader, *, forget: bool) -> None:
+        self._source = source
+        self.unmodified: list[Path] = []
+        self.modified: dict[Path, str] = {}
+        """With the reason why each is not ours."""
+        self.files: list[Path] = []
+        """The files of the unmodified parts, which the new split removes."""
+        for path, part in parts_in(folder):
+            with suppress(BundleError):
+                if not path.is_symlink():
+                    self._add(path, part)
+        for path in self.files:
+            source.refuse_as_output(path)
+        self.options: dict[str, Any] = {}
+        self.record = SplitRecord()
+        if not forget:
+            self._recall(folder)
+
+    def _add(self, path: Path, part: BundleReader) -> None:
+        if doubt := doubt_about(part, "split"):
+            self.modified[path] = doubt
+        else:
+            self.unmodified.append(path)
+            self.files += indexed_files(path) if path.is_dir() else [path]
+
+    def _recall(self, folder: Path) -> None:
+        """Every part has the record. A changed one may be left from a split before the last, so it counts least."""
+        for path, part in parts_in(folder):
+            with suppress(BundleError):
+                if part.header and part.header.made_with and (path in self.unmodified or not self.options):
+                    self.record = read_record(part.files[0], SplitRecord) or SplitRecord()
+                    self.options = part.header.made_with["options"]
+        for _, part in parts_in(folder):
+            name = str(part.header and part.header.part)
+            with suppress(BundleError):
+                if name in self.record.training or not self.options:
+                    self.record.members[name] = [*clips_of(part), *self.record.members.get(name, ())]
+
+    def check_outputs(self, paths: Iterable[Path], *, sharded: bool, force: bool) -> None:
+        for path in paths:
+            self._source.refuse_as_output(path)
+            doubt = None if path in self.unmodified else self.modified.get(path, "already exists")
+            check_output(path, sharded=sharded, force=force, doubt=doubt)
+
+    def removed(self, replaced: Collection[Path]) -> list[Path]:
+        """The parts that are gone. A folder that stays because it holds other files is named by its index."""
+        return [path / INDEX if path.is_dir() else path for path in self.unmodified if path not in replaced]
+
+    def warnings(self, replaced: Collection[Path]) -> list[Entry]:
+        detail = "is a changed part of an earlier split, so it was kept; it may share utterances with the new parts"
+        return [
+            Entry(WHOLE_CORPUS, "earlier_part", f"{path} {detail}") for path in self.modified if path not in replaced
+        ]

@@ -1,0 +1,174 @@
+"""``speechpack.update``: a bundle, or the parts of a split, made again as they were made before."""
+
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from speechpack.api.bundle import audio_roots
+from speechpack.api.made_with import MadeWith, made_with
+from speechpack.bundle import places
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.shards import is_bundle_path
+from speechpack.commands.prepare.command import prepare
+from speechpack.commands.prepare.invocation import RECORDED_OPTIONS
+from speechpack.commands.prepare.previous import WouldReplace
+from speechpack.commands.prepare.report import PrepareReport
+from speechpack.commands.split.command import split
+from speechpack.commands.split.earlier import parts_in
+from speechpack.commands.split.report import SplitReport
+from speechpack.core.errors import BundleError, SpeechpackError, UsageError, option, some, with_remedies
+from speechpack.core.ledger import WHOLE_CORPUS, Entry, documents
+from speechpack.core.where import Condition
+from speechpack.features.measures import MEASURES
+from speechpack.recipe.loader import Overrides
+from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.paths import quoted, shown
+from speechpack.storage.textfiles import Ids
+
+_FEW_UTTERANCES = 10
+
+
+class UpdatedSplitReport(SplitReport):
+    """What `update` returns for the parts of a split.
+
+    Attributes:
+        bundles: The report of each bundle that was updated before it was split.
+    """
+
+    bundles: list[PrepareReport]
+
+
+def update(
+    bundle: PathLike,
+    *,
+    corrections: PathLike | Iterable[PathLike] = (),
+    exclude: Ids = (),
+    columns: PathLike | Iterable[PathLike] = (),
+    where: str | None = None,
+    overrides: Overrides = (),
+    audio_root: PathLike | None = None,
+    max_skipped: str | float | None = None,
+    scheduler: str | None = None,
+    jobs: int | None = None,
+    force: bool = False,
+    progress: bool = False,
+) -> PrepareReport | UpdatedSplitReport:
+    """Run `prepare` again as the bundle records it, with its decisions and any further ones.
+
+    For the folder that `split` wrote, it updates the bundle and then the parts. No utterance changes its part.
+
+    Args:
+        bundle: A bundle that `prepare` wrote, or the folder that `split` wrote.
+        corrections: A table of `id`, `action` and `text` to apply, or several, of which the later ones win.
+        exclude: Ids to leave out, or a file with one on each line. A list may hold such files too, as path objects.
+        columns: A table with the column `id`, or several, whose other columns are added to the corpus's own.
+        where: Keep only the utterances that meet this condition. It replaces the earlier one, and `""` removes that.
+        overrides: Changes to the recipe, as `"KEY=VALUE"` strings or as a dict of dotted keys.
+        audio_root: The new place of the corpus or its audio, if that and the bundle have moved apart.
+        max_skipped: Fail if more is faulty: a count, a share such as `"5%"`, or a duration.
+        scheduler: The address of a Dask scheduler whose workers build the shards.
+        jobs: The number of worker processes. The default is one for each core.
+        force: Go on even if many utterances are no longer listed, or if an output was changed after it was written.
+        progress: Show progress on stderr.
+    """
+    path = local_path(bundle)
+    decisions = {"corrections": corrections, "exclude": exclude, "columns": columns, "overrides": overrides}
+    changes = {name: value for name, value in decisions.items() if value} | ({} if where is None else {"where": where})
+    run: dict[str, Any] = {"scheduler": scheduler, "jobs": jobs, "force": force, "progress": progress}
+    run |= {} if max_skipped is None else {"max_skipped": max_skipped}
+    if path.is_dir() and not is_bundle_path(path):
+        return _update_split(path, changes, audio_root, run)
+    if (made := _made_by_prepare(path)) is None:
+        raise _cannot_update(path)
+    return _update_bundle(made, changes, audio_root, run)
+
+
+def _made_by_prepare(path: Path) -> MadeWith | None:
+    with BundleReader.open([path]) as bundle:
+        return made_with(bundle.leading_files[0]) if bundle.header and bundle.header.made_by == "prepare" else None
+
+
+def _cannot_update(path: Path) -> SpeechpackError:
+    with BundleReader.open([path]) as bundle:
+        header = bundle.header
+    if header and header.made_by == "split":
+        return UsageError(f"{path} is one part of a split; name its folder, {quoted(shown(path.parent))}")
+    if header and header.made_by == "prepare":
+        why = "is from a release that did not record how it was made"
+        return SpeechpackError(f"{path} {why}; run its `prepare` command once more, which keeps its decisions")
+    return SpeechpackError(f"{path} was not made by `prepare`; update what it was made from, and make it again")
+
+
+def _update_bundle(
+    made: MadeWith, changes: dict[str, Any], audio_root: PathLike | None, run: dict[str, Any]
+) -> PrepareReport:
+    if unknown := made.options.keys() - {*RECORDED_OPTIONS, "layout", "recipe", "prompts", "audio_root", "folders"}:
+        raise BundleError(f"{shown(made.output)} was made with {some(sorted(unknown))}; upgrade speechpack")
+    arguments: dict[str, Any] = {"corpus": next(iter(made.inputs), None), "output": shown(made.output)}
+    arguments |= made.options | changes | run
+    audio = "audio_root" if "audio_root" in arguments else "corpus"
+    if audio_root:
+        arguments[audio] = audio_roots(audio_root)[0]
+    for name in ("corpus", "audio_root", "prompts"):
+        if name in arguments and not (arguments[name] and places.exists(arguments[name])):
+            again = "run its `prepare` command with the new paths, which keeps its decisions"
+            advice = f"say where it is with {option('audio_root', 'PATH')}" if name == audio else again
+            where = f"is no longer at {arguments[name]}" if arguments[name] else "is on another drive"
+            what = "list" if name == "prompts" else "audio" if name == "audio_root" else "corpus"
+            raise SpeechpackError(f"the {what} of {shown(made.output)} {where}; {advice}")
+    replacing = partial(prepare, **arguments, reuse=made.output)
+    if run["force"] or "overrides" in changes:
+        return replacing()
+    try:
+        return prepare(**arguments)
+    except WouldReplace as refusal:
+        if refusal.lost is not None and refusal.lost <= min(_FEW_UTTERANCES, refusal.kept):
+            return replacing()
+        error = SpeechpackError(f"{shown(made.output)} {refusal.why}; if that is right, add {option('force', True)}")
+        raise with_remedies(error, ["--force"]) from None
+
+
+def _update_split(
+    folder: Path, changes: dict[str, Any], audio_root: PathLike | None, run: dict[str, Any]
+) -> UpdatedSplitReport:
+    made = _made_by_split(folder)
+    bundles = [own for path in made.inputs if (own := _made_by_prepare(Path(path)))]
+    for_split = {name: changes.pop(name) for name in _for_the_split(changes, made, len(bundles) < len(made.inputs))}
+    if (changes or audio_root) and len(bundles) < len(made.inputs):
+        raise _cannot_update(next(path for path in map(Path, made.inputs) if not _made_by_prepare(path)))
+    if audio_root and len(bundles) > 1:
+        raise UsageError(f"{folder} was split from several bundles; give {option('audio_root')} to the one that moved")
+    reports, remarks = [], []
+    for own in bundles:
+        if changes or audio_root or (own.inputs and places.exists(own.inputs[0])):
+            reports.append(_update_bundle(own, changes, audio_root, run))
+        else:
+            detail = f"the corpus of {shown(own.output)} is not where it was, so that is split as it is"
+            remarks.append(Entry(WHOLE_CORPUS, "corpus_not_found", detail))
+    options = {"shard_size": made.options.get("shard_size"), "force": run["force"], "progress": run["progress"]}
+    report = split(list(map(shown, made.inputs)), folder, **options, **for_split)
+    report["warnings"] += documents(remarks)
+    return {**report, "bundles": reports}
+
+
+def _made_by_split(folder: Path) -> MadeWith:
+    found = [made_with(part.leading_files[0]) for _, part in parts_in(folder)]
+    if not found:
+        raise BundleError(f"{folder} is no bundle, and holds no parts of a split; check the path")
+    if (made := next(filter(None, found), None)) is None or not made.inputs:
+        why = "a selection or a mix" if made else "a bundle that it does not record"
+        raise SpeechpackError(f"{folder} was split from {why}; run that split again, which keeps the parts")
+    if missing := [path for path in made.inputs if not places.exists(path)]:
+        advice = f"run `speechpack split BUNDLE -o {quoted(shown(folder))}`, which keeps the parts and the options"
+        raise SpeechpackError(f"the bundle of {folder} is no longer at {some(missing)}; {advice}")
+    return made
+
+
+def _for_the_split(changes: dict[str, Any], made: MadeWith, has_fixed_bundles: bool) -> list[str]:
+    """Decisions go to the bundle, unless it cannot take them or they replace the split's own condition."""
+    names: list[str] = [name for name in ("exclude", "where") if name in changes and has_fixed_bundles]
+    if "where" in changes and not has_fixed_bundles:
+        needs_measures = changes["where"].strip() and not set(Condition(changes["where"]).names).isdisjoint(MEASURES)
+        names += ["where"] if needs_measures or made.options.get("where") else []
+    return names

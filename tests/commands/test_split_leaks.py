@@ -1,0 +1,229 @@
+"""Test data never reaches training: not through a corpus's own splits, shared sound, or a later run."""
+
+import shlex
+import shutil
+
+import pytest
+from helpers import contents, files_in, reasons, run, run_json, sentence, speech, write, write_audio
+
+import speechpack
+
+
+@pytest.fixture(autouse=True)
+def in_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def pack(count, first=0, **columns):
+    """A corpus of the clips from ``first`` up to ``count``. Each column is a function of the clip's number."""
+    lines = ["\t".join(["id", "text", *columns])]
+    for number in range(first, count):
+        write_audio(f"c/u{number:02}.wav", speech(0.1, number))
+        lines.append("\t".join([f"u{number:02}", sentence(number), *(str(own(number)) for own in columns.values())]))
+    write("c/prompts.tsv", "\n".join(lines))
+    return run("prepare", "c", "-o", "b.h5", "-r", "waveform", "--force")
+
+
+def pack_cuts(spans):
+    write_audio("c/talk.wav", speech(10))
+    rows = (f"{id}\ttalk.wav\t{start}\t{end}\tWords of {id}" for id, (start, end) in spans.items())
+    write("c/list.tsv", "\n".join(["id\tfile\tstart\tend\ttext", *rows]))
+    speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
+
+
+def split(**options):
+    return ids_of(speechpack.split("b.h5", "s", **options))
+
+
+def ids_of(report):
+    return {name: set(contents(part["path"])) for name, part in report["parts"].items()}
+
+
+def sizes(parts):
+    return {name: len(ids) for name, ids in parts.items()}
+
+
+def official(number):
+    return "test" if number < 4 else "train"
+
+
+# A corpus's own splits
+
+
+@pytest.mark.parametrize("held_out", ["test", "dev-clean", "validation", "eval92"])
+@pytest.mark.parametrize("size", ["--test", "--dev"])
+def test_sizes_alone_are_refused_with_commands_that_work(held_out, size):
+    pack(20, split=lambda n: held_out if n < 4 else "train")
+    said = run("split", "b.h5", "-o", "s", size, 3, code=1).stderr
+    keeping, pooling = (shlex.split(line)[2:] for line in said.splitlines() if line.startswith("try: "))
+    held = {id for name, ids in ids_of(run_json(*keeping)).items() if name != "train" for id in ids}
+    assert held >= {"u00", "u01", "u02", "u03"}
+    assert sizes(ids_of(run_json(*pooling, "--forget"))) == {"train": 17, size[2:]: 3}
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (lambda n: "", {"train": 38, "test": 2}),
+        (official, {"train": 34, "dev": 2, "test": 4}),
+        (lambda n: "test" if n < 4 else "", {"train": 34, "dev": 2, "test": 4}),
+        (lambda n: "dev" if n > 36 else official(n), {"train": 33, "dev": 3, "test": 4}),
+    ],
+)
+def test_the_split_that_prepare_suggests(names, expected):
+    suggested = pack(40, split=names).stderr.partition(", then speechpack ")[2]
+    parts = ids_of(run_json(*shlex.split(suggested)))
+    assert sizes(parts) == expected and (not names(0) or parts["test"] == {"u00", "u01", "u02", "u03"})
+
+
+def test_parts_are_not_pooled_by_a_second_split():
+    pack(12)
+    split(test=3)
+    assert "test: 3" in run("split", "s/train.h5", "s/test.h5", "-o", "again", "--test", 2, code=1).stderr
+    assert sizes(ids_of(speechpack.split("s/train.h5", "again", dev=2))) == {"train": 7, "dev": 2}
+
+
+@pytest.mark.parametrize("options", [{"official": True}, {"official": True, "dev": 6}, {"parts": "lists"}])
+def test_a_copy_of_a_test_clip_is_left_out_of_the_other_parts(options):
+    pack(12, split=official)
+    shutil.copy("c/u01.wav", "c/u09.wav")
+    speechpack.update("b.h5")
+    if "parts" in options:
+        options = {"parts": {"tr": [f"u{n:02}" for n in range(4, 12)], "eval": ["u00", "u01"]}}
+    report = speechpack.split("b.h5", "s", **options)
+    assert reasons(report, "left_out")["u09"] == "shares_sound" and not any(own["audio"] for own in report["shared"])
+
+
+# Groups
+
+
+def test_by_recording_and_by_a_column():
+    for number in range(4):
+        write_audio(f"c/{number}.wav", speech(1, 20 * number))
+    rows = [f"{n}{t}\t{n}.wav\t0.{2 * t}\t0.{2 * t + 1}\tSome words\tbook {t}" for n in range(4) for t in range(1, 4)]
+    write("c/list.tsv", "\n".join(["id\tfile\tstart\tend\ttext\tbook", *rows]))
+    speechpack.prepare("c", "b.h5", recipe="waveform")
+    for by, place, count in (("recording", 0, 3), ("book", 1, 4)):
+        test = split(test=count, by=by, forget=True)["test"]
+        assert len(test) == count and len({id[place] for id in test}) == 1
+    assert "did you mean 'book'" in run("split", "b.h5", "-o", "t", "--test", 3, "--by", "boook", code=2).stderr
+
+
+# Later runs
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"test": "20%", "dev": 4},
+        {"test": "20%", "stratify": True},
+        {"test": "20%", "multiple_of": 4},
+        {"test": "20%", "by": "speaker"},
+        {"test": "20%", "by": ["speaker", "text"]},
+        {"dev": "20%", "shard_size": "50kB"},
+    ],
+)
+def test_growth_moves_nobody_and_fills_the_sizes(tmp_path, options):
+    speaker = (lambda n: f"s{n % 3}") if "stratify" in options else (lambda n: f"s{n // 2}")
+    pack(20, speaker=speaker)
+    before = split(**options)
+    pack(60, speaker=speaker)
+    report = speechpack.update("s")
+    after, files = ids_of(report), files_in(tmp_path / "s")
+    assert all(before[name] <= after[name] for name in before) and report["remembered"] == 20
+    assert len(after.get("test") or after["dev"]) == 12 and sum(sizes(after).values()) == 60
+    assert "by" not in options or report["shared"][0]["speakers"] == 0
+    assert "stratify" not in options or report["parts"]["test"]["speakers"] == 3
+    assert split(**options) == after and files_in(tmp_path / "s") == files
+
+
+def test_a_clip_returns_to_its_part_even_if_that_file_was_lost(tmp_path):
+    pack(12)
+    before = split(test=4)
+    gone = [min(before["test"]), min(before["train"])]
+    speechpack.update("s", exclude=gone)
+    (tmp_path / "s/test.h5").unlink()
+    pack(30)
+    table = write("back.csv", "id,action\n" + "".join(f"{id},keep\n" for id in gone))
+    after = ids_of(speechpack.update("s", corrections=table))
+    assert after["test"] == before["test"] and after["train"] > before["train"]
+
+
+def test_other_options_never_move_a_clip_unless_the_split_is_forgotten():
+    pack(20, speaker=lambda n: f"s{n % 4}")
+    before = split(test=4, dev=2)
+    report = speechpack.split("b.h5", "s", test=6, seed=5)
+    assert ids_of(report) == before and [entry["reason"] for entry in report["warnings"]] == ["parts_kept"]
+    for options in (["--by", "speaker"], ["--part", f"train={write('all', chr(10).join(contents('b.h5')))}"]):
+        assert "--forget" in run("split", "b.h5", "-o", "s", *options, code=1).stderr
+    assert sizes(split(test=6, seed=5, forget=True)) == {"train": 14, "test": 6}
+
+
+def test_a_corpus_that_names_its_test_set_later_is_not_split_on():
+    pack(12)
+    split(test=2)
+    pack(12, split=official)
+    assert "held-out splits of its own" in run("update", "s", code=1).stderr
+    assert "would change their part" in run("split", "b.h5", "-o", "s", "--official", code=1).stderr
+
+
+def test_a_speaker_who_is_corrected_into_the_test_set_leaves_train():
+    pack(12, speaker=lambda n: f"s{n // 2}")
+    before = split(test=2, by="speaker")
+    wrong, held = (int(min(before[name])[1:]) for name in ("train", "test"))
+    pack(12, speaker=lambda n: f"s{(held if n == wrong else n) // 2}")
+    report = speechpack.update("s")
+    assert reasons(report, "left_out") == {f"u{wrong:02}": "links_parts"} and ids_of(report)["test"] == before["test"]
+
+
+def test_a_new_cut_stays_in_its_part_or_in_none_if_it_spans_two():
+    spans = {f"a{n}": (n, n + 1) for n in range(8)}
+    pack_cuts(spans)
+    before = split(parts={"train": ["a0", "a1", "a2", "a3"], "test": ["a4", "a5", "a6", "a7"]})
+    assert sizes(split(test=4)) == sizes(before)
+    pack_cuts({"a0": (0, 1), "b1": (1.2, 2.9), "b3": (3.5, 4.5), "b5": (5.1, 5.9), "a6": (6, 7), "a7": (7, 8)})
+    assert split() == {"train": {"a0", "b1"}, "test": {"b5", "a6", "a7"}}
+    pack_cuts(spans | {"bridge": (3.5, 4.6)})
+    report = speechpack.split("b.h5", "s")
+    assert ids_of(report) == before and reasons(report, "left_out") == {"bridge": "links_parts"}
+
+
+def test_a_split_remembers_its_exclusions_and_its_condition(tmp_path):
+    pack(12)
+    before = split(test=2, exclude=["u03"], where='id != "u04" and snr_db > -99')
+    assert split() == before and sum(sizes(before).values()) == 10
+    write("c/prompts.tsv", (tmp_path / "c/prompts.tsv").read_text("utf-8").replace("u03\t", "v03\t"))
+    (tmp_path / "c/u03.wav").rename("c/v03.wav")
+    assert reasons(speechpack.update("s", where="snr_db > -99"), "left_out") == {"v03": "excluded"}
+    assert not speechpack.update("s", corrections=write("k.csv", "id,action\nv03,keep"))["left_out"]
+    assert sum(sizes(split(exclude=["u03"])).values()) == 12
+
+
+def test_lists_are_remembered_and_only_a_changed_one_says_anything_new():
+    pack(6)
+    lists = {"train": ["u00", "u01", "u02"], "test": ["u03"]}
+    before = split(parts=lists)
+    pack(8)
+    assert ids_of(speechpack.update("s")) == before
+    assert split(parts={"train": ["u00", "u07"], "test": ["u03"]}) == {"train": {"u00", "u07"}, "test": {"u03"}}
+
+
+def test_a_part_holds_no_text_that_a_correction_replaced(tmp_path):
+    pack(6, shouted=lambda n: sentence(n).upper())
+    speechpack.update("b.h5", corrections=write("k.csv", "id,action,text\nu01,keep,Redacted\nu02,drop,"))
+    split(test=2)
+    for data in files_in(tmp_path / "s").values():
+        assert not any(text.encode() in data for n in (1, 2) for text in (sentence(n), sentence(n).upper()))
+    assert speechpack.open(["s/train.h5", "s/test.h5"])["u01"].transcript == "Redacted"
+
+
+def test_what_update_cannot_split_again_is_said(tmp_path):
+    pack(8)
+    speechpack.split(speechpack.open("b.h5").select(where='id != "u01"'), "chosen", test=2)
+    assert "a selection or a mix" in run("update", "chosen", code=1).stderr
+    before = split(test=2)
+    (tmp_path / "c").rename("away")
+    assert run_json("update", "s")["warnings"][0]["reason"] == "corpus_not_found"
+    (tmp_path / "b.h5").rename("new.h5")
+    assert "speechpack split BUNDLE -o s" in run("update", "s", code=1).stderr
+    assert ids_of(run_json("split", "new.h5", "-o", "s")) == before
