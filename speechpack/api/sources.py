@@ -14,7 +14,7 @@ import numpy as np
 from speechpack.audio.clip import Clip
 from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Recording, Segment
-from speechpack.bundle.decisions import Source
+from speechpack.bundle.clips import Source
 from speechpack.bundle.files import NativeFile
 from speechpack.bundle.reader import BundleReader, unknown_sources
 from speechpack.bundle.shards import indexed_files

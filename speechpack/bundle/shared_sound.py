@@ -13,12 +13,12 @@ import numpy as np
 from speechpack.bundle.groups import numbered, sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array, as_samples, joined, one_blas_thread
+from speechpack.core.limits import ROUNDING_S
 from speechpack.features.framing import Linear, Mel, Mfcc
 from speechpack.features.levels import GUESSED_RATE, guess_settings, levels_of_features, levels_of_samples
 from speechpack.features.quantizers import Codes, dequantize
 from speechpack.features.takes import NEIGHBOURS, is_same_take, likely_pairs, sounding
 
-_ROUNDING_S = 0.0105
 _MIX = -1
 _MISSES = 3
 _TAKES_HELD = 512
@@ -108,7 +108,7 @@ def overlaps(bundle: BundleReader) -> Iterator[Overlap]:
             channel, start, end = channels.item(index), starts.item(index), ends.item(index)
             for its_channel, earlier in furthest.items():
                 seconds = min(end, ends.item(earlier)) - start
-                if seconds > _ROUNDING_S and (channel == its_channel or _MIX in (channel, its_channel)):
+                if seconds > ROUNDING_S and (channel == its_channel or _MIX in (channel, its_channel)):
                     shorter, longer = sorted((index, earlier), key=lengths.item)
                     yield Overlap(longer, shorter, seconds, seconds / lengths.item(shorter))
             furthest[channel] = max(furthest.get(channel, index), index, key=ends.item)

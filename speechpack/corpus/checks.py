@@ -8,6 +8,7 @@ from itertools import islice, pairwise
 
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, some, with_remedies
 from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
+from speechpack.core.limits import ROUNDING_S
 from speechpack.corpus.alignments import is_label_file
 from speechpack.corpus.files import SAMPLE_LINES, Corpus
 from speechpack.corpus.lists.cells import is_workbook, sheets
@@ -19,8 +20,6 @@ from speechpack.corpus.tree import audio_stem
 from speechpack.formats.kaldi import split_key
 from speechpack.storage.paths import basename
 from speechpack.text.languages import are_languages
-
-_ROUNDING_S = 0.0105
 
 
 def check_cues(utterances: Iterable[ListedUtterance], ledger: Ledger) -> None:
@@ -42,7 +41,7 @@ def _check_overlaps(cues: list[ListedUtterance], ledger: Ledger) -> None:
     partners: dict[str, tuple[ListedUtterance, ListedUtterance, float]] = {}
     latest = cues[0]
     for cue in cues[1:]:
-        if (shared_s := min(_end(latest), _end(cue)) - cue.segment.start) > _ROUNDING_S:
+        if (shared_s := min(_end(latest), _end(cue)) - cue.segment.start) > ROUNDING_S:
             partners.setdefault(latest.id, (latest, cue, shared_s))
             partners.setdefault(cue.id, (cue, latest, shared_s))
         latest = max(latest, cue, key=_end)

@@ -6,8 +6,9 @@ import shutil
 
 import h5py
 import numpy as np
+import pyarrow
 import pytest
-from containers import clip, table_of, write_parquet, write_tar
+from containers import AUDIO, clip, table_of, write_parquet, write_tar
 from helpers import (
     FIXTURES,
     contents,
@@ -170,7 +171,8 @@ def test_a_later_decision_wins_and_an_old_file_changes_nothing(project):
 
 
 def parquet(rows):
-    table = table_of([{"audio": {"bytes": clip(n), "path": None}, "text": f"Text {n}"} for n in rows])
+    audio = pyarrow.array([{"bytes": clip(n), "path": None} for n in rows], AUDIO)
+    table = table_of(rows, id=None, text=[f"Text {n}" for n in rows], audio=audio)
     write_parquet("table/train-00000-of-00001.parquet", table)
 
 

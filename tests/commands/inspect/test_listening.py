@@ -61,8 +61,9 @@ def test_a_model_of_the_wrong_language_is_said_once(tmp_path, voice, text, cause
     assert list(found) == [""] and cause in found[""]["detail"]
 
 
-def test_listening_to_features_needs_the_audio(example_bundle):
-    assert "--audio-root" in run("inspect", example_bundle, "--listen", CTC, code=2).stderr
+def test_listening_to_features_needs_the_audio(example_bundle, tmp_path):
+    far_from_its_corpus = shutil.copy(example_bundle, tmp_path)
+    assert "--audio-root" in run("inspect", far_from_its_corpus, "--listen", CTC, code=2).stderr
 
 
 def test_a_shift_is_told_from_a_swap():
