@@ -151,12 +151,17 @@ def selecting():
 
 
 def splits():
-    write_corpus(Path("corpus"), 20)
-    rows = [f"u{n:03}\t{sentence(n)}\ts{n % 10}\t{'train' if n > 3 else 'test'}\n" for n in range(20)]
-    write("corpus/prompts.tsv", "id\ttext\tspeaker\tsplit\n" + "".join(rows))
-    speechpack.prepare("corpus", "corpus.h5")
+    bundle("corpus", 20, 10)
+    write_corpus(Path("benchmark"), 24)
+    rows = [f"u{n:03}\t{sentence(n)}\t{'train' if n > 3 else 'test'}\n" for n in range(24)]
+    write("benchmark/prompts.tsv", "id\ttext\tsplit\n" + "".join(rows))
+    speechpack.prepare("benchmark", "benchmark.h5")
     write("train.ids", "u000\nu001\nu002\n")
     write("test.ids", "u003\n")
+
+
+def updating():
+    write_corpus(Path("corpus"), 6)
 
 
 SETUPS = {
@@ -174,5 +179,6 @@ SETUPS = {
     "recipes.md": recipes,
     "selecting.md": selecting,
     "splits.md": splits,
+    "updating.md": updating,
 }
 HEAVY_SETUPS = {"batches.md": trainers}

@@ -162,6 +162,6 @@ def test_stored_rows_turn_back_into_like_sound(tmp_path, recipe):
 
 
 def test_cepstra_say_that_they_cannot_be_inverted(corpus, tmp_path):
-    speechpack.prepare(corpus, tmp_path / "out.h5", recipe="kaldi-mfcc")
-    result = run("inspect", tmp_path / "out.h5", "--id", "u000", "--wav", tmp_path / "heard.wav", code=1)
+    speechpack.prepare(corpus, bundle := tmp_path / "out.h5", recipe="kaldi-mfcc")
+    result = run("inspect", bundle, "--id", "u000", "--wav", tmp_path / "heard.wav", "--stream", "mfcc", code=1)
     assert "cannot be inverted" in result.stderr

@@ -222,9 +222,10 @@ def test_prefetch_raises_in_the_caller_and_stops_with_it():
 
 
 @pytest.mark.parametrize("method", START_METHODS)
-def test_other_processes(bundle, method):
+def test_other_processes(bundle, rich_bundle, method):
     sequence = speechpack.batches(bundle, batch_size=8, normalize=True)[1:]
-    assert len(pickle.dumps(bundle)) < 500 and len(pickle.dumps(sequence)) < 3000
+    path_bytes = len(pickle.dumps(str(rich_bundle))) + len(pickle.dumps(rich_bundle))
+    assert len(pickle.dumps(bundle)) - path_bytes < 400 and len(pickle.dumps(sequence)) < 3000
     with multiprocessing.get_context(method).Pool(1) as pool:
         assert all(same(*pair) for pair in zip(pool.apply(list, (sequence,)), sequence, strict=True))
 

@@ -62,7 +62,8 @@ def test_a_model_of_the_wrong_language_is_said_once(tmp_path, voice, text, cause
 
 
 def test_listening_to_features_needs_the_audio(example_bundle, tmp_path):
-    far_from_its_corpus = shutil.copy(example_bundle, tmp_path)
+    (elsewhere := tmp_path / "deeper").mkdir()
+    far_from_its_corpus = shutil.copy(example_bundle, elsewhere)
     assert "--audio-root" in run("inspect", far_from_its_corpus, "--listen", CTC, code=2).stderr
 
 
