@@ -147,7 +147,14 @@ def _update_split(
             detail = f"the corpus of {shown(own.output)} is not where it was, so that is split as it is"
             remarks.append(Entry(WHOLE_CORPUS, "corpus_not_found", detail))
     options = {"shard_size": made.options.get("shard_size"), "force": run["force"], "progress": run["progress"]}
-    report = split(list(map(shown, made.inputs)), folder, **options, **for_split)
+    inputs = list(map(shown, made.inputs))
+    try:
+        report = split(inputs, folder, **options, **for_split)
+    except SpeechpackError as error:
+        done = f"{some(inputs)} is up to date, but " * bool(reports)
+        command = f"speechpack split {' '.join(map(quoted, inputs))} -o {quoted(shown(folder))}"
+        error.args = (f"{done}`{command}` fails: {error}",)
+        raise
     report["warnings"] += documents(remarks)
     return {**report, "bundles": reports}
 

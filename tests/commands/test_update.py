@@ -170,6 +170,14 @@ def test_a_later_decision_wins_and_an_old_file_changes_nothing(project):
     assert "u001" in reasons(speechpack.update("b.h5", corrections=corrections("4.csv", "u001,drop,")))
 
 
+def test_a_split_that_cannot_follow_its_bundle_says_what_was_done(project):
+    speechpack.split("b.h5", "parts", test=1)
+    held_out = list(texts("parts/test.h5"))
+    with pytest.raises(speechpack.SpeechpackError, match=r"b\.h5 is up to date, but `speechpack split b\.h5 -o parts`"):
+        speechpack.update("parts", exclude=held_out)
+    assert held_out[0] not in texts("b.h5") and list(texts("parts/test.h5")) == held_out
+
+
 def parquet(rows):
     audio = pyarrow.array([{"bytes": clip(n), "path": None} for n in rows], AUDIO)
     table = table_of(rows, id=None, text=[f"Text {n}" for n in rows], audio=audio)
