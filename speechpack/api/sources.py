@@ -18,7 +18,7 @@ from speechpack.bundle.clips import Source
 from speechpack.bundle.files import NativeFile
 from speechpack.bundle.reader import BundleReader, unknown_sources
 from speechpack.bundle.shards import indexed_files
-from speechpack.bundle.splits import split_names
+from speechpack.bundle.splits import part_names, split_names
 from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, option, some
 from speechpack.corpus.arrow_tables import open_table
@@ -94,7 +94,9 @@ def list_bundle(path: Path, output: Path, options: ListOptions, subset: Subset, 
     with BundleReader.open([path]) as bundle:
         bundle.refuse_as_output(output)
         corpus, layout = as_corpus(bundle, options, archives), BundleLayout(bundle).layout
-        return list_as(corpus, layout, layout.find(corpus), subset, root_first=False, is_chosen=True)
+        listing = list_as(corpus, layout, layout.find(corpus), subset, root_first=False, is_chosen=True)
+        listing.has_parts = all(part_names(bundle))
+        return listing
 
 
 CELL = re.compile(r"(?P<table>.*\.(?:parquet|arrow))/(?P<column>.+)/(?P<row>\d+)", re.IGNORECASE)

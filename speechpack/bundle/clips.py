@@ -1,13 +1,18 @@
 """What tells a clip from others when ids change: its sound, and where that lies."""
 
+import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import accumulate
+from operator import attrgetter
 
 import numpy as np
 import xxhash
 from msgspec import Struct
 
 from speechpack.bundle.reader import BundleReader
+from speechpack.core.limits import ROUNDING_S
 
 _COLUMNS = ("samples_digest", "source_s", "source_digest", "source_rate", "segment_start", "segment_end", "channel")
 
@@ -97,3 +102,37 @@ def follow(old: Sequence[KnownClip], new: Sequence[KnownClip]) -> dict[int, int]
             if position not in pairs and (candidates := waiting.get(key(clip))):
                 pairs[position] = candidates.popleft()
     return pairs
+
+
+class Timelines:
+    """Cuts of recordings, each with a label. ``recording`` says which sources are of one recording."""
+
+    def __init__(
+        self, cuts: Iterable[tuple[Source, str]], recording: Callable[[Source], str] = attrgetter("digest")
+    ) -> None:
+        self._recording, self._cuts = recording, defaultdict[str, list[tuple[Source, str]]](list)
+        for cut in sorted(cuts, key=_start):
+            self._cuts[recording(cut[0])].append(cut)
+        self._latest_ends = {
+            key: list(accumulate((_end(source) for source, _ in own), max)) for key, own in self._cuts.items()
+        }
+
+    def labels_over(self, new: Source | None) -> set[str]:
+        """Those of the cuts that share time with it, on a channel that it hears."""
+        if not new or not (cuts := self._cuts.get(key := self._recording(new))):
+            return set()
+        first = bisect_right(self._latest_ends[key], new.start + ROUNDING_S)
+        last = bisect_left(cuts, _end(new) - ROUNDING_S, key=_start)
+        return {
+            label
+            for old, label in cuts[first:last]
+            if _end(old) > new.start + ROUNDING_S and (old.channel == new.channel or None in (old.channel, new.channel))
+        }
+
+
+def _start(cut: tuple[Source, str]) -> float:
+    return cut[0].start
+
+
+def _end(source: Source) -> float:
+    return math.inf if source.end is None else source.end

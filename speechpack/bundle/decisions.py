@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -33,6 +33,8 @@ class Decision(Struct, omit_defaults=True, kw_only=True, gc=False):
     """The file and line that gave the action."""
     row: str = ""
     """The digest of that line, by which it is known when it is given again."""
+    changes: int = 0
+    """How often the action or the text was set."""
     columns: dict[str, str] = {}
     columns_at_correction: str = ""
     """All its other columns when its text was corrected, as JSON. Those that are still the same fit the old text."""
@@ -59,12 +61,26 @@ class GivenFile(Struct, gc=False):
     place: str
     """The digest of its path from the bundle."""
     rows: list[str]
+    columns: list[str] = []
+    """Those that it gave with ``--columns``."""
+
+
+class SymbolTable(Struct, gc=False):
+    stream: str
+    settings: dict[str, Any]
+    labels: list[str]
+    model: bytes | None
 
 
 class Decisions(Struct, omit_defaults=True, kw_only=True):
     clips: list[Decision] = []
     where: str | None = None
     files: list[GivenFile] = []
+    tables: list[SymbolTable] = []
+    """Those of streams that the recipe no longer has."""
+
+    def __bool__(self) -> bool:
+        return bool(self.clips or self.where or self.tables)
 
 
 def read_record(file: BundleFile, record_type: type[R]) -> R | None:
@@ -76,8 +92,7 @@ def read_record(file: BundleFile, record_type: type[R]) -> R | None:
 
 def decisions_in(file: BundleFile) -> Decisions:
     """Those of its record. A part, or a bundle of 0.2.0, has only those that its ledger shows."""
-    record = read_record(file, Decisions)
-    return record if record and (record.clips or record.where) else _shown_by(file.ledger())
+    return read_record(file, Decisions) or decisions_shown_by(file.ledger())
 
 
 def decisions_of(bundle: BundleReader) -> list[Decision]:
@@ -95,7 +110,7 @@ _TEXTS = re.compile(r"""(?: replaces ('.*'|".*"))? with ("(?:[^"\\]|\\.)*")$""")
 _WHERE = re.compile(r"it does not meet --where (.{1,199})$", re.DOTALL)  # a longer one was cut short
 
 
-def _shown_by(ledger: Ledger) -> Decisions:
+def decisions_shown_by(ledger: Ledger) -> Decisions:
     conditions = (_WHERE.search(entry.detail) for entry in ledger.skipped if entry.reason == "filtered_where")
     by_id: dict[str, Decision] = {}
     for decision in _clips_shown_by(ledger):

@@ -4,12 +4,13 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from itertools import chain, combinations, groupby, islice
+from itertools import chain, combinations, compress, groupby, islice
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from speechpack.bundle.clips import Timelines, clips_of
 from speechpack.bundle.groups import numbered, sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array, as_samples, joined, one_blas_thread
@@ -33,6 +34,23 @@ def shared_sound(bundle: BundleReader) -> Array:
     for overlap in overlaps(bundle):
         groups.join(overlap.longer, overlap.shorter)
     return groups.firsts()
+
+
+def holding_sound_of(bundle: BundleReader, sound: Array, is_held: Array, is_other: Array) -> Array:
+    """Which of the other utterances hold sound of the held ones. ``sound`` is the result of ``shared_sound``.
+
+    To be linked with one only through a segment that overlaps both is not enough.
+    """
+    is_holding = np.zeros(len(bundle), bool)
+    scope = np.flatnonzero((is_held | is_other) & np.isin(sound, np.intersect1d(sound[is_held], sound[is_other])))
+    if len(scope):
+        linked = bundle.select(scope)
+        takes, sources = same_takes(linked, same_samples(linked)).firsts(), [clip.source for clip in clips_of(linked)]
+        is_copy = np.isin(takes, takes[is_held[scope]])
+        held = Timelines((source, "held") for source in compress(sources, is_copy) if source)
+        is_overlapping = np.array([bool(held.labels_over(source)) for source in sources])
+        is_holding[scope] = np.isin(takes, takes[is_copy | is_overlapping])
+    return np.asarray(is_holding & is_other)
 
 
 class Joined:

@@ -126,7 +126,10 @@ def _is_another_corpus(source: BundleReader, parts: BundleReader) -> bool:
 def _out_of_date(file: BundleFile, source: str) -> SpeechpackError:
     assert file.header
     own, part = _own_path(file), file.header.part
-    if part and own.name in (part, f"{part}.h5") and file.header.made_by == "split":
+    is_in_place = part and own.name in (part, f"{part}.h5") and file.header.made_by == "split"
+    if is_in_place and not (file.header.made_with or {}).get("can_repeat"):
+        advice = f"split the selection or mix again to {quoted(shown(own.parent))}, which keeps the parts"
+    elif is_in_place:
         advice = f"run `speechpack update {quoted(shown(own.parent))}`, which keeps each utterance in its part"
     else:
         advice = f"run `speechpack update` on the folder that `split` wrote, and then make {own.name} again"

@@ -14,6 +14,7 @@ from speechpack.commands.prepare.command import prepare
 from speechpack.commands.prepare.invocation import RECORDED_OPTIONS
 from speechpack.commands.prepare.previous import WouldReplace
 from speechpack.commands.prepare.report import PrepareReport
+from speechpack.commands.prepare.reuse import open_donor
 from speechpack.commands.split.command import split
 from speechpack.commands.split.earlier import parts_in
 from speechpack.commands.split.report import SplitReport
@@ -23,6 +24,7 @@ from speechpack.core.where import Condition
 from speechpack.features.measures import MEASURES
 from speechpack.recipe.loader import Overrides
 from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.hdf import OpenFiles
 from speechpack.storage.paths import quoted, shown
 from speechpack.storage.textfiles import Ids
 
@@ -85,7 +87,7 @@ def update(
 
 
 def _made_by_prepare(path: Path) -> MadeWith | None:
-    with BundleReader.open([path]) as bundle:
+    with open_donor(path, OpenFiles()) if path.is_dir() else BundleReader.open([path]) as bundle:
         return made_with(bundle.leading_files[0]) if bundle.header and bundle.header.made_by == "prepare" else None
 
 

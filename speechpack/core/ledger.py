@@ -19,7 +19,7 @@ OF_DECISIONS = (*REVIEWED, SET_ASIDE)
 """These warnings stay even if their utterance is left out."""
 
 CHOSEN = frozenset(
-    {DROPPED, EXCLUDED, "not_speech"}
+    {DROPPED, EXCLUDED, "not_speech", "shares_sound"}
     | {"filtered_characters", "filtered_duration", "filtered_frames", "filtered_where"}
 )
 """Reasons for which an utterance is left out on purpose. They are not faults."""

@@ -1,14 +1,16 @@
 """What the name of a split, or of a part of one, says about its use."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 _SPLITS = {
     "train": ("train", "training"),
     "dev": ("dev", "val", "valid", "validation", "development"),
     "test": ("test", "testing", "eval", "evaluation"),
 }
-_HELD_OUT = {*_SPLITS["dev"], *_SPLITS["test"], "tst", "testset", "devset", "devtest", "heldout", "holdout"}
+_HELD_OUT = {*_SPLITS["dev"], *_SPLITS["test"], "tst", "testset", "devel", "devset", "devtest", "valset", "evalset"}
+_ALSO_HELD_OUT = re.compile(r"h[eo]ld[-_ ]?out|(?<![a-z])(dt|et)\d\d")
+_ALSO_TRAINING = re.compile(r"train|trn?(?![a-z])")
 
 
 def split_called(name: str) -> str | None:
@@ -36,8 +38,11 @@ def is_held_out(name: str) -> bool:
     """
     >>> [name for name in ("dev-clean", "eval92", "train_dev", "train_nodev", "validated") if is_held_out(name)]
     ['dev-clean', 'eval92', 'train_dev']
+    >>> [name for name in ("held-out", "et05_real", "cv-valid-test", "cv-valid-train") if is_held_out(name)]
+    ['held-out', 'et05_real', 'cv-valid-test']
     """
-    return bool(_words(name) & _HELD_OUT)
+    words = _words(name) - ({"valid"} if name.lower().endswith("train") else set())  # Common Voice's first releases
+    return bool(words & _HELD_OUT or _ALSO_HELD_OUT.search(name.lower()))
 
 
 def is_training(name: str) -> bool:
@@ -45,7 +50,17 @@ def is_training(name: str) -> bool:
     >>> [name for name in ("train-clean-100", "si284_train", "train_dev", "other") if is_training(name)]
     ['train-clean-100', 'si284_train']
     """
-    return (name.lower().startswith("train") or split_named(name) == "train") and not is_held_out(name)
+    return bool(_ALSO_TRAINING.match(name.lower()) or _words(name) & set(_SPLITS["train"])) and not is_held_out(name)
+
+
+def not_for_pooling(names: Collection[str]) -> list[str]:
+    """The splits that are held out. Beside one for training, any other may be, whatever its name.
+
+    >>> not_for_pooling(["tr", "cv", "tt", ""]), not_for_pooling(["news", "talks", "eval"])
+    (['cv', 'tt'], ['eval'])
+    """
+    has_training = any(map(is_training, names))
+    return sorted(name for name in names if is_held_out(name) or (has_training and name and not is_training(name)))
 
 
 def split_options(counts: Mapping[str, int], total: int) -> list[str]:
@@ -54,11 +69,12 @@ def split_options(counts: Mapping[str, int], total: int) -> list[str]:
     >>> split_options({}, 9), split_options({"train": 7, "test": 2}, 9), split_options({"test": 9}, 9)
     (['--test', '5%'], ['--official', '--dev', '5%'], [])
     """
-    held_out = [name for name in counts if is_held_out(name)]
+    held_out = not_for_pooling(counts)
     if not held_out:
         return ["--test", "5%"]
-    if not any(map(is_training, counts)) and sum(counts.values()) == total:
-        return []
+    others = set(counts).difference(held_out)
+    if not any(map(is_training, others)) and len(others) != 1 and sum(counts.values()) == total:
+        return ["--official"] if others else []
     has_dev = any(_words(name) & set(_SPLITS["dev"]) for name in held_out)
     return ["--official"] if has_dev else ["--official", "--dev", "5%"]
 

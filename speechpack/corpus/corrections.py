@@ -33,7 +33,7 @@ _COLUMNS = ("id", "action", "text")
 _REMARKS = re.compile(r"note|comment|reason|why|old|orig|before")
 _LIKE_TEXT = re.compile(r"text|transcri|sentence|correct")
 _SWALLOWED_ROW = re.compile(r"\n([^,;\t|\n]+)[,;\t|](?:keep|drop)[,;\t|]", re.IGNORECASE)
-_SOUND = re.compile(r"xxh3:([0-9a-f]{16,32})")
+_SOUND = re.compile(r"(?:xxh3:(?P<digest>[0-9a-f]{16,32}))? ?(?P<event>new:\d+\.\d+|old:[0-9a-f]{8})?")
 _ACTIONS = ("keep", "drop")
 _HEADER_ROWS = 12
 
@@ -48,18 +48,28 @@ class GivenRow(Struct, gc=False):
     sound: str = ""
     """The start of the digest of the clip's samples, if the table has it."""
     columns: dict[str, str] = {}
-
+    event: str = ""
+    """From the review page: ``new:`` and numbers that no other decision on the clip has, or else ``old_event``."""
     digest: str = ""
     """Of all that it says, so the same wherever it stands."""
 
     def __post_init__(self) -> None:
-        said = self.id, self.action, self.text, self.sound, sorted(self.columns.items())
+        said = self.id, self.action, self.text, self.sound, sorted(self.columns.items()), self.event
         self.digest = xxhash.xxh3_64_hexdigest(ascii(said).encode())
+
+    @property
+    def is_carried(self) -> bool:
+        """Whether it only says what the page's bundle had, which nobody has edited since."""
+        return bool(self.event) and self.event == old_event(self.action, self.text)
 
     @property
     def swallowed_ids(self) -> list[str]:
         """Those of the rows that its text holds, if its quotes were not closed."""
         return [nfc(id.strip()) for id in _SWALLOWED_ROW.findall(self.text)]
+
+
+def old_event(action: str, text: str) -> str:
+    return f"old:{xxhash.xxh32_hexdigest(ascii((action, text)).encode())}"
 
 
 class GivenTable(NamedTuple):
@@ -130,7 +140,10 @@ def _checked(rows: Iterator[GivenRow], encoding: str | None) -> list[GivenRow]:
             raise CorpusError(f"{row.origin}: it seems to be UTF-8, but is read as {encoding}; {advice}")
         if "\0" in row.text or len(row.text) > MAX_TRANSCRIPT_CHARACTERS:
             raise CorpusError(f"{row.origin}: the text holds a NUL, or has over 100,000 characters; type it again")
-        if (first := found.setdefault((row.id, row.sound), row)).digest != row.digest:
+        first = found.setdefault((row.id, row.sound), row)
+        if first.is_carried:
+            found[row.id, row.sound] = row
+        elif not row.is_carried and (first.action, first.text, first.columns) != (row.action, row.text, row.columns):
             raise CorpusError(f"{row.origin}: {first.origin} says otherwise of {row.id!r}; remove one of them")
     return list(found.values())
 
@@ -187,8 +200,7 @@ def _parse(origin: str, names: list[str], cells: list[str]) -> Iterator[GivenRow
         raise _wrong_width(origin, names)
     values = dict(zip(names, map(str.strip, cells), strict=False))
     id, action, text = (values.get(name, "") for name in _COLUMNS)
-    sound = _SOUND.fullmatch(written := values.get("sound", "").lower())
-    if written and not sound:
+    if not (sound := _SOUND.fullmatch(values.get("sound", "").lower())):
         advice = "restore it, empty it, or name the column `notes` if it is not to be read"
         raise CorpusError(f"{origin}: its `sound` is not as the review page writes it; {advice}")
     if action and action.lower() not in _ACTIONS:
@@ -196,9 +208,8 @@ def _parse(origin: str, names: list[str], cells: list[str]) -> Iterator[GivenRow
     if SPREADSHEET_ERROR.fullmatch(text) or not id:
         raise CorpusError(f"{origin}: {'the text is a spreadsheet error' if id else 'the id is empty'}; type it again")
     if action or text:
-        yield GivenRow(
-            nfc(_unescaped(id)), origin, action.lower() or "keep", _unescaped(text), sound[1] if sound else ""
-        )
+        id, action, text = nfc(_unescaped(id)), action.lower() or "keep", _unescaped(text)
+        yield GivenRow(id, origin, action, text, sound["digest"] or "", event=sound["event"] or "")
 
 
 def _unescaped(cell: str) -> str:

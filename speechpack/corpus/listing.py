@@ -8,6 +8,7 @@ from itertools import islice
 from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, some
 from speechpack.core.ledger import CHOSEN, OF_DECISIONS, WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
+from speechpack.core.split_names import is_held_out, is_training
 from speechpack.core.where import NAMES, Condition, Row
 from speechpack.corpus.checks import check_reading
 from speechpack.corpus.files import Corpus
@@ -104,6 +105,10 @@ class Listing:
     corpus: Corpus
     where: Condition | None = None
     """If it asks for durations, it is yet to be applied."""
+    has_transcripts: bool = True
+    """Whether the corpus has any of its own."""
+    has_parts: bool = False
+    """Whether its splits are the parts that ``split`` made."""
 
     def claim(self, folders: Iterable[Tree]) -> None:
         """Remove paired audio that lies inside the corpus from the unlisted files."""
@@ -142,10 +147,12 @@ def list_as(
         check_reading(corpus, name, read_files, ledger, is_chosen=is_chosen)
     for rank, utterance in enumerate(utterances):
         utterance.rank = rank
+    has_transcripts = any(utterance.transcript for utterance in utterances)
     if subset.decide:
         subset.decide(utterances, roots, ledger)
     if subset.where:
         subset.where.check_names([*NAMES, *sorted({name for utterance in utterances for name in utterance.extras()})])
+    _find_official_splits(utterances)
     utterances = _select(utterances, corpus.options.splits, subset)
     selected = {utterance.id for utterance in utterances} if ledger.warnings else set()
     ledger.warnings = [
@@ -153,7 +160,8 @@ def list_as(
         for entry in ledger.warnings
         if entry.id == WHOLE_CORPUS or entry.id in selected or entry.reason in OF_DECISIONS
     ]
-    return Listing(name, len(utterances), _check(utterances, subset, ledger), ledger, roots, corpus, subset.where)
+    usable = _check(utterances, subset, ledger)
+    return Listing(name, len(utterances), usable, ledger, roots, corpus, subset.where, has_transcripts)
 
 
 def locations_by_name(corpus: Corpus, reader: Layout, lists: list[str]) -> dict[str, Location]:
@@ -235,6 +243,22 @@ def _prefix_colliding_ids(utterances: list[ListedUtterance], corpus: Corpus) -> 
                 utterance.id = nfc(f"{dirname(utterance.file)}/{utterance.id}")
 
 
+def _find_official_splits(utterances: list[ListedUtterance]) -> None:
+    """An utterance that is listed under several splits belongs to one that is held out, or else to one for training."""
+    splits = {utterance.split for utterance in utterances}
+    if len(splits) < 2:
+        return
+    ranks = {name: (is_held_out(name or ""), is_training(name or "")) for name in splits}
+    best: dict[str, ListedUtterance] = {}
+    for utterance in utterances:
+        if ranks[utterance.split] > ranks[best.setdefault(utterance.id, utterance).split]:
+            best[utterance.id] = utterance
+    for own in utterances:
+        other = best[own.id]
+        if ranks[other.split] > ranks[own.split] and (other.audio, other.segment) == (own.audio, own.segment):
+            own.official_split = other.split
+
+
 def _select(utterances: list[ListedUtterance], splits: Collection[str], subset: Subset) -> list[ListedUtterance]:
     for utterance in utterances:
         if subset.speaker_prefix and utterance.id != utterance.origin:
@@ -248,6 +272,11 @@ def _select(utterances: list[ListedUtterance], splits: Collection[str], subset: 
             raise UsageError(f"--{column}: the corpus has no {column} {name!r}; {hint(name, sorted(present))}")
         if wanted:  # malformed lines are kept, because they may belong to the selection
             utterances = [u for u in utterances if (getattr(u, column) or (u.id == u.origin and min(wanted))) in wanted]
+    for utterance in utterances:
+        if (official := utterance.official_split) is not None:
+            if splits and official not in splits and is_training(utterance.split or "") and is_held_out(official):
+                utterance.audio = Fault("shares_sound", f"the split {official} has it too")
+            utterance.split = official
     return list(islice(utterances, subset.limit))
 
 

@@ -68,6 +68,8 @@ class ListedUtterance(Struct, gc=False):
     """How long its list says that the whole file is."""
     rank: int = 0
     """Its place among all that the corpus lists."""
+    official_split: str | None = None
+    """The split that another list gives it, if that says more than its own, as `test` does beside `all`."""
 
     @property
     def origin(self) -> str:

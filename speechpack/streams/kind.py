@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from speechpack.bundle.decisions import SymbolTable
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo, Trait
 from speechpack.core.arrays import Array
@@ -73,8 +74,8 @@ class LabelInputs:
     ledger: Ledger
     earlier: Mapping[str, Sequence[StoredStream]]
     """For each stream, those with the same fingerprint. A labeller whose work is slow takes what it can from them."""
-    known: Mapping[str, StreamInfo] = field(default_factory=dict)
-    """The streams of the earlier output whose symbols must keep their ids."""
+    known: Mapping[str, SymbolTable] = field(default_factory=dict)
+    """For each stream, the earlier symbols that must keep their ids."""
     reused: dict[str, Array] = field(default_factory=dict)
     """Where such a labeller marks the utterances that it took."""
 

@@ -16,7 +16,7 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.splits import part_names, refuse_stale_parts, split_names
 from speechpack.commands.export import features, speech
 from speechpack.commands.export.folder import ExportedSound, ExportFolder, cleaned_transcripts, file_keys
-from speechpack.commands.export.parts import describe_parts, is_folder_of_parts, opened_parts, parts_by_name
+from speechpack.commands.export.parts import describe_parts, exported, is_folder_of_parts, opened_parts, parts_by_name
 from speechpack.core.errors import SpeechpackError, UsageError, choose, option, several, some
 from speechpack.core.ledger import Entry, EntryReport, documents
 from speechpack.core.split_names import is_held_out
@@ -53,7 +53,8 @@ class ExportReport(TypedDict):
         not_exported: The streams that were not.
         renamed: The number of ids that were changed to suit the format.
         notes: Remarks on what the format could not hold.
-        warnings: The utterances whose text or level was changed to suit the format.
+        warnings: The utterances whose text or level was changed to suit the format, and those that were left out
+            because a held-out split has their sound.
     """
 
     output: str
@@ -101,10 +102,13 @@ def export_bundle(
     roots, condition = audio_roots(audio_root), parse_where(where)
     items = items_of(bundle)
     notes: list[str] = []
+    left_out: list[Entry] = []
     with (
-        opened_parts(items, condition, notes) as selected,
+        opened_parts(items, notes) as whole,
         Workspace(folder, is_folder=True) as workspace,
-        with_sources(selected, roots, Archives(workspace.folder / "unpacked", progress=progress)) as source,
+        with_sources(
+            exported(whole, condition, left_out), roots, Archives(workspace.folder / "unpacked", progress=progress)
+        ) as source,
         show_progress("exporting", len(source), shown=progress) as advance,
     ):
         refuse_stale_parts(source)
@@ -139,7 +143,7 @@ def export_bundle(
             "not_exported": [name for name in source.streams if name not in target.files] + source.unread(),
             "renamed": sum(key != id for key, id in zip(target.keys, source.ids, strict=True)),
             "notes": (condition.remarks() if condition else []) + notes + list(dict.fromkeys(target.notes)),
-            "warnings": documents(target.warnings + loud),
+            "warnings": documents(left_out + target.warnings + loud),
         }
 
 

@@ -7,15 +7,20 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from speechpack.api.bundle import Bundle, BundleLike, as_paths, items_of, opened, refuse_other_recipes
 from speechpack.bundle.files import refuse_duplicates
 from speechpack.bundle.mix import Ingredient, mix_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import matching
 from speechpack.bundle.shards import is_bundle_path
+from speechpack.bundle.shared_sound import holding_sound_of, shared_sound
+from speechpack.bundle.splits import part_names, split_names
 from speechpack.commands.export.folder import plain_keys
 from speechpack.core.errors import SpeechpackError, some
-from speechpack.core.split_names import is_training, split_called
+from speechpack.core.ledger import Entry
+from speechpack.core.split_names import is_held_out, is_training, split_called
 from speechpack.core.where import Condition
 from speechpack.storage.files import PathLike
 
@@ -34,14 +39,14 @@ def is_folder_of_parts(item: Bundle | PathLike) -> bool:
 
 
 @contextmanager
-def opened_parts(bundle: BundleLike, where: Condition | None, notes: list[str]) -> Iterator[BundleReader]:
+def opened_parts(bundle: BundleLike, notes: list[str]) -> Iterator[BundleReader]:
     """A folder that ``split`` wrote stands for its parts. A stream that only some of the parts have is left out."""
     items: list[Bundle | PathLike] = []
     for item in items_of(bundle):
         items += (is_folder_of_parts(item) and _parts_in(as_paths(item)[0], notes)) or [item]
     with ExitStack() as stack:
         if len(items) < 2 or not all(map(_part_of, items)):
-            yield stack.enter_context(opened(items, where))
+            yield stack.enter_context(opened(items))
             return
         parts = [stack.enter_context(opened(item)) for item in items]
         refuse_other_recipes((file for part in parts for file in part.leading_files), "read as one")
@@ -49,7 +54,24 @@ def opened_parts(bundle: BundleLike, where: Condition | None, notes: list[str]) 
         refuse_duplicates(joined.tags, joined.name, "they are not the parts of one split; name only those that are")
         if lacking := sorted({name for part in parts for name in part.streams} - set(joined.streams)):
             notes.append(f"only some of the parts have {some(lacking)}, so it is not exported")
-        yield joined if where is None else joined.select(matching(joined, where))
+        yield joined
+
+
+def exported(bundle: BundleReader, where: Condition | None, left_out: list[Entry]) -> BundleReader:
+    """What meets the condition. Where `split` has not seen to it, sound of a held-out split stays out of the others."""
+    indices, splits = np.arange(len(bundle)) if where is None else matching(bundle, where), split_names(bundle)
+    held_out = set(filter(is_held_out, set(splits)))
+    is_held, is_other = np.array([split in held_out for split in splits]), np.zeros(len(bundle), bool)
+    is_other[indices] = True
+    is_other &= ~is_held & ~np.array(list(map(bool, part_names(bundle))))
+    if is_held.any() and is_other.any():
+        leaking = np.flatnonzero(holding_sound_of(bundle, shared_sound(bundle), is_held, is_other))
+        detail = "it is left out, since a held-out split has its sound, or some of it"
+        left_out += [Entry(bundle.id_of(index), "shares_sound", detail) for index in leaking.tolist()]
+        indices = np.setdiff1d(indices, leaking)
+    if not len(indices):
+        raise SpeechpackError("nothing is left to export, since a held-out split has the sound of all that is chosen")
+    return bundle if len(indices) == len(bundle) else bundle.select(indices)
 
 
 def _part_of(item: Bundle | PathLike) -> str | None:

@@ -13,6 +13,7 @@ from speechpack.bundle.decisions import Decision, decisions_of
 from speechpack.bundle.places import AUDIO, places_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import ORDER_COLUMN
+from speechpack.corpus.corrections import old_event
 from speechpack.storage.paths import real
 
 SOUND_DIGITS = 16
@@ -98,14 +99,16 @@ class Clips:
             "idsCanMove": self._has_set_aside or self._ids_can_move(),
         }
 
-    def _recorded(self, decision: Decision) -> dict[str, str]:
+    def _recorded(self, decision: Decision) -> dict[str, str | int]:
         return {
             "id": decision.id,
             "mark": self._marks.get(decision.id, decision.sound[:SOUND_DIGITS] or _NO_SOUND),
             "action": decision.action,
             "text": decision.text,
             "listed": decision.listed_text if decision.text else "",
-            "stamp": _digest(decision.action, decision.text, decision.origin),
+            "stamp": _digest(decision.action, decision.text, decision.origin, decision.changes),
+            "changes": decision.changes,
+            "event": old_event(decision.action, decision.text),
         }
 
     def _twins(self) -> dict[str, tuple[int, int]]:

@@ -122,6 +122,9 @@ def _with_neighbours(indices: Iterable[int], order: Sequence[int]) -> Iterator[i
 
 
 def _as_argument(bundle: BundleReader) -> str:
+    """As seen from its own folder. Decisions on a part are given to the folder of the split."""
+    if all(file.header and file.header.made_by == "split" for file in bundle.leading_files):
+        return "SPLITS"
     first, *others = bundle.paths
     return "BUNDLE" if others else shlex.quote(f"./{first.name}" if first.name.startswith("-") else first.name)
 

@@ -23,7 +23,7 @@ from speechpack.audio.header import Note
 from speechpack.bundle.columns import Table, Texts, fixed_width
 from speechpack.bundle.copy import FilledDraft, checksum_columns
 from speechpack.bundle.draft import Draft, RowWriter
-from speechpack.bundle.schema import ORDER_COLUMN, BundleHeader
+from speechpack.bundle.schema import ORDER_COLUMN, PART_COLUMN, BundleHeader
 from speechpack.commands.prepare import journal, sources
 from speechpack.commands.prepare.journal import Fingerprints, Outcome
 from speechpack.commands.prepare.plan import ShardPlan
@@ -272,6 +272,8 @@ def listed_columns(utterances: Sequence[ListedUtterance], listing: Listing) -> T
     for name in TEXT_COLUMNS:
         if any(map(attrgetter(name), utterances)):
             table[name] = Texts.of(map(attrgetter(name), utterances))
+    if listing.has_parts and "split" in table:
+        table[PART_COLUMN] = table["split"]
     if any(map(attrgetter("line"), utterances)):
         table[ORDER_COLUMN] = np.fromiter(map(attrgetter("rank"), utterances), "<i4")
     return table

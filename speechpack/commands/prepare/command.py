@@ -13,10 +13,9 @@ from speechpack.bundle.decisions import Decisions
 from speechpack.bundle.shards import INDEX, parse_shard_size
 from speechpack.commands.prepare.clip_finder import ClipFinder
 from speechpack.commands.prepare.decisions import RunDecisions
-from speechpack.commands.prepare.given import GivenFiles
 from speechpack.commands.prepare.invocation import Invocation
 from speechpack.commands.prepare.pool import Pool, usable_cores
-from speechpack.commands.prepare.previous import PreviousOutput
+from speechpack.commands.prepare.previous import PreviousOutput, refuse_losing_decisions
 from speechpack.commands.prepare.report import PrepareReport
 from speechpack.commands.prepare.reuse import (
     open_donor,
@@ -33,7 +32,7 @@ from speechpack.corpus.roots import open_corpus
 from speechpack.recipe.loader import Overrides, RecipeLike, resolve
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
-from speechpack.storage.hdf import OpenFiles
+from speechpack.storage.hdf import OpenFiles, is_hdf
 from speechpack.storage.ownership import refuse_inputs
 from speechpack.storage.textfiles import Ids, check_encoding
 from speechpack.storage.workspace import Workspace, real_output
@@ -170,6 +169,8 @@ def prepare(
         if not dry_run:
             stack.enter_context(workspace)
         previous = PreviousOutput.open(target, sharded=sharded, force=force, is_named=others != named)
+        if previous is None and not forget and is_hdf(target):
+            workspace.notes.append(refuse_losing_decisions(target))
         open_files = OpenFiles()
         donors = [stack.enter_context(open_donor(path, open_files)) for path in others]
         for donor in donors:
@@ -179,7 +180,7 @@ def prepare(
             donors += [previous.bundle] if previous.gives_rows else []
         history = previous if previous and previous.has_history and not forget else None
         stored, home = history.decisions() if history else Decisions(), target if sharded else target.parent
-        decisions = RunDecisions(stored, GivenFiles(stored.files, tables, home), where)
+        decisions = RunDecisions(stored, tables, home, where)
         invocation = Invocation(
             home, corpus, prompts, audio_root, recipe, resolved, recorded, history.bundle if history else None
         )

@@ -8,12 +8,12 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypedDict, cast
 
 import msgspec
-from msgspec.structs import replace
 
-from speechpack.bundle.clips import KnownClip, short_digest, stored_seconds
+from speechpack.bundle.clips import KnownClip, short_digest, stored_seconds, words_of
 from speechpack.bundle.decisions import Action, Decision, Decisions
 from speechpack.bundle.groups import sentence_key
 from speechpack.commands.prepare.build import ShardResult
@@ -22,7 +22,7 @@ from speechpack.commands.prepare.given import GivenFiles
 from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.core.errors import Fault, some
 from speechpack.core.ledger import CORRECTED, DROPPED, EXCLUDED, KEPT, SET_ASIDE, WHOLE_CORPUS, Entry, Ledger
-from speechpack.corpus.corrections import GivenRow
+from speechpack.corpus.corrections import GivenRow, GivenTable
 from speechpack.corpus.record import ListedUtterance, extra
 
 
@@ -73,12 +73,17 @@ class _Case:
 class RunDecisions:
     """Call ``apply`` once the corpus is listed, and ``complete`` before ``record``."""
 
-    def __init__(self, stored: Decisions, given: GivenFiles, where: str | None) -> None:
-        """An empty ``where`` removes the condition."""
-        self._cases, self.given = [_Case(replace(own)) for own in stored.clips], given
+    def __init__(self, stored: Decisions, tables: Sequence[GivenTable], folder: Path, where: str | None) -> None:
+        """``folder`` is the bundle's. An empty ``where`` removes the condition."""
+        self._cases, self.given = list(map(_Case, stored.clips)), GivenFiles(stored, tables, folder)
         self.where = stored.where if where is None else where.strip() or None
+        self.symbol_tables = stored.tables
+        """Those of streams that the recipe no longer has."""
         self.remarks: list[Entry] = []
-        """About the tables of this run, and so no part of the bundle's ledger."""
+        """About what this run is given, and so no part of the bundle's ledger."""
+        if stored.where and self.where and self.where != stored.where:
+            detail = f"--where {self.where!r} replaces the bundle's condition, which was {stored.where!r}"
+            self.remarks.append(Entry(WHOLE_CORPUS, "replaced_condition", detail))
 
     @property
     def concern_clips(self) -> bool:
@@ -88,7 +93,8 @@ class RunDecisions:
         """Change the listed utterances as was decided. Streams are made from the ``used`` columns."""
         self._finder = finder
         ids = {*finder.listed, *finder.earlier_ids, *(case.decision.id for case in self._cases)}
-        rows = self.given.sort_rows({case.decision.row for case in self._cases}, ids)
+        self._find_sounds_of_old_release()
+        rows = self.given.sort_rows([case.decision for case in self._cases], ids)
         # A row whose id named no clip is taken back when its file no longer has it, as when a typing error is mended.
         self._cases = [case for case in self._cases if not (case.is_waiting and case.decision.row in rows.withdrawn)]
         meant = self._meant_by(rows.new)
@@ -104,6 +110,14 @@ class RunDecisions:
             if decision := decided.get(utterance.id):
                 _carry_out(decision, utterance, ledger, used)
         ledger.warnings += _not_applied([case.decision for case in self._cases if not case.clip])
+
+    def _find_sounds_of_old_release(self) -> None:
+        """Its ledger has only ids, but its bundle has the sound of each clip that was kept."""
+        unheard = {case.decision.id: case.decision for case in self._cases if case.is_waiting}
+        for clip in self._finder.earlier_clips(unheard):
+            own = unheard[clip.id]
+            own.words = words_of(own.listed_text) if own.text else clip.words
+            own.sound, own.seconds, own.source = clip.sound, clip.seconds, clip.source
 
     def _meant_by(self, rows: Sequence[GivenRow]) -> list[_Case | None]:
         """For each row, the clip that it named in the earlier bundle, if that is known."""
@@ -165,12 +179,19 @@ class RunDecisions:
         decision.columns = decision.columns | row.columns
         if case.is_waiting and not decision.action:
             decision.origin, decision.row = row.origin, row.digest
-        if row.action and (row.action, row.text or decision.text) != (decision.action, decision.text):
+        if not row.action or (row.is_carried and decision.action):
+            return
+        restores = case.clip and row.text and row.text == self._finder.listed[case.clip.id].transcript
+        text = "" if restores else row.text or decision.text
+        if (row.action, text) != (decision.action, decision.text):
             decision.action, decision.origin, decision.row = cast(Action, row.action), row.origin, row.digest
-            if row.text and row.text != decision.text:
-                decision.text, decision.columns_at_correction = row.text, ""
-                if case.clip:
-                    self._attach(case, case.clip)
+            decision.changes += 1
+        elif not row.event:  # it may name the clip by a newer id
+            decision.row = row.digest
+        if text != decision.text:
+            decision.text, decision.columns_at_correction = text, ""
+            if case.clip:
+                self._attach(case, case.clip)
 
     def complete(self, plans: Sequence[ShardPlan], results: Sequence[ShardResult]) -> None:
         """Give each decision the sound of its clip. A clip that was not packed is decoded for that, once."""
@@ -193,8 +214,8 @@ class RunDecisions:
     def record(self) -> bytes | None:
         clips = sorted((case.decision for case in self._cases), key=lambda own: (own.id, own.sound, own.origin))
         files = [file for file in self.given.files if file.rows]
-        record = Decisions(clips=clips, where=self.where, files=files)
-        return msgspec.json.encode(record) if clips or self.where else None
+        record = Decisions(clips=clips, where=self.where, files=files, tables=self.symbol_tables)
+        return msgspec.json.encode(record) if record else None
 
     def report(self) -> DecisionsReport:
         applied = [case.decision for case in self._cases if case.clip]
@@ -243,11 +264,12 @@ def _correct(utterance: ListedUtterance, decision: Decision, used: Collection[st
 
 def _not_applied(decisions: Sequence[Decision]) -> Iterator[Entry]:
     """Those that are set aside, and those whose ids have never been listed."""
-    gone = "its sound is no longer in the corpus"
+    gone = "its sound is no longer in the corpus; the decision applies again if that comes back"
+    unheard = "the ids changed before its sound was known; find that clip, and decide again"
     for own in decisions:
         if own.is_set_aside and own.action:
-            what = f"{own.origin or '--exclude'} was about the clip that had this id, and {gone}"
-            yield Entry(own.id, SET_ASIDE, f"{what}; the decision applies again if that comes back")
+            what = f"{own.origin or '--exclude'} was about the clip that had this id"
+            yield Entry(own.id, SET_ASIDE, f"{what}, and {gone if own.sound else unheard}")
     if ids := sorted(own.id for own in decisions if own.is_set_aside and not own.action):
         yield Entry(WHOLE_CORPUS, SET_ASIDE, f"{len(ids)} clips that --columns described are gone: {some(ids)}")
     options = {"": "--columns", "exclude": "--exclude", "keep": "--corrections", "drop": "--corrections"}
@@ -263,15 +285,16 @@ def _without_effect(rows: Sequence[GivenRow], decided: dict[str, Decision], find
 
     def holds(row: GivenRow) -> bool:
         own = decided.get(row.id, Decision(id=row.id))
-        is_same = row.action in ("", own.action) and row.text in ("", own.text)
+        is_same = row.action in ("", own.action) and row.text in ("", own.text or own.listed_text)
         return is_same and row.columns.items() <= own.columns.items()
 
     followed = {own.row for own in decided.values()}
-    if ignored := [r for r in rows if r.id in finder.listed and r.digest not in followed and not holds(r)]:
+    doubtful = (row for row in rows if not row.is_carried and not (row.sound and row.digest in followed))
+    if ignored := [row for row in doubtful if row.id in finder.listed and not holds(row)]:
         examples = some((f"{row.id!r} ({row.origin})" if row.origin else repr(row.id) for row in ignored), 3)
         yield Entry(
             WHOLE_CORPUS,
             "old_decisions",
             f"{len(ignored)} rows were given before and change nothing, since a later decision has overruled them or "
-            f"their ids now name other clips: {examples}. To decide anew, review the bundle as it is now",
+            f"their ids now name other clips: {examples}. To decide anew, use the page of `inspect --html`",
         )

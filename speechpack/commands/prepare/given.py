@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import xxhash
 
-from speechpack.bundle.decisions import GivenFile
+from speechpack.bundle.decisions import Decision, Decisions, GivenFile
 from speechpack.bundle.places import relative_place
 from speechpack.core.errors import CorpusError
 from speechpack.corpus.corrections import GivenRow, GivenTable
 from speechpack.storage.paths import basename
+
+_UNKNOWN_PLACE = "?"
 
 
 class SortedRows(NamedTuple):
@@ -24,11 +27,11 @@ class SortedRows(NamedTuple):
 class GivenFiles:
     """Remembers what each file said when it was last given, so that an old command cannot undo a later decision."""
 
-    def __init__(self, stored: Sequence[GivenFile], tables: Sequence[GivenTable], folder: Path) -> None:
+    def __init__(self, stored: Decisions, tables: Sequence[GivenTable], folder: Path) -> None:
         """``folder`` is the bundle's."""
-        self.files, self.tables, self._folder = list(stored), tables, folder
-        self._names = {file.name for file in stored} | {table.path.name for table in tables if table.path}
-        self._places = {file.place for file in stored} | {self._place(table.path) for table in tables}
+        self.files, self.tables, self._folder = [*stored.files, *_files_behind(stored.clips)], tables, folder
+        self._names = {file.name for file in self.files} | {table.path.name for table in tables if table.path}
+        self._places = {file.place for file in self.files} | {self._place(table.path) for table in tables}
 
     def _place(self, path: Path | str | None) -> str:
         return xxhash.xxh3_64_hexdigest(ascii(relative_place(path, self._folder)).encode()) if path else ""
@@ -37,33 +40,78 @@ class GivenFiles:
         """Whether decisions are given in this file, or ever were."""
         return basename(path) in self._names and self._place(path) in self._places
 
-    def sort_rows(self, recorded: Collection[str], ids: set[str]) -> SortedRows:
-        """``recorded`` are the digests of the rows behind the decisions so far, and ``ids`` all that a row may mean."""
-        rows, changed = SortedRows([], [], set()), set[str]()
+    def sort_rows(self, recorded: Collection[Decision], ids: set[str]) -> SortedRows:
+        """``ids`` are all that a row may mean."""
+        rows, changed, behind = SortedRows([], [], set()), set[str](), {decision.row for decision in recorded}
+        ever_given = {digest for file in self.files for digest in file.rows} if self.tables else set()
         for table in self.tables:
-            now = {row.digest for row in table.rows}
-            before = self._replace(
-                GivenFile(table.path.name if table.path else "", self._place(table.path), sorted(now))
-            )
-            rows.withdrawn.update(before - now)
-            as_listed = _as_listed([row.id for row in table.rows], ids)
+            now = self._as_given(table)
+            last = self._replace(now)
+            before = set(last.rows)
+            rows.withdrawn.update(before.difference(now.rows) if last.place != _UNKNOWN_PLACE else ())
+            as_listed, own = _as_listed([row.id for row in table.rows], ids), SortedRows([], [], set())
             for row in table.rows:
                 if not ids.isdisjoint(row.swallowed_ids):
                     raise CorpusError(f"{row.origin}: the text runs on into the rows below it; close its quotes")
+                is_repeated = row.digest in (ever_given if row.event else before)
+                if not is_repeated and last.columns and last.columns != now.columns:
+                    _drop_repeated_cells(row, last.columns, before)
                 row.id = as_listed.get(row.id, row.id)
-                is_repeated = row.digest in before or (row.digest in recorded and row.id not in changed)
-                (rows.repeated if is_repeated else rows.new).append(row)
-            changed.update(row.id for row in rows.new if row.action)
+                is_repeated |= row.digest in behind and row.id not in changed
+                (own.repeated if is_repeated else own.new).append(row)
+            _renew_if_renumbered(own, recorded)
+            rows.new.extend(own.new)
+            rows.repeated.extend(own.repeated)
+            changed.update(row.id for row in own.new if row.action)
         return rows
 
-    def _replace(self, file: GivenFile) -> set[str]:
-        """Returns the rows that a file had last time. One that has moved is known by its name and its rows."""
+    def _as_given(self, table: GivenTable) -> GivenFile:
+        rows, columns = {row.digest for row in table.rows}, {name for row in table.rows for name in row.columns}
+        return GivenFile(table.path.name if table.path else "", self._place(table.path), sorted(rows), sorted(columns))
+
+    def _replace(self, file: GivenFile) -> GivenFile:
+        """Returns what a file was last time. One that has moved, or has no known place, is known by its rows."""
+
+        def is_mostly_in_file(own: GivenFile) -> bool:
+            return own.name in ("", file.name) and 2 * len(set(own.rows).intersection(file.rows)) > len(own.rows)
+
         in_place = (own for own in self.files if own.place == file.place)
+        unplaced = (own for own in self.files if own.place == _UNKNOWN_PLACE and is_mostly_in_file(own))
         moved = (own for own in self.files if (own.name, own.rows) == (file.name, file.rows))
-        last = next(in_place, None)
-        before = set(own.rows) if (own := last or next(moved, None)) else set()
+        last = next(chain(in_place, unplaced), None)
+        before = last or next(moved, GivenFile(file.name, file.place, []))
         self.files = sorted([*(own for own in self.files if own is not last), file], key=lambda own: own.place)
         return before
+
+
+def _files_behind(decisions: Iterable[Decision]) -> list[GivenFile]:
+    """The files that 0.2.0 was given, as far as its ledger shows them. It does not name those of exclusions."""
+    rows = defaultdict[str, list[str]](list)
+    for own in decisions:
+        if own.action and not own.row:
+            own.row = GivenRow(own.id, own.origin, own.action, own.text).digest
+            rows[own.origin.rpartition(":")[0]].append(own.row)
+    return [GivenFile(name, _UNKNOWN_PLACE, sorted(digests)) for name, digests in sorted(rows.items())]
+
+
+def _drop_repeated_cells(row: GivenRow, columns: Collection[str], before: Collection[str]) -> None:
+    """A row that has only gained columns says nothing new in those that it had."""
+    earlier = {name: value for name, value in row.columns.items() if name in columns}
+    if GivenRow(row.id, row.origin, columns=earlier).digest in before:
+        row.columns = {name: value for name, value in row.columns.items() if name not in earlier}
+
+
+def _renew_if_renumbered(rows: SortedRows, recorded: Iterable[Decision]) -> None:
+    """Where a file now names an earlier row's clip by its new id, that row's id means the clip that has it now."""
+    if not rows.new or not rows.repeated:
+        return
+    by_id = {own.id: own for own in recorded if own.action and not own.is_set_aside}
+    repeated = {row.digest: row for row in rows.repeated}
+    for row in rows.new:  # which grows
+        own = by_id.get(row.id)
+        if own and own.action == row.action and own.row in repeated and repeated[own.row].id != row.id:
+            rows.new.append(repeated.pop(own.row))
+    rows.repeated[:] = repeated.values()
 
 
 def _as_listed(given: Iterable[str], ids: set[str]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace as replace_settings
 
 from speechpack.audio.clip import resampled_length
 from speechpack.audio.recording import Segment
+from speechpack.bundle.decisions import SymbolTable
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import BYTES_PER_UTTERANCE, shard_ranges
 from speechpack.commands.prepare.pool import Pool
@@ -146,20 +147,25 @@ def _partner(task: Task, path: str, spans_recording: bool) -> tuple[Location, Se
     return DiskFile(path), task.segment if spans_recording else task.segment._replace(start=0.0, end=None)
 
 
+_TRANSCRIPTS = ("transcript", "raw_transcript")
+
+
 def fit_to_corpus(recipe: Recipe, listing: Listing) -> Recipe:
     """Drop the text streams of a corpus with no transcripts, clean no text twice, and settle the language."""
     streams = dict(recipe.streams)
     for name, stream in recipe.streams.items():
         if not isinstance(stream, Text) or not listing.utterances:
             continue
-        if any(source_text(utterance, stream) for utterance in listing.utterances):
+        # Where only corrections give transcripts, the stream waits until all utterances have one.
+        enough = all if not listing.has_transcripts and stream.source in _TRANSCRIPTS else any
+        if enough(source_text(utterance, stream) for utterance in listing.utterances):
             if listing.corpus.is_cleaned and (stream.steps != ("nfc",) or stream.units == "phonemes"):
                 units = "characters" if stream.units == "phonemes" else stream.units
                 streams[name] = replace_settings(stream, steps=(), units=units, language=stream.fixed_language)
                 listing.corpus.note(f"the list is cleaned already, so stream {name!r} takes its text as it is")
             else:
                 streams[name] = fit_language(name, stream, listing)
-        elif stream.source in ("transcript", "raw_transcript"):
+        elif stream.source in _TRANSCRIPTS:
             del streams[name]
             detail = f"the corpus has no transcripts, so it is packed without the stream {name!r}"
             listing.ledger.warn(WHOLE_CORPUS, "no_transcripts", detail)
@@ -276,7 +282,7 @@ class Planner:
         self,
         folders: Mapping[str, Tree],
         earlier: Mapping[str, Sequence[StoredStream]],
-        known: Mapping[str, StreamInfo],
+        known: Mapping[str, SymbolTable],
     ) -> None:
         plan, corpus, recipe = self.plan, self.listing.corpus, self.plan.recipe
         durations = plan.audio_info["samples"] / recipe.audio.sample_rate

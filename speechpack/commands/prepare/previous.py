@@ -1,17 +1,19 @@
 """The bundle that a run replaces: what it remembers, and the guards against losing any of it."""
 
+import mmap
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from speechpack.api.made_with import made_with
 from speechpack.bundle import schema, shards
 from speechpack.bundle.checksums import added_objects, changed_objects, is_unmodified
 from speechpack.bundle.columns import fixed_width
-from speechpack.bundle.decisions import Decisions, decisions_in
+from speechpack.bundle.decisions import Decisions, SymbolTable, decisions_in
 from speechpack.bundle.differences import describe_changes
 from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader
@@ -21,6 +23,7 @@ from speechpack.commands.prepare.sources import SOURCE_FACTS, read_facts
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, SpeechpackError, option, some, with_remedies
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
+from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tree import audio_stem
 from speechpack.storage.hdf import OpenFiles
 from speechpack.storage.ownership import refuse_existing
@@ -31,12 +34,12 @@ from speechpack.streams.recipe import Recipe, as_document
 _LEAST_SHARE_KEPT = 0.9
 _UNREADABLE = frozenset(
     {"missing_audio", "ambiguous_audio", "unreadable", "lfs_pointer", "not_audio", "empty", "missing_partner"}
-    | {"bad_header", "truncated", "corrupt", "damaged_container", "worker_died"}
+    | {"bad_header", "truncated", "corrupt", "damaged_container", "worker_died", "bad_segment", "bad_channel"}
     | {"unsupported_command", "unsupported_source", "unsupported_format"}
 )
 _SPOILED = frozenset({"silent", "too_short", "not_finite"})
 """Other settings can cause these too."""
-_KINDS_OF_SYMBOL = ("kind", "units", "tier")
+_RECORD_START = b'{"clips":[{"id":'
 
 
 class WouldReplace(SpeechpackError):
@@ -64,16 +67,19 @@ class PreviousOutput:
     @classmethod
     def open(cls, output: Path, *, sharded: bool, force: bool, is_named: bool) -> "PreviousOutput | None":
         """Open what is at ``output``. Without ``force`` or ``is_named``, it must be ``prepare``'s own, unmodified."""
-        has_bundle = (output / shards.INDEX if sharded else output).is_file()
+        marks = [output / shards.INDEX, output / shards.shard_name(0)] if sharded else [output]
+        has_bundle = any(path.is_file() for path in marks)
         check_output(output, sharded=sharded, force=force or has_bundle)
         if not has_bundle:
             return None
         try:
             bundle = open_donor(output, OpenFiles()) if is_named or force else _open_own(output)
         except BundleError as error:
-            if not force:
-                raise refuse_existing(output, "exists, and is not a readable bundle") from error
-            return cls._damaged(output)
+            if force:
+                return cls._damaged(output)
+            with suppress(BundleError), open_donor(output, OpenFiles()):
+                raise WouldReplace(output, "has missing or damaged files", lost=0) from error
+            raise refuse_existing(output, "exists, and is not a readable bundle") from error
         made = (bundle.recipe or {}).get("streams", ())
         if not force and (added := [name for name in bundle.streams if name not in made]):
             raise refuse_existing(output, f"has streams that no recipe made, and they would be lost ({some(added)})")
@@ -102,16 +108,16 @@ class PreviousOutput:
 
     def decisions(self) -> Decisions:
         if schema.RECORD in self.damaged:
-            raise SpeechpackError(
-                f"the decisions that {self.path} keeps are damaged; restore it from a copy, or add "
-                f"{option('forget', True)} and give them again"
-            )
+            raise _damaged_decisions(self.path)
         first, *_, last = self.bundle.files * 2  # of a folder of shards, either may be lost
         file = last if last.record() and not first.record() else first
         return Decisions() if schema.LEDGER in self.damaged and not file.record() else decisions_in(file)
 
     def check_recipe(self, recipe: Recipe) -> None:
         if self.is_named or self.is_forced:
+            return
+        made = made_with(self.bundle.leading_files[0])
+        if made and made.options["recipe"] == recipe.document():  # as when a corpus has gained its transcripts
             return
         if changed := describe_changes(with_defaults(self.bundle.recipe or {}), recipe.document()):
             raise WouldReplace(self.path, f"was made with another recipe ({changed})")
@@ -125,7 +131,7 @@ class PreviousOutput:
             is_kept[found_again()] = True
         if is_kept.mean() < _LEAST_SHARE_KEPT:
             count, kept = len(is_kept), int(is_kept.sum())
-            why = f"holds {count} utterances, of which this run would lose {count - kept}"
+            why = f"holds {count} utterances, of which this run may lose {count - kept}, whose ids and files are gone"
             raise WouldReplace(self.path, why, count - kept, kept)
 
     def positions_of(self, identities: Array) -> list[int]:
@@ -137,23 +143,29 @@ class PreviousOutput:
         enough = {source for source, count in Counter(held).items() if left[source] >= count}
         return [position for position, source in enumerate(held) if source in enough]
 
-    def out_of_reach(self, ledger: Ledger, packed: Collection[str], recipe: Recipe) -> dict[int, Entry]:
+    def out_of_reach(
+        self, ledger: Ledger, listed: Iterable[ListedUtterance], packed: Iterable[ListedUtterance], recipe: Recipe
+    ) -> dict[int, Entry]:
         """Its utterances that are still listed but whose audio cannot be read, each with the entry that says why."""
         bundle, stored = self.bundle, with_defaults(self.bundle.recipe or {})
         reasons = _UNREADABLE | _SPOILED if stored["audio"] == as_document(recipe.audio) else _UNREADABLE
         faults = {entry.id: entry for entry in ledger.skipped if entry.reason in reasons}
         if not faults:
             return {}
-        # A row whose audio is gone may get another id than it had, and one entry may stand for a whole archive.
+        # A row whose audio is gone may have another id than it had, and one entry may stand for a whole container.
         old_faults = {entry.id for entry in bundle.ledger().skipped}
-        new = (entry for id, entry in faults.items() if id not in old_faults and bundle.find(id) is None)
-        by_name = {audio_stem(entry.id.partition(":")[0]): entry for entry in new}
-        present, skipped, sources = set(packed), {entry.id for entry in ledger.skipped}, bundle.texts("source")
-        found = {}
+        new = {id: entry for id, entry in faults.items() if id not in old_faults}
+        by_name = {_name_of_lost(entry): entry for id, entry in new.items() if bundle.find(id) is None}
+        by_text = {own.transcript: new[own.id] for own in listed if own.id in new and own.transcript}
+        present, skipped = {own.id: own.transcript for own in packed}, {entry.id for entry in ledger.skipped}
+        sources, texts = bundle.texts("source"), bundle.texts("transcript") if by_text else None
+        found: dict[int, Entry] = {}
         for index, id in enumerate(bundle.ids):
-            if id in faults and id not in present:
-                found[index] = faults[id]
-            elif id not in present and id not in skipped and sources:
+            if id in skipped and id not in present:
+                found |= {index: faults[id]} if id in faults else {}
+            elif texts and (text := texts[index]) in by_text and present.get(id) != text:
+                found[index] = by_text[text]
+            elif id not in present and sources:
                 for name in by_name.keys() & map(audio_stem, sources[index].split("/")):
                     found[index] = by_name[name]
         return found
@@ -166,23 +178,16 @@ class PreviousOutput:
             f"corpus's list, or give their ids to {option('exclude')}"
         )
 
-    def known_symbols(self, recipe: Recipe) -> dict[str, StreamInfo]:
-        """Its streams whose tables the new ones continue."""
+    def symbol_tables(self) -> list[SymbolTable]:
+        """Those of the streams that its recipe made."""
         if any(name == schema.HEADER or "labels" in name or name.endswith("/model") for name in self.damaged):
-            return {}
-        stored, known = with_defaults(self.bundle.recipe or {})["streams"], {}
-        for name, new in recipe.document()["streams"].items():
-            if name not in self.bundle.streams or name in self.bundle.replaced or not (old := stored.get(name)):
-                continue
-            if new.get("symbols") or new.get("model") or not self.bundle.streams[name].labels:
-                continue
-            if old.get("symbols") or old.get("model"):  # such a table belongs to the settings that it came with
-                keys = [key for key in new if key not in ("symbols", "model")]
-            else:
-                keys = [*_KINDS_OF_SYMBOL, *(["vocab_size"] if new.get("units") == "subwords" else [])]
-            if all(old.get(key) == new.get(key) for key in keys):
-                known[name] = self.bundle.streams[name]
-        return known
+            return []
+        made = with_defaults(self.bundle.recipe or {})["streams"]
+        return [
+            SymbolTable(name, made[name], stream.labels, stream.model)
+            for name, stream in self.bundle.streams.items()
+            if name in made and name not in self.bundle.replaced and stream.labels and "symbolic" in stream.traits
+        ]
 
     def is_intact(self) -> bool:
         if not self.is_named:
@@ -197,6 +202,25 @@ class PreviousOutput:
             if moved := [label for number, label in enumerate(old) if ids.get(label, number) != number]:
                 detail = f"{len(moved)} symbols of stream {name!r} have new ids, such as {moved[0]!r}"
                 yield Entry(WHOLE_CORPUS, "vocabulary_changed", f"{detail}, so a model of the old ones misreads them")
+
+
+def refuse_losing_decisions(path: Path) -> str:
+    """For an output that does not open, whose bytes may still show a record. Returns a note if they do not."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if data.rfind(_RECORD_START) >= 0:
+            raise _damaged_decisions(path)
+    return f"{path} could not be read, so any decisions and symbols' ids that it kept are not in the new bundle"
+
+
+def _damaged_decisions(path: Path) -> SpeechpackError:
+    advice = f"restore it from a copy, or add {option('forget', True)} and give them again"
+    return SpeechpackError(f"the decisions that {path} keeps cannot be read, since it is damaged; {advice}")
+
+
+def _name_of_lost(entry: Entry) -> str:
+    """That of the file which an entry is about."""
+    name = entry.detail if entry.reason == "damaged_container" else entry.id
+    return audio_stem(name.partition(":")[0])
 
 
 def _open_own(output: Path) -> BundleReader:

@@ -22,8 +22,8 @@ from speechpack.bundle.copy import checksum_columns, shared_header
 from speechpack.bundle.differences import describe_changes
 from speechpack.bundle.files import BundleFile, NativeFile
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import ORDER_COLUMN
-from speechpack.bundle.shards import indexed_files
+from speechpack.bundle.schema import ORDER_COLUMN, PART_COLUMN
+from speechpack.bundle.shards import indexed_files, named_like_shards
 from speechpack.commands.prepare import journal
 from speechpack.commands.prepare.build import (
     TEXT_COLUMNS,
@@ -72,7 +72,7 @@ def open_donor(path: Path, open_files: OpenFiles) -> BundleReader:
         return open_checked([path])
     except BundleError:
         whole = []
-        for shard in indexed_files(path)[1:]:
+        for shard in indexed_files(path)[1:] or (named_like_shards(path) if path.is_dir() else []):
             with suppress(BundleError), open_checked([shard]):
                 whole.append(shard)
         if not whole:
@@ -258,7 +258,7 @@ def _inputs(plan: ShardPlan, positions: Array, labels: ShardLabels, listing: Lis
 
 
 def _has_inputs(file: BundleFile, inputs: Table) -> bool:
-    names = {*inputs, *TEXT_COLUMNS, ORDER_COLUMN}.intersection(file.column_names())
+    names = {*inputs, *TEXT_COLUMNS, ORDER_COLUMN, PART_COLUMN}.intersection(file.column_names())
     stored = {name: column for name in names if (column := file.read_column(name)) is not None}
     return _digest(stored | {"id": Texts.of(decoded(file.tags))}) == _digest(inputs)
 

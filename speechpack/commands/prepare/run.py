@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,8 @@ from speechpack.commands.prepare.reuse import (
     earlier_streams,
     recall,
 )
-from speechpack.core.errors import RunFailed, some
+from speechpack.commands.prepare.symbols import continued
+from speechpack.core.errors import Fault, RunFailed, some
 from speechpack.core.ledger import DROPPED, EXCLUDED, WHOLE_CORPUS, SkipLimit
 from speechpack.core.terminal import show_progress
 from speechpack.corpus.listing import Listing
@@ -79,9 +81,11 @@ class PackingRun:
         for remark in listing.where.remarks() if listing.where else ():
             listing.ledger.warn(WHOLE_CORPUS, "missing_values", remark)
         self._planner.find_partners(folders)
-        known = self.history.known_symbols(recipe) if self.history else {}
+        tables = [*self.history.symbol_tables(), *self.decisions.symbol_tables] if self.history else []
+        known, self.decisions.symbol_tables = continued(tables, recipe)
         self._planner.encode_labels(folders, earlier_streams(self._sources), known)
         self._header = self.invocation.added_to(header_of(extractor), listing.layout, folders)
+        self._unfound = [utterance for utterance in listing.corpus.listed if isinstance(utterance.audio, Fault)]
         listing.corpus.forget()
 
     def _totals(self) -> RunTotals:
@@ -91,7 +95,8 @@ class PackingRun:
         """Refuse to lose utterances that are still listed."""
         if not self.history or self.history.damaged:
             return
-        lost = self.history.out_of_reach(totals.ledger, [u.id for u in totals.packed], self._planner.plan.recipe)
+        listed = chain(self.listing.utterances, self._unfound)
+        lost = self.history.out_of_reach(totals.ledger, listed, totals.packed, self._planner.plan.recipe)
         for index in self._found_again(self.history, totals) if lost else ():
             lost.pop(index, None)
         if lost:

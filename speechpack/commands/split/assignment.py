@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import xxhash
@@ -10,16 +10,16 @@ import xxhash
 from speechpack.bundle.groups import numbered
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import matching
-from speechpack.bundle.shared_sound import shared_sound
+from speechpack.bundle.shared_sound import holding_sound_of
 from speechpack.bundle.splits import split_names
 from speechpack.commands.split import draw
 from speechpack.commands.split.grouping import Grouping, crossed
-from speechpack.commands.split.memory import LINKING, Memory
+from speechpack.commands.split.memory import LINKING, SHARING, Memory
 from speechpack.commands.split.options import SplitOptions
 from speechpack.core.arrays import Array
 from speechpack.core.errors import WITHOUT, SpeechpackError, UsageError, option, some, with_remedies
 from speechpack.core.ledger import EXCLUDED, WHOLE_CORPUS, Entry, Ledger
-from speechpack.core.split_names import is_held_out, is_training
+from speechpack.core.split_names import is_held_out, is_training, not_for_pooling
 from speechpack.core.where import Condition
 from speechpack.storage.textfiles import Ids, read_ids
 
@@ -64,8 +64,8 @@ class Assignment:
             self.ledger.warn(WHOLE_CORPUS, "unknown_ids", detail)
         return {id: index for id, index in found.items() if index is not None}
 
-    def exclude(self, ids: Ids) -> None:
-        new = self._find(filter(self._memory.is_new_exclusion, read_ids(ids)), "--exclude")
+    def exclude(self, ids: Iterable[str]) -> None:
+        new = self._find(filter(self._memory.is_new_exclusion, ids), "--exclude")
         self._leave_out(self._at(self._memory.exclude(new)), EXCLUDED, "it is in the list given to --exclude")
         if self._options.where:
             condition = Condition(self._options.where)
@@ -82,13 +82,15 @@ class Assignment:
         elif method == "official":
             self._state_official()
         elif method == "draw":
-            self._refuse_official()
-            self._names[:] = _TRAIN
+            self._state_draw()
         self._recall()
         named = list(dict.fromkeys([*lists, *self._names[self._is_kept]]))
-        self.training = _training_of([name for name in named if name not in (_NO_PART, LINKING)])
+        self.training = _training_of([name for name in named if name not in (_NO_PART, LINKING, SHARING)])
+        if lists:
+            self._refuse_official_in_training()
         self._leave_out(self._in([_NO_PART]), "in_no_part", "no list or official split has it")
         if self._options.sizes:
+            self._keep_held_out_sound_apart(ignored=self._drawn_from())
             self._draw(earlier_by)
         detail = "it shares its sound, speaker, sentence or other group with two parts, and would link them"
         self._leave_out(self._in([LINKING]), "links_parts", detail)
@@ -96,8 +98,9 @@ class Assignment:
         return self._parts([*lists, *(draw.NAMES[part] for part in reversed(self._options.sizes))])
 
     @property
-    def linking(self) -> Array:
-        return np.flatnonzero(self._in([LINKING]))
+    def kept_out(self) -> dict[str, Array]:
+        """The utterances that must be in no part."""
+        return {name: np.flatnonzero(self._in([name])) for name in (LINKING, SHARING)}
 
     def _state_lists(self, lists: Mapping[str, Ids]) -> None:
         given = {name: read_ids(ids) for name, ids in lists.items()}
@@ -122,22 +125,34 @@ class Assignment:
         if not any(map(is_training, present)):
             self._names[self._in([_NO_PART])] = _TRAIN
 
-    def _refuse_official(self) -> None:
+    def _state_draw(self) -> None:
+        """A held-out utterance that is left out keeps its name, so that its sound stays out of train."""
+        self._names[:] = _TRAIN
         if self._options.ignore_official:
             return
-        names = Counter(np.array(split_names(self.bundle), object)[self._is_kept])
-        if held_out := {name: count for name, count in sorted(names.items()) if is_held_out(name)}:
-            drawn = [draw.NAMES[part] for part in self._options.sizes]
+        splits = np.array(split_names(self.bundle), object)
+        names = Counter(splits[self._is_kept])
+        if apart := {name: names[name] for name in not_for_pooling(names)}:
             free = [name for name in ("dev", "test") if name not in names][:1]
             carve = f" (with {option(free[0], '5%')} it takes that out of train)" if free else ""
             error = SpeechpackError(
-                f"{self.bundle.name} has held-out splits of its own "
-                f"({some(f'{name}: {count}' for name, count in held_out.items())}), and a draw would put those "
+                f"{self.bundle.name} has held-out splits of its own ({_counted(apart)}), and a draw would put those "
                 f"utterances into train. {option('official', True)} keeps the corpus's splits{carve}, and "
                 f"{option('ignore_official', True)} pools all utterances"
             )
+            drawn = [draw.NAMES[part] for part in self._options.sizes]
             without = [word for name in drawn if name in names for word in (f"--{name}", WITHOUT)]
             raise with_remedies(error, ["--official", *without], ["--ignore-official"])
+        for name in filter(is_held_out, set(splits)):
+            self._names[splits == name] = name
+
+    def _refuse_official_in_training(self) -> None:
+        trained = np.array(split_names(self.bundle), object)[self._in(self.training) & self._is_kept]
+        held_out = {name: count for name, count in sorted(Counter(trained).items()) if is_held_out(name)}
+        if held_out and not self._options.ignore_official:
+            problem = f"the lists put utterances of held-out splits of {self.bundle.name} into training"
+            advice = f"take them off the list, or add {option('ignore_official', True)}"
+            raise with_remedies(SpeechpackError(f"{problem} ({_counted(held_out)}); {advice}"), ["--ignore-official"])
 
     def _recall(self) -> None:
         """Give utterances their earlier parts. What the corpus or a changed list says now must agree with that."""
@@ -152,26 +167,32 @@ class Assignment:
             stated = self._names[index]
             if name == LINKING and not (self._options.sizes and is_training(stated)):
                 continue
-            if self._options.method != "draw" and is_new_statement and contradicts(name, stated):
+            if name == SHARING:
+                self._names[index] = stated if self._is_held_out(stated) else name
+            elif self._options.method != "draw" and is_new_statement and contradicts(name, stated):
                 moved += [f"{self.bundle.id_of(index)!r} from {name} to {stated}"] * bool(self._is_kept[index])
             elif stated != _NO_PART or not self._options.has_lists or not is_new_statement:
                 self._names[index], self._is_settled[index] = name, True
         if moved:
-            raise _refusal_to_forget(f"{len(moved)} utterances would change their part ({some(moved, 3)})")
-        for index, name in self._memory.inherited.items():
+            problem = f"{len(moved)} utterances would change their part ({some(moved, 3)})"
+            raise _refusal_to_forget(problem, or_else="exclude them, ")
+        for index, name in self._memory.inherited(self._options.by).items():
             if self._options.method == "draw" or not contradicts(name, self._names[index]):
                 self._inherited[index] = name
                 if name not in drawn and not (is_training(name) and self._names[index]):
                     self._names[index] = name
 
-    def _draw(self, earlier_by: list[str]) -> None:
-        """Take the parts that have a size out of the training parts."""
+    def _drawn_from(self) -> dict[str, int]:
+        """The parts that take part in a draw, each with its code."""
         options = self._options
-        codes = {name: part for part, name in draw.NAMES.items() if part in options.sizes or not options.official}
-        codes |= dict.fromkeys(self.training or [_TRAIN], draw.TRAIN)
         if not self.training and options.official:
             raise SpeechpackError(f"{self.bundle.name} has no official training split to take a part from")
-        self._keep_held_out_sound_apart(ignored=codes)
+        codes = {name: part for part, name in draw.NAMES.items() if part in options.sizes or not options.official}
+        return codes | dict.fromkeys(self.training or [_TRAIN], draw.TRAIN)
+
+    def _draw(self, earlier_by: list[str]) -> None:
+        """Take the parts that have a size out of the training parts."""
+        options, codes = self._options, self._drawn_from()
         scope = np.flatnonzero(self._in(codes) & (self._is_kept | self._is_settled))
         is_kept, is_settled = self._is_kept[scope], self._is_settled[scope]
         wanted = draw.targets(options.sizes, scope, is_kept, self.bundle.durations, options.multiple_of)
@@ -180,11 +201,13 @@ class Assignment:
         codes[LINKING] = draw.LEFT_OUT
         earlier = np.where(is_settled, self._names[scope], self._inherited[scope])
         parts = np.array([codes.get(name, draw.FREE) for name in earlier], np.int64)
-        if is_new := bool((parts == draw.FREE).all()):
+        heirs = self._memory.heirs.likely
+        likely = np.array([codes.get(heirs.get(index, _NO_PART), draw.FREE) for index in scope.tolist()], np.int64)
+        if is_new := bool((parts == draw.FREE).all() and (likely == draw.FREE).all()):
             what = " and ".join(_GROUPS.get(key, f"values of {key!r}") for key in crossed(options.by)[0])
             parts = draw.first_draw(groupings, wanted, speakers, options.multiple_of, what)
         else:
-            parts = draw.fill(groupings, wanted, speakers, options.multiple_of, parts, is_settled)
+            parts = draw.fill(groupings, wanted, speakers, options.multiple_of, parts, is_settled, likely)
             self._keep_settled_groups_apart(scope[is_settled], parts[is_settled], earlier_by)
         for part, target in wanted.items():
             held = target.weights[parts == part].sum()
@@ -212,18 +235,21 @@ class Assignment:
                 raise _refusal_to_forget(f"the earlier parts were not drawn by {key}: {count} in train share theirs")
             self._leave_out(leaking, "links_parts", f"its {key} is in a held-out part too")
 
-    def _keep_held_out_sound_apart(self, ignored: Iterable[str] = ()) -> None:
-        """Leave out of the other parts whatever shares sound with a held-out one, but for the ``ignored`` ones."""
-        names = set(self._names) - {_NO_PART, LINKING}
-        held_out = {name for name in names if is_held_out(name) or (self.lists and name not in self.training)}
-        is_held = self._in(held_out.difference(ignored))
-        is_other, sound = self._in(names - held_out) & self._is_kept, self.grouping.sound
-        is_leaking = is_other & np.isin(sound, sound[is_held])
-        if is_leaking.any():  # it may be only through utterances that are in no part
-            scope = np.flatnonzero((is_held | is_other) & np.isin(sound, sound[is_leaking]))
-            sound = shared_sound(self.bundle.select(scope))
-            is_leaking = is_other & self._at(scope[np.isin(sound, sound[is_held[scope]])])
-        self._leave_out(is_leaking, "shares_sound", "a held-out part has the same sound, or some of it")
+    def _is_held_out(self, name: str) -> bool:
+        """Of the user's own lists, each is that is not for training."""
+        is_listed = bool(self.lists) and name not in (_NO_PART, LINKING, SHARING, *self.training)
+        return is_held_out(name) or (is_listed and not is_training(name))
+
+    def _keep_held_out_sound_apart(self, ignored: Collection[str] = ()) -> None:
+        """Leave out of the other parts whatever holds sound that a held-out one has or had, but for the ``ignored``."""
+        names = set(self._names) - {_NO_PART, LINKING, SHARING}
+        held_out = set(filter(self._is_held_out, names))
+        is_held, is_other = self._in(held_out.difference(ignored)), self._in(names - held_out)
+        recut = self._memory.heirs.overlapped.items()
+        was_held = self._at(index for index, parts in recut if any(map(self._is_held_out, parts.difference(ignored))))
+        is_holding = holding_sound_of(self.bundle, self.grouping.sound, is_held, is_other)
+        self._names[is_holding | (was_held & is_other)] = SHARING
+        self._leave_out(self._in([SHARING]), "shares_sound", "a held-out part has or had its sound, or some of it")
 
     def _parts(self, required: list[str]) -> dict[str, Array]:
         present = list(dict.fromkeys(self._names[self._is_kept]))
@@ -234,7 +260,7 @@ class Assignment:
         if not present:
             raise SpeechpackError("no utterance is left in any part")
         if empty := [name for name in [*required, *self.training] if name not in present]:
-            cause = "it shares all its sound with a held-out part" if self._in(empty[:1]).any() else "check its ids"
+            cause = "its sound may all be in a held-out part" if self._in([SHARING]).any() else "check its ids"
             raise SpeechpackError(f"the part {empty[0]!r} would be empty: {cause}")
         return {name: np.flatnonzero(self._in([name]) & self._is_kept) for name in dict.fromkeys([*required, *present])}
 
@@ -253,6 +279,11 @@ def _check_name(name: str, names: Iterable[str]) -> None:
         raise UsageError(f"{name!r} cannot name a part's file; use letters, digits, '_' and '-', each name once")
 
 
-def _refusal_to_forget(problem: str) -> SpeechpackError:
-    advice = f"choose another folder, or split afresh with {option('forget', True)}, which may move test data to train"
+def _counted(counts: Mapping[str, int]) -> str:
+    return some(f"{name}: {count}" for name, count in counts.items())
+
+
+def _refusal_to_forget(problem: str, or_else: str = "") -> SpeechpackError:
+    afresh = f"split afresh with {option('forget', True)}, which may move test data to train"
+    advice = f"{or_else}choose another folder, or {afresh}"
     return with_remedies(SpeechpackError(f"the folder holds an earlier split, and {problem}; {advice}"), ["--forget"])

@@ -15,7 +15,7 @@ from speechpack.bundle.shards import parse_shard_size
 from speechpack.bundle.splits import split_sources
 from speechpack.commands.split.assignment import Assignment
 from speechpack.commands.split.earlier import EarlierParts
-from speechpack.commands.split.memory import LINKING, Memory
+from speechpack.commands.split.memory import Memory
 from speechpack.commands.split.options import SplitOptions
 from speechpack.commands.split.report import SplitReport, describe_parts, unseen_symbols
 from speechpack.core.arrays import Array
@@ -26,7 +26,7 @@ from speechpack.core.version import __version__
 from speechpack.features.moments import Moments
 from speechpack.storage.files import PathLike
 from speechpack.storage.ownership import refuse_inputs
-from speechpack.storage.textfiles import Ids, files_among
+from speechpack.storage.textfiles import Ids, files_among, read_ids
 from speechpack.storage.workspace import Workspace, real_output
 
 
@@ -65,8 +65,8 @@ def split(
         seed: Another seed gives another split.
         multiple_of: Round the held-out parts down to a multiple of this.
         official: Use the corpus's own splits. A part with a size is then taken out of its train.
-        ignore_official: Pool the corpus's own splits, and draw. Without this, sizes alone are refused for a corpus that
-            has a dev or test set.
+        ignore_official: Pool the corpus's own splits. Without this, sizes or lists that could put its dev or test set
+            into train are refused.
         parts: For each part's name, its ids, or a file with one on each line.
         exclude: Ids to leave out, or a file with one on each line. A list may hold such files too, as path objects.
         where: Use only the utterances that meet this condition, such as `"duration < 15"`.
@@ -86,7 +86,7 @@ def split(
         options.check()
         contents, memory = Contents.of(source), Memory(earlier.record, source)
         assignment = Assignment(source, options, memory)
-        assignment.exclude(exclude)
+        assignment.exclude([*earlier.excluded, *read_ids(exclude)])
         members = assignment.assign(lists, before.by)
         paths = {name: folder / (name if shard_bytes else f"{name}.h5") for name in members}
         refuse_inputs(paths.values(), (path for ids in (exclude, *lists.values()) for path in files_among(ids)))
@@ -94,7 +94,7 @@ def split(
 
         stored = options.stored() | ({"shard_size": shard_size} if shard_bytes else {})
         contents.header, training = _header(contents.header, source, stored), assignment.training
-        placed = {name: own.tolist() for name, own in (members | {LINKING: assignment.linking}).items()}
+        placed = {name: own.tolist() for name, own in (members | assignment.kept_out).items()}
         contents.record = memory.record(placed, training, assignment.lists)
         contents.table.pop(PART_COLUMN, None)
         with show_progress("splitting", sum(map(len, members.values())), shown=progress) as advance:

@@ -13,6 +13,8 @@ from speechpack.core.sizes import Size
 
 TRAIN, TEST, DEV, LEFT_OUT, FREE = 0, 1, 2, -1, -2
 NAMES = {TRAIN: "train", TEST: "test", DEV: "dev"}
+_TIES = np.array([TEST, DEV, TRAIN])
+"""Of parts that are equally likely, the first is taken."""
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,17 @@ def fill(
     multiple: int,
     earlier: Array,
     is_settled: Array,
+    likely: Array,
 ) -> Array:
     """Each utterance's part, where some have an ``earlier`` one. Those that are not settled follow their groups.
 
-    Groups that are all new fill the held-out parts up to their sizes, and the rest go to train.
+    A group that is all new takes the part that is ``likely`` for most of it. The other new ones fill the held-out parts
+    up to their sizes, and the rest go to train.
     """
     groups = groupings[0]
     owners = _owners(groups, earlier, is_settled)
+    votes = np.array([groups.sums(likely == part) for part in _TIES])
+    owners = np.where((owners == FREE) & votes.any(axis=0), _TIES[votes.argmax(axis=0)], owners)
     for part, target in wanted.items():
         sums, counts = groups.sums(target.weights), groups.sums(target.weights > 0).astype(int)
         is_held = np.where(is_settled, earlier, owners[groups.of]) == part

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from speechpack.bundle.clips import clips_of
-from speechpack.bundle.decisions import read_record
+from speechpack.bundle.decisions import decisions_shown_by, read_record
 from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import INDEX, indexed_files
+from speechpack.commands.split.grouping import Grouping
 from speechpack.commands.split.memory import SplitRecord
 from speechpack.core.errors import BundleError
-from speechpack.core.ledger import WHOLE_CORPUS, Entry
+from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
 
 
 def parts_in(folder: Path) -> Iterator[tuple[Path, BundleReader]]:
@@ -47,6 +48,8 @@ class EarlierParts:
             source.refuse_as_output(path)
         self.options: dict[str, Any] = {}
         self.record = SplitRecord()
+        self.excluded: list[str] = []
+        """The ids that a split without a record excluded."""
         if not forget:
             self._recall(folder)
 
@@ -59,16 +62,34 @@ class EarlierParts:
 
     def _recall(self, folder: Path) -> None:
         """Every part has the record. A changed one may be left from a split before the last, so it counts least."""
+        has_record = False
         for path, part in parts_in(folder):
             with suppress(BundleError):
-                if part.header and part.header.made_with and (path in self.unmodified or not self.options):
+                if part.header and part.header.made_with and (path in self.unmodified or not has_record):
                     self.record = read_record(part.files[0], SplitRecord) or SplitRecord()
-                    self.options = part.header.made_with["options"]
+                    self.options, has_record = part.header.made_with["options"], True
+        if not has_record:
+            self._recall_from_contents(folder)
         for _, part in parts_in(folder):
             name = str(part.header and part.header.part)
             with suppress(BundleError):
-                if name in self.record.training or not self.options:
+                if name in self.record.training or not has_record:
                     self.record.members[name] = [*clips_of(part), *self.record.members.get(name, ())]
+                for key in self.options.get("by", ()):
+                    groups = dict.fromkeys(filter(None, Grouping(part).digests(key)), name)
+                    self.record.groups[key] = self.record.groups.get(key, {}) | groups
+
+    def _recall_from_contents(self, folder: Path) -> None:
+        """Parts of 0.2.0 have no record. Their ledger shows what was left out, and their speakers may be apart."""
+        speakers: list[set[str]] = []
+        for _, part in parts_in(folder):
+            with suppress(BundleError):
+                speakers.append(set(part.texts("speaker") or ()) - {""})
+                own = [entry for entry in part.ledger().skipped if entry.detail.startswith("it ")]  # not prepare's
+                shown = decisions_shown_by(Ledger(own))
+                self.excluded, self.options = [decision.id for decision in shown.clips], {"where": shown.where}
+        if len(speakers) > 1 and all(speakers) and sum(map(len, speakers)) == len(set().union(*speakers)):
+            self.options["by"] = ["speaker"]
 
     def check_outputs(self, paths: Iterable[Path], *, sharded: bool, force: bool) -> None:
         for path in paths:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from speechpack.bundle.clips import words_of
 from speechpack.bundle.groups import Groups, hashes, link, sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import extras_of
@@ -36,6 +37,10 @@ class Grouping:
             return ["" if value is None else value if isinstance(value, str) else json.dumps(value) for value in values]
         digests = self._bundle.numbers("source_digest") if by == "recording" else None
         return None if digests is None else (digest.tobytes().hex() if digest.any() else "" for digest in digests)
+
+    def digests(self, by: str) -> list[str]:
+        """Of each utterance's value, since a part must not hold a text that was replaced. Empty where it has none."""
+        return [key and words_of(key) for key in self.keys(by) or [""] * len(self._bundle)]
 
     def _ranks(self, by: str | None, seed: int) -> Array:
         tags = (tag.decode(errors="replace") for tag in self._bundle.tags)

@@ -1,22 +1,20 @@
 """What a split remembers: the part of every clip that it ever had, and its exclusions. Both go by a clip's sound."""
 
-import math
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
 
 import msgspec
 from msgspec import Struct
 
-from speechpack.bundle.clips import KnownClip, Source, clips_of, follow
+from speechpack.bundle.clips import KnownClip, clips_of, follow
 from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.reader import BundleReader
-from speechpack.core.limits import ROUNDING_S
+from speechpack.commands.split.grouping import Grouping
+from speechpack.commands.split.heirs import Heirs, Member
 
-LINKING = "-"
-"""In the place of a part: the clip would link two, and so is in none."""
+LINKING, SHARING = "-", "="
+"""In the place of a part, for a clip that is in none: it would link two, or it holds sound of a held-out one."""
 
 
 class Exclusion(Struct, array_like=True, gc=False):
@@ -35,6 +33,8 @@ class SplitRecord(Struct, omit_defaults=True, kw_only=True):
     exclusions: list[Exclusion] = []
     lists: str = ""
     """The digest of the ids that ``--part`` gave."""
+    groups: dict[str, dict[str, str]] = {}
+    """For each ``--by``, the part of each group by its digest. A file has only the groups that no part has now."""
 
 
 class Memory:
@@ -45,18 +45,18 @@ class Memory:
         self._excluded: dict[int, Exclusion] = {}
         self.parts: dict[int, str] = {}
         """The part of each utterance whose sound was in one."""
-        self.inherited: dict[int, str] = {}
-        """That of each new sound which takes the place of one that is gone: as another cut, or under its id."""
-        self._absent = defaultdict[str, list[KnownClip]](list)
-        old = [(name, clip) for name, clips in record.members.items() for clip in clips]
-        if old:
-            pairs = self._follow([clip for _, clip in old])
-            for number, (name, clip) in enumerate(old):
-                if number in pairs:
-                    self.parts[pairs[number]] = name
-                else:
-                    self._absent[name].append(clip)
-            self._inherit()
+        self._absent, self._groups = defaultdict[str, list[KnownClip]](list), record.groups
+        old = [Member(name, clip) for name, clips in record.members.items() for clip in clips]
+        pairs = self._follow([clip for _, clip in old]) if old else {}
+        gone = []
+        for number, member in enumerate(old):
+            if number in pairs:
+                self.parts[pairs[number]] = member.part
+            else:
+                self._absent[member.part].append(member.clip)
+                gone += [member] * (member.part not in (LINKING, SHARING))
+        new = {index: clip for index, clip in enumerate(self._clips if gone else ()) if index not in self.parts}
+        self.heirs = Heirs(gone, new)
         if self._exclusions:
             self._follow_exclusions([clip for _, clip in old])
 
@@ -73,20 +73,17 @@ class Memory:
                 pairs[number] = index
         return pairs
 
-    def _inherit(self) -> None:
-        absent = {name: clips for name, clips in self._absent.items() if name != LINKING}
-        by_id = {clip.id: name for name, clips in absent.items() for clip in clips}
-        cuts = defaultdict[str, list[tuple[Source, str]]](list)
-        for name, clips in absent.items():
-            for source in filter(None, (clip.source for clip in clips)):
-                cuts[source.digest].append((source, name))
-        timelines = {digest: _Timeline(own) for digest, own in cuts.items()}
-        for index, clip in enumerate(self._clips):
-            if index not in self.parts:
-                timeline = timelines.get(clip.source.digest) if clip.source else None
-                names = timeline.parts_over(clip.source) if timeline and clip.source else set()
-                if name := LINKING if len(names) > 1 else min(names, default=by_id.get(clip.id, "")):
-                    self.inherited[index] = name
+    def inherited(self, by: Sequence[str]) -> dict[int, str]:
+        """The part that each new sound must have: that of a clip that it replaces, or of a group that was away."""
+        parts = defaultdict[int, set[str]](set, {index: set(own) for index, own in self.heirs.certain.items()})
+        for key in by if len(self.parts) < len(self._bundle) else ():
+            if known := self._groups.get(key):
+                groups = Grouping(self._bundle).digests(key)
+                present = {groups[index] for index, name in self.parts.items() if name not in (LINKING, SHARING)}
+                for index, group in enumerate(groups):
+                    if index not in self.parts and group in known and group not in present:
+                        parts[index].add(known[group])
+        return {index: min(own) if len(own) == 1 else LINKING for index, own in parts.items()}
 
     def _follow_exclusions(self, members: Sequence[KnownClip]) -> None:
         """The other members stay themselves, so that an exclusion never passes to a copy of its sound."""
@@ -128,26 +125,14 @@ class Memory:
             for name in sorted({*indices, *self._absent})
         }
         members = {name: clips for name, clips in members.items() if clips}
-        record = SplitRecord(members=members, training=list(training), exclusions=self._exclusions, lists=lists)
-        return msgspec.json.encode(record)
+        in_parts = [index for name, own in parts.items() if name not in (LINKING, SHARING) for index in own]
+        groups = {key: away for key in self._groups if (away := self._groups_without(key, in_parts))}
+        return msgspec.json.encode(
+            SplitRecord(
+                members=members, training=list(training), exclusions=self._exclusions, lists=lists, groups=groups
+            )
+        )
 
-
-class _Timeline:
-    """The cuts of one recording that are gone, with their parts."""
-
-    def __init__(self, cuts: list[tuple[Source, str]]) -> None:
-        self._cuts = sorted(cuts, key=lambda cut: cut[0].start)
-        self._latest_ends = list(accumulate((_end(source) for source, _ in self._cuts), max))
-
-    def parts_over(self, new: Source) -> set[str]:
-        first = bisect_right(self._latest_ends, new.start + ROUNDING_S)
-        last = bisect_left(self._cuts, _end(new) - ROUNDING_S, key=lambda cut: cut[0].start)
-        return {
-            name
-            for old, name in self._cuts[first:last]
-            if _end(old) > new.start + ROUNDING_S and (old.channel == new.channel or None in (old.channel, new.channel))
-        }
-
-
-def _end(source: Source) -> float:
-    return math.inf if source.end is None else source.end
+    def _groups_without(self, key: str, indices: Sequence[int]) -> dict[str, str]:
+        present = set(map(Grouping(self._bundle).digests(key).__getitem__, indices))
+        return {group: name for group, name in sorted(self._groups[key].items()) if group not in present}

@@ -44,6 +44,8 @@ class SplitOptions:
         """What is not given stays as it was. Another method keeps only the condition, and ``""`` removes that."""
         is_alike = self.method in (None, earlier.method)
         values = (earlier.stored() if is_alike else {"where": earlier.where}) | self.stored()
+        if earlier.method is None and self.sizes and not self.stratify:  # a split of 0.2.0 shows no more than this
+            values.setdefault("by", earlier.by)
         values["where"] = (values.get("where") or "").strip() or None
         return SplitOptions.of(values, has_lists=self.has_lists or (is_alike and earlier.has_lists))
 

@@ -93,11 +93,13 @@ def _symbols(copies: Iterable[Copy]) -> dict[str, set[str]]:
 
 
 def _sound_of(assignment: Assignment, parts: Mapping[str, Array]) -> Array:
-    """The groups that share sound, without those utterances that linked two parts and were left out."""
-    sound = assignment.grouping.sound
-    if len(assignment.linking):
-        placed, sound = np.sort(np.concatenate(list(parts.values()))), sound.copy()
-        sound[placed] = shared_sound(assignment.bundle.select(placed))
+    """The groups that share sound, without the links through utterances that are in no part."""
+    sound, placed = assignment.grouping.sound, np.sort(np.concatenate(list(parts.values())))
+    is_left_out = np.ones(len(sound), bool)
+    is_left_out[placed] = False
+    if len(linked := placed[np.isin(sound[placed], sound[is_left_out])]):
+        sound = sound.copy()
+        sound[linked] = linked[shared_sound(assignment.bundle.select(linked))]
     return sound
 
 

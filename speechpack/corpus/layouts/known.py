@@ -218,10 +218,20 @@ def find_commonvoice(corpus: Corpus) -> list[str]:
 
 def read_commonvoice(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     is_split = _stem(path) in (*_SPLITS, *corpus.options.splits)
+    held_out = dict(_held_out_clips(corpus, dirname(path))) if _stem(path) == "validated" else {}
     for utterance in read_table(corpus, path):
         if is_split:
             utterance.split = _stem(path)
+        if isinstance(utterance.audio, AudioName):
+            utterance.official_split = held_out.get(utterance.audio.name)
         yield utterance
+
+
+def _held_out_clips(corpus: Corpus, folder: str) -> Iterator[tuple[str, str]]:
+    """The name and the split of each clip in ``dev.tsv`` and ``test.tsv``."""
+    for split in ("dev", "test"):
+        if path := corpus.existing(f"{folder}/{split}.tsv"):
+            yield from ((row.audio.name, split) for row in read_table(corpus, path) if isinstance(row.audio, AudioName))
 
 
 _FLEURS_ROW = re.compile(r'\d+\t"?\d+\.wav"?\t.*\t(\d+\t"?(MALE|FEMALE|OTHER)"?$|.{500})')

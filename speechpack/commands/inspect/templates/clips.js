@@ -40,8 +40,9 @@ class Clips {
 
   /** The clip that a row of a corrections file means. */
   named({ id, sound }) {
-    if (!sound) return this.byId.get(id);
-    const twins = this.byMark.get(sound.toLowerCase().replace("xxh3:", "").slice(0, 16)) ?? [];
+    const mark = sound.toLowerCase().match(/^xxh3:(\w{0,16})/)?.[1];
+    if (mark === undefined) return this.byId.get(id);
+    const twins = this.byMark.get(mark) ?? [];
     return twins.find(clip => clip.id === id || clip.twin[1] === 1);
   }
 }

@@ -14,8 +14,8 @@ class CorrectionsFile {
     return cell.startsWith("'") && this.needsApostrophe.test(cell) ? cell.slice(1) : cell;
   }
 
-  download(rows, hasSounds) {
-    const names = ["id", "action", "text", ...hasSounds ? ["sound"] : []];
+  download(rows) {
+    const names = ["id", "action", "text", "sound"];
     const lines = [names, ...rows.map(row => names.map(name => this.cell(row[name])))];
     const text = `\ufeff${lines.map(cells => cells.join(",")).join("\r\n")}\r\n`;
     const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));

@@ -165,8 +165,14 @@ class Decisions {
       if (action !== "keep" && action !== "drop") return [];
       const mark = entry?.trace.mark ?? recorded.mark;
       const text = entry?.choice?.text || (recorded?.text ?? "");
-      return [{ id, action, text, sound: mark.startsWith("~") ? "" : `xxh3:${mark}` }];
+      const event = entry?.choice ? `new:${recorded?.changes ?? 0}.${Decisions.numberOfChoice(entry)}` : recorded.event;
+      return [{ id, action, text, sound: mark.startsWith("~") ? event : `xxh3:${mark} ${event}` }];
     });
+  }
+
+  /** It tells a choice that is made again from a download that is given again. */
+  static numberOfChoice({ choice, sent }) {
+    return sent.length + Number(!Decisions.agree(choice, sent.at(-1)));
   }
 
   noteDownload() {

@@ -124,7 +124,7 @@ class Review {
   }
 
   download() {
-    this.file.download(this.decisions.rows(), this.data.idsCanMove);
+    this.file.download(this.decisions.rows());
     this.decisions.noteDownload();
     this.say(`To apply them, run: ${byId("message").dataset.command}`);
   }
