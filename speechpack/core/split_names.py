@@ -75,7 +75,7 @@ def split_options(counts: Mapping[str, int], total: int) -> list[str]:
     others = set(counts).difference(held_out)
     if not any(map(is_training, others)) and len(others) != 1 and sum(counts.values()) == total:
         return ["--official"] if others else []
-    has_dev = any(_words(name) & set(_SPLITS["dev"]) for name in held_out)
+    has_dev = any(word.startswith(("dev", "val")) for name in filter(is_held_out, held_out) for word in _words(name))
     return ["--official"] if has_dev else ["--official", "--dev", "5%"]
 
 

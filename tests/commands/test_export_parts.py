@@ -105,7 +105,7 @@ def test_folders_of_parts_are_replaced_like_any_export(project, tmp_path):
 def test_a_corpus_keeps_its_own_splits_and_the_rest_is_no_training_data(tmp_path):
     with speechpack.Writer(tmp_path / "b.h5", {"x": {"dim": 1}}) as writer:
         for id, split in zip(IDS, ["train", "test/train", "rest", None, "Test", "test"], strict=True):
-            writer.add(id, {"x": [1.0]}, split=split)
+            writer.add(id, {"x": [float(IDS.index(id))]}, split=split)
     report = speechpack.export_bundle(tmp_path / "b.h5", tmp_path / "out", format="kaldi")
     assert "`rest_` has the utterances that are in no split" in report["notes"][1]
     assert len(list(tmp_path.glob("out/*/feats.scp"))) == 6

@@ -4,7 +4,8 @@ import shlex
 import shutil
 
 import pytest
-from helpers import contents, files_in, reasons, run, run_json, sentence, speech, write, write_audio
+from helpers import contents, files_in, reasons, rewrite_header, run, run_json, sentence, speech, write, write_audio
+from layout_fixtures import commonvoice
 
 import speechpack
 
@@ -227,3 +228,127 @@ def test_what_update_cannot_split_again_is_said(tmp_path):
     (tmp_path / "b.h5").rename("new.h5")
     assert "speechpack split BUNDLE -o s" in run("update", "s", code=1).stderr
     assert ids_of(run_json("split", "new.h5", "-o", "s")) == before
+
+
+# Sound that was held out once
+
+
+@pytest.mark.parametrize("method", [{"official": True}, {"parts": "lists"}, {"dev": 1, "where": 'split == "train"'}])
+@pytest.mark.parametrize("change", [{}, {"exclude": ["u01"]}, {"corrections": "k.csv"}])
+def test_a_copy_of_a_test_clip_stays_out_of_train_whatever_becomes_of_that_clip(method, change):
+    pack(12, split=official)
+    shutil.copy("c/u01.wav", "c/u09.wav")
+    write("k.csv", "id,text\nu01,Other words")
+    speechpack.update("b.h5")
+    if "parts" in method:
+        method = {"parts": {"train": [f"u{n:02}" for n in range(4, 12)], "test": ["u00", "u01"]}}
+    before = split(**method)
+    report = speechpack.update("s", **change)
+    assert ids_of(report) == {name: ids - set(change.get("exclude", ())) for name, ids in before.items()}
+    assert reasons(report, "left_out")["u09"] == "shares_sound"
+
+
+def test_only_a_segment_that_overlaps_a_held_out_one_is_left_out():
+    pack_cuts({"a": (0, 1), "bridge": (0.5, 1.5), "b": (1, 2), "c": (3, 4), "d": (5, 6)})
+    report = speechpack.split("b.h5", "s", parts={"train": ["a", "bridge", "d"], "test": ["b", "c"]})
+    assert reasons(report, "left_out") == {"bridge": "shares_sound"} and report["shared"][0]["audio"] == 0
+    pack_cuts({"a": (0, 1), "b": (1, 2), "new": (3.5, 4.5), "d": (5, 6)})
+    assert split(parts={"train": ["a", "new", "d"], "test": ["b"]})["train"] == {"a", "d"}
+
+
+def test_an_export_of_official_splits_keeps_held_out_sound_out_of_train(tmp_path):
+    pack(8, split=official)
+    shutil.copy("c/u01.wav", "c/u06.wav")
+    speechpack.update("b.h5")
+    report = speechpack.export_bundle("b.h5", "e", format="ljspeech", where='split == "train"')
+    assert reasons(report, "warnings") == {"u06": "shares_sound"}
+    assert [line[:3] for line in (tmp_path / "e/metadata.csv").read_text("utf-8").splitlines()] == ["u04", "u05", "u07"]
+
+
+# Clips and groups that change
+
+
+@pytest.mark.parametrize("by", [(), "speaker"])
+def test_clips_that_are_renamed_and_trimmed_at_once_keep_their_parts(by):
+    pack(20, speaker=lambda n: f"s{n // 2}")
+    before = split(test=4, dev=2, by=by)
+    shutil.rmtree("c")
+    for number in range(20):
+        write_audio(f"c/v{number:02}.flac", speech(0.09, number))
+    write("c/prompts.tsv", "id\ttext\tspeaker\n" + "".join(f"v{n:02}\t{sentence(n)}\tx{n // 2}\n" for n in range(20)))
+    after = ids_of(speechpack.update("s", force=True))
+    assert after == {name: {id.replace("u", "v") for id in ids} for name, ids in before.items()}
+
+
+def test_new_cuts_of_a_recording_that_was_levelled_keep_their_parts():
+    pack_cuts({f"a{n}": (n, n + 0.9) for n in range(8)})
+    before = split(test=3)
+    write_audio("c/talk.wav", speech(10) // 2)
+    write(
+        "c/list.tsv", "id\tfile\tstart\tend\ttext\n" + "".join(f"b{n}\ttalk.wav\t{n}.1\t{n}.8\tNew\n" for n in range(8))
+    )
+    after = ids_of(speechpack.update("s", force=True))
+    assert after == {name: {id.replace("a", "b") for id in ids} for name, ids in before.items()}
+
+
+@pytest.mark.parametrize("part", ["test", "train"])
+def test_a_speaker_who_was_away_returns_to_the_same_part(part):
+    pack(12, speaker=lambda n: f"s{n // 2}")
+    away = int(min(split(test=4, by="speaker")[part])[1:]) // 2
+    speechpack.update("s", exclude=[f"u{2 * away:02}", f"u{2 * away + 1:02}"])
+    pack(14, speaker=lambda n: f"s{n // 2 if n < 12 else away}")
+    assert split(test=6 if part == "train" else 2)[part] >= {"u12", "u13"}
+
+
+def test_parts_without_a_record_keep_their_exclusions_and_their_speakers_apart():
+    pack(12, speaker=lambda n: f"s{n // 2}")
+    before = split(test=2, by="speaker", exclude=["u00"])
+    for name in before:
+        rewrite_header(f"s/{name}.h5", lambda header: header.pop("made_with"))
+    held = int(min(before["test"])[1:]) // 2
+    pack(14, speaker=lambda n: f"s{n // 2 if n < 12 else held}")
+    assert split(test=2) == before | {"test": before["test"] | {"u12", "u13"}}
+
+
+# Where the corpus says what is held out
+
+
+@pytest.mark.parametrize("names", [("train", "devel"), ("train", "held-out"), ("tr", "cv"), ("si284", "et05")])
+def test_a_split_beside_one_for_training_is_not_pooled_whatever_its_name(names):
+    pack(8, split=lambda n: names[n > 5])
+    assert f"{names[1]}: 2" in run("split", "b.h5", "-o", "s", "--test", 1, code=1).stderr
+
+
+def test_lists_do_not_train_on_an_official_test_set_unasked():
+    pack(8, split=official)
+    lists = {"train": ["u03", "u04"], "dev": ["u05"]}
+    with pytest.raises(speechpack.SpeechpackError, match=r"\(test: 1\).*ignore_official"):
+        split(parts=lists)
+    assert split(parts=lists, ignore_official=True)["train"] == {"u03", "u04"}
+
+
+def test_an_utterance_that_several_splits_list_is_held_out():
+    pack(4)
+    listed = {"all": range(4), "train": range(3), "test": (2, 3)}
+    write("c/prompts.tsv", "id\ttext\tsplit\n" + "".join(f"u{n:02}\tWords\t{s}\n" for s in listed for n in listed[s]))
+    speechpack.update("b.h5", max_skipped=5)
+    assert split(official=True) == {"train": {"u00", "u01"}, "test": {"u02", "u03"}}
+    assert reasons(speechpack.prepare("c", "train.h5", splits="train")) == {"u02": "shares_sound"}
+
+
+@pytest.mark.parametrize("arguments", [["cv", "--split", "validated"], ["cv/en/validated.tsv"]])
+def test_the_validated_clips_of_common_voice_keep_their_test_set(tmp_path, arguments):
+    commonvoice(tmp_path / "cv")
+    run("prepare", *arguments, "-o", "b.h5")
+    assert "test: 1" in run("split", "b.h5", "-o", "s", "--test", 1, code=1).stderr
+    assert contents("b.h5").keys() == {"cv_1", "cv_2"}
+
+
+def test_features_that_are_made_from_a_test_part_are_not_normalised_by_themselves():
+    pack(8)
+    split(test=2)
+    for name in ("train", "test"):
+        speechpack.prepare(f"s/{name}.h5", f"{name}.h5", recipe="kaldi-fbank")
+    assert speechpack.batches("train.h5", batch_size=2, normalize=True)[0].ids
+    with pytest.raises(speechpack.SpeechpackError, match="no training part"):
+        speechpack.batches("test.h5", batch_size=2, normalize=True)

@@ -105,12 +105,21 @@ def test_update_changes_the_recipe_and_needs_no_file_of_it(project):
     assert speechpack.update("x.h5")["unchanged"] and "--recipe x.h5" in speechpack.inspect("x.h5")["made_with"]
 
 
-def test_update_follows_a_corpus_that_gains_transcripts_only_when_forced(project):
+def test_update_follows_a_corpus_that_gains_transcripts(project):
     (project / "c/prompts.tsv").rename("prompts.tsv")
     assert speechpack.prepare("c", "x.h5")["streams"] == ["mel"]
     (project / "prompts.tsv").rename("c/prompts.tsv")
-    assert "another recipe" in run("update", "x.h5", code=1).stderr
-    assert speechpack.update("x.h5", force=True)["streams"] == ["mel", "text"]
+    assert speechpack.update("x.h5")["streams"] == ["mel", "text"]
+
+
+def test_corrections_transcribe_a_corpus_bit_by_bit(project):
+    (project / "c/prompts.tsv").unlink()
+    speechpack.prepare("c", "x.h5")
+    first, *others = texts("x.h5")
+    report = speechpack.update("x.h5", corrections=corrections("1.csv", f"{first},keep,One"))
+    assert (report["packed"], report["streams"], texts("x.h5")[first]) == (12, ["mel"], "One")
+    rest = corrections("2.csv", *(f"{id},keep,More" for id in others))
+    assert speechpack.update("x.h5", corrections=rest)["streams"] == ["mel", "text"]
 
 
 def test_update_lets_a_few_clips_go_and_not_most(project):
@@ -250,13 +259,66 @@ def test_an_id_that_is_not_listed_yet_waits_until_its_file_no_longer_names_it(pr
     assert reasons(report) == {"later": "excluded", "u001": "excluded"} and not report["warnings"]
 
 
-def test_a_bundle_of_an_earlier_release_keeps_what_its_ledger_shows(project):
-    table = corrections("it's.csv", "u001,drop,", 'u002,keep,"Say ""with"" it"', "u004,keep,Filtered", "u006,keep,")
-    speechpack.update("b.h5", corrections=table, exclude=["u003"], where='id != "u004"')
+def without_record():
+    """Make the bundle as 0.2.0 would have written it."""
     with h5py.File("b.h5", "r+") as h5:
         del h5["speechpack/record"], h5["speechpack/checksums"]
         h5["speechpack/checksums"] = np.frombuffer(json.dumps(checksums(h5)).encode(), np.uint8)
     rewrite_header("b.h5", lambda header: [header.pop("made_with"), header.pop("places")])
+
+
+def test_a_correction_of_an_earlier_release_follows_its_sound_and_its_file_is_known(project):
+    old = {"corrections": corrections("1.csv", "u001,drop,", "u002,keep,Old"), "exclude": write("ids", "u003")}
+    speechpack.update("b.h5", **old)
+    without_record()
+    swap_audio(project, "u002", "u007")
+    speechpack.prepare("c", "b.h5", recipe="waveform")
+    assert (texts()["u002"], texts()["u007"]) == (sentence(2), "Old")
+    speechpack.update("b.h5", corrections=corrections("2.csv", "u001,keep,", "u003,keep,", "u007,keep,New"))
+    before = texts()
+    speechpack.prepare("c", "b.h5", recipe="waveform", **old)
+    assert texts() == before and len(before) == 12
+
+
+def test_a_list_that_was_renumbered_with_the_corpus_speaks_of_the_new_ids(project):
+    speechpack.update("b.h5", exclude=write("bad.txt", "u001"))
+    swap_audio(project, "u001", "u002")
+    report = speechpack.update("b.h5", exclude="bad.txt")
+    assert list(reasons(report)) == ["u002"] and [own["reason"] for own in report["warnings"]] == ["old_decisions"]
+    assert list(reasons(speechpack.update("b.h5", exclude=write("bad.txt", "u001\nu002")))) == ["u001", "u002"]
+
+
+def test_a_column_that_is_added_to_an_old_file_brings_no_old_value_back(project):
+    speechpack.update("b.h5", columns=write("1.csv", "id,mos\nu001,1\nu002,1"))
+    speechpack.update("b.h5", columns=write("2.csv", "id,mos\nu001,5\nu002,5"))
+    speechpack.update("b.h5", columns=write("1.csv", "id,mos,room\nu001,1,hall\nu002,2,hall"))
+    with speechpack.open("b.h5") as bundle:
+        assert [bundle[id].extra for id in ("u001", "u002")] == [{"mos": mos, "room": "hall"} for mos in "52"]
+
+
+def test_the_text_of_the_corpus_ends_a_correction(project):
+    speechpack.update("b.h5", corrections=corrections("1.csv", "u002,keep,Edited"))
+    speechpack.update("b.h5", corrections=corrections("2.csv", f"u002,keep,{sentence(2)}"))
+    edit_list(f"u002\t{sentence(2)}", "u002\tMended in the list")
+    assert speechpack.update("b.h5")["decisions"]["corrected"] == 0 and texts()["u002"] == "Mended in the list"
+
+
+def test_decisions_outlive_a_lost_index_and_are_not_forced_out_of_a_cut_file(project):
+    speechpack.prepare("c", "shards", recipe="waveform", shard_size="100kB", exclude=["u001"])
+    for name in ("00001.h5", "index.json"):
+        (project / "shards" / name).unlink()
+        assert reasons(speechpack.update("shards")) == {"u001": "excluded"} and len(texts("shards")) == 11
+    speechpack.update("b.h5", exclude=["u001"])
+    write("b.h5", (project / "b.h5").read_bytes()[:-10])
+    assert "--forget" in run("prepare", "c", "-o", "b.h5", "--force", code=1).stderr
+    write("b.h5", (project / "b.h5").read_bytes()[:5000])
+    assert "any decisions" in run("prepare", "c", "-o", "b.h5", "--force").stderr
+
+
+def test_a_bundle_of_an_earlier_release_keeps_what_its_ledger_shows(project):
+    table = corrections("it's.csv", "u001,drop,", 'u002,keep,"Say ""with"" it"', "u004,keep,Filtered", "u006,keep,")
+    speechpack.update("b.h5", corrections=table, exclude=["u003"], where='id != "u004"')
+    without_record()
     before = texts()
     speechpack.prepare("c", "b.h5", recipe="waveform")
     assert texts() == before and before["u002"] == 'Say "with" it'
@@ -334,6 +396,19 @@ def test_symbols_and_speakers_keep_their_ids(project, settings, force):
     assert speechpack.prepare("c", "x.h5", **options)["unchanged"]
 
 
+def test_a_stream_that_returns_to_the_recipe_has_its_ids_again(project):
+    speechpack.update("b.h5", overrides=["streams.speaker={}"])
+    edit_list("u000\t" + sentence(0) + "\t", "u000\t" + sentence(0) + "\t!")
+    speechpack.update("b.h5")
+    with speechpack.open("b.h5") as bundle:
+        before = bundle.streams["speaker"].labels
+    speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
+    assert speechpack.update("b.h5")["unchanged"]
+    speechpack.update("b.h5", overrides=["streams.speaker={}"])
+    with speechpack.open("b.h5") as bundle:
+        assert bundle.streams["speaker"].labels == before != sorted(before)
+
+
 def test_phones_keep_their_ids(tmp_path):
     write_audio(tmp_path / "c/a.wav")
     write(tmp_path / "c/prompts.tsv", "a\tSome words")
@@ -368,3 +443,25 @@ def test_a_source_that_was_zeroed_or_lies_in_a_damaged_shard_is_not_lost_either(
 
 def sample(number):
     return {"flac": clip(number), "txt": f"Text {number}".encode()}
+
+
+@pytest.mark.parametrize("damage", ["a file", "a row that has moved", "a recording that ends early"])
+def test_a_clip_is_not_lost_when_its_place_is_all_that_names_it(project, damage):
+    def write_table(number, rows, broken=None):
+        audio = pyarrow.array([{"bytes": b"RIFF" if n == broken else clip(n), "path": None} for n in rows], AUDIO)
+        table = table_of(rows, id=None, text=[f"Text {n}" for n in rows], audio=audio)
+        return write_parquet(project / f"t/train-{number}.parquet", table)
+
+    if damage == "a recording that ends early":
+        write_audio("t/talk.wav", speech(4))
+        write("t/talk.srt", "".join(f"{n}\n00:00:0{n},000 --> 00:00:0{n},900\nText {n}\n\n" for n in range(4)))
+    else:
+        write_table(0, range(6)), write_table(1, range(6, 10))
+    speechpack.prepare("t", "t.h5", recipe="waveform")
+    if damage == "a file":
+        write("t/train-1.parquet", (project / "t/train-1.parquet").read_bytes()[:2000])
+    elif damage == "a row that has moved":
+        write_table(1, [20, *range(6, 10)], broken=9)
+    else:
+        write_audio("t/talk.wav", speech(2.95))
+    assert "may be their only copy" in run("update", "t.h5", code=1).stderr

@@ -80,7 +80,7 @@ def test_only_new_and_changed_utterances_are_pending(base, tmp_path, shard_size)
     write(prompts, prompts.read_text("utf-8").replace("u004\tOak", "u004\tElm") + "a\t!Añadido\tabe\n")
     write_audio(tmp_path / "c/wavs/a.wav", speech(0.5, 50))
     write_audio(tmp_path / "c/wavs/u002.wav", speech(0.5, 51))
-    write(prompts, prompts.read_text("utf-8").replace("u005\t", "u006\t"))
+    write(prompts, prompts.read_text("utf-8").replace("u005\t", "u006\tAnd "))
     (tmp_path / "c/wavs/u005.wav").unlink()
     assert encode(pack(tmp_path), output, shard_size=shard_size) == ["a", "u002", "u004"]
     (tmp_path / "fresh").mkdir()

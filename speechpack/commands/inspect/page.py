@@ -122,11 +122,10 @@ def _with_neighbours(indices: Iterable[int], order: Sequence[int]) -> Iterator[i
 
 
 def _as_argument(bundle: BundleReader) -> str:
-    """As seen from its own folder. Decisions on a part are given to the folder of the split."""
-    if all(file.header and file.header.made_by == "split" for file in bundle.leading_files):
-        return "SPLITS"
-    first, *others = bundle.paths
-    return "BUNDLE" if others else shlex.quote(f"./{first.name}" if first.name.startswith("-") else first.name)
+    """Its name. Decisions on a part are given to the folder of the split."""
+    are_parts = all(file.header and file.header.made_by == "split" for file in bundle.leading_files)
+    name, *others = {(path.absolute().parent if are_parts else path).name for path in bundle.paths}
+    return "BUNDLE" if others else shlex.quote(f"./{name}" if name.startswith("-") else name)
 
 
 def _seconds(clip: Decision) -> float | None:

@@ -131,7 +131,8 @@ class PreviousOutput:
             is_kept[found_again()] = True
         if is_kept.mean() < _LEAST_SHARE_KEPT:
             count, kept = len(is_kept), int(is_kept.sum())
-            why = f"holds {count} utterances, of which this run may lose {count - kept}, whose ids and files are gone"
+            unless = "unless they have new ids and lie in changed files"
+            why = f"holds {count} utterances, of which this run would lose {count - kept}, {unless}"
             raise WouldReplace(self.path, why, count - kept, kept)
 
     def positions_of(self, identities: Array) -> list[int]:

@@ -99,9 +99,9 @@ def download(page, path):
     return path
 
 
-def rows_in(path):
+def rows_in(path, columns=3):
     with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.reader(file))
+        return [row[:columns] for row in csv.reader(file)]
 
 
 def load(page, path):
@@ -356,7 +356,7 @@ def test_a_decision_follows_its_sound_when_the_ids_move(tmp_path):
         assert by_text(page) == {"Text 2.": "dropped", "Text 3.": "dropped"}
         assert "1 more wait" in text_of(page, "progress")
         corrections = download(page, tmp_path / "corrections.csv")
-    header, *rows = rows_in(corrections)
+    header, *rows = rows_in(corrections, 4)
     assert header == ["id", "action", "text", "sound"] and all(row[3].startswith("xxh3:") for row in rows)
     corrections = write(corrections, "\n".join(",".join(row) for row in (header, rows[0])))
     with opened(page_of(table_of([2, 3, 4]), force=True)) as page:
@@ -395,6 +395,22 @@ def test_undo_takes_back_the_last_decision_and_what_is_shown_is_packed(tmp_path)
         shown = by_id(page, 5)
         assert shown == {f"u{n:03}": sentence(n) for n in range(6)} | {"u000": "First fix."}
         assert packed(page_of(corpus, corrections=download(page, tmp_path / "second.csv"))) == shown
+
+
+def test_a_download_finds_its_clips_and_says_only_what_the_reviewer_decided(tmp_path):
+    corpus, file = write_corpus(tmp_path / "c", 6), tmp_path / "corrections.csv"
+    with opened(page_of(corpus, corrections=write(tmp_path / "1.csv", "id,text\nu000,Old."))) as page:
+        page_of(corpus, "b", corrections=write(tmp_path / "2.csv", "id,text\nu000,Newer."))
+        find(page, "u001"), press(page, "d"), download(page, file)
+        one, other = (corpus / f"wavs/{id}.wav" for id in ("u001", "u002"))
+        one.rename(spare := tmp_path / "spare"), other.rename(one), spare.rename(other)
+        page_of(corpus)
+        now = packed(page_of(corpus, corrections=file))
+        assert now["u000"] == "Newer." and "u001" in now and "u002" not in now
+        visit(page, page_of(corpus, corrections=write(tmp_path / "3.csv", "id,action\nu002,keep")))
+        assert "u002" in packed(page_of(corpus, corrections=shutil.copy(file, tmp_path / "corrections (1).csv")))
+        find(page, "u002"), press(page, "d")
+        assert "u002" not in packed(page_of(corpus, corrections=download(page, file)))
 
 
 def test_a_clip_that_was_left_out_is_found_heard_and_brought_back(tmp_path):
