@@ -51,12 +51,13 @@ def _remote() -> Callable[..., Any]:
         try:
             if (own_version := import_module("speechpack").__version__) != version:  # every release has it there
                 return f"speechpack {own_version}"
+            from speechpack.commands.prepare import cluster  # a global name would be imported before this check
 
-            if installation not in (None, _installation()):
-                return _installation()
+            if installation not in (None, cluster._installation()):
+                return cluster._installation()
         except Exception as error:
             return f"no working speechpack ({error})"
-        return work and _build_shard(*pickle.loads(work))
+        return work and cluster._build_shard(*pickle.loads(work))
 
     return run_if_alike
 
