@@ -35,6 +35,8 @@ class Decision(Struct, omit_defaults=True, kw_only=True, gc=False):
     """The digest of that line, by which it is known when it is given again."""
     changes: int = 0
     """How often the action or the text was set."""
+    order: list[int] = []
+    """That of the latest row from the review page."""
     columns: dict[str, str] = {}
     columns_at_correction: str = ""
     """All its other columns when its text was corrected, as JSON. Those that are still the same fit the old text."""

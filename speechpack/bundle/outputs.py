@@ -1,6 +1,7 @@
 """What a new bundle, or a small file made from one, may replace. ``storage.ownership`` has the rule."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import count, groupby, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from speechpack.bundle import schema
 from speechpack.bundle.checksums import is_unmodified
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.shards import INDEX, indexed_files, shard_name
+from speechpack.bundle.shards import INDEX, indexed_files, named_like_shards, shard_name
 from speechpack.core.errors import BundleError, SpeechpackError, UsageError, option
 from speechpack.storage.files import digest_of
 from speechpack.storage.hdf import HdfFile, is_hdf
@@ -61,11 +62,21 @@ def replaceable_shards(folder: Path, new: Iterable[Path]) -> list[Path]:
     own = indexed_files(folder)
     if not own:  # the index is lost or damaged
         numbered = (folder / shard_name(number) for number in count())
-        own = list(takewhile(lambda path: _holds(path, schema.ROOT), numbered))
-        own = own and [folder / INDEX, *own]
+        shards = {*takewhile(lambda path: _holds(path, schema.ROOT), numbered), *recorded_shards(folder)}
+        own = [folder / INDEX, *sorted(shards)] if shards else []
     for path in sorted({folder / INDEX, *new} - set(own)):
         check_replaceable(path, "part of a set of shards", is_alike=False, doubt=UNPROVEN, force=True)
     return own
+
+
+def recorded_shards(folder: Path) -> list[Path]:
+    """The files in a folder whose own header says that they are shards."""
+    found = []
+    for path in named_like_shards(folder) if folder.is_dir() else ():
+        with suppress(BundleError), BundleReader.open([path]) as bundle:
+            if bundle.header and "shard_size" in (bundle.header.made_with or {}).get("options", ()):
+                found.append(path)
+    return found
 
 
 def _holds(path: Path, name: str) -> bool | None:

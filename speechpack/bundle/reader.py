@@ -377,11 +377,6 @@ class BundleReader:
         return own_waveform(self.streams, self.recipe)
 
     @property
-    def has_sources(self) -> bool:
-        """Whether it is known where the source audio of every utterance is."""
-        return all(part.sources for part in self.parts if len(part))
-
-    @property
     def has_audio(self) -> bool:
         return all(part.waveform or part.sources for part in self.parts if len(part))
 

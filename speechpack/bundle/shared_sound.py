@@ -11,10 +11,13 @@ import msgspec
 import numpy as np
 
 from speechpack.bundle.clips import Timelines, clips_of
+from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.groups import numbered, sentence_key
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.splits import split_names
 from speechpack.core.arrays import Array, as_samples, joined, one_blas_thread
 from speechpack.core.limits import ROUNDING_S
+from speechpack.core.split_names import is_held_out
 from speechpack.features.framing import Linear, Mel, Mfcc
 from speechpack.features.levels import GUESSED_RATE, guess_settings, levels_of_features, levels_of_samples
 from speechpack.features.quantizers import Codes, dequantize
@@ -51,6 +54,21 @@ def holding_sound_of(bundle: BundleReader, sound: Array, is_held: Array, is_othe
         is_overlapping = np.array([bool(held.labels_over(source)) for source in sources])
         is_holding[scope] = np.isin(takes, takes[is_copy | is_overlapping])
     return np.asarray(is_holding & is_other)
+
+
+def holding_held_out_sound(bundle: BundleReader) -> Array:
+    """Which utterances are not held out, yet hold sound of one in their files that is, whether selected or not."""
+    whole = bundle if bundle.is_whole else bundle.unselected()
+    splits = split_names(whole)
+    held_out = set(filter(is_held_out, set(splits)))
+    if not held_out:
+        return np.zeros(len(bundle), bool)
+    indices = np.arange(len(bundle)) if whole is bundle else np.array(list(map(whole.index, bundle.ids)))
+    is_held, is_other = np.array([split in held_out for split in splits]), np.zeros(len(whole), bool)
+    is_other[indices] = ~is_held[indices]
+    if is_other.any():
+        is_other = holding_sound_of(whole, shared_sound(whole), is_held, is_other)
+    return np.asarray(is_other[indices])
 
 
 class Joined:
@@ -144,15 +162,18 @@ def same_takes(bundle: BundleReader, identical: Array) -> Joined:
 
 
 def _repeated_sentences(bundle: BundleReader, identical: Array) -> list[list[int]]:
-    """For each sentence that has several different sounds, an utterance of each."""
+    """For each sentence that has several different sounds, an utterance of each. A corrected one has two sentences."""
     texts = bundle.texts("transcript")
     if texts is None:
         return []
-    sentences = numbered(map(sentence_key, texts))
-    repeated = np.flatnonzero(np.bincount(sentences)[sentences] > 1)
+    corrected = (own for own in decisions_of(bundle) if own.text and not own.is_set_aside)
+    listed = {index: own.listed_text for own in corrected if (index := bundle.find(own.id)) is not None}
+    sentences = numbered(map(sentence_key, chain(texts, listed.values())))
+    indices = np.concatenate([np.arange(len(bundle)), np.fromiter(listed, np.int64)])
+    is_repeated = (np.bincount(sentences)[sentences] > 1) & (bundle.lengths[bundle.main_stream][indices] > 0)
     sounds: dict[int, dict[int, int]] = defaultdict(dict)
-    for index in repeated[bundle.lengths[bundle.main_stream][repeated] > 0].tolist():
-        sounds[sentences.item(index)].setdefault(identical.item(index), index)
+    for sentence, index in zip(sentences[is_repeated].tolist(), indices[is_repeated].tolist(), strict=True):
+        sounds[sentence].setdefault(identical.item(index), index)
     return [list(members.values()) for members in sounds.values() if len(members) > 1]
 
 

@@ -8,8 +8,9 @@ from typing import Any
 from speechpack.api.bundle import audio_roots
 from speechpack.api.made_with import MadeWith, made_with
 from speechpack.bundle import places
+from speechpack.bundle.outputs import recorded_shards
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.shards import is_bundle_path, named_like_shards
+from speechpack.bundle.shards import is_bundle_path
 from speechpack.commands.prepare.command import prepare
 from speechpack.commands.prepare.invocation import RECORDED_OPTIONS
 from speechpack.commands.prepare.previous import WouldReplace
@@ -79,7 +80,7 @@ def update(
     changes = {name: value for name, value in decisions.items() if value} | ({} if where is None else {"where": where})
     run: dict[str, Any] = {"scheduler": scheduler, "jobs": jobs, "force": force, "progress": progress}
     run |= {} if max_skipped is None else {"max_skipped": max_skipped}
-    if path.is_dir() and not is_bundle_path(path) and not named_like_shards(path):
+    if path.is_dir() and not is_bundle_path(path) and not recorded_shards(path):
         return _update_split(path, changes, audio_root, run)
     if (made := _made_by_prepare(path)) is None:
         raise _cannot_update(path)

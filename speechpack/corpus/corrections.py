@@ -33,7 +33,7 @@ _COLUMNS = ("id", "action", "text")
 _REMARKS = re.compile(r"note|comment|reason|why|old|orig|before")
 _LIKE_TEXT = re.compile(r"text|transcri|sentence|correct")
 _SWALLOWED_ROW = re.compile(r"\n([^,;\t|\n]+)[,;\t|](?:keep|drop)[,;\t|]", re.IGNORECASE)
-_SOUND = re.compile(r"(?:xxh3:(?P<digest>[0-9a-f]{16,32}))? ?(?P<event>new:\d+\.\d+|old:[0-9a-f]{8})?")
+_SOUND = re.compile(r"(?:xxh3:(?P<digest>[0-9a-f]{16,32}))? ?(?P<event>new(?::\d{1,9}\.\d{1,9})?|old:[0-9a-f]{8})?")
 _ACTIONS = ("keep", "drop")
 _HEADER_ROWS = 12
 
@@ -49,13 +49,18 @@ class GivenRow(Struct, gc=False):
     """The start of the digest of the clip's samples, if the table has it."""
     columns: dict[str, str] = {}
     event: str = ""
-    """From the review page: ``new:`` and numbers that no other decision on the clip has, or else ``old_event``."""
+    """From the review page: ``new:`` with its ``order``, or else ``old_event``. A user may type ``new`` alone."""
     digest: str = ""
     """Of all that it says, so the same wherever it stands."""
 
     def __post_init__(self) -> None:
         said = self.id, self.action, self.text, self.sound, sorted(self.columns.items()), self.event
         self.digest = xxhash.xxh3_64_hexdigest(ascii(said).encode())
+
+    @property
+    def order(self) -> list[int]:
+        """The numbers of a new decision from the page. Those of a later one on that clip are greater."""
+        return list(map(int, self.event.removeprefix("new:").split("."))) if self.event.startswith("new:") else []
 
     @property
     def is_carried(self) -> bool:

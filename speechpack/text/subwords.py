@@ -3,13 +3,15 @@
 import io
 import json
 import re
-from collections.abc import Iterable
+import struct
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from speechpack.core.errors import UsageError, require
 from speechpack.core.limits import MAX_CLASSES
 
 _UNKNOWN = "(unknown to the tokenizer)"
+_NORMAL, _CONTROL, _RARE = 1, 3, -20.0  # two types of piece in sentencepiece_model.proto, and a score
 _USUAL_PADS = ("<pad>", "[PAD]", "<|pad|>", "<|endoftext|>", "</s>")
 
 
@@ -38,6 +40,21 @@ def train(texts: Iterable[str], vocab_size: int) -> bytes:
         reason = str(error).rpartition("] ")[2]
         raise UsageError(f"no subwords could be learned with vocab_size {vocab_size}: {reason}") from error
     return model.getvalue()
+
+
+def extended(model: bytes, controls: Sequence[str], characters: Sequence[str]) -> bytes:
+    """A sentencepiece model with further pieces at its end. Protocol buffers merge when their bytes are joined."""
+    known = set(SentencePieces(model).pieces)
+    kinds = dict.fromkeys(characters, _NORMAL) | dict.fromkeys(controls, _CONTROL)
+    for piece in (piece for piece in dict.fromkeys([*controls, *characters]) if piece not in known):
+        model += _first_field(_first_field(piece.encode()) + struct.pack("<BfBB", 0x15, _RARE, 0x18, kinds[piece]))
+    return model
+
+
+def _first_field(data: bytes) -> bytes:
+    """That is a model's `pieces`, and a piece's text. Its length is a varint."""
+    sevens = [len(data) >> shift & 0x7F for shift in range(0, max(len(data).bit_length(), 1), 7)]
+    return bytes([0x0A, *(0x80 | seven for seven in sevens[:-1]), sevens[-1]]) + data
 
 
 def is_json(model: bytes) -> bool:

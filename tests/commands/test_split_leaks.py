@@ -265,6 +265,48 @@ def test_an_export_of_official_splits_keeps_held_out_sound_out_of_train(tmp_path
     assert [line[:3] for line in (tmp_path / "e/metadata.csv").read_text("utf-8").splitlines()] == ["u04", "u05", "u07"]
 
 
+def test_an_export_of_two_splits_keeps_the_test_sound_of_one_out_of_the_other():
+    pack(8, split=official)
+    split(official=True)
+    write_audio("d/other.wav", speech(0.1, 30)), write("d/prompts.tsv", "copy\tWords\nother\tMore")
+    shutil.copy("c/u01.wav", "d/copy.wav")
+    speechpack.prepare("d", "d.h5", recipe="waveform")
+    speechpack.split("d.h5", "t", parts={"train": ["copy", "other"]})
+    report = speechpack.export_bundle(["s", "t"], "e", format="ljspeech")
+    assert reasons(report, "warnings") == {"copy": "shares_sound"} and report["utterances"] == 9
+
+
+def test_a_selection_still_knows_the_test_set_that_it_leaves_out():
+    pack(12, split=official)
+    shutil.copy("c/u01.wav", "c/u09.wav")
+    speechpack.update("b.h5")
+    with speechpack.open("b.h5") as bundle:
+        train = bundle.select(where='split == "train"')
+        assert reasons(speechpack.split(train, "s", dev=2), "left_out") == {"u09": "shares_sound"}
+        assert reasons(speechpack.export_bundle(train, "e", format="f5"), "warnings") == {"u09": "shares_sound"}
+
+
+@pytest.mark.parametrize("row", ["u01,keep,Corrected words", "u01,drop,"])
+def test_a_quieter_copy_that_comes_after_a_decision_on_its_test_clip_stays_out(row):
+    pack(8, split=official)
+    write_audio("c/u01.wav", speech(2, 40))
+    speechpack.update("b.h5")
+    split(official=True)
+    speechpack.update("s", corrections=write("k.csv", f"id,action,text\n{row}"))
+    write_audio("c/copy.wav", speech(2, 40) // 2)
+    with open("c/prompts.tsv", "a", encoding="utf-8") as file:
+        file.write(f"\ncopy\t{sentence(1)}\ttrain")
+    assert reasons(speechpack.update("s"), "left_out") == {"copy": "shares_sound"}
+
+
+def test_a_part_that_is_out_of_date_is_not_split_on():
+    pack(12)
+    split(test=2)
+    speechpack.split("s/train.h5", "inner", dev=2)
+    speechpack.update("b.h5", exclude=["u00"])
+    assert "speechpack update s`" in run("update", "inner", code=1).stderr
+
+
 # Clips and groups that change
 
 

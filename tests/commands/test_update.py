@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pyarrow
 import pytest
+import sentencepiece
 from containers import AUDIO, clip, table_of, write_parquet, write_tar
 from helpers import (
     FIXTURES,
@@ -172,7 +173,7 @@ def test_a_later_decision_wins_and_an_old_file_changes_nothing(project):
     speechpack.update("b.h5", corrections=first, exclude=["u003"])
     speechpack.update("b.h5", corrections=[second, corrections("3.csv", "u003,keep,")])
     report = speechpack.update("b.h5", corrections=first, exclude=["u003"])
-    assert report["unchanged"] and "3 rows were given before" in corpus_warnings(report)["old_decisions"]
+    assert report["unchanged"] and "3 rows are old" in corpus_warnings(report)["old_decisions"]
     assert (len(texts()), texts()["u002"]) == (12, "Two")
     corrections("1.csv", "u001,drop,", "u002,keep,One", "u004,drop,")  # only its new row counts
     assert reasons(speechpack.update("b.h5", corrections=first)) == {"u004": "dropped"}
@@ -272,7 +273,7 @@ def test_a_correction_of_an_earlier_release_follows_its_sound_and_its_file_is_kn
     speechpack.update("b.h5", **old)
     without_record()
     swap_audio(project, "u002", "u007")
-    speechpack.prepare("c", "b.h5", recipe="waveform")
+    assert "only by id: u001, u003" in run("prepare", "c", "-o", "b.h5", "-r", "waveform").stderr
     assert (texts()["u002"], texts()["u007"]) == (sentence(2), "Old")
     speechpack.update("b.h5", corrections=corrections("2.csv", "u001,keep,", "u003,keep,", "u007,keep,New"))
     before = texts()
@@ -296,6 +297,21 @@ def test_a_column_that_is_added_to_an_old_file_brings_no_old_value_back(project)
         assert [bundle[id].extra for id in ("u001", "u002")] == [{"mos": mos, "room": "hall"} for mos in "52"]
 
 
+def test_an_older_download_never_undoes_a_newer_one(project):
+    header = "id,action,text,sound"
+    speechpack.update("b.h5", corrections=corrections("2.csv", "u002,keep,Second,new:0.2", header=header))
+    report = speechpack.update("b.h5", corrections=corrections("1.csv", "u002,keep,First,new:0.1", header=header))
+    assert texts()["u002"] == "Second" and [own["reason"] for own in report["warnings"]].count("old_decisions") == 1
+
+
+def test_a_second_take_is_dropped_by_a_row_that_says_that_it_is_new(project):
+    speechpack.update("b.h5", corrections=corrections("1.csv", "u005,drop,"))
+    write_audio("c/wavs/u005.wav", speech(0.5, 60))
+    assert "`new`" in run("update", "b.h5", "--corrections", corrections("2.csv", "u005,drop,")).stderr
+    again = corrections("2.csv", "u005,drop,new", header="id,action,sound")
+    assert "u005" in texts() and reasons(speechpack.update("b.h5", corrections=again)) == {"u005": "dropped"}
+
+
 def test_the_text_of_the_corpus_ends_a_correction(project):
     speechpack.update("b.h5", corrections=corrections("1.csv", "u002,keep,Edited"))
     speechpack.update("b.h5", corrections=corrections("2.csv", f"u002,keep,{sentence(2)}"))
@@ -305,8 +321,9 @@ def test_the_text_of_the_corpus_ends_a_correction(project):
 
 def test_decisions_outlive_a_lost_index_and_are_not_forced_out_of_a_cut_file(project):
     speechpack.prepare("c", "shards", recipe="waveform", shard_size="100kB", exclude=["u001"])
-    for name in ("00001.h5", "index.json"):
-        (project / "shards" / name).unlink()
+    for names in (["00001.h5"], ["index.json"], ["00000.h5", "index.json"]):
+        for name in names:
+            (project / "shards" / name).unlink()
         assert reasons(speechpack.update("shards")) == {"u001": "excluded"} and len(texts("shards")) == 11
     speechpack.update("b.h5", exclude=["u001"])
     write("b.h5", (project / "b.h5").read_bytes()[:-10])
@@ -393,6 +410,8 @@ def test_symbols_and_speakers_keep_their_ids(project, settings, force):
             assert bundle.streams[name].labels[: len(old)] == old != bundle.streams[name].labels
         front_end, stored = speechpack.FrontEnd(bundle), bundle["u006"]["text"]
         assert front_end.decode(stored) == "A ! 0" and np.array_equal(front_end.encode("A ! 0"), stored)
+        if model := bundle.streams["text"].model:
+            assert sentencepiece.SentencePieceProcessor(model_proto=model).encode("A ! 0") == stored.tolist()
     assert speechpack.prepare("c", "x.h5", **options)["unchanged"]
 
 

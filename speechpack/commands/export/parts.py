@@ -15,12 +15,11 @@ from speechpack.bundle.mix import Ingredient, mix_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import matching
 from speechpack.bundle.shards import is_bundle_path
-from speechpack.bundle.shared_sound import holding_sound_of, shared_sound
-from speechpack.bundle.splits import part_names, split_names
+from speechpack.bundle.shared_sound import holding_held_out_sound
 from speechpack.commands.export.folder import plain_keys
 from speechpack.core.errors import SpeechpackError, some
 from speechpack.core.ledger import Entry
-from speechpack.core.split_names import is_held_out, is_training, split_called
+from speechpack.core.split_names import is_training, split_called
 from speechpack.core.where import Condition
 from speechpack.storage.files import PathLike
 
@@ -58,20 +57,14 @@ def opened_parts(bundle: BundleLike, notes: list[str]) -> Iterator[BundleReader]
 
 
 def exported(bundle: BundleReader, where: Condition | None, left_out: list[Entry]) -> BundleReader:
-    """What meets the condition. Where `split` has not seen to it, sound of a held-out split stays out of the others."""
-    indices, splits = np.arange(len(bundle)) if where is None else matching(bundle, where), split_names(bundle)
-    held_out = set(filter(is_held_out, set(splits)))
-    is_held, is_other = np.array([split in held_out for split in splits]), np.zeros(len(bundle), bool)
-    is_other[indices] = True
-    is_other &= ~is_held & ~np.array(list(map(bool, part_names(bundle))))
-    if is_held.any() and is_other.any():
-        leaking = np.flatnonzero(holding_sound_of(bundle, shared_sound(bundle), is_held, is_other))
-        detail = "it is left out, since a held-out split has its sound, or some of it"
-        left_out += [Entry(bundle.id_of(index), "shares_sound", detail) for index in leaking.tolist()]
-        indices = np.setdiff1d(indices, leaking)
-    if not len(indices):
+    """What meets the condition, but for utterances that would bring held-out sound into another part."""
+    chosen = bundle if where is None else bundle.select(matching(bundle, where))
+    is_leaking = holding_held_out_sound(chosen)
+    if is_leaking.all():
         raise SpeechpackError("nothing is left to export, since a held-out split has the sound of all that is chosen")
-    return bundle if len(indices) == len(bundle) else bundle.select(indices)
+    detail = "it is left out, since a held-out split has its sound, or some of it"
+    left_out += [Entry(chosen.id_of(index), "shares_sound", detail) for index in np.flatnonzero(is_leaking).tolist()]
+    return chosen.select(np.flatnonzero(~is_leaking)) if is_leaking.any() else chosen
 
 
 def _part_of(item: Bundle | PathLike) -> str | None:

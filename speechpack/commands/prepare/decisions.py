@@ -75,12 +75,17 @@ class RunDecisions:
 
     def __init__(self, stored: Decisions, tables: Sequence[GivenTable], folder: Path, where: str | None) -> None:
         """``folder`` is the bundle's. An empty ``where`` removes the condition."""
+        unheard = [own.id for own in stored.clips if own.leaves_out and not own.row]
         self._cases, self.given = list(map(_Case, stored.clips)), GivenFiles(stored, tables, folder)
         self.where = stored.where if where is None else where.strip() or None
         self.symbol_tables = stored.tables
         """Those of streams that the recipe no longer has."""
         self.remarks: list[Entry] = []
         """About what this run is given, and so no part of the bundle's ledger."""
+        if unheard:
+            detail = f"the earlier release knew {len(unheard)} clips that it left out only by id: {some(unheard)}"
+            advice = "if clips were renumbered or recorded again since its last run, check them on the review page"
+            self.remarks.append(Entry(WHOLE_CORPUS, "decided_by_id", f"{detail}; {advice}"))
         if stored.where and self.where and self.where != stored.where:
             detail = f"--where {self.where!r} replaces the bundle's condition, which was {stored.where!r}"
             self.remarks.append(Entry(WHOLE_CORPUS, "replaced_condition", detail))
@@ -102,7 +107,11 @@ class RunDecisions:
         finder.identify(row.id for row in rows.new)
         at_id = {case.clip.id: case for case in self._cases if case.clip}
         for row, case in zip(rows.new, meant, strict=True):
-            self._take(row, case if case and (case.clip or row.sound) else self._at_own_id(row, case, at_id))
+            case = case if case and (case.clip or row.sound) else self._at_own_id(row, case, at_id)
+            if row.order and row.order < case.decision.order:  # an older download, which was never applied
+                rows.repeated.append(row)
+            else:
+                self._take(row, case)
         self._cases = [case for case in self._cases if case.decision.action or case.decision.columns]
         decided = {case.clip.id: case.decision for case in self._cases if case.clip}
         self.remarks += _without_effect(rows.repeated, decided, finder)
@@ -176,7 +185,7 @@ class RunDecisions:
 
     def _take(self, row: GivenRow, case: _Case) -> None:
         decision = case.decision
-        decision.columns = decision.columns | row.columns
+        decision.columns, decision.order = decision.columns | row.columns, row.order or decision.order
         if case.is_waiting and not decision.action:
             decision.origin, decision.row = row.origin, row.digest
         if not row.action or (row.is_carried and decision.action):
@@ -295,6 +304,7 @@ def _without_effect(rows: Sequence[GivenRow], decided: dict[str, Decision], find
         yield Entry(
             WHOLE_CORPUS,
             "old_decisions",
-            f"{len(ignored)} rows were given before and change nothing, since a later decision has overruled them or "
-            f"their ids now name other clips: {examples}. To decide anew, use the page of `inspect --html`",
+            f"{len(ignored)} rows are old and change nothing, since a later decision has overruled them or "
+            f"their ids now name other clips: {examples}. To decide anew, use the review page, or "
+            "give --corrections a row with `new` in a column `sound`",
         )

@@ -15,7 +15,7 @@ from speechpack.bundle.checksums import added_objects, changed_objects, is_unmod
 from speechpack.bundle.columns import fixed_width
 from speechpack.bundle.decisions import Decisions, SymbolTable, decisions_in
 from speechpack.bundle.differences import describe_changes
-from speechpack.bundle.outputs import check_output, doubt_about
+from speechpack.bundle.outputs import check_output, doubt_about, recorded_shards
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.commands.prepare.reuse import open_donor
@@ -67,8 +67,7 @@ class PreviousOutput:
     @classmethod
     def open(cls, output: Path, *, sharded: bool, force: bool, is_named: bool) -> "PreviousOutput | None":
         """Open what is at ``output``. Without ``force`` or ``is_named``, it must be ``prepare``'s own, unmodified."""
-        marks = [output / shards.INDEX, output / shards.shard_name(0)] if sharded else [output]
-        has_bundle = any(path.is_file() for path in marks)
+        has_bundle = (output / shards.INDEX).is_file() or bool(recorded_shards(output)) if sharded else output.is_file()
         check_output(output, sharded=sharded, force=force or has_bundle)
         if not has_bundle:
             return None

@@ -21,9 +21,10 @@ from speechpack.bundle.columns import Table, Texts
 from speechpack.bundle.copy import checksum_columns, shared_header
 from speechpack.bundle.differences import describe_changes
 from speechpack.bundle.files import BundleFile, NativeFile
+from speechpack.bundle.outputs import recorded_shards
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import ORDER_COLUMN, PART_COLUMN
-from speechpack.bundle.shards import indexed_files, named_like_shards
+from speechpack.bundle.shards import indexed_files
 from speechpack.commands.prepare import journal
 from speechpack.commands.prepare.build import (
     TEXT_COLUMNS,
@@ -72,7 +73,7 @@ def open_donor(path: Path, open_files: OpenFiles) -> BundleReader:
         return open_checked([path])
     except BundleError:
         whole = []
-        for shard in indexed_files(path)[1:] or (named_like_shards(path) if path.is_dir() else []):
+        for shard in indexed_files(path)[1:] or recorded_shards(path):
             with suppress(BundleError), open_checked([shard]):
                 whole.append(shard)
         if not whole:

@@ -10,7 +10,7 @@ import xxhash
 from speechpack.bundle.groups import numbered
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import matching
-from speechpack.bundle.shared_sound import holding_sound_of
+from speechpack.bundle.shared_sound import holding_held_out_sound, holding_sound_of
 from speechpack.bundle.splits import split_names
 from speechpack.commands.split import draw
 from speechpack.commands.split.grouping import Grouping, crossed
@@ -89,6 +89,8 @@ class Assignment:
         if lists:
             self._refuse_official_in_training()
         self._leave_out(self._in([_NO_PART]), "in_no_part", "no list or official split has it")
+        if method != "official" or not self.bundle.is_whole:
+            self._keep_official_sound_apart()
         if self._options.sizes:
             self._keep_held_out_sound_apart(ignored=self._drawn_from())
             self._draw(earlier_by)
@@ -126,12 +128,10 @@ class Assignment:
             self._names[self._in([_NO_PART])] = _TRAIN
 
     def _state_draw(self) -> None:
-        """A held-out utterance that is left out keeps its name, so that its sound stays out of train."""
         self._names[:] = _TRAIN
         if self._options.ignore_official:
             return
-        splits = np.array(split_names(self.bundle), object)
-        names = Counter(splits[self._is_kept])
+        names = Counter(np.array(split_names(self.bundle), object)[self._is_kept])
         if apart := {name: names[name] for name in not_for_pooling(names)}:
             free = [name for name in ("dev", "test") if name not in names][:1]
             carve = f" (with {option(free[0], '5%')} it takes that out of train)" if free else ""
@@ -143,8 +143,6 @@ class Assignment:
             drawn = [draw.NAMES[part] for part in self._options.sizes]
             without = [word for name in drawn if name in names for word in (f"--{name}", WITHOUT)]
             raise with_remedies(error, ["--official", *without], ["--ignore-official"])
-        for name in filter(is_held_out, set(splits)):
-            self._names[splits == name] = name
 
     def _refuse_official_in_training(self) -> None:
         trained = np.array(split_names(self.bundle), object)[self._in(self.training) & self._is_kept]
@@ -240,13 +238,19 @@ class Assignment:
         is_listed = bool(self.lists) and name not in (_NO_PART, LINKING, SHARING, *self.training)
         return is_held_out(name) or (is_listed and not is_training(name))
 
+    def _keep_official_sound_apart(self) -> None:
+        """The corpus's held-out utterances may be in no part, as after a condition or a selection."""
+        if not self._options.ignore_official:
+            is_open = self._in(name for name in set(self._names) - {_NO_PART} if not self._is_held_out(name))
+            self._names[holding_held_out_sound(self.bundle) & is_open] = SHARING
+
     def _keep_held_out_sound_apart(self, ignored: Collection[str] = ()) -> None:
         """Leave out of the other parts whatever holds sound that a held-out one has or had, but for the ``ignored``."""
         names = set(self._names) - {_NO_PART, LINKING, SHARING}
         held_out = set(filter(self._is_held_out, names))
         is_held, is_other = self._in(held_out.difference(ignored)), self._in(names - held_out)
-        recut = self._memory.heirs.overlapped.items()
-        was_held = self._at(index for index, parts in recut if any(map(self._is_held_out, parts.difference(ignored))))
+        heirs = self._memory.heirs.of_sound.items()
+        was_held = self._at(index for index, parts in heirs if any(map(self._is_held_out, parts.difference(ignored))))
         is_holding = holding_sound_of(self.bundle, self.grouping.sound, is_held, is_other)
         self._names[is_holding | (was_held & is_other)] = SHARING
         self._leave_out(self._in([SHARING]), "shares_sound", "a held-out part has or had its sound, or some of it")

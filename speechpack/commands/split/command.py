@@ -12,7 +12,7 @@ from speechpack.bundle.places import AUDIO
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import PART_COLUMN, BundleHeader
 from speechpack.bundle.shards import parse_shard_size
-from speechpack.bundle.splits import split_sources
+from speechpack.bundle.splits import refuse_stale_parts, split_sources
 from speechpack.commands.split.assignment import Assignment
 from speechpack.commands.split.earlier import EarlierParts
 from speechpack.commands.split.memory import Memory
@@ -80,6 +80,7 @@ def split(
     drawing = sorted(set(several(by))), stratify, int(seed), multiple_of
     given = SplitOptions(next(sizes), next(sizes), *drawing, official, ignore_official, where, bool(lists))
     with opened(bundle) as source, Workspace(folder, is_folder=True) as workspace:
+        refuse_stale_parts(source)
         earlier = EarlierParts(folder, source, forget=forget)
         before = SplitOptions.of(earlier.options, has_lists=bool(earlier.record.lists))
         options = given.after(before)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from speechpack.bundle.clips import KnownClip, Source, Timelines, words_of
 
+_CODEC_PADDING_S = 0.06
+
 
 class Member(NamedTuple):
     part: str
@@ -19,23 +21,28 @@ class Heirs:
     """Each mapping is by the position of a new clip."""
 
     def __init__(self, gone: list[Member], new: Mapping[int, KnownClip]) -> None:
-        self.overlapped = _overlapped(gone, new, attrgetter("digest"))
-        """The parts of the cuts that held some of its samples."""
-        self.certain = dict(self.overlapped)
-        """The parts of the clips that it replaces: those cuts, or else a clip with its id or its recording's name."""
+        self.certain = _overlapped(gone, new, attrgetter("digest"))
+        """The parts of the clips that it replaces: cuts that it overlaps, or else one with its id or file name."""
+        self.of_sound = dict(self.certain)
+        """The parts of the clips whose sound it seems to hold: those cuts, or one with its words and its length."""
         self.likely: dict[int, str] = {}
         """The part of a clip with its words, which may have been renamed and encoded again."""
         by_id, replaced = {member.clip.id: member for member in gone}, set()
         for index, clip in new.items():
             if (member := by_id.get(clip.id)) and member.clip.words == clip.words:
                 self.certain.setdefault(index, {member.part})
+                self._compare_lengths(index, clip, member)
                 replaced.add(clip.id)
         rest = {index: clip for index, clip in new.items() if index not in self.certain}
         for index, member in _with_same_words((own for own in gone if own.clip.id not in replaced), rest):
             self.likely[index], member.clip.words = member.part, ""  # a clip has only one heir by its words
-            del rest[index]
+            self._compare_lengths(index, rest.pop(index), member)
         by_name = _overlapped(gone, rest, _name_without_suffix)
         self.certain |= {index: {by_id[clip.id].part} for index, clip in rest.items() if clip.id in by_id} | by_name
+
+    def _compare_lengths(self, index: int, clip: KnownClip, member: Member) -> None:
+        if abs(clip.seconds - member.clip.seconds) <= _CODEC_PADDING_S:
+            self.of_sound.setdefault(index, {member.part})
 
 
 def _name_without_suffix(source: Source) -> str:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from speechpack.bundle.decisions import SymbolTable
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
@@ -179,6 +180,14 @@ def encode_units(units: list[str], vocabulary: Vocabulary) -> tuple[list[int], l
     return ids, lacking
 
 
+def _continued(known: SymbolTable | None, texts: Iterable[str]) -> bytes | None:
+    """A model that was learned earlier, with a piece for each character that it has not seen."""
+    if not known or not known.model:
+        return None
+    new = sorted(own for own in set().union(*texts) - set(known.labels) if own.isprintable() and not own.isspace())
+    return subwords.extended(known.model, known.labels, new) if new else known.model
+
+
 class TextLabeller(Labeller[Text]):
     def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
         settings, model = self.settings, given_model(self.settings)
@@ -191,15 +200,13 @@ class TextLabeller(Labeller[Text]):
         texts = [text for text in cleaned if isinstance(text, str)]
         known = inputs.known.get(self.name)
         if learns_model and any(texts):
-            model = (known and known.model) or subwords.train(texts, settings.vocab_size)
+            model = _continued(known, texts) or subwords.train(texts, settings.vocab_size)
             tokenizer = Tokenizer(settings, model)
 
         def split(text: str) -> list[str]:
             return text.units() if isinstance(text, JoinedUnits) else tokenizer.split(text)
 
         symbols = tokenizer.symbols(map(split, texts)) or list(special_symbols(settings).values())
-        if known and learns_model:  # a character that the model has not seen is a symbol of its own
-            symbols += sorted({unit for text in texts for unit in split(text)})
         if known:
             symbols = inputs.after_known(self.name, symbols)
         vocabulary = Vocabulary(symbols, settings)

@@ -71,7 +71,8 @@ def test_every_failing_write_leaves_old_or_new_and_the_next_run_succeeds(tmp_pat
 
     def make(folder, is_new):
         if job == "split":
-            return speechpack.split(tmp_path / "all.h5", folder, test=1, dev=None if is_new else 1, seed=is_new)
+            sizes = {"test": 1} if is_new else {"test": 1, "dev": 1}
+            return speechpack.split(tmp_path / "all.h5", folder, **sizes, seed=is_new, forget=True)
         return speechpack.prepare(corpus, folder / "out", shard_size="1kB" if job == "shards" else None, **options)
 
     make(tmp_path / "old", False)
