@@ -47,6 +47,7 @@ class KnownClip(Struct, array_like=True, gc=False):
     """The digest of its samples, if that is known."""
     seconds: float = 0
     source: Source | None = None
+    speaker: str = ""
 
 
 def words_of(transcript: str | None) -> str:
@@ -65,11 +66,12 @@ def stored_seconds(seconds: float) -> float:
 
 def clips_of(bundle: BundleReader, indices: Sequence[int] | None = None) -> Iterator[KnownClip]:
     """Those of another tool's file have only an id."""
-    bundle.load_columns(["transcript", "source", *_COLUMNS])
-    transcripts, names = bundle.texts("transcript"), bundle.texts("source")
+    bundle.load_columns(["transcript", "source", "speaker", *_COLUMNS])
+    transcripts, names, speakers = map(bundle.texts, ("transcript", "source", "speaker"))
     columns = [column for name in _COLUMNS if (column := bundle.numbers(name)) is not None]
     for index in range(len(bundle)) if indices is None else indices:
         clip = KnownClip(bundle.ids[index], words_of(transcripts[index] if transcripts else ""))
+        clip.speaker = speakers[index] if speakers else ""
         if names and names[index] and len(columns) == len(_COLUMNS):
             sound, seconds, digest, *facts = (column[index] for column in columns)
             clip.sound, clip.seconds = sound.tobytes().hex(), stored_seconds(seconds)

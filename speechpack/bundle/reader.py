@@ -468,10 +468,9 @@ class BundleReader:
 
     def train_moments(self) -> dict[str, Moments]:
         """The moments of the training data, if all its files are parts. Those of several splits are merged."""
-        files = [file for part in filter(len, self.parts) for file in part.files.leading]
         found = {}
         for name, stream in self.streams.items():
-            pieces = [file.moments(name, "train_moments") for file in files]
+            pieces = [file.moments(name, "train_moments") for file in self.leading_files]
             if all(pieces):
                 found[name] = merged({own.mean.tobytes(): own for own in pieces if own}.values(), stream.width)
         return found

@@ -158,7 +158,8 @@ def _update_split(
     except SpeechpackError as error:
         done = f"{some(inputs)} is up to date, but " * bool(reports)
         command = f"speechpack split {' '.join(map(quoted, inputs))} -o {quoted(shown(folder))}"
-        error.args = (f"{done}`{command}` fails: {error}",)
+        given = "".join(f" with this {option(name)}" for name in for_split)
+        error.args = (f"{done}`{command}` fails{given}: {error}",)
         raise
     report["warnings"] += documents(remarks)
     return {**report, "bundles": reports}

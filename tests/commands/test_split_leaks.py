@@ -77,6 +77,12 @@ def test_the_split_that_prepare_suggests(names, expected):
     assert sizes(parts) == expected and (not names(0) or parts["test"] == {"u00", "u01", "u02", "u03"})
 
 
+def test_the_suggested_command_drops_the_options_of_a_draw():
+    pack(8, split=official, speaker=lambda n: n // 2)
+    said = run("split", "b.h5", "-o", "s", "--test", 2, "--by", "speaker", code=1).stderr
+    assert sizes(ids_of(run_json(*shlex.split(said.splitlines()[1])[2:]))) == {"train": 4, "test": 4}
+
+
 def test_parts_are_not_pooled_by_a_second_split():
     pack(12)
     split(test=3)
@@ -320,6 +326,56 @@ def test_clips_that_are_renamed_and_trimmed_at_once_keep_their_parts(by):
     write("c/prompts.tsv", "id\ttext\tspeaker\n" + "".join(f"v{n:02}\t{sentence(n)}\tx{n // 2}\n" for n in range(20)))
     after = ids_of(speechpack.update("s", force=True))
     assert after == {name: {id.replace("u", "v") for id in ids} for name, ids in before.items()}
+
+
+@pytest.mark.parametrize(("has_speakers", "seconds"), [(True, 0.1), (False, 1.5)])
+def test_readings_of_one_sentence_keep_their_parts_when_all_are_renumbered_and_trimmed(has_speakers, seconds):
+    """Clips that are too short to compare go by their speakers, and the others by their takes."""
+
+    def write_readings(first, cut):
+        shutil.rmtree("c", ignore_errors=True)
+        for number in range(8):
+            write_audio(f"c/{first + number}.wav", speech(seconds, 9 * number)[cut * (8 - number) :])
+        speaker = "\ts{}" if has_speakers else ""
+        rows = (f"{first + number}\tThe same words{speaker.format(number)}" for number in range(8))
+        write("c/prompts.tsv", "\n".join(["id\ttext" + "\tspeaker" * has_speakers, *rows]))
+        speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
+
+    write_readings(10, 0)
+    before = split(test=3)
+    write_readings(11, 100)
+    assert split() == {name: {str(int(id) + 1) for id in ids} for name, ids in before.items()}
+
+
+def test_a_corrected_clip_is_known_by_its_words_in_the_corpus():
+    pack(8)
+    speechpack.update("b.h5", corrections=write("k.csv", "id,text\n" + "".join(f"u{n:02},Fixed\n" for n in range(8))))
+    before = split(test=3)
+    for number in range(8):
+        write_audio(f"c/u{number + 1:02}.wav", speech(0.1, number) // 2)
+    write("c/prompts.tsv", "".join(f"u{number + 1:02}\t{sentence(number)}\n" for number in range(8)))
+    after = ids_of(speechpack.update("s", force=True))
+    assert after == {name: {f"u{int(id[1:]) + 1:02}" for id in ids} for name, ids in before.items()}
+
+
+def test_an_exclusion_outlives_another_encoding_and_is_set_aside_for_another_take():
+    pack(8)
+    split(test=2, exclude=["u03", "u04"])
+    write_audio("c/u03.wav", speech(0.1, 3) // 2), write_audio("c/u04.wav", speech(0.3, 50))
+    report = speechpack.update("s")
+    assert (reasons(report, "left_out"), reasons(report, "warnings")) == ({"u03": "excluded"}, {"u04": "set_aside"})
+
+
+def test_a_selection_of_mixed_parts_is_normalised_like_the_mix():
+    for name, first in (("x", 0), ("y", 20)):
+        shutil.rmtree("c", ignore_errors=True)
+        pack(first + 6, first)
+        speechpack.prepare("c", f"{name}.h5", recipe="kaldi-fbank")
+        speechpack.split(f"{name}.h5", name, test=1)
+    with speechpack.mix({"x": "x/test.h5", "y": "y/test.h5"}) as both:
+        whole = speechpack.batches(both, ids=both.ids[:1], batch_size=1, normalize=True)[0]
+        selected = speechpack.batches(both.select(ids=both.ids[:1]), batch_size=1, normalize=True)[0]
+    assert (whole["fbank"] == selected["fbank"]).all()
 
 
 def test_new_cuts_of_a_recording_that_was_levelled_keep_their_parts():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from speechpack.api.sources import CELL
+from speechpack.bundle.clips import words_of
 from speechpack.bundle.decisions import Decision, decisions_of
 from speechpack.bundle.places import AUDIO, places_of
 from speechpack.bundle.reader import BundleReader
@@ -17,6 +17,7 @@ from speechpack.corpus.corrections import old_event
 from speechpack.storage.paths import real
 
 SOUND_DIGITS = 16
+_WORDS_DIGITS = 8
 _NO_SOUND = "~"
 """Begins the mark of a clip whose samples have no digest."""
 
@@ -73,7 +74,6 @@ class Clips:
     def __init__(self, bundle: BundleReader) -> None:
         self._bundle, self._whole = bundle, bundle if bundle.is_whole else bundle.unselected()
         decisions = [decision for decision in decisions_of(bundle) if decision.action]
-        self._has_set_aside = any(decision.is_set_aside for decision in decisions)
         self._decisions = {decision.id: decision for decision in decisions if not decision.is_set_aside}
         self._marks = dict(zip(self._whole.ids, _marks_of(self._whole), strict=True))
         self._texts = dict(zip(self._whole.ids, self._whole.texts("transcript") or (), strict=False))
@@ -95,9 +95,15 @@ class Clips:
             "transcripts": [self._texts.get(id, "") for id in ids],
             "packed": len(rows),
             "twins": [(row, twins[id]) for row, id in enumerate(ids) if id in twins],
+            "words": [(id, self._listed_words(id)) for id in twins],
             "decisions": list(map(self._recorded, self._decisions.values())),
-            "idsCanMove": self._has_set_aside or self._ids_can_move(),
         }
+
+    def _listed_words(self, id: str) -> str:
+        """Tells twins apart in a download. A part does not know the words that a correction replaced."""
+        if (own := self._decisions.get(id)) and (own.words or own.action == "keep"):
+            return own.words[:_WORDS_DIGITS]
+        return words_of(self._texts.get(id))[:_WORDS_DIGITS] if self._texts.get(id) else ""
 
     def _recorded(self, decision: Decision) -> dict[str, str | int]:
         return {
@@ -128,14 +134,6 @@ class Clips:
         """Names the corpus when it has moved. Decisions do not change it."""
         listed = self._texts | {id: own.listed_text for id, own in self._decisions.items() if own.text}
         return _digest(*(_digest(id, mark, listed.get(id, "")) for id, mark in sorted(self._marks.items())))
-
-    def _ids_can_move(self) -> bool:
-        """Whether some clips are not files of their own, so that their ids may come to name other sound."""
-        others = [clip.source for clip in self.left_out if clip.source]
-        names = [*filter(None, self._whole.texts("source") or ()), *(source.name for source in others)]
-        starts, ends = (_numbers(self._whole, name) for name in ("segment_start", "segment_end"))
-        has_segments = max([0, *starts, *ends]) > 0 or any(source.start or source.end for source in others)
-        return has_segments or any(map(CELL.fullmatch, names))
 
 
 def _digest(*values: object) -> str:

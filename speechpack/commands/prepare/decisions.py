@@ -139,11 +139,22 @@ class RunDecisions:
         for case in self._cases:
             by_sound[short_digest(case.decision.sound)].append(case)
 
+        named_as: dict[_Case, str] = {}
+
         def with_sound(row: GivenRow) -> _Case:
-            if not (cases := by_sound[short_digest(row.sound)]):
-                cases.append(_Case(Decision(id=row.id, sound=row.sound, is_set_aside=True)))
+            """Of copies of one sound, it takes one with its words that no row has called by another id."""
+            copies = by_sound[short_digest(row.sound)]
+            if not (cases := [case for case in copies if case.decision.words.startswith(row.words)]):
+                cases = [_Case(Decision(id=row.id, words=row.words, sound=row.sound, is_set_aside=True))]
+                copies += cases
                 self._cases += cases
-            return min(cases, key=lambda case: (case.decision.id != row.id, case.decision.is_set_aside))
+
+            def doubt(case: _Case) -> tuple[bool, ...]:
+                own, is_taken = case.decision, named_as.get(case, row.id) != row.id
+                return is_taken, row.is_carried and not own.action, own.id != row.id, own.is_set_aside
+
+            named_as[case := min(cases, key=doubt)] = row.id
+            return case
 
         return [with_sound(row) if row.sound else by_id.get(row.id) for row in rows]
 
@@ -301,10 +312,8 @@ def _without_effect(rows: Sequence[GivenRow], decided: dict[str, Decision], find
     doubtful = (row for row in rows if not row.is_carried and not (row.sound and row.digest in followed))
     if ignored := [row for row in doubtful if row.id in finder.listed and not holds(row)]:
         examples = some((f"{row.id!r} ({row.origin})" if row.origin else repr(row.id) for row in ignored), 3)
-        yield Entry(
-            WHOLE_CORPUS,
-            "old_decisions",
-            f"{len(ignored)} rows are old and change nothing, since a later decision has overruled them or "
-            f"their ids now name other clips: {examples}. To decide anew, use the review page, or "
-            "give --corrections a row with `new` in a column `sound`",
-        )
+        why = "a later decision has overruled them or their ids now name other clips"
+        anew = "use the review page, or give --corrections a row with `new` in a column `sound`"
+        anew = anew if any(row.action for row in ignored) else "give those rows in a file of another name"
+        detail = f"{len(ignored)} rows are old and change nothing, since {why}: {examples}. To decide anew, {anew}"
+        yield Entry(WHOLE_CORPUS, "old_decisions", detail)

@@ -18,7 +18,7 @@ from speechpack.commands.split.memory import LINKING, SHARING, Memory
 from speechpack.commands.split.options import SplitOptions
 from speechpack.core.arrays import Array
 from speechpack.core.errors import WITHOUT, SpeechpackError, UsageError, option, some, with_remedies
-from speechpack.core.ledger import EXCLUDED, WHOLE_CORPUS, Entry, Ledger
+from speechpack.core.ledger import EXCLUDED, SET_ASIDE, WHOLE_CORPUS, Entry, Ledger
 from speechpack.core.split_names import is_held_out, is_training, not_for_pooling
 from speechpack.core.where import Condition
 from speechpack.storage.textfiles import Ids, read_ids
@@ -67,6 +67,8 @@ class Assignment:
     def exclude(self, ids: Iterable[str]) -> None:
         new = self._find(filter(self._memory.is_new_exclusion, ids), "--exclude")
         self._leave_out(self._at(self._memory.exclude(new)), EXCLUDED, "it is in the list given to --exclude")
+        for id in (id for id in self._memory.set_aside if self._is_kept[self.bundle.index(id)]):
+            self.ledger.warn(id, SET_ASIDE, "the clip that was excluded is gone, and its id now names another sound")
         if self._options.where:
             condition = Condition(self._options.where)
             self._leave_out(~self._at(matching(self.bundle, condition)), "filtered_where", condition.why_left_out)
@@ -142,6 +144,10 @@ class Assignment:
             )
             drawn = [draw.NAMES[part] for part in self._options.sizes]
             without = [word for name in drawn if name in names for word in (f"--{name}", WITHOUT)]
+            if set(drawn) <= set(names):  # no draw is left for these to shape
+                if self._options.stratify:
+                    raise with_remedies(error, ["--ignore-official"])
+                without += ["--by", WITHOUT, "--multiple-of", WITHOUT]
             raise with_remedies(error, ["--official", *without], ["--ignore-official"])
 
     def _refuse_official_in_training(self) -> None:
@@ -210,7 +216,8 @@ class Assignment:
         for part, target in wanted.items():
             held = target.weights[parts == part].sum()
             if not held and not is_new:
-                raise _refusal_to_forget(f"{draw.NAMES[part]} would be empty, as there are no new utterances for it")
+                why = "any utterances that it had are gone or left out, and there are no new ones for it"
+                raise _refusal_to_forget(f"{draw.NAMES[part]} would be empty: {why}", or_else="bring some back, ")
             if not 0.5 < (ratio := held / target.amount) < 2 or (parts[is_kept] == part).sum() % options.multiple_of:
                 why = "groups stay whole" if is_new else "no utterance changes its part"
                 detail = f"{draw.NAMES[part]} is {ratio:.2g} times the size asked for, since {why}"

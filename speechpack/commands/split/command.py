@@ -14,7 +14,7 @@ from speechpack.bundle.schema import PART_COLUMN, BundleHeader
 from speechpack.bundle.shards import parse_shard_size
 from speechpack.bundle.splits import refuse_stale_parts, split_sources
 from speechpack.commands.split.assignment import Assignment
-from speechpack.commands.split.earlier import EarlierParts
+from speechpack.commands.split.earlier import EarlierParts, parts_in
 from speechpack.commands.split.memory import Memory
 from speechpack.commands.split.options import SplitOptions
 from speechpack.commands.split.report import SplitReport, describe_parts, unseen_symbols
@@ -85,7 +85,7 @@ def split(
         before = SplitOptions.of(earlier.options, has_lists=bool(earlier.record.lists))
         options = given.after(before)
         options.check()
-        contents, memory = Contents.of(source), Memory(earlier.record, source)
+        contents, memory = Contents.of(source), Memory(earlier.record, source, (part for _, part in parts_in(folder)))
         assignment = Assignment(source, options, memory)
         assignment.exclude([*earlier.excluded, *read_ids(exclude)])
         members = assignment.assign(lists, before.by)

@@ -11,7 +11,7 @@ from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import INDEX, indexed_files
 from speechpack.commands.split.grouping import Grouping
-from speechpack.commands.split.memory import SplitRecord
+from speechpack.commands.split.memory import SplitRecord, with_words
 from speechpack.core.errors import BundleError
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
 
@@ -74,7 +74,8 @@ class EarlierParts:
             name = str(part.header and part.header.part)
             with suppress(BundleError):
                 if name in self.record.training or not has_record:
-                    self.record.members[name] = [*clips_of(part), *self.record.members.get(name, ())]
+                    clips = with_words(clips_of(part), self.record.listed_words)
+                    self.record.members[name] = [*clips, *self.record.members.get(name, ())]
                 for key in self.options.get("by", ()):
                     groups = dict.fromkeys(filter(None, Grouping(part).digests(key)), name)
                     self.record.groups[key] = self.record.groups.get(key, {}) | groups

@@ -1,18 +1,35 @@
 """Which new sounds take the place of clips that are gone, so that a changed clip does not change its part."""
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import PurePosixPath
-from typing import NamedTuple
+
+import numpy as np
 
 from speechpack.bundle.clips import KnownClip, Source, Timelines, words_of
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.shared_sound import same_samples, same_takes
 
-_CODEC_PADDING_S = 0.06
+CODEC_PADDING_S = 0.06
+_NO_WORDS = words_of(None)
+_MATCHES = [
+    (("words", "speaker", "id"), CODEC_PADDING_S),
+    (("words", "speaker"), CODEC_PADDING_S),
+    (("words", "speaker", "id"), math.inf),
+    (("words", "speaker"), math.inf),
+    (("words",), CODEC_PADDING_S),
+    (("words", "id"), math.inf),
+    (("words",), math.inf),
+]
+"""What two clips must share, and by how much their lengths may differ. The best evidence comes first."""
 
 
-class Member(NamedTuple):
+@dataclass(eq=False)
+class Member:
     part: str
     clip: KnownClip
 
@@ -20,51 +37,75 @@ class Member(NamedTuple):
 class Heirs:
     """Each mapping is by the position of a new clip."""
 
-    def __init__(self, gone: list[Member], new: Mapping[int, KnownClip]) -> None:
-        self.certain = _overlapped(gone, new, attrgetter("digest"))
-        """The parts of the clips that it replaces: cuts that it overlaps, or else one with its id or file name."""
+    def __init__(self, gone: list[Member], new: Mapping[int, KnownClip], takes: Mapping[int, Member]) -> None:
+        """``takes`` are the new clips that are known to be copies of a take that is gone."""
+        self.certain = {index: {own.part} for index, own in takes.items()} | _overlapped(gone, new, _digest)
+        """The parts of the clips that it replaces: cuts that it overlaps, its take, or one with its id or file name."""
         self.of_sound = dict(self.certain)
-        """The parts of the clips whose sound it seems to hold: those cuts, or one with its words and its length."""
+        """The parts of the clips whose sound it seems to hold."""
         self.likely: dict[int, str] = {}
-        """The part of a clip with its words, which may have been renamed and encoded again."""
-        by_id, replaced = {member.clip.id: member for member in gone}, set()
-        for index, clip in new.items():
-            if (member := by_id.get(clip.id)) and member.clip.words == clip.words:
-                self.certain.setdefault(index, {member.part})
-                self._compare_lengths(index, clip, member)
-                replaced.add(clip.id)
+        """The part of a clip with its words, which may have been renamed and changed."""
         rest = {index: clip for index, clip in new.items() if index not in self.certain}
-        for index, member in _with_same_words((own for own in gone if own.clip.id not in replaced), rest):
-            self.likely[index], member.clip.words = member.part, ""  # a clip has only one heir by its words
-            self._compare_lengths(index, rest.pop(index), member)
-        by_name = _overlapped(gone, rest, _name_without_suffix)
-        self.certain |= {index: {by_id[clip.id].part} for index, clip in rest.items() if clip.id in by_id} | by_name
+        unclaimed = set(gone).difference(takes.values())
+        for shared, slack in _MATCHES:
+            for index, member in _nearest_in_length(unclaimed, rest, attrgetter(*shared), slack):
+                if "id" in shared:
+                    self.certain[index] = {member.part}
+                else:
+                    self.likely[index] = member.part
+                if slack == CODEC_PADDING_S:
+                    self.of_sound[index] = {member.part}
+                unclaimed.remove(member)
+                del rest[index]
+        for member in set(gone) - unclaimed:
+            member.clip.words = ""  # a clip has only one heir by its words
+        by_id, by_name = {member.clip.id: member.part for member in gone}, _overlapped(gone, rest, _stem)
+        self.certain |= {index: {by_id[clip.id]} for index, clip in rest.items() if clip.id in by_id} | by_name
 
-    def _compare_lengths(self, index: int, clip: KnownClip, member: Member) -> None:
-        if abs(clip.seconds - member.clip.seconds) <= _CODEC_PADDING_S:
-            self.of_sound.setdefault(index, {member.part})
+
+def copies_of_takes(
+    part: BundleReader, gone: Iterable[Member], bundle: BundleReader, new: list[int]
+) -> Iterator[tuple[int, Member]]:
+    """Compare new utterances with the clips that are gone, and whose rows an earlier part still has."""
+    name, stream = part.header and part.header.part, bundle.main_stream
+    members = {index: own for own in gone if own.part == name and (index := part.find(own.clip.id)) is not None}
+    if not members or not new or not part.recipe or part.recipe != bundle.recipe or part.main_stream != stream:
+        return
+    old = sorted(members)
+    pieces = [*part.select(np.array(old)).parts, *bundle.select(np.array(new)).parts]
+    both = BundleReader(pieces, part.name, {stream: bundle.streams[stream]})
+    for index, first in zip(new, same_takes(both, same_samples(both)).firsts()[len(old) :].tolist(), strict=True):
+        if first < len(old):
+            yield index, members[old[first]]
 
 
-def _name_without_suffix(source: Source) -> str:
+def _digest(source: Source) -> str:
+    return source.digest
+
+
+def _stem(source: Source) -> str:
     return source.name.removesuffix(PurePosixPath(source.name).suffix)
 
 
 def _overlapped(
     gone: list[Member], new: Mapping[int, KnownClip], recording: Callable[[Source], str]
 ) -> dict[int, set[str]]:
-    timelines = Timelines(((clip.source, part) for part, clip in gone if clip.source), recording)
+    timelines = Timelines(((own.clip.source, own.part) for own in gone if own.clip.source), recording)
     return {index: parts for index, clip in new.items() if (parts := timelines.labels_over(clip.source))}
 
 
-def _with_same_words(gone: Iterable[Member], new: Mapping[int, KnownClip]) -> Iterator[tuple[int, Member]]:
-    """Of several new clips with the words of one that is gone, it takes the nearest in length."""
-    lengths = defaultdict[str, list[tuple[float, int]]](list)
-    for seconds, index in sorted((clip.seconds, index) for index, clip in new.items()):
-        lengths[new[index].words].append((seconds, index))
-    lengths.pop(words_of(None), None)
-    for member in sorted(gone, key=lambda member: (member.clip.seconds, member.clip.id)):
-        if candidates := lengths.get(member.clip.words):
+def _nearest_in_length(
+    gone: Iterable[Member], new: Mapping[int, KnownClip], key: Callable[[KnownClip], Hashable], slack: float
+) -> list[tuple[int, Member]]:
+    """Pair each clip that is gone with a new one that has its key."""
+    lengths, pairs = defaultdict[Hashable, list[tuple[float, int]]](list), []
+    for seconds, index in sorted((clip.seconds, index) for index, clip in new.items() if clip.words != _NO_WORDS):
+        lengths[key(new[index])].append((seconds, index))
+    for member in sorted(gone, key=lambda own: (own.clip.seconds, own.clip.id, own.clip.sound)) if lengths else ():
+        if candidates := lengths.get(key(member.clip)):
             after = bisect_left(candidates, (member.clip.seconds,))
             beside = range(max(after - 1, 0), min(after + 1, len(candidates)))
-            _, nearest = min((abs(candidates[n][0] - member.clip.seconds), n) for n in beside)
-            yield candidates.pop(nearest)[1], member
+            difference, nearest = min((abs(candidates[n][0] - member.clip.seconds), n) for n in beside)
+            if difference <= slack:
+                pairs.append((candidates.pop(nearest)[1], member))
+    return pairs

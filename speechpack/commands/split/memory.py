@@ -1,17 +1,18 @@
 """What a split remembers: the part of every clip that it ever had, and its exclusions. Both go by a clip's sound."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from speechpack.bundle.clips import KnownClip, clips_of, follow
+from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
 from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.grouping import Grouping
-from speechpack.commands.split.heirs import Heirs, Member
+from speechpack.commands.split.heirs import CODEC_PADDING_S, Heirs, Member, copies_of_takes
 
 LINKING, SHARING = "-", "="
 """In the place of a part, for a clip that is in none: it would link two, or it holds sound of a held-out one."""
@@ -33,21 +34,27 @@ class SplitRecord(Struct, omit_defaults=True, kw_only=True):
     exclusions: list[Exclusion] = []
     lists: str = ""
     """The digest of the ids that ``--part`` gave."""
+    listed_words: dict[str, str] = {}
+    """By id, the digest of the corpus's own transcript of each corrected clip. A clip is known by those words."""
     groups: dict[str, dict[str, str]] = {}
     """For each ``--by``, the part of each group by its digest. A file has only the groups that no part has now."""
+
+
+def with_words(clips: Iterable[KnownClip], words: Mapping[str, str]) -> list[KnownClip]:
+    return [replace(clip, words=words[clip.id]) if clip.id in words else clip for clip in clips]
 
 
 class Memory:
     """An earlier split's record, as it applies to a bundle's utterances."""
 
-    def __init__(self, record: SplitRecord, bundle: BundleReader) -> None:
+    def __init__(self, record: SplitRecord, bundle: BundleReader, earlier_parts: Iterable[BundleReader]) -> None:
         self.lists, self._bundle, self._exclusions = record.lists, bundle, list(record.exclusions)
         self._excluded: dict[int, Exclusion] = {}
         self.parts: dict[int, str] = {}
         """The part of each utterance whose sound was in one."""
         self._absent, self._groups = defaultdict[str, list[KnownClip]](list), record.groups
         old = [Member(name, clip) for name, clips in record.members.items() for clip in clips]
-        pairs = self._follow([clip for _, clip in old]) if old else {}
+        pairs = self._follow([member.clip for member in old]) if old else {}
         gone = []
         for number, member in enumerate(old):
             if number in pairs:
@@ -56,13 +63,24 @@ class Memory:
                 self._absent[member.part].append(member.clip)
                 gone += [member] * (member.part not in (LINKING, SHARING))
         new = {index: clip for index, clip in enumerate(self._clips if gone else ()) if index not in self.parts}
-        self.heirs = Heirs(gone, new)
+        takes = dict(own for part in earlier_parts if new for own in copies_of_takes(part, gone, bundle, list(new)))
+        self.set_aside: list[str] = []
+        """The ids of excluded clips that now name another sound."""
         if self._exclusions:
-            self._follow_exclusions([clip for _, clip in old])
+            self._follow_exclusions([member.clip for member in old])
+        self.heirs = Heirs(gone, new, takes)
+
+    @cached_property
+    def _listed_words(self) -> dict[str, str]:
+        corrected = (own for own in decisions_of(self._bundle) if own.text and not own.is_set_aside)
+        return {own.id: own.words or words_of(own.listed_text) for own in corrected}
+
+    def _clips_at(self, indices: Sequence[int] | None) -> list[KnownClip]:
+        return with_words(clips_of(self._bundle, indices), self._listed_words)
 
     @cached_property
     def _clips(self) -> list[KnownClip]:
-        return list(clips_of(self._bundle))
+        return self._clips_at(None)
 
     def _follow(self, old: Sequence[KnownClip]) -> dict[int, int]:
         """Where no sound is known, as in another tool's file, the id must do."""
@@ -89,10 +107,18 @@ class Memory:
         """The other members stay themselves, so that an exclusion never passes to a copy of its sound."""
         excluded = {(own.clip.id, own.clip.sound) for own in self._exclusions}
         others = [clip for clip in members if (clip.id, clip.sound) not in excluded]
-        for number, index in self._follow([*others, *(own.clip for own in self._exclusions)]).items():
-            if number >= len(others):
-                exclusion = self._excluded[index] = self._exclusions[number - len(others)]
-                exclusion.clip = self._clips[index]
+        pairs = self._follow([*others, *(own.clip for own in self._exclusions)])
+        taken = set(pairs.values())
+        for number, exclusion in enumerate(self._exclusions, len(others)):
+            old, index = exclusion.clip, pairs.get(number)
+            if index is None and (at_id := self._bundle.find(old.id)) is not None and at_id not in taken:
+                now = self._clips[at_id]
+                if now.words == old.words and abs(now.seconds - old.seconds) <= CODEC_PADDING_S:  # encoded again
+                    index = at_id
+                else:
+                    self.set_aside.append(old.id)
+            if index is not None:
+                self._excluded[index], exclusion.clip = exclusion, self._clips[index]
 
     def is_new_exclusion(self, id: str) -> bool:
         return id not in self._given_ids
@@ -106,7 +132,7 @@ class Memory:
         if not new and not self._excluded:
             return []
         kept_by = {own.id: own.row for own in decisions_of(self._bundle) if own.action == "keep"}
-        for (id, index), clip in zip(new.items(), clips_of(self._bundle, list(new.values())), strict=True):
+        for (id, index), clip in zip(new.items(), self._clips_at(list(new.values())), strict=True):
             if index not in self._excluded:
                 self._exclusions.append(self._excluded.setdefault(index, Exclusion([], clip, "")))
             self._excluded[index].given_ids.append(id)
@@ -121,17 +147,15 @@ class Memory:
             if index not in placed:
                 indices.setdefault(name, []).append(index)
         members = {
-            name: [*clips_of(self._bundle, sorted(indices.get(name, ()))), *self._absent[name]]
+            name: [*self._clips_at(sorted(indices.get(name, ()))), *self._absent[name]]
             for name in sorted({*indices, *self._absent})
         }
         members = {name: clips for name, clips in members.items() if clips}
         in_parts = [index for name, own in parts.items() if name not in (LINKING, SHARING) for index in own]
         groups = {key: away for key in self._groups if (away := self._groups_without(key, in_parts))}
-        return msgspec.json.encode(
-            SplitRecord(
-                members=members, training=list(training), exclusions=self._exclusions, lists=lists, groups=groups
-            )
-        )
+        record = SplitRecord(members=members, training=list(training), exclusions=self._exclusions, lists=lists)
+        record.listed_words, record.groups = self._listed_words, groups
+        return msgspec.json.encode(record)
 
     def _groups_without(self, key: str, indices: Sequence[int]) -> dict[str, str]:
         present = set(map(Grouping(self._bundle).digests(key).__getitem__, indices))

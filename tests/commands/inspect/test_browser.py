@@ -413,6 +413,25 @@ def test_a_download_finds_its_clips_and_says_only_what_the_reviewer_decided(tmp_
         assert "u002" not in packed(page_of(corpus, corrections=download(page, file)))
 
 
+@pytest.mark.parametrize("applied_first", [False, True])
+def test_a_decision_stays_with_its_copy_of_a_sound_when_the_other_gets_its_id(tmp_path, applied_first):
+    def write_clips(*clips):
+        for number, (_, sound) in enumerate(clips):
+            write_audio(tmp_path / f"c/u{number}.wav", speech(0.4, sound))
+        write(tmp_path / "c/prompts.tsv", "".join(f"u{n}\t{text}\n" for n, (text, _) in enumerate(clips)))
+        return tmp_path / "c"
+
+    clips, file = [("Right.", 1), ("Wrong.", 1), ("Other.", 2)], tmp_path / "corrections.csv"
+    with opened(page_of(write_clips(*clips))) as page:
+        find(page, "Wrong."), press(page, "d"), download(page, file)
+        if applied_first:
+            page_of(tmp_path / "c", corrections=file)
+        visit(page, page_of(corpus := write_clips(("New.", 3), *clips)))
+        assert decided(page) == {"u2": "dropped"}
+        assert set(packed(page_of(corpus, corrections=file)).values()) == {"New.", "Right.", "Other."}
+        assert len(packed(page_of(corpus, corrections=download(page, file)))) == 3
+
+
 def test_a_clip_that_was_left_out_is_found_heard_and_brought_back(tmp_path):
     corpus = write_corpus(tmp_path / "c", 6)
     earlier = write(tmp_path / "earlier.csv", "id,action,text\nu001,drop,\nu002,drop,\n")

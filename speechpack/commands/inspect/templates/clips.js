@@ -2,7 +2,7 @@
 class Clips {
   constructor(data) {
     const twins = new Map(data.twins);
-    this.idsCanMove = data.idsCanMove;
+    this.wordsOfTwin = new Map(data.words);
     this.recorded = new Map(data.decisions.map(decision => [decision.id, decision]));
     this.all = data.ids.map((id, row) => (
       { row, id, mark: data.marks[row], text: data.transcripts[row], twin: twins.get(row) ?? [0, 1] }
@@ -30,19 +30,26 @@ class Clips {
   find({ id, mark, twin: [rank, count], text }) {
     const twins = this.byMark.get(mark) ?? [];
     const countNow = twins[0]?.twin[1];
-    const withId = twins.find(clip => clip.id === id);
-    if (!this.idsCanMove) return withId ?? (count === 1 && countNow === 1 ? twins[0] : undefined);
-    if (countNow === count) return twins.find(clip => clip.twin[0] === rank);
-    if (countNow < count) return undefined;  // it may be the one that is gone
     const withText = twins.filter(clip => this.trace(clip).text === text);
-    return withText.length === 1 && twins.length === countNow ? withText[0] : withText.find(clip => clip === withId);
+    const isOnlyOne = withText.length === 1 && twins.length === countNow;
+    if (isOnlyOne && countNow >= count) return withText[0];  // of fewer twins, it may be the one that is gone
+    if (countNow === count) return twins.find(clip => clip.twin[0] === rank);
+    return withText.find(clip => clip.id === id);
+  }
+
+  /** For the column `sound` of a corrections file. */
+  soundOf(id, mark) {
+    const words = this.wordsOfTwin.get(id);
+    return mark.startsWith("~") ? "" : `xxh3:${mark}${words ? `-${words}` : ""}`;
   }
 
   /** The clip that a row of a corrections file means. */
   named({ id, sound }) {
-    const mark = sound.toLowerCase().match(/^xxh3:(\w{0,16})/)?.[1];
+    const [, mark, words] = sound.toLowerCase().match(/^xxh3:(\w{0,16})\w*(?:-(\w+))?/) ?? [];
     if (mark === undefined) return this.byId.get(id);
     const twins = this.byMark.get(mark) ?? [];
-    return twins.find(clip => clip.id === id || clip.twin[1] === 1);
+    const withWords = twins.filter(clip => words && this.wordsOfTwin.get(clip.id) === words);
+    if (withWords.length === 1) return withWords[0];
+    return (withWords.length ? withWords : twins).find(clip => clip.id === id || (!words && clip.twin[1] === 1));
   }
 }

@@ -166,7 +166,7 @@ class Decisions {
       const mark = entry?.trace.mark ?? recorded.mark;
       const text = entry?.choice?.text || (recorded?.text ?? "");
       const event = entry?.choice ? `new:${recorded?.changes ?? 0}.${Decisions.numberOfChoice(entry)}` : recorded.event;
-      return [{ id, action, text, sound: mark.startsWith("~") ? event : `xxh3:${mark} ${event}` }];
+      return [{ id, action, text, sound: `${this.clips.soundOf(id, mark)} ${event}`.trim() }];
     });
   }
 
