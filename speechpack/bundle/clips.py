@@ -14,6 +14,7 @@ from msgspec import Struct
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.limits import ROUNDING_S
 
+WORDS_DIGITS = 8
 _COLUMNS = ("samples_digest", "source_s", "source_digest", "source_rate", "segment_start", "segment_end", "channel")
 
 
@@ -54,6 +55,11 @@ def words_of(transcript: str | None) -> str:
     return xxhash.xxh3_64_hexdigest((transcript or "").encode(errors="replace"))
 
 
+def twin_mark(words: str, speaker: str) -> str:
+    """What tells copies of one sound apart in a table of corrections: 8 digits for the words, and 4 for the speaker."""
+    return words and words[:WORDS_DIGITS] + words_of(speaker)[:4]
+
+
 def short_digest(sound: str) -> str:
     """As much of it as a table of corrections has."""
     return sound[:16]
@@ -82,13 +88,15 @@ def clips_of(bundle: BundleReader, indices: Sequence[int] | None = None) -> Iter
 def follow(old: Sequence[KnownClip], new: Sequence[KnownClip]) -> dict[int, int]:
     """For each old clip whose sound is still there, the position of the new clip that it has become.
 
-    Copies of one sound are told apart by their words and ids. If fewer copies are left, the first old ones get them.
+    Copies of one sound are told apart by words, speakers and ids. If fewer are left, the first old ones get them.
 
     >>> old = [KnownClip("1", "yes", "aa"), KnownClip("2", "no", "bb"), KnownClip("3", "nay", "bb")]
     >>> follow(old, [KnownClip("1", "no", "bb"), KnownClip("2", "nay", "bb")])
     {1: 0, 2: 1}
     """
     keys: list[Callable[[KnownClip], Hashable]] = [
+        lambda clip: (clip.sound, clip.words, clip.speaker, clip.id),
+        lambda clip: (clip.sound, clip.words, clip.speaker),
         lambda clip: (clip.sound, clip.words, clip.id),
         lambda clip: (clip.sound, clip.words),
         lambda clip: (clip.sound, clip.id),

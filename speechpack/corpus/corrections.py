@@ -34,7 +34,7 @@ _REMARKS = re.compile(r"note|comment|reason|why|old|orig|before")
 _LIKE_TEXT = re.compile(r"text|transcri|sentence|correct")
 _SWALLOWED_ROW = re.compile(r"\n([^,;\t|\n]+)[,;\t|](?:keep|drop)[,;\t|]", re.IGNORECASE)
 _SOUND = re.compile(
-    r"(?:xxh3:(?P<digest>[0-9a-f]{16,32})(?:-(?P<words>[0-9a-f]{8}))?)?"
+    r"(?:xxh3:(?P<digest>[0-9a-f]{16,32})(?:-(?P<twin>[0-9a-f]{12}))?)?"
     r" ?(?P<event>new(?::\d{1,9}\.\d{1,9})?|old:[0-9a-f]{8})?"
 )
 _ACTIONS = ("keep", "drop")
@@ -50,8 +50,8 @@ class GivenRow(Struct, gc=False):
     text: str = ""
     sound: str = ""
     """The start of the digest of the clip's samples, if the table has it."""
-    words: str = ""
-    """The start of the digest of its transcript in the corpus, if other clips had that sound too."""
+    twin: str = ""
+    """Its ``twin_mark``, if other clips had that sound too."""
     columns: dict[str, str] = {}
     event: str = ""
     """From the review page: ``new:`` with its ``order``, or else ``old_event``. A user may type ``new`` alone."""
@@ -59,7 +59,7 @@ class GivenRow(Struct, gc=False):
     """Of all that it says, so the same wherever it stands."""
 
     def __post_init__(self) -> None:
-        said = self.id, self.action, self.text, self.sound + self.words, sorted(self.columns.items()), self.event
+        said = self.id, self.action, self.text, self.sound + self.twin, sorted(self.columns.items()), self.event
         self.digest = xxhash.xxh3_64_hexdigest(ascii(said).encode())
 
     @property
@@ -219,9 +219,7 @@ def _parse(origin: str, names: list[str], cells: list[str]) -> Iterator[GivenRow
         raise CorpusError(f"{origin}: {'the text is a spreadsheet error' if id else 'the id is empty'}; type it again")
     if action or text:
         id, action, text = nfc(_unescaped(id)), action.lower() or "keep", _unescaped(text)
-        yield GivenRow(
-            id, origin, action, text, sound["digest"] or "", sound["words"] or "", event=sound["event"] or ""
-        )
+        yield GivenRow(id, origin, action, text, sound["digest"] or "", sound["twin"] or "", event=sound["event"] or "")
 
 
 def _unescaped(cell: str) -> str:

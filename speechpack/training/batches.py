@@ -265,7 +265,7 @@ def batches(
         world_size: The number of processes. Each gets equally many batches, and each utterance is seen once. Batches
             are divided to achieve that, or it is an error.
         normalize: True normalises spectral streams and pitch by the training part's mean and std, or by the bundle's
-            own if it is no part. A held-out part that lacks them is refused. Or a file from `stats`. Or a choice for
+            own if it has none. A held-out part that lacks them is refused. Or a file from `stats`. Or a choice for
             each stream: `{"mel": True, "energy": (mean, std)}`. A constant dimension is only centred. It warns if
             True finds no spectral stream, or if a file passes over a stream.
         time_first: Give arrays as (time, batch, ...).

@@ -12,6 +12,7 @@ from speechpack.bundle.splits import part_names, split_names, training_names
 from speechpack.bundle.statistics import moments_of
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError, some
+from speechpack.core.split_names import is_held_out
 from speechpack.features.moments import Moments
 from speechpack.formats.kaldi import key_for
 from speechpack.formats.statistics import Scale, Scales, read_statistics
@@ -96,8 +97,8 @@ def _given(bundle: BundleReader, name: str, choice: Any) -> Scales:
 
 
 def _measured_for_training(bundle: BundleReader, name: str) -> Moments:
-    """A bundle that is no part has its own moments. Parts have those of the training utterances in their files."""
-    if not any(part_names(bundle)):
+    """Parts, and selections from official splits, have those of the training utterances in their files."""
+    if not any(part_names(bundle)) and (bundle.is_whole or not _has_train_and_held_out(bundle)):
         return moments_of(bundle, name)
     whole, trained = bundle.unselected(), training_names(bundle)
     if not trained:
@@ -107,6 +108,10 @@ def _measured_for_training(bundle: BundleReader, name: str) -> Moments:
         )
     indices = [index for index, split in enumerate(split_names(whole)) if split in trained or not split]
     return moments_of(whole, name, None if len(indices) == len(whole) else indices)
+
+
+def _has_train_and_held_out(bundle: BundleReader) -> bool:
+    return bool(training_names(bundle)) and any(map(is_held_out, set(split_names(bundle.unselected()))))
 
 
 def _as_batched(bundle: BundleReader, name: str, scale: Scale) -> Scale:

@@ -41,10 +41,10 @@ def test_split_writes_each_part_as_a_folder(rich_bundle, tmp_path):
     means = [speechpack.stats(tmp_path / name)["train"]["mel"]["mean"] for name in ("parts/test", "files/test.h5")]
     np.testing.assert_allclose(*means, rtol=1e-12)
 
-    report = speechpack.split(rich_bundle, tmp_path / "parts", test=5, shard_size="1GB")
+    report = speechpack.split(rich_bundle, tmp_path / "parts", test=5, shard_size="1GB", forget=True)
     assert report["removed"] == [str(tmp_path / "parts/dev")]
     assert sorted(os.listdir(tmp_path / "parts")) == ["test", "train"] and len(files_in(tmp_path / "parts")) == 4
-    speechpack.split(rich_bundle, tmp_path / "parts", test=5, dev=5)
+    speechpack.split(rich_bundle, tmp_path / "parts", test=5, dev=5, forget=True)
     assert files_in(tmp_path / "parts") == files_in(tmp_path / "files")
 
 

@@ -358,12 +358,23 @@ def test_a_corrected_clip_is_known_by_its_words_in_the_corpus():
     assert after == {name: {f"u{int(id[1:]) + 1:02}" for id in ids} for name, ids in before.items()}
 
 
-def test_an_exclusion_outlives_another_encoding_and_is_set_aside_for_another_take():
+def test_an_exclusion_outlives_another_encoding_and_is_set_aside_for_another_take(tmp_path):
     pack(8)
     split(test=2, exclude=["u03", "u04"])
-    write_audio("c/u03.wav", speech(0.1, 3) // 2), write_audio("c/u04.wav", speech(0.3, 50))
+    write_audio("c/v03.wav", speech(0.1, 3) // 2), write_audio("c/u04.wav", speech(0.3, 50))
+    write("c/prompts.tsv", (tmp_path / "c/prompts.tsv").read_text("utf-8").replace("u03\t", "v03\t"))
     report = speechpack.update("s")
-    assert (reasons(report, "left_out"), reasons(report, "warnings")) == ({"u03": "excluded"}, {"u04": "set_aside"})
+    assert (reasons(report, "left_out"), reasons(report, "warnings")) == ({"v03": "excluded"}, {"u04": "set_aside"})
+
+
+def test_a_selected_official_test_set_is_normalised_by_train():
+    pack(8, split=official)
+    speechpack.prepare("c", "x.h5", recipe="kaldi-fbank")
+    speechpack.split("x.h5", "s", official=True)
+    with speechpack.open("x.h5") as bundle:
+        sources = bundle.select(where='split == "test"'), "s/test.h5"
+        selected, part = (speechpack.batches(own, batch_size=4, normalize=True)[0]["fbank"] for own in sources)
+    assert selected == pytest.approx(part, abs=1e-5)
 
 
 def test_a_selection_of_mixed_parts_is_normalised_like_the_mix():

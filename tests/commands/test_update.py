@@ -232,6 +232,19 @@ def test_a_new_take_can_be_corrected_in_the_run_that_brings_it(project):
     assert texts()["u001"] == "Clear"
 
 
+def test_copies_with_the_same_words_are_told_apart_by_their_speakers(tmp_path):
+    def pack(*speakers, **options):
+        for number, speaker in enumerate(speakers):
+            write_audio(tmp_path / f"c/u{number}.wav", speech(0.3, speaker == "new"))
+        rows = (f"u{number}\tWords\t{speaker}" for number, speaker in enumerate(speakers))
+        write(tmp_path / "c/prompts.tsv", "\n".join(["id\ttext\tspeaker", *rows]))
+        speechpack.prepare(tmp_path / "c", tmp_path / "b.h5", recipe="waveform", **options)
+        return [speaker for _, speaker, _ in contents(tmp_path / "b.h5").values()]
+
+    assert pack("ann", "bob", exclude=["u1"]) == ["ann"]
+    assert pack("new", "ann", "bob") == ["new", "ann"]
+
+
 def test_deleting_a_dropped_copy_does_not_drop_its_original(project):
     shutil.copy("c/wavs/u001.wav", "c/wavs/copy.wav")
     edit_list("u002\t", f"copy\t{sentence(1)}\ts1\nu002\t")
@@ -325,6 +338,9 @@ def test_decisions_outlive_a_lost_index_and_are_not_forced_out_of_a_cut_file(pro
         for name in names:
             (project / "shards" / name).unlink()
         assert reasons(speechpack.update("shards")) == {"u001": "excluded"} and len(texts("shards")) == 11
+    first, *_, last = sorted(project.glob("shards/*.h5"))
+    first.unlink(), last.unlink()
+    assert "--forget" in run("update", "shards", code=1).stderr
     speechpack.update("b.h5", exclude=["u001"])
     write("b.h5", (project / "b.h5").read_bytes()[:-10])
     assert "--forget" in run("prepare", "c", "-o", "b.h5", "--force", code=1).stderr

@@ -17,6 +17,7 @@ from containers import archived, clip, write_shard, write_tar, write_zip
 from helpers import RATE, all_but_origin, contents, files_in, reasons, run, speech, write, write_audio
 
 import speechpack
+from speechpack.commands.prepare.decisions import RunDecisions
 from speechpack.storage.archives import Archives
 
 SMALL = {"list.tsv": "a\tOne.\nb\tTwo.\n", "a.flac": clip(0), "b.flac": clip(1)}
@@ -125,7 +126,7 @@ def test_what_will_not_fit_is_refused_before_it_is_written(tmp_path, monkeypatch
 def test_a_stopped_run_does_not_unpack_again(corpus, tmp_path, monkeypatch):
     archive = archived(corpus, tmp_path / "download.tar.gz")
     with monkeypatch.context() as patch, pytest.raises(speechpack.SpeechpackError, match="carries on"):
-        patch.setattr(os, "replace", lambda old, new: os.rename("", ""))  # publishing fails
+        patch.setattr(RunDecisions, "complete", lambda *_: os.rename("", ""))  # the disk fails once all is packed
         pack(archive)
     leave_no_room(monkeypatch)
     assert pack(archive)["reused"] == 6 and os.listdir(tmp_path / "out") == ["out.h5"]

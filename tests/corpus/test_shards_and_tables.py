@@ -236,7 +236,7 @@ def test_a_damaged_shard_costs_only_its_own_utterances_and_is_in_the_ledger(tmp_
         original = originals[path.name]
         write(path, damaged(original, random.Random(seed)))
         with at_most_more_memory(1 << 31):
-            report, bundle = pack(tmp_path / "c", max_skipped="100%")
+            report, bundle = pack(tmp_path / "c", max_skipped="100%", forget=True)
         packed = {sounds.get(str(u["audio"].tolist()), ("other audio",))[0]: u.transcript for u in bundle}
         others = {id: text for id, (text, _, _) in whole.items() if int(id[1:]) // 5 != seed % 3}
         assert others.items() <= packed.items(), seed

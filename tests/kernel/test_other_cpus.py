@@ -44,7 +44,8 @@ def test_avx512_gives_the_same_bits(tmp_path, reference):
 
 
 @pytest.mark.parametrize(("cpu", "choices"), [("Nehalem", "sse2 numpy"), ("Haswell", "avx2 sse2 numpy")])
-def test_an_older_cpu_gets_what_it_can_run(cpu, choices):
+def test_an_older_cpu_gets_what_it_can_run(cpu, choices, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)  # it would make numpy use this machine's instructions
     code = (
         "import speechpack, numpy; from speechpack import kernel;"
         "speechpack.FrontEnd('hifigan').features(numpy.sin(numpy.arange(9000.0))); print(*kernel.choices())"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from speechpack.bundle.clips import words_of
+from speechpack.bundle.clips import twin_mark, words_of
 from speechpack.bundle.decisions import Decision, decisions_of
 from speechpack.bundle.places import AUDIO, places_of
 from speechpack.bundle.reader import BundleReader
@@ -17,7 +17,6 @@ from speechpack.corpus.corrections import old_event
 from speechpack.storage.paths import real
 
 SOUND_DIGITS = 16
-_WORDS_DIGITS = 8
 _NO_SOUND = "~"
 """Begins the mark of a clip whose samples have no digest."""
 
@@ -95,17 +94,18 @@ class Clips:
             "transcripts": [self._texts.get(id, "") for id in ids],
             "packed": len(rows),
             "twins": [(row, twins[id]) for row, id in enumerate(ids) if id in twins],
-            "words": [(id, self._listed_words(id)) for id in twins],
+            "words": [(id, self._twin_mark(id)) for id in twins],
             "decisions": list(map(self._recorded, self._decisions.values())),
         }
 
-    def _listed_words(self, id: str) -> str:
-        """Tells twins apart in a download. A part does not know the words that a correction replaced."""
-        if (own := self._decisions.get(id)) and (own.words or own.action == "keep"):
-            return own.words[:_WORDS_DIGITS]
-        return words_of(self._texts.get(id))[:_WORDS_DIGITS] if self._texts.get(id) else ""
+    def _twin_mark(self, id: str) -> str:
+        """It is empty where the corpus's words are not known, as in a part."""
+        if own := self._decisions.get(id):
+            return twin_mark(own.words, own.speaker)
+        utterance = self._whole[id]
+        return twin_mark(words_of(utterance.transcript), utterance.speaker or "")
 
-    def _recorded(self, decision: Decision) -> dict[str, str | int]:
+    def _recorded(self, decision: Decision) -> dict[str, object]:
         return {
             "id": decision.id,
             "mark": self._marks.get(decision.id, decision.sound[:SOUND_DIGITS] or _NO_SOUND),
@@ -114,6 +114,7 @@ class Clips:
             "listed": decision.listed_text if decision.text else "",
             "stamp": _digest(decision.action, decision.text, decision.origin, decision.changes),
             "changes": decision.changes,
+            "order": decision.order,
             "event": old_event(decision.action, decision.text),
         }
 

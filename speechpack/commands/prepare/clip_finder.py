@@ -84,7 +84,9 @@ class ClipFinder:
         new = [self.listed[id] for id in ids if id not in self._clips]
         for utterance in new:
             self._examined[utterance.id] = replace(utterance)  # a decision will change the original
-            self._clips[utterance.id] = KnownClip(utterance.id, words_of(utterance.transcript))
+            self._clips[utterance.id] = KnownClip(
+                utterance.id, words_of(utterance.transcript), speaker=utterance.speaker or ""
+            )
         for id, facts in self._map(identify_all, new):
             self._clips[id].source = Source.of(
                 self._roots.name(self.listed[id].path), *itemgetter(*SOURCE_FACTS)(facts)
@@ -110,7 +112,8 @@ class ClipFinder:
         found: list[KnownClip | None] = [None] * len(clips)
         for position, clip in enumerate(old):
             now = at_ids.get(clip.id)
-            if now and self._is_same_source(clip, now) and (now.words == clip.words or not clip.sound):
+            is_alike = now and ((now.words, now.speaker) == (clip.words, clip.speaker) or not clip.sound)
+            if now and is_alike and self._is_same_source(clip, now):
                 found[position] = now
                 if clip.source and now.source and clip.source.channel == now.source.channel:
                     now.sound, now.seconds = clip.sound, clip.seconds

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import TypedDict, cast
 
 import msgspec
+from msgspec.structs import asdict
 
-from speechpack.bundle.clips import KnownClip, short_digest, stored_seconds, words_of
+from speechpack.bundle.clips import WORDS_DIGITS, KnownClip, short_digest, stored_seconds, twin_mark, words_of
 from speechpack.bundle.decisions import Action, Decision, Decisions
 from speechpack.bundle.groups import sentence_key
 from speechpack.commands.prepare.build import ShardResult
@@ -57,7 +58,7 @@ class _Case:
 
     @classmethod
     def blank(cls, clip: KnownClip) -> "_Case":
-        return cls(Decision(id=clip.id, words=clip.words, sound=clip.sound, seconds=clip.seconds, source=clip.source))
+        return cls(Decision(**asdict(clip)))
 
     @property
     def is_waiting(self) -> bool:
@@ -67,7 +68,7 @@ class _Case:
     @property
     def as_it_was(self) -> KnownClip:
         own = self.decision
-        return KnownClip(own.id, own.words, own.sound, own.seconds, own.source)
+        return KnownClip(own.id, own.words, own.sound, own.seconds, own.source, own.speaker)
 
 
 class RunDecisions:
@@ -126,7 +127,7 @@ class RunDecisions:
         for clip in self._finder.earlier_clips(unheard):
             own = unheard[clip.id]
             own.words = words_of(own.listed_text) if own.text else clip.words
-            own.sound, own.seconds, own.source = clip.sound, clip.seconds, clip.source
+            own.sound, own.seconds, own.source, own.speaker = clip.sound, clip.seconds, clip.source, clip.speaker
 
     def _meant_by(self, rows: Sequence[GivenRow]) -> list[_Case | None]:
         """For each row, the clip that it named in the earlier bundle, if that is known."""
@@ -143,15 +144,16 @@ class RunDecisions:
 
         def with_sound(row: GivenRow) -> _Case:
             """Of copies of one sound, it takes one with its words that no row has called by another id."""
-            copies = by_sound[short_digest(row.sound)]
-            if not (cases := [case for case in copies if case.decision.words.startswith(row.words)]):
-                cases = [_Case(Decision(id=row.id, words=row.words, sound=row.sound, is_set_aside=True))]
+            copies, words = by_sound[short_digest(row.sound)], row.twin[:WORDS_DIGITS]
+            if not (cases := [case for case in copies if case.decision.words.startswith(words)]):
+                cases = [_Case(Decision(id=row.id, words=words, sound=row.sound, is_set_aside=True))]
                 copies += cases
                 self._cases += cases
 
             def doubt(case: _Case) -> tuple[bool, ...]:
                 own, is_taken = case.decision, named_as.get(case, row.id) != row.id
-                return is_taken, row.is_carried and not own.action, own.id != row.id, own.is_set_aside
+                is_other = twin_mark(own.words, own.speaker) != row.twin
+                return is_other, is_taken, row.is_carried and not own.action, own.id != row.id, own.is_set_aside
 
             named_as[case := min(cases, key=doubt)] = row.id
             return case
@@ -170,7 +172,7 @@ class RunDecisions:
 
     def _attach(self, case: _Case, clip: KnownClip) -> None:
         case.clip, decision, utterance = clip, case.decision, self._finder.listed[clip.id]
-        decision.id, decision.words, decision.is_set_aside = clip.id, clip.words, False
+        decision.id, decision.words, decision.speaker, decision.is_set_aside = clip.id, clip.words, clip.speaker, False
         if decision.text and not decision.columns_at_correction:
             decision.columns_at_correction = json.dumps(utterance.extras() | decision.columns, sort_keys=True)
 

@@ -110,6 +110,10 @@ class PreviousOutput:
             raise _damaged_decisions(self.path)
         first, *_, last = self.bundle.files * 2  # of a folder of shards, either may be lost
         file = last if last.record() and not first.record() else first
+        if self.path.is_dir() and not file.record():
+            ends = {shards.shard_name(0), *(path.name for path in shards.indexed_files(self.path)[-1:])}
+            if ends.isdisjoint(own.hdf.absolute_path.name for own in (first, last)):
+                raise _damaged_decisions(self.path)
         return Decisions() if schema.LEDGER in self.damaged and not file.record() else decisions_in(file)
 
     def check_recipe(self, recipe: Recipe) -> None:
@@ -214,7 +218,7 @@ def refuse_losing_decisions(path: Path) -> str:
 
 def _damaged_decisions(path: Path) -> SpeechpackError:
     advice = f"restore it from a copy, or add {option('forget', True)} and give them again"
-    return SpeechpackError(f"the decisions that {path} keeps cannot be read, since it is damaged; {advice}")
+    return SpeechpackError(f"{path} is damaged where it keeps its decisions, so they cannot be read; {advice}")
 
 
 def _name_of_lost(entry: Entry) -> str:

@@ -68,7 +68,7 @@ class Assignment:
         new = self._find(filter(self._memory.is_new_exclusion, ids), "--exclude")
         self._leave_out(self._at(self._memory.exclude(new)), EXCLUDED, "it is in the list given to --exclude")
         for id in (id for id in self._memory.set_aside if self._is_kept[self.bundle.index(id)]):
-            self.ledger.warn(id, SET_ASIDE, "the clip that was excluded is gone, and its id now names another sound")
+            self.ledger.warn(id, SET_ASIDE, "a clip with its id or words was excluded, but that sound is gone")
         if self._options.where:
             condition = Condition(self._options.where)
             self._leave_out(~self._at(matching(self.bundle, condition)), "filtered_where", condition.why_left_out)

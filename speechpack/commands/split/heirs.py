@@ -14,14 +14,14 @@ from speechpack.bundle.clips import KnownClip, Source, Timelines, words_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shared_sound import same_samples, same_takes
 
-CODEC_PADDING_S = 0.06
+_CODEC_PADDING_S = 0.06
 _NO_WORDS = words_of(None)
 _MATCHES = [
-    (("words", "speaker", "id"), CODEC_PADDING_S),
-    (("words", "speaker"), CODEC_PADDING_S),
+    (("words", "speaker", "id"), _CODEC_PADDING_S),
+    (("words", "speaker"), _CODEC_PADDING_S),
     (("words", "speaker", "id"), math.inf),
     (("words", "speaker"), math.inf),
-    (("words",), CODEC_PADDING_S),
+    (("words",), _CODEC_PADDING_S),
     (("words", "id"), math.inf),
     (("words",), math.inf),
 ]
@@ -53,7 +53,7 @@ class Heirs:
                     self.certain[index] = {member.part}
                 else:
                     self.likely[index] = member.part
-                if slack == CODEC_PADDING_S:
+                if slack == _CODEC_PADDING_S:
                     self.of_sound[index] = {member.part}
                 unclaimed.remove(member)
                 del rest[index]
@@ -77,6 +77,11 @@ def copies_of_takes(
     for index, first in zip(new, same_takes(both, same_samples(both)).firsts()[len(old) :].tolist(), strict=True):
         if first < len(old):
             yield index, members[old[first]]
+
+
+def encoded_again(gone: Iterable[Member], new: Mapping[int, KnownClip]) -> list[tuple[int, Member]]:
+    """The new clips that have the words, the speaker and the length of one that is gone."""
+    return _nearest_in_length(gone, new, attrgetter("words", "speaker"), _CODEC_PADDING_S)
 
 
 def _digest(source: Source) -> str:

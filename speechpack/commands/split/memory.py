@@ -12,7 +12,7 @@ from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
 from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.grouping import Grouping
-from speechpack.commands.split.heirs import CODEC_PADDING_S, Heirs, Member, copies_of_takes
+from speechpack.commands.split.heirs import Heirs, Member, copies_of_takes, encoded_again
 
 LINKING, SHARING = "-", "="
 """In the place of a part, for a clip that is in none: it would link two, or it holds sound of a held-out one."""
@@ -65,7 +65,7 @@ class Memory:
         new = {index: clip for index, clip in enumerate(self._clips if gone else ()) if index not in self.parts}
         takes = dict(own for part in earlier_parts if new for own in copies_of_takes(part, gone, bundle, list(new)))
         self.set_aside: list[str] = []
-        """The ids of excluded clips that now name another sound."""
+        """The new sounds that have the id or the words of an excluded clip which is gone."""
         if self._exclusions:
             self._follow_exclusions([member.clip for member in old])
         self.heirs = Heirs(gone, new, takes)
@@ -108,17 +108,19 @@ class Memory:
         excluded = {(own.clip.id, own.clip.sound) for own in self._exclusions}
         others = [clip for clip in members if (clip.id, clip.sound) not in excluded]
         pairs = self._follow([*others, *(own.clip for own in self._exclusions)])
-        taken = set(pairs.values())
+        taken, gone = set(pairs.values()), {}
         for number, exclusion in enumerate(self._exclusions, len(others)):
-            old, index = exclusion.clip, pairs.get(number)
-            if index is None and (at_id := self._bundle.find(old.id)) is not None and at_id not in taken:
-                now = self._clips[at_id]
-                if now.words == old.words and abs(now.seconds - old.seconds) <= CODEC_PADDING_S:  # encoded again
-                    index = at_id
-                else:
-                    self.set_aside.append(old.id)
-            if index is not None:
-                self._excluded[index], exclusion.clip = exclusion, self._clips[index]
+            if number in pairs:
+                self._excluded[pairs[number]] = exclusion
+            else:
+                gone[Member("", exclusion.clip)] = exclusion
+        new = {index: clip for index, clip in enumerate(self._clips if gone else ()) if index not in taken}
+        for index, member in encoded_again(gone, new):
+            self._excluded[index] = gone.pop(member)
+        for index, exclusion in self._excluded.items():
+            exclusion.clip = self._clips[index]
+        ids, words = {own.clip.id for own in gone}, {own.clip.words for own in gone} - {words_of(None)}
+        self.set_aside = [clip.id for clip in new.values() if clip.id in ids or clip.words in words]
 
     def is_new_exclusion(self, id: str) -> bool:
         return id not in self._given_ids

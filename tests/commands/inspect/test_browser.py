@@ -409,6 +409,7 @@ def test_a_download_finds_its_clips_and_says_only_what_the_reviewer_decided(tmp_
         assert now["u000"] == "Newer." and "u001" in now and "u002" not in now
         visit(page, page_of(corpus, corrections=write(tmp_path / "3.csv", "id,action\nu002,keep")))
         assert "u002" in packed(page_of(corpus, corrections=shutil.copy(file, tmp_path / "corrections (1).csv")))
+        assert "a later decision stays" in load(page, file) and decided(page)["u002"] == "kept"
         find(page, "u002"), press(page, "d")
         assert "u002" not in packed(page_of(corpus, corrections=download(page, file)))
 

@@ -148,12 +148,21 @@ class Decisions {
       const clip = this.clips.named(row);
       const entry = clip && this.entryOf(clip.id);
       if (!clip) unknown.push(row.id);
-      else if (entry && this.isWaiting(entry, clip.id)) newer += 1;
+      else if ((entry && this.isWaiting(entry, clip.id)) || this.isOverruled(row, clip.id)) newer += 1;
       else step.push(this.change(clip, { action: row.action, text: row.text || this.textOf(clip), isLoaded: true }));
     }
     if (step.length) this.state.history.push(step);
     this.save();
     return { taken: step.length, newer, unknown };
+  }
+
+  /** Whether a row of a download is older than the bundle's decision, and says otherwise. */
+  isOverruled(row, id) {
+    const recorded = this.clips.recorded.get(id);
+    if (!recorded || Decisions.agree(row, recorded)) return false;
+    const [, changes, number] = row.sound.match(/new:(\d+)\.(\d+)/) ?? [];
+    if (changes === undefined) return row.sound.includes("old:") && !row.sound.endsWith(recorded.event);
+    return (changes - recorded.order[0] || number - recorded.order[1]) <= 0;
   }
 
   /** The bundle's corrections and the reviewer's. An exclusion stays what it is unless it was decided on. */

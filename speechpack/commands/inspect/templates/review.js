@@ -134,7 +134,7 @@ class Review {
       const { taken, newer, unknown } = this.decisions.take(this.file.read(new Uint8Array(await file.arrayBuffer())));
       this.say([
         `Loaded ${taken} decisions from ${file.name}.`,
-        newer ? `For ${newer} clips, your decision that is not downloaded yet stays.` : "",
+        newer ? `For ${newer} clips, a later decision stays: the bundle's, or yours that is not downloaded yet.` : "",
         unknown.length ? `${unknown.length} rows are about no clip of this page, such as ${unknown[0]}.` : "",
       ].join(" "));
     } catch (error) {
