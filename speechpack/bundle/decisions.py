@@ -51,6 +51,8 @@ class Decision(Struct, omit_defaults=True, kw_only=True, gc=False):
     source: Source | None = None
     is_set_aside: bool = False
     """Whether its sound is no longer in the corpus."""
+    had_twin: bool = False
+    """Whether another clip had that sound when it was set aside. It then returns only under its own id."""
 
     @property
     def leaves_out(self) -> bool:

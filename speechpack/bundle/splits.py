@@ -13,7 +13,7 @@ from speechpack.bundle.outputs import source_digests
 from speechpack.bundle.places import SPLIT_FROM, Places, places_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import indexed_files
-from speechpack.core.errors import BundleError, SpeechpackError
+from speechpack.core.errors import BundleError, SpeechpackError, some
 from speechpack.core.split_names import is_held_out, is_training
 from speechpack.storage.paths import quoted, real, shown
 
@@ -82,6 +82,20 @@ def _digest(files: Iterable[BundleFile]) -> str:
         checksums = file.hdf.document(schema.CHECKSUMS)
         digest.update(ascii([item for item in sorted(checksums.items()) if item[0] not in _NO_CONTENTS]).encode())
     return digest.hexdigest()
+
+
+def refuse_pooled_parts(bundle: BundleReader) -> None:
+    """Refuse a training part into which 0.2.0 has drawn a corpus's held-out utterances, since it did not ask."""
+    for file in (file for part in filter(len, bundle.parts) for file in part.files):
+        header = file.header
+        if not header or header.made_by != "split" or header.made_with or not is_training(header.part or ""):
+            continue
+        if held_out := sorted(filter(is_held_out, set(file.column("split") or ()))):
+            raise SpeechpackError(
+                f"{shown(_own_path(file))} holds utterances of the corpus's own {some(held_out)}, which an earlier "
+                "release pooled. Run its `split` command again, with --official --forget to hold them out, or with "
+                "--ignore-official to keep the parts as they are"
+            )
 
 
 def refuse_stale_parts(bundle: BundleReader) -> None:

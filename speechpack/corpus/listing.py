@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, some
@@ -109,6 +109,8 @@ class Listing:
     """Whether the corpus has any of its own."""
     has_parts: bool = False
     """Whether its splits are the parts that ``split`` made."""
+    split_from: dict[str, list[str]] = field(default_factory=dict)
+    """The places of the bundles that those were taken from."""
 
     def claim(self, folders: Iterable[Tree]) -> None:
         """Remove paired audio that lies inside the corpus from the unlisted files."""

@@ -305,6 +305,26 @@ def test_a_quieter_copy_that_comes_after_a_decision_on_its_test_clip_stays_out(r
     assert reasons(speechpack.update("s"), "left_out") == {"copy": "shares_sound"}
 
 
+def test_what_prepare_made_of_a_part_goes_out_of_date_with_it():
+    pack(8)
+    split(test=2)
+    speechpack.prepare("s/train.h5", "mels.h5")
+    speechpack.update("s", corrections=write("k.csv", "id,text\nu00,Other words"))
+    assert "out of date" in run("export", "mels.h5", "-o", "e", "--format", "npy", code=1).stderr
+    speechpack.update("mels.h5")
+    assert run_json("export", "mels.h5", "-o", "e", "--format", "npy")["utterances"] == 6
+
+
+def test_an_official_test_set_that_an_earlier_release_pooled_is_not_exported_unasked():
+    pack(12, split=official)
+    before = split(test=2, ignore_official=True)
+    for name in before:
+        rewrite_header(f"s/{name}.h5", lambda header: header.pop("made_with"))
+    assert "--ignore-official" in run("export", "s", "-o", "e", "--format", "f5", code=1).stderr
+    assert split(test=2, ignore_official=True) == before
+    assert run_json("export", "s", "-o", "e", "--format", "f5")["utterances"] == 12
+
+
 def test_a_part_that_is_out_of_date_is_not_split_on():
     pack(12)
     split(test=2)

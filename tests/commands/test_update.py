@@ -232,6 +232,16 @@ def test_a_new_take_can_be_corrected_in_the_run_that_brings_it(project):
     assert texts()["u001"] == "Clear"
 
 
+def test_a_decision_on_a_deleted_copy_does_not_pass_to_an_original_that_was_away(project):
+    shutil.copy("c/wavs/u001.wav", "c/wavs/u002.wav")
+    speechpack.update("b.h5", exclude=["u002"])
+    edit_list(f"u002\t{sentence(2)}\ts0\n", "")
+    speechpack.update("b.h5")
+    speechpack.prepare("c", "b.h5", recipe="waveform", limit=1, force=True)
+    report = speechpack.prepare("c", "b.h5", recipe="waveform")
+    assert (report["packed"], report["decisions"]["set_aside"]) == (11, 1)
+
+
 def test_copies_with_the_same_words_are_told_apart_by_their_speakers(tmp_path):
     def pack(*speakers, **options):
         for number, speaker in enumerate(speakers):

@@ -164,11 +164,21 @@ class RunDecisions:
         present = [case for case in self._cases if not case.decision.is_set_aside]
         gone = [case for case in self._cases if case.decision.is_set_aside]
         clips = self._finder.find([case.as_it_was for case in present], [case.as_it_was for case in gone])
+        left = []
         for case, clip in zip([*present, *gone], clips, strict=True):
-            if clip:
+            own = case.decision
+            if clip and (not own.had_twin or (clip.id, clip.words) == (own.id, own.words)):
                 self._attach(case, clip)
-            elif case.decision.source or case.decision.id in self._finder.listed:  # else it waits for its id
-                case.decision.is_set_aside = True
+                own.had_twin = False
+            elif not own.is_set_aside and (own.source or own.id in self._finder.listed):  # else it waits for its id
+                own.is_set_aside = True
+                if own.sound:
+                    left.append(own)
+        ids = defaultdict[str, set[str]](set)
+        for clip in self._finder.earlier_clips(sounds=[own.sound for own in left]):
+            ids[clip.sound].add(clip.id)
+        for own in left:
+            own.had_twin = bool(ids[own.sound] - {own.id})
 
     def _attach(self, case: _Case, clip: KnownClip) -> None:
         case.clip, decision, utterance = clip, case.decision, self._finder.listed[clip.id]
@@ -286,7 +296,7 @@ def _correct(utterance: ListedUtterance, decision: Decision, used: Collection[st
 
 def _not_applied(decisions: Sequence[Decision]) -> Iterator[Entry]:
     """Those that are set aside, and those whose ids have never been listed."""
-    gone = "its sound is no longer in the corpus; the decision applies again if that comes back"
+    gone = "that clip is no longer in the corpus; the decision applies again if its sound comes back"
     unheard = "the ids changed before its sound was known; find that clip, and decide again"
     for own in decisions:
         if own.is_set_aside and own.action:

@@ -13,6 +13,7 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import BundleHeader
 from speechpack.bundle.shards import is_bundle_path
 from speechpack.core.version import __version__
+from speechpack.corpus.listing import Listing
 from speechpack.corpus.tree import Tree
 from speechpack.recipe.builtin import builtin_paths
 from speechpack.recipe.loader import RecipeLike
@@ -47,15 +48,16 @@ class Invocation:
         self._recipe_name, self.places = _origin_of(recipe, earlier)
         self.places |= {name: [absolute(path)] for name, path in given.items() if path}
 
-    def added_to(self, header: BundleHeader, layout: str, folders: Mapping[str, Tree]) -> BundleHeader:
+    def added_to(self, header: BundleHeader, listing: Listing, folders: Mapping[str, Tree]) -> BundleHeader:
         """``update`` names the layout, unless naming it would pass over transcripts that a corpus has gained."""
+        layout = listing.layout
         is_named = layout != BUNDLE_LAYOUT and (layout != "audio" or self._has_chosen_layout)
         options = self._options | ({"layout": layout} if is_named else {})
         made_with = {"command": "prepare", "version": __version__, "options": options}
         made_with |= {"recipe": self._recipe_name} if self._recipe_name else {}
         if unfitted := _unfitted(self._asked["streams"], (header.recipe or {})["streams"]):
             made_with["streams_as_asked"] = unfitted
-        places = self.places | {FOLDER + name: [tree.root] for name, tree in folders.items()}
+        places = self.places | listing.split_from | {FOLDER + name: [tree.root] for name, tree in folders.items()}
         return replace(header, made_with=made_with, places=places)
 
 

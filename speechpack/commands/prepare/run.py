@@ -84,7 +84,7 @@ class PackingRun:
         tables = [*self.history.symbol_tables(), *self.decisions.symbol_tables] if self.history else []
         known, self.decisions.symbol_tables = continued(tables, recipe)
         self._planner.encode_labels(folders, earlier_streams(self._sources), known)
-        self._header = self.invocation.added_to(header_of(extractor), listing.layout, folders)
+        self._header = self.invocation.added_to(header_of(extractor), listing, folders)
         self._unfound = [utterance for utterance in listing.corpus.listed if isinstance(utterance.audio, Fault)]
         listing.corpus.forget()
 

@@ -144,10 +144,10 @@ class Assignment:
             )
             drawn = [draw.NAMES[part] for part in self._options.sizes]
             without = [word for name in drawn if name in names for word in (f"--{name}", WITHOUT)]
-            if set(drawn) <= set(names):  # no draw is left for these to shape
-                if self._options.stratify:
-                    raise with_remedies(error, ["--ignore-official"])
-                without += ["--by", WITHOUT, "--multiple-of", WITHOUT]
+            has_draw = not set(drawn) <= set(names)
+            if apart.keys() == names.keys() or (self._options.stratify and not has_draw):  # --official would fail
+                raise with_remedies(error, ["--ignore-official"])
+            without += [] if has_draw else ["--by", WITHOUT, "--multiple-of", WITHOUT]
             raise with_remedies(error, ["--official", *without], ["--ignore-official"])
 
     def _refuse_official_in_training(self) -> None:
