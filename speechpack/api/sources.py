@@ -16,7 +16,7 @@ from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Recording, Segment
 from speechpack.bundle.clips import Source
 from speechpack.bundle.files import NativeFile
-from speechpack.bundle.places import SPLIT_FROM, places_of, united
+from speechpack.bundle.places import ORIGINS, places_of, united
 from speechpack.bundle.reader import BundleReader, unknown_sources
 from speechpack.bundle.shards import indexed_files
 from speechpack.bundle.splits import part_names, split_names
@@ -98,7 +98,7 @@ def list_bundle(path: Path, output: Path, options: ListOptions, subset: Subset, 
         listing = list_as(corpus, layout, layout.find(corpus), subset, root_first=False, is_chosen=True)
         places = united(map(places_of, bundle.leading_files))
         listing.has_parts = all(part_names(bundle))
-        listing.split_from = {name: paths for name, paths in places.items() if name.startswith(SPLIT_FROM)}
+        listing.origins = {name: paths for name, paths in places.items() if name.startswith(ORIGINS)}
         return listing
 
 

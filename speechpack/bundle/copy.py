@@ -15,8 +15,10 @@ from speechpack.bundle.checksums import refuse_changed
 from speechpack.bundle.columns import Table, Texts, take
 from speechpack.bundle.differences import Document, recipe_conflict
 from speechpack.bundle.draft import Draft, RowWriter, count_labels
+from speechpack.bundle.mix import with_earlier_ids
+from speechpack.bundle.origins import as_origins, is_from_a_split
 from speechpack.bundle.outputs import replaceable_shards
-from speechpack.bundle.places import AUDIO, SPLIT_FROM, Places, as_stored, places_of, united
+from speechpack.bundle.places import AUDIO, COPIED_FROM, ORIGINS, Places, as_stored, places_of, united
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import MIXED_REVISIONS, PART_COLUMN, RECIPE_COLUMN, BundleHeader, StreamInfo
 from speechpack.bundle.shards import BYTES_PER_UTTERANCE, IndexEntry, shard_ranges
@@ -26,6 +28,7 @@ from speechpack.core.errors import some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
 from speechpack.core.terminal import Advance
 from speechpack.features.moments import Moments
+from speechpack.storage.paths import real
 from speechpack.storage.workspace import Workspace
 
 
@@ -134,8 +137,20 @@ class Contents:
     record: bytes | None = None
 
     @classmethod
-    def of(cls, bundle: BundleReader) -> "Contents":
+    def for_copy(cls, bundle: BundleReader, output: Path) -> "Contents":
+        """A copy records what it was made from. That of a part goes out of date with the part's own bundle."""
+        contents = cls.of(bundle, replaced=[output])
+        if not is_from_a_split(bundle):
+            origins = as_origins(bundle, COPIED_FROM).items()
+            others = {name: [path for path in paths if real(path) != real(output)] for name, paths in origins}
+            contents.header = replace(contents.header, places=united([contents.header.places or {}, others]))
+        return contents
+
+    @classmethod
+    def of(cls, bundle: BundleReader, replaced: Iterable[Path]) -> "Contents":
+        """``replaced`` are the earlier outputs, whose symbols keep their ids."""
         refuse_changed(bundle)
+        bundle = with_earlier_ids(bundle, replaced)
         rows = {
             name: Rows(stream, bundle.lengths[name], partial(bundle.checked_blocks, name))
             for name, stream in with_all_classes(bundle).streams.items()
@@ -167,11 +182,11 @@ class Contents:
 
 
 def _places(bundle: BundleReader) -> Places:
-    """A copy keeps those of the audio and of what was split. Only a copy of one whole bundle has use for the others."""
+    """A copy keeps those of the audio and of its origins. Only a copy of one whole bundle has use for the others."""
     found = []
     for part in filter(len, bundle.parts):
         for places in map(places_of, part.files.leading):
-            kept = (name for name in places if bundle.is_as_stored or name == AUDIO or name.startswith(SPLIT_FROM))
+            kept = (name for name in places if bundle.is_as_stored or name == AUDIO or name.startswith(ORIGINS))
             found.append({name: places[name] for name in kept})
             if part.sources:
                 found[-1][AUDIO] = list(map(str, part.sources.roots))

@@ -18,6 +18,8 @@ from speechpack.core.ledger import CORRECTED, DROPPED, EXCLUDED, KEPT, Ledger
 
 Action: TypeAlias = Literal["", "keep", "drop", "exclude"]
 R = TypeVar("R", bound=Struct)
+KINDS_OF_SYMBOL = ("kind", "units", "tier")
+"""A table of symbols starts afresh if one of these settings of its stream changes."""
 
 
 class Decision(Struct, omit_defaults=True, kw_only=True, gc=False):

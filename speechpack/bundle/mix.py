@@ -1,11 +1,14 @@
 """Several readers as one. Nothing is copied: ids and class ids are translated as they are read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from speechpack.bundle.decisions import KINDS_OF_SYMBOL
 from speechpack.bundle.parts import AudioSources, FileSet, Part
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo, stream_difference
@@ -96,6 +99,31 @@ def _within(part: Part, ingredient: Ingredient, tables: dict[str, Array]) -> Par
         repeat=float(ingredient.repeat) * part.repeat,
         label_tables={**inner, **{name: own[inner[name]] if name in inner else own for name, own in tables.items()}},
     )
+
+
+def with_earlier_ids(mix: BundleReader, stored: Iterable[Path]) -> BundleReader:
+    """The mix with the class ids that it had when it was stored. Else a corpus's new symbol shifts the next one's."""
+    united = [name for name in mix.streams if any(name in part.label_tables for part in mix.parts)]
+    for path in stored if united else ():
+        with suppress(BundleError), BundleReader.open([path]) as earlier:
+            if not np.isin(earlier.tags, mix.tags).any():
+                continue
+            streams, tables = dict(mix.streams), dict[str, Array]()
+            for name in (name for name in united if _is_continued(name, earlier, mix)):
+                labels, (_, tables[name]) = unite_labels([own.streams[name].labels or [] for own in (earlier, mix)])
+                streams[name] = replace(streams[name], labels=labels, dim=len(labels))
+            return BundleReader([_within(part, Ingredient("", mix), tables) for part in mix.parts], mix.name, streams)
+    return mix
+
+
+def _is_continued(name: str, earlier: BundleReader, mix: BundleReader) -> bool:
+    """Whether a stream has the same kind of symbols and padding as before, and a fixed table is still in its place."""
+    old, new = earlier.streams.get(name), mix.streams[name]
+    if not old or not old.labels or not new.labels or (old.kind, old.pad, old.model) != (new.kind, new.pad, new.model):
+        return False
+    was, now = ((bundle.recipe or {}).get("streams", {}).get(name, {}) for bundle in (earlier, mix))
+    fixed = len(now.get("symbols") or ())
+    return all(was.get(key) == now.get(key) for key in KINDS_OF_SYMBOL) and old.labels[:fixed] == new.labels[:fixed]
 
 
 def extended_tables(mix: BundleReader) -> Iterator[str]:

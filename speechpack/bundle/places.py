@@ -22,6 +22,9 @@ FOLDER = "folder/"
 """With a name after it: the folder of a stream."""
 SPLIT_FROM = "split_from/"
 """With a digest of its contents after it: a bundle that a part was taken from."""
+COPIED_FROM = "copied_from/"
+"""The same for a bundle that ``import`` or a ``Writer`` copied."""
+ORIGINS = (SPLIT_FROM, COPIED_FROM)
 
 
 def places_of(file: BundleFile) -> Places:

@@ -8,6 +8,7 @@ from typing import Any
 from speechpack.api.bundle import audio_roots
 from speechpack.api.made_with import MadeWith, made_with
 from speechpack.bundle import places
+from speechpack.bundle.origins import origins_of
 from speechpack.bundle.outputs import recorded_shards
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import is_bundle_path
@@ -84,14 +85,14 @@ def update(
         return _update_split(path, changes, audio_root, run)
     if (made := _made_by_prepare(path)) is None:
         raise _cannot_update(path)
-    if path.is_dir():  # without its index, a shard does not know that it is one
-        made = made._replace(output=path.resolve())
     return _update_bundle(made, changes, audio_root, run)
 
 
 def _made_by_prepare(path: Path) -> MadeWith | None:
     with open_donor(path, OpenFiles()) if path.is_dir() else BundleReader.open([path]) as bundle:
-        return made_with(bundle.leading_files[0]) if bundle.header and bundle.header.made_by == "prepare" else None
+        made = made_with(bundle.leading_files[0]) if bundle.header and bundle.header.made_by == "prepare" else None
+    # Without its index, a shard does not know that it is one.
+    return made._replace(output=path.resolve()) if made and path.is_dir() else made
 
 
 def _cannot_update(path: Path) -> SpeechpackError:
@@ -138,31 +139,43 @@ def _update_split(
     folder: Path, changes: dict[str, Any], audio_root: PathLike | None, run: dict[str, Any]
 ) -> UpdatedSplitReport:
     made = _made_by_split(folder)
-    bundles = [own for path in made.inputs if (own := _made_by_prepare(Path(path)))]
-    for_split = {name: changes.pop(name) for name in _for_the_split(changes, made, len(bundles) < len(made.inputs))}
-    if (changes or audio_root) and len(bundles) < len(made.inputs):
-        raise _cannot_update(next(path for path in map(Path, made.inputs) if not _made_by_prepare(path)))
+    records = {path: _made_by_prepare(path) for path in map(Path, made.inputs)}
+    bundles, fixed = list(filter(None, records.values())), [path for path, own in records.items() if not own]
+    for_split = {name: changes.pop(name) for name in _for_the_split(changes, made, bool(fixed))}
+    if (changes or audio_root) and fixed:
+        raise _cannot_update(fixed[0])
     if audio_root and len(bundles) > 1:
         raise UsageError(f"{folder} was split from several bundles; give {option('audio_root')} to the one that moved")
-    reports, remarks = [], []
+    reports = []
+    remarks = [f"{shown(path)} has no record of `prepare` to run again, so it is split as it is" for path in fixed]
     for own in bundles:
         if changes or audio_root or (own.inputs and places.exists(own.inputs[0])):
             reports.append(_update_bundle(own, changes, audio_root, run))
         else:
-            detail = f"the corpus of {shown(own.output)} is not where it was, so that is split as it is"
-            remarks.append(Entry(WHOLE_CORPUS, "corpus_not_found", detail))
+            remarks.append(f"the corpus of {shown(own.output)} is not where it was, so that is split as it is")
     options = {"shard_size": made.options.get("shard_size"), "force": run["force"], "progress": run["progress"]}
     inputs = list(map(shown, made.inputs))
+    command = f"speechpack split {' '.join(map(quoted, inputs))} -o {quoted(shown(folder))}"
+    for path in records:
+        _refuse_old_copy(path, command)
     try:
         report = split(inputs, folder, **options, **for_split)
     except SpeechpackError as error:
         done = f"{some(inputs)} is up to date, but " * bool(reports)
-        command = f"speechpack split {' '.join(map(quoted, inputs))} -o {quoted(shown(folder))}"
         given = "".join(f" with this {option(name)}" for name in for_split)
         error.args = (f"{done}`{command}` fails{given}: {error}",)
         raise
-    report["warnings"] += documents(remarks)
+    report["warnings"] += documents([Entry(WHOLE_CORPUS, "not_updated", remark) for remark in remarks])
     return {**report, "bundles": reports}
+
+
+def _refuse_old_copy(path: Path, split_command: str) -> None:
+    with BundleReader.open([path]) as bundle:
+        if changed := [shown(own.path) for own in origins_of(bundle) if own.is_copied and own.has_changed]:
+            raise SpeechpackError(
+                f"{shown(path)} is out of date, since {some(changed)} has changed after `import` or a Writer copied "
+                f"it; make that copy again, or split it as it is with `{split_command}`"
+            )
 
 
 def _made_by_split(folder: Path) -> MadeWith:

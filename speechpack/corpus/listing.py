@@ -109,8 +109,8 @@ class Listing:
     """Whether the corpus has any of its own."""
     has_parts: bool = False
     """Whether its splits are the parts that ``split`` made."""
-    split_from: dict[str, list[str]] = field(default_factory=dict)
-    """The places of the bundles that those were taken from."""
+    origins: dict[str, list[str]] = field(default_factory=dict)
+    """If it is a bundle, the places of those that it was split or copied from."""
 
     def claim(self, folders: Iterable[Tree]) -> None:
         """Remove paired audio that lies inside the corpus from the unlisted files."""

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -293,7 +294,7 @@ class Writer:
     def _contents(self, submissions: list[Submission], skipped: list[Submission]) -> Contents:
         rows = {name: self._submissions.rows(name, submissions) for name in self._streams}
         if self._base:
-            contents = _with_base(rows, self._base)
+            contents = _with_base(rows, self._base, self._output)
         else:
             contents = _without_base(rows, {own.id: self._facts[own.id] for own in submissions})
         contents.inputs = self._inputs
@@ -315,9 +316,9 @@ def _without_base(rows: dict[str, Rows], facts: Mapping[str, _Facts]) -> Content
     return contents
 
 
-def _with_base(rows: dict[str, Rows], base: BundleReader) -> Contents:
+def _with_base(rows: dict[str, Rows], base: BundleReader, output: Path) -> Contents:
     """The new rows are in the base's order. They replace its streams of the same names."""
-    contents = Contents.of(base)
+    contents = Contents.for_copy(base, output)
     contents.rows |= rows
     contents.train_moments = {name: moments for name, moments in base.train_moments().items() if name not in rows}
     for column in (DIGEST_COLUMN, *(f"zero_code/{name}" for name in rows)):

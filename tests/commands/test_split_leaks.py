@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers import contents, files_in, reasons, rewrite_header, run, run_json, sentence, speech, write, write_audio
@@ -230,7 +231,7 @@ def test_what_update_cannot_split_again_is_said(tmp_path):
     assert "a selection or a mix" in run("update", "chosen", code=1).stderr
     before = split(test=2)
     (tmp_path / "c").rename("away")
-    assert run_json("update", "s")["warnings"][0]["reason"] == "corpus_not_found"
+    assert run_json("update", "s")["warnings"][0]["reason"] == "not_updated"
     (tmp_path / "b.h5").rename("new.h5")
     assert "speechpack split BUNDLE -o s" in run("update", "s", code=1).stderr
     assert ids_of(run_json("split", "new.h5", "-o", "s")) == before
@@ -323,6 +324,114 @@ def test_an_official_test_set_that_an_earlier_release_pooled_is_not_exported_una
     assert "--ignore-official" in run("export", "s", "-o", "e", "--format", "f5", code=1).stderr
     assert split(test=2, ignore_official=True) == before
     assert run_json("export", "s", "-o", "e", "--format", "f5")["utterances"] == 12
+
+
+def write_copy(base, output):
+    with speechpack.Writer(output, {"score": {"dim": 1}}, base=base, force=True) as writer:
+        for utterance in writer.pending():
+            writer.add(utterance.id, {"score": [[0.5]]})
+
+
+def merge_copy(base, output):
+    speechpack.import_bundle(base, output, force=True)
+
+
+@pytest.mark.parametrize("copy", [write_copy, merge_copy])
+def test_parts_of_a_copy_go_out_of_date_with_what_was_copied(copy):
+    pack(8)
+    copy("b.h5", "first.h5")
+    copy("first.h5", "copy.h5")
+    before = ids_of(speechpack.split("copy.h5", "s", test=2))
+    speechpack.update("b.h5", corrections=write("k.csv", "id,text\nu00,Other words"))
+    for command in (["export", "s", "-o", "e", "--format", "f5"], ["update", "s"]):
+        assert "b.h5 has changed" in run(*command, code=1).stderr
+    assert run_json("export", "copy.h5", "-o", "snapshot", "--format", "f5")["utterances"] == 8
+    copy("b.h5", "first.h5")
+    copy("first.h5", "copy.h5")
+    assert ids_of(speechpack.update("s")) == before
+    run("export", "s", "-o", "e", "--format", "f5")
+    assert "Other words" in "".join(path.read_text("utf-8-sig") for path in Path("e").glob("*.csv"))
+
+
+def test_a_copy_that_is_behind_can_be_split_as_it_is():
+    pack(8)
+    merge_copy("b.h5", "copy.h5")
+    speechpack.update("b.h5", exclude=["u00"])
+    assert speechpack.split("copy.h5", "s", test=2)["warnings"][0]["reason"] == "not_updated"
+    assert run_json("export", "s", "-o", "e", "--format", "f5")["utterances"] == 8
+
+
+def test_export_says_when_it_cannot_find_the_bundle_of_its_parts():
+    pack(8)
+    split(test=2)
+    assert "as they are" not in str(run_json("export", "s", "-o", "e", "--format", "f5")["notes"])
+    shutil.copytree("s", "data/s")
+    assert "as they are" in str(run_json("export", "data/s", "-o", "e2", "--format", "f5")["notes"])
+
+
+@pytest.mark.parametrize("store", [merge_copy, write_copy, lambda mix, _: speechpack.split(mix, "s", test=1)])
+def test_a_stored_mix_keeps_its_ids_when_its_first_corpus_gains_symbols(store):
+    def stored(first_text):
+        for number, (name, text) in enumerate({"en": first_text, "fr": "abé"}.items()):
+            for take in range(2):
+                write_audio(f"{name}/{take}.wav", speech(0.1, 2 * number + take))
+            write(f"{name}/prompts.tsv", f"0\tab\n1\t{text}\n")
+            speechpack.prepare(name, f"{name}.h5", recipe="waveform", force=True)
+        with speechpack.mix({"en": "en.h5", "fr": "fr.h5"}) as mix:
+            store(mix, "both.h5")
+        with speechpack.open(["both.h5"] if Path("both.h5").exists() else ["s/train.h5", "s/test.h5"]) as both:
+            labels = list(both.streams["text"].labels)
+            assert all(own.transcript in "".join(labels[id] for id in own["text"]) for own in both)
+            return labels
+
+    before = stored("ba")
+    assert stored("baz") == [*before, "z"]
+
+
+def test_the_pieces_of_a_clip_keep_its_part_and_clips_of_two_parts_are_not_joined():
+    def repack(texts):
+        for id, text in texts.items():
+            write_audio(f"c/{id}.wav", speech(0.1, sum(text.encode()) % 1000))
+        write("c/prompts.tsv", "".join(f"{id}\t{text}\n" for id, text in texts.items()))
+        speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
+
+    texts = {f"u{n}": f"The first half of {n}, and then {n} goes on." for n in range(8)}
+    repack(texts)
+    before = split(test=3)
+    (cut, appended, _), (longer, *_) = sorted(before["test"]), sorted(before["train"])
+    texts["x"], texts["y"] = texts.pop(cut).split(",")
+    texts[longer] += " " + texts.pop(appended)
+    repack(texts)
+    report = speechpack.split("b.h5", "s")
+    assert ids_of(report) == {
+        "train": before["train"] - {longer},
+        "test": before["test"] - {cut, appended} | {"x", "y"},
+    }
+    assert list(reasons(report, "left_out")) == [longer]
+
+
+def test_sizes_do_not_stand_in_the_way_of_a_corpus_that_shrinks():
+    pack(12)
+    before = split(test=5)
+    kept = {min(before["train"]), min(before["test"])}
+    after = ids_of(speechpack.update("s", exclude=sorted(before["train"].union(before["test"]) - kept)))
+    assert after == {name: ids & kept for name, ids in before.items()}
+
+
+def test_update_of_parts_mends_the_shards_of_their_bundle():
+    pack(8)
+    speechpack.prepare("c", "shards", recipe="waveform", shard_size="20KB")
+    before = ids_of(speechpack.split("shards", "s", test=2))
+    Path("shards/index.json").unlink()
+    assert ids_of(speechpack.update("s")) == before
+
+
+def test_of_two_duplicates_the_held_out_one_is_spared():
+    pack(12, split=lambda n: "test" if n > 8 else "train")
+    shutil.copy("c/u10.wav", "c/u01.wav")
+    speechpack.update("b.h5")
+    speechpack.inspect("b.h5", flagged="bad.txt")
+    assert {"u01", "u10"}.intersection(Path("bad.txt").read_text().split()) == {"u01"}
 
 
 def test_a_part_that_is_out_of_date_is_not_split_on():

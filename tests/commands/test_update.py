@@ -232,6 +232,13 @@ def test_a_new_take_can_be_corrected_in_the_run_that_brings_it(project):
     assert texts()["u001"] == "Clear"
 
 
+def test_new_rows_whose_ids_shift_in_the_same_run_are_named(project):
+    swap_audio(project, "u001", "u002")
+    report = speechpack.update("b.h5", exclude=["u001", "u005"])
+    assert reasons(report, "skipped") == {"u002": "excluded", "u005": "excluded"}
+    assert "'u001' is now 'u002';" in corpus_warnings(report)["shifted_ids"]
+
+
 def test_a_decision_on_a_deleted_copy_does_not_pass_to_an_original_that_was_away(project):
     shutil.copy("c/wavs/u001.wav", "c/wavs/u002.wav")
     speechpack.update("b.h5", exclude=["u002"])

@@ -10,10 +10,11 @@ import numpy as np
 
 from speechpack.api.bundle import BundleLike, Paths, audio_roots, items_of, with_sources
 from speechpack.bundle.columns import Texts
+from speechpack.bundle.origins import refuse_pooled_parts, refuse_stale_parts, unchecked_parts
 from speechpack.bundle.outputs import refuse_sources, source_digests
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
-from speechpack.bundle.splits import part_names, refuse_pooled_parts, refuse_stale_parts, split_names
+from speechpack.bundle.splits import part_names, split_names
 from speechpack.commands.export import features, speech
 from speechpack.commands.export.folder import ExportedSound, ExportFolder, cleaned_transcripts, file_keys
 from speechpack.commands.export.parts import describe_parts, exported, is_folder_of_parts, opened_parts, parts_by_name
@@ -113,6 +114,7 @@ def export_bundle(
     ):
         refuse_stale_parts(source)
         refuse_pooled_parts(source)
+        notes += unchecked_parts(source)
         _refuse_corpus_as_output(source, folder, needs_sound=format not in FEATURE_EXPORTERS)
         if not force and _holds_files(workspace):
             raise refuse_existing(folder, "is not empty")

@@ -153,7 +153,7 @@ def import_bundle(
         if formats[0] in _HDF_FORMATS:
             merged = _merged(items, prefixes, stack)
             merged.refuse_as_output(target)
-            contents = Contents.of(merged)
+            contents = Contents.for_copy(merged, target)
             contents.train_moments = merged.train_moments()
             inherited, contents.ledger = contents.ledger, Ledger()
             for remark in extended_tables(merged):

@@ -13,8 +13,10 @@ from speechpack.bundle.groups import numbered, sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import measure
 from speechpack.bundle.shared_sound import overlaps, same_samples, same_takes
+from speechpack.bundle.splits import split_names
 from speechpack.core.arrays import Array
 from speechpack.core.errors import some
+from speechpack.core.split_names import is_held_out
 
 _TRAIT_SHARE = 0.3  # a finding in this share of the corpus is a trait, and is reported once
 _LEAST_FOR_TRAIT = 4
@@ -143,9 +145,16 @@ class _Shared(NamedTuple):
 
 
 def duplicates(bundle: BundleReader) -> Iterator[Finding]:
-    """Each utterance that shares sound gets one finding, unless so many do that it is a trait."""
+    """Each utterance that shares sound gets one finding, unless so many do that it is a trait.
+
+    A held-out one counts as the original, since dropping it would leave its sound to training.
+    """
+    splits = split_names(bundle)
+    held_out = set(filter(is_held_out, set(splits)))
+    is_held = np.array([split in held_out for split in splits], bool)
     identical = same_samples(bundle)
-    firsts = same_takes(bundle, identical).firsts()
+    firsts = _originals(same_takes(bundle, identical).firsts(), is_held)
+    identical = _originals(identical, is_held)
     same, changed, mostly, partly = (dict[int, _Shared]() for _ in range(4))
     for copy in np.flatnonzero(firsts != np.arange(len(bundle))).tolist():
         if identical[copy] != copy:
@@ -155,7 +164,8 @@ def duplicates(bundle: BundleReader) -> Iterator[Finding]:
     for longer, shorter, seconds, share in overlaps(bundle):
         if firsts[longer] != firsts[shorter]:
             kind, severity = (mostly, 2.0) if share >= _MOST_OF_A_CLIP else (partly, 1.0)
-            kind[shorter] = _Shared(longer, f"{seconds:.2f} s of its recording are also in", severity)
+            copy, original = (longer, shorter) if is_held[shorter] and not is_held[longer] else (shorter, longer)
+            kind[copy] = _Shared(original, f"{seconds:.2f} s of its recording are also in", severity)
 
     many = max(_MANY_DUPLICATES, _TRAIT_SHARE * len(bundle))
     # Subtitles often run a little into each other, which is no reason to drop them.
@@ -179,6 +189,13 @@ def duplicates(bundle: BundleReader) -> Iterator[Finding]:
         if other not in listed:
             originals.setdefault(other, Finding(other, "duplicate", f"{how} {bundle[copy].id!r}", 1, is_original=True))
     yield from originals.values()
+
+
+def _originals(firsts: Array, is_held: Array) -> Array:
+    """For each utterance, the first of its group that is held out, or else the first."""
+    held = np.full(len(firsts), len(firsts))
+    np.minimum.at(held, firsts[is_held], np.flatnonzero(is_held))
+    return np.where(held[firsts] < len(firsts), held[firsts], firsts)
 
 
 def ranked(findings: list[Finding]) -> list[Finding]:

@@ -105,6 +105,7 @@ class RunDecisions:
         self._cases = [case for case in self._cases if not (case.is_waiting and case.decision.row in rows.withdrawn)]
         meant = self._meant_by(rows.new)
         self._follow()
+        self.remarks += _shifted(rows.new, meant, finder)
         finder.identify(row.id for row in rows.new)
         at_id = {case.clip.id: case for case in self._cases if case.clip}
         for row, case in zip(rows.new, meant, strict=True):
@@ -310,6 +311,20 @@ def _not_applied(decisions: Sequence[Decision]) -> Iterator[Entry]:
         unknown[options[own.action]].append(f"{own.id!r} ({own.origin})" if own.origin else repr(own.id))
     for option, ids in unknown.items():
         yield Entry(WHOLE_CORPUS, "unknown_ids", f"{option} names {len(ids)} ids that are not listed: {some(ids)}")
+
+
+def _shifted(rows: Sequence[GivenRow], meant: Sequence[_Case | None], finder: ClipFinder) -> Iterator[Entry]:
+    """Say which new rows name a clip by an id that another one has taken in this very run."""
+    moved = {
+        row.id: case.clip.id
+        for row, case in zip(rows, meant, strict=True)
+        if case and case.clip and not row.sound and case.clip.id != row.id and row.id in finder.listed
+    }
+    if moved:
+        examples = some((f"{old!r} is now {new!r}" for old, new in moved.items()), 3)
+        taken = f"the ids of {len(moved)} rows were taken as those of the bundle before this run, and have shifted"
+        advice = "if you meant the new ids, give the rows again in a file of another name, and undo these"
+        yield Entry(WHOLE_CORPUS, "shifted_ids", f"{taken}: {examples}; {advice}")
 
 
 def _without_effect(rows: Sequence[GivenRow], decided: dict[str, Decision], finder: ClipFinder) -> Iterator[Entry]:

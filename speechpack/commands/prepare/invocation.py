@@ -57,7 +57,7 @@ class Invocation:
         made_with |= {"recipe": self._recipe_name} if self._recipe_name else {}
         if unfitted := _unfitted(self._asked["streams"], (header.recipe or {})["streams"]):
             made_with["streams_as_asked"] = unfitted
-        places = self.places | listing.split_from | {FOLDER + name: [tree.root] for name, tree in folders.items()}
+        places = self.places | listing.origins | {FOLDER + name: [tree.root] for name, tree in folders.items()}
         return replace(header, made_with=made_with, places=places)
 
 

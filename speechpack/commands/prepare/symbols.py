@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from speechpack.bundle.decisions import SymbolTable
+from speechpack.bundle.decisions import KINDS_OF_SYMBOL, SymbolTable
 from speechpack.streams.recipe import Recipe
 
 _GIVEN = ("symbols", "model")
-_KINDS_OF_SYMBOL = ("kind", "units", "tier")
 
 
 def continued(tables: Sequence[SymbolTable], recipe: Recipe) -> tuple[dict[str, SymbolTable], list[SymbolTable]]:
@@ -27,5 +26,5 @@ def _fits(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
     if _is_given(old):  # such a table belongs to the settings that it came with
         keys = [key for key in new if key not in _GIVEN]
     else:
-        keys = [*_KINDS_OF_SYMBOL, *(["vocab_size"] if new.get("units") == "subwords" else [])]
+        keys = [*KINDS_OF_SYMBOL, *(["vocab_size"] if new.get("units") == "subwords" else [])]
     return not _is_given(new) and all(old.get(key) == new.get(key) for key in keys)

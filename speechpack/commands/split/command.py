@@ -8,24 +8,25 @@ import numpy as np
 
 from speechpack.api.bundle import BundleLike, opened
 from speechpack.bundle.copy import Contents, Copy, finish
-from speechpack.bundle.places import AUDIO
+from speechpack.bundle.origins import Origin, as_origins, origins_of, refuse_stale_parts
+from speechpack.bundle.places import AUDIO, SPLIT_FROM, united
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import PART_COLUMN, BundleHeader
 from speechpack.bundle.shards import parse_shard_size
-from speechpack.bundle.splits import refuse_stale_parts, split_sources
 from speechpack.commands.split.assignment import Assignment
 from speechpack.commands.split.earlier import EarlierParts, parts_in
 from speechpack.commands.split.memory import Memory
 from speechpack.commands.split.options import SplitOptions
 from speechpack.commands.split.report import SplitReport, describe_parts, unseen_symbols
 from speechpack.core.arrays import Array
-from speechpack.core.errors import several
+from speechpack.core.errors import several, some
 from speechpack.core.ledger import CORRECTED, WHOLE_CORPUS, Entry, Ledger, documents
 from speechpack.core.terminal import show_progress
 from speechpack.core.version import __version__
 from speechpack.features.moments import Moments
 from speechpack.storage.files import PathLike
 from speechpack.storage.ownership import refuse_inputs
+from speechpack.storage.paths import shown
 from speechpack.storage.textfiles import Ids, files_among, read_ids
 from speechpack.storage.workspace import Workspace, real_output
 
@@ -85,7 +86,8 @@ def split(
         before = SplitOptions.of(earlier.options, has_lists=bool(earlier.record.lists))
         options = given.after(before)
         options.check()
-        contents, memory = Contents.of(source), Memory(earlier.record, source, (part for _, part in parts_in(folder)))
+        contents = Contents.of(source, replaced=[] if forget else [*earlier.unmodified, *earlier.modified])
+        memory = Memory(earlier.record, source, (part for _, part in parts_in(folder)))
         assignment = Assignment(source, options, memory)
         assignment.exclude([*earlier.excluded, *read_ids(exclude)])
         members = assignment.assign(lists, before.by)
@@ -94,7 +96,8 @@ def split(
         earlier.check_outputs(paths.values(), sharded=bool(shard_bytes), force=force)
 
         stored = options.stored() | ({"shard_size": shard_size} if shard_bytes else {})
-        contents.header, training = _header(contents.header, source, stored), assignment.training
+        copied = [origin for origin in origins_of(source) if origin.is_copied]
+        contents.header, training = _header(contents.header, source, copied, stored), assignment.training
         placed = {name: own.tolist() for name, own in (members | assignment.kept_out).items()}
         contents.record = memory.record(placed, training, assignment.lists)
         contents.table.pop(PART_COLUMN, None)
@@ -115,6 +118,9 @@ def split(
         warnings = finish(workspace, bundles, earlier.files)
         warnings += [entry for entry in contents.ledger.warnings if entry.reason == "not_carried_over"]
         warnings += assignment.ledger.warnings + earlier.warnings(paths.values())
+        if changed := [shown(origin.path) for origin in copied if origin.has_changed]:
+            detail = f"{source.name} is split as it is, though {some(changed)} has changed since it was copied"
+            warnings.append(Entry(WHOLE_CORPUS, "not_updated", detail))
         remembered = sum(memory.parts.get(index) == name for name in members for index in placed[name])
         if remembered and before.method and replace(options, where=None) != replace(before, where=None):
             detail = "the options have changed, and apply only to new utterances; --forget splits all afresh"
@@ -131,13 +137,16 @@ def split(
         }
 
 
-def _header(header: BundleHeader, source: BundleReader, options: dict[str, Any]) -> BundleHeader:
+def _header(
+    header: BundleHeader, source: BundleReader, copied: Iterable[Origin], options: dict[str, Any]
+) -> BundleHeader:
     """A selection or a mix cannot be made again from its files alone."""
-    sources = split_sources(source)
+    sources = as_origins(source, SPLIT_FROM)
+    behind = united({origin.name: [origin.path]} for origin in copied if not origin.has_changed)
     is_plain = source.is_whole and not any(part.prefix for part in source.parts)
     can_repeat = is_plain and sum(map(len, sources.values())) == len(source.paths)
     made_with = {"command": "split", "version": __version__, "options": options, "can_repeat": can_repeat}
-    return replace(header, made_with=made_with, places={AUDIO: (header.places or {}).get(AUDIO, [])} | sources)
+    return replace(header, made_with=made_with, places={AUDIO: (header.places or {}).get(AUDIO, [])} | sources | behind)
 
 
 def _moments_of(copies: Iterable[Copy]) -> dict[str, Moments]:

@@ -48,8 +48,6 @@ def targets(
             raise SpeechpackError(f"--{NAMES[part]}: this file does not say how long its utterances last; give a count")
         else:
             found[part] = PartSize(size.amount, durations[indices] * is_kept)
-    if sum(target.share for target in found.values()) >= 1:
-        raise SpeechpackError(f"the held-out parts would take all {len(kept)} utterances and leave none to train on")
     return found
 
 
@@ -57,6 +55,9 @@ def first_draw(
     groupings: Sequence[Groups], wanted: Mapping[int, PartSize], speakers: Array | None, multiple: int, what: str
 ) -> Array:
     """Each utterance's part. ``speakers`` are given to stratify, and ``what`` names the groups of ``--by``."""
+    if sum(target.share for target in wanted.values()) >= 1:
+        count = np.count_nonzero(next(iter(wanted.values())).weights)
+        raise SpeechpackError(f"the held-out parts would take all {count} utterances and leave none to train on")
     groups = groupings[-1]
     if len(groupings) == 2:
         parts = draw_crossed(groupings[0], groups, wanted, what)

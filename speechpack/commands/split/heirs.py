@@ -10,11 +10,13 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from speechpack.bundle.clips import KnownClip, Source, Timelines, words_of
+from speechpack.bundle.clips import KnownClip, Source, Timelines, clips_of, words_of
+from speechpack.bundle.groups import sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shared_sound import same_samples, same_takes
 
 _CODEC_PADDING_S = 0.06
+_LEAST_LETTERS = 10
 _NO_WORDS = words_of(None)
 _MATCHES = [
     (("words", "speaker", "id"), _CODEC_PADDING_S),
@@ -37,8 +39,14 @@ class Member:
 class Heirs:
     """Each mapping is by the position of a new clip."""
 
-    def __init__(self, gone: list[Member], new: Mapping[int, KnownClip], takes: Mapping[int, Member]) -> None:
-        """``takes`` are the new clips that are known to be copies of a take that is gone."""
+    def __init__(
+        self,
+        gone: list[Member],
+        new: Mapping[int, KnownClip],
+        takes: Mapping[int, Member],
+        pieces: Iterable[tuple[int, Member]],
+    ) -> None:
+        """``takes`` are from ``copies_of_takes``, and ``pieces`` from ``cut_or_joined``."""
         self.certain = {index: {own.part} for index, own in takes.items()} | _overlapped(gone, new, _digest)
         """The parts of the clips that it replaces: cuts that it overlaps, its take, or one with its id or file name."""
         self.of_sound = dict(self.certain)
@@ -61,14 +69,19 @@ class Heirs:
             member.clip.words = ""  # a clip has only one heir by its words
         by_id, by_name = {member.clip.id: member.part for member in gone}, _overlapped(gone, rest, _stem)
         self.certain |= {index: {by_id[clip.id]} for index, clip in rest.items() if clip.id in by_id} | by_name
+        by_words = defaultdict[int, set[str]](set)
+        for index, member in pieces:
+            if member in unclaimed and index not in self.of_sound:
+                by_words[index].add(member.part)
+        self.of_sound |= by_words
+        self.certain |= {index: parts | self.certain.get(index, set()) for index, parts in by_words.items()}
 
 
 def copies_of_takes(
     part: BundleReader, gone: Iterable[Member], bundle: BundleReader, new: list[int]
 ) -> Iterator[tuple[int, Member]]:
     """Compare new utterances with the clips that are gone, and whose rows an earlier part still has."""
-    name, stream = part.header and part.header.part, bundle.main_stream
-    members = {index: own for own in gone if own.part == name and (index := part.find(own.clip.id)) is not None}
+    members, stream = _still_in(part, gone), bundle.main_stream
     if not members or not new or not part.recipe or part.recipe != bundle.recipe or part.main_stream != stream:
         return
     old = sorted(members)
@@ -77,6 +90,43 @@ def copies_of_takes(
     for index, first in zip(new, same_takes(both, same_samples(both)).firsts()[len(old) :].tolist(), strict=True):
         if first < len(old):
             yield index, members[old[first]]
+
+
+def cut_or_joined(
+    part: BundleReader, gone: Iterable[Member], bundle: BundleReader, new: list[int]
+) -> Iterator[tuple[int, Member]]:
+    """The new utterances whose words are a stretch of those of a clip that is gone, or hold all of those."""
+    members, old_texts, new_texts = _still_in(part, gone), part.texts("transcript"), bundle.texts("transcript")
+    if members and old_texts and new_texts:
+        before = {position: sentence_key(old_texts[position]) for position in members}
+        now = {index: sentence_key(new_texts[index]) for index in new}
+        yield from ((index, members[position]) for index, position in _stretches(now, before))
+        yield from ((index, members[position]) for position, index in _stretches(before, now))
+
+
+def _stretches(pieces: Mapping[int, str], wholes: Mapping[int, str]) -> Iterator[tuple[int, int]]:
+    """Each text that lies inside a longer one, with that one. Short ones do so by chance, and are passed over.
+
+    >>> list(_stretches({0: "thankyouforcalling", 1: "thank"}, {7: "hellothankyouforcalling"}))
+    [(0, 7)]
+    """
+    by_start = defaultdict[str, defaultdict[str, list[int]]](lambda: defaultdict(list))
+    for key, text in pieces.items():
+        by_start[text[:_LEAST_LETTERS]][text].append(key)
+    lengths = {start: set(map(len, texts)) for start, texts in by_start.items()}
+    for whole, text in wholes.items():
+        for first in range(len(text) - _LEAST_LETTERS + 1):
+            start = text[first : first + _LEAST_LETTERS]
+            for length in (length for length in lengths.get(start, ()) if length < len(text)):
+                yield from ((key, whole) for key in by_start[start].get(text[first : first + length], ()))
+
+
+def _still_in(part: BundleReader, gone: Iterable[Member]) -> dict[int, Member]:
+    """By their positions there. Another sound may have had the id of one that left before that split."""
+    name = part.header and part.header.part
+    found = [(index, own) for own in gone if own.part == name and (index := part.find(own.clip.id)) is not None]
+    clips = clips_of(part, [index for index, _ in found])
+    return {index: own for (index, own), clip in zip(found, clips, strict=True) if clip.sound == own.clip.sound}
 
 
 def encoded_again(gone: Iterable[Member], new: Mapping[int, KnownClip]) -> list[tuple[int, Member]]:

@@ -12,7 +12,7 @@ from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
 from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.grouping import Grouping
-from speechpack.commands.split.heirs import Heirs, Member, copies_of_takes, encoded_again
+from speechpack.commands.split.heirs import Heirs, Member, copies_of_takes, cut_or_joined, encoded_again
 
 LINKING, SHARING = "-", "="
 """In the place of a part, for a clip that is in none: it would link two, or it holds sound of a held-out one."""
@@ -63,12 +63,15 @@ class Memory:
                 self._absent[member.part].append(member.clip)
                 gone += [member] * (member.part not in (LINKING, SHARING))
         new = {index: clip for index, clip in enumerate(self._clips if gone else ()) if index not in self.parts}
-        takes = dict(own for part in earlier_parts if new for own in copies_of_takes(part, gone, bundle, list(new)))
+        takes, pieces = dict[int, Member](), list[tuple[int, Member]]()
+        for part in earlier_parts if new else ():
+            takes.update(copies_of_takes(part, gone, bundle, list(new)))
+            pieces += cut_or_joined(part, gone, bundle, list(new))
         self.set_aside: list[str] = []
         """The new sounds that have the id or the words of an excluded clip which is gone."""
         if self._exclusions:
             self._follow_exclusions([member.clip for member in old])
-        self.heirs = Heirs(gone, new, takes)
+        self.heirs = Heirs(gone, new, takes, pieces)
 
     @cached_property
     def _listed_words(self) -> dict[str, str]:
