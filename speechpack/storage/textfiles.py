@@ -89,8 +89,10 @@ def numbered_lines(
     path, number, is_first = _path_of(file), 0, strict
     with open_binary(file) as binary:
         chunks = iter(partial(cast(io.BufferedReader, binary).read1, _CHUNK_BYTES), b"")
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
         try:
-            for number, line in enumerate(_lines(iter_decode(chunks, encoding, "strict" if strict else "replace")), 1):
+            pieces = iter_decode(chunks, encoding, "strict" if strict else "replace")
+            for number, line in enumerate(_lines(pieces, newlines), 1):
                 if is_first and line.strip():
                     if not is_plain_text(line):
                         raise _not_text(path, number, encoding)
@@ -102,7 +104,8 @@ def numbered_lines(
                     )
                 yield number, line.lstrip("\ufeff")  # files that were joined have a BOM each
         except UnicodeError as error:
-            before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+            before = b"\r" if newlines.decode("", final=True) else b""  # one that ended the last chunk is held back
+            before += error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
             raise _not_text(path, number + 1 + max(map(before.count, b"\r\n")), encoding) from error
 
 
@@ -116,8 +119,8 @@ def is_plain_text(line: str) -> bool:
     return line.count("\0") < 2 and 4 * len(_CONTROL.findall(line)) <= len(line) and not line.startswith("{\\rtf1")
 
 
-def _lines(pieces: Iterable[str]) -> Iterator[str]:
-    newlines, rest = io.IncrementalNewlineDecoder(None, translate=True), ""
+def _lines(pieces: Iterable[str], newlines: io.IncrementalNewlineDecoder) -> Iterator[str]:
+    rest = ""
     for piece in pieces:
         first, *others = newlines.decode(piece).split("\n")
         rest += first

@@ -90,8 +90,9 @@ def test_a_bom_overrules_the_option_and_any_line_may_cross_a_chunk(tmp_path, sav
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("line", [1, 3, 5000])
-def test_bytes_that_do_not_decode_are_found_by_their_line(tmp_path, newline, line):
-    path = write(tmp_path / "ids", f"{f'plain{newline}' * (line - 1)}grün{newline}more".encode("cp1252"))
+@pytest.mark.parametrize("word", ["plain", "p"])  # lines of two bytes end where the chunks do
+def test_bytes_that_do_not_decode_are_found_by_their_line(tmp_path, newline, line, word):
+    path = write(tmp_path / "ids", f"{(word + newline) * (line - 1)}grün{newline}more".encode("cp1252"))
     with pytest.raises(CorpusError, match=rf"ids:{line}: .*save it as plain text in UTF-8$"):
         read_ids(path)
 
