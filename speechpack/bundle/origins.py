@@ -105,8 +105,10 @@ def is_from_a_split(bundle: BundleReader) -> bool:
     return any(_recorded(file, SPLIT_FROM) for file in _leading_files(bundle))
 
 
-def unchecked_parts(bundle: BundleReader) -> Iterator[str]:
-    """A note for the parts of which ``refuse_stale_parts`` cannot tell, since their bundle is not to be found."""
+def doubts_about_origins(bundle: BundleReader) -> Iterator[str]:
+    """Notes on what ``refuse_stale_parts`` lets pass: copies that are behind, and parts without their bundle."""
+    if changed := [shown(origin.path) for origin in origins_of(bundle) if origin.has_changed]:
+        yield f"{bundle.name} is a copy of {some(changed)}, which has changed since; for those changes, copy it again"
     files = _leading_files(bundle)
     paths = dict.fromkeys(path for file in files for _, path in _recorded(file, SPLIT_FROM))
     advice = "if it has changed since, split it again to the same folder, which keeps the parts"

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain, combinations, compress, groupby, islice
 from typing import NamedTuple
@@ -150,9 +150,13 @@ def overlaps(bundle: BundleReader) -> Iterator[Overlap]:
             furthest[channel] = max(furthest.get(channel, index), index, key=ends.item)
 
 
-def same_takes(bundle: BundleReader, identical: Array) -> Joined:
-    """Add to the groups of ``same_samples`` the copies of a take that have its words. No other rows are read."""
+def same_takes(bundle: BundleReader, identical: Array, suspects: Sequence[int] = ()) -> Joined:
+    """Add to the groups of ``same_samples`` the copies of a take that have its words. No other rows are read.
+
+    The ``suspects`` are compared with each other whatever their words.
+    """
     groups, sentences = Joined(identical), _repeated_sentences(bundle, identical)
+    sentences += [list(suspects)] if suspects else []
     read = _level_reader(bundle, list(islice(chain(*sentences), _EXAMPLES))) if sentences else None
     if read is not None:
         with one_blas_thread():

@@ -4,8 +4,23 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import contents, files_in, reasons, rewrite_header, run, run_json, sentence, speech, write, write_audio
+import soundfile
+from helpers import (
+    EXAMPLE,
+    RATE,
+    contents,
+    files_in,
+    reasons,
+    rewrite_header,
+    run,
+    run_json,
+    sentence,
+    speech,
+    write,
+    write_audio,
+)
 from layout_fixtures import commonvoice
 
 import speechpack
@@ -345,7 +360,7 @@ def test_parts_of_a_copy_go_out_of_date_with_what_was_copied(copy):
     speechpack.update("b.h5", corrections=write("k.csv", "id,text\nu00,Other words"))
     for command in (["export", "s", "-o", "e", "--format", "f5"], ["update", "s"]):
         assert "b.h5 has changed" in run(*command, code=1).stderr
-    assert run_json("export", "copy.h5", "-o", "snapshot", "--format", "f5")["utterances"] == 8
+    assert "b.h5, which has changed" in run_json("export", "copy.h5", "-o", "snapshot", "--format", "f5")["notes"][0]
     copy("b.h5", "first.h5")
     copy("first.h5", "copy.h5")
     assert ids_of(speechpack.update("s")) == before
@@ -408,6 +423,37 @@ def test_the_pieces_of_a_clip_keep_its_part_and_clips_of_two_parts_are_not_joine
         "test": before["test"] - {cut, appended} | {"x", "y"},
     }
     assert list(reasons(report, "left_out")) == [longer]
+
+
+@pytest.mark.parametrize("by", [(), "speaker"])
+def test_without_the_file_of_train_none_of_it_is_drawn(by):
+    pack(12, speaker=lambda n: n // 2)
+    before = split(test=4, by=by)
+    Path("s/train.h5").unlink()
+    report = speechpack.update("s", exclude=sorted(before["test"])[:2])
+    assert ids_of(report)["train"] == before["train"] and report["warnings"][-1]["reason"] == "earlier_part"
+
+
+@pytest.mark.parametrize(("name", "gain"), [("talk", 1), ("talk", 0.7), ("edited", 0.7)])
+def test_cuts_keep_their_part_when_an_edit_shifts_their_recording(name, gain):
+    def repack(name, sound, spans):
+        shutil.rmtree("c", ignore_errors=True)
+        write_audio(f"c/{name}.wav", sound)
+        rows = (f"{number}\t{name}.wav\t{start:.2f}\t{end:.2f}" for number, (start, end) in enumerate(spans))
+        write("c/list.tsv", "\n".join(["id\tfile\tstart\tend", *rows]))
+        speechpack.prepare("c/list.tsv", "b.h5", recipe="waveform", force=True)
+
+    whole = np.concatenate([soundfile.read(path)[0] for path in sorted(EXAMPLE.glob("*.wav"))])
+    spans = [(2 * number + 1.5, 2 * number + 3.3) for number in range(9)]
+    repack("talk", whole, spans)
+    before = split(test=4)
+    # The first 1.5 s go, and every other clip is cut in two.
+    later = [(number, start - 1.5, end - 1.5) for number, (start, end) in enumerate(spans)]
+    cuts = [(n, span) for n, a, b in later for span in ([(a, a + 0.9), (a + 0.9, b)] if n % 2 else [(a, b)])]
+    repack(name, gain * whole[round(1.5 * RATE) :], [span for _, span in cuts])
+    assert split() == {
+        part: {str(id) for id, (number, _) in enumerate(cuts) if str(number) in ids} for part, ids in before.items()
+    }
 
 
 def test_sizes_do_not_stand_in_the_way_of_a_corpus_that_shrinks():

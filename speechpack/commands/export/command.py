@@ -10,7 +10,7 @@ import numpy as np
 
 from speechpack.api.bundle import BundleLike, Paths, audio_roots, items_of, with_sources
 from speechpack.bundle.columns import Texts
-from speechpack.bundle.origins import refuse_pooled_parts, refuse_stale_parts, unchecked_parts
+from speechpack.bundle.origins import doubts_about_origins, refuse_pooled_parts, refuse_stale_parts
 from speechpack.bundle.outputs import refuse_sources, source_digests
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
@@ -114,7 +114,7 @@ def export_bundle(
     ):
         refuse_stale_parts(source)
         refuse_pooled_parts(source)
-        notes += unchecked_parts(source)
+        notes += doubts_about_origins(source)
         _refuse_corpus_as_output(source, folder, needs_sound=format not in FEATURE_EXPORTERS)
         if not force and _holds_files(workspace):
             raise refuse_existing(folder, "is not empty")

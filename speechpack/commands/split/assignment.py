@@ -76,8 +76,11 @@ class Assignment:
         if not self._is_kept.any():
             raise SpeechpackError(f"{'--where and ' * bool(self._options.where)}--exclude leaves no utterances")
 
-    def assign(self, lists: Mapping[str, Ids], earlier_by: list[str]) -> dict[str, Array]:
-        """Each part's utterances, the training parts first."""
+    def assign(self, lists: Mapping[str, Ids], earlier_by: list[str], *, knows_train: bool) -> dict[str, Array]:
+        """Each part's utterances, the training parts first.
+
+        Unless it ``knows_train``, any utterance that seems new may have been trained on, and is not drawn.
+        """
         method = self._options.method
         if lists:
             self._state_lists(lists)
@@ -95,7 +98,7 @@ class Assignment:
             self._keep_official_sound_apart()
         if self._options.sizes:
             self._keep_held_out_sound_apart(ignored=self._drawn_from())
-            self._draw(earlier_by)
+            self._draw(earlier_by, unknown=draw.FREE if knows_train else draw.TRAIN)
         detail = "it shares its sound, speaker, sentence or other group with two parts, and would link them"
         self._leave_out(self._in([LINKING]), "links_parts", detail)
         self._keep_held_out_sound_apart()
@@ -194,8 +197,8 @@ class Assignment:
         codes = {name: part for part, name in draw.NAMES.items() if part in options.sizes or not options.official}
         return codes | dict.fromkeys(self.training or [_TRAIN], draw.TRAIN)
 
-    def _draw(self, earlier_by: list[str]) -> None:
-        """Take the parts that have a size out of the training parts."""
+    def _draw(self, earlier_by: list[str], unknown: int) -> None:
+        """Take the parts that have a size out of the training parts. ``unknown`` is the likely one of new sounds."""
         options, codes = self._options, self._drawn_from()
         scope = np.flatnonzero(self._in(codes) & (self._is_kept | self._is_settled))
         is_kept, is_settled = self._is_kept[scope], self._is_settled[scope]
@@ -206,7 +209,7 @@ class Assignment:
         earlier = np.where(is_settled, self._names[scope], self._inherited[scope])
         parts = np.array([codes.get(name, draw.FREE) for name in earlier], np.int64)
         heirs = self._memory.heirs.likely
-        likely = np.array([codes.get(heirs.get(index, _NO_PART), draw.FREE) for index in scope.tolist()], np.int64)
+        likely = np.array([codes.get(heirs.get(index, _NO_PART), unknown) for index in scope.tolist()], np.int64)
         if is_new := bool((parts == draw.FREE).all() and (likely == draw.FREE).all()):
             what = " and ".join(_GROUPS.get(key, f"values of {key!r}") for key in crossed(options.by)[0])
             parts = draw.first_draw(groupings, wanted, speakers, options.multiple_of, what)

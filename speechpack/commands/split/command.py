@@ -90,7 +90,7 @@ def split(
         memory = Memory(earlier.record, source, (part for _, part in parts_in(folder)))
         assignment = Assignment(source, options, memory)
         assignment.exclude([*earlier.excluded, *read_ids(exclude)])
-        members = assignment.assign(lists, before.by)
+        members = assignment.assign(lists, before.by, knows_train=not earlier.lost)
         paths = {name: folder / (name if shard_bytes else f"{name}.h5") for name in members}
         refuse_inputs(paths.values(), (path for ids in (exclude, *lists.values()) for path in files_among(ids)))
         earlier.check_outputs(paths.values(), sharded=bool(shard_bytes), force=force)

@@ -12,7 +12,7 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import INDEX, indexed_files
 from speechpack.commands.split.grouping import Grouping
 from speechpack.commands.split.memory import SplitRecord, with_words
-from speechpack.core.errors import BundleError
+from speechpack.core.errors import BundleError, some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
 
 
@@ -50,6 +50,8 @@ class EarlierParts:
         self.record = SplitRecord()
         self.excluded: list[str] = []
         """The ids that a split without a record excluded."""
+        self.lost: list[str] = []
+        """The training parts that cannot be read. Only their own files list their members."""
         if not forget:
             self._recall(folder)
 
@@ -70,15 +72,18 @@ class EarlierParts:
                     self.options, has_record = part.header.made_with["options"], True
         if not has_record:
             self._recall_from_contents(folder)
+        read = set()
         for _, part in parts_in(folder):
             name = str(part.header and part.header.part)
             with suppress(BundleError):
                 if name in self.record.training or not has_record:
                     clips = with_words(clips_of(part), self.record.listed_words)
                     self.record.members[name] = [*clips, *self.record.members.get(name, ())]
+                    read.add(name)
                 for key in self.options.get("by", ()):
                     groups = dict.fromkeys(filter(None, Grouping(part).digests(key)), name)
                     self.record.groups[key] = self.record.groups.get(key, {}) | groups
+        self.lost = [name for name in self.record.training if name not in read]
 
     def _recall_from_contents(self, folder: Path) -> None:
         """Parts of 0.2.0 have no record. Their ledger shows what was left out, and their speakers may be apart."""
@@ -104,6 +109,7 @@ class EarlierParts:
 
     def warnings(self, replaced: Collection[Path]) -> list[Entry]:
         detail = "is a changed part of an earlier split, so it was kept; it may share utterances with the new parts"
-        return [
-            Entry(WHOLE_CORPUS, "earlier_part", f"{path} {detail}") for path in self.modified if path not in replaced
-        ]
+        found = [f"{path} {detail}" for path in self.modified if path not in replaced]
+        if self.lost:
+            found.append(f"{some(self.lost)} was missing or damaged, so all that may have been in it stays in training")
+        return [Entry(WHOLE_CORPUS, "earlier_part", own) for own in found]

@@ -3,12 +3,14 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from itertools import chain
+from operator import attrgetter, itemgetter
 from pathlib import PurePosixPath
 
 import numpy as np
+from msgspec.structs import replace
 
 from speechpack.bundle.clips import KnownClip, Source, Timelines, clips_of, words_of
 from speechpack.bundle.groups import sentence_key
@@ -45,9 +47,16 @@ class Heirs:
         new: Mapping[int, KnownClip],
         takes: Mapping[int, Member],
         pieces: Iterable[tuple[int, Member]],
+        unchanged: Iterable[tuple[KnownClip, KnownClip]],
     ) -> None:
-        """``takes`` are from ``copies_of_takes``, and ``pieces`` from ``cut_or_joined``."""
-        self.certain = {index: {own.part} for index, own in takes.items()} | _overlapped(gone, new, _digest)
+        """``takes`` are from ``copies_of_takes``, and ``pieces`` from ``cut_or_joined``.
+
+        ``unchanged`` has each clip whose sound is still there, as it was and as it is.
+        """
+        found_again = chain(unchanged, ((member.clip, new[index]) for index, member in takes.items()))
+        placed = _placed_by_neighbours(gone, new, found_again)
+        self.certain = {index: {own.part} for index, own in takes.items()}
+        self.certain |= {index: parts for index, parts in placed.items() if parts} | _overlapped(gone, new, _digest)
         """The parts of the clips that it replaces: cuts that it overlaps, its take, or one with its id or file name."""
         self.of_sound = dict(self.certain)
         """The parts of the clips whose sound it seems to hold."""
@@ -67,8 +76,11 @@ class Heirs:
                 del rest[index]
         for member in set(gone) - unclaimed:
             member.clip.words = ""  # a clip has only one heir by its words
-        by_id, by_name = {member.clip.id: member.part for member in gone}, _overlapped(gone, rest, _stem)
-        self.certain |= {index: {by_id[clip.id]} for index, clip in rest.items() if clip.id in by_id} | by_name
+        unplaced = {index: clip for index, clip in rest.items() if index not in placed}
+        by_id = {member.clip.id: member for member in gone}
+        namesakes = {index: by_id[clip.id] for index, clip in rest.items() if clip.id in by_id}
+        self.certain |= {index: {own.part} for index, own in namesakes.items()} | _overlapped(gone, unplaced, _stem)
+        self.certain |= {index: {own.part} for index, own in namesakes.items() if _is_as_long(own.clip, rest[index])}
         by_words = defaultdict[int, set[str]](set)
         for index, member in pieces:
             if member in unclaimed and index not in self.of_sound:
@@ -87,9 +99,53 @@ def copies_of_takes(
     old = sorted(members)
     pieces = [*part.select(np.array(old)).parts, *bundle.select(np.array(new)).parts]
     both = BundleReader(pieces, part.name, {stream: bundle.streams[stream]})
-    for index, first in zip(new, same_takes(both, same_samples(both)).firsts()[len(old) :].tolist(), strict=True):
+    clips = [*(members[position].clip for position in old), *clips_of(bundle, new)]
+    groups = same_takes(both, same_samples(both), _without_own_words(clips, len(old)))
+    for index, first in zip(new, groups.firsts()[len(old) :].tolist(), strict=True):
         if first < len(old):
             yield index, members[old[first]]
+
+
+def _without_own_words(clips: Sequence[KnownClip], first_new: int) -> list[int]:
+    """The old and new clips of one length that words may not identify: cuts of recordings, and those without any."""
+    is_open = np.array([clip.words == _NO_WORDS or _is_cut(clip) for clip in clips])
+    steps = np.array([clip.seconds // _CODEC_PADDING_S for clip in clips])
+    is_new = np.arange(len(clips)) >= first_new
+    near_old, near_new = (np.isin(steps, steps[is_open & side, None] + [-1, 0, 1]) for side in (~is_new, is_new))
+    return list(map(int, np.flatnonzero(is_open & near_old & near_new)))
+
+
+def _is_cut(clip: KnownClip) -> bool:
+    return bool(clip.source and (clip.source.start or clip.source.end is not None))
+
+
+def _is_as_long(one: KnownClip, other: KnownClip) -> bool:
+    return abs(one.seconds - other.seconds) <= _CODEC_PADDING_S
+
+
+def _placed_by_neighbours(
+    gone: list[Member], new: Mapping[int, KnownClip], found_again: Iterable[tuple[KnownClip, KnownClip]]
+) -> dict[int, set[str]]:
+    """The parts of the earlier cuts that each new cut of an edited recording overlaps.
+
+    Its times may have shifted. The cuts before and after it that were found again show by how much.
+    """
+    landmarks = defaultdict[str, list[tuple[float, Source]]](list)
+    for was, now in found_again:
+        is_same_cut = _is_cut(was) and _is_as_long(was, now)
+        if is_same_cut and was.source and now.source and was.source.digest != now.source.digest:
+            landmarks[now.source.digest].append((now.source.start, was.source))
+    for own in landmarks.values():
+        own.sort(key=itemgetter(0))
+    timelines, placed = Timelines((own.clip.source, own.part) for own in gone if own.clip.source), {}
+    for index, clip in new.items():
+        if clip.source and _is_cut(clip) and (known := landmarks.get(clip.source.digest)):
+            after, placed[index] = bisect_left(known, clip.source.start, key=itemgetter(0)), set[str]()
+            for start_now, earlier in known[max(after - 1, 0) : after + 1]:
+                start = clip.source.start + earlier.start - start_now
+                inside = replace(earlier, start=start + _CODEC_PADDING_S, end=start + clip.seconds - _CODEC_PADDING_S)
+                placed[index] |= timelines.labels_over(inside)
+    return placed
 
 
 def cut_or_joined(

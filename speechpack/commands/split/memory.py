@@ -71,7 +71,8 @@ class Memory:
         """The new sounds that have the id or the words of an excluded clip which is gone."""
         if self._exclusions:
             self._follow_exclusions([member.clip for member in old])
-        self.heirs = Heirs(gone, new, takes, pieces)
+        unchanged = ((old[number].clip, self._clips[index]) for number, index in pairs.items() if new)
+        self.heirs = Heirs(gone, new, takes, pieces, unchanged)
 
     @cached_property
     def _listed_words(self) -> dict[str, str]:
