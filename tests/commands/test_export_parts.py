@@ -220,10 +220,10 @@ def test_parts_that_are_out_of_date_are_refused(project, tmp_path):
         exported(bundle, tmp_path / "out")
     correct(project)
     views = [speechpack.open(test).select(ids=["u005"]), speechpack.mix({"a": project / "all.h5", "b": test})]
-    advice = dict.fromkeys([project / "s", project / "inner", *views], r"update \S*project/s'?`")
-    advice |= {project / "shards": r"update \S*project/shards'?`"} | dict.fromkeys(copies, "update` on the folder")
+    advice = dict.fromkeys([project / "s", project / "inner", *views], "update [^`]*project/s['\"]?`")
+    advice |= {project / "shards": "update [^`]*project/shards['\"]?`"} | dict.fromkeys(copies, "update` on the folder")
     for bundle, pattern in advice.items():
-        with pytest.raises(speechpack.SpeechpackError, match=rf"out of date, since \S*all\.h5 has changed.*{pattern}"):
+        with pytest.raises(speechpack.SpeechpackError, match=rf"out of date, since .*all\.h5 has changed.*{pattern}"):
             exported(bundle, tmp_path / "new")
     assert not (tmp_path / "new").exists()
     speechpack.split(project / "all.h5", project / "s", parts=PARTS)

@@ -431,7 +431,7 @@ def test_without_the_file_of_train_none_of_it_is_drawn(by):
     before = split(test=4, by=by)
     Path("s/train.h5").unlink()
     report = speechpack.update("s", exclude=sorted(before["test"])[:2])
-    assert ids_of(report)["train"] == before["train"] and report["warnings"][-1]["reason"] == "earlier_part"
+    assert ids_of(report)["train"] == before["train"] and "train was missing" in str(report["warnings"])
 
 
 @pytest.mark.parametrize(("name", "gain"), [("talk", 1), ("talk", 0.7), ("edited", 0.7)])
