@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 from operator import attrgetter, itemgetter
 from pathlib import PurePosixPath
 
@@ -45,14 +45,16 @@ class Heirs:
         self,
         gone: list[Member],
         new: Mapping[int, KnownClip],
-        takes: Mapping[int, Member],
+        copies: Iterable[tuple[int, Member]],
         pieces: Iterable[tuple[int, Member]],
         unchanged: Iterable[tuple[KnownClip, KnownClip]],
     ) -> None:
-        """``takes`` are from ``copies_of_takes``, and ``pieces`` from ``cut_or_joined``.
+        """``copies`` are from ``copies_of_takes``, and ``pieces`` from ``cut_or_joined``.
 
         ``unchanged`` has each clip whose sound is still there, as it was and as it is.
         """
+        # Of several parts that had a take, the one whose clip is nearest in length comes last, and so counts.
+        takes = dict(sorted(copies, key=lambda pair: -abs(new[pair[0]].seconds - pair[1].clip.seconds)))
         found_again = chain(unchanged, ((member.clip, new[index]) for index, member in takes.items()))
         placed = _placed_by_neighbours(gone, new, found_again)
         self.certain = {index: {own.part} for index, own in takes.items()}
@@ -100,10 +102,13 @@ def copies_of_takes(
     pieces = [*part.select(np.array(old)).parts, *bundle.select(np.array(new)).parts]
     both = BundleReader(pieces, part.name, {stream: bundle.streams[stream]})
     clips = [*(members[position].clip for position in old), *clips_of(bundle, new)]
-    groups = same_takes(both, same_samples(both), _without_own_words(clips, len(old)))
-    for index, first in zip(new, groups.firsts()[len(old) :].tolist(), strict=True):
-        if first < len(old):
-            yield index, members[old[first]]
+    firsts = same_takes(both, same_samples(both), _without_own_words(clips, len(old))).firsts().tolist()
+    of_take = defaultdict[int, list[Member]](list)
+    for position, first in zip(old, firsts, strict=False):
+        of_take[first].append(members[position])
+    for index, clip, first in zip(new, clips[len(old) :], firsts[len(old) :], strict=True):
+        if first in of_take:
+            yield index, min(of_take[first], key=lambda own: abs(own.clip.seconds - clip.seconds))
 
 
 def _without_own_words(clips: Sequence[KnownClip], first_new: int) -> list[int]:
@@ -135,17 +140,24 @@ def _placed_by_neighbours(
         is_same_cut = _is_cut(was) and _is_as_long(was, now)
         if is_same_cut and was.source and now.source and was.source.digest != now.source.digest:
             landmarks[now.source.digest].append((now.source.start, was.source))
-    for own in landmarks.values():
-        own.sort(key=itemgetter(0))
+    trusted = {digest: _agreeing(sorted(own, key=itemgetter(0))) for digest, own in landmarks.items()}
     timelines, placed = Timelines((own.clip.source, own.part) for own in gone if own.clip.source), {}
     for index, clip in new.items():
-        if clip.source and _is_cut(clip) and (known := landmarks.get(clip.source.digest)):
+        if clip.source and _is_cut(clip) and (known := trusted.get(clip.source.digest)):
             after, placed[index] = bisect_left(known, clip.source.start, key=itemgetter(0)), set[str]()
-            for start_now, earlier in known[max(after - 1, 0) : after + 1]:
+            is_landmark = after < len(known) and known[after][0] == clip.source.start
+            for start_now, earlier in known[after if is_landmark else max(after - 1, 0) : after + 1]:
                 start = clip.source.start + earlier.start - start_now
                 inside = replace(earlier, start=start + _CODEC_PADDING_S, end=start + clip.seconds - _CODEC_PADDING_S)
                 placed[index] |= timelines.labels_over(inside)
     return placed
+
+
+def _agreeing(landmarks: list[tuple[float, Source]]) -> list[tuple[float, Source]]:
+    """Those with the shift of one beside them, if there are any. A jingle may be found again in another place."""
+    shifts = np.array([earlier.start - start for start, earlier in landmarks])
+    agrees = np.abs(np.diff(shifts)) <= _CODEC_PADDING_S
+    return list(compress(landmarks, np.append(agrees, False) | np.append(False, agrees))) or landmarks
 
 
 def cut_or_joined(

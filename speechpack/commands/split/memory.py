@@ -63,9 +63,9 @@ class Memory:
                 self._absent[member.part].append(member.clip)
                 gone += [member] * (member.part not in (LINKING, SHARING))
         new = {index: clip for index, clip in enumerate(self._clips if gone else ()) if index not in self.parts}
-        takes, pieces = dict[int, Member](), list[tuple[int, Member]]()
+        takes, pieces = list[tuple[int, Member]](), list[tuple[int, Member]]()
         for part in earlier_parts if new else ():
-            takes.update(copies_of_takes(part, gone, bundle, list(new)))
+            takes += copies_of_takes(part, gone, bundle, list(new))
             pieces += cut_or_joined(part, gone, bundle, list(new))
         self.set_aside: list[str] = []
         """The new sounds that have the id or the words of an excluded clip which is gone."""
