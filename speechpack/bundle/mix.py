@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speechpack.bundle.decisions import KINDS_OF_SYMBOL
+from speechpack.bundle.origins import is_another_corpus
 from speechpack.bundle.parts import AudioSources, FileSet, Part
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo, stream_difference
@@ -106,7 +107,7 @@ def with_earlier_ids(mix: BundleReader, stored: Iterable[Path]) -> BundleReader:
     united = [name for name in mix.streams if any(name in part.label_tables for part in mix.parts)]
     for path in stored if united else ():
         with suppress(BundleError), BundleReader.open([path]) as earlier:
-            if not np.isin(earlier.tags, mix.tags).any():
+            if is_another_corpus(earlier, mix):
                 continue
             streams, tables = dict(mix.streams), dict[str, Array]()
             for name in (name for name in united if _is_continued(name, earlier, mix)):

@@ -84,7 +84,7 @@ def origins_of(bundle: BundleReader) -> Iterator[Origin]:
         with suppress(BundleError), BundleReader.open([Path(path)]) as source:
             if source.has_checksums:
                 has_changed = not name.endswith(_digest(source.files))
-                if not (has_changed and _is_another_corpus(source, bundle)):
+                if not (has_changed and is_another_corpus(source, bundle)):
                     yield Origin(file, name, path, has_changed)
 
 
@@ -132,9 +132,9 @@ def _own_path(file: BundleFile) -> Path:
     return path.parent if path in indexed_files(path.parent) else path
 
 
-def _is_another_corpus(source: BundleReader, parts: BundleReader) -> bool:
-    """Parts that were handed on may come to lie beside another bundle of the same name."""
-    whole = parts.unselected()
+def is_another_corpus(source: BundleReader, bundle: BundleReader) -> bool:
+    """Whether they share no recording and no id. A path may have come to name quite another bundle."""
+    whole = bundle.unselected()
     ours, theirs = source_digests(whole), source_digests(source)
     return bool(ours and theirs) and ours.isdisjoint(theirs) and set(whole.ids).isdisjoint(source.ids)
 

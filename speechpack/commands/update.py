@@ -103,7 +103,10 @@ def _cannot_update(path: Path) -> SpeechpackError:
     if header and header.made_by == "prepare":
         why = "is from a release that did not record how it was made"
         return SpeechpackError(f"{path} {why}; run its `prepare` command once more, which keeps its decisions")
-    return SpeechpackError(f"{path} was not made by `prepare`; update what it was made from, and make it again")
+    in_place = f"if a Writer replaced the bundle in place, run its `prepare` command with {option('force', True)}"
+    advice = "update what it was made from, and make it again"
+    advice += f"; {in_place}, which keeps its decisions" if header and header.made_by == "writer" else ""
+    return SpeechpackError(f"{path} was not made by `prepare`; {advice}")
 
 
 def _update_bundle(

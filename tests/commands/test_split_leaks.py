@@ -386,24 +386,25 @@ def test_export_says_when_it_cannot_find_the_bundle_of_its_parts():
 
 @pytest.mark.parametrize("store", [merge_copy, write_copy, lambda mix, _: speechpack.split(mix, "s", test=1)])
 def test_a_stored_mix_keeps_its_ids_when_its_first_corpus_gains_symbols(store):
-    def stored(first_text):
+    def stored(first_text, names):
         for number, (name, text) in enumerate({"en": first_text, "fr": "abé"}.items()):
             for take in range(2):
                 write_audio(f"{name}/{take}.wav", speech(0.1, 2 * number + take))
             write(f"{name}/prompts.tsv", f"0\tab\n1\t{text}\n")
             speechpack.prepare(name, f"{name}.h5", recipe="waveform", force=True)
-        with speechpack.mix({"en": "en.h5", "fr": "fr.h5"}) as mix:
+        with speechpack.mix(dict(zip(names, ["en.h5", "fr.h5"], strict=True))) as mix:
             store(mix, "both.h5")
         with speechpack.open(["both.h5"] if Path("both.h5").exists() else ["s/train.h5", "s/test.h5"]) as both:
             labels = list(both.streams["text"].labels)
             assert all(own.transcript in "".join(labels[id] for id in own["text"]) for own in both)
             return labels
 
-    before = stored("ba")
-    assert stored("baz") == [*before, "z"]
+    before = stored("ba", ["a", "b"])
+    assert stored("baz", ["en", "fr"]) == [*before, "z"]
 
 
-def test_the_pieces_of_a_clip_keep_its_part_and_clips_of_two_parts_are_not_joined():
+@pytest.mark.parametrize("left_out_by", [None, "bundle", "split"])
+def test_the_pieces_of_a_clip_keep_its_part_and_clips_of_two_parts_are_not_joined(left_out_by):
     def repack(texts):
         for id, text in texts.items():
             write_audio(f"c/{id}.wav", speech(0.1, sum(text.encode()) % 1000))
@@ -414,6 +415,9 @@ def test_the_pieces_of_a_clip_keep_its_part_and_clips_of_two_parts_are_not_joine
     repack(texts)
     before = split(test=3)
     (cut, appended, _), (longer, *_) = sorted(before["test"]), sorted(before["train"])
+    if left_out_by:
+        speechpack.update("s", exclude=[cut, appended]) if left_out_by == "bundle" else split(exclude=[cut, appended])
+        assert split()["test"] == before["test"] - {cut, appended}
     texts["x"], texts["y"] = texts.pop(cut).split(",")
     texts[longer] += " " + texts.pop(appended)
     repack(texts)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import chain, compress
 from operator import attrgetter, itemgetter
 from pathlib import PurePosixPath
+from typing import TypeAlias
+from zlib import crc32
 
 import numpy as np
 from msgspec.structs import replace
@@ -32,10 +34,15 @@ _MATCHES = [
 """What two clips must share, and by how much their lengths may differ. The best evidence comes first."""
 
 
+Trace: TypeAlias = tuple[int, ...]
+
+
 @dataclass(eq=False)
 class Member:
     part: str
     clip: KnownClip
+    trace: Trace = ()
+    """Of its words, if it is gone and they are known."""
 
 
 class Heirs:
@@ -77,7 +84,7 @@ class Heirs:
                 unclaimed.remove(member)
                 del rest[index]
         for member in set(gone) - unclaimed:
-            member.clip.words = ""  # a clip has only one heir by its words
+            member.clip.words, member.trace = "", ()  # a clip has only one heir by its words
         unplaced = {index: clip for index, clip in rest.items() if index not in placed}
         by_id = {member.clip.id: member for member in gone}
         namesakes = {index: by_id[clip.id] for index, clip in rest.items() if clip.id in by_id}
@@ -160,33 +167,47 @@ def _agreeing(landmarks: list[tuple[float, Source]]) -> list[tuple[float, Source
     return list(compress(landmarks, np.append(agrees, False) | np.append(False, agrees))) or landmarks
 
 
+def trace_of(text: str) -> Trace:
+    """It shows where one text lies inside another, without holding the words. One of under ten letters has none."""
+    letters = sentence_key(text)
+    starts = range(len(letters) - _LEAST_LETTERS + 1)
+    return tuple(crc32(letters[start : start + _LEAST_LETTERS].encode(errors="replace")) for start in starts)
+
+
+def add_traces(part: BundleReader, gone: Iterable[Member]) -> None:
+    """Give them to the clips that are gone, and whose texts an earlier part still has."""
+    if texts := part.texts("transcript"):
+        for position, member in _still_in(part, gone).items():
+            member.trace = trace_of(texts[position])
+
+
 def cut_or_joined(
-    part: BundleReader, gone: Iterable[Member], bundle: BundleReader, new: list[int]
+    gone: Iterable[Member], bundle: BundleReader, new: Mapping[int, KnownClip]
 ) -> Iterator[tuple[int, Member]]:
-    """The new utterances whose words are a stretch of those of a clip that is gone, or hold all of those."""
-    members, old_texts, new_texts = _still_in(part, gone), part.texts("transcript"), bundle.texts("transcript")
-    if members and old_texts and new_texts:
-        before = {position: sentence_key(old_texts[position]) for position in members}
-        now = {index: sentence_key(new_texts[index]) for index in new}
-        yield from ((index, members[position]) for index, position in _stretches(now, before))
-        yield from ((index, members[position]) for position, index in _stretches(before, now))
+    """The new utterances whose words are a stretch of those of a lost clip of their speaker, or hold all of them."""
+    members, texts = [own for own in gone if own.trace], bundle.texts("transcript")
+    if members and texts:
+        before, now = dict(enumerate(own.trace for own in members)), {index: trace_of(texts[index]) for index in new}
+        for index, number in chain(_stretches(now, before), (pair[::-1] for pair in _stretches(before, now))):
+            if new[index].speaker == members[number].clip.speaker:
+                yield index, members[number]
 
 
-def _stretches(pieces: Mapping[int, str], wholes: Mapping[int, str]) -> Iterator[tuple[int, int]]:
-    """Each text that lies inside a longer one, with that one. Short ones do so by chance, and are passed over.
+def _stretches(pieces: Mapping[int, Trace], wholes: Mapping[int, Trace]) -> Iterator[tuple[int, int]]:
+    """Each piece that lies inside a longer whole, with that one.
 
-    >>> list(_stretches({0: "thankyouforcalling", 1: "thank"}, {7: "hellothankyouforcalling"}))
+    >>> list(_stretches({0: trace_of("Thanks, Anna!"), 1: trace_of("Thanks")}, {7: trace_of("Oh thanks Anna")}))
     [(0, 7)]
     """
-    by_start = defaultdict[str, defaultdict[str, list[int]]](lambda: defaultdict(list))
-    for key, text in pieces.items():
-        by_start[text[:_LEAST_LETTERS]][text].append(key)
-    lengths = {start: set(map(len, texts)) for start, texts in by_start.items()}
-    for whole, text in wholes.items():
-        for first in range(len(text) - _LEAST_LETTERS + 1):
-            start = text[first : first + _LEAST_LETTERS]
-            for length in (length for length in lengths.get(start, ()) if length < len(text)):
-                yield from ((key, whole) for key in by_start[start].get(text[first : first + length], ()))
+    keys, lengths = defaultdict[Trace, list[int]](list), defaultdict[int, set[int]](set)
+    for key, trace in pieces.items():
+        if trace:
+            keys[trace].append(key)
+            lengths[trace[0]].add(len(trace))
+    for whole, trace in wholes.items():
+        for first, start in enumerate(trace):
+            for length in (length for length in lengths.get(start, ()) if length < len(trace)):
+                yield from ((key, whole) for key in keys.get(trace[first : first + length], ()))
 
 
 def _still_in(part: BundleReader, gone: Iterable[Member]) -> dict[int, Member]:

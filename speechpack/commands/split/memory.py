@@ -12,7 +12,16 @@ from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
 from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.grouping import Grouping
-from speechpack.commands.split.heirs import Heirs, Member, copies_of_takes, cut_or_joined, encoded_again
+from speechpack.commands.split.heirs import (
+    Heirs,
+    Member,
+    Trace,
+    add_traces,
+    copies_of_takes,
+    cut_or_joined,
+    encoded_again,
+    trace_of,
+)
 
 LINKING, SHARING = "-", "="
 """In the place of a part, for a clip that is in none: it would link two, or it holds sound of a held-out one."""
@@ -38,6 +47,8 @@ class SplitRecord(Struct, omit_defaults=True, kw_only=True):
     """By id, the digest of the corpus's own transcript of each corrected clip. A clip is known by those words."""
     groups: dict[str, dict[str, str]] = {}
     """For each ``--by``, the part of each group by its digest. A file has only the groups that no part has now."""
+    traces: dict[str, Trace] = {}
+    """By sound, that of the words of each held-out clip that no part has now. It may come back cut up."""
 
 
 def with_words(clips: Iterable[KnownClip], words: Mapping[str, str]) -> list[KnownClip]:
@@ -53,7 +64,8 @@ class Memory:
         self.parts: dict[int, str] = {}
         """The part of each utterance whose sound was in one."""
         self._absent, self._groups = defaultdict[str, list[KnownClip]](list), record.groups
-        old = [Member(name, clip) for name, clips in record.members.items() for clip in clips]
+        members = ((name, clip) for name, clips in record.members.items() for clip in clips)
+        old = [Member(name, clip, record.traces.get(clip.sound, ())) for name, clip in members]
         pairs = self._follow([member.clip for member in old]) if old else {}
         gone = []
         for number, member in enumerate(old):
@@ -63,16 +75,16 @@ class Memory:
                 self._absent[member.part].append(member.clip)
                 gone += [member] * (member.part not in (LINKING, SHARING))
         new = {index: clip for index, clip in enumerate(self._clips if gone else ()) if index not in self.parts}
-        takes, pieces = list[tuple[int, Member]](), list[tuple[int, Member]]()
-        for part in earlier_parts if new else ():
+        self._gone, takes = gone, list[tuple[int, Member]]()
+        for part in earlier_parts if gone else ():
             takes += copies_of_takes(part, gone, bundle, list(new))
-            pieces += cut_or_joined(part, gone, bundle, list(new))
+            add_traces(part, gone)
         self.set_aside: list[str] = []
         """The new sounds that have the id or the words of an excluded clip which is gone."""
         if self._exclusions:
             self._follow_exclusions([member.clip for member in old])
         unchanged = ((old[number].clip, self._clips[index]) for number, index in pairs.items() if new)
-        self.heirs = Heirs(gone, new, takes, pieces, unchanged)
+        self.heirs = Heirs(gone, new, takes, list(cut_or_joined(gone, bundle, new)), unchanged)
 
     @cached_property
     def _listed_words(self) -> dict[str, str]:
@@ -161,7 +173,16 @@ class Memory:
         groups = {key: away for key in self._groups if (away := self._groups_without(key, in_parts))}
         record = SplitRecord(members=members, training=list(training), exclusions=self._exclusions, lists=lists)
         record.listed_words, record.groups = self._listed_words, groups
+        record.traces = self._traces([index for index in self.parts if index not in placed], training)
         return msgspec.json.encode(record)
+
+    def _traces(self, left_out: Iterable[int], training: Collection[str]) -> dict[str, Trace]:
+        others, texts = {*training, LINKING, SHARING}, self._bundle.texts("transcript")
+        traces = {own.clip.sound: own.trace for own in self._gone if own.part not in others}
+        if texts:
+            held_out = (index for index in left_out if self.parts[index] not in others)
+            traces |= {self._clips[index].sound: trace_of(texts[index]) for index in held_out}
+        return {sound: trace for sound, trace in sorted(traces.items()) if sound and trace}
 
     def _groups_without(self, key: str, indices: Sequence[int]) -> dict[str, str]:
         present = set(map(Grouping(self._bundle).digests(key).__getitem__, indices))
