@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import chain, combinations, compress, groupby, islice
 from typing import NamedTuple
@@ -150,13 +150,13 @@ def overlaps(bundle: BundleReader) -> Iterator[Overlap]:
             furthest[channel] = max(furthest.get(channel, index), index, key=ends.item)
 
 
-def same_takes(bundle: BundleReader, identical: Array, suspects: Sequence[int] = ()) -> Joined:
+def same_takes(bundle: BundleReader, identical: Array, suspects: Iterable[list[int]] = ()) -> Joined:
     """Add to the groups of ``same_samples`` the copies of a take that have its words. No other rows are read.
 
-    The ``suspects`` are compared with each other whatever their words.
+    Those in each list of ``suspects`` are compared with each other whatever their words.
     """
     groups, sentences = Joined(identical), _repeated_sentences(bundle, identical)
-    sentences += [list(suspects)] if suspects else []
+    sentences += filter(None, suspects)
     read = _level_reader(bundle, list(islice(chain(*sentences), _EXAMPLES))) if sentences else None
     if read is not None:
         with one_blas_thread():

@@ -8,6 +8,7 @@ from typing import Any
 from speechpack.api.bundle import audio_roots
 from speechpack.api.made_with import MadeWith, made_with
 from speechpack.bundle import places
+from speechpack.bundle.decisions import decisions_in
 from speechpack.bundle.origins import origins_of
 from speechpack.bundle.outputs import recorded_shards
 from speechpack.bundle.reader import BundleReader
@@ -88,8 +89,18 @@ def update(
     return _update_bundle(made, changes, audio_root, run)
 
 
+def _opened(path: Path) -> BundleReader:
+    """Shards open even if some of them, or their index, are lost."""
+    return open_donor(path, OpenFiles()) if path.is_dir() else BundleReader.open([path])
+
+
+def _condition_of(made: MadeWith) -> str | None:
+    with _opened(made.output) as bundle:
+        return decisions_in(bundle.leading_files[0]).where
+
+
 def _made_by_prepare(path: Path) -> MadeWith | None:
-    with open_donor(path, OpenFiles()) if path.is_dir() else BundleReader.open([path]) as bundle:
+    with _opened(path) as bundle:
         made = made_with(bundle.leading_files[0]) if bundle.header and bundle.header.made_by == "prepare" else None
     # Without its index, a shard does not know that it is one.
     return made._replace(output=path.resolve()) if made and path.is_dir() else made
@@ -144,7 +155,7 @@ def _update_split(
     made = _made_by_split(folder)
     records = {path: _made_by_prepare(path) for path in map(Path, made.inputs)}
     bundles, fixed = list(filter(None, records.values())), [path for path, own in records.items() if not own]
-    for_split = {name: changes.pop(name) for name in _for_the_split(changes, made, bool(fixed))}
+    for_split = {name: changes.pop(name) for name in _for_the_split(changes, made, bundles, bool(fixed))}
     if (changes or audio_root) and fixed:
         raise _cannot_update(fixed[0])
     if audio_root and len(bundles) > 1:
@@ -194,10 +205,15 @@ def _made_by_split(folder: Path) -> MadeWith:
     return made
 
 
-def _for_the_split(changes: dict[str, Any], made: MadeWith, has_fixed_bundles: bool) -> list[str]:
-    """Decisions go to the bundle, unless it cannot take them or they replace the split's own condition."""
+def _for_the_split(
+    changes: dict[str, Any], made: MadeWith, bundles: list[MadeWith], has_fixed_bundles: bool
+) -> list[str]:
+    """Decisions go to the bundle, unless it cannot take them or they replace the split's own condition.
+
+    A condition that the bundle has already is only repeated, and replaces nothing.
+    """
     names: list[str] = [name for name in ("exclude", "where") if name in changes and has_fixed_bundles]
-    if "where" in changes and not has_fixed_bundles:
+    if "where" in changes and not has_fixed_bundles and changes["where"].strip() not in map(_condition_of, bundles):
         needs_measures = changes["where"].strip() and not set(Condition(changes["where"]).names).isdisjoint(MEASURES)
         names += ["where"] if needs_measures or made.options.get("where") else []
     return names

@@ -460,6 +460,54 @@ def test_cuts_keep_their_part_when_an_edit_shifts_their_recording(name, gain):
     }
 
 
+def test_the_pieces_of_a_test_clip_that_is_still_listed_join_it():
+    rows = []
+
+    def add(id, sound, text):
+        write_audio(f"c/{id}.wav", sound)
+        rows.append(f"{id}\t{text}\n")
+        write("c/prompts.tsv", "".join(rows))
+        speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
+
+    sounds = {f"u{n}": soundfile.read(path)[0] for n, path in enumerate(sorted(EXAMPLE.glob("*.wav")))}
+    for id, sound in sounds.items():
+        add(id, sound, f"The first half of {id}, and then {id} goes on.")
+    (held,) = split(test=1)["test"]
+    first, second = np.array_split(sounds[held], 2)
+    add("x", first, f"The first half of {held},")
+    add("y", second, f"and then {held} goes on.")
+    add("read again", speech(1), f"The first half of {held}")
+    assert split()["test"] == {held, "x", "y"}
+
+
+def test_a_test_segment_that_has_left_keeps_its_place_when_its_recording_changes():
+    def repack(name, spans, lead=0):
+        shutil.rmtree("c", ignore_errors=True)
+        write_audio(f"c/{name}", np.concatenate([np.zeros(lead * RATE), speech(10)]), subtype="PCM_16")
+        rows = (f"{id}\t{name}\t{start + lead}\t{end + lead}" for id, (start, end) in spans.items())
+        write("c/list.tsv", "\n".join(["id\tfile\tstart\tend", *rows]))
+        speechpack.prepare("c/list.tsv", "b.h5", recipe="waveform", force=True)
+
+    spans = {f"u{number}": (number, number + 0.75) for number in range(1, 9)}
+    repack("talk.wav", spans)
+    gone = min(split(test=2)["test"])
+    start, end = spans.pop(gone)
+    for name, lead in (("talk.wav", 0), ("padded.wav", 1)):
+        repack(name, spans, lead)
+        split()
+    repack("padded.wav", spans | {"again": (start + 0.25, end)}, lead=1)
+    assert "again" in split(test=1)["test"]
+
+
+def test_repeating_the_bundles_condition_leaves_that_of_the_split():
+    pack(12, speaker=lambda n: n % 6)
+    split(test=6)
+    speechpack.update("s", where="speaker != '0'")
+    before = split(where="speaker != '1'")
+    assert ids_of(speechpack.update("s", where="speaker != '0'")) == before
+    assert "replaces the split's condition" in str(speechpack.update("s", where="speaker != '2'")["warnings"])
+
+
 def test_sizes_do_not_stand_in_the_way_of_a_corpus_that_shrinks():
     pack(12)
     before = split(test=5)

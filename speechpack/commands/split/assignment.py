@@ -220,7 +220,7 @@ class Assignment:
             held = target.weights[parts == part].sum()
             if not held and not is_new:
                 why = "any utterances that it had are gone or left out, and there are no new ones for it"
-                or_else = f"bring some back, split the training part alone with {option(draw.NAMES[part])}, "
+                or_else = f"bring some back, split the training part alone with {option(draw.NAMES[part], '5%')}, "
                 raise _refusal_to_forget(f"{draw.NAMES[part]} would be empty: {why}", or_else)
             if not 0.5 < (ratio := held / target.amount) < 2 or (parts[is_kept] == part).sum() % options.multiple_of:
                 why = "groups stay whole" if is_new else "no utterance changes its part"

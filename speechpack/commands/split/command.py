@@ -121,6 +121,9 @@ def split(
         if changed := [shown(origin.path) for origin in copied if origin.has_changed]:
             detail = f"{source.name} is split as it is, though {some(changed)} has changed since it was copied"
             warnings.append(Entry(WHOLE_CORPUS, "not_updated", detail))
+        if before.where and options.where and options.where != before.where:
+            detail = f"--where {options.where!r} replaces the split's condition, which was {before.where!r}"
+            warnings.append(Entry(WHOLE_CORPUS, "replaced_condition", detail))
         remembered = sum(memory.parts.get(index) == name for name in members for index in placed[name])
         if remembered and before.method and replace(options, where=None) != replace(before, where=None):
             detail = "the options have changed, and apply only to new utterances; --forget splits all afresh"

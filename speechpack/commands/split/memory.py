@@ -12,16 +12,8 @@ from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
 from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.grouping import Grouping
-from speechpack.commands.split.heirs import (
-    Heirs,
-    Member,
-    Trace,
-    add_traces,
-    copies_of_takes,
-    cut_or_joined,
-    encoded_again,
-    trace_of,
-)
+from speechpack.commands.split.heirs import Heirs, Member, add_traces, copies_of_takes, encoded_again
+from speechpack.commands.split.pieces import Trace, heard_in, trace_of
 
 LINKING, SHARING = "-", "="
 """In the place of a part, for a clip that is in none: it would link two, or it holds sound of a held-out one."""
@@ -74,7 +66,7 @@ class Memory:
             else:
                 self._absent[member.part].append(member.clip)
                 gone += [member] * (member.part not in (LINKING, SHARING))
-        new = {index: clip for index, clip in enumerate(self._clips if gone else ()) if index not in self.parts}
+        new = {index: clip for index, clip in enumerate(self._clips if old else ()) if index not in self.parts}
         self._gone, takes = gone, list[tuple[int, Member]]()
         for part in earlier_parts if gone else ():
             takes += copies_of_takes(part, gone, bundle, list(new))
@@ -83,8 +75,10 @@ class Memory:
         """The new sounds that have the id or the words of an excluded clip which is gone."""
         if self._exclusions:
             self._follow_exclusions([member.clip for member in old])
-        unchanged = ((old[number].clip, self._clips[index]) for number, index in pairs.items() if new)
-        self.heirs = Heirs(gone, new, takes, list(cut_or_joined(gone, bundle, new)), unchanged)
+        unchanged = ((old[number].clip, self._clips[index]) for number, index in pairs.items() if gone)
+        self.heirs = Heirs(bundle, gone, new, takes, unchanged)
+        held_out = [index for index, name in self.parts.items() if name not in (*record.training, LINKING, SHARING)]
+        self.heirs.add_holders((index, self.parts[held]) for index, held in heard_in(bundle, new, held_out))
 
     @cached_property
     def _listed_words(self) -> dict[str, str]:
