@@ -505,7 +505,7 @@ def test_repeating_the_bundles_condition_leaves_that_of_the_split():
     speechpack.update("s", where="speaker != '0'")
     before = split(where="speaker != '1'")
     assert ids_of(speechpack.update("s", where="speaker != '0'")) == before
-    assert "replaces the split's condition" in str(speechpack.update("s", where="speaker != '2'")["warnings"])
+    assert speechpack.update("s", where="speaker != '2'")["warnings"][0]["reason"] == "replaced_condition"
 
 
 def test_sizes_do_not_stand_in_the_way_of_a_corpus_that_shrinks():
