@@ -8,11 +8,13 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from speechpack.bundle import shards
 from speechpack.bundle.checksums import refuse_changed
 from speechpack.bundle.columns import Table, Texts, take
+from speechpack.bundle.decisions import Counts, counts_of
 from speechpack.bundle.differences import Document, recipe_conflict
 from speechpack.bundle.draft import Draft, RowWriter, count_labels
 from speechpack.bundle.mix import with_earlier_ids
@@ -22,10 +24,12 @@ from speechpack.bundle.places import AUDIO, COPIED_FROM, ORIGINS, Places, as_sto
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import MIXED_REVISIONS, PART_COLUMN, RECIPE_COLUMN, BundleHeader, StreamInfo
 from speechpack.bundle.shards import BYTES_PER_UTTERANCE, IndexEntry, shard_ranges
-from speechpack.bundle.splits import part_names
+from speechpack.bundle.splits import is_official_selection, part_names, split_names
+from speechpack.bundle.statistics import moments_of_training
 from speechpack.core.arrays import Array, spans
 from speechpack.core.errors import some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
+from speechpack.core.split_names import is_held_out
 from speechpack.core.terminal import Advance
 from speechpack.features.moments import Moments
 from speechpack.storage.paths import real
@@ -144,6 +148,12 @@ class Contents:
             origins = as_origins(bundle, COPIED_FROM).items()
             others = {name: [path for path in paths if real(path) != real(output)] for name, paths in origins}
             contents.header = replace(contents.header, places=united([contents.header.places or {}, others]))
+        if not contents.record and (counts := counts_of(bundle)):
+            contents.record = msgspec.json.encode(Counts(counts=counts))
+        contents.train_moments = bundle.train_moments()
+        if is_official_selection(bundle) and any(map(is_held_out, set(split_names(bundle)))):
+            with_mean = (name for name, stream in bundle.streams.items() if stream.has_mean)
+            contents.train_moments = {name: moments_of_training(bundle, name) for name in with_mean}
         return contents
 
     @classmethod

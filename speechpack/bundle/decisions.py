@@ -90,6 +90,13 @@ class Decisions(Struct, omit_defaults=True, kw_only=True):
         return bool(self.clips or self.where or self.tables)
 
 
+class Counts(Struct, omit_defaults=True, kw_only=True):
+    """What the ledger of a part or a stored selection lacks, and its review page needs to number a later decision."""
+
+    counts: dict[str, tuple[int, list[int]]] = {}
+    """By id, a decision's ``changes`` and ``order``."""
+
+
 def read_record(file: BundleFile, record_type: type[R]) -> R | None:
     """A file's record. The fields that another command has put there are passed over."""
     with file.hdf.reading():
@@ -99,7 +106,16 @@ def read_record(file: BundleFile, record_type: type[R]) -> R | None:
 
 def decisions_in(file: BundleFile) -> Decisions:
     """Those of its record. A part, or a bundle of 0.2.0, has only those that its ledger shows."""
-    return read_record(file, Decisions) or decisions_shown_by(file.ledger())
+    if recorded := read_record(file, Decisions):
+        return recorded
+    shown, counts = decisions_shown_by(file.ledger()), (read_record(file, Counts) or Counts()).counts
+    for decision in shown.clips:
+        decision.changes, decision.order = counts.get(decision.id, (0, []))
+    return shown
+
+
+def counts_of(bundle: BundleReader) -> dict[str, tuple[int, list[int]]]:
+    return {own.id: (own.changes, own.order) for own in decisions_of(bundle) if own.changes and not own.is_set_aside}
 
 
 def decisions_of(bundle: BundleReader) -> list[Decision]:

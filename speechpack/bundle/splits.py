@@ -23,6 +23,13 @@ def split_names(bundle: BundleReader) -> list[str]:
     return [part or own for part, own in zip(part_names(bundle), official, strict=True)]
 
 
+def is_official_selection(bundle: BundleReader) -> bool:
+    """Whether it is selected from files that are no parts, and have both a training split and a held-out one."""
+    if bundle.is_whole or any(part_names(bundle)):
+        return False
+    return bool(training_names(bundle)) and any(map(is_held_out, set(split_names(bundle.unselected()))))
+
+
 def training_names(bundle: BundleReader) -> set[str]:
     """Those of ``split_names`` that are for training.
 

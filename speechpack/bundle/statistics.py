@@ -9,6 +9,7 @@ import numpy as np
 from speechpack.bundle.draft import count_labels, measure_blocks
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.splits import split_names, training_names
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError
 from speechpack.features.moments import Moments
@@ -23,6 +24,13 @@ def moments_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = 
     if indices is None and (stored := bundle.stored_moments(name)):
         return stored
     return measure_blocks(_blocks(bundle, name, range(len(bundle)) if indices is None else indices), stream)
+
+
+def moments_of_training(bundle: BundleReader, name: str) -> Moments:
+    """Those of the training utterances in its files, whether they are selected or not."""
+    whole, trained = bundle.unselected(), training_names(bundle)
+    indices = [index for index, split in enumerate(split_names(whole)) if split in trained or not split]
+    return moments_of(whole, name, None if len(indices) == len(whole) else indices)
 
 
 def _counts_of(bundle: BundleReader, name: str, indices: Iterable[int] | None = None) -> Array:

@@ -8,11 +8,10 @@ import numpy as np
 
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY
-from speechpack.bundle.splits import part_names, split_names, training_names
-from speechpack.bundle.statistics import moments_of
+from speechpack.bundle.splits import is_official_selection, part_names, training_names
+from speechpack.bundle.statistics import moments_of, moments_of_training
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError, some
-from speechpack.core.split_names import is_held_out
 from speechpack.features.moments import Moments
 from speechpack.formats.kaldi import key_for
 from speechpack.formats.statistics import Scale, Scales, read_statistics
@@ -98,20 +97,14 @@ def _given(bundle: BundleReader, name: str, choice: Any) -> Scales:
 
 def _measured_for_training(bundle: BundleReader, name: str) -> Moments:
     """Parts, and selections from official splits, have those of the training utterances in their files."""
-    if not any(part_names(bundle)) and (bundle.is_whole or not _has_train_and_held_out(bundle)):
+    if not any(part_names(bundle)) and not is_official_selection(bundle):
         return moments_of(bundle, name)
-    whole, trained = bundle.unselected(), training_names(bundle)
-    if not trained:
+    if not training_names(bundle):
         raise UsageError(
             f"normalize: {bundle.name} is no training part, and has no statistics of one for stream {name!r}; "
             "write them with `speechpack stats TRAINING_PART -o FILE`, and give normalize=FILE"
         )
-    indices = [index for index, split in enumerate(split_names(whole)) if split in trained or not split]
-    return moments_of(whole, name, None if len(indices) == len(whole) else indices)
-
-
-def _has_train_and_held_out(bundle: BundleReader) -> bool:
-    return bool(training_names(bundle)) and any(map(is_held_out, set(split_names(bundle.unselected()))))
+    return moments_of_training(bundle, name)
 
 
 def _as_batched(bundle: BundleReader, name: str, scale: Scale) -> Scale:

@@ -320,7 +320,7 @@ def _with_base(rows: dict[str, Rows], base: BundleReader, output: Path) -> Conte
     """The new rows are in the base's order. They replace its streams of the same names."""
     contents = Contents.for_copy(base, output)
     contents.rows |= rows
-    contents.train_moments = {name: moments for name, moments in base.train_moments().items() if name not in rows}
+    contents.train_moments = {name: moments for name, moments in contents.train_moments.items() if name not in rows}
     for column in (DIGEST_COLUMN, *(f"zero_code/{name}" for name in rows)):
         contents.table.pop(column, None)
     for name in sorted(rows.keys() & (base.recipe or {}).get("streams", {}).keys()):

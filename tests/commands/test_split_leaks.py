@@ -599,9 +599,10 @@ def test_a_selected_official_test_set_is_normalised_by_train():
     speechpack.prepare("c", "x.h5", recipe="kaldi-fbank")
     speechpack.split("x.h5", "s", official=True)
     with speechpack.open("x.h5") as bundle:
-        sources = bundle.select(where='split == "test"'), "s/test.h5"
-        selected, part = (speechpack.batches(own, batch_size=4, normalize=True)[0]["fbank"] for own in sources)
-    assert selected == pytest.approx(part, abs=1e-5)
+        sources = bundle.select(where='split == "test"'), "stored.h5", "s/test.h5"
+        speechpack.import_bundle(sources[0], "stored.h5")
+        selected, stored, part = (speechpack.batches(own, batch_size=4, normalize=True)[0]["fbank"] for own in sources)
+    assert selected == pytest.approx(part, abs=1e-5) and stored == pytest.approx(part, abs=1e-5)
 
 
 def test_a_selection_of_mixed_parts_is_normalised_like_the_mix():

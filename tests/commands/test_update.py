@@ -232,6 +232,12 @@ def test_a_new_take_can_be_corrected_in_the_run_that_brings_it(project):
     assert texts()["u001"] == "Clear"
 
 
+def test_a_new_bundle_says_that_the_one_it_reuses_keeps_its_decisions(project):
+    speechpack.update("b.h5", exclude=["u001"])
+    report = speechpack.prepare("c", "new.h5", recipe="waveform", reuse="b.h5")
+    assert "u001" in texts("new.h5") and "not its decisions" in str(report["notes"])
+
+
 def test_new_rows_whose_ids_shift_in_the_same_run_are_named(project):
     swap_audio(project, "u001", "u002")
     report = speechpack.update("b.h5", exclude=["u001", "u005"])

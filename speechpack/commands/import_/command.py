@@ -154,7 +154,6 @@ def import_bundle(
             merged = _merged(items, prefixes, stack)
             merged.refuse_as_output(target)
             contents = Contents.for_copy(merged, target)
-            contents.train_moments = merged.train_moments()
             inherited, contents.ledger = contents.ledger, Ledger()
             for remark in extended_tables(merged):
                 contents.ledger.warn(WHOLE_CORPUS, "symbols_added", remark)

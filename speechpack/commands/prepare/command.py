@@ -15,7 +15,7 @@ from speechpack.commands.prepare.clip_finder import ClipFinder
 from speechpack.commands.prepare.decisions import RunDecisions
 from speechpack.commands.prepare.invocation import Invocation
 from speechpack.commands.prepare.pool import Pool, usable_cores
-from speechpack.commands.prepare.previous import PreviousOutput, refuse_losing_decisions
+from speechpack.commands.prepare.previous import PreviousOutput, note_decisions_left_behind, refuse_losing_decisions
 from speechpack.commands.prepare.report import PrepareReport
 from speechpack.commands.prepare.reuse import (
     open_donor,
@@ -175,6 +175,8 @@ def prepare(
         donors = [stack.enter_context(open_donor(path, open_files)) for path in others]
         for donor in donors:
             donor.refuse_as_output(target)
+            if not previous and not tables:
+                workspace.notes += note_decisions_left_behind(donor)
         if previous:
             stack.enter_context(previous.bundle)
             donors += [previous.bundle] if previous.gives_rows else []

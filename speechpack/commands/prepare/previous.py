@@ -216,6 +216,14 @@ def refuse_losing_decisions(path: Path) -> str:
     return f"{path} could not be read, so any decisions and symbols' ids that it kept are not in the new bundle"
 
 
+def note_decisions_left_behind(donor: BundleReader) -> list[str]:
+    """For a new bundle that reuses the rows of another."""
+    with suppress(BundleError):
+        if decisions_in(donor.leading_files[0]).clips:
+            return [f"{donor.name} gives rows, and not its decisions; to keep those, write to a copy of it"]
+    return []
+
+
 def _damaged_decisions(path: Path) -> SpeechpackError:
     advice = f"restore it from a copy, or add {option('forget', True)} and give them again"
     return SpeechpackError(f"{path} is damaged where it keeps its decisions, so they cannot be read; {advice}")

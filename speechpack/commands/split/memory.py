@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
-from speechpack.bundle.decisions import decisions_of
+from speechpack.bundle.decisions import counts_of, decisions_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.grouping import Grouping
 from speechpack.commands.split.heirs import Heirs, Member, add_traces, copies_of_takes, encoded_again
@@ -41,6 +41,8 @@ class SplitRecord(Struct, omit_defaults=True, kw_only=True):
     """For each ``--by``, the part of each group by its digest. A file has only the groups that no part has now."""
     traces: dict[str, Trace] = {}
     """By sound, that of the words of each held-out clip that no part has now. It may come back cut up."""
+    counts: dict[str, tuple[int, list[int]]] = {}
+    """As in ``decisions.Counts``."""
 
 
 def with_words(clips: Iterable[KnownClip], words: Mapping[str, str]) -> list[KnownClip]:
@@ -166,7 +168,7 @@ class Memory:
         in_parts = [index for name, own in parts.items() if name not in (LINKING, SHARING) for index in own]
         groups = {key: away for key in self._groups if (away := self._groups_without(key, in_parts))}
         record = SplitRecord(members=members, training=list(training), exclusions=self._exclusions, lists=lists)
-        record.listed_words, record.groups = self._listed_words, groups
+        record.listed_words, record.groups, record.counts = self._listed_words, groups, counts_of(self._bundle)
         record.traces = self._traces([index for index in self.parts if index not in placed], training)
         return msgspec.json.encode(record)
 

@@ -336,6 +336,21 @@ def test_a_later_decision_from_elsewhere_is_not_undone_by_the_browser(tmp_path):
         assert decided(page) == {"u001": "edited"}
 
 
+@pytest.mark.parametrize("reviewed", ["s/train.h5", "selection.h5"])
+def test_the_page_of_a_part_or_a_stored_selection_overrules_earlier_decisions(tmp_path, reviewed):
+    path, bundle = page_of(write_corpus(tmp_path / "c", 6)), tmp_path / "b.h5"
+    with opened(path) as page:
+        for number, source in enumerate(["b.h5", "b.h5", reviewed, reviewed, reviewed]):
+            speechpack.split(bundle, tmp_path / "s", parts={"train": ["u001", "u002"], "test": ["u003"]})
+            with speechpack.open(bundle) as whole:
+                speechpack.import_bundle(whole.select(ids=["u001"]), tmp_path / "selection.h5", force=True)
+            speechpack.inspect(tmp_path / source, html=path)
+            visit(page, path)
+            find(page, "u001"), edit(page, text := f"Version {number % 2}.")
+            speechpack.update(bundle, corrections=download(page, tmp_path / f"{number}.csv"))
+            assert packed(path)["u001"] == text
+
+
 def test_a_decision_follows_its_sound_when_the_ids_move(tmp_path):
     import pyarrow.parquet
 
