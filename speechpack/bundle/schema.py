@@ -192,8 +192,10 @@ def stream_difference(ours: StreamInfo, theirs: StreamInfo) -> str | None:
     """How two streams differ, if they do."""
     if ours.sparse and theirs.sparse and (ours.labels, ours.model) != (theirs.labels, theirs.model):
         return "vocabulary"
-    keys = ("kind", "shape", "dim", "dtype", "frame_rate", "pad", "levels")
+    keys = ("kind", "shape", "dim", "dtype", "frame_rate", "levels")
     key = next((key for key in keys if getattr(ours, key) != getattr(theirs, key)), None)
+    if not key and ours.pad != theirs.pad and not (ours.dense and np.allclose(ours.pad, theirs.pad, rtol=1e-6)):
+        key = "pad"  # a spectrum's silence may differ in its last digit, if another CPU computed it
     if key == "dtype" and ours.dtype.kind == theirs.dtype.kind == "S":
         return "longest string"
     return key and f"{key} ({getattr(ours, key)} and {getattr(theirs, key)})"

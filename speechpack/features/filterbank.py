@@ -119,9 +119,9 @@ def with_deltas(static: Array, order: int) -> Array:
 
 
 def silent_frame(settings: Linear) -> Array:
-    """The features of a spectrum of zeros."""
+    """The features of a spectrum of zeros. The logarithm is of float64, as that of float32 depends on the CPU."""
     width = settings.n_mels if isinstance(settings, Mel) else settings.n_fft // 2 + 1
-    frame = rescale(logarithm(np.zeros((1, width), np.float32), settings), settings)
+    frame = rescale(logarithm(np.zeros((1, width)), settings).astype(np.float32), settings)
     if isinstance(settings, Mfcc):
         frame = cepstra(frame, np.zeros(1, np.float32), cepstral_matrix(settings), settings)
     return np.pad(frame[0], (0, frame.shape[1] * settings.deltas))

@@ -3,7 +3,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import write, write_corpus
+from helpers import rewrite_header, write, write_corpus
 
 import speechpack
 
@@ -94,3 +94,15 @@ def test_what_cannot_be_mixed_is_said(corpora, corpus, tmp_path):
         speechpack.batches([both, both], batch_size=1)
     with pytest.raises(speechpack.SpeechpackError, match="differs in its vocabulary"):
         speechpack.batches([both, corpora["en"]], batch_size=1)
+
+
+def test_silence_is_exact_and_may_differ_in_its_last_digit_in_a_mix(tmp_path):
+    corpus, paths = write_corpus(tmp_path / "c", 2), {name: tmp_path / f"{name}.h5" for name in "ab"}
+    for path in paths.values():
+        speechpack.prepare(corpus, path, recipe="whisper-80")
+    rewrite_header(paths["b"], lambda header: header["streams"]["mel"].update(pad=-1.5000002))
+    with speechpack.mix(paths) as both:
+        assert both.streams["mel"].pad == -1.5
+    rewrite_header(paths["b"], lambda header: header["streams"]["mel"].update(pad=-1.4))
+    with pytest.raises(speechpack.SpeechpackError, match="differs in its pad"):
+        speechpack.mix(paths)
