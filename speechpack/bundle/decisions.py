@@ -89,6 +89,10 @@ class Decisions(Struct, omit_defaults=True, kw_only=True):
     def __bool__(self) -> bool:
         return bool(self.clips or self.where or self.tables)
 
+    @property
+    def column_names(self) -> set[str]:
+        return {name for decision in self.clips for name in decision.columns}
+
 
 class Counts(Struct, omit_defaults=True, kw_only=True):
     """What the ledger of a part or a stored selection lacks, and its review page needs to number a later decision."""

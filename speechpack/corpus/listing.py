@@ -77,6 +77,8 @@ class Subset:
     where: Condition | None = None
     decide: Callable[[list[ListedUtterance], "Roots", Ledger], None] | None = None
     """Applies the owner's decisions to all that is listed, once its audio is found."""
+    given_columns: Collection[str] = ()
+    """Those that ``--columns`` ever gave. A condition may name them even if no listed clip has a value."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,8 @@ def list_as(
     if subset.decide:
         subset.decide(utterances, roots, ledger)
     if subset.where:
-        subset.where.check_names([*NAMES, *sorted({name for utterance in utterances for name in utterance.extras()})])
+        columns = {name for utterance in utterances for name in utterance.extras()}.union(subset.given_columns)
+        subset.where.check_names([*NAMES, *sorted(columns)])
     _find_official_splits(utterances)
     utterances = _select(utterances, corpus.options.splits, subset)
     selected = {utterance.id for utterance in utterances} if ledger.warnings else set()

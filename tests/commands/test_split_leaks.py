@@ -460,7 +460,23 @@ def test_cuts_keep_their_part_when_an_edit_shifts_their_recording(name, gain):
     }
 
 
-def test_the_pieces_of_a_test_clip_that_is_still_listed_join_it():
+def test_a_clip_that_gains_words_of_another_part_from_a_moved_cut_is_left_out():
+    def repack(texts):
+        for id, text in texts.items():
+            write_audio(f"c/{id}.wav", speech(0.1, sum(text.encode()) % 1000))
+        write("c/prompts.tsv", "".join(f"{id}\t{text}\n" for id, text in texts.items()))
+        speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
+
+    texts = {f"u{n}": f"Clip {n} has begun here, and then {n} goes on." for n in range(6)}
+    repack(texts)
+    before = split(test=2)
+    held, trained = min(before["test"]), min(before["train"])
+    moved, texts[held] = texts[held].split(",")
+    repack(texts | {trained: f"{texts[trained]} {moved}"})
+    assert split() == {"train": before["train"] - {trained}, "test": before["test"]}
+
+
+def test_the_pieces_of_a_clip_that_is_still_listed_join_it():
     rows = []
 
     def add(id, sound, text):
@@ -478,6 +494,9 @@ def test_the_pieces_of_a_test_clip_that_is_still_listed_join_it():
     add("y", second, f"and then {held} goes on.")
     add("read again", speech(1), f"The first half of {held}")
     assert split()["test"] == {held, "x", "y"}
+    trained = min(sounds.keys() - {held})
+    add("z", sounds[trained][RATE // 2 :], f"half of {trained}, and then {trained} goes on.")
+    assert "z" in split(test=6)["train"]
 
 
 def test_a_test_segment_that_has_left_keeps_its_place_when_its_recording_changes():

@@ -238,6 +238,14 @@ def test_a_new_bundle_says_that_the_one_it_reuses_keeps_its_decisions(project):
     assert "u001" in texts("new.h5") and "not its decisions" in str(report["notes"])
 
 
+def test_a_condition_outlives_the_clips_that_its_column_described(project):
+    speechpack.update("b.h5", columns=write("notes.csv", "id,retake\nu001,yes\n"), where='retake != "yes"')
+    assert "u001" not in texts()
+    write_audio("c/wavs/u001.wav", speech(0.3, 99))
+    speechpack.update("b.h5")
+    assert "u001" in texts()
+
+
 def test_new_rows_whose_ids_shift_in_the_same_run_are_named(project):
     swap_audio(project, "u001", "u002")
     report = speechpack.update("b.h5", exclude=["u001", "u005"])

@@ -203,7 +203,8 @@ def prepare(
             decisions.apply(listed, ClipFinder(listed, roots, earlier, resolved, raw_rate, pool), ledger, used)
 
         condition = parse_where(decisions.where)
-        subset = Subset(speakers, speaker_prefix, limit, condition, decide if decisions.concern_clips else None)
+        deciding, given_columns = decide if decisions.concern_clips else None, stored.column_names
+        subset = Subset(speakers, speaker_prefix, limit, condition, deciding, given_columns)
         if not prompts and is_bundle(local_path(corpus)):
             listing = list_bundle(local_path(corpus), target, options, subset, archives)
         else:

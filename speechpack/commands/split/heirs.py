@@ -3,8 +3,9 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from operator import attrgetter
 from pathlib import PurePosixPath
 
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 from speechpack.bundle.clips import KnownClip, Source, Timelines, clips_of, words_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shared_sound import same_samples, same_takes
-from speechpack.commands.split.pieces import Trace, nested, trace_of, traces_at
+from speechpack.commands.split.pieces import Trace, nested, straddling, traces_at
 from speechpack.commands.split.shifts import CODEC_PADDING_S, Shifts, is_as_long, is_cut
 
 _NO_WORDS = words_of(None)
@@ -80,7 +81,7 @@ class Heirs:
         namesakes = {index: by_id[clip.id] for index, clip in rest.items() if clip.id in by_id}
         self.certain |= {index: {own.part} for index, own in namesakes.items()} | _overlapped(gone, unplaced, _stem)
         self.certain |= {index: {own.part} for index, own in namesakes.items() if is_as_long(own.clip, rest[index])}
-        unheard = {index: clip for index, clip in new.items() if index not in self.of_sound}
+        unheard = [index for index in new if index not in self.of_sound]
         self.add_holders(_cut_or_joined(unclaimed, bundle, unheard))
         forth = Shifts(found_again)
         for member in unclaimed:
@@ -145,19 +146,17 @@ def _move_with_edit(clip: KnownClip, forth: Shifts) -> None:
 
 def add_traces(part: BundleReader, gone: Iterable[Member]) -> None:
     """Give them to the clips that are gone, and whose texts an earlier part still has."""
-    if texts := part.texts("transcript"):
-        for position, member in _still_in(part, gone).items():
-            member.trace = trace_of(texts[position])
+    members = _still_in(part, gone)
+    for position, trace in traces_at(part, members)():
+        members[position].trace = trace
 
 
-def _cut_or_joined(
-    gone: Iterable[Member], bundle: BundleReader, new: Mapping[int, KnownClip]
-) -> Iterator[tuple[int, str]]:
-    """The new utterances whose words are ``nested`` with those of a lost clip of their speaker, with its part."""
+def _cut_or_joined(gone: Iterable[Member], bundle: BundleReader, new: Collection[int]) -> Iterator[tuple[int, str]]:
+    """The new utterances that have a stretch of the words of a clip that is gone, each with that one's part."""
     if members := [own for own in gone if own.trace]:
-        for index, number in nested(traces_at(bundle, new), lambda: enumerate(own.trace for own in members)):
-            if new[index].speaker == members[number].clip.speaker:
-                yield index, members[number].part
+        now, before = traces_at(bundle, new), [own.trace for own in members]
+        for index, number in chain(nested(now, lambda: enumerate(before)), straddling(now, before)):
+            yield index, members[number].part
 
 
 def _still_in(part: BundleReader, gone: Iterable[Member]) -> dict[int, Member]:

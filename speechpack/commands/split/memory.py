@@ -13,7 +13,7 @@ from speechpack.bundle.decisions import counts_of, decisions_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.grouping import Grouping
 from speechpack.commands.split.heirs import Heirs, Member, add_traces, copies_of_takes, encoded_again
-from speechpack.commands.split.pieces import Trace, heard_in, trace_of
+from speechpack.commands.split.pieces import Trace, heard_in, traces_at
 
 LINKING, SHARING = "-", "="
 """In the place of a part, for a clip that is in none: it would link two, or it holds sound of a held-out one."""
@@ -79,8 +79,10 @@ class Memory:
             self._follow_exclusions([member.clip for member in old])
         unchanged = ((old[number].clip, self._clips[index]) for number, index in pairs.items() if gone)
         self.heirs = Heirs(bundle, gone, new, takes, unchanged)
-        held_out = [index for index, name in self.parts.items() if name not in (*record.training, LINKING, SHARING)]
-        self.heirs.add_holders((index, self.parts[held]) for index, held in heard_in(bundle, new, held_out))
+        speakers = {clip.speaker for clip in new.values()}
+        in_parts = (index for index, name in self.parts.items() if name not in (LINKING, SHARING))
+        listed = [index for index in in_parts if self._clips[index].speaker in speakers]
+        self.heirs.add_holders((index, self.parts[own]) for index, own in heard_in(bundle, new, listed))
 
     @cached_property
     def _listed_words(self) -> dict[str, str]:
@@ -173,11 +175,10 @@ class Memory:
         return msgspec.json.encode(record)
 
     def _traces(self, left_out: Iterable[int], training: Collection[str]) -> dict[str, Trace]:
-        others, texts = {*training, LINKING, SHARING}, self._bundle.texts("transcript")
+        others = {*training, LINKING, SHARING}
         traces = {own.clip.sound: own.trace for own in self._gone if own.part not in others}
-        if texts:
-            held_out = (index for index in left_out if self.parts[index] not in others)
-            traces |= {self._clips[index].sound: trace_of(texts[index]) for index in held_out}
+        held_out = [index for index in left_out if self.parts[index] not in others]
+        traces |= {self._clips[index].sound: trace for index, trace in traces_at(self._bundle, held_out)()}
         return {sound: trace for sound, trace in sorted(traces.items()) if sound and trace}
 
     def _groups_without(self, key: str, indices: Sequence[int]) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """Finds the clips that were cut out of others, or joined from them, by the words that lie inside other words."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import product
 from typing import TypeAlias
 from zlib import crc32
 
@@ -16,18 +17,20 @@ Traces: TypeAlias = Callable[[], Iterable[tuple[int, Trace]]]
 """Makes them anew, each with a number. Those of a large corpus are too many to keep."""
 
 _LEAST_LETTERS = 10
+_LEAST_STRADDLE = 3  # entries of a trace, so twelve letters
+_MOST_PLACES = 3  # words that a speaker says more often are a common phrase, and show nothing
 
 
-def trace_of(text: str) -> Trace:
-    """It shows where one text lies inside another, without holding the words. One of under ten letters has none."""
-    letters = sentence_key(text)
+def trace_of(text: str, speaker: str = "") -> Trace:
+    """It shows where a speaker's text lies inside another, without holding the words. It needs ten letters."""
+    letters, seed = sentence_key(text), crc32(speaker.encode(errors="replace"))
     starts = range(len(letters) - _LEAST_LETTERS + 1)
-    return tuple(crc32(letters[start : start + _LEAST_LETTERS].encode(errors="replace")) for start in starts)
+    return tuple(crc32(letters[start : start + _LEAST_LETTERS].encode(errors="replace"), seed) for start in starts)
 
 
 def traces_at(bundle: BundleReader, indices: Collection[int]) -> Traces:
-    texts = bundle.texts("transcript")
-    return lambda: ((index, trace_of(texts[index])) for index in indices) if texts else ()
+    texts, speakers = bundle.texts("transcript"), bundle.texts("speaker")
+    return lambda: ((n, trace_of(texts[n], speakers[n] if speakers else "")) for n in indices) if texts else ()
 
 
 def nested(ones: Traces, others: Traces) -> Iterator[tuple[int, int]]:
@@ -47,16 +50,38 @@ def _stretches(pieces: Iterable[tuple[int, Trace]], wholes: Iterable[tuple[int, 
         if trace:
             numbers[hash(trace)].append(number)
             lengths[trace[0]].add(len(trace))
+    places = defaultdict[int, set[int]](set)
     for whole, trace in wholes if numbers else ():
         for first, start in enumerate(trace):
             for length in lengths.get(start, ()):
-                if length < len(trace):
-                    yield from ((piece, whole) for piece in numbers.get(hash(trace[first : first + length]), ()))
+                key = hash(trace[first : first + length])
+                if length < len(trace) and key in numbers and len(places[key]) <= _MOST_PLACES:
+                    places[key].add(whole)
+    for key, found in places.items():
+        if max(len(found), len(numbers[key])) <= _MOST_PLACES:
+            yield from product(numbers[key], found)
 
 
-def heard_in(bundle: BundleReader, new: Collection[int], held: Collection[int]) -> list[tuple[int, int]]:
-    """The pairs of a new utterance and a held one whose texts are ``nested``, and which come from one take."""
-    pairs = sorted(set(nested(traces_at(bundle, new), traces_at(bundle, held)))) if new and held else []
+def straddling(ones: Traces, others: Sequence[Trace]) -> Iterator[tuple[int, int]]:
+    """The pairs of one and another in which either text ends as the other begins, as when a cut has been moved.
+
+    >>> list(straddling({0: trace_of("It was late. The ferry had gone")}.items, [trace_of("The ferry had gone by")]))
+    [(0, 0)]
+    """
+    for step in (1, -1):
+        by_start = defaultdict[Trace, list[tuple[int, Trace]]](list)
+        for number, other in enumerate(others):
+            by_start[other[::step][:_LEAST_STRADDLE]].append((number, other[::step]))
+        for one, trace in ((one, trace[::step]) for one, trace in ones()):
+            for first in range(1, len(trace) - _LEAST_STRADDLE + 1):
+                alike, end = by_start.get(trace[first : first + _LEAST_STRADDLE], []), trace[first:]
+                if len(alike) <= _MOST_PLACES:
+                    yield from ((one, number) for number, other in alike if other[: len(end)] == end)
+
+
+def heard_in(bundle: BundleReader, new: Collection[int], old: Collection[int]) -> list[tuple[int, int]]:
+    """The pairs of a new utterance and an old one whose texts are ``nested``, and which come from one take."""
+    pairs = sorted(set(nested(traces_at(bundle, new), traces_at(bundle, old)))) if new and old else []
     if not pairs:
         return []
     indices, positions = np.unique(np.ravel(pairs), return_inverse=True)
