@@ -18,6 +18,7 @@ from speechpack.bundle.shared_sound import same_samples, same_takes
 from speechpack.commands.split.pieces import Trace, nested, straddling, traces_at
 from speechpack.commands.split.shifts import CODEC_PADDING_S, Shifts, is_as_long, is_cut
 
+_NEAREST = 4
 _NO_WORDS = words_of(None)
 _MATCHES = [
     (("words", "speaker", "id"), CODEC_PADDING_S),
@@ -115,12 +116,16 @@ def copies_of_takes(
 
 
 def _without_own_words(clips: Sequence[KnownClip], first_new: int) -> list[int]:
-    """The old and new clips of one length that words may not identify: cuts of recordings, and those without any."""
-    is_open = np.array([clip.words == _NO_WORDS or is_cut(clip) for clip in clips])
-    steps = np.array([clip.seconds // CODEC_PADDING_S for clip in clips])
-    is_new = np.arange(len(clips)) >= first_new
-    near_old, near_new = (np.isin(steps, steps[is_open & side, None] + [-1, 0, 1]) for side in (~is_new, is_new))
-    return list(map(int, np.flatnonzero(is_open & near_old & near_new)))
+    """The old clips that words may not identify, such as cuts of recordings, and for each a few new ones as long."""
+    doubtful = [number for number, clip in enumerate(clips) if clip.words == _NO_WORDS or is_cut(clip)]
+    new = sorted((clips[number].seconds, number) for number in doubtful if number >= first_new)
+    found = set[int]()
+    for old in (number for number in doubtful if number < first_new):
+        after = bisect_left(new, (clips[old].seconds,))
+        for _, number in new[max(after - _NEAREST, 0) : after + _NEAREST]:
+            if is_as_long(clips[old], clips[number]):
+                found |= {old, number}
+    return sorted(found)
 
 
 def _overlapped_before_edit(gone: list[Member], new: Mapping[int, KnownClip], back: Shifts) -> dict[int, set[str]]:
