@@ -49,6 +49,8 @@ class KnownClip(Struct, array_like=True, gc=False):
     seconds: float = 0
     source: Source | None = None
     speaker: str = ""
+    split: str = ""
+    """The corpus's own."""
 
 
 def words_of(transcript: str | None) -> str:
@@ -72,12 +74,12 @@ def stored_seconds(seconds: float) -> float:
 
 def clips_of(bundle: BundleReader, indices: Sequence[int] | None = None) -> Iterator[KnownClip]:
     """Those of another tool's file have only an id."""
-    bundle.load_columns(["transcript", "source", "speaker", *_COLUMNS])
-    transcripts, names, speakers = map(bundle.texts, ("transcript", "source", "speaker"))
+    bundle.load_columns(["transcript", "source", "speaker", "split", *_COLUMNS])
+    transcripts, names, speakers, splits = map(bundle.texts, ("transcript", "source", "speaker", "split"))
     columns = [column for name in _COLUMNS if (column := bundle.numbers(name)) is not None]
     for index in range(len(bundle)) if indices is None else indices:
         clip = KnownClip(bundle.ids[index], words_of(transcripts[index] if transcripts else ""))
-        clip.speaker = speakers[index] if speakers else ""
+        clip.speaker, clip.split = speakers[index] if speakers else "", splits[index] if splits else ""
         if names and names[index] and len(columns) == len(_COLUMNS):
             sound, seconds, digest, *facts = (column[index] for column in columns)
             clip.sound, clip.seconds = sound.tobytes().hex(), stored_seconds(seconds)
@@ -88,13 +90,15 @@ def clips_of(bundle: BundleReader, indices: Sequence[int] | None = None) -> Iter
 def follow(old: Sequence[KnownClip], new: Sequence[KnownClip]) -> dict[int, int]:
     """For each old clip whose sound is still there, the position of the new clip that it has become.
 
-    Copies of one sound are told apart by words, speakers and ids. If fewer are left, the first old ones get them.
+    Copies of one sound are told apart by words, speakers, splits and ids. If fewer are left, the first old ones win.
 
     >>> old = [KnownClip("1", "yes", "aa"), KnownClip("2", "no", "bb"), KnownClip("3", "nay", "bb")]
     >>> follow(old, [KnownClip("1", "no", "bb"), KnownClip("2", "nay", "bb")])
     {1: 0, 2: 1}
     """
     keys: list[Callable[[KnownClip], Hashable]] = [
+        lambda clip: (clip.sound, clip.words, clip.speaker, clip.split, clip.id),
+        lambda clip: (clip.sound, clip.words, clip.speaker, clip.split),
         lambda clip: (clip.sound, clip.words, clip.speaker, clip.id),
         lambda clip: (clip.sound, clip.words, clip.speaker),
         lambda clip: (clip.sound, clip.words, clip.id),

@@ -47,6 +47,7 @@ class Decision(Struct, omit_defaults=True, kw_only=True, gc=False):
     words: str = ""
     """The digest of that transcript, by which copies of one sound are told apart."""
     speaker: str = ""
+    split: str = ""
     sound: str = ""
     """The digest of its samples. It is empty until they could be read."""
     seconds: float = 0

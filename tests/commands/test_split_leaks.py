@@ -527,6 +527,27 @@ def test_repeating_the_bundles_condition_leaves_that_of_the_split():
     assert speechpack.update("s", where="speaker != '2'")["warnings"][0]["reason"] == "replaced_condition"
 
 
+def test_an_excluded_copy_of_a_test_clip_stays_the_excluded_one_when_both_are_renamed():
+    def repack(prefix, **options):
+        rows = [f"{prefix}{n}\t{n}.wav\tSame words\t{name}\n" for n, name in enumerate(["train", "train", "test"])]
+        write("c/list.tsv", "id\tfile\ttext\tsplit\n" + "".join(rows))
+        return reasons(speechpack.prepare("c", "b.h5", recipe="waveform", force=True, **options))
+
+    for number in range(3):
+        write_audio(f"c/{number}.wav", speech(0.1, number % 2))
+    assert repack("u", exclude=["u0"]) == {"u0": "excluded"}
+    assert repack("en") == {"en0": "excluded"}
+
+
+def test_a_new_file_excludes_a_clip_that_was_kept_and_the_old_one_is_named():
+    pack(8)
+    split(test=2, exclude=write("jan.txt", "u01\n"))
+    speechpack.update("s", corrections=write("k.csv", "id,action\nu01,keep\n"))
+    report = speechpack.split("b.h5", "s", exclude="jan.txt")
+    assert not report["left_out"] and "old_decisions" in str(report["warnings"])
+    assert list(reasons(speechpack.split("b.h5", "s", exclude=write("mar.txt", "u01\n")), "left_out")) == ["u01"]
+
+
 def test_sizes_do_not_stand_in_the_way_of_a_corpus_that_shrinks():
     pack(12)
     before = split(test=5)

@@ -313,7 +313,7 @@ def without_record():
 
 
 def test_a_correction_of_an_earlier_release_follows_its_sound_and_its_file_is_known(project):
-    old = {"corrections": corrections("1.csv", "u001,drop,", "u002,keep,Old"), "exclude": write("ids", "u003")}
+    old = {"corrections": corrections("1.csv", "u001,drop,Cut", "u002,keep,Old"), "exclude": write("ids", "u003")}
     speechpack.update("b.h5", **old)
     without_record()
     swap_audio(project, "u002", "u007")
@@ -321,7 +321,7 @@ def test_a_correction_of_an_earlier_release_follows_its_sound_and_its_file_is_kn
     assert (texts()["u002"], texts()["u007"]) == (sentence(2), "Old")
     speechpack.update("b.h5", corrections=corrections("2.csv", "u001,keep,", "u003,keep,", "u007,keep,New"))
     before = texts()
-    speechpack.prepare("c", "b.h5", recipe="waveform", **old)
+    assert "old_decisions" in corpus_warnings(speechpack.prepare("c", "b.h5", recipe="waveform", **old))
     assert texts() == before and len(before) == 12
 
 

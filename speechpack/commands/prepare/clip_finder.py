@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -21,6 +21,7 @@ from speechpack.streams.recipe import Recipe
 R = TypeVar("R")
 
 _EXACT_SLACK_S, _ESTIMATE_SLACK_S = 0.002, 0.5
+_labels = attrgetter("words", "speaker", "split")
 
 
 class ClipFinder:
@@ -85,7 +86,10 @@ class ClipFinder:
         for utterance in new:
             self._examined[utterance.id] = replace(utterance)  # a decision will change the original
             self._clips[utterance.id] = KnownClip(
-                utterance.id, words_of(utterance.transcript), speaker=utterance.speaker or ""
+                utterance.id,
+                words_of(utterance.transcript),
+                speaker=utterance.speaker or "",
+                split=utterance.split or "",
             )
         for id, facts in self._map(identify_all, new):
             self._clips[id].source = Source.of(
@@ -112,7 +116,7 @@ class ClipFinder:
         found: list[KnownClip | None] = [None] * len(clips)
         for position, clip in enumerate(old):
             now = at_ids.get(clip.id)
-            is_alike = now and ((now.words, now.speaker) == (clip.words, clip.speaker) or not clip.sound)
+            is_alike = now and (_labels(now) == _labels(clip) or not clip.sound)
             if now and is_alike and self._is_same_source(clip, now):
                 found[position] = now
                 if clip.source and now.source and clip.source.channel == now.source.channel:

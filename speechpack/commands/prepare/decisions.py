@@ -68,7 +68,7 @@ class _Case:
     @property
     def as_it_was(self) -> KnownClip:
         own = self.decision
-        return KnownClip(own.id, own.words, own.sound, own.seconds, own.source, own.speaker)
+        return KnownClip(own.id, own.words, own.sound, own.seconds, own.source, own.speaker, own.split)
 
 
 class RunDecisions:
@@ -184,6 +184,7 @@ class RunDecisions:
     def _attach(self, case: _Case, clip: KnownClip) -> None:
         case.clip, decision, utterance = clip, case.decision, self._finder.listed[clip.id]
         decision.id, decision.words, decision.speaker, decision.is_set_aside = clip.id, clip.words, clip.speaker, False
+        decision.split = clip.split
         if decision.text and not decision.columns_at_correction:
             decision.columns_at_correction = json.dumps(utterance.extras() | decision.columns, sort_keys=True)
 

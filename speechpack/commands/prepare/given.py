@@ -45,6 +45,7 @@ class GivenFiles:
         rows, changed, behind = SortedRows([], [], set()), set[str](), {decision.row for decision in recorded}
         ever_given = {digest for file in self.files for digest in file.rows} if self.tables else set()
         for table in self.tables:
+            self._add_texts_of_drops(table)
             now = self._as_given(table)
             last = self._replace(now)
             before = set(last.rows)
@@ -64,6 +65,13 @@ class GivenFiles:
             rows.repeated.extend(own.repeated)
             changed.update(row.id for row in own.new if row.action)
         return rows
+
+    def _add_texts_of_drops(self, table: GivenTable) -> None:
+        """The ledger of 0.2.0 does not show the text of a row that drops its clip."""
+        name = table.path and table.path.name
+        for file in (own for own in self.files if (own.name, own.place) == (name, _UNKNOWN_PLACE)):
+            whole = {GivenRow(row.id, "", row.action).digest: row.digest for row in table.rows if row.action == "drop"}
+            file.rows = sorted(whole.get(digest, digest) for digest in file.rows)
 
     def _as_given(self, table: GivenTable) -> GivenFile:
         rows, columns = {row.digest for row in table.rows}, {name for row in table.rows for name in row.columns}

@@ -64,9 +64,19 @@ class Assignment:
             self.ledger.warn(WHOLE_CORPUS, "unknown_ids", detail)
         return {id: index for id, index in found.items() if index is not None}
 
-    def exclude(self, ids: Iterable[str]) -> None:
-        new = self._find(filter(self._memory.is_new_exclusion, ids), "--exclude")
-        self._leave_out(self._at(self._memory.exclude(new)), EXCLUDED, "it is in the list given to --exclude")
+    def exclude(self, files: Iterable[tuple[str, list[str]]]) -> None:
+        """Each file is its name and its ids."""
+        repeated = []
+        for name, ids in files:
+            is_new = {id: self._memory.is_new_exclusion(id, name) for id in ids}
+            self._memory.exclude(self._find(filter(is_new.get, ids), "--exclude"), name)
+            repeated += [id for id in ids if not is_new[id]]
+        self._leave_out(self._at(self._memory.excluded), EXCLUDED, "it is in the list given to --exclude")
+        if kept := [id for id in repeated if (index := self.bundle.find(id)) is not None and self._is_kept[index]]:
+            why = "a later `keep` has overruled them or they now name other clips"
+            anew = "To decide anew, drop those clips with the bundle's --corrections"
+            detail = f"{len(kept)} ids of --exclude are old and change nothing, since {why}: {some(kept)}. {anew}"
+            self.ledger.warn(WHOLE_CORPUS, "old_decisions", detail)
         for id in (id for id in self._memory.set_aside if self._is_kept[self.bundle.index(id)]):
             self.ledger.warn(id, SET_ASIDE, "a clip with its id or words was excluded, but that sound is gone")
         if self._options.where:

@@ -15,7 +15,7 @@ from speechpack.bundle.schema import PART_COLUMN, BundleHeader
 from speechpack.bundle.shards import parse_shard_size
 from speechpack.commands.split.assignment import Assignment
 from speechpack.commands.split.earlier import EarlierParts, parts_in
-from speechpack.commands.split.memory import Memory
+from speechpack.commands.split.memory import ANY_FILE, Memory
 from speechpack.commands.split.options import SplitOptions
 from speechpack.commands.split.report import SplitReport, describe_parts, unseen_symbols
 from speechpack.core.arrays import Array
@@ -23,11 +23,12 @@ from speechpack.core.errors import several, some
 from speechpack.core.ledger import CORRECTED, WHOLE_CORPUS, Entry, Ledger, documents
 from speechpack.core.terminal import show_progress
 from speechpack.core.version import __version__
+from speechpack.corpus.corrections import read_exclusions
 from speechpack.features.moments import Moments
 from speechpack.storage.files import PathLike
 from speechpack.storage.ownership import refuse_inputs
 from speechpack.storage.paths import shown
-from speechpack.storage.textfiles import Ids, files_among, read_ids
+from speechpack.storage.textfiles import Ids, files_among
 from speechpack.storage.workspace import Workspace, real_output
 
 
@@ -89,7 +90,8 @@ def split(
         contents = Contents.of(source, replaced=[] if forget else [*earlier.unmodified, *earlier.modified])
         memory = Memory(earlier.record, source, (part for _, part in parts_in(folder)))
         assignment = Assignment(source, options, memory)
-        assignment.exclude([*earlier.excluded, *read_ids(exclude)])
+        tables = ((own.path.name if own.path else "", [row.id for row in own.rows]) for own in read_exclusions(exclude))
+        assignment.exclude([(ANY_FILE, earlier.excluded), *tables])
         members = assignment.assign(lists, before.by, knows_train=not earlier.lost)
         paths = {name: folder / (name if shard_bytes else f"{name}.h5") for name in members}
         refuse_inputs(paths.values(), (path for ids in (exclude, *lists.values()) for path in files_among(ids)))

@@ -112,4 +112,9 @@ class EarlierParts:
         found = [f"{path} {detail}" for path in self.modified if path not in replaced]
         if self.lost:
             found.append(f"{some(self.lost)} was missing or damaged, so all that may have been in it stays in training")
-        return [Entry(WHOLE_CORPUS, "earlier_part", own) for own in found]
+        warnings = [Entry(WHOLE_CORPUS, "earlier_part", own) for own in found]
+        if self.excluded:
+            by_id = f"the earlier release knew the {len(self.excluded)} clips that this split excluded only by id"
+            advice = "if clips were renumbered since that split, check them"
+            warnings.append(Entry(WHOLE_CORPUS, "decided_by_id", f"{by_id}: {some(self.excluded)}; {advice}"))
+        return warnings

@@ -19,11 +19,17 @@ LINKING, SHARING = "-", "="
 """In the place of a part, for a clip that is in none: it would link two, or it holds sound of a held-out one."""
 
 
+ANY_FILE = "*"
+"""For an exclusion of 0.2.0, which did not record its file."""
+
+
 class Exclusion(Struct, array_like=True, gc=False):
     given_ids: list[str]
     clip: KnownClip
     kept_by: str
     """The row of corrections that kept the clip at the time, if any. A later one brings it back."""
+    files: list[str] = []
+    """The names of those that gave it."""
 
 
 class SplitRecord(Struct, omit_defaults=True, kw_only=True):
@@ -136,24 +142,37 @@ class Memory:
         ids, words = {own.clip.id for own in gone}, {own.clip.words for own in gone} - {words_of(None)}
         self.set_aside = [clip.id for clip in new.values() if clip.id in ids or clip.words in words]
 
-    def is_new_exclusion(self, id: str) -> bool:
-        return id not in self._given_ids
+    def is_new_exclusion(self, id: str, file: str) -> bool:
+        """Whether the id does not repeat an exclusion that still stands, or one that this file gave before."""
+        return not any(self._stands(own) or {file, ANY_FILE} & set(own.files) for own in self._by_given_id.get(id, ()))
 
     @cached_property
-    def _given_ids(self) -> set[str]:
-        return {id for own in self._exclusions for id in own.given_ids}
+    def _by_given_id(self) -> dict[str, list[Exclusion]]:
+        found = defaultdict[str, list[Exclusion]](list)
+        for own in self._exclusions:
+            for id in own.given_ids:
+                found[id].append(own)
+        return found
 
-    def exclude(self, new: Mapping[str, int]) -> list[int]:
-        """Add the utterances that some ids name, and return all that are excluded."""
-        if not new and not self._excluded:
-            return []
-        kept_by = {own.id: own.row for own in decisions_of(self._bundle) if own.action == "keep"}
-        for (id, index), clip in zip(new.items(), self._clips_at(list(new.values())), strict=True):
+    @cached_property
+    def _kept_by(self) -> dict[str, str]:
+        return {own.id: own.row for own in decisions_of(self._bundle) if own.action == "keep"}
+
+    def _stands(self, exclusion: Exclusion) -> bool:
+        return self._kept_by.get(exclusion.clip.id, exclusion.kept_by) == exclusion.kept_by
+
+    def exclude(self, new: Mapping[str, int], file: str) -> None:
+        """Add the utterances that some ids of a file name."""
+        for (id, index), clip in zip(new.items(), self._clips_at(list(new.values())) if new else (), strict=True):
             if index not in self._excluded:
                 self._exclusions.append(self._excluded.setdefault(index, Exclusion([], clip, "")))
-            self._excluded[index].given_ids.append(id)
-            self._excluded[index].kept_by = kept_by.get(clip.id, "")
-        return [index for index, own in self._excluded.items() if kept_by.get(own.clip.id, own.kept_by) == own.kept_by]
+            own = self._excluded[index]
+            own.given_ids, own.files = sorted({*own.given_ids, id}), sorted({*own.files, file})
+            own.kept_by = self._kept_by.get(clip.id, "")
+
+    @property
+    def excluded(self) -> list[int]:
+        return [index for index, own in self._excluded.items() if self._stands(own)]
 
     def record(self, parts: Mapping[str, Sequence[int]], training: Collection[str], lists: str) -> bytes:
         """The record of a new split. A clip that it leaves out keeps its earlier part."""
