@@ -16,7 +16,8 @@ from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Recording, Segment
 from speechpack.bundle.clips import Source
 from speechpack.bundle.files import NativeFile
-from speechpack.bundle.places import ORIGINS, places_of, united
+from speechpack.bundle.origins import as_origins, is_from_a_split
+from speechpack.bundle.places import COPIED_FROM, ORIGINS, places_of, united
 from speechpack.bundle.reader import BundleReader, unknown_sources
 from speechpack.bundle.shards import indexed_files
 from speechpack.bundle.splits import part_names, split_names
@@ -99,6 +100,7 @@ def list_bundle(path: Path, output: Path, options: ListOptions, subset: Subset, 
         places = united(map(places_of, bundle.leading_files))
         listing.has_parts = all(part_names(bundle))
         listing.origins = {name: paths for name, paths in places.items() if name.startswith(ORIGINS)}
+        listing.origins |= {} if is_from_a_split(bundle) else as_origins(bundle, COPIED_FROM)
         return listing
 
 

@@ -108,7 +108,7 @@ def is_from_a_split(bundle: BundleReader) -> bool:
 def doubts_about_origins(bundle: BundleReader) -> Iterator[str]:
     """Notes on what ``refuse_stale_parts`` lets pass: copies that are behind, and parts without their bundle."""
     if changed := [shown(origin.path) for origin in origins_of(bundle) if origin.has_changed]:
-        yield f"{bundle.name} is a copy of {some(changed)}, which has changed since; for those changes, copy it again"
+        yield f"{bundle.name} was made from {some(changed)}, which has changed since; to follow that, make it again"
     files = _leading_files(bundle)
     paths = dict.fromkeys(path for file in files for _, path in _recorded(file, SPLIT_FROM))
     advice = "if it has changed since, split it again to the same folder, which keeps the parts"
@@ -151,5 +151,5 @@ def _out_of_date(origin: Origin) -> SpeechpackError:
     else:
         advice = f"run `speechpack update` on the folder that `split` wrote, and then make {own.name} again"
     if origin.is_copied:
-        advice = f"make again what `import` or a Writer copied from that, and then {advice}"
+        advice = f"make again any copy of that by `import` or a Writer, and then {advice}"
     return SpeechpackError(f"{shown(own)} is out of date, since {shown(source)} has changed after the split; {advice}")

@@ -23,7 +23,7 @@ FOLDER = "folder/"
 SPLIT_FROM = "split_from/"
 """With a digest of its contents after it: a bundle that a part was taken from."""
 COPIED_FROM = "copied_from/"
-"""The same for a bundle that ``import`` or a ``Writer`` copied."""
+"""The same for a bundle that ``import`` or a ``Writer`` copied, or that ``prepare`` read."""
 ORIGINS = (SPLIT_FROM, COPIED_FROM)
 
 

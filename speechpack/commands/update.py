@@ -169,7 +169,7 @@ def _update_split(
             remarks.append(f"the corpus of {shown(own.output)} is not where it was, so that is split as it is")
     options = {"shard_size": made.options.get("shard_size"), "force": run["force"], "progress": run["progress"]}
     inputs = list(map(shown, made.inputs))
-    command = f"speechpack split {' '.join(map(quoted, inputs))} -o {quoted(shown(folder))}"
+    command = _split_command(" ".join(map(quoted, inputs)), made)
     for path in records:
         _refuse_old_copy(path, command)
     try:
@@ -181,6 +181,12 @@ def _update_split(
         raise
     report["warnings"] += documents([Entry(WHOLE_CORPUS, "not_updated", remark) for remark in remarks])
     return {**report, "bundles": reports}
+
+
+def _split_command(bundles: str, made: MadeWith) -> str:
+    """``split`` remembers all its options but the size of shards."""
+    shards = f" --shard-size {quoted(str(size))}" if (size := made.options.get("shard_size")) else ""
+    return f"speechpack split {bundles} -o {quoted(shown(made.output))}{shards}"
 
 
 def _refuse_old_copy(path: Path, split_command: str) -> None:
@@ -200,7 +206,7 @@ def _made_by_split(folder: Path) -> MadeWith:
         why = "a selection or a mix" if made else "a bundle that it does not record"
         raise SpeechpackError(f"{folder} was split from {why}; run that split again, which keeps the parts")
     if missing := [path for path in made.inputs if not places.exists(path)]:
-        advice = f"run `speechpack split BUNDLE -o {quoted(shown(folder))}`, which keeps the parts and the options"
+        advice = f"run `{_split_command('BUNDLE', made)}`, which keeps the parts and the options"
         raise SpeechpackError(f"the bundle of {folder} is no longer at {some(missing)}; {advice}")
     return made
 

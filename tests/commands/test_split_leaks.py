@@ -368,6 +368,17 @@ def test_parts_of_a_copy_go_out_of_date_with_what_was_copied(copy):
     assert "Other words" in "".join(path.read_text("utf-8-sig") for path in Path("e").glob("*.csv"))
 
 
+@pytest.mark.parametrize("change", [{"exclude": ["u00"]}, {"overrides": ["streams.mel={}"]}])
+def test_parts_of_a_bundle_that_prepare_made_from_another_go_out_of_date_with_that(change):
+    pack(8)
+    speechpack.prepare("b.h5", "mels.h5")
+    speechpack.split("mels.h5", "s", test=2)
+    packed = speechpack.update("b.h5", **change)["packed"]
+    assert "b.h5 has changed" in run("export", "s", "-o", "e", "--format", "npy", code=1).stderr
+    speechpack.update("s")
+    assert run_json("export", "s", "-o", "e", "--format", "npy")["utterances"] == packed
+
+
 def test_a_copy_that_is_behind_can_be_split_as_it_is():
     pack(8)
     merge_copy("b.h5", "copy.h5")
