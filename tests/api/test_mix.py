@@ -106,3 +106,8 @@ def test_silence_is_exact_and_may_differ_in_its_last_digit_in_a_mix(tmp_path):
     rewrite_header(paths["b"], lambda header: header["streams"]["mel"].update(pad=-1.4))
     with pytest.raises(speechpack.SpeechpackError, match="differs in its pad"):
         speechpack.mix(paths)
+
+
+def test_prepare_says_how_to_give_it_a_mix(corpora, tmp_path):
+    with pytest.raises(speechpack.SpeechpackError, match="store this open bundle with `import_bundle`"):
+        speechpack.prepare(speechpack.mix(corpora), tmp_path / "b.h5")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from speechpack import kernel
-from speechpack.api.bundle import BundleLike, as_paths
+from speechpack.api.bundle import Bundle, BundleLike, as_paths
 from speechpack.api.sources import is_bundle, list_bundle
 from speechpack.bundle.decisions import Decisions
 from speechpack.bundle.shards import INDEX, parse_shard_size
@@ -135,6 +135,8 @@ def prepare(
     skip_limit, shard_bytes = SkipLimit(max_skipped), parse_shard_size(shard_size)
     if scheduler and not shard_bytes:
         raise UsageError("--scheduler gives each worker a shard; add --shard-size, such as 2GB")
+    if isinstance(corpus, Bundle):
+        raise UsageError("`corpus` is a path; store this open bundle with `import_bundle`, and give the path of that")
     if prompts and audio_root:
         raise UsageError("with --prompts, CORPUS is the audio root; leave --audio-root out")
     options = ListOptions(
