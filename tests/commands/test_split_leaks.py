@@ -510,6 +510,20 @@ def test_the_pieces_of_a_clip_that_is_still_listed_join_it():
     assert "z" in split(test=6)["train"]
 
 
+def test_pieces_go_by_their_words_when_their_recording_is_shifted_too():
+    def repack(lead, cuts):
+        write_audio("c/talk.wav", np.concatenate([np.zeros(lead * RATE), speech(8)]))
+        rows = (f"{id}\ttalk.wav\t{start + lead}\t{end + lead}\t{text}" for id, start, end, text in cuts)
+        write("c/list.tsv", "\n".join(["id\tfile\tstart\tend\ttext", *rows]))
+        speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
+
+    repack(0, [(f"u{n}", n, n + 1, f"Clip {n} has begun here, and then {n} goes on.") for n in range(8)])
+    before = split(test=3)
+    firsts = [(f"u{n}a", n, n + 0.5, f"Clip {n} has begun here,") for n in range(8)]
+    repack(3, firsts + [(f"u{n}b", n + 0.5, n + 1, f"and then {n} goes on.") for n in range(8)])
+    assert split() == {name: {id + half for id in ids for half in "ab"} for name, ids in before.items()}
+
+
 def test_a_test_segment_that_has_left_keeps_its_place_when_its_recording_changes():
     def repack(name, spans, lead=0):
         shutil.rmtree("c", ignore_errors=True)

@@ -77,13 +77,15 @@ class Heirs:
                 del rest[index]
         for member in set(gone) - unclaimed:
             member.clip.words, member.trace = "", ()  # a clip has only one heir by its words
+        holders = list(_cut_or_joined(unclaimed, bundle, [index for index in new if index not in self.of_sound]))
+        for index in (index for index, own in holders if is_cut(new[index]) and new[index].seconds < own.clip.seconds):
+            rest.pop(index, None)  # the words of a piece say more than its id or its times, which may have shifted
         unplaced = {index: clip for index, clip in rest.items() if index not in placed}
         by_id = {member.clip.id: member for member in gone}
         namesakes = {index: by_id[clip.id] for index, clip in rest.items() if clip.id in by_id}
         self.certain |= {index: {own.part} for index, own in namesakes.items()} | _overlapped(gone, unplaced, _stem)
         self.certain |= {index: {own.part} for index, own in namesakes.items() if is_as_long(own.clip, rest[index])}
-        unheard = [index for index in new if index not in self.of_sound]
-        self.add_holders(_cut_or_joined(unclaimed, bundle, unheard))
+        self.add_holders((index, own.part) for index, own in holders)
         forth = Shifts(found_again)
         for member in unclaimed:
             _move_with_edit(member.clip, forth)
@@ -156,12 +158,12 @@ def add_traces(part: BundleReader, gone: Iterable[Member]) -> None:
         members[position].trace = trace
 
 
-def _cut_or_joined(gone: Iterable[Member], bundle: BundleReader, new: Collection[int]) -> Iterator[tuple[int, str]]:
-    """The new utterances that have a stretch of the words of a clip that is gone, each with that one's part."""
+def _cut_or_joined(gone: Iterable[Member], bundle: BundleReader, new: Collection[int]) -> Iterator[tuple[int, Member]]:
+    """The new utterances that have a stretch of the words of a clip that is gone, each with that one."""
     if members := [own for own in gone if own.trace]:
         now, before = traces_at(bundle, new), [own.trace for own in members]
         for index, number in chain(nested(now, lambda: enumerate(before)), straddling(now, before)):
-            yield index, members[number].part
+            yield index, members[number]
 
 
 def _still_in(part: BundleReader, gone: Iterable[Member]) -> dict[int, Member]:
