@@ -41,6 +41,14 @@ def pack(count, first=0, **columns):
     return run("prepare", "c", "-o", "b.h5", "-r", "waveform", "--force")
 
 
+def pack_texts(texts):
+    """A clip's sound changes with its text."""
+    for id, text in texts.items():
+        write_audio(f"c/{id}.wav", speech(0.1, sum(text.encode()) % 1000))
+    write("c/prompts.tsv", "".join(f"{id}\t{text}\n" for id, text in texts.items()))
+    speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
+
+
 def pack_cuts(spans):
     write_audio("c/talk.wav", speech(10))
     rows = (f"{id}\ttalk.wav\t{start}\t{end}\tWords of {id}" for id, (start, end) in spans.items())
@@ -416,14 +424,8 @@ def test_a_stored_mix_keeps_its_ids_when_its_first_corpus_gains_symbols(store):
 
 @pytest.mark.parametrize("left_out_by", [None, "bundle", "split"])
 def test_the_pieces_of_a_clip_keep_its_part_and_clips_of_two_parts_are_not_joined(left_out_by):
-    def repack(texts):
-        for id, text in texts.items():
-            write_audio(f"c/{id}.wav", speech(0.1, sum(text.encode()) % 1000))
-        write("c/prompts.tsv", "".join(f"{id}\t{text}\n" for id, text in texts.items()))
-        speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
-
     texts = {f"u{n}": f"The first half of {n}, and then {n} goes on." for n in range(8)}
-    repack(texts)
+    pack_texts(texts)
     before = split(test=3)
     (cut, appended, _), (longer, *_) = sorted(before["test"]), sorted(before["train"])
     if left_out_by:
@@ -431,7 +433,7 @@ def test_the_pieces_of_a_clip_keep_its_part_and_clips_of_two_parts_are_not_joine
         assert split()["test"] == before["test"] - {cut, appended}
     texts["x"], texts["y"] = texts.pop(cut).split(",")
     texts[longer] += " " + texts.pop(appended)
-    repack(texts)
+    pack_texts(texts)
     report = speechpack.split("b.h5", "s")
     assert ids_of(report) == {
         "train": before["train"] - {longer},
@@ -472,18 +474,12 @@ def test_cuts_keep_their_part_when_an_edit_shifts_their_recording(name, gain):
 
 
 def test_a_clip_that_gains_words_of_another_part_from_a_moved_cut_is_left_out():
-    def repack(texts):
-        for id, text in texts.items():
-            write_audio(f"c/{id}.wav", speech(0.1, sum(text.encode()) % 1000))
-        write("c/prompts.tsv", "".join(f"{id}\t{text}\n" for id, text in texts.items()))
-        speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
-
     texts = {f"u{n}": f"Clip {n} has begun here, and then {n} goes on." for n in range(6)}
-    repack(texts)
+    pack_texts(texts)
     before = split(test=2)
     held, trained = min(before["test"]), min(before["train"])
     moved, texts[held] = texts[held].split(",")
-    repack(texts | {trained: f"{texts[trained]} {moved}"})
+    pack_texts(texts | {trained: f"{texts[trained]} {moved}"})
     assert split() == {"train": before["train"] - {trained}, "test": before["test"]}
 
 
