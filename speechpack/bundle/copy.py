@@ -24,12 +24,11 @@ from speechpack.bundle.places import AUDIO, COPIED_FROM, ORIGINS, Places, as_sto
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import MIXED_REVISIONS, PART_COLUMN, RECIPE_COLUMN, BundleHeader, StreamInfo
 from speechpack.bundle.shards import BYTES_PER_UTTERANCE, IndexEntry, shard_ranges
-from speechpack.bundle.splits import is_official_selection, part_names, split_names
+from speechpack.bundle.splits import are_held_out, is_official_selection, part_names
 from speechpack.bundle.statistics import moments_of_training
 from speechpack.core.arrays import Array, spans
 from speechpack.core.errors import some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
-from speechpack.core.split_names import is_held_out
 from speechpack.core.terminal import Advance
 from speechpack.features.moments import Moments
 from speechpack.storage.paths import real
@@ -151,7 +150,7 @@ class Contents:
         if not contents.record and (counts := counts_of(bundle)):
             contents.record = msgspec.json.encode(Counts(counts=counts))
         contents.train_moments = bundle.train_moments()
-        if is_official_selection(bundle) and any(map(is_held_out, set(split_names(bundle)))):
+        if is_official_selection(bundle) and are_held_out(bundle).any():
             with_mean = (name for name, stream in bundle.streams.items() if stream.has_mean)
             contents.train_moments = {name: moments_of_training(bundle, name) for name in with_mean}
         return contents

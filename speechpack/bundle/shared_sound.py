@@ -14,10 +14,9 @@ from speechpack.bundle.clips import Timelines, clips_of
 from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.groups import numbered, sentence_key
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.splits import split_names
+from speechpack.bundle.splits import are_held_out
 from speechpack.core.arrays import Array, as_samples, joined, one_blas_thread
 from speechpack.core.limits import ROUNDING_S
-from speechpack.core.split_names import is_held_out
 from speechpack.features.framing import Linear, Mel, Mfcc
 from speechpack.features.levels import GUESSED_RATE, guess_settings, levels_of_features, levels_of_samples
 from speechpack.features.quantizers import Codes, dequantize
@@ -59,12 +58,11 @@ def holding_sound_of(bundle: BundleReader, sound: Array, is_held: Array, is_othe
 def holding_held_out_sound(bundle: BundleReader) -> Array:
     """Which utterances are not held out, yet hold sound of one in their files that is, whether selected or not."""
     whole = bundle if bundle.is_whole else bundle.unselected()
-    splits = split_names(whole)
-    held_out = set(filter(is_held_out, set(splits)))
-    if not held_out:
+    is_held = are_held_out(whole)
+    if not is_held.any():
         return np.zeros(len(bundle), bool)
     indices = np.arange(len(bundle)) if whole is bundle else np.array(list(map(whole.index, bundle.ids)))
-    is_held, is_other = np.array([split in held_out for split in splits]), np.zeros(len(whole), bool)
+    is_other = np.zeros(len(whole), bool)
     is_other[indices] = ~is_held[indices]
     if is_other.any():
         is_other = holding_sound_of(whole, shared_sound(whole), is_held, is_other)

@@ -1,7 +1,10 @@
 """Which part of a split an utterance is in."""
 
+import numpy as np
+
 from speechpack.bundle import schema
 from speechpack.bundle.reader import BundleReader
+from speechpack.core.arrays import Array
 from speechpack.core.split_names import is_held_out, is_training
 
 
@@ -23,11 +26,18 @@ def split_names(bundle: BundleReader) -> list[str]:
     return [part or own for part, own in zip(part_names(bundle), official, strict=True)]
 
 
+def are_held_out(bundle: BundleReader) -> Array:
+    """For each utterance, whether its name in ``split_names`` is a held-out one."""
+    splits = split_names(bundle)
+    held_out = set(filter(is_held_out, set(splits)))
+    return np.array([split in held_out for split in splits], bool)
+
+
 def is_official_selection(bundle: BundleReader) -> bool:
     """Whether it is selected from files that are no parts, and have both a training split and a held-out one."""
     if bundle.is_whole or any(part_names(bundle)):
         return False
-    return bool(training_names(bundle)) and any(map(is_held_out, set(split_names(bundle.unselected()))))
+    return bool(training_names(bundle)) and bool(are_held_out(bundle.unselected()).any())
 
 
 def training_names(bundle: BundleReader) -> set[str]:

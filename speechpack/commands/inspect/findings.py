@@ -13,10 +13,9 @@ from speechpack.bundle.groups import numbered, sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import measure
 from speechpack.bundle.shared_sound import overlaps, same_samples, same_takes
-from speechpack.bundle.splits import split_names
+from speechpack.bundle.splits import are_held_out
 from speechpack.core.arrays import Array
 from speechpack.core.errors import some
-from speechpack.core.split_names import is_held_out
 
 _TRAIT_SHARE = 0.3  # a finding in this share of the corpus is a trait, and is reported once
 _LEAST_FOR_TRAIT = 4
@@ -149,9 +148,7 @@ def duplicates(bundle: BundleReader) -> Iterator[Finding]:
 
     A held-out one counts as the original, since dropping it would leave its sound to training.
     """
-    splits = split_names(bundle)
-    held_out = set(filter(is_held_out, set(splits)))
-    is_held = np.array([split in held_out for split in splits], bool)
+    is_held = are_held_out(bundle)
     identical = same_samples(bundle)
     firsts = _originals(same_takes(bundle, identical).firsts(), is_held)
     identical = _originals(identical, is_held)

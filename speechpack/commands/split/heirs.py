@@ -98,10 +98,10 @@ class Heirs:
 
 
 def copies_of_takes(
-    part: BundleReader, gone: Iterable[Member], bundle: BundleReader, new: list[int]
+    part: BundleReader, members: Mapping[int, Member], bundle: BundleReader, new: list[int]
 ) -> Iterator[tuple[int, Member]]:
-    """Compare new utterances with the clips that are gone, and whose rows an earlier part still has."""
-    members, stream = _still_in(part, gone), bundle.main_stream
+    """Compare new utterances with the clips that are gone, and whose rows are ``still_in`` an earlier part."""
+    stream = bundle.main_stream
     if not members or not new or not part.recipe or part.recipe != bundle.recipe or part.main_stream != stream:
         return
     old = sorted(members)
@@ -151,9 +151,8 @@ def _move_with_edit(clip: KnownClip, forth: Shifts) -> None:
             clip.source = first
 
 
-def add_traces(part: BundleReader, gone: Iterable[Member]) -> None:
-    """Give them to the clips that are gone, and whose texts an earlier part still has."""
-    members = _still_in(part, gone)
+def add_traces(part: BundleReader, members: Mapping[int, Member]) -> None:
+    """Give them to the clips that are gone, and whose texts are ``still_in`` an earlier part."""
     for position, trace in traces_at(part, members)():
         members[position].trace = trace
 
@@ -166,7 +165,7 @@ def _cut_or_joined(gone: Iterable[Member], bundle: BundleReader, new: Collection
             yield index, members[number]
 
 
-def _still_in(part: BundleReader, gone: Iterable[Member]) -> dict[int, Member]:
+def still_in(part: BundleReader, gone: Iterable[Member]) -> dict[int, Member]:
     """By their positions there. Another sound may have had the id of one that left before that split."""
     name = part.header and part.header.part
     found = [(index, own) for own in gone if own.part == name and (index := part.find(own.clip.id)) is not None]

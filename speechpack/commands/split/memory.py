@@ -12,7 +12,7 @@ from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
 from speechpack.bundle.decisions import counts_of, decisions_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.grouping import Grouping
-from speechpack.commands.split.heirs import Heirs, Member, add_traces, copies_of_takes, encoded_again
+from speechpack.commands.split.heirs import Heirs, Member, add_traces, copies_of_takes, encoded_again, still_in
 from speechpack.commands.split.pieces import Trace, heard_in, traces_at
 
 LINKING, SHARING = "-", "="
@@ -77,8 +77,9 @@ class Memory:
         new = {index: clip for index, clip in enumerate(self._clips if old else ()) if index not in self.parts}
         self._gone, takes = gone, list[tuple[int, Member]]()
         for part in earlier_parts if gone else ():
-            takes += copies_of_takes(part, gone, bundle, list(new))
-            add_traces(part, gone)
+            in_part = still_in(part, gone)
+            takes += copies_of_takes(part, in_part, bundle, list(new))
+            add_traces(part, in_part)
         self.set_aside: list[str] = []
         """The new sounds that have the id or the words of an excluded clip which is gone."""
         if self._exclusions:
