@@ -18,13 +18,20 @@ from speechpack.bundle.splits import are_held_out
 from speechpack.core.arrays import Array, as_samples, joined, one_blas_thread
 from speechpack.core.limits import ROUNDING_S
 from speechpack.features.framing import Linear, Mel, Mfcc
-from speechpack.features.levels import GUESSED_RATE, guess_settings, levels_of_features, levels_of_samples
+from speechpack.features.levels import (
+    GUESSED_RATE,
+    guess_settings,
+    levels_of_features,
+    levels_of_samples,
+    seconds_per_frame,
+)
 from speechpack.features.quantizers import Codes, dequantize
-from speechpack.features.takes import NEIGHBOURS, is_same_take, likely_pairs, sounding
+from speechpack.features.takes import NEIGHBOURS, is_same_take, lag, likely_pairs, sounding
 
 _MIX = -1
 _MISSES = 3
 _TAKES_HELD = 512
+_WINDOW_FRAMES = 250  # each such stretch of a take has landmarks of its own, by which its pieces are found
 _USUAL_RATE = 16000
 _EXAMPLES, _EXAMPLE_ROWS = 30, 300  # from which another tool's features are recognised
 _SETTINGS: dict[str, type[Linear] | type[Codes]] = {"linear": Linear, "mel": Mel, "mfcc": Mfcc, "codes": Codes}
@@ -201,6 +208,37 @@ def _join_copies(members: list[int], read: Callable[[int], Array], groups: Joine
     firsts = list(map(groups.first_of, members))
     if max(Counter(firsts).values()) > NEIGHBOURS:
         _join_copies(list(dict(zip(firsts, members, strict=True)).values()), read, groups)
+
+
+def common_stretches(bundle: BundleReader, first_new: int) -> Iterator[tuple[int, int, float]]:
+    """Pairs of an old utterance and a new one that have sound in common, whatever their words and lengths.
+
+    Each comes with the time in the old one at which the new one begins, as they were before any trimming.
+    """
+    stream, reader = bundle.streams[bundle.main_stream], _level_reader(bundle, [0])
+    trimmed = bundle.numbers("trim_start")
+    if not reader or not bundle.recipe or not stream.frame_rate or trimmed is None:
+        return
+    frame_s = seconds_per_frame(stream.frame_rate * (stream.width if stream.sound else 1))
+    starts, read = trimmed / bundle.recipe["audio"]["sample_rate"], lru_cache(_TAKES_HELD)(reader)
+    owners, misses, compared = list[int](), Counter[int](), set[tuple[int, int]]()
+
+    def windows() -> Iterator[Array]:
+        for index in range(len(bundle)):
+            take = sounding(read(index))
+            for window in np.array_split(take, max(1, len(take) // _WINDOW_FRAMES)):
+                owners.append(index)
+                yield window
+
+    with one_blas_thread():
+        for one, other in likely_pairs(windows()):
+            old, new = owners[one], owners[other]
+            if old < first_new <= new and (old, new) not in compared and min(misses[old], misses[new]) < _MISSES:
+                compared.add((old, new))
+                if is_same_take(sounding(read(old)), sounding(read(new))):
+                    yield old, new, float(starts[old] + lag(read(old), read(new)) * frame_s - starts[new])
+                else:
+                    misses.update((old, new))
 
 
 def _level_reader(bundle: BundleReader, examples: list[int]) -> Callable[[int], Array] | None:

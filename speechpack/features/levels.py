@@ -53,9 +53,18 @@ def levels_of_features(rows: Array, settings: Linear, rate: int) -> Array:
         filters = _filters(settings.n_fft, rate)
         bins = _stored_decibels(values[:, : len(filters)], settings)
         levels = _decibels(10 ** ((bins - bins.max()) / 10) @ filters)
-    step = max(1, round(rate / settings.hop / _FRAME_RATE))
+    step = _frames_in_one(rate / settings.hop)
     count = len(levels) // step
     return levels if step == 1 else levels[: count * step].reshape(count, step, levels.shape[1]).mean(axis=1)
+
+
+def _frames_in_one(frame_rate: float) -> int:
+    return max(1, round(frame_rate / _FRAME_RATE))
+
+
+def seconds_per_frame(frame_rate: float) -> float:
+    """Of the levels of a stream that has so many frames or samples in a second."""
+    return _frames_in_one(frame_rate) / frame_rate
 
 
 def guess_settings(rows: Array, frame_rate: float | None) -> Linear | None:

@@ -67,15 +67,23 @@ def is_same_take(one: Array, other: Array) -> bool:
     return likeness >= limits.likeness or _timbre_difference_db(one, other) < _SAME_TIMBRE_DB
 
 
-def _aligned(one: Array, other: Array) -> tuple[Array, Array]:
-    """The stretch that is in both where they fit best, to a fraction of a frame."""
+def lag(one: Array, other: Array) -> float:
+    """The frame of one take at which the other begins, where they fit best. It is negative if that begins first."""
     size = 1 << (len(one) + len(other)).bit_length()
-    ours, theirs = (np.fft.rfft(np.diff(_outline(take[:, ::2]), axis=0), size, axis=0) for take in (one, other))
+    outlines = (_outline(take[:, ::2] - take.max()) for take in (one, other))
+    ours, theirs = (np.fft.rfft(np.diff(outline, axis=0), size, axis=0) for outline in outlines)
     fits = np.fft.irfft((ours * theirs.conj()).sum(axis=1), size)
     best = int(fits.argmax())
     before, peak, after = fits.take([best - 1, best, best + 1], mode="wrap").tolist()
     fraction = (after - before) / (2 * (2 * peak - before - after) + 1e-9)  # the top of a parabola through the three
-    one, other = (one[best:], other) if best < len(one) else (one, other[size - best :])
+    return float((best if best < len(one) else best - size) + fraction)
+
+
+def _aligned(one: Array, other: Array) -> tuple[Array, Array]:
+    """The stretch that is in both, to a fraction of a frame."""
+    frames = lag(one, other)
+    whole, fraction = round(frames), frames - round(frames)
+    one, other = one[max(whole, 0) :], other[max(-whole, 0) :]
     count = min(len(one), len(other))
     return _between(one[:count], (1 + fraction) / 2), _between(other[:count], (1 - fraction) / 2)
 

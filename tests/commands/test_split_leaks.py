@@ -750,3 +750,64 @@ def test_features_that_are_made_from_a_test_part_are_not_normalised_by_themselve
     assert speechpack.batches("train.h5", batch_size=2, normalize=True)[0].ids
     with pytest.raises(speechpack.SpeechpackError, match="no training part"):
         speechpack.batches("test.h5", batch_size=2, normalize=True)
+
+
+def _example_speech():
+    return np.concatenate([soundfile.read(path)[0] for path in sorted(EXAMPLE.glob("*.wav"))])
+
+
+@pytest.mark.parametrize("recipe", ["waveform", "kaldi-fbank", "tacotron2"])
+@pytest.mark.parametrize("pieces", [[(0, 1.9)], [(0, 0.9), (0.9, 1.8)], [(0.3, 1.5)]])
+def test_a_shift_is_found_by_sound_when_every_cut_changes_too(recipe, pieces):
+    def repack(lead, spans):
+        write_audio("c/talk.wav", np.concatenate([np.zeros(round(lead * RATE)), _example_speech()]))
+        rows = (f"{id}\ttalk.wav\t{start + lead:.3f}\t{end + lead:.3f}" for id, (start, end) in enumerate(spans))
+        write("c/list.tsv", "\n".join(["id\tfile\tstart\tend", *rows]))
+        speechpack.prepare("c/list.tsv", "b.h5", recipe=recipe, force=True)
+
+    repack(0, [(2 * number, 2 * number + 1.8) for number in range(11)])
+    before = split(test=4)
+    repack(3.137, [(2 * number + start, 2 * number + end) for number in range(11) for start, end in pieces])
+    ids = range(11 * len(pieces))
+    assert split() == {part: {str(id) for id in ids if str(id // len(pieces)) in own} for part, own in before.items()}
+
+
+def test_clip_files_without_words_are_followed_by_sound_when_they_are_cut_up():
+    def repack(clips):
+        shutil.rmtree("c", ignore_errors=True)
+        for id, sound in clips.items():
+            write_audio(f"c/{id}.wav", sound)
+        speechpack.prepare("c", "b.h5", recipe="kaldi-fbank", force=True)
+
+    clips = dict(zip("abcdef", np.array_split(_example_speech(), 6), strict=True))
+    repack(clips)
+    before = split(test=2)
+    repack({f"{n}{id}": 0.8 * half for id, sound in clips.items() for n, half in enumerate(np.array_split(sound, 2))})
+    assert split() == {part: {n + id for id in ids for n in "01"} for part, ids in before.items()}
+
+
+@pytest.mark.parametrize("is_official", [True, False])
+def test_a_split_that_the_corpus_gains_joins_the_drawn_one_of_its_name(is_official):
+    def name(number):
+        return "dev" if number >= 12 else official(number) if is_official else ""
+
+    pack(12, split=name)
+    before = split(official=is_official, dev=2)
+    pack(15, split=name)
+    after = before | {"dev": before["dev"] | {"u12", "u13", "u14"}}
+    assert split(official=not is_official) == after and split() == after
+
+
+@pytest.mark.parametrize("format", ["ljspeech", "f5", "wav"])
+def test_an_export_keeps_its_parts_when_rows_are_edited(format):
+    pack(8, speaker=lambda n: f"s {n % 2}")
+    before = split(test=3)
+    run("export", "s", "-o", "e", "--format", format)
+    path = next(own for own in (Path("e/metadata.csv"), Path("e/train/filelist.txt")) if own.exists())
+    *rows, last = path.read_text().splitlines()
+    write(path, "\r\n".join([*rows, f"{last} Edited", "no separator"]))
+    assert list(reasons(speechpack.prepare("e", "again.h5", recipe="waveform")).values()) == ["malformed_line"]
+    with speechpack.open("again.h5") as again, speechpack.open("b.h5") as first:
+        assert {name: {own.id for own in again if own.split == name} for name in before} == before
+        assert [own.speaker for own in again] == [own.speaker for own in first]
+        assert again[max(before["train"])].transcript.endswith(" Edited")

@@ -31,7 +31,9 @@ _GROUPS = {"speaker": "speakers", "text": "sentences", "recording": "recordings"
 class Assignment:
     """Call ``exclude``, and then ``assign``."""
 
-    def __init__(self, bundle: BundleReader, options: SplitOptions, memory: Memory) -> None:
+    def __init__(self, bundle: BundleReader, options: SplitOptions, earlier: SplitOptions, memory: Memory) -> None:
+        """``earlier`` are the options of the folder's last split."""
+        self._earlier = earlier
         self.bundle, self._options, self._memory, self.grouping = bundle, options, memory, Grouping(bundle)
         self.ledger = Ledger()
         """Its skipped entries are the utterances that no part gets."""
@@ -86,7 +88,7 @@ class Assignment:
         if not self._is_kept.any():
             raise SpeechpackError(f"{'--where and ' * bool(self._options.where)}--exclude leaves no utterances")
 
-    def assign(self, lists: Mapping[str, Ids], earlier_by: list[str], *, knows_train: bool) -> dict[str, Array]:
+    def assign(self, lists: Mapping[str, Ids], *, knows_train: bool) -> dict[str, Array]:
         """Each part's utterances, the training parts first.
 
         Unless it ``knows_train``, any utterance that seems new may have been trained on, and is not drawn.
@@ -108,7 +110,7 @@ class Assignment:
             self._keep_official_sound_apart()
         if self._options.sizes:
             self._keep_held_out_sound_apart(ignored=self._drawn_from())
-            self._draw(earlier_by, unknown=draw.FREE if knows_train else draw.TRAIN)
+            self._draw(unknown=draw.FREE if knows_train else draw.TRAIN)
         detail = "it shares its sound, speaker, sentence or other group with two parts, and would link them"
         self._leave_out(self._in([LINKING]), "links_parts", detail)
         self._keep_held_out_sound_apart()
@@ -136,11 +138,16 @@ class Assignment:
         self._names[:] = names = split_names(self.bundle)
         if not (present := set(names) - {_NO_PART}):
             raise SpeechpackError(f"{self.bundle.name} records no official splits; draw one with --test")
-        for name in (draw.NAMES[part] for part in self._options.sizes):
+        for name in self._newly_drawn():
             if name in present:
                 raise UsageError(f"{self.bundle.name} has an official {name} split already; leave {option(name)} out")
+        self._is_settled |= self._in(draw.NAMES[part] for part in self._options.sizes)
         if not any(map(is_training, present)):
             self._names[self._in([_NO_PART])] = _TRAIN
+
+    def _newly_drawn(self) -> list[str]:
+        """A part that was drawn before stays, and is joined by a split of its name that the corpus has gained."""
+        return [draw.NAMES[part] for part in self._options.sizes if part not in self._earlier.sizes]
 
     def _state_draw(self) -> None:
         self._names[:] = _TRAIN
@@ -155,9 +162,9 @@ class Assignment:
                 f"utterances into train. {option('official', True)} keeps the corpus's splits{carve}, and "
                 f"{option('ignore_official', True)} pools all utterances"
             )
-            drawn = [draw.NAMES[part] for part in self._options.sizes]
-            without = [word for name in drawn if name in names for word in (f"--{name}", WITHOUT)]
-            has_draw = not set(drawn) <= set(names)
+            needless = [name for name in self._newly_drawn() if name in names]
+            without = [word for name in needless for word in (f"--{name}", WITHOUT)]
+            has_draw = len(needless) < len(self._options.sizes)
             if apart.keys() == names.keys() or (self._options.stratify and not has_draw):  # --official would fail
                 raise with_remedies(error, ["--ignore-official"])
             without += [] if has_draw else ["--by", WITHOUT, "--multiple-of", WITHOUT]
@@ -207,7 +214,7 @@ class Assignment:
         codes = {name: part for part, name in draw.NAMES.items() if part in options.sizes or not options.official}
         return codes | dict.fromkeys(self.training or [_TRAIN], draw.TRAIN)
 
-    def _draw(self, earlier_by: list[str], unknown: int) -> None:
+    def _draw(self, unknown: int) -> None:
         """Take the parts that have a size out of the training parts. ``unknown`` is the likely one of new sounds."""
         options, codes = self._options, self._drawn_from()
         scope = np.flatnonzero(self._in(codes) & (self._is_kept | self._is_settled))
@@ -225,7 +232,7 @@ class Assignment:
             parts = draw.first_draw(groupings, wanted, speakers, options.multiple_of, what)
         else:
             parts = draw.fill(groupings, wanted, speakers, options.multiple_of, parts, is_settled, likely)
-            self._keep_settled_groups_apart(scope[is_settled], parts[is_settled], earlier_by)
+            self._keep_settled_groups_apart(scope[is_settled], parts[is_settled])
         for part, target in wanted.items():
             held = target.weights[parts == part].sum()
             if not held and not is_new:
@@ -245,12 +252,12 @@ class Assignment:
             raise SpeechpackError(f"--stratify needs speakers, and {self.bundle.name} has none")
         return numbered(speaker or "\0" for speaker in speakers)
 
-    def _keep_settled_groups_apart(self, indices: Array, parts: Array, earlier_by: list[str]) -> None:
+    def _keep_settled_groups_apart(self, indices: Array, parts: Array) -> None:
         """A speaker or a text may have been corrected since the draw. The held-out part then keeps that group."""
         for key in self._options.by if len(indices) else ():
             groups = self.grouping.groups([key], self._options.seed, indices, with_sound=False).of
             leaking = self._at(indices[(parts == draw.TRAIN) & np.isin(groups, groups[parts != draw.TRAIN])])
-            if key not in earlier_by and (count := int((leaking & self._is_kept).sum())):
+            if key not in self._earlier.by and (count := int((leaking & self._is_kept).sum())):
                 raise _refusal_to_forget(f"the earlier parts were not drawn by {key}: {count} in train share theirs")
             self._leave_out(leaking, "links_parts", f"its {key} is in a held-out part too")
 

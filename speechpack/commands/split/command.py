@@ -89,10 +89,10 @@ def split(
         options.check()
         contents = Contents.of(source, replaced=[] if forget else [*earlier.unmodified, *earlier.modified])
         memory = Memory(earlier.record, source, (part for _, part in parts_in(folder)))
-        assignment = Assignment(source, options, memory)
+        assignment = Assignment(source, options, before, memory)
         tables = ((own.path.name if own.path else "", [row.id for row in own.rows]) for own in read_exclusions(exclude))
         assignment.exclude([(ANY_FILE, earlier.excluded), *tables])
-        members = assignment.assign(lists, before.by, knows_train=not earlier.lost)
+        members = assignment.assign(lists, knows_train=not earlier.lost)
         paths = {name: folder / (name if shard_bytes else f"{name}.h5") for name in members}
         refuse_inputs(paths.values(), (path for ids in (exclude, *lists.values()) for path in files_among(ids)))
         earlier.check_outputs(paths.values(), sharded=bool(shard_bytes), force=force)

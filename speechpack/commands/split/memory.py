@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
 from speechpack.bundle.decisions import counts_of, decisions_of
 from speechpack.bundle.reader import BundleReader
+from speechpack.commands.split.copies import NO_WORDS, Copies, Member
 from speechpack.commands.split.grouping import Grouping
-from speechpack.commands.split.heirs import Heirs, Member, add_traces, copies_of_takes, encoded_again, still_in
+from speechpack.commands.split.heirs import Heirs, encoded_again
 from speechpack.commands.split.pieces import Trace, heard_in, traces_at
 
 LINKING, SHARING = "-", "="
@@ -75,17 +76,15 @@ class Memory:
                 self._absent[member.part].append(member.clip)
                 gone += [member] * (member.part not in (LINKING, SHARING))
         new = {index: clip for index, clip in enumerate(self._clips if old else ()) if index not in self.parts}
-        self._gone, takes = gone, list[tuple[int, Member]]()
+        self._gone, copies = gone, Copies(bundle, new)
         for part in earlier_parts if gone else ():
-            in_part = still_in(part, gone)
-            takes += copies_of_takes(part, in_part, bundle, list(new))
-            add_traces(part, in_part)
+            copies.search(part, gone)
         self.set_aside: list[str] = []
         """The new sounds that have the id or the words of an excluded clip which is gone."""
         if self._exclusions:
             self._follow_exclusions([member.clip for member in old])
         unchanged = ((old[number].clip, self._clips[index]) for number, index in pairs.items() if gone)
-        self.heirs = Heirs(bundle, gone, new, takes, unchanged)
+        self.heirs = Heirs(bundle, gone, new, copies, unchanged)
         speakers = {clip.speaker for clip in new.values()}
         in_parts = (index for index, name in self.parts.items() if name not in (LINKING, SHARING))
         listed = [index for index in in_parts if self._clips[index].speaker in speakers]
@@ -140,7 +139,7 @@ class Memory:
             self._excluded[index] = gone.pop(member)
         for index, exclusion in self._excluded.items():
             exclusion.clip = self._clips[index]
-        ids, words = {own.clip.id for own in gone}, {own.clip.words for own in gone} - {words_of(None)}
+        ids, words = {own.clip.id for own in gone}, {own.clip.words for own in gone} - {NO_WORDS}
         self.set_aside = [clip.id for clip in new.values() if clip.id in ids or clip.words in words]
 
     def is_new_exclusion(self, id: str, file: str) -> bool:

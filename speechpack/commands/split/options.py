@@ -44,6 +44,8 @@ class SplitOptions:
         """What is not given stays as it was. Another method keeps only the condition, and ``""`` removes that."""
         is_alike = self.method in (None, earlier.method)
         values = (earlier.stored() if is_alike else {"where": earlier.where}) | self.stored()
+        if earlier.method == "draw" and self.method == "official":  # what was drawn stays beside the corpus's own
+            values = {name: own for name, own in earlier.stored().items() if name != "ignore_official"} | values
         if earlier.method is None and self.sizes and not self.stratify:  # a split of 0.2.0 shows no more than this
             values.setdefault("by", earlier.by)
         values["where"] = (values.get("where") or "").strip() or None

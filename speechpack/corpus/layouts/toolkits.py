@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from speechpack.corpus.record import AudioName, ListedUtterance, extra, malforme
 from speechpack.corpus.spans import OVERSHOOT_S, seconds
 from speechpack.corpus.tree import clean_path, without_audio_suffix
 from speechpack.formats.manifest import MANIFEST, part_folders, read_manifest
-from speechpack.storage.files import digest_of_open
 from speechpack.storage.paths import basename, dirname
 
 _FESTIVAL_LINE = re.compile(r'\(\s*([^\s"]+)\s*"(.*)"\s*\)$')
@@ -153,6 +151,11 @@ def _stm_segment(line: str, folder: str) -> ListedUtterance | None:
     return utterance
 
 
+_PIPED_ROW = re.compile(r"[^|]+(\|[^|]*){1,2}$")
+_F5_ROW = re.compile(r'("([^"]|"")+"|[^|"]+)\|("([^"]|"")*"|(?!")[^|]*)$')
+_EXPORTED_ROWS = {"ljspeech": _PIPED_ROW, "wav": _PIPED_ROW, "f5": _F5_ROW}
+
+
 def _manifest(corpus: Corpus, folder: str) -> dict[str, Any]:
     return read_manifest(Path(folder), corpus.archives)
 
@@ -160,45 +163,40 @@ def _manifest(corpus: Corpus, folder: str) -> dict[str, Any]:
 def find_export(corpus: Corpus) -> list[str]:
     """A folder that ``export`` wrote as ljspeech, f5 or wav. Its ``export.json`` has what those cannot hold.
 
-    Lists that were edited since are left to the general layouts.
+    Its rows may have been edited since. Lists that were saved in another shape are left to the general layouts.
     """
     top = {} if corpus.given else corpus.once(_manifest, corpus.root)
     folders = [corpus.root, *(f"{corpus.root}/{name}" for name in part_folders(top))] if top else []
-    with suppress(OSError, KeyError):
-        manifests = {folder: corpus.once(_manifest, folder) for folder in folders}
-        digests = {
-            f"{folder}/{basename(name)}": manifest["digests"][name]
-            for folder, manifest in manifests.items()
-            for name in manifest.get("lists", ())
-        }
-        if all(_digest(corpus, path) == digest for path, digest in digests.items()):
-            corpus.explained.update(f"{folder}/{MANIFEST}" for folder in folders)
-            return list(digests)
-    return []
-
-
-def _digest(corpus: Corpus, path: str) -> str:
-    with corpus.archives.file(path).open() as file:
-        return digest_of_open(file).hex()
+    manifests = {folder: corpus.once(_manifest, folder) for folder in folders}
+    shapes = {
+        path: _EXPORTED_ROWS[manifest["format"]]
+        for folder, manifest in manifests.items()
+        for name in manifest.get("lists", ())
+        if manifest.get("format") in _EXPORTED_ROWS and (path := corpus.existing(f"{folder}/{basename(name)}"))
+    }
+    if not shapes or not all(corpus.mostly(path, shape) for path, shape in shapes.items()):
+        return []
+    corpus.explained.update(f"{folder}/{MANIFEST}" for folder in folders)
+    return list(shapes)
 
 
 def read_export(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     manifest = corpus.once(_manifest, dirname(path))
-    ids, speakers, split = manifest["ids"], manifest.get("speaker_of", {}), manifest["lists"][basename(path)]
-    has_raw = manifest["format"] == "ljspeech" and len(set(speakers.values())) < 2
+    format, speakers = manifest["format"], manifest.get("speaker_of", {})
+    split = manifest["lists"][basename(path).removesuffix(".gz")]
+    has_speakers = format == "wav" or len(set(speakers.values())) > 1
     for number, line in corpus.lines(path):
-        if manifest["format"] == "f5":
-            name, text = next(csv.reader([line], delimiter="|"))
-            key, raw = basename(name).removesuffix(".wav"), ""
-            if number == 1:
-                continue
-            speaker = speakers.get(key)
-        elif manifest["format"] == "wav":
-            name, *middle, text = line.split("|")
-            key, raw = basename(name).removesuffix(".wav"), ""
-            speaker = manifest["speakers"].get("".join(middle))
-        else:
-            key, raw, text = map(str.strip, line.split("|"))
-            speaker = speakers.get(key)
-        audio, kept_raw = AudioName(f"wavs/{key}.wav", dirname(path)), raw if has_raw else None
-        yield ListedUtterance(ids.get(key, key), audio, text, kept_raw, speaker, split, line=number)
+        if not _EXPORTED_ROWS[format].match(line):
+            yield malformed(number, "it lacks a `|` or a closing quote, or has a `|` too many; fix the line")
+            continue
+        cells = next(csv.reader([line], delimiter="|")) if format == "f5" else line.split("|")
+        name, *middle, text = map(str.strip, cells)
+        if (name, text) == ("audio_file", "text"):
+            continue
+        key = name if format == "ljspeech" else basename(name).removesuffix(".wav")
+        is_ours = f"wavs/{key}.wav" in manifest["digests"]  # the folder may have moved from where f5's list says
+        audio = AudioName(f"wavs/{key}.wav" if is_ours else name, dirname(path))
+        raw, speaker = "".join(middle) or None, speakers.get(key)
+        if raw and has_speakers:
+            raw, speaker = None, manifest["speakers"].get(raw, raw)
+        yield ListedUtterance(manifest["ids"].get(key, key), audio, text, raw, speaker, split, line=number)

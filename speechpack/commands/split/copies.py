@@ -1,0 +1,113 @@
+"""Searches a bundle's new clips for the sound of those that are gone, whose rows the earlier parts still hold."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from speechpack.bundle.clips import KnownClip, clips_of, words_of
+from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.shared_sound import common_stretches, same_samples, same_takes
+from speechpack.commands.split.pieces import Trace, traces_at
+from speechpack.commands.split.shifts import is_as_long, is_cut
+
+NO_WORDS = words_of(None)
+_NEAREST = 4
+
+
+@dataclass(eq=False)
+class Member:
+    part: str
+    clip: KnownClip
+    trace: Trace = ()
+    """Of its words, if it is gone and they are known."""
+
+
+class Copies:
+    """New clips are named by their positions in the bundle."""
+
+    def __init__(self, bundle: BundleReader, new: Mapping[int, KnownClip]) -> None:
+        self._bundle, self._new = bundle, new
+        self.takes: dict[int, Member] = {}
+        """The clip that each is a copy of. Of several, the one that is nearest in length."""
+        self.holders: list[tuple[int, Member]] = []
+        """Each has some of the sound of that clip."""
+        self._moved: list[tuple[KnownClip, KnownClip]] = []
+
+    @property
+    def landmarks(self) -> list[tuple[KnownClip, KnownClip]]:
+        """Clips as they were, each with the place that its sound has now."""
+        return [*((own.clip, self._new[index]) for index, own in self.takes.items()), *self._moved]
+
+    def search(self, part: BundleReader, gone: Iterable[Member]) -> None:
+        """Search for the clips of one earlier part. This also gives them their traces."""
+        members, bundle = _still_in(part, gone), self._bundle
+        for position, trace in traces_at(part, members)():
+            members[position].trace = trace
+        if part.recipe and part.recipe == bundle.recipe and part.main_stream == bundle.main_stream:
+            self._find_takes(part, members)
+            self._find_stretches(part, members)
+
+    def _side_by_side(self, part: BundleReader, old: Sequence[int], new: Sequence[int]) -> BundleReader:
+        pieces = [*part.select(np.array(old)).parts, *self._bundle.select(np.array(new)).parts]
+        return BundleReader(pieces, part.name, {part.main_stream: self._bundle.streams[part.main_stream]})
+
+    def _find_takes(self, part: BundleReader, members: Mapping[int, Member]) -> None:
+        old, new = sorted(members), list(self._new)
+        if not old or not new:
+            return
+        both = self._side_by_side(part, old, new)
+        clips = [*(members[position].clip for position in old), *clips_of(self._bundle, new)]
+        firsts = same_takes(both, same_samples(both), [_alike_in_length(clips, len(old))]).firsts().tolist()
+        of_take = defaultdict[int, list[Member]](list)
+        for position, first in zip(old, firsts, strict=False):
+            of_take[first].append(members[position])
+        for index, first in zip(new, firsts[len(old) :], strict=True):
+            if found := [*of_take[first], *filter(None, [self.takes.get(index)])]:
+                self.takes[index] = min(found, key=lambda own: abs(own.clip.seconds - self._new[index].seconds))
+
+    def _find_stretches(self, part: BundleReader, members: Mapping[int, Member]) -> None:
+        """Of the clips that were cut anew. Where the file of a cut is still there, its times say all."""
+        copied = {own for index, own in self.takes.items() if is_as_long(own.clip, self._new[index])}
+        files = {clip.source.digest for clip in self._new.values() if clip.source}
+        lost = (n for n, own in members.items() if own.clip.source and own.clip.source.digest not in files)
+        old = sorted(position for position in lost if members[position] not in copied)
+        new = [index for index in self._new if self.takes.get(index) not in copied]
+        if not old or not new:
+            return
+        for one, other, seconds in common_stretches(self._side_by_side(part, old, new), len(old)):
+            member, index = members[old[one]], new[other - len(old)]
+            self.holders.append((index, member))
+            if is_cut(now := self._new[index]) and now.source:
+                start = round(now.source.start - seconds, 6)
+                place = replace(now.source, start=start, end=start + member.clip.seconds)
+                self._moved.append((member.clip, replace(member.clip, source=place)))
+
+
+def _still_in(part: BundleReader, gone: Iterable[Member]) -> dict[int, Member]:
+    """By their positions there. Another sound may have had the id of one that left before that split."""
+    name = part.header and part.header.part
+    found = [(index, own) for own in gone if own.part == name and (index := part.find(own.clip.id)) is not None]
+    clips = clips_of(part, [index for index, _ in found])
+    return {index: own for (index, own), clip in zip(found, clips, strict=True) if clip.sound == own.clip.sound}
+
+
+def _lacks_own_words(clip: KnownClip) -> bool:
+    """Whether words may not identify it. Those of a cut change with its times."""
+    return clip.words == NO_WORDS or is_cut(clip)
+
+
+def _alike_in_length(clips: Sequence[KnownClip], first_new: int) -> list[int]:
+    """The old clips that lack words of their own, and for each a few new ones as long."""
+    doubtful = [number for number, clip in enumerate(clips) if _lacks_own_words(clip)]
+    new = sorted((clips[number].seconds, number) for number in doubtful if number >= first_new)
+    found = set[int]()
+    for old in (number for number in doubtful if number < first_new):
+        after = bisect_left(new, (clips[old].seconds,))
+        for _, number in new[max(after - _NEAREST, 0) : after + _NEAREST]:
+            if is_as_long(clips[old], clips[number]):
+                found |= {old, number}
+    return sorted(found)
