@@ -35,6 +35,8 @@ class Decision(Struct, omit_defaults=True, kw_only=True, gc=False):
     """The file and line that gave the action."""
     row: str = ""
     """The digest of that line, by which it is known when it is given again."""
+    given_id: str = ""
+    """The id in that line."""
     changes: int = 0
     """How often the action or the text was set."""
     order: list[int] = []

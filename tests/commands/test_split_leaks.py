@@ -811,3 +811,50 @@ def test_an_export_keeps_its_parts_when_rows_are_edited(format):
         assert {name: {own.id for own in again if own.split == name} for name in before} == before
         assert [own.speaker for own in again] == [own.speaker for own in first]
         assert again[max(before["train"])].transcript.endswith(" Edited")
+
+
+def test_cuts_keep_their_parts_when_their_recording_is_reordered_and_then_cut_again():
+    def repack(name, order, spans):
+        shutil.rmtree("c", ignore_errors=True)
+        write_audio(f"c/{name}", np.concatenate([np.pad(sounds[number], RATE // 4) for number in order]))
+        write("c/list.tsv", "id\tfile\tstart\tend\n" + "".join(f"{id}\t{name}\t{a}\t{b}\n" for id, a, b in spans))
+        speechpack.prepare("c/list.tsv", "b.h5", recipe="kaldi-fbank", force=True)
+
+    sounds, order = np.split(_example_speech()[: 24 * RATE], 12), [11, 10, 3, 4, 5, 0, 9, 1, 7, 2, 8, 6]
+    repack("talk.wav", range(12), [(f"a{n}", 2.5 * n + 0.25, 2.5 * n + 2.25) for n in range(12)])
+    held = {int(id[1:]) for id in split(test=5)["test"]}
+    repack("new.wav", order, [(f"b{own}", 2.5 * n + 0.15, 2.5 * n + 2.4) for n, own in enumerate(order)])
+    assert split() == {"train": {f"b{n}" for n in set(order) - held}, "test": {f"b{n}" for n in held}}
+    repack("new.wav", order, [(f"c{n}", 5 * n + 0.15, 5 * n + 4.9) for n in range(6)])
+    counts = {f"c{n}": len(held.intersection(order[2 * n : 2 * n + 2])) for n in range(6)}
+    assert {id: name for name, ids in split().items() for id in ids} == {
+        id: "test" if count else "train" for id, count in counts.items() if count != 1
+    }
+
+
+def test_a_part_that_loses_all_its_utterances_waits_for_new_ones():
+    pack(12)
+    before = split(test=2, dev=2)
+    report = speechpack.update("s", exclude=sorted(before.pop("dev")))
+    assert ids_of(report) == before and "dev has no utterances left" in str(report["warnings"])
+    assert not Path("s/dev.h5").exists()
+    pack(14)
+    assert split() == before | {"dev": {"u12", "u13"}}
+
+
+@pytest.mark.parametrize("others", ["", "3,drop,\n"])
+def test_a_row_that_is_edited_after_its_clip_got_another_id_is_refused(others):
+    def pack_from(first):
+        for number in range(6):
+            write_audio(f"c/{number}.wav", speech(0.1, number))
+        write("c/l.tsv", "id\tfile\ttext\n" + "".join(f"{first + n}\t{n}.wav\t{sentence(n)}\n" for n in range(6)))
+        speechpack.prepare("c", "b.h5", recipe="waveform")
+
+    pack_from(0)
+    speechpack.update("b.h5", corrections=write("k.csv", f"id,action,text\n1,keep,One fixed\n{others}"))
+    pack_from(1)
+    with pytest.raises(speechpack.SpeechpackError, match=r"k\.csv:2: .* now '2'"):
+        speechpack.update("b.h5", corrections=write("k.csv", f"id,action,text\n1,keep,One fixed.\n{others}"))
+    speechpack.update("b.h5", corrections=write("k.csv", f"id,action,text\n2,keep,One fixed.\n{others}"))
+    with speechpack.open("b.h5") as bundle:
+        assert [bundle[id].transcript for id in "12"] == [sentence(0), "One fixed."]

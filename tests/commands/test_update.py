@@ -182,10 +182,10 @@ def test_a_later_decision_wins_and_an_old_file_changes_nothing(project):
 
 def test_a_split_that_cannot_follow_its_bundle_says_what_was_done(project):
     speechpack.split("b.h5", "parts", test=1)
-    held_out = list(texts("parts/test.h5"))
+    trained = list(texts("parts/train.h5"))
     with pytest.raises(speechpack.SpeechpackError, match=r"b\.h5 is up to date, but `speechpack split b\.h5 -o parts`"):
-        speechpack.update("parts", exclude=held_out)
-    assert held_out[0] not in texts("b.h5") and list(texts("parts/test.h5")) == held_out
+        speechpack.update("parts", exclude=trained)
+    assert trained[0] not in texts("b.h5") and list(texts("parts/train.h5")) == trained
 
 
 def parquet(rows):

@@ -219,9 +219,9 @@ class RunDecisions:
         text = "" if restores else row.text or decision.text
         if (row.action, text) != (decision.action, decision.text):
             decision.action, decision.origin, decision.row = cast(Action, row.action), row.origin, row.digest
-            decision.changes += 1
+            decision.changes, decision.given_id = decision.changes + 1, row.id
         elif not row.event:  # it may name the clip by a newer id
-            decision.row = row.digest
+            decision.row, decision.given_id = row.digest, row.id
         if text != decision.text:
             decision.text, decision.columns_at_correction = text, ""
             if case.clip:
@@ -340,7 +340,7 @@ def _without_effect(rows: Sequence[GivenRow], decided: dict[str, Decision], find
     doubtful = (row for row in rows if not row.is_carried and not (row.sound and row.digest in followed))
     if ignored := [row for row in doubtful if row.id in finder.listed and not holds(row)]:
         examples = some((f"{row.id!r} ({row.origin})" if row.origin else repr(row.id) for row in ignored), 3)
-        why = "a later decision has overruled them or their ids now name other clips"
+        why = "a later decision has overruled them, or their ids now name other clips or changed sound"
         anew = "use the review page, or give --corrections a row with `new` in a column `sound`"
         anew = anew if any(row.action for row in ignored) else "give those rows in a file of another name"
         detail = f"{len(ignored)} rows are old and change nothing, since {why}: {examples}. To decide anew, {anew}"

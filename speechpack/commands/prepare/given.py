@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from difflib import SequenceMatcher
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from speechpack.corpus.corrections import GivenRow, GivenTable
 from speechpack.storage.paths import basename
 
 _UNKNOWN_PLACE = "?"
+_ALIKE = 0.6  # the share of two texts that they have in common
 
 
 class SortedRows(NamedTuple):
@@ -61,6 +63,7 @@ class GivenFiles:
                 is_repeated |= row.digest in behind and row.id not in changed
                 (own.repeated if is_repeated else own.new).append(row)
             _renew_if_renumbered(own, recorded)
+            _refuse_edits_of_shifted_rows(own, recorded, before.difference(now.rows))
             rows.new.extend(own.new)
             rows.repeated.extend(own.repeated)
             changed.update(row.id for row in own.new if row.action)
@@ -120,6 +123,20 @@ def _renew_if_renumbered(rows: SortedRows, recorded: Iterable[Decision]) -> None
         if own and own.action == row.action and own.row in repeated and repeated[own.row].id != row.id:
             rows.new.append(repeated.pop(own.row))
     rows.repeated[:] = repeated.values()
+
+
+def _refuse_edits_of_shifted_rows(rows: SortedRows, recorded: Iterable[Decision], withdrawn: Collection[str]) -> None:
+    """A row that was changed in place may mean the clip that its id named before, or the one that has it now."""
+    named = {row.id for row in rows.new}
+    moved = {own.given_id: own for own in recorded if own.row in withdrawn and own.id not in named}
+    for row in rows.new:
+        if (own := moved.get(row.id)) and not row.sound and not row.event:
+            is_alike = own.text and SequenceMatcher(None, own.text[:500], row.text[:500]).ratio() > _ALIKE
+            if rows.repeated or is_alike:
+                raise CorpusError(
+                    f"{row.origin}: this file's {row.id!r} meant the clip that is now {own.id!r}. Write that id to "
+                    f"change its decision, or put the row in a file of another name if you mean today's {row.id!r}"
+                )
 
 
 def _as_listed(given: Iterable[str], ids: set[str]) -> dict[str, str]:

@@ -114,7 +114,9 @@ class Assignment:
         detail = "it shares its sound, speaker, sentence or other group with two parts, and would link them"
         self._leave_out(self._in([LINKING]), "links_parts", detail)
         self._keep_held_out_sound_apart()
-        return self._parts([*lists, *(draw.NAMES[part] for part in reversed(self._options.sizes))])
+        drawn = (draw.NAMES[part] for part in reversed(self._options.sizes))
+        present = {*self._names[self._is_kept], *self._newly_drawn()}
+        return self._parts([*lists, *filter(present.__contains__, drawn)])
 
     @property
     def kept_out(self) -> dict[str, Array]:
@@ -199,7 +201,7 @@ class Assignment:
                 self._names[index], self._is_settled[index] = name, True
         if moved:
             problem = f"{len(moved)} utterances would change their part ({some(moved, 3)})"
-            raise _refusal_to_forget(problem, or_else="exclude them, ")
+            raise _refusal_to_forget(problem, or_else="exclude them, or ")
         for index, name in self._memory.inherited(self._options.by).items():
             if self._options.method == "draw" or not contradicts(name, self._names[index]):
                 self._inherited[index] = name
@@ -235,11 +237,16 @@ class Assignment:
             self._keep_settled_groups_apart(scope[is_settled], parts[is_settled])
         for part, target in wanted.items():
             held = target.weights[parts == part].sum()
+            if not held and not is_new and draw.NAMES[part] in self._newly_drawn():
+                name = draw.NAMES[part]
+                or_else = (
+                    f"run it without {option(name)} and then split its training part with {option(name, '5%')}; or "
+                )
+                raise _refusal_to_forget(f"{name} would be empty, since no utterance is new", or_else)
             if not held and not is_new:
-                why = "any utterances that it had are gone or left out, and there are no new ones for it"
-                or_else = f"bring some back, split the training part alone with {option(draw.NAMES[part], '5%')}, "
-                raise _refusal_to_forget(f"{draw.NAMES[part]} would be empty: {why}", or_else)
-            if not 0.5 < (ratio := held / target.amount) < 2 or (parts[is_kept] == part).sum() % options.multiple_of:
+                detail = f"{draw.NAMES[part]} has no utterances left, so it is not written until new ones fill it"
+                self.ledger.warn(WHOLE_CORPUS, "size_missed", detail)
+            elif not 0.5 < (ratio := held / target.amount) < 2 or (parts[is_kept] == part).sum() % options.multiple_of:
                 why = "groups stay whole" if is_new else "no utterance changes its part"
                 detail = f"{draw.NAMES[part]} is {ratio:.2g} times the size asked for, since {why}"
                 self.ledger.warn(WHOLE_CORPUS, "size_missed", detail)
@@ -316,6 +323,7 @@ def _counted(counts: Mapping[str, int]) -> str:
 
 
 def _refusal_to_forget(problem: str, or_else: str = "") -> SpeechpackError:
-    afresh = f"split afresh with {option('forget', True)}, which may move test data to train"
-    advice = f"{or_else}choose another folder, or {afresh}"
+    advice = (
+        f"{or_else}split afresh, in another folder or with {option('forget', True)}, which may move test data to train"
+    )
     return with_remedies(SpeechpackError(f"the folder holds an earlier split, and {problem}; {advice}"), ["--forget"])

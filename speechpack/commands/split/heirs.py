@@ -8,8 +8,6 @@ from itertools import chain
 from operator import attrgetter
 from pathlib import PurePosixPath
 
-from msgspec.structs import replace
-
 from speechpack.bundle.clips import KnownClip, Source, Timelines
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.copies import NO_WORDS, Copies, Member
@@ -44,7 +42,8 @@ class Heirs:
         found_again = [*unchanged, *copies.landmarks]
         placed = _overlapped_before_edit(gone, new, Shifts((now, was) for was, now in found_again))
         self.certain = {index: {own.part} for index, own in copies.takes.items()}
-        self.certain |= {index: parts for index, parts in placed.items() if parts} | _overlapped(gone, new, _digest)
+        self.certain |= {index: parts for index, parts in placed.items() if parts}
+        self.certain |= (in_same_file := _overlapped(gone, new, _digest))
         """The parts of the clips that it replaces: cuts that it overlaps, its take, or one with its id or file name."""
         self.of_sound = dict(self.certain)
         """The parts of the clips whose sound it seems to hold."""
@@ -52,17 +51,19 @@ class Heirs:
         """The part of a clip with its words, which may have been renamed and changed."""
         self.add_holders((index, own.part) for index, own in copies.holders)
         self._rest = {index: clip for index, clip in new.items() if index not in self.certain}
-        self._match_words()
-        holders = list(_cut_or_joined(self._unclaimed, bundle, [index for index in new if index not in self.of_sound]))
+        explained = {*copies.takes, *in_same_file, *self._match_words()}
+        holders = list(_cut_or_joined(self._unclaimed, bundle, [index for index in new if index not in explained]))
         for index in (index for index, own in holders if is_cut(new[index]) and new[index].seconds < own.clip.seconds):
             self._rest.pop(index, None)  # a piece's words say more than its id or its times, which may have shifted
         self._match_names(placed)
         self.add_holders((index, own.part) for index, own in holders)
         forth = Shifts(found_again)
-        for member in self._unclaimed:
-            _move_with_edit(member.clip, forth)
+        for member in gone:  # a cut keeps its place in the recording, for those that are made there later
+            member.clip.source = forth.place_of(member.clip) or member.clip.source
 
-    def _match_words(self) -> None:
+    def _match_words(self) -> list[int]:
+        """Returns the new clips that have the length of their match too."""
+        as_long = []
         for shared, slack in _MATCHES:
             for index, member in _nearest_in_length(self._unclaimed, self._rest, attrgetter(*shared), slack):
                 if "id" in shared:
@@ -71,10 +72,12 @@ class Heirs:
                     self.likely[index] = member.part
                 if slack == CODEC_PADDING_S:
                     self.of_sound[index] = {member.part}
+                    as_long.append(index)
                 self._unclaimed.remove(member)
                 del self._rest[index]
         for member in set(self._gone) - self._unclaimed:
             member.clip.words, member.trace = "", ()  # a clip has only one heir by its words
+        return as_long
 
     def _match_names(self, placed: Collection[int]) -> None:
         """The times in a file of the same name count for more than an id, unless that clip is as long as it was."""
@@ -93,23 +96,9 @@ class Heirs:
 
 def _overlapped_before_edit(gone: list[Member], new: Mapping[int, KnownClip], back: Shifts) -> dict[int, set[str]]:
     """The parts of the cuts that each new one overlaps in the earlier version of its recording, where that is known."""
-    timelines, found = Timelines((own.clip.source, own.part) for own in gone if own.clip.source), {}
-    for index, clip in new.items():
-        if places := back.places_of(clip):
-            inside = (
-                replace(own, start=own.start + CODEC_PADDING_S, end=own.start + clip.seconds - CODEC_PADDING_S)
-                for own in places
-            )
-            found[index] = set[str]().union(*map(timelines.labels_over, inside))
-    return found
-
-
-def _move_with_edit(clip: KnownClip, forth: Shifts) -> None:
-    """A cut that is gone keeps its place in the recording, unless the edit has taken that stretch out."""
-    if places := forth.places_of(clip):
-        first, last = places[0], places[-1]
-        if first.digest == last.digest and abs(first.start - last.start) <= CODEC_PADDING_S:
-            clip.source = first
+    timelines = Timelines((own.clip.source, own.part) for own in gone if own.clip.source)
+    stretches = {index: back.stretches_of(clip) for index, clip in new.items()}
+    return {index: set[str]().union(*map(timelines.labels_over, own)) for index, own in stretches.items() if own}
 
 
 def _cut_or_joined(gone: Iterable[Member], bundle: BundleReader, new: Collection[int]) -> Iterator[tuple[int, Member]]:
