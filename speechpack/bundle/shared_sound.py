@@ -18,20 +18,11 @@ from speechpack.bundle.splits import are_held_out
 from speechpack.core.arrays import Array, as_samples, joined, one_blas_thread
 from speechpack.core.limits import ROUNDING_S
 from speechpack.features.framing import Linear, Mel, Mfcc
-from speechpack.features.levels import (
-    GUESSED_RATE,
-    guess_settings,
-    levels_of_features,
-    levels_of_samples,
-    seconds_per_frame,
-)
+from speechpack.features.levels import GUESSED_RATE, guess_settings, levels_of_features, levels_of_samples
 from speechpack.features.quantizers import Codes, dequantize
-from speechpack.features.takes import NEIGHBOURS, is_same_take, lag, likely_pairs, sounding
+from speechpack.features.takes import MISSES, NEIGHBOURS, TAKES_HELD, is_same_take, likely_pairs, sounding
 
 _MIX = -1
-_MISSES = 3
-_TAKES_HELD = 512
-_WINDOW_FRAMES = 250  # each such stretch of a take has landmarks of its own, by which its pieces are found
 _USUAL_RATE = 16000
 _EXAMPLES, _EXAMPLE_ROWS = 30, 300  # from which another tool's features are recognised
 _SETTINGS: dict[str, type[Linear] | type[Codes]] = {"linear": Linear, "mel": Mel, "mfcc": Mfcc, "codes": Codes}
@@ -162,11 +153,11 @@ def same_takes(bundle: BundleReader, identical: Array, suspects: Iterable[list[i
     """
     groups, sentences = Joined(identical), _repeated_sentences(bundle, identical)
     sentences += filter(None, suspects)
-    read = _level_reader(bundle, list(islice(chain(*sentences), _EXAMPLES))) if sentences else None
-    if read is not None:
+    levels = level_maker(bundle, list(islice(chain(*sentences), _EXAMPLES))) if sentences else None
+    if levels is not None:
         with one_blas_thread():
             for members in sentences:
-                _join_copies(members, read, groups)
+                _join_copies(members, lambda index: levels(bundle.read(bundle.main_stream, index)), groups)
     return groups
 
 
@@ -187,17 +178,17 @@ def _repeated_sentences(bundle: BundleReader, identical: Array) -> list[list[int
 
 
 def _join_copies(members: list[int], read: Callable[[int], Array], groups: Joined) -> None:
-    """Compare the likeliest pairs first. An utterance is given up after a few misses, which bounds the work."""
+    """Compare the likeliest pairs first."""
 
-    @lru_cache(_TAKES_HELD)
+    @lru_cache(TAKES_HELD)
     def take(member: int) -> Array:
         return sounding(read(members[member]))
 
     count = len(members)
-    pairs = combinations(range(count), 2) if count <= _MISSES + 1 else likely_pairs(map(take, range(count)))
+    pairs = combinations(range(count), 2) if count <= MISSES + 1 else likely_pairs(map(take, range(count)))
     misses = [0] * count
     for one, other in pairs:
-        is_open = min(misses[one], misses[other]) < _MISSES
+        is_open = min(misses[one], misses[other]) < MISSES
         if is_open and groups.first_of(members[one]) != groups.first_of(members[other]):
             if is_same_take(take(one), take(other)):
                 groups.join(members[one], members[other])
@@ -210,59 +201,25 @@ def _join_copies(members: list[int], read: Callable[[int], Array], groups: Joine
         _join_copies(list(dict(zip(firsts, members, strict=True)).values()), read, groups)
 
 
-def common_stretches(bundle: BundleReader, first_new: int) -> Iterator[tuple[int, int, float]]:
-    """Pairs of an old utterance and a new one that have sound in common, whatever their words and lengths.
-
-    Each comes with the time in the old one at which the new one begins, as they were before any trimming.
-    """
-    stream, reader = bundle.streams[bundle.main_stream], _level_reader(bundle, [0])
-    trimmed = bundle.numbers("trim_start")
-    if not reader or not bundle.recipe or not stream.frame_rate or trimmed is None:
-        return
-    frame_s = seconds_per_frame(stream.frame_rate * (stream.width if stream.sound else 1))
-    starts, read = trimmed / bundle.recipe["audio"]["sample_rate"], lru_cache(_TAKES_HELD)(reader)
-    owners, misses, compared = list[int](), Counter[int](), set[tuple[int, int]]()
-
-    def windows() -> Iterator[Array]:
-        for index in range(len(bundle)):
-            take = sounding(read(index))
-            for window in np.array_split(take, max(1, len(take) // _WINDOW_FRAMES)):
-                owners.append(index)
-                yield window
-
-    with one_blas_thread():
-        for one, other in likely_pairs(windows()):
-            old, new = owners[one], owners[other]
-            if old < first_new <= new and (old, new) not in compared and min(misses[old], misses[new]) < _MISSES:
-                compared.add((old, new))
-                if is_same_take(sounding(read(old)), sounding(read(new))):
-                    yield old, new, float(starts[old] + lag(read(old), read(new)) * frame_s - starts[new])
-                else:
-                    misses.update((old, new))
-
-
-def _level_reader(bundle: BundleReader, examples: list[int]) -> Callable[[int], Array] | None:
-    """A function from an utterance's position to its levels, if the bundle has sound or a spectrum."""
+def level_maker(bundle: BundleReader, examples: list[int]) -> Callable[[Array], Array] | None:
+    """A function from rows of the main stream to their levels, if that is sound or a spectrum."""
     name = bundle.main_stream
     stream, settings = bundle.streams[name], _stored_settings(bundle, name)
     if stream.sound:
         rate = round((stream.frame_rate or 0) * stream.width) or _USUAL_RATE
         codes = settings if isinstance(settings, Codes) else Codes(levels=stream.levels or stream.dim)
         decode = partial(dequantize, settings=codes) if stream.holds_ids else as_samples
-        return lambda index: levels_of_samples(decode(bundle.read(name, index).reshape(-1)), rate)
+        return lambda rows: levels_of_samples(decode(rows.reshape(-1)), rate)
     if not stream.spectral:
         return None
-
-    def rows(index: int) -> Array:
-        return bundle.read(name, index).reshape(-1, stream.width)
-
+    shown = (bundle.read(name, index).reshape(-1, stream.width)[:_EXAMPLE_ROWS] for index in examples)
     if isinstance(settings, Linear) and bundle.recipe:
         spectrum, rate = settings, bundle.recipe["audio"]["sample_rate"]
-    elif guess := guess_settings(joined([rows(index)[:_EXAMPLE_ROWS] for index in examples]), stream.frame_rate):
+    elif guess := guess_settings(joined(list(shown)), stream.frame_rate):
         spectrum, rate = guess, GUESSED_RATE
     else:
         return None
-    return lambda index: levels_of_features(rows(index), spectrum, rate)
+    return lambda rows: levels_of_features(rows.reshape(-1, stream.width), spectrum, rate)
 
 
 def _stored_settings(bundle: BundleReader, name: str) -> Linear | Codes | None:

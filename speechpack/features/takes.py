@@ -5,7 +5,9 @@ Two takes may have the same outline, but their bands flutter differently from fr
 two. ``benchmarks/takes.py`` measures the effect of the limits.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,9 @@ from speechpack.core.arrays import Array
 
 NEIGHBOURS = 8
 """How many partners ``likely_pairs`` finds for a landmark."""
+MISSES = 3
+"""A take is given up after so many comparisons that fail, which bounds the work."""
+TAKES_HELD = 512
 
 
 class _Limits(NamedTuple):
@@ -36,6 +41,7 @@ _LANDMARKS = 8
 _LANDMARK_FRAMES = np.arange(-4, 5, 2)
 _LEAST_SIMILARITY = 0.55
 _LEAF = 512
+_WINDOW_FRAMES = 250  # each such stretch of a take has landmarks of its own, by which its pieces are found
 
 
 def sounding(levels: Array) -> Array:
@@ -151,6 +157,28 @@ def likely_pairs(takes: Iterable[Array]) -> Iterator[tuple[int, int]]:
     pairs = pairs[np.argsort(-similarities, kind="stable")]
     for pair in pairs[np.sort(np.unique(pairs, return_index=True)[1])]:
         yield divmod(int(pair), len(found))
+
+
+def common_stretches(levels: Callable[[int], Array], first_new: int, count: int) -> Iterator[tuple[int, int, float]]:
+    """Pairs of an old take and a new one that have sound in common, whatever their lengths, each with its ``lag``."""
+    read = lru_cache(TAKES_HELD)(levels)
+    owners, misses, compared = list[int](), Counter[int](), set[tuple[int, int]]()
+
+    def windows() -> Iterator[Array]:
+        for number in range(count):
+            take = sounding(read(number))
+            for window in np.array_split(take, max(1, len(take) // _WINDOW_FRAMES)):
+                owners.append(number)
+                yield window
+
+    for one, other in likely_pairs(windows()):
+        old, new = owners[one], owners[other]
+        if old < first_new <= new and (old, new) not in compared and min(misses[old], misses[new]) < MISSES:
+            compared.add((old, new))
+            if is_same_take(sounding(read(old)), sounding(read(new))):
+                yield old, new, lag(read(old), read(new))
+            else:
+                misses.update((old, new))
 
 
 def _landmarks(take: Array) -> Array:

@@ -126,7 +126,7 @@ def test_a_take_is_found_across_a_mix_and_only_within_a_selection(tmp_path):
 
 def test_a_bundle_of_an_earlier_release_is_searched():
     with opened(FIXTURES / "format-1.h5") as reader:
-        assert module._level_reader(reader, [0])(0).ndim == 2
+        assert module.level_maker(reader, [0])(reader.read(reader.main_stream, 0)).ndim == 2
     assert groups(FIXTURES / "format-1.h5") == []
 
 

@@ -772,17 +772,19 @@ def test_a_shift_is_found_by_sound_when_every_cut_changes_too(recipe, pieces):
     assert split() == {part: {str(id) for id in ids if str(id // len(pieces)) in own} for part, own in before.items()}
 
 
-def test_clip_files_without_words_are_followed_by_sound_when_they_are_cut_up():
-    def repack(clips):
+@pytest.mark.parametrize("later_recipe", ["kaldi-fbank", "tacotron2", "waveform"])
+def test_clip_files_without_words_are_followed_by_sound_when_they_are_cut_up(later_recipe):
+    def repack(clips, recipe="kaldi-fbank"):
         shutil.rmtree("c", ignore_errors=True)
         for id, sound in clips.items():
             write_audio(f"c/{id}.wav", sound)
-        speechpack.prepare("c", "b.h5", recipe="kaldi-fbank", force=True)
+        speechpack.prepare("c", "b.h5", recipe=recipe, force=True)
 
     clips = dict(zip("abcdef", np.array_split(_example_speech(), 6), strict=True))
     repack(clips)
     before = split(test=2)
-    repack({f"{n}{id}": 0.8 * half for id, sound in clips.items() for n, half in enumerate(np.array_split(sound, 2))})
+    halves = {f"{n}{id}": 0.8 * half for id, sound in clips.items() for n, half in enumerate(np.array_split(sound, 2))}
+    repack(halves, later_recipe)
     assert split() == {part: {n + id for id in ids for n in "01"} for part, ids in before.items()}
 
 
@@ -858,3 +860,37 @@ def test_a_row_that_is_edited_after_its_clip_got_another_id_is_refused(others):
     speechpack.update("b.h5", corrections=write("k.csv", f"id,action,text\n2,keep,One fixed.\n{others}"))
     with speechpack.open("b.h5") as bundle:
         assert [bundle[id].transcript for id in "12"] == [sentence(0), "One fixed."]
+
+
+def test_pieces_that_are_named_after_a_clip_take_its_part_after_it_has_left():
+    for number in range(1, 9):
+        write_audio(f"c/u{number}.wav", speech(0.5, number))
+    speechpack.prepare("c", "b.h5")
+    cut, *_ = sorted(held := split(test=2)["test"])
+    speechpack.update("s", exclude=[cut])
+    speechpack.update("s", exclude=[cut])
+    Path(f"c/{cut}.wav").unlink()
+    for number, ending in enumerate(["a", "_2", "0"]):
+        write_audio(f"c/{cut}{ending}.wav", speech(0.2, 20 + number))
+    assert ids_of(speechpack.update("s"))["test"] == held - {cut} | {f"{cut}a", f"{cut}_2"}
+
+
+def test_a_table_of_columns_that_is_made_anew_applies_whole_and_a_changed_text_is_named():
+    def pack_from(first, last_text):
+        texts = [*map(sentence, range(5)), last_text]
+        write("c/l.tsv", "id\tfile\ttext\n" + "".join(f"{first + n}\t{n}.wav\t{texts[n]}\n" for n in range(6)))
+        return speechpack.prepare("c", "b.h5", recipe="waveform")
+
+    def score(first):
+        rows = (f"{first + n},{value}\n" for n, value in enumerate([first, 7, 7, 3, 4, 5]))
+        speechpack.update("b.h5", columns=write("q.csv", "id,q\n" + "".join(rows)))
+
+    for number in range(6):
+        write_audio(f"c/{number}.wav", speech(0.1, number))
+    pack_from(0, "Wrong")
+    speechpack.update("b.h5", columns=write("q.csv", "id,q\n" + "".join(f"{n},{n + 5}\n" for n in range(6))))
+    speechpack.update("b.h5", corrections=write("k.csv", "id,text\n5,Better\n"))
+    assert "overruled_text" in str(pack_from(1, "Best")["warnings"])
+    score(1)
+    with speechpack.open("b.h5") as bundle:
+        assert [int(own.extra["q"]) for own in bundle] == [1, 7, 7, 3, 4, 5] and bundle["6"].transcript == "Better"

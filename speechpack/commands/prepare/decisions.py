@@ -119,6 +119,7 @@ class RunDecisions:
         self.remarks += _without_effect(rows.repeated, decided, finder)
         for utterance in listed:
             if decision := decided.get(utterance.id):
+                self.remarks += _overruled(decision, utterance)
                 _carry_out(decision, utterance, ledger, used)
         ledger.warnings += _not_applied([case.decision for case in self._cases if not case.clip])
 
@@ -263,6 +264,13 @@ class RunDecisions:
             "set_aside": sum(case.decision.is_set_aside for case in self._cases),
             "where": self.where,
         }
+
+
+def _overruled(decision: Decision, utterance: ListedUtterance) -> Iterator[Entry]:
+    text = utterance.transcript
+    if decision.text and decision.listed_text and text not in (decision.listed_text, decision.text):
+        what = f"the corpus has changed its text to {(text or '')[:200]!r}, and {decision.origin} still corrects it"
+        yield Entry(utterance.id, "overruled_text", f"{what}; to end that correction, correct it to the corpus's text")
 
 
 def _carry_out(decision: Decision, utterance: ListedUtterance, ledger: Ledger, used: Collection[str]) -> None:

@@ -51,7 +51,10 @@ class GivenFiles:
             now = self._as_given(table)
             last = self._replace(now)
             before = set(last.rows)
-            rows.withdrawn.update(before.difference(now.rows) if last.place != _UNKNOWN_PLACE else ())
+            withdrawn = before.difference(now.rows)
+            rows.withdrawn.update(withdrawn if last.place != _UNKNOWN_PLACE else ())
+            if now.columns and last.columns == now.columns and 2 * len(withdrawn) > len(before):
+                before = set()  # the table was made anew, and a row that is still the same is so by chance
             as_listed, own = _as_listed([row.id for row in table.rows], ids), SortedRows([], [], set())
             for row in table.rows:
                 if not ids.isdisjoint(row.swallowed_ids):
@@ -63,7 +66,7 @@ class GivenFiles:
                 is_repeated |= row.digest in behind and row.id not in changed
                 (own.repeated if is_repeated else own.new).append(row)
             _renew_if_renumbered(own, recorded)
-            _refuse_edits_of_shifted_rows(own, recorded, before.difference(now.rows))
+            _refuse_edits_of_shifted_rows(own, recorded, withdrawn)
             rows.new.extend(own.new)
             rows.repeated.extend(own.repeated)
             changed.update(row.id for row in own.new if row.action)

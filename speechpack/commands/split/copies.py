@@ -2,20 +2,27 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
+from speechpack.api.front_end import FrontEnd
 from speechpack.bundle.clips import KnownClip, clips_of, words_of
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.shared_sound import common_stretches, same_samples, same_takes
+from speechpack.bundle.shared_sound import level_maker, same_samples, same_takes
 from speechpack.commands.split.pieces import Trace, traces_at
 from speechpack.commands.split.shifts import is_as_long, is_cut
+from speechpack.core.arrays import Array, fit, one_blas_thread
+from speechpack.core.errors import SpeechpackError
+from speechpack.features.levels import seconds_per_frame
+from speechpack.features.takes import common_stretches
 
 NO_WORDS = words_of(None)
 _NEAREST = 4
+_LEAST_S = 0.5  # more than any recipe's window
 
 
 @dataclass(eq=False)
@@ -47,19 +54,17 @@ class Copies:
         members, bundle = _still_in(part, gone), self._bundle
         for position, trace in traces_at(part, members)():
             members[position].trace = trace
-        if part.recipe and part.recipe == bundle.recipe and part.main_stream == bundle.main_stream:
-            self._find_takes(part, members)
-            self._find_stretches(part, members)
-
-    def _side_by_side(self, part: BundleReader, old: Sequence[int], new: Sequence[int]) -> BundleReader:
-        pieces = [*part.select(np.array(old)).parts, *self._bundle.select(np.array(new)).parts]
-        return BundleReader(pieces, part.name, {part.main_stream: self._bundle.streams[part.main_stream]})
+        if members and self._new and part.recipe and bundle.recipe:
+            is_alike = _main_settings(part) == _main_settings(bundle)
+            if is_alike:
+                self._find_takes(part, members)
+            with one_blas_thread():
+                self._find_stretches(part, members, is_alike)
 
     def _find_takes(self, part: BundleReader, members: Mapping[int, Member]) -> None:
-        old, new = sorted(members), list(self._new)
-        if not old or not new:
-            return
-        both = self._side_by_side(part, old, new)
+        old, new, stream = sorted(members), list(self._new), part.main_stream
+        pieces = [*part.select(np.array(old)).parts, *self._bundle.select(np.array(new)).parts]
+        both = BundleReader(pieces, part.name, {stream: self._bundle.streams[stream]})
         clips = [*(members[position].clip for position in old), *clips_of(self._bundle, new)]
         firsts = same_takes(both, same_samples(both), [_alike_in_length(clips, len(old))]).firsts().tolist()
         of_take = defaultdict[int, list[Member]](list)
@@ -69,22 +74,57 @@ class Copies:
             if found := [*of_take[first], *filter(None, [self.takes.get(index)])]:
                 self.takes[index] = min(found, key=lambda own: abs(own.clip.seconds - self._new[index].seconds))
 
-    def _find_stretches(self, part: BundleReader, members: Mapping[int, Member]) -> None:
+    def _find_stretches(self, part: BundleReader, members: Mapping[int, Member], is_alike: bool) -> None:
         """Of the clips that were cut anew. Where the file of a cut is still there, its times say all."""
         copied = {own for index, own in self.takes.items() if is_as_long(own.clip, self._new[index])}
         files = {clip.source.digest for clip in self._new.values() if clip.source}
         lost = (n for n, own in members.items() if own.clip.source and own.clip.source.digest not in files)
         old = sorted(position for position in lost if members[position] not in copied)
         new = [index for index in self._new if self.takes.get(index) not in copied]
-        if not old or not new:
+        bundle, name, stream = self._bundle, part.main_stream, part.streams[part.main_stream]
+        if not old or not new or not stream.frame_rate or not (levels := level_maker(part, old[:1])):
             return
-        for one, other, seconds in common_stretches(self._side_by_side(part, old, new), len(old)):
+        if not is_alike and not bundle.has_audio:
+            raise SpeechpackError(
+                f"{bundle.name} has another recipe than the earlier parts, and other clips. To compare their sound, "
+                "its corpus must be where `prepare` found it; put it back there, or run `update` with --audio-root"
+            )
+        new_rows = partial(bundle.read, name) if is_alike else _rows_as_in(part, bundle)
+
+        def read(number: int) -> Array:
+            return levels(part.read(name, old[number]) if number < len(old) else new_rows(new[number - len(old)]))
+
+        frame_s = seconds_per_frame(stream.frame_rate * (stream.width if stream.sound else 1))
+        for one, other, frames in common_stretches(read, len(old), len(old) + len(new)):
             member, index = members[old[one]], new[other - len(old)]
+            seconds = _trimmed_s(part, old[one]) + frames * frame_s - _trimmed_s(bundle, index)
             self.holders.append((index, member))
             if is_cut(now := self._new[index]) and now.source:
                 start = round(now.source.start - seconds, 6)
                 place = replace(now.source, start=start, end=start + member.clip.seconds)
                 self._moved.append((member.clip, replace(member.clip, source=place)))
+
+
+def _main_settings(bundle: BundleReader) -> tuple[object, ...]:
+    recipe, name = bundle.recipe or {}, bundle.main_stream
+    return recipe["audio"]["sample_rate"], name, recipe["streams"].get(name), name in bundle.replaced
+
+
+def _rows_as_in(part: BundleReader, bundle: BundleReader) -> Callable[[int], Array]:
+    """Makes the main stream of a part's recipe from the sound of a bundle that has another."""
+    front_end = FrontEnd(part.recipe or {}, {"audio.trim": None, "audio.gate": None, "audio.length": None})
+    least = round(_LEAST_S * bundle.audio_rate)
+
+    def rows(index: int) -> Array:
+        samples = bundle.audio(index)
+        return front_end.features(fit(samples, max(len(samples), least)), bundle.audio_rate)[part.main_stream]
+
+    return rows
+
+
+def _trimmed_s(bundle: BundleReader, index: int) -> float:
+    starts = bundle.numbers("trim_start")
+    return 0 if starts is None or not bundle.recipe else float(starts[index] / bundle.recipe["audio"]["sample_rate"])
 
 
 def _still_in(part: BundleReader, gone: Iterable[Member]) -> dict[int, Member]:

@@ -1,6 +1,7 @@
 """Which new sounds take the place of clips that are gone, so that a changed clip does not change its part."""
 
 import math
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
@@ -14,6 +15,7 @@ from speechpack.commands.split.copies import NO_WORDS, Copies, Member
 from speechpack.commands.split.pieces import nested, straddling, traces_at
 from speechpack.commands.split.shifts import CODEC_PADDING_S, Shifts, is_as_long, is_cut
 
+_WORD = re.compile(r"\d+|[^\W\d_]+")
 _MATCHES = [
     (("words", "speaker", "id"), CODEC_PADDING_S),
     (("words", "speaker"), CODEC_PADDING_S),
@@ -83,7 +85,7 @@ class Heirs:
         """The times in a file of the same name count for more than an id, unless that clip is as long as it was."""
         rest, by_id = self._rest, {member.clip.id: member for member in self._gone}
         namesakes = {index: by_id[clip.id] for index, clip in rest.items() if clip.id in by_id}
-        self.certain |= {index: {own.part} for index, own in namesakes.items()}
+        self.certain |= {index: {own.part} for index, own in (_named_after(self._gone, rest) | namesakes).items()}
         self.certain |= _overlapped(self._gone, {index: rest[index] for index in rest if index not in placed}, _stem)
         self.certain |= {index: {own.part} for index, own in namesakes.items() if is_as_long(own.clip, rest[index])}
 
@@ -112,6 +114,21 @@ def _cut_or_joined(gone: Iterable[Member], bundle: BundleReader, new: Collection
 def encoded_again(gone: Iterable[Member], new: Mapping[int, KnownClip]) -> list[tuple[int, Member]]:
     """The new clips that have the words, the speaker and the length of one that is gone."""
     return _nearest_in_length(gone, new, attrgetter("words", "speaker"), CODEC_PADDING_S)
+
+
+def _named_after(gone: Iterable[Member], new: Mapping[int, KnownClip]) -> dict[int, Member]:
+    """The clips whose id or file name extends that of a longer one, as ``a7_2`` and ``a7b`` do with ``a7``."""
+    by_name, found = {name: member for member in gone for name in _names(member.clip)}, {}
+    for index, clip in new.items() if by_name else ():
+        starts = (name[: word.end()] for name in _names(clip) for word in _WORD.finditer(name))
+        for member in filter(None, map(by_name.get, starts)):
+            if clip.seconds < member.clip.seconds:
+                found[index] = member
+    return found
+
+
+def _names(clip: KnownClip) -> list[str]:
+    return [clip.id, _stem(clip.source)] if clip.source and not is_cut(clip) else [clip.id]
 
 
 def _digest(source: Source) -> str:
