@@ -30,6 +30,8 @@ class MadeWith(NamedTuple):
     output: Path
     options: dict[str, Any]
     """As the command's function takes them, with absolute paths."""
+    is_of_one_file: bool = False
+    """Whether the corpus was one list."""
 
 
 def made_with(file: BundleFile) -> MadeWith | None:
@@ -45,7 +47,7 @@ def made_with(file: BundleFile) -> MadeWith | None:
     if folders := {name.removeprefix(FOLDER): own[0] for name, own in places.items() if name.startswith(FOLDER)}:
         options["folders"] = folders
     options["recipe"] = load_recipe(file.recipe or {}, {"streams": stored.get("streams_as_asked", {})})
-    return MadeWith("prepare", stored["version"], places.get(CORPUS, []), output, options)
+    return MadeWith("prepare", stored["version"], places.get(CORPUS, []), output, options, "is_list" in stored)
 
 
 def as_command(bundle: BundleReader) -> str | None:

@@ -1,12 +1,13 @@
 """``speechpack.update``: a bundle, or the parts of a split, made again as they were made before."""
 
+import re
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from speechpack.api.bundle import audio_roots
-from speechpack.api.made_with import MadeWith, made_with
+from speechpack.api.made_with import MadeWith, as_command, made_with
 from speechpack.bundle import places
 from speechpack.bundle.decisions import decisions_in
 from speechpack.bundle.origins import origins_of
@@ -21,7 +22,16 @@ from speechpack.commands.prepare.reuse import open_donor
 from speechpack.commands.split.command import split
 from speechpack.commands.split.earlier import parts_in
 from speechpack.commands.split.report import SplitReport
-from speechpack.core.errors import BundleError, SpeechpackError, UsageError, option, some, with_remedies
+from speechpack.core.errors import (
+    BundleError,
+    CorpusError,
+    RunFailed,
+    SpeechpackError,
+    UsageError,
+    option,
+    some,
+    with_remedies,
+)
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, documents
 from speechpack.core.where import Condition
 from speechpack.features.measures import MEASURES
@@ -32,6 +42,7 @@ from speechpack.storage.paths import quoted, shown
 from speechpack.storage.textfiles import Ids
 
 _FEW_UTTERANCES = 10
+_READING_OPTION = re.compile(r"--(prompts|layout|separator|quoting|encoding|subtitles|time-unit|\w+-column)")
 
 
 class UpdatedSplitReport(SplitReport):
@@ -129,7 +140,7 @@ def _update_bundle(
     arguments |= made.options | changes | run
     audio = "audio_root" if "audio_root" in arguments else "corpus"
     if audio_root:
-        arguments[audio] = audio_roots(audio_root)[0]
+        arguments |= _moved_to(audio_roots(audio_root)[0], audio, arguments[audio], made.is_of_one_file)
     for name in ("corpus", "audio_root", "prompts"):
         if name in arguments and not (arguments[name] and places.exists(arguments[name])):
             again = "run its `prepare` command with the new paths, which keeps its decisions"
@@ -137,8 +148,30 @@ def _update_bundle(
             where = f"is no longer at {arguments[name]}" if arguments[name] else "is on another drive"
             what = "list" if name == "prompts" else "audio" if name == "audio_root" else "corpus"
             raise SpeechpackError(f"the {what} of {shown(made.output)} {where}; {advice}")
+    try:
+        return _prepare_again(made, arguments, may_replace=run["force"] or "overrides" in changes)
+    except (CorpusError, RunFailed) as error:
+        if _READING_OPTION.search(str(error)):
+            with _opened(made.output) as opened:
+                command = as_command(opened) or "its `prepare` command"
+            error.args = (f"{error}. Options that `update` lacks go with: {command}",)
+        raise
+
+
+def _moved_to(place: Path, name: str, old: str | None, was_a_file: bool) -> dict[str, Any]:
+    """The arguments that give a corpus its new place. If it was one list, a folder's other lists are not read."""
+    if name != "corpus" or not was_a_file or not old or not place.is_dir():
+        return {name: place}
+    if (moved := place / Path(old).name).is_file():
+        return {"corpus": moved}
+    if not places.exists(old):
+        raise SpeechpackError(f"{place} has no {moved.name}; give {option('audio_root')} the new path of that file")
+    return {"audio_root": place}
+
+
+def _prepare_again(made: MadeWith, arguments: dict[str, Any], *, may_replace: bool) -> PrepareReport:
     replacing = partial(prepare, **arguments, reuse=made.output)
-    if run["force"] or "overrides" in changes:
+    if may_replace:
         return replacing()
     try:
         return prepare(**arguments)

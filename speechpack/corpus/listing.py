@@ -109,6 +109,8 @@ class Listing:
     """If it asks for durations, it is yet to be applied."""
     has_transcripts: bool = True
     """Whether the corpus has any of its own."""
+    lists: Sequence[str] = ()
+    """The names of the lists that were found in the corpus, and read."""
     has_parts: bool = False
     """Whether its splits are the parts that ``split`` made."""
     origins: dict[str, list[str]] = field(default_factory=dict)
@@ -166,7 +168,8 @@ def list_as(
         if entry.id == WHOLE_CORPUS or entry.id in selected or entry.reason in OF_DECISIONS
     ]
     usable = _check(utterances, subset, ledger)
-    return Listing(name, len(utterances), usable, ledger, roots, corpus, subset.where, has_transcripts)
+    found = [] if corpus.given else [corpus.name(path) for path in lists if path != corpus.root]
+    return Listing(name, len(utterances), usable, ledger, roots, corpus, subset.where, has_transcripts, found)
 
 
 def locations_by_name(corpus: Corpus, reader: Layout, lists: list[str]) -> dict[str, Location]:

@@ -531,3 +531,47 @@ def test_a_clip_is_not_lost_when_its_place_is_all_that_names_it(project, damage)
     else:
         write_audio("t/talk.wav", speech(2.95))
     assert "may be their only copy" in run("update", "t.h5", code=1).stderr
+
+
+def listed_twice(folder):
+    for number in range(4):
+        write_audio(f"{folder}/u{number}.wav", speech(0.1, number))
+    return lambda name, word: write(f"{folder}/{name}", "".join(f"u{n}.wav\t{word} text {n}\n" for n in range(4)))
+
+
+def test_a_list_that_moves_with_its_folder_stays_the_one_that_is_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_list = listed_twice("c")
+    write_list("metadata.tsv", "Draft")
+    speechpack.prepare(write_list("checked.tsv", "Checked"), "b.h5", recipe="waveform")
+    shutil.move("c", "d")
+    speechpack.update("b.h5", audio_root="d")
+    assert texts("b.h5")["u0"] == "Checked text 0"
+    shutil.move("d/checked.tsv", "d/renamed.tsv")
+    assert "has no checked.tsv" in run("update", "b.h5", "--audio-root", "d", code=1).stderr
+
+
+@pytest.mark.parametrize("newcomer", ["metadata.tsv", "list_old.tsv", "an export"])
+def test_a_new_file_does_not_take_the_place_of_the_list(tmp_path, monkeypatch, newcomer):
+    monkeypatch.chdir(tmp_path)
+    write_list = listed_twice("c")
+    write_list("list.tsv", "Checked")
+    speechpack.prepare("c", "b.h5", recipe="waveform")
+    if newcomer == "an export":
+        speechpack.export_bundle("b.h5", "c/voice", format="ljspeech")
+    else:
+        write_list(newcomer, "Draft")
+    said = run("update", "b.h5", "--force", code=1).stderr
+    assert "list.tsv" in said and "--prompts" in said and "speechpack prepare c -o b.h5" in said
+    run("prepare", "c", "-o", "b.h5", "-r", "waveform", code=1)
+    run("prepare", "c", "-o", "b.h5", "-r", "waveform", "--prompts", "c/list.tsv")
+    assert speechpack.update("b.h5")["packed"] == 4 and texts("b.h5")["u0"] == "Checked text 0"
+
+
+def test_a_split_says_when_its_bundle_has_lost_its_decisions(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    listed_twice("c")("list.tsv", "Some")
+    speechpack.prepare("c", "b.h5", recipe="waveform", corrections=write("k.csv", "id,text\nu1,Fixed\n"))
+    assert "decisions_gone" not in str(speechpack.split("b.h5", "s", test=1))
+    speechpack.prepare("c", "b.h5", recipe="waveform", forget=True)
+    assert "decisions_gone" in str(speechpack.update("s")["warnings"])

@@ -21,12 +21,21 @@ from speechpack.commands.prepare.reuse import (
     open_donor,
 )
 from speechpack.commands.prepare.run import PackingRun
-from speechpack.core.errors import SpeechpackError, UsageError, at_least, several
+from speechpack.core.errors import (
+    CorpusError,
+    SpeechpackError,
+    UsageError,
+    at_least,
+    option,
+    several,
+    some,
+    with_remedies,
+)
 from speechpack.core.ledger import Ledger, SkipLimit
 from speechpack.core.where import parse_where
 from speechpack.corpus.corrections import read_columns, read_corrections, read_exclusions
 from speechpack.corpus.files import ListOptions, TimeUnit
-from speechpack.corpus.listing import Roots, Subset, list_corpus
+from speechpack.corpus.listing import Listing, Roots, Subset, list_corpus
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.roots import open_corpus
 from speechpack.recipe.loader import Overrides, RecipeLike, resolve
@@ -215,12 +224,23 @@ def prepare(
             if any(isinstance(stream, Alignment) for stream in resolved.streams.values()):
                 files.explained.update(path for path in files.other_files if path.lower().endswith(".textgrid"))
             listing = list_corpus(files, layout, subset, root_first=root is not None)
+        if passed_over := invocation.lists_passed_over(listing):
+            raise _refusal_of_other_lists(passed_over, listing)
         listing.corpus.notes += workspace.notes
         run = PackingRun(
             listing, workspace, previous, history, decisions, invocation, pool, skip_limit, shard_bytes, progress
         )
         run.plan(resolved, folders or {}, raw_rate, donors)
         return run.estimate() if dry_run else run.pack(client)
+
+
+def _refusal_of_other_lists(earlier: list[str], listing: Listing) -> CorpusError:
+    root, now = listing.corpus.root, some(listing.lists, 3) or f"the layout {listing.layout}"
+    error = CorpusError(
+        f"{root}: the bundle was made from {some(earlier, 3)}, and {now} would now be read instead; choose a list with "
+        f"{option('prompts')}, or move the one that you do not mean out of the corpus"
+    )
+    return with_remedies(error, *(["--prompts", f"{root}/{name}"] for name in (earlier[0], *listing.lists[:1])))
 
 
 @contextmanager

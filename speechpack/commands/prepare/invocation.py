@@ -27,6 +27,8 @@ RECORDED_OPTIONS = (
     "shard_size",
 )
 
+_MOST_LISTS = 20
+
 
 class Invocation:
     def __init__(
@@ -43,18 +45,30 @@ class Invocation:
         """``folder`` is that of the bundle's files, and ``options`` has the values of the ``RECORDED_OPTIONS``."""
         self.folder, self._asked = folder, resolved.document()
         self._options = {name: _plain(options[name]) for name in RECORDED_OPTIONS if options[name] not in (None, [])}
-        self._has_chosen_layout = bool(options["layout"])
+        self._layout = options["layout"]
+        self._earlier = (earlier.header.made_with if earlier and earlier.header else None) or {}
         given = {CORPUS: corpus, PROMPTS: prompts, AUDIO_ROOT: audio_root, AUDIO: audio_root or corpus}
         self._recipe_name, self.places = _origin_of(recipe, earlier)
         self.places |= {name: [absolute(path)] for name, path in given.items() if path}
 
+    def lists_passed_over(self, listing: Listing) -> list[str]:
+        """Those that were read last time and are still there, but have given way to others that nobody chose."""
+        corpus, options = listing.corpus, self._earlier.get("options", {})
+        is_chosen = corpus.given or (self._layout and listing.layout != options.get("layout"))
+        if is_chosen or options.get("splits") != self._options.get("splits"):
+            return []
+        unread = set(self._earlier.get("lists", ())).difference(listing.lists)
+        return sorted(name for name in unread if corpus.archives.is_file(f"{corpus.root}/{name}"))
+
     def added_to(self, header: BundleHeader, listing: Listing, folders: Mapping[str, Tree]) -> BundleHeader:
         """``update`` names the layout, unless naming it would pass over transcripts that a corpus has gained."""
         layout = listing.layout
-        is_named = layout != BUNDLE_LAYOUT and (layout != "audio" or self._has_chosen_layout)
+        is_named = layout != BUNDLE_LAYOUT and (layout != "audio" or self._layout)
         options = self._options | ({"layout": layout} if is_named else {})
-        made_with = {"command": "prepare", "version": __version__, "options": options}
+        made_with: dict[str, Any] = {"command": "prepare", "version": __version__, "options": options}
         made_with |= {"recipe": self._recipe_name} if self._recipe_name else {}
+        made_with |= {"lists": list(listing.lists[:_MOST_LISTS])} if listing.lists else {}
+        made_with |= {"is_list": True} if listing.corpus.given and PROMPTS not in self.places else {}
         if unfitted := _unfitted(self._asked["streams"], (header.recipe or {})["streams"]):
             made_with["streams_as_asked"] = unfitted
         places = self.places | listing.origins | {FOLDER + name: [tree.root] for name, tree in folders.items()}
