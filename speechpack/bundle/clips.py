@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from operator import attrgetter
@@ -90,7 +90,8 @@ def clips_of(bundle: BundleReader, indices: Sequence[int] | None = None) -> Iter
 def follow(old: Sequence[KnownClip], new: Sequence[KnownClip]) -> dict[int, int]:
     """For each old clip whose sound is still there, the position of the new clip that it has become.
 
-    Copies of one sound are told apart by words, speakers, splits and ids. If fewer are left, the first old ones win.
+    Copies of one sound are told apart by words, speakers, splits, ids and files, or else by the order of their ids.
+    If fewer are left, the first old ones win.
 
     >>> old = [KnownClip("1", "yes", "aa"), KnownClip("2", "no", "bb"), KnownClip("3", "nay", "bb")]
     >>> follow(old, [KnownClip("1", "no", "bb"), KnownClip("2", "nay", "bb")])
@@ -98,6 +99,7 @@ def follow(old: Sequence[KnownClip], new: Sequence[KnownClip]) -> dict[int, int]
     """
     keys: list[Callable[[KnownClip], Hashable]] = [
         lambda clip: (clip.sound, clip.words, clip.speaker, clip.split, clip.id),
+        lambda clip: (clip.sound, clip.words, clip.speaker, clip.split, clip.source and clip.source.name),
         lambda clip: (clip.sound, clip.words, clip.speaker, clip.split),
         lambda clip: (clip.sound, clip.words, clip.speaker, clip.id),
         lambda clip: (clip.sound, clip.words, clip.speaker),
@@ -108,13 +110,17 @@ def follow(old: Sequence[KnownClip], new: Sequence[KnownClip]) -> dict[int, int]
     ]
     pairs: dict[int, int] = {}
     for key in keys:
-        taken, waiting = set(pairs.values()), defaultdict[Hashable, deque[int]](deque)
+        taken, waiting = set(pairs.values()), defaultdict[Hashable, list[int]](list)
         for position, clip in enumerate(new):
             if clip.sound and position not in taken:
                 waiting[key(clip)].append(position)
+        winners = defaultdict[Hashable, list[int]](list)
         for position, clip in enumerate(old):
-            if position not in pairs and (candidates := waiting.get(key(clip))):
-                pairs[position] = candidates.popleft()
+            if position not in pairs and (own := key(clip)) in waiting and len(winners[own]) < len(waiting[own]):
+                winners[own].append(position)
+        for own, positions in winners.items():
+            candidates = sorted(waiting[own][: len(positions)], key=lambda position: new[position].id)
+            pairs.update(zip(sorted(positions, key=lambda position: old[position].id), candidates, strict=True))
     return pairs
 
 

@@ -32,7 +32,7 @@ from speechpack.core.errors import (
     some,
     with_remedies,
 )
-from speechpack.core.ledger import WHOLE_CORPUS, Entry, documents
+from speechpack.core.ledger import SET_ASIDE, WHOLE_CORPUS, Entry, documents
 from speechpack.core.where import Condition
 from speechpack.features.measures import MEASURES
 from speechpack.recipe.loader import Overrides
@@ -210,7 +210,9 @@ def _update_split(
     except SpeechpackError as error:
         done = f"{some(inputs)} is up to date, but " * bool(reports)
         given = "".join(f" with this {option(name)}" for name in for_split)
-        error.args = (f"{done}`{command}` fails{given}: {error}",)
+        warnings = (own for report in reports for own in report["warnings"])
+        aside = [own["detail"] for own in warnings if (own["id"], own["reason"]) == (WHOLE_CORPUS, SET_ASIDE)]
+        error.args = (". ".join([f"{done}`{command}` fails{given}: {error}", *aside]),)
         raise
     report["warnings"] += documents([Entry(WHOLE_CORPUS, "not_updated", remark) for remark in remarks])
     return {**report, "bundles": reports}

@@ -329,6 +329,20 @@ def test_a_quieter_copy_that_comes_after_a_decision_on_its_test_clip_stays_out(r
     assert reasons(speechpack.update("s"), "left_out") == {"copy": "shares_sound"}
 
 
+@pytest.mark.parametrize("ids", [["u01"], ["padded", "longer"]])
+def test_a_test_clip_that_left_does_not_come_back_padded_for_training(ids):
+    pack(8, split=official)
+    split(official=True)
+    rows = [row for row in Path("c/prompts.tsv").read_text().splitlines() if not row.startswith("u01")]
+    write("c/prompts.tsv", "\n".join(rows))
+    speechpack.update("s")
+    for number, id in enumerate(ids, 1):
+        write_audio(f"c/{id}.wav", np.pad(speech(0.1, 1), number * RATE))
+        rows.append(f"{id}\t{sentence(1)}\ttrain")
+    write("c/prompts.tsv", "\n".join(rows))
+    assert reasons(speechpack.update("s"), "left_out") == dict.fromkeys(ids, "shares_sound")
+
+
 def test_what_prepare_made_of_a_part_goes_out_of_date_with_it():
     pack(8)
     split(test=2)

@@ -276,6 +276,29 @@ def test_copies_with_the_same_words_are_told_apart_by_their_speakers(tmp_path):
     assert pack("new", "ann", "bob") == ["new", "ann"]
 
 
+@pytest.mark.parametrize("dropped", ["a", "b"])
+def test_a_dropped_duplicate_stays_the_dropped_one_when_all_are_renamed(tmp_path, dropped):
+    def pack(prefix, **options):
+        shutil.rmtree(tmp_path / "c", ignore_errors=True)
+        for name in "ab":
+            write_audio(tmp_path / f"c/{prefix}{name}.wav", speech(0.3))
+        write(tmp_path / "c/prompts.tsv", f"{prefix}a\tWords\n{prefix}b\tWords")
+        return reasons(speechpack.prepare(tmp_path / "c", tmp_path / "b.h5", recipe="waveform", **options))
+
+    assert pack("", exclude=[dropped]) == {dropped: "excluded"}
+    assert pack("new_") == {f"new_{dropped}": "excluded"}
+
+
+def test_a_split_that_lacks_its_column_says_that_it_was_set_aside(project):
+    rows = (f"u{number:03},book{number % 4}" for number in range(12))
+    speechpack.update("b.h5", columns=corrections("books.csv", *rows, header="id,book"))
+    speechpack.split("b.h5", "parts", test=3, by="book")
+    for number in range(12):
+        write_audio(f"c/wavs/u{number:03}.wav", speech(0.4, number) // 2)
+    with pytest.raises(speechpack.SpeechpackError, match=r"'book'.*give --columns again"):
+        speechpack.update("parts")
+
+
 def test_deleting_a_dropped_copy_does_not_drop_its_original(project):
     shutil.copy("c/wavs/u001.wav", "c/wavs/copy.wav")
     edit_list("u002\t", f"copy\t{sentence(1)}\ts1\nu002\t")

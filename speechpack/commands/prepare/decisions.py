@@ -313,7 +313,9 @@ def _not_applied(decisions: Sequence[Decision]) -> Iterator[Entry]:
             what = f"{own.origin or '--exclude'} was about the clip that had this id"
             yield Entry(own.id, SET_ASIDE, f"{what}, and {gone if own.sound else unheard}")
     if ids := sorted(own.id for own in decisions if own.is_set_aside and not own.action):
-        yield Entry(WHOLE_CORPUS, SET_ASIDE, f"{len(ids)} clips that --columns described are gone: {some(ids)}")
+        again = "if they were only re-encoded or levelled, give --columns again"
+        detail = f"{len(ids)} clips that --columns described are gone or sound different: {some(ids)}; {again}"
+        yield Entry(WHOLE_CORPUS, SET_ASIDE, detail)
     options = {"": "--columns", "exclude": "--exclude", "keep": "--corrections", "drop": "--corrections"}
     unknown = defaultdict[str, list[str]](list)
     for own in sorted((own for own in decisions if not own.is_set_aside), key=lambda own: own.id):

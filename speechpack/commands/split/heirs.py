@@ -66,14 +66,19 @@ class Heirs:
     def _match_words(self) -> list[int]:
         """Returns the new clips that have the length of their match too."""
         as_long = []
+        sentences = {(own.clip.words, own.clip.speaker): own.part for own in self._unclaimed if own.trace}
+        for index, clip in self._rest.items():  # its take may come back more than once, padded or trimmed
+            if part := sentences.get((clip.words, clip.speaker)):
+                self.of_sound[index] = {part}
         for shared, slack in _MATCHES:
             for index, member in _nearest_in_length(self._unclaimed, self._rest, attrgetter(*shared), slack):
                 if "id" in shared:
                     self.certain[index] = {member.part}
                 else:
                     self.likely[index] = member.part
-                if slack == CODEC_PADDING_S:
+                if slack == CODEC_PADDING_S or shared != ("words",):
                     self.of_sound[index] = {member.part}
+                if slack == CODEC_PADDING_S:
                     as_long.append(index)
                 self._unclaimed.remove(member)
                 del self._rest[index]
@@ -82,12 +87,20 @@ class Heirs:
         return as_long
 
     def _match_names(self, placed: Collection[int]) -> None:
-        """The times in a file of the same name count for more than an id, unless that clip is as long as it was."""
+        """The times in a file of the same name count for more than an id, unless that clip is as long as it was.
+
+        Where no words show that a namesake is another clip, it is taken to hold that sound.
+        """
         rest, by_id = self._rest, {member.clip.id: member for member in self._gone}
         namesakes = {index: by_id[clip.id] for index, clip in rest.items() if clip.id in by_id}
-        self.certain |= {index: {own.part} for index, own in (_named_after(self._gone, rest) | namesakes).items()}
+        named = _named_after(self._gone, rest) | namesakes
+        wordless = {index for index, own in named.items() if own.clip.words == NO_WORDS}
+        self.certain |= {index: {own.part} for index, own in named.items()}
         self.certain |= _overlapped(self._gone, {index: rest[index] for index in rest if index not in placed}, _stem)
         self.certain |= {index: {own.part} for index, own in namesakes.items() if is_as_long(own.clip, rest[index])}
+        for index, clip in rest.items():
+            if index in self.certain and (clip.words == NO_WORDS or index in wordless):
+                self.of_sound[index] = self.certain[index]
 
     def add_holders(self, holders: Iterable[tuple[int, str]]) -> None:
         """Each is a new clip, with a part whose sound it holds."""
