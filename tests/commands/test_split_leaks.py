@@ -343,6 +343,18 @@ def test_a_test_clip_that_left_does_not_come_back_padded_for_training(ids):
     assert reasons(speechpack.update("s"), "left_out") == dict.fromkeys(ids, "shares_sound")
 
 
+def test_new_clips_that_begin_as_departed_ones_ended_are_not_taken_for_their_pieces():
+    stay = {"a": "Kites need wind", "b": "Owls hunt at night"}
+    pack_texts(stay | {"c": "We painted the garden fence", "d": "A fox slept behind the garden fence"})
+    split(test=1, seed=next(n for n in range(50) if is_drawn_alone("d", n)))
+    pack_texts(stay | {"x": "The garden fence fell over in March", "y": "The garden fence is older than the house"})
+    assert set().union(*split().values()) == {"a", "b", "x", "y"}
+
+
+def is_drawn_alone(id, seed):
+    return ids_of(speechpack.split("b.h5", f"try{seed}", test=1, seed=seed))["test"] == {id}
+
+
 def test_what_prepare_made_of_a_part_goes_out_of_date_with_it():
     pack(8)
     split(test=2)

@@ -295,8 +295,10 @@ def test_a_split_that_lacks_its_column_says_that_it_was_set_aside(project):
     speechpack.split("b.h5", "parts", test=3, by="book")
     for number in range(12):
         write_audio(f"c/wavs/u{number:03}.wav", speech(0.4, number) // 2)
-    with pytest.raises(speechpack.SpeechpackError, match=r"'book'.*give --columns again"):
+    with pytest.raises(speechpack.SpeechpackError, match=r"'book'.*in a file of another name"):
         speechpack.update("parts")
+    report = speechpack.update("parts", columns=shutil.copy("books.csv", "again.csv"))
+    assert "set_aside" not in corpus_warnings(report["bundles"][0])
 
 
 def test_deleting_a_dropped_copy_does_not_drop_its_original(project):

@@ -121,7 +121,7 @@ class RunDecisions:
             if decision := decided.get(utterance.id):
                 self.remarks += _overruled(decision, utterance)
                 _carry_out(decision, utterance, ledger, used)
-        ledger.warnings += _not_applied([case.decision for case in self._cases if not case.clip])
+        ledger.warnings += _not_applied([case.decision for case in self._cases if not case.clip], decided)
 
     def _find_sounds_of_old_release(self) -> None:
         """Its ledger has only ids, but its bundle has the sound of each clip that was kept."""
@@ -304,7 +304,7 @@ def _correct(utterance: ListedUtterance, decision: Decision, used: Collection[st
     utterance.transcript, utterance.raw_transcript = decision.text, None
 
 
-def _not_applied(decisions: Sequence[Decision]) -> Iterator[Entry]:
+def _not_applied(decisions: Sequence[Decision], decided: dict[str, Decision]) -> Iterator[Entry]:
     """Those that are set aside, and those whose ids have never been listed."""
     gone = "that clip is no longer in the corpus; the decision applies again if its sound comes back"
     unheard = "the ids changed before its sound was known; find that clip, and decide again"
@@ -312,8 +312,9 @@ def _not_applied(decisions: Sequence[Decision]) -> Iterator[Entry]:
         if own.is_set_aside and own.action:
             what = f"{own.origin or '--exclude'} was about the clip that had this id"
             yield Entry(own.id, SET_ASIDE, f"{what}, and {gone if own.sound else unheard}")
-    if ids := sorted(own.id for own in decisions if own.is_set_aside and not own.action):
-        again = "if they were only re-encoded or levelled, give --columns again"
+    described = {id for id, own in decided.items() if own.columns}
+    if ids := sorted({own.id for own in decisions if own.is_set_aside and not own.action} - described):
+        again = "if they were only re-encoded or levelled, give --columns those rows in a file of another name"
         detail = f"{len(ids)} clips that --columns described are gone or sound different: {some(ids)}; {again}"
         yield Entry(WHOLE_CORPUS, SET_ASIDE, detail)
     options = {"": "--columns", "exclude": "--exclude", "keep": "--corrections", "drop": "--corrections"}
@@ -351,7 +352,8 @@ def _without_effect(rows: Sequence[GivenRow], decided: dict[str, Decision], find
     if ignored := [row for row in doubtful if row.id in finder.listed and not holds(row)]:
         examples = some((f"{row.id!r} ({row.origin})" if row.origin else repr(row.id) for row in ignored), 3)
         why = "a later decision has overruled them, or their ids now name other clips or changed sound"
-        anew = "use the review page, or give --corrections a row with `new` in a column `sound`"
-        anew = anew if any(row.action for row in ignored) else "give those rows in a file of another name"
+        for_actions = "use the review page, or give --corrections a row with `new` in a column `sound`"
+        for_columns = "give --columns those rows in a file of another name"
+        anew = "; ".join(dict.fromkeys(for_actions if row.action else for_columns for row in ignored))
         detail = f"{len(ignored)} rows are old and change nothing, since {why}: {examples}. To decide anew, {anew}"
         yield Entry(WHOLE_CORPUS, "old_decisions", detail)

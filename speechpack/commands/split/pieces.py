@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import product
+from itertools import pairwise, product
 from typing import TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ Traces: TypeAlias = Callable[[], Iterable[tuple[int, Trace]]]
 
 _LEAST_LETTERS = 10
 _LEAST_STRADDLE = 3  # entries of a trace, so twelve letters
+_SURE_STRADDLE = 31  # forty letters
 _MOST_PLACES = 3  # words that a speaker says more often are a common phrase, and show nothing
 
 
@@ -65,9 +66,34 @@ def _stretches(pieces: Iterable[tuple[int, Trace]], wholes: Iterable[tuple[int, 
 def straddling(ones: Traces, others: Sequence[Trace]) -> Iterator[tuple[int, int]]:
     """The pairs of one and another in which either text ends as the other begins, as when a cut has been moved.
 
-    >>> list(straddling({0: trace_of("It was late. The ferry had gone")}.items, [trace_of("The ferry had gone by")]))
-    [(0, 0)]
+    Unrelated texts do so by chance. A moved cut loses no words, so the rest of them must be in the other texts.
+
+    >>> before = [trace_of("It was getting late."), trace_of("The ferry had gone by nine")]
+    >>> sorted(straddling({0: trace_of("It was getting late. The ferry had gone")}.items, before))
+    [(0, 0), (0, 1)]
+    >>> list(straddling({0: trace_of("Nobody told us that the ferry had gone")}.items, before))
+    []
     """
+    if not (overlaps := list(_overlaps(ones, others))):
+        return
+    in_others, wanted = set[int]().union(*others), {one for one, _, _ in overlaps}
+    in_both = {entry for _, trace in ones() for entry in trace if entry in in_others}
+    new_letters = {one: _letters_outside(trace, in_both) for one, trace in ones() if one in wanted}
+    for one, other, entries in overlaps:
+        fewer, more = sorted([new_letters[one], _letters_outside(others[other], in_both)])
+        if entries >= _SURE_STRADDLE or not fewer or more < _LEAST_LETTERS:
+            yield one, other
+
+
+def _letters_outside(trace: Trace, known: Collection[int]) -> int:
+    """How many letters of a text lie in none of the known stretches."""
+    starts = [first for first, entry in enumerate(trace) if entry in known]
+    edges = [-_LEAST_LETTERS, *starts, len(trace) + _LEAST_LETTERS - 1]
+    return sum(max(0, after - first - _LEAST_LETTERS) for first, after in pairwise(edges))
+
+
+def _overlaps(ones: Traces, others: Sequence[Trace]) -> Iterator[tuple[int, int, int]]:
+    """Each pair of which one text ends as the other begins, and how many entries of their traces that is."""
     for step in (1, -1):
         by_start = defaultdict[Trace, list[tuple[int, Trace]]](list)
         for number, other in enumerate(others):
@@ -76,7 +102,7 @@ def straddling(ones: Traces, others: Sequence[Trace]) -> Iterator[tuple[int, int
             for first in range(1, len(trace) - _LEAST_STRADDLE + 1):
                 alike, end = by_start.get(trace[first : first + _LEAST_STRADDLE], []), trace[first:]
                 if len(alike) <= _MOST_PLACES:
-                    yield from ((one, number) for number, other in alike if other[: len(end)] == end)
+                    yield from ((one, number, len(end)) for number, other in alike if other[: len(end)] == end)
 
 
 def heard_in(bundle: BundleReader, new: Collection[int], old: Collection[int]) -> list[tuple[int, int]]:
