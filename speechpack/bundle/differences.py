@@ -1,12 +1,24 @@
-"""What differs between two recipes. Fill in their defaults first, or a key that was added later differs."""
+"""What differs between two tables of symbols, or two recipes. Fill in a recipe's defaults first."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
+
+from speechpack.bundle.schema import StreamInfo
+from speechpack.core.ledger import WHOLE_CORPUS, Entry
 
 Document: TypeAlias = dict[str, Any]
 
 _TABLE_KEYS = ("symbols", "model")
+
+
+def renumbered(old: Mapping[str, StreamInfo], new: Mapping[str, StreamInfo]) -> Iterator[Entry]:
+    """Warn of symbols to which a new table gives other ids, since a model trained on the old would misread them."""
+    for name in filter(old.__contains__, new):
+        ids = {label: number for number, label in enumerate(new[name].labels or ())}
+        if moved := [label for number, label in enumerate(old[name].labels or ()) if ids.get(label, number) != number]:
+            detail = f"{len(moved)} symbols of stream {name!r} have new ids, such as {moved[0]!r}"
+            yield Entry(WHOLE_CORPUS, "vocabulary_changed", f"{detail}, so a model of the old ones misreads them")
 
 
 class Difference(NamedTuple):

@@ -355,6 +355,38 @@ def is_drawn_alone(id, seed):
     return ids_of(speechpack.split("b.h5", f"try{seed}", test=1, seed=seed))["test"] == {id}
 
 
+def test_a_piece_that_is_named_after_a_listed_test_clip_stays_out_of_train_though_its_words_are_common():
+    pack(8, split=official)
+    split(official=True)
+    write_audio("c/u01_2.wav", speech(0.1, 1)[800:])
+    with open("c/prompts.tsv", "a", encoding="utf-8") as file:
+        file.write(f"\nu01_2\t{sentence(1).split()[-1]}\ttrain")
+    assert reasons(speechpack.update("s"), "left_out") == {"u01_2": "shares_sound"}
+
+
+def test_levelled_clips_that_sound_alike_keep_their_parts_through_a_change_of_recipe():
+    def pack_at(divisor, recipe):
+        for number in range(8):
+            write_audio(
+                f"c/u{number}.wav", np.concatenate([speech(0.5 + number / 5, 40 * number), speech(1.5)]) // divisor
+            )
+        speechpack.prepare("c", "b.h5", recipe=recipe, force=True)
+
+    pack_at(1, "kaldi-fbank")
+    before = split(test=4)
+    pack_at(2, "hifigan")
+    assert split() == before
+
+
+def test_parts_from_a_bundle_with_other_ids_of_symbols_say_so():
+    texts = {"a": "mmm", "b": "nnn", "c": "ooo"}
+    pack_texts(texts)
+    split(test=1)
+    Path("b.h5").unlink()
+    pack_texts(texts | {"d": "aaa"})
+    assert "vocabulary_changed" in {own["reason"] for own in speechpack.split("b.h5", "s")["warnings"]}
+
+
 def test_what_prepare_made_of_a_part_goes_out_of_date_with_it():
     pack(8)
     split(test=2)

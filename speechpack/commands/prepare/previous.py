@@ -2,7 +2,7 @@
 
 import mmap
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,12 +17,11 @@ from speechpack.bundle.decisions import Decisions, SymbolTable, decisions_in
 from speechpack.bundle.differences import describe_changes
 from speechpack.bundle.outputs import check_output, doubt_about, recorded_shards
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import StreamInfo
 from speechpack.commands.prepare.reuse import open_donor
 from speechpack.commands.prepare.sources import SOURCE_FACTS, read_facts
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, SpeechpackError, option, some, with_remedies
-from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
+from speechpack.core.ledger import Entry, Ledger
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tree import audio_stem
 from speechpack.storage.hdf import OpenFiles
@@ -197,15 +196,6 @@ class PreviousOutput:
         if not self.is_named:
             return True  # it was checked when it was opened
         return self.bundle.paths == [self.path.absolute()] and is_unmodified(self.bundle)
-
-    def renumbered(self, streams: Mapping[str, StreamInfo]) -> Iterator[Entry]:
-        """Warn of symbols to which a new table gives other ids, since a model trained on the old would misread them."""
-        for name in filter(self.bundle.streams.__contains__, streams):
-            ids = {label: number for number, label in enumerate(streams[name].labels or ())}
-            old = self.bundle.streams[name].labels or ()
-            if moved := [label for number, label in enumerate(old) if ids.get(label, number) != number]:
-                detail = f"{len(moved)} symbols of stream {name!r} have new ids, such as {moved[0]!r}"
-                yield Entry(WHOLE_CORPUS, "vocabulary_changed", f"{detail}, so a model of the old ones misreads them")
 
 
 def refuse_losing_decisions(path: Path) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from speechpack.bundle.copy import NewBundle, finish, stored_header
+from speechpack.bundle.differences import renumbered
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import BYTES_PER_FILE
 from speechpack.commands.prepare.build import ShardBuilder, ShardResult, filled_drafts, header_of, shard_folder
@@ -162,7 +163,7 @@ class PackingRun:
         self.listing.corpus.archives.remove_unpacked()
 
         if self.previous:
-            totals.unstored += self.previous.renumbered({name: plans[0].streams[name] for name in plans[0].labellers})
+            totals.unstored += renumbered(self.previous.bundle.streams, plans[0].streams)
             self.previous.bundle.close()
         drafts, record = filled_drafts(plans, results, self.listing), self.decisions.record()
         bundle = NewBundle(workspace.output, bool(self.shard_bytes), drafts, self._header, totals.ledger, record=record)

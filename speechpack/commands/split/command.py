@@ -9,6 +9,7 @@ import numpy as np
 from speechpack.api.bundle import BundleLike, opened
 from speechpack.bundle.copy import Contents, Copy, finish
 from speechpack.bundle.decisions import decisions_of
+from speechpack.bundle.differences import renumbered
 from speechpack.bundle.origins import Origin, as_origins, origins_of, refuse_stale_parts
 from speechpack.bundle.places import AUDIO, SPLIT_FROM, united
 from speechpack.bundle.reader import BundleReader
@@ -124,6 +125,7 @@ def split(
         if changed := [shown(origin.path) for origin in copied if origin.has_changed]:
             detail = f"{source.name} is split as it is, though {some(changed)} has changed since it was copied"
             warnings.append(Entry(WHOLE_CORPUS, "not_updated", detail))
+        warnings += renumbered(earlier.streams, {name: rows.stream for name, rows in contents.rows.items()})
         if earlier.record.counts and not decisions_of(source):
             detail = f"the parts had decisions on {len(earlier.record.counts)} clips, and {source.name} has none now"
             warnings.append(Entry(WHOLE_CORPUS, "decisions_gone", f"{detail}; if they still hold, give them again"))

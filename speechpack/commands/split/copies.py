@@ -14,7 +14,7 @@ from speechpack.bundle.clips import KnownClip, clips_of, words_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shared_sound import level_maker, same_samples, same_takes
 from speechpack.commands.split.pieces import Trace, traces_at
-from speechpack.commands.split.shifts import is_as_long, is_cut
+from speechpack.commands.split.shifts import CODEC_PADDING_S, is_as_long, is_cut
 from speechpack.core.arrays import Array, fit, one_blas_thread
 from speechpack.core.errors import SpeechpackError
 from speechpack.features.levels import seconds_per_frame
@@ -40,9 +40,19 @@ class Copies:
         self._bundle, self._new = bundle, new
         self.takes: dict[int, Member] = {}
         """The clip that each is a copy of. Of several, the one that is nearest in length."""
-        self.holders: list[tuple[int, Member]] = []
-        """Each has some of the sound of that clip."""
+        self._holders: list[tuple[int, Member]] = []
         self._moved: list[tuple[KnownClip, KnownClip]] = []
+
+    @property
+    def holders(self) -> list[tuple[int, Member]]:
+        """Each has some of the sound of that clip. Whole copies are not among them: they only sound like others."""
+        copies = {index for index, own in self.takes.items() if is_as_long(own.clip, self._new[index])}
+        copied = {self.takes[index] for index in copies}
+        return [(index, member) for index, member in self._holders if index not in copies and member not in copied]
+
+    def _add_take(self, index: int, members: Iterable[Member]) -> None:
+        if found := [*members, *filter(None, [self.takes.get(index)])]:
+            self.takes[index] = min(found, key=lambda own: abs(own.clip.seconds - self._new[index].seconds))
 
     @property
     def landmarks(self) -> list[tuple[KnownClip, KnownClip]]:
@@ -71,8 +81,7 @@ class Copies:
         for position, first in zip(old, firsts, strict=False):
             of_take[first].append(members[position])
         for index, first in zip(new, firsts[len(old) :], strict=True):
-            if found := [*of_take[first], *filter(None, [self.takes.get(index)])]:
-                self.takes[index] = min(found, key=lambda own: abs(own.clip.seconds - self._new[index].seconds))
+            self._add_take(index, of_take[first])
 
     def _find_stretches(self, part: BundleReader, members: Mapping[int, Member], is_alike: bool) -> None:
         """Of the clips that were cut anew. Where the file of a cut is still there, its times say all."""
@@ -98,8 +107,11 @@ class Copies:
         for one, other, frames in common_stretches(read, len(old), len(old) + len(new)):
             member, index = members[old[one]], new[other - len(old)]
             seconds = _trimmed_s(part, old[one]) + frames * frame_s - _trimmed_s(bundle, index)
-            self.holders.append((index, member))
-            if is_cut(now := self._new[index]) and now.source:
+            self._holders.append((index, member))
+            now = self._new[index]
+            if abs(seconds) <= CODEC_PADDING_S and is_as_long(member.clip, now) and member.clip.words == now.words:
+                self._add_take(index, [member])
+            if is_cut(now) and now.source:
                 start = round(now.source.start - seconds, 6)
                 place = replace(now.source, start=start, end=start + member.clip.seconds)
                 self._moved.append((member.clip, replace(member.clip, source=place)))

@@ -1,6 +1,6 @@
 """The parts that an earlier split left in the folder: which may be replaced, and what they remember."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from speechpack.bundle.clips import clips_of
 from speechpack.bundle.decisions import decisions_shown_by, read_record
 from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import INDEX, indexed_files
 from speechpack.commands.split.grouping import Grouping
 from speechpack.commands.split.memory import SplitRecord, with_words
@@ -30,6 +31,9 @@ def parts_in(folder: Path) -> Iterator[tuple[Path, BundleReader]]:
                     yield path, found
 
 
+_NO_WHOLE_PART = "already exists, and is no whole part of a split (a file of it may be missing or damaged)"
+
+
 class EarlierParts:
     """One that the user changed or linked to belongs to the user, and still remembers its utterances."""
 
@@ -48,6 +52,7 @@ class EarlierParts:
             source.refuse_as_output(path)
         self.options: dict[str, Any] = {}
         self.record = SplitRecord()
+        self.streams: Mapping[str, StreamInfo] = {}
         self.excluded: list[str] = []
         """The ids that a split without a record excluded."""
         self.lost: list[str] = []
@@ -69,7 +74,7 @@ class EarlierParts:
             with suppress(BundleError):
                 if part.header and part.header.made_with and (path in self.unmodified or not has_record):
                     self.record = read_record(part.files[0], SplitRecord) or SplitRecord()
-                    self.options, has_record = part.header.made_with["options"], True
+                    self.options, self.streams, has_record = part.header.made_with["options"], part.streams, True
         if not has_record:
             self._recall_from_contents(folder)
         read = set()
@@ -100,7 +105,7 @@ class EarlierParts:
     def check_outputs(self, paths: Iterable[Path], *, sharded: bool, force: bool) -> None:
         for path in paths:
             self._source.refuse_as_output(path)
-            doubt = None if path in self.unmodified else self.modified.get(path, "already exists")
+            doubt = None if path in self.unmodified else self.modified.get(path, _NO_WHOLE_PART)
             check_output(path, sharded=sharded, force=force, doubt=doubt)
 
     def removed(self, replaced: Collection[Path]) -> list[Path]:

@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from operator import attrgetter
 from pathlib import PurePosixPath
@@ -51,7 +51,8 @@ class Heirs:
         """The parts of the clips whose sound it seems to hold."""
         self.likely: dict[int, str] = {}
         """The part of a clip with its words, which may have been renamed and changed."""
-        self.add_holders((index, own.part) for index, own in copies.holders)
+        retold = {index for index, _ in encoded_again(gone, new)}  # their words say more than a likeness in sound
+        self.add_holders((index, own.part) for index, own in copies.holders if index not in retold)
         self._rest = {index: clip for index, clip in new.items() if index not in self.certain}
         explained = {*copies.takes, *in_same_file, *self._match_words()}
         holders = list(_cut_or_joined(self._unclaimed, bundle, [index for index in new if index not in explained]))
@@ -93,7 +94,8 @@ class Heirs:
         """
         rest, by_id = self._rest, {member.clip.id: member for member in self._gone}
         namesakes = {index: by_id[clip.id] for index, clip in rest.items() if clip.id in by_id}
-        named = _named_after(self._gone, rest) | namesakes
+        wholes = named_after([member.clip for member in self._gone], rest)
+        named = {index: self._gone[number] for index, number in wholes.items()} | namesakes
         wordless = {index for index, own in named.items() if own.clip.words == NO_WORDS}
         self.certain |= {index: {own.part} for index, own in named.items()}
         self.certain |= _overlapped(self._gone, {index: rest[index] for index in rest if index not in placed}, _stem)
@@ -129,14 +131,14 @@ def encoded_again(gone: Iterable[Member], new: Mapping[int, KnownClip]) -> list[
     return _nearest_in_length(gone, new, attrgetter("words", "speaker"), CODEC_PADDING_S)
 
 
-def _named_after(gone: Iterable[Member], new: Mapping[int, KnownClip]) -> dict[int, Member]:
-    """The clips whose id or file name extends that of a longer one, as ``a7_2`` and ``a7b`` do with ``a7``."""
-    by_name, found = {name: member for member in gone for name in _names(member.clip)}, {}
+def named_after(old: Sequence[KnownClip], new: Mapping[int, KnownClip]) -> dict[int, int]:
+    """For each new clip, the longer old one whose id or file name it extends, as ``a7_2`` and ``a7b`` do ``a7``."""
+    by_name, found = {name: number for number, clip in enumerate(old) for name in _names(clip)}, {}
     for index, clip in new.items() if by_name else ():
         starts = (name[: word.end()] for name in _names(clip) for word in _WORD.finditer(name))
-        for member in filter(None, map(by_name.get, starts)):
-            if clip.seconds < member.clip.seconds:
-                found[index] = member
+        for number in (by_name[start] for start in starts if start in by_name):
+            if clip.seconds < old[number].seconds:
+                found[index] = number
     return found
 
 

@@ -1,7 +1,7 @@
 """What a split remembers: the part of every clip that it ever had, and its exclusions. Both go by a clip's sound."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import msgspec
@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
 from speechpack.bundle.decisions import counts_of, decisions_of
+from speechpack.bundle.groups import sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.copies import NO_WORDS, Copies, Member
 from speechpack.commands.split.grouping import Grouping
-from speechpack.commands.split.heirs import Heirs, encoded_again
+from speechpack.commands.split.heirs import Heirs, encoded_again, named_after
 from speechpack.commands.split.pieces import Trace, heard_in, traces_at
 
 LINKING, SHARING = "-", "="
@@ -85,10 +86,19 @@ class Memory:
             self._follow_exclusions([member.clip for member in old])
         unchanged = ((old[number].clip, self._clips[index]) for number, index in pairs.items() if gone)
         self.heirs = Heirs(bundle, gone, new, copies, unchanged)
-        speakers = {clip.speaker for clip in new.values()}
-        in_parts = (index for index, name in self.parts.items() if name not in (LINKING, SHARING))
-        listed = [index for index in in_parts if self._clips[index].speaker in speakers]
-        self.heirs.add_holders((index, self.parts[own]) for index, own in heard_in(bundle, new, listed))
+        self.heirs.add_holders((index, self.parts[own]) for index, own in self._pieces_of_listed(new))
+
+    def _pieces_of_listed(self, new: Mapping[int, KnownClip]) -> Iterator[tuple[int, int]]:
+        """Each new clip that was cut out of one that is still in a part, with that one."""
+        if not new:
+            return
+        in_parts = [index for index, name in self.parts.items() if name not in (LINKING, SHARING)]
+        speakers, texts = {clip.speaker for clip in new.values()}, self._bundle.texts("transcript")
+        yield from heard_in(self._bundle, new, [index for index in in_parts if self._clips[index].speaker in speakers])
+        for index, number in named_after([self._clips[index] for index in in_parts], new).items():
+            whole = in_parts[number]
+            if not texts or not texts[whole] or sentence_key(texts[index]) in sentence_key(texts[whole]):
+                yield index, whole
 
     @cached_property
     def _listed_words(self) -> dict[str, str]:
