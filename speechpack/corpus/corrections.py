@@ -35,7 +35,7 @@ _LIKE_TEXT = re.compile(r"text|transcri|sentence|correct")
 _SWALLOWED_ROW = re.compile(r"\n([^,;\t|\n]+)[,;\t|](?:keep|drop)[,;\t|]", re.IGNORECASE)
 _SOUND = re.compile(
     r"(?:xxh3:(?P<digest>[0-9a-f]{16,32})(?:-(?P<twin>[0-9a-f]{12}))?)?"
-    r" ?(?P<event>new(?::\d{1,9}\.\d{1,9})?|old:[0-9a-f]{8})?"
+    r" ?(?P<event>new(?::\d{1,9}\.\d{1,9}|\d{0,9})|old:[0-9a-f]{8})?"
 )
 _ACTIONS = ("keep", "drop")
 _HEADER_ROWS = 12
@@ -54,7 +54,7 @@ class GivenRow(Struct, gc=False):
     """Its ``twin_mark``, if other clips had that sound too."""
     columns: dict[str, str] = {}
     event: str = ""
-    """From the review page: ``new:`` with its ``order``, or else ``old_event``. A user may type ``new`` alone."""
+    """From the review page: ``new:`` with its ``order``, or else ``old_event``. A user may type ``new`` or ``new2``."""
     digest: str = ""
     """Of all that it says, so the same wherever it stands."""
 

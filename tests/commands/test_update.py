@@ -289,6 +289,35 @@ def test_a_dropped_duplicate_stays_the_dropped_one_when_all_are_renamed(tmp_path
     assert pack("new_") == {f"new_{dropped}": "excluded"}
 
 
+def test_a_copy_under_the_wrong_speaker_stays_the_dropped_one_when_speakers_are_renamed(tmp_path):
+    def pack(first, second, **options):
+        shutil.rmtree(tmp_path / "c", ignore_errors=True)
+        clips = [(first, 0), (first, 1), (second, 1), (second, 2)]
+        for speaker, number in clips:
+            write_audio(tmp_path / f"c/{speaker}/u{number}.wav", speech(0.3, number))
+            write(tmp_path / f"c/{speaker}/u{number}.txt", sentence(number))
+        return reasons(speechpack.prepare(tmp_path / "c", tmp_path / "b.h5", recipe="waveform", **options))
+
+    assert pack("ann", "bob", exclude=["bob/u1"]) == {"bob/u1": "excluded"}
+    assert pack("spk2", "spk1") == {"spk1/u1": "excluded"}
+
+
+def test_each_further_take_under_one_id_can_be_decided_anew(project):
+    for take, word in enumerate(["new", "new2", "new3"]):
+        write_audio("c/wavs/u001.wav", speech(0.4, 50 + take))
+        speechpack.update("b.h5")
+        table = corrections("k.csv", f"u001,drop,{word}", header="id,action,sound")
+        assert reasons(speechpack.update("b.h5", corrections=table)) == {"u001": "dropped"}
+
+
+def test_an_empty_condition_removes_that_of_the_split_and_of_its_bundle_at_once(project):
+    speechpack.update("b.h5", where='id != "u001"')
+    speechpack.split("b.h5", "parts", test=2, where='id != "u002"')
+    report = speechpack.update("parts", where="")
+    assert sum(part["utterances"] for part in report["parts"].values()) == 12
+    assert "u001" in corpus_warnings(report["bundles"][0])["replaced_condition"]
+
+
 def test_a_split_that_lacks_its_column_says_that_it_was_set_aside(project):
     rows = (f"u{number:03},book{number % 4}" for number in range(12))
     speechpack.update("b.h5", columns=corrections("books.csv", *rows, header="id,book"))

@@ -1,6 +1,7 @@
 """Finds clips again by their sound, among those that a corpus lists now. It reads as little audio as will do."""
 
 from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter, itemgetter
@@ -16,6 +17,7 @@ from speechpack.commands.prepare.sources import SOURCE_FACTS, Task, digest_sampl
 from speechpack.core.errors import Fault
 from speechpack.corpus.listing import Roots
 from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.paths import basename
 from speechpack.streams.recipe import Recipe
 
 R = TypeVar("R")
@@ -166,9 +168,22 @@ class ClipFinder:
                 clip.sound, clip.seconds = known.sound, known.seconds
         self.listen(candidates)
         twins = [c for c in self.earlier_clips(sounds=(c.sound for c in sought.values())) if c.id not in decided]
-        pairs = follow(_shortened([*twins, *sought.values()]), _shortened(candidates))
+        old_clips = _shortened([*twins, *sought.values()])
+        if len({clip.sound for clip in old_clips}) < len(old_clips):
+            speakers = self._speakers_now()
+            old_clips = [replace(clip, speaker=speakers.get(clip.speaker, clip.speaker)) for clip in old_clips]
+        pairs = follow(old_clips, _shortened(candidates))
         positions = list(sought)
         return {positions[old - len(twins)]: candidates[new] for old, new in pairs.items() if old >= len(twins)}
+
+    def _speakers_now(self) -> dict[str, str]:
+        """What each earlier speaker is called now, as most clips show that have a text or a name of their own."""
+        now = defaultdict[str, list[str]](list)
+        for own in self.listed.values():
+            now[words_of(own.transcript) if own.transcript else basename(own.id)].append(own.speaker or "")
+        found = ((clip.speaker, now.get(clip.words) or now.get(basename(clip.id), [])) for clip in self._all_earlier)
+        votes = Counter((was, speakers[0]) for was, speakers in found if len(speakers) == 1)
+        return dict(pair for pair, _ in reversed(votes.most_common()))
 
     def _with_lengths(self, lengths: list[float]) -> list[str]:
         """The ids of the clips that may last one of these numbers of seconds, in order. A length of 0 is unknown."""

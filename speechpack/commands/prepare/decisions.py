@@ -87,8 +87,8 @@ class RunDecisions:
             detail = f"the earlier release knew {len(unheard)} clips that it left out only by id: {some(unheard)}"
             advice = "if clips were renumbered or recorded again since its last run, check them on the review page"
             self.remarks.append(Entry(WHOLE_CORPUS, "decided_by_id", f"{detail}; {advice}"))
-        if stored.where and self.where and self.where != stored.where:
-            detail = f"--where {self.where!r} replaces the bundle's condition, which was {stored.where!r}"
+        if stored.where and self.where != stored.where:
+            detail = f"--where {self.where or ''!r} replaces the bundle's condition, which was {stored.where!r}"
             self.remarks.append(Entry(WHOLE_CORPUS, "replaced_condition", detail))
 
     @property
@@ -352,7 +352,7 @@ def _without_effect(rows: Sequence[GivenRow], decided: dict[str, Decision], find
     if ignored := [row for row in doubtful if row.id in finder.listed and not holds(row)]:
         examples = some((f"{row.id!r} ({row.origin})" if row.origin else repr(row.id) for row in ignored), 3)
         why = "a later decision has overruled them, or their ids now name other clips or changed sound"
-        for_actions = "use the review page, or give --corrections a row with `new` in a column `sound`"
+        for_actions = "use the review page, or give --corrections a row with `new` (later `new2`) in a column `sound`"
         for_columns = "give --columns those rows in a file of another name"
         anew = "; ".join(dict.fromkeys(for_actions if row.action else for_columns for row in ignored))
         detail = f"{len(ignored)} rows are old and change nothing, since {why}: {examples}. To decide anew, {anew}"

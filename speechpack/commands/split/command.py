@@ -129,8 +129,8 @@ def split(
         if earlier.record.counts and not decisions_of(source):
             detail = f"the parts had decisions on {len(earlier.record.counts)} clips, and {source.name} has none now"
             warnings.append(Entry(WHOLE_CORPUS, "decisions_gone", f"{detail}; if they still hold, give them again"))
-        if before.where and options.where and options.where != before.where:
-            detail = f"--where {options.where!r} replaces the split's condition, which was {before.where!r}"
+        if before.where and options.where != before.where:
+            detail = f"--where {options.where or ''!r} replaces the split's condition, which was {before.where!r}"
             warnings.append(Entry(WHOLE_CORPUS, "replaced_condition", detail))
         remembered = sum(memory.parts.get(index) == name for name in members for index in placed[name])
         if remembered and before.method and replace(options, where=None) != replace(before, where=None):
