@@ -387,6 +387,17 @@ def test_parts_from_a_bundle_with_other_ids_of_symbols_say_so():
     assert "vocabulary_changed" in {own["reason"] for own in speechpack.split("b.h5", "s")["warnings"]}
 
 
+def test_a_test_set_that_a_pooled_corpus_gains_is_not_pooled_unasked():
+    def own_split(number):
+        return "dev" if number < 2 else "train" if number < 8 else "test"
+
+    pack(8, split=own_split)
+    split(test=2, ignore_official=True)
+    pack(10, split=own_split)
+    assert "gained held-out splits (test: 2)" in run("update", "s", code=1).stderr
+    assert sizes(split(ignore_official=True)) == sizes(split()) == {"train": 8, "test": 2}
+
+
 def test_what_prepare_made_of_a_part_goes_out_of_date_with_it():
     pack(8)
     split(test=2)

@@ -318,6 +318,15 @@ def test_an_empty_condition_removes_that_of_the_split_and_of_its_bundle_at_once(
     assert "u001" in corpus_warnings(report["bundles"][0])["replaced_condition"]
 
 
+@pytest.mark.parametrize("later_name", ["january.csv", "archive/january.csv"])
+def test_a_file_that_was_renamed_does_not_undo_a_later_decision(project, later_name):
+    speechpack.update("b.h5", corrections=corrections("k.csv", "u001,drop,"))
+    speechpack.update("b.h5", corrections=corrections("l.csv", "u001,keep,"))
+    (project / "archive").mkdir()
+    report = speechpack.update("b.h5", corrections=shutil.move("k.csv", later_name))
+    assert report["packed"] == 12 and "old_decisions" in corpus_warnings(report)
+
+
 def test_a_split_that_lacks_its_column_says_that_it_was_set_aside(project):
     rows = (f"u{number:03},book{number % 4}" for number in range(12))
     speechpack.update("b.h5", columns=corrections("books.csv", *rows, header="id,book"))

@@ -49,7 +49,7 @@ class GivenFiles:
         for table in self.tables:
             self._add_texts_of_drops(table)
             now = self._as_given(table)
-            last = self._replace(now)
+            last = self._replace(now, table.path)
             before = set(last.rows)
             withdrawn = before.difference(now.rows)
             rows.withdrawn.update(withdrawn if last.place != _UNKNOWN_PLACE else ())
@@ -83,8 +83,13 @@ class GivenFiles:
         rows, columns = {row.digest for row in table.rows}, {name for row in table.rows for name in row.columns}
         return GivenFile(table.path.name if table.path else "", self._place(table.path), sorted(rows), sorted(columns))
 
-    def _replace(self, file: GivenFile) -> GivenFile:
-        """Returns what a file was last time. One that has moved, or has no known place, is known by its rows."""
+    def _has_left(self, file: GivenFile, near: Path) -> bool:
+        """Whether a file is no longer where it was given, if that was in one of the likely folders."""
+        paths = (folder / file.name for folder in (near.parent, near.absolute().parent.parent, self._folder, Path()))
+        return any(self._place(path) == file.place and not path.exists() for path in paths)
+
+    def _replace(self, file: GivenFile, path: Path | None) -> GivenFile:
+        """Returns what a file was last time. One that was moved or renamed, or has no place, is known by its rows."""
 
         def is_mostly_in_file(own: GivenFile) -> bool:
             return own.name in ("", file.name) and 2 * len(set(own.rows).intersection(file.rows)) > len(own.rows)
@@ -92,8 +97,10 @@ class GivenFiles:
         in_place = (own for own in self.files if own.place == file.place)
         unplaced = (own for own in self.files if own.place == _UNKNOWN_PLACE and is_mostly_in_file(own))
         moved = (own for own in self.files if (own.name, own.rows) == (file.name, file.rows))
+        alike = (own for own in self.files if own.rows == file.rows and not file.columns)
+        renamed = (own for own in alike if path and self._has_left(own, path))
         last = next(chain(in_place, unplaced), None)
-        before = last or next(moved, GivenFile(file.name, file.place, []))
+        before = last or next(chain(moved, renamed), GivenFile(file.name, file.place, []))
         self.files = sorted([*(own for own in self.files if own is not last), file], key=lambda own: own.place)
         return before
 

@@ -172,6 +172,17 @@ class Assignment:
             without += [] if has_draw else ["--by", WITHOUT, "--multiple-of", WITHOUT]
             raise with_remedies(error, ["--official", *without], ["--ignore-official"])
 
+    def refuse_new_official_splits(self) -> None:
+        """An earlier ``--ignore-official`` was about the splits that the corpus had then."""
+        is_new = self._is_kept & ~self._at(self._memory.parts)
+        names = Counter(np.array(split_names(self.bundle), object)[is_new])
+        if gained := {name: names[name] for name in names if is_held_out(name) and name not in self._memory.splits}:
+            error = SpeechpackError(
+                f"{self.bundle.name} has gained held-out splits ({_counted(gained)}) since its others were pooled; "
+                f"leave them out with {option('where')}, or pool them too with {option('ignore_official', True)}"
+            )
+            raise with_remedies(error, ["--ignore-official"])
+
     def _refuse_official_in_training(self) -> None:
         trained = np.array(split_names(self.bundle), object)[self._in(self.training) & self._is_kept]
         held_out = {name: count for name, count in sorted(Counter(trained).items()) if is_held_out(name)}

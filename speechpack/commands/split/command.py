@@ -94,6 +94,8 @@ def split(
         assignment = Assignment(source, options, before, memory)
         tables = ((own.path.name if own.path else "", [row.id for row in own.rows]) for own in read_exclusions(exclude))
         assignment.exclude([(ANY_FILE, earlier.excluded), *tables])
+        if options.ignore_official and not given.ignore_official:
+            assignment.refuse_new_official_splits()
         members = assignment.assign(lists, knows_train=not earlier.lost)
         paths = {name: folder / (name if shard_bytes else f"{name}.h5") for name in members}
         refuse_inputs(paths.values(), (path for ids in (exclude, *lists.values()) for path in files_among(ids)))

@@ -68,6 +68,8 @@ class Memory:
         self._absent, self._groups = defaultdict[str, list[KnownClip]](list), record.groups
         members = ((name, clip) for name, clips in record.members.items() for clip in clips)
         old = [Member(name, clip, record.traces.get(clip.sound, ())) for name, clip in members]
+        self.splits = {member.clip.split for member in old}
+        """The corpus's own, as far as it had them."""
         pairs = self._follow([member.clip for member in old]) if old else {}
         gone = []
         for number, member in enumerate(old):
