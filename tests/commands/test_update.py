@@ -327,6 +327,16 @@ def test_a_file_that_was_renamed_does_not_undo_a_later_decision(project, later_n
     assert report["packed"] == 12 and "old_decisions" in corpus_warnings(report)
 
 
+def test_a_new_file_that_repeats_a_shifted_row_by_chance_is_refused_and_a_longer_copy_is_not(project):
+    speechpack.update("b.h5", corrections=corrections("january.csv", "u001,drop,"))
+    swap_audio(project, "u001", "u002")
+    assert reasons(speechpack.update("b.h5")) == {"u002": "dropped"}
+    with pytest.raises(speechpack.SpeechpackError, match=r"june\.csv:3: .* the clip that is now 'u002'"):
+        speechpack.update("b.h5", corrections=corrections("june.csv", "u005,drop,", "u001,drop,"))
+    longer = corrections("all.csv", "u001,drop,", "u005,drop,")
+    assert set(reasons(speechpack.update("b.h5", corrections=longer))) == {"u002", "u005"}
+
+
 def test_a_split_that_lacks_its_column_says_that_it_was_set_aside(project):
     rows = (f"u{number:03},book{number % 4}" for number in range(12))
     speechpack.update("b.h5", columns=corrections("books.csv", *rows, header="id,book"))

@@ -67,10 +67,29 @@ class GivenFiles:
                 (own.repeated if is_repeated else own.new).append(row)
             _renew_if_renumbered(own, recorded)
             _refuse_edits_of_shifted_rows(own, recorded, withdrawn)
+            if table.path:
+                added = [row for row in own.repeated if row.digest not in before and row.id in ids]
+                self._refuse_chance_repeats(added, now, recorded)
             rows.new.extend(own.new)
             rows.repeated.extend(own.repeated)
             changed.update(row.id for row in own.new if row.action)
         return rows
+
+    def _refuse_chance_repeats(self, rows: Sequence[GivenRow], file: GivenFile, recorded: Iterable[Decision]) -> None:
+        """A row that is new to its file may equal an old one whose id has shifted. Only in a copy is it that one."""
+        standing = {own.row: own for own in recorded if own.action and not own.is_set_aside and own.given_id}
+        digests = set(file.rows)
+        copied = [set(own.rows) for own in self.files if own is not file and digests.issuperset(own.rows)]
+        for row in (row for row in rows if row.digest in standing and not row.sound and not row.event):
+            if (own := standing[row.digest]).id == row.id:
+                continue
+            is_in_place = own.origin.rpartition(":")[2] == row.origin.rpartition(":")[2]
+            if not any(row.digest in other and (is_in_place or len(other) == len(digests)) for other in copied):
+                raise CorpusError(
+                    f"{row.origin or file.name}: an earlier file had this row too, when {row.id!r} was the clip that "
+                    f"is now {own.id!r}. If you mean that one, take the row out, since its decision stands. If you "
+                    f"mean today's {row.id!r}, give the row to --corrections with `new` in a column `sound`"
+                )
 
     def _add_texts_of_drops(self, table: GivenTable) -> None:
         """The ledger of 0.2.0 does not show the text of a row that drops its clip."""
