@@ -398,6 +398,24 @@ def test_a_test_set_that_a_pooled_corpus_gains_is_not_pooled_unasked():
     assert sizes(split(ignore_official=True)) == sizes(split()) == {"train": 8, "test": 2}
 
 
+def test_a_test_clip_that_is_renamed_while_it_is_dropped_keeps_its_part_when_it_is_repaired():
+    def list_as(texts):
+        write("c/prompts.tsv", "".join(f"{id}\t{text}\n" for id, text in texts.items()))
+        return ids_of(speechpack.update("s"))
+
+    texts = {id: f"Words of {id}" for id in "abcd"}
+    pack_texts(texts)
+    dropped = min(split(test=2)["test"])
+    speechpack.update("s", exclude=[dropped])
+    Path(f"c/{dropped}.wav").rename("c/z.wav")
+    texts |= {"z": texts.pop(dropped), "e": "Fifth", "f": "Sixth"}
+    for number, id in enumerate("ef"):
+        write_audio(f"c/{id}.wav", speech(0.2, number))
+    assert len(list_as(texts)["test"]) == 2
+    write_audio("c/z.wav", soundfile.read("c/z.wav")[0] / 2)
+    assert "z" in list_as(texts | {"z": "Quite another text"})["test"]
+
+
 def test_what_prepare_made_of_a_part_goes_out_of_date_with_it():
     pack(8)
     split(test=2)

@@ -82,6 +82,8 @@ class Memory:
         self._gone, copies = gone, Copies(bundle, new)
         for part in earlier_parts if gone else ():
             copies.search(part, gone)
+        if gone:
+            self._follow_dropped(member.clip for member in gone)
         self.set_aside: list[str] = []
         """The new sounds that have the id or the words of an excluded clip which is gone."""
         if self._exclusions:
@@ -89,6 +91,13 @@ class Memory:
         unchanged = ((old[number].clip, self._clips[index]) for number, index in pairs.items() if gone)
         self.heirs = Heirs(bundle, gone, new, copies, unchanged)
         self.heirs.add_holders((index, self.parts[own]) for index, own in self._pieces_of_listed(new))
+
+    def _follow_dropped(self, gone: Iterable[KnownClip]) -> None:
+        """A clip that the bundle leaves out may still be renamed in its corpus. The decision on it shows that."""
+        dropped = {own.sound: own for own in decisions_of(self._bundle) if own.leaves_out and own.sound}
+        for clip in gone:
+            if decision := dropped.get(clip.sound):
+                clip.id, clip.source = decision.id, decision.source or clip.source
 
     def _pieces_of_listed(self, new: Mapping[int, KnownClip]) -> Iterator[tuple[int, int]]:
         """Each new clip that was cut out of one that is still in a part, with that one."""
