@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple, TypeAlias
 
 from speechpack.bundle.schema import StreamInfo
@@ -15,9 +16,10 @@ _TABLE_KEYS = ("symbols", "model")
 def renumbered(old: Mapping[str, StreamInfo], new: Mapping[str, StreamInfo]) -> Iterator[Entry]:
     """Warn of symbols to which a new table gives other ids, since a model trained on the old would misread them."""
     for name in filter(old.__contains__, new):
-        ids = {label: number for number, label in enumerate(new[name].labels or ())}
-        if moved := [label for number, label in enumerate(old[name].labels or ()) if ids.get(label, number) != number]:
-            detail = f"{len(moved)} symbols of stream {name!r} have new ids, such as {moved[0]!r}"
+        pairs = zip_longest(old[name].labels or (), labels := new[name].labels or ())
+        known = set(labels)
+        if moved := [was for was, now in pairs if was not in (None, now) and (now is not None or was in known)]:
+            detail = f"{len(moved)} symbols of stream {name!r} have lost their ids, such as {moved[0]!r}"
             yield Entry(WHOLE_CORPUS, "vocabulary_changed", f"{detail}, so a model of the old ones misreads them")
 
 

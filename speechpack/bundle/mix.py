@@ -104,15 +104,17 @@ def _within(part: Part, ingredient: Ingredient, tables: dict[str, Array]) -> Par
 
 def with_earlier_ids(mix: BundleReader, stored: Iterable[Path]) -> BundleReader:
     """The mix with the class ids that it had when it was stored. Else a corpus's new symbol shifts the next one's."""
-    united = [name for name in mix.streams if any(name in part.label_tables for part in mix.parts)]
+    is_named = any(part.prefix for part in mix.parts)  # it is a mix, even if it has only one corpus just now
+    united = [name for name in mix.streams if is_named or any(name in part.label_tables for part in mix.parts)]
     for path in stored if united else ():
         with suppress(BundleError), BundleReader.open([path]) as earlier:
             if is_another_corpus(earlier, mix):
                 continue
             streams, tables = dict(mix.streams), dict[str, Array]()
             for name in (name for name in united if _is_continued(name, earlier, mix)):
-                labels, (_, tables[name]) = unite_labels([own.streams[name].labels or [] for own in (earlier, mix)])
-                streams[name] = replace(streams[name], labels=labels, dim=len(labels))
+                if earlier.streams[name].labels != mix.streams[name].labels:
+                    labels, (_, tables[name]) = unite_labels([own.streams[name].labels or [] for own in (earlier, mix)])
+                    streams[name] = replace(streams[name], labels=labels, dim=len(labels))
             return BundleReader([_within(part, Ingredient("", mix), tables) for part in mix.parts], mix.name, streams)
     return mix
 

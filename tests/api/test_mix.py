@@ -111,3 +111,13 @@ def test_silence_is_exact_and_may_differ_in_its_last_digit_in_a_mix(tmp_path):
 def test_prepare_says_how_to_give_it_a_mix(corpora, tmp_path):
     with pytest.raises(speechpack.SpeechpackError, match="store this open bundle with `import_bundle`"):
         speechpack.prepare(speechpack.mix(corpora), tmp_path / "b.h5")
+
+
+def test_a_stored_mix_keeps_its_ids_while_it_has_only_one_corpus(corpora, tmp_path):
+    def stored_labels(*names):
+        speechpack.import_bundle(speechpack.mix({name: corpora[name] for name in names}), tmp_path / "m.h5", force=True)
+        return speechpack.open(tmp_path / "m.h5").streams["text"].labels
+
+    assert stored_labels("fr", "en") == stored_labels("en") != corpora["en"].streams["text"].labels
+    report = speechpack.import_bundle(corpora["en"], tmp_path / "m.h5", force=True)
+    assert "vocabulary_changed" in {entry["reason"] for entry in report["warnings"]}

@@ -1,7 +1,7 @@
 """``speechpack.import_bundle``: other tools' files, or several bundles, into one bundle."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from speechpack.api.bundle import Bundle, BundleLike, as_paths, items_of, reader_of, refuse_other_recipes
 from speechpack.bundle.columns import Texts
 from speechpack.bundle.copy import Contents, Copy, finish, with_all_classes
+from speechpack.bundle.differences import renumbered
 from speechpack.bundle.files import refuse_duplicates
 from speechpack.bundle.mix import Ingredient, extended_tables, mix_of
 from speechpack.bundle.outputs import check_output
@@ -32,7 +33,7 @@ from speechpack.core.errors import (
     option,
     some,
 )
-from speechpack.core.ledger import WHOLE_CORPUS, Ledger, LedgerReport, SkipLimit
+from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit
 from speechpack.core.limits import MAX_CLASSES
 from speechpack.core.terminal import show_progress
 from speechpack.formats.arrays import LABELS, Entries, renamed
@@ -184,8 +185,9 @@ def import_bundle(
         _attach(contents, texts | attached)
         _choose_inputs(contents, inputs)
         copy = Copy(contents, np.arange(packed), workspace.folder / "new", shard_bytes)
+        changed = _renumbered(target, contents)
         strays = finish(workspace, [copy.as_bundle(target, "import", Ledger.merged([inherited, ledger]))])
-    ledger.warnings += strays
+    ledger.warnings += [*strays, *changed]
     ledger.warnings += [entry for entry in inherited.warnings if entry.reason == "not_carried_over"]
     return {
         "output": str(target),
@@ -196,6 +198,13 @@ def import_bundle(
         "inputs": contents.inputs,
         **ledger.document(),
     }
+
+
+def _renumbered(output: Path, contents: Contents) -> list[Entry]:
+    """Beside the bundle that is about to be replaced, if there is one."""
+    with suppress(BundleError), BundleReader.open([output]) as earlier:
+        return list(renumbered(earlier.streams, {name: rows.stream for name, rows in contents.rows.items()}))
+    return []
 
 
 def _merged(items: Sequence[Bundle | PathLike], prefixes: Sequence[str], stack: ExitStack) -> BundleReader:
