@@ -416,6 +416,17 @@ def test_a_test_clip_that_is_renamed_while_it_is_dropped_keeps_its_part_when_it_
     assert "z" in list_as(texts | {"z": "Quite another text"})["test"]
 
 
+def test_kaldi_features_of_train_and_test_are_not_pooled_unasked_after_an_import():
+    pack(8)
+    before = split(test=2)
+    speechpack.export_bundle("s", "k", format="kaldi")
+    speechpack.import_bundle(["k/train/feats.scp", "k/test/feats.scp"], "k.h5")
+    assert "--official" in run("split", "k.h5", "-o", "t", "--test", "3", code=1).stderr
+    assert {
+        name: part["utterances"] for name, part in speechpack.split("k.h5", "t", official=True)["parts"].items()
+    } == sizes(before)
+
+
 def test_what_prepare_made_of_a_part_goes_out_of_date_with_it():
     pack(8)
     split(test=2)

@@ -17,6 +17,7 @@ from speechpack.commands.import_.labels import with_new_ids
 from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.core.ledger import WHOLE_CORPUS
+from speechpack.core.split_names import is_held_out, is_training
 from speechpack.formats import frame_files, kaldi, npy
 from speechpack.formats.arrays import LABELS, Entries, ImportSource, renamed, same_rate
 from speechpack.formats.manifest import MANIFEST, part_folders, read_manifest
@@ -125,6 +126,17 @@ def _read_source(path: Path, format: str) -> ImportSource:
     return source
 
 
+def _note_named_splits(paths: Sequence[Path], sources: Sequence[ImportSource]) -> None:
+    """Sources are a corpus's splits if their folders, or else their files, have names such as train and test."""
+    paths = [path.absolute() for path in paths]
+    for names in ([(path if path.is_dir() else path.parent).name for path in paths], [path.stem for path in paths]):
+        if any(map(is_training, names)) and any(map(is_held_out, names)):
+            for source, name in zip(sources, names, strict=True):
+                if "split" not in source.texts:
+                    _note_split(source, name, is_part=False)
+            return
+
+
 def _note_split(source: ImportSource, split: str, *, is_part: bool) -> None:
     """Give each utterance this split, as its entry is read."""
     splits = source.texts["split"] = {}
@@ -170,6 +182,7 @@ class CombinedSources:
     def __init__(self, paths: Sequence[Path], formats: Sequence[str], prefixes: Sequence[str]) -> None:
         self._names, self._prefixes = list(map(str, paths)), prefixes
         self._sources = [_read_source(path, format) for path, format in zip(paths, formats, strict=True)]
+        _note_named_splits(paths, self._sources)
         self.streams = list(self._sources[0].streams)
         for name, source in zip(self._names, self._sources, strict=True):
             if set(source.streams) != set(self.streams):

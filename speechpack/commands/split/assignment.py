@@ -250,10 +250,11 @@ class Assignment:
             held = target.weights[parts == part].sum()
             if not held and not is_new and draw.NAMES[part] in self._newly_drawn():
                 name = draw.NAMES[part]
-                or_else = (
-                    f"run it without {option(name)} and then split its training part with {option(name, '5%')}; or "
+                raise SpeechpackError(
+                    f"the folder holds an earlier split, and {name} would be empty, since no utterance is new; run it "
+                    f"without {option(name)}, and then split its training part with {option(name)} into another "
+                    f"folder. {option('forget', True)} with all sizes splits afresh, and may move test data to train"
                 )
-                raise _refusal_to_forget(f"{name} would be empty, since no utterance is new", or_else)
             if not held and not is_new:
                 detail = f"{draw.NAMES[part]} has no utterances left, so it is not written until new ones fill it"
                 self.ledger.warn(WHOLE_CORPUS, "size_missed", detail)
