@@ -68,8 +68,8 @@ def read_index(folder: Path) -> list[IndexEntry]:
     path = folder / INDEX
     if not path.is_file():
         raise BundleError(
-            f"{folder} is not a bundle: it has no {INDEX}. Name the .h5 files themselves, or, if "
-            "a run that wrote shards was stopped here, run it again"
+            f"{folder} is not a bundle: it has no {INDEX}. Name the .h5 files themselves, such as a split's "
+            "train.h5, or, if a run that wrote shards was stopped here, run it again"
         )
     try:
         index: Any = json.loads(path.read_bytes())

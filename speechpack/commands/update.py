@@ -121,7 +121,8 @@ def _cannot_update(path: Path) -> SpeechpackError:
     with BundleReader.open([path]) as bundle:
         header = bundle.header
     if header and header.made_by == "split":
-        return UsageError(f"{path} is one part of a split; name its folder, {quoted(shown(path.parent))}")
+        what = f"{shown(path)} is one part of a split; name its folder, {quoted(shown(path.parent))}"
+        return UsageError(f"{what}, and then update whatever was split from this part")
     if header and header.made_by == "prepare":
         why = "is from a release that did not record how it was made"
         return SpeechpackError(f"{path} {why}; run its `prepare` command once more, which keeps its decisions")

@@ -338,7 +338,7 @@ def test_a_test_clip_that_left_does_not_come_back_padded_for_training(ids):
     speechpack.update("s")
     for number, id in enumerate(ids, 1):
         write_audio(f"c/{id}.wav", np.pad(speech(0.1, 1), number * RATE))
-        rows.append(f"{id}\t{sentence(1)}\ttrain")
+        rows.append(f"{id}\t{sentence(1).upper() if id == 'longer' else sentence(1)}\ttrain")
     write("c/prompts.tsv", "\n".join(rows))
     assert reasons(speechpack.update("s"), "left_out") == dict.fromkeys(ids, "shares_sound")
 

@@ -54,6 +54,7 @@ class Heirs:
         retold = {index for index, _ in encoded_again(gone, new)}  # their words say more than a likeness in sound
         self.add_holders((index, own.part) for index, own in copies.holders if index not in retold)
         self._rest = {index: clip for index, clip in new.items() if index not in self.certain}
+        self._match_sentences(bundle)
         explained = {*copies.takes, *in_same_file, *self._match_words()}
         holders = list(_cut_or_joined(self._unclaimed, bundle, [index for index in new if index not in explained]))
         for index in (index for index, own in holders if is_cut(new[index]) and new[index].seconds < own.clip.seconds):
@@ -64,13 +65,19 @@ class Heirs:
         for member in gone:  # a cut keeps its place in the recording, for those that are made there later
             member.clip.source = forth.place_of(member.clip) or member.clip.source
 
+    def _match_sentences(self, bundle: BundleReader) -> None:
+        """A speaker's sentence may come back more than once, padded or trimmed, and in other case or punctuation."""
+        if not (told := [own for own in self._gone if own.trace and own in self._unclaimed]):
+            return
+        by_trace = {own.trace: own.part for own in told}
+        by_words = {(own.clip.words, own.clip.speaker): own.part for own in told}  # as before a correction
+        for index, trace in traces_at(bundle, self._rest)():
+            if part := by_trace.get(trace) or by_words.get((self._rest[index].words, self._rest[index].speaker)):
+                self.of_sound[index], self.likely[index] = {part}, part
+
     def _match_words(self) -> list[int]:
         """Returns the new clips that have the length of their match too."""
         as_long = []
-        sentences = {(own.clip.words, own.clip.speaker): own.part for own in self._unclaimed if own.trace}
-        for index, clip in self._rest.items():  # its take may come back more than once, padded or trimmed
-            if part := sentences.get((clip.words, clip.speaker)):
-                self.of_sound[index] = {part}
         for shared, slack in _MATCHES:
             for index, member in _nearest_in_length(self._unclaimed, self._rest, attrgetter(*shared), slack):
                 if "id" in shared:
