@@ -9,7 +9,7 @@ from typing import Any
 from speechpack.api.bundle import audio_roots
 from speechpack.api.made_with import MadeWith, as_command, made_with
 from speechpack.bundle import places
-from speechpack.bundle.decisions import decisions_in
+from speechpack.bundle.decisions import decisions_in, read_record
 from speechpack.bundle.origins import origins_of
 from speechpack.bundle.outputs import recorded_shards
 from speechpack.bundle.reader import BundleReader
@@ -21,6 +21,7 @@ from speechpack.commands.prepare.report import PrepareReport
 from speechpack.commands.prepare.reuse import open_donor
 from speechpack.commands.split.command import split
 from speechpack.commands.split.earlier import parts_in
+from speechpack.commands.split.memory import SplitRecord
 from speechpack.commands.split.report import SplitReport
 from speechpack.core.errors import (
     BundleError,
@@ -39,7 +40,7 @@ from speechpack.recipe.loader import Overrides
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.hdf import OpenFiles
 from speechpack.storage.paths import quoted, shown
-from speechpack.storage.textfiles import Ids
+from speechpack.storage.textfiles import Ids, files_among
 
 _FEW_UTTERANCES = 10
 _READING_OPTION = re.compile(r"--(prompts|layout|separator|quoting|encoding|subtitles|time-unit|\w+-column)")
@@ -251,6 +252,13 @@ def _made_by_split(folder: Path) -> MadeWith:
     return made
 
 
+def _was_given_to_split(exclude: Ids, folder: Path) -> bool:
+    """Only the split knows which clips the ids of such a file meant."""
+    records = (read_record(part.files[0], SplitRecord) or SplitRecord() for _, part in parts_in(folder))
+    known = {name for record in records for own in record.exclusions for name in own.files}
+    return any(path.name in known for path in files_among(exclude))
+
+
 def _for_the_split(
     changes: dict[str, Any], made: MadeWith, bundles: list[MadeWith], has_fixed_bundles: bool
 ) -> list[str]:
@@ -259,6 +267,8 @@ def _for_the_split(
     A condition that the bundle has already is only repeated, and replaces nothing.
     """
     names: list[str] = [name for name in ("exclude", "where") if name in changes and has_fixed_bundles]
+    if "exclude" in changes and not has_fixed_bundles and _was_given_to_split(changes["exclude"], made.output):
+        names.append("exclude")
     if "where" in changes and not has_fixed_bundles and changes["where"].strip() not in map(_condition_of, bundles):
         needs_measures = changes["where"].strip() and not set(Condition(changes["where"]).names).isdisjoint(MEASURES)
         names += ["where"] if needs_measures or made.options.get("where") else []

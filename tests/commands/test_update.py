@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from functools import partial
 
 import h5py
 import numpy as np
@@ -335,6 +336,16 @@ def test_a_new_file_that_repeats_a_shifted_row_by_chance_is_refused_and_a_longer
         speechpack.update("b.h5", corrections=corrections("june.csv", "u005,drop,", "u001,drop,"))
     longer = corrections("all.csv", "u001,drop,", "u005,drop,")
     assert set(reasons(speechpack.update("b.h5", corrections=longer))) == {"u002", "u005"}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_file_of_exclusions_is_the_same_whether_split_or_update_gets_it_again(project, order):
+    speechpack.split("b.h5", "parts", test=2)
+    first, second = [partial(speechpack.split, "b.h5", "parts"), partial(speechpack.update, "parts")][::order]
+    first(exclude=write("e.txt", "u001"))
+    swap_audio(project, "u001", "u002")
+    speechpack.update("parts")
+    assert sum(part["utterances"] for part in second(exclude="e.txt")["parts"].values()) == 11
 
 
 def test_a_split_that_lacks_its_column_says_that_it_was_set_aside(project):

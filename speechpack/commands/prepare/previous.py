@@ -215,7 +215,8 @@ def note_decisions_left_behind(donor: BundleReader) -> list[str]:
 
 
 def _damaged_decisions(path: Path) -> SpeechpackError:
-    advice = f"restore it from a copy, or add {option('forget', True)} and give them again"
+    afresh = f"run its `prepare` command with {option('forget', True)} and {option('force', True)}"
+    advice = f"restore it from a copy, or {afresh}, and give again any that it had"
     return SpeechpackError(f"{path} is damaged where it keeps its decisions, so they cannot be read; {advice}")
 
 

@@ -9,13 +9,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
-from speechpack.bundle.decisions import counts_of, decisions_of
+from speechpack.bundle.decisions import counts_of, decisions_in, decisions_of
 from speechpack.bundle.groups import sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.copies import NO_WORDS, Copies, Member
 from speechpack.commands.split.grouping import Grouping
 from speechpack.commands.split.heirs import Heirs, encoded_again, named_after
 from speechpack.commands.split.pieces import Trace, heard_in, traces_at
+from speechpack.corpus.corrections import GivenRow
 
 LINKING, SHARING = "-", "="
 """In the place of a part, for a clip that is in none: it would link two, or it holds sound of a held-out one."""
@@ -165,7 +166,17 @@ class Memory:
 
     def is_new_exclusion(self, id: str, file: str) -> bool:
         """Whether the id does not repeat an exclusion that still stands, or one that this file gave before."""
+        if GivenRow(id, "", "exclude").digest in self._given_to_bundle[file]:
+            return False
         return not any(self._stands(own) or {file, ANY_FILE} & set(own.files) for own in self._by_given_id.get(id, ()))
+
+    @cached_property
+    def _given_to_bundle(self) -> dict[str, set[str]]:
+        """The rows of each file that ``prepare`` or ``update`` was given, by its name."""
+        rows = defaultdict[str, set[str]](set)
+        for given in (own for file in self._bundle.leading_files for own in decisions_in(file).files if own.name):
+            rows[given.name].update(given.rows)
+        return rows
 
     @cached_property
     def _by_given_id(self) -> dict[str, list[Exclusion]]:
