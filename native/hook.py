@@ -1,6 +1,7 @@
 """Puts the kernel into the wheel. If it cannot be compiled, the wheel is pure Python, and numpy does its work."""
 
 import os
+import re
 import runpy
 import sysconfig
 import tempfile
@@ -28,6 +29,7 @@ class KernelHook(BuildHookInterface[Any]):
             return
         if not is_editable:
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+            platform = re.sub(r"^macosx_(1[1-9]|[2-9]\d)_\d+", r"macosx_\1_0", platform)  # pip knows no others
             build_data["force_include"][str(module)] = build["MODULE"]
             build_data.update(pure_python=False, tag=f"cp311-abi3-{platform}")
 

@@ -77,6 +77,7 @@ def as_command(bundle: BundleReader) -> str | None:
         recipe = shown(recipe) if Path(recipe).is_absolute() else recipe
         decisions = read_record(file, Decisions) or Decisions()
         options = {"recipe": "", "overrides": settings} | options | {"recipe": recipe, "where": decisions.where}
+        options["allow"] = decisions.allowed
     words = [*map(quoted, map(shown, made.inputs) if made.inputs else ["..."]), "-o", quoted(shown(made.output))]
     return " ".join(["speechpack", made.command, *words, *map(system.quote, _as_flags(options))])
 

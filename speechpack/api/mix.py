@@ -1,8 +1,7 @@
 """``speechpack.mix``."""
 
 import warnings
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from numbers import Real
 from typing import Any
@@ -19,7 +18,7 @@ _SYMBOL_KEYS = ("units", "pad", "start", "end", "blank", "output")
 
 
 def mix(
-    corpora: Mapping[str, BundleLike], *, repeat: Mapping[str, float] | None = None, same_speakers: bool | None = None
+    corpora: Mapping[str, BundleLike], *, repeat: Mapping[str, float] | None = None, same_speakers: bool = False
 ) -> Bundle:
     """Read several corpora as one bundle, whose ids are `NAME/ID`. Nothing is copied, so keep them open.
 
@@ -30,8 +29,8 @@ def mix(
     Args:
         corpora: For each name, an open bundle, its path, or a list of these.
         repeat: How often an epoch of `batches` uses a corpus. With 0.5 it takes half, and the other half next time.
-        same_speakers: Whether speakers of one name in different corpora are one person. With False, each is
-            `NAME/SPEAKER`. By default they are one, with a warning.
+        same_speakers: Whether speakers of one name in different corpora are one person. By default they are
+            not, and each is `NAME/SPEAKER`.
     """
     if not isinstance(corpora, Mapping) or not corpora:
         raise UsageError("mix takes a name for each corpus, as in {'en': english, 'fr': french}")
@@ -53,7 +52,7 @@ def mix(
             raise UsageError(f"mix: {some(bundles)} have no stream in common; prepare them with one recipe")
         _refuse_other_features(bundles, shared)
         ingredients = [
-            Ingredient(repr(name), own, f"{name}/", f"{name}/" if same_speakers is False else "", repeat.get(name, 1))
+            Ingredient(repr(name), own, f"{name}/", "" if same_speakers else f"{name}/", repeat.get(name, 1))
             for name, own in bundles.items()
         ]
         try:
@@ -61,7 +60,9 @@ def mix(
             mixed = mix_of(ingredients, f"the mix of {some(bundles)}", owned)
         except CannotMix as error:
             raise UsageError(f"mix: {error}") from None
-        for remark in (*_remarks(bundles, shared, same_speakers), *extended_tables(mixed)):
+        left = sorted({name for bundle in bundles.values() for name in bundle.streams} - set(shared))
+        remarks = [f"only some of the corpora have {some(left)}, so the mix has not"] if left else []
+        for remark in (*remarks, *extended_tables(mixed)):
             warnings.warn(f"mix: {remark}", stacklevel=2)
         stack.pop_all()
     return Bundle(mixed)
@@ -84,14 +85,3 @@ def _refuse_other_features(bundles: Mapping[str, BundleReader], shared: list[str
     for name, features in known[1:]:
         if conflict := recipe_conflict(known[0][1], features):
             raise UsageError(f"{known[0][0]!r} and {name!r} cannot be mixed: {conflict}; prepare them with one recipe")
-
-
-def _remarks(bundles: Mapping[str, BundleReader], shared: list[str], same_speakers: bool | None) -> Iterator[str]:
-    if left := sorted({name for bundle in bundles.values() for name in bundle.streams} - set(shared)):
-        yield f"only some of the corpora have {some(left)}, so the mix has not"
-    counts = Counter(name for bundle in bundles.values() for name in set(bundle.texts("speaker") or ()) if name)
-    if same_speakers is None and (twice := sorted(name for name, count in counts.items() if count > 1)):
-        yield (
-            f"several corpora have the speakers {some(twice)}, and each counts as one person; "
-            "write same_speakers=True if that is so, or False to keep them apart"
-        )

@@ -19,7 +19,6 @@ NoteReason: TypeAlias = Literal[
     "short_of_declared",
     "silent_channel",
     "trailing_data",
-    "uncertain_channel",
 ]
 """The warnings that come from reading an utterance's audio. They are reused along with its rows."""
 

@@ -96,29 +96,15 @@ class Segment(NamedTuple):
     overshoot_s: float = 0.05
     """How far ``end`` may lie past the end of the audio. The segment is then cut, with a warning."""
     expects_mono: bool = False
-    """Whether the corpus means one channel, so that mixing several needs a warning."""
+    """Whether the corpus never mixes, so that it means the first channel where it names none."""
     side: int | None = None
     """The side of a call. Unlike ``channel``, it is also satisfied by a mono file, which holds just that side."""
 
     def channel_in(self, header: Header) -> int | None:
         """The channel to take from a file, or None to mix them all."""
         if self.channel is None and header.channels > 1:
-            return self.side
+            return 0 if self.side is None and self.expects_mono else self.side
         return self.channel
-
-
-def channel_notes(header: Header, segment: Segment) -> list[Note]:
-    """Warn if the channels that are taken from a file may not be those that the corpus means."""
-    if header.channels == 1:
-        return []
-    channel = segment.channel_in(header)
-    if channel is None and segment.expects_mono:
-        what = f"the corpus means one channel but names none, so the file's {header.channels} were mixed"
-        return [("uncertain_channel", f"{what}; pick one with --set audio.channel=0")]
-    if segment.side not in (None, channel):
-        what = f"audio.channel picks channel {channel}, but the corpus names channel {segment.side}"
-        return [("uncertain_channel", f"{what}; remove audio.channel if the corpus is right")]
-    return []
 
 
 def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note]]:
@@ -129,7 +115,7 @@ def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note
 
 
 def _measure_any_length(header: Header, segment: Segment, held: int) -> tuple[int, list[Note]]:
-    rate, notes = header.rate, [*header.notes, *channel_notes(header, segment)]
+    rate, notes = header.rate, list(header.notes)
     start = round(segment.start * rate)
     stop = held if segment.end is None else round(segment.end * rate)
     if header.declared is not None and held < header.declared:

@@ -85,12 +85,13 @@ class SymbolTable(Struct, gc=False):
 class Decisions(Struct, omit_defaults=True, kw_only=True):
     clips: list[Decision] = []
     where: str | None = None
+    allowed: list[str] = []
     files: list[GivenFile] = []
     tables: list[SymbolTable] = []
     """Those of streams that the recipe no longer has."""
 
     def __bool__(self) -> bool:
-        return bool(self.clips or self.where or self.tables)
+        return bool(self.clips or self.where or self.allowed or self.tables)
 
     @property
     def column_names(self) -> set[str]:

@@ -44,8 +44,8 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _BLOCK_VALUES = 1 << 17
 
 
-Trait: TypeAlias = Literal["spectral", "sound", "symbolic", "ids", "voiced"]
-"""What a reader must know about a kind of stream. docs/format.md explains each."""
+Trait: TypeAlias = Literal["spectral", "sound", "symbolic", "ids", "voiced", "paired"]
+"""What a reader must know about a kind of stream. docs/format.md explains those that are stored: all but the last."""
 
 _TRAITS_BY_KIND: dict[str, list[Trait]] = {
     "linear": ["spectral"],
@@ -85,6 +85,8 @@ class StreamInfo:
     model: bytes | None = None
     """The sentencepiece model, or the `tokenizer.json`, of a stream of subwords."""
     traits: frozenset[Trait] = frozenset()
+    counted_rate: float | None = None
+    """Of the frames that durations count. Only transforms are told this."""
 
     @property
     def sparse(self) -> bool:

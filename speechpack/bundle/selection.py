@@ -34,7 +34,9 @@ def extras_of(bundle: BundleReader) -> Iterator[dict[str, Any]]:
 def matching(bundle: BundleReader, condition: Condition) -> Array:
     """The positions of the utterances that meet a condition. There must be some."""
     own: dict[str, Any] = {"id": bundle.ids}
-    for name in set(condition.names) - {"id"}:
+    has_measures = not set(condition.names).isdisjoint(MEASURES)
+    listed = {name for extra in extras_of(bundle) for name in extra} if has_measures else set()
+    for name in set(condition.names) - {"id"} - listed.intersection(MEASURES):  # the corpus's own column comes first
         if name in MEASURES or name == "duration":
             values = bundle.durations if name == "duration" else measure(bundle, name)
             own |= {} if values is None else {name: values.tolist()}

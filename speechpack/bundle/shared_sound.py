@@ -12,7 +12,7 @@ import numpy as np
 
 from speechpack.bundle.clips import Timelines, clips_of
 from speechpack.bundle.decisions import decisions_of
-from speechpack.bundle.groups import numbered, sentence_key
+from speechpack.bundle.groups import numbered
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.splits import are_held_out
 from speechpack.core.arrays import Array, as_samples, joined, one_blas_thread
@@ -21,6 +21,7 @@ from speechpack.features.framing import Linear, Mel, Mfcc
 from speechpack.features.levels import GUESSED_RATE, guess_settings, levels_of_features, levels_of_samples
 from speechpack.features.quantizers import Codes, dequantize
 from speechpack.features.takes import MISSES, NEIGHBOURS, TAKES_HELD, is_same_take, likely_pairs, sounding
+from speechpack.text.sentences import sentence_key
 
 _MIX = -1
 _USUAL_RATE = 16000

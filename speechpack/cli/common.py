@@ -64,6 +64,12 @@ device_option = click.option(
 shard_size_option = click.option(
     "--shard-size", metavar="SIZE", help="Write a folder of shards of about this size, such as 2GB."
 )
+allow_option = click.option(
+    "--allow",
+    metavar="REASON",
+    multiple=True,
+    help="Pack what is left out in doubt for this reason of the ledger, such as duration_mismatch.",
+)
 max_skipped_option = click.option(
     "--max-skipped",
     metavar="SIZE",

@@ -30,7 +30,8 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--text", metavar="FILE", help="Attach transcripts from `id text` lines.")
 @click.option("--utt2spk", metavar="FILE", help="Attach speakers from `id speaker` lines.")
 @click.option("--inputs", metavar="NAME", help="The stream to store as inputs, or a name for the features.")
-@click.option("--prefix", is_flag=True, help="Put each source's name before its ids, to make them unique.")
+@click.option("--prefix", is_flag=True, help="Put each source's name before its ids and speakers.")
+@click.option("--same-speakers", is_flag=True, help="Speakers of one name in different sources are one person.")
 @common.max_skipped_option
 @common.shard_size_option
 @common.force_option

@@ -48,7 +48,8 @@ def show(printer: Printer, report: Report, options: dict[str, Any], *, suggests_
 
 
 def _show_decisions(printer: Printer, decisions: Report) -> None:
-    said = [f"{count} {name.replace('_', ' ')}" for name, count in decisions.items() if count and name != "where"]
+    said = [f"{count} {name.replace('_', ' ')}" for name, count in decisions.items() if count and type(count) is int]
+    said += [f"--allow {reason}" for reason in decisions["allowed"]]
     said += [f"--where {quoted(decisions['where'])}"] if decisions["where"] else []
     if said:
         printer.line(f"Decisions that stay through every rerun, until --forget: {', '.join(said)}.")
@@ -93,6 +94,7 @@ def _show_decisions(printer: Printer, decisions: Report) -> None:
 @common.where_option
 @common.corrections_option
 @common.columns_option
+@common.allow_option
 @click.option("--forget", is_flag=True, help="Drop the decisions that the output keeps, and number its symbols afresh.")
 @common.max_skipped_option
 @click.option(
@@ -117,7 +119,7 @@ def command(printer: Printer, folders: tuple[str, ...], separator: str | None, *
       speechpack prepare LJSpeech-1.1 -o lj.h5 --reuse lj.h5 --set streams.energy={}
 
     If you run it again, it continues where it stopped, and computes only what is new or changed. The
-    bundle keeps its --corrections, --exclude, --columns and --where, and its symbols keep their ids.
+    bundle keeps its --corrections, --exclude, --columns, --where and --allow, and its symbols keep their ids.
     """
     from speechpack.commands.prepare.command import prepare
 

@@ -30,6 +30,7 @@ from speechpack.core.errors import (
     SpeechpackError,
     UsageError,
     option,
+    several,
     some,
     with_remedies,
 )
@@ -63,6 +64,7 @@ def update(
     exclude: Ids = (),
     columns: PathLike | Iterable[PathLike] = (),
     where: str | None = None,
+    allow: str | Iterable[str] = (),
     overrides: Overrides = (),
     audio_root: PathLike | None = None,
     max_skipped: str | float | None = None,
@@ -81,6 +83,8 @@ def update(
         exclude: Ids to leave out, or a file with one on each line. A list may hold such files too, as path objects.
         columns: A table with the column `id`, or several, whose other columns are added to the corpus's own.
         where: Keep only the utterances that meet this condition. It replaces the earlier one, and `""` removes that.
+        allow: Pack what would be left out for these [reasons of doubt](ledger.md#left-out-in-doubt). They are added to
+            those that the bundle allows already, and `""` removes those.
         overrides: Changes to the recipe, as `"KEY=VALUE"` strings or as a dict of dotted keys.
         audio_root: The new place of the corpus or its audio, if that and the bundle have moved apart.
         max_skipped: Fail if more is faulty: a count, a share such as `"5%"`, or a duration.
@@ -91,6 +95,7 @@ def update(
     """
     path = local_path(bundle)
     decisions = {"corrections": corrections, "exclude": exclude, "columns": columns, "overrides": overrides}
+    decisions["allow"] = several(allow)
     changes = {name: value for name, value in decisions.items() if value} | ({} if where is None else {"where": where})
     run: dict[str, Any] = {"scheduler": scheduler, "jobs": jobs, "force": force, "progress": progress}
     run |= {} if max_skipped is None else {"max_skipped": max_skipped}

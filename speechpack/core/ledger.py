@@ -19,10 +19,17 @@ OF_DECISIONS = (*REVIEWED, SET_ASIDE)
 """These warnings stay even if their utterance is left out."""
 
 CHOSEN = frozenset(
-    {DROPPED, EXCLUDED, "not_speech", "shares_sound"}
+    {DROPPED, EXCLUDED, "marked_to_skip", "not_speech", "repeated_rows", "shares_sound"}
     | {"filtered_characters", "filtered_duration", "filtered_frames", "filtered_where"}
 )
 """Reasons for which an utterance is left out on purpose. They are not faults."""
+
+DOUBTS = (
+    *("alignment_gap", "cut_to_length", "dropped_symbols", "duplicate_id", "duration_mismatch", "garbled_text"),
+    *("lost_letters", "made_up_text", "marked_to_skip", "missing_shards", "other_language", "overlapping_cue"),
+    *("other_words", "repeated_rows", "shared_audio", "uncertain_channel", "unused_times"),
+)
+"""Reasons that rest on evidence and not on proof, so that ``--allow`` can overrule them."""
 
 
 class Entry(NamedTuple):
@@ -89,6 +96,10 @@ class Ledger:
     def warn(self, id: str, reason: str, detail: str) -> None:
         self.warnings.append(Entry(id, reason, detail))
 
+    @property
+    def faults(self) -> int:
+        return sum(entry.reason not in CHOSEN for entry in self.skipped)
+
     def document(self) -> LedgerReport:
         """The ledger as JSON, in an order that does not depend on how the run went."""
         return {
@@ -132,18 +143,23 @@ class SkipLimit:
         per_utterance = {"count": 1, "share": 1 / listed, "seconds": mean_seconds}[size.unit]
         return faults * per_utterance <= size.amount * (1 + 1e-9) and bool(size.amount or not faults)
 
-    def problem(self, ledger: Ledger, listed: int, mean_seconds: float) -> str | None:
-        """Why the run must fail, if it must. Faulty audio has no known length, so it counts as average."""
-        faults = [entry.reason for entry in ledger.skipped if entry.reason not in CHOSEN]
+    def problem(self, ledger: Ledger, listed: int, mean_seconds: float, unseen: int = 0) -> str | None:
+        """Why the run must fail, if it must. ``unseen`` utterances were lost with their files, and are not listed.
+
+        Faulty audio has no known length, so it counts as average.
+        """
+        faults = ledger.faults + unseen
         if not listed:
             return "the source holds no utterances"
         if len(ledger.skipped) == listed:
             reasons = Counter(entry.reason for entry in ledger.skipped).most_common()
             counts = some(f"{count} {reason}" for reason, count in reasons)
             return f"none of the {listed} listed utterances could be packed ({counts})"
-        if self.allows(len(faults), listed, mean_seconds):
+        if self.allows(faults, listed + unseen, mean_seconds):
             return None
+        what = f"{ledger.faults} of the {listed} listed utterances are faulty"
+        what += f" and about {unseen} more were in damaged or missing files" if unseen else ""
         return (
-            f"{len(faults)} of the {listed} listed utterances are faulty, more than {option('max_skipped')} allows; "
-            f"fix them, or pack the rest with {option('max_skipped', len(faults))} or more"
+            f"{what}, more than {option('max_skipped')} allows; "
+            f"fix them, or pack the rest with {option('max_skipped', faults)} or more"
         )

@@ -6,6 +6,8 @@ from speechpack.core.errors import Fault
 
 MAX_DURATION_S = 3600
 MIN_DURATION_S = 0.01
+MAX_CHARACTERS_PER_S = 40
+"""Nobody speaks faster."""
 ROUNDING_S = 0.0105
 """Segments that overlap by no more than this only have rounded times."""
 LONG_DURATION_S = 45  # longer utterances are packed, with a warning

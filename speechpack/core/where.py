@@ -106,16 +106,7 @@ class Condition:
     def _comparison(self, sign: ast.cmpop, left: ast.expr, right: ast.expr) -> _Test:
         first, is_negated = self._as_value(left), isinstance(sign, ast.NotEq | ast.NotIn | ast.IsNot)
         if isinstance(sign, ast.In | ast.NotIn) and isinstance(right, ast.List | ast.Tuple | ast.Set):
-            choices = list(map(self._constant, right.elts))
-            texts = {choice for choice in choices if isinstance(choice, str)}
-            others = [choice for choice in choices if not isinstance(choice, str)]
-
-            def is_among(value: object) -> bool:
-                is_text = isinstance(value, str)
-                return (is_text and value in texts) or any(
-                    _are_equal(value, c) for c in (others if is_text else choices)
-                )
-
+            is_among = _among(list(map(self._constant, right.elts)))
             return lambda row: is_among(first(row)) != is_negated
         second = self._as_value(right)
         if isinstance(sign, ast.In | ast.NotIn):
@@ -190,6 +181,29 @@ def _are_equal(first: object, second: object) -> bool:
         return first == second
     text, other = (first, second) if isinstance(first, str) else (second, first)
     return as_number(text) == other or (isinstance(other, bool) and str(text).lower() == str(other).lower())
+
+
+def _among(choices: list[object]) -> Callable[[object], bool]:
+    """Whether a value is equal to any of them, as ``_are_equal`` has it, without comparing it with each."""
+    texts = {choice for choice in choices if isinstance(choice, str)}
+    others = set(choices) - texts
+    truths = {str(choice).lower() for choice in choices if isinstance(choice, bool)}
+    spelled_numbers, lowered = set(map(as_number, texts)) - {None}, set(map(str.lower, texts))
+
+    def is_among(value: object) -> bool:
+        if isinstance(value, str):
+            return (
+                value in texts
+                or value.lower() in truths
+                or ((number := as_number(value)) is not None and number in others)
+            )
+        if isinstance(value, list | dict):
+            return False
+        return (
+            value in others or value in spelled_numbers or (isinstance(value, bool) and str(value).lower() in lowered)
+        )
+
+    return is_among
 
 
 def _contains(whole: object, part: object) -> bool:

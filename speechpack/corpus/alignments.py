@@ -21,6 +21,7 @@ _HTK_RATE = 10_000_000
 _NUMBER = r"[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?"
 _TIMED = re.compile(rf"({_NUMBER})\s+({_NUMBER})(?:\s+(.*))?")
 _FULL_CONTEXT = re.compile(r"[^-]*-([^+]+)\+.*")
+_NO_WORD = re.compile(r"|sil|spn?|<.*>|\[.*\]")
 _TOUCH_S = 1e-6
 
 
@@ -82,6 +83,7 @@ class AlignmentFinder:
         self._tier, self._corpus = tier, corpus
         self._master: dict[str, list[_MasterEntry]] = {}
         self._last: tuple[str, dict[str | None, _Timeline] | Fault] = ("", {})
+        self._words = _Timeline(())
         for path in tree.others:
             if path.lower().endswith(".mlf"):
                 self._read_master(tree, path)
@@ -120,13 +122,14 @@ class AlignmentFinder:
             raise Fault("bad_alignment", f"{what}; keep one, or put each one's folder in its name")
         return entries[0].lines
 
-    def read(self, utterance: ListedUtterance) -> list[Interval]:
-        """An utterance's intervals in order, with times from its own start."""
+    def read(self, utterance: ListedUtterance) -> tuple[list[Interval], str]:
+        """An utterance's intervals in order, with times from its own start, and the words of its TextGrid, if any."""
         found = self._partners.find(utterance)
         if found is None:
             raise Fault("missing_alignment", "no TextGrid, .lab or .PHN file has its name; align it, or see --folder")
         path, spans_recording = found
         if self._last[0] != path:
+            self._words = _Timeline(())
             self._last = path, attempt(self._read, path)
         timelines = self._last[1]
         if isinstance(timelines, Fault):
@@ -136,7 +139,8 @@ class AlignmentFinder:
         inside = timelines.get(utterance.speaker, timelines[None]).between(start, end or float("inf"))
         if not inside or any(interval.end < interval.start for interval in inside):
             raise Fault("bad_alignment", f"{basename(path)} has no labels here, or times that run backwards")
-        return inside
+        words = (own.label for own in self._words.between(start, end or float("inf")))
+        return inside, " ".join(word for word in words if not _NO_WORD.fullmatch(word))
 
     def _read(self, path: str) -> dict[str | None, _Timeline]:
         """A file's labels under None, and each speaker's own where it has tiers for several."""
@@ -154,6 +158,7 @@ class AlignmentFinder:
 
     def _read_tiers(self, path: str) -> dict[str | None, _Timeline]:
         tiers = read_textgrid(self._corpus.archives.file(path), self._corpus.options.encoding)
+        self._words = _Timeline(tiers.get("words", ()))
         names = [name for name in tiers if name.rpartition(" - ")[2].lower() == self._tier.lower()]
         if not names:
             raise Fault("bad_alignment", f"{basename(path)} has no tier {self._tier!r}; {hint(self._tier, tiers)}")

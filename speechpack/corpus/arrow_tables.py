@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from speechpack.storage.members import Member
 
 _AUDIO_NAMES = ("audio", "wav", "flac", "mp3", "opus", "speech", "audio_bytes", "bytes")
 _ROWS_AT_ONCE = 1024
+_INLINE = 12  # a view holds so many bytes in itself, which are too few for audio
 
 
 class TableRow(NamedTuple):
@@ -45,7 +47,7 @@ class Table(ABC):
         return {}
 
     def _is_binary(self, type: Any) -> bool:
-        return bool(self._arrow.types.is_binary(type) or self._arrow.types.is_large_binary(type))
+        return str(type) in ("binary", "large_binary", "binary_view")
 
     def fields_of(self, column: str) -> dict[str, Any]:
         """The types inside a column that is a struct."""
@@ -164,18 +166,29 @@ class ArrowTable(Table):
             return [TableRow(None)] * len(batch)
         column = batch.column(audio)
         values = column.field("bytes") if self.fields_of(audio) else column
-        _, offsets, data = (values.cast("binary") if self._arrow.types.is_null(values.type) else values).buffers()
-        is_large = self._arrow.types.is_large_binary(values.type)
-        ends = np.frombuffer(offsets or b"", "<i8" if is_large else "<i4")[values.offset :].tolist()
-        base = data.address - self._mapped.address if data and values.null_count < len(values) else 0
-        if not 0 <= base <= self.file.size:
-            raise CorpusError(f"{self.file.path} is compressed; write it again without compression, or as Parquet")
-        rows = []
+        places, rows = self._places(values), []
         for position, (row, path) in enumerate(self._plain_rows(batch, columns, audio)):
-            start, size = self.file.offset + base + ends[position], ends[position + 1] - ends[position]
-            member = Member(self._path(audio, first + position + 1), self.file.container, start, size)
+            address, size = places[position]
+            start = address - self._mapped.address
+            if size and not 0 <= start <= self.file.size:
+                raise CorpusError(f"{self.file.path} is compressed; write it again without compression, or as Parquet")
+            member = Member(
+                self._path(audio, first + position + 1), self.file.container, self.file.offset + start, size
+            )
             rows.append(TableRow(row, member if size else None, path))
         return rows
+
+    def _places(self, values: Any) -> list[tuple[int, int]]:
+        """The address and the size of each value."""
+        if values.null_count == len(values):
+            return [(0, 0)] * len(values)
+        _, index, *data = values.buffers()
+        if str(values.type) == "binary_view":  # a size, four bytes of the value, a buffer, and an offset into it
+            views = np.frombuffer(index, "<i4", 4 * len(values), 16 * values.offset).reshape(-1, 4).tolist()
+            return [(data[number].address + at, size) if size > _INLINE else (0, 0) for size, _, number, at in views]
+        dtype, base = "<i8" if str(values.type) == "large_binary" else "<i4", data[0].address if data[0] else 0
+        ends = np.frombuffer(index, dtype, values.offset + len(values) + 1)[values.offset :].tolist()
+        return [(base + start, stop - start) for start, stop in pairwise(ends)]
 
 
 def open_table(file: Member) -> Table:

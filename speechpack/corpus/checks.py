@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice, pairwise
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, some, with_remedies
 from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
-from speechpack.core.limits import ROUNDING_S
 from speechpack.corpus.alignments import is_label_file
+from speechpack.corpus.doubts import check_cues
 from speechpack.corpus.files import SAMPLE_LINES, Corpus
 from speechpack.corpus.lists.cells import is_workbook, sheets
 from speechpack.corpus.lists.columns import is_file_name, most
@@ -20,42 +20,6 @@ from speechpack.corpus.tree import audio_stem
 from speechpack.formats.kaldi import split_key
 from speechpack.storage.paths import basename
 from speechpack.text.languages import are_languages
-
-
-def check_cues(utterances: Iterable[ListedUtterance], ledger: Ledger) -> None:
-    by_recording: dict[object, list[ListedUtterance]] = defaultdict(list)
-    for utterance in utterances:
-        if utterance.segment.end is not None:
-            by_recording[utterance.audio].append(utterance)
-    for cues in by_recording.values():
-        _check_overlaps(sorted(cues, key=lambda cue: cue.segment.start), ledger)
-        if cues[0].file.lower().endswith((".srt", ".vtt", ".json")):  # the rows of a table may have any order
-            _check_order(cues, ledger)
-
-
-def _end(cue: ListedUtterance) -> float:
-    return cue.segment.end or 0
-
-
-def _check_overlaps(cues: list[ListedUtterance], ledger: Ledger) -> None:
-    partners: dict[str, tuple[ListedUtterance, ListedUtterance, float]] = {}
-    latest = cues[0]
-    for cue in cues[1:]:
-        if (shared_s := min(_end(latest), _end(cue)) - cue.segment.start) > ROUNDING_S:
-            partners.setdefault(latest.id, (latest, cue, shared_s))
-            partners.setdefault(cue.id, (cue, latest, shared_s))
-        latest = max(latest, cue, key=_end)
-    for cue, other, shared_s in partners.values():
-        detail = f"it shares {shared_s:.2f} s with {other.origin}, so it may hold words that are not in its text"
-        ledger.warn(cue.id, "overlapping_cue", f"{cue.origin}: {detail}; correct the times, or exclude it")
-
-
-def _check_order(cues: list[ListedUtterance], ledger: Ledger) -> None:
-    for before, cue in pairwise(cues):
-        if cue.segment.start < before.segment.start:
-            detail = f"it starts at {cue.segment.start:g} s, and the cue before it at {before.segment.start:g} s"
-            ledger.warn(cue.id, "unordered_cue", f"{cue.origin}: {detail}; check the times of both")
-
 
 _DOCUMENT = re.compile(
     r"\.(xls[xmb]?|ods|docx?|[tc]sv|srt|vtt|stm|eaf|trs|cha|textgrid|parquet)(\.gz)?$", re.IGNORECASE
@@ -190,7 +154,7 @@ def no_layout(corpus: Corpus, asked: str | None) -> CorpusError:
 
 
 READING_FAULTS = frozenset(
-    {"malformed_line", "missing_audio", "ambiguous_audio", "duplicate_id", "bad_id", "bad_segment"}
+    {"unused_times", "malformed_line", "missing_audio", "ambiguous_audio", "duplicate_id", "bad_id", "bad_segment"}
     | {"empty_transcript", "missing_transcript", "lost_letters", "timed_transcript"}
 )
 """The reasons for which a row fails when its list is misread."""
@@ -205,6 +169,8 @@ _TIMED = re.compile(
 _DECIMAL = re.compile(r"\d+\.\d+")
 _ID = re.compile(r"[^\W\d][-_]?\d|\d[-_]\d")
 SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)")
+_NO_VALUE = ("\\N", "N/A", "n/a", "NaN", "<NA>")  # as databases and pandas write an empty cell
+_NO_VALUE_OR_A_WORD = ("NULL", "nan")
 _RANGE = re.compile(r"\s*(?:-->|-)\s*")
 _EMOTIONS = {"angry", "anger", "happy", "sad", "neutral", "surprise", "surprised", "fear", "fearful", "disgust", "calm"}
 _SAMPLE_FILES = 20
@@ -219,23 +185,36 @@ def check_reading(corpus: Corpus, layout: str, used: Collection[str], ledger: Le
     utterances = [utterance for utterance in corpus.listed if not isinstance(utterance.audio, Fault)]
     _remove_own_ids(corpus, utterances)
     _check_transcripts(corpus, utterances)
-    _check_shared_recordings(corpus, utterances, ledger)
+    _check_shared_recordings(corpus, utterances)
     _check_speakers(corpus, utterances, ledger)
-    if layout in ("timed", "segments"):
-        check_cues(utterances, ledger)
+    if layout in ("timed", "sidecar", "segments", "prompts"):  # toolkits list overlapping speech on purpose
+        check_cues(utterances, ledger, are_transcripts=layout in ("timed", "sidecar"))
     unread: list[str] = []
     has_text = any(utterance.transcript for utterance in corpus.listed)
     if not has_text and not (layout == "segments" and corpus.given):  # such a list may well lie among scripts
         unread = possible_transcripts(corpus, used)
         # --layout audio would lose the ids and segments of a toolkit's lists, so naming the toolkit confirms them.
         confirming = layout if layout in _TOOLKITS else "audio"
-        if unread and not (is_chosen and layout == confirming):
-            raise refusal_without_text(corpus, unread, confirming)
+        if not (is_chosen and layout == confirming):
+            _refuse_lost_text(corpus, confirming)
+            if unread:
+                raise refusal_without_text(corpus, unread, confirming)
     elif not corpus.given and not corpus.options.splits:
         unread = unread_lists(corpus, used, ledger.unlisted, of_any_audio=layout == "sidecar")
     if unread:
         detail = f"{some(map(corpus.name, unread), 3)} may hold transcripts, but were not read; --prompts names a list"
         ledger.warn(WHOLE_CORPUS, "unread_transcripts", detail)
+
+
+def _refuse_lost_text(corpus: Corpus, layout: str) -> None:
+    """Where a corpus is damaged and has no text, the damage may have taken its list."""
+    problems = [f"{corpus.name(path)}: it is damaged or encrypted" for path in sorted(corpus.damaged)]
+    indexes = corpus.archives.indexes.items()
+    problems += [f"{corpus.name(path)}: {index.problems[0]}" for path, index in indexes if index.problems]
+    if problems:
+        what = f"no transcripts were read, and they may be in what cannot be read ({some(problems, 2)})"
+        error = CorpusError(f"{corpus.root}: {what}. Fetch that again; --layout {layout} packs audio without text")
+        raise with_remedies(error, ["--layout", layout])
 
 
 def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
@@ -261,8 +240,11 @@ def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> Non
             )
     for utterance in timed:
         utterance.audio = Fault("timed_transcript", "the transcript holds times; remove them, or list its segments")
+    are_sentences = most((text for _, text in texts[:_SAMPLE_FILES]), lambda text: " " in text and not text.isupper())
     for utterance, text in texts:
-        if SPREADSHEET_ERROR.fullmatch(text):
+        if text in _NO_VALUE or (are_sentences and text in _NO_VALUE_OR_A_WORD):
+            utterance.transcript = utterance.raw_transcript = ""
+        elif SPREADSHEET_ERROR.fullmatch(text):
             utterance.audio = Fault("bad_text", f"the transcript is a spreadsheet's error, {text}; type it again")
 
 
@@ -288,7 +270,7 @@ def _has_times(text: str) -> bool:
     return bool(_TIMED.match(text))
 
 
-def _check_shared_recordings(corpus: Corpus, utterances: list[ListedUtterance], ledger: Ledger) -> None:
+def _check_shared_recordings(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
     """Rows with different texts and the same whole recording are segments whose times were not understood."""
     if corpus.options.time_unit == "none":
         return
@@ -307,9 +289,6 @@ def _check_shared_recordings(corpus: Corpus, utterances: list[ListedUtterance], 
             "times; name those columns `start` and `end`, or pack whole files with --time-unit none"
         )
         raise corpus.refusal(first.file, problem, *([["--time-unit", "none"]] if first.id != other.id else []))
-    for first, other in sharing:
-        if first.id != other.id:
-            ledger.warn(other.id, "shared_audio", f"{first.id!r} has the same recording, and another transcript")
 
 
 def _differing_numbers(first: ListedUtterance, other: ListedUtterance) -> list[str]:

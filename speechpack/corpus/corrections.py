@@ -15,6 +15,7 @@ from speechpack.core.where import NAMES
 from speechpack.corpus.checks import SPREADSHEET_ERROR
 from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.lists.cells import CELLS, CellRow, best_separator, is_workbook, read_rows
+from speechpack.corpus.spreadsheets import unescaped
 from speechpack.corpus.tree import Tree
 from speechpack.features.measures import MEASURES
 from speechpack.storage.archives import Archives
@@ -22,12 +23,6 @@ from speechpack.storage.files import local_path
 from speechpack.storage.paths import absolute, basename, nfc
 from speechpack.storage.textfiles import Ids, files_among, filled_lines
 from speechpack.text.lost_letters import is_garbled
-
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-NEEDS_APOSTROPHE = (
-    rf"^'*([-=+@#;]|[($€£]?[0-9.][-0-9.,:/e%+) ]*([ap]m?)?$|(true|false)$|{_MONTH}[-/ ]?[0-9]+$|[0-9]+[-/ ]?{_MONTH}$)"
-)
-"""Cells that a spreadsheet would take for a formula, a number or a date. In any case; the page uses it too."""
 
 _COLUMNS = ("id", "action", "text")
 _REMARKS = re.compile(r"note|comment|reason|why|old|orig|before")
@@ -127,7 +122,7 @@ def _with_columns(path: Path, rows: list[CellRow], names: list[str]) -> Iterator
         values = {name: cell.strip() for name, cell in zip(names, cells, strict=False) if name and cell.strip()}
         if "id" not in values:
             raise CorpusError(f"{origin}: the id is empty; type it again")
-        yield GivenRow(nfc(_unescaped(values.pop("id"))), origin, columns=values)
+        yield GivenRow(nfc(unescaped(values.pop("id"))), origin, columns=values)
 
 
 def read_exclusions(ids: Ids) -> list[GivenTable]:
@@ -218,13 +213,5 @@ def _parse(origin: str, names: list[str], cells: list[str]) -> Iterator[GivenRow
     if SPREADSHEET_ERROR.fullmatch(text) or not id:
         raise CorpusError(f"{origin}: {'the text is a spreadsheet error' if id else 'the id is empty'}; type it again")
     if action or text:
-        id, action, text = nfc(_unescaped(id)), action.lower() or "keep", _unescaped(text)
+        id, action, text = nfc(unescaped(id)), action.lower() or "keep", unescaped(text)
         yield GivenRow(id, origin, action, text, sound["digest"] or "", sound["twin"] or "", event=sound["event"] or "")
-
-
-def _unescaped(cell: str) -> str:
-    """
-    >>> _unescaped("'=1+1"), _unescaped("'007"), _unescaped("''-"), _unescaped("'Tis the '80s")
-    ('=1+1', '007', "'-", "'Tis the '80s")
-    """
-    return cell[1:] if cell.startswith("'") and re.match(NEEDS_APOSTROPHE, cell, re.IGNORECASE) else cell

@@ -9,15 +9,16 @@ from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from speechpack.core.errors import Fault
+from speechpack.corpus.channels import CHANNEL_COLUMN
 from speechpack.corpus.files import SAMPLE_LINES, Corpus
 from speechpack.corpus.lists.cells import CELLS, SPANS, best_separator, is_workbook, read_rows
 from speechpack.corpus.lists.columns import by_names, is_prose, most
 from speechpack.corpus.lists.json_rows import json_values
 from speechpack.corpus.lists.tables import read_cells, times_column
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
-from speechpack.corpus.spans import Interval, is_alignment, is_time, parse_time
+from speechpack.corpus.spans import WORD_TIMES, Interval, is_alignment, is_time, parse_time, word_times
 
-_SOUND = re.compile(r"\[[^\[\]]*\]|\([^().!?]*\)|\*[^*]+\*")
+_SOUND = re.compile(r"\[[^\[\]]*\]|\([^().!?]*\)|\*[^*]+\*|\uff08[^\uff08\uff09]*\uff09|\u3010[^\u3010\u3011]*\u3011")
 
 
 @dataclass
@@ -49,12 +50,14 @@ class Cue:
 _CLOCK = r"(?:\d{1,2}:)?[0-5]?\d:(?:[0-5]?\d[.,]\d{1,3}|[0-5]\d)"
 _TIMES = re.compile(rf"({_CLOCK})\s*(?:-+|[\u2013\u2014])>\s*({_CLOCK})(?:\s.*)?")
 _DAMAGED_TIMES = re.compile(r"\d[\w,.]*:[^\s<]*\s*[^\s<]{0,3}>|\S{0,14}\s*-->\s*\d+:|\d+:\d\d:\d\d[.,]\d+\W+\d+:\d\d")
+_FRAME_S = 0.045
 _NO_CUE = re.compile(r"WEBVTT|(NOTE|STYLE|REGION)(\s|$)")
-_VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^<>]+)>")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]+)>")
 _MARKUP = re.compile(
-    r"<[\d:.]+>|<rt\b[^<>]*>[^<]*|[\u200e\u200f\u202a-\u202e]"  # word times, ruby and direction
+    r"<[\d:.]+>|<rt\b[^<>]*>[^<]*"  # word times and ruby
     r"|(?i:</?(?:[bcisuv]|em|font|lang|rt|ruby|span|strong)(?:[ \t.][^<>\n]*)?>|\{(?:\\|y:)[^{}]*\})"
 )
+_DIRECTION = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 _LINE_BREAK = re.compile(r"(?i:<br\s*/?>)|\\N")
 _NAMED = re.compile(r"\[?([^:\[\]]{1,40})\]?: (.+)")
 _UNSPACED = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
@@ -86,6 +89,8 @@ def read_subtitles(corpus: Corpus, path: str) -> list[Cue | ListedUtterance]:
         previous = block
     if _remove_rolled_lines(cues):
         corpus.note("subtitles that roll up repeat each line, which is read once")
+    if _end_lingering_cues(cues):
+        corpus.note("subtitles that stay on screen during the next one are taken to end where that begins")
     for cue in cues:
         cue.text = " ".join(re.sub(_BREAK_IN_UNSPACED_TEXT, "", cue.text).split())
     if _take_names(cues):
@@ -131,7 +136,7 @@ def _parse(block: _Block) -> Cue | None:
         return None
     marked_up = "\n".join(block.texts)
     plain = _LINE_BREAK.sub("\n", _MARKUP.sub("", marked_up))
-    lines = (html.unescape(line).strip().removeprefix(">>").strip() for line in plain.splitlines())
+    lines = (_DIRECTION.sub("", html.unescape(line)).strip().removeprefix(">>").strip() for line in plain.splitlines())
     start, end = (round(parse_time(clock) or 0.0, 3) for clock in times.groups())
     cue = Cue(block.line, start, end, "\n".join(filter(None, lines)))
     voices = list(dict.fromkeys(html.unescape(voice).strip() for voice in _VOICE.findall(marked_up)))
@@ -156,6 +161,21 @@ def _remove_rolled_lines(cues: list[Cue]) -> bool:
     for cue, own, is_repeat in zip(cues[1:], lines[1:], repeats, strict=True):
         cue.text = "\n".join(own[1:] if is_repeat else own)
     cues[:] = [cue for cue in cues if cue.text]
+    return True
+
+
+def _end_lingering_cues(cues: list[Cue]) -> bool:
+    """As YouTube's SRT files have them, each cue stays until the one after the next begins."""
+    triples = list(zip(cues, cues[1:], cues[2:], strict=False))
+    lingering = sum(
+        own.start < second.start < third.start and abs((own.end or 0) - third.start) < _FRAME_S
+        for own, second, third in triples
+    )
+    if lingering < 2 or 2 * lingering < len(triples):
+        return False
+    for cue, following in pairwise(cues):
+        if cue.start < following.start < (cue.end or 0):
+            cue.end = following.start
     return True
 
 
@@ -217,6 +237,9 @@ def _cue(number: int, segment: Any, document: dict[str, Any]) -> Cue | ListedUtt
         return malformed(number, "the segment's start or end is empty; add it")
     speaker = segment.get("speaker", document.get("speaker"))
     columns = {"language": document.get("language")} | {name: segment.get(name) for name in _COLUMNS}
+    columns |= {name: value for name, value in segment.items() if CHANNEL_COLUMN.fullmatch(name.lower())}
+    words = (word for word in segment.get("words") or () if isinstance(word, dict))
+    columns[WORD_TIMES] = word_times([[own.get("word", own.get("text")), *_times(own)] for own in words], start) or None
     text = " ".join(segment["text"].split())
     return Cue(number, start, end, text, None if speaker is None else str(speaker), columns)
 

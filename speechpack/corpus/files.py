@@ -27,12 +27,16 @@ _LIST = re.compile(
     r"(^[^.]*|\.(txt|text|[tcp]sv|tab|li?st|data|festival|cleaned|trans\w*|trn|jsonl?|ndjson|manifest|xml|corpus))(\.gz)?$",
     re.IGNORECASE,
 )
-_KIND_FOLDER = re.compile(
+KIND_FOLDER = re.compile(
     r"txts?|texts?|labs?|labels?|transcri(pts?|ptions?)|textgrids?|alignments?|mfa|jsons?"
     r"|subs|subtitles?|captions?|srts?|vtts?|videos?|wav(e?s?|\d+)|audios?|clips|flac|mp3|recordings?",
     re.IGNORECASE,
 )
-_DOCUMENTATION = re.compile(r"readme|licen[cs]e|copying|changelog|changes|credits|notice|citation|^info\.txt", re.I)
+_DOCUMENTATION = re.compile(
+    r"readme|(?<![a-z])(un)?licen[cs]es?(?![a-z])|^info\.txt"
+    r"|^(copying|changelog|changes|credits|notices?|citations?)([-_ ][a-z]{2}|[-_ ][\d.]+)?(\.|$)",
+    re.IGNORECASE,
+)
 _CORRECTIONS_NAME = re.compile(r"(correct|review|decision|fix).*\.[ct]sv$", re.IGNORECASE)
 _CORRECTIONS_HEADER = re.compile(r"\W*id\W+action(\W+text)?\W*", re.IGNORECASE)
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
@@ -80,8 +84,6 @@ class Corpus:
         self.notes: list[str] = []
         self.damaged: set[str] = set()
         """Files that could not be read because they are cut short, or fail a checksum."""
-        self.doubts: list[tuple[str, str]] = []
-        """A layout's warnings about the whole corpus: the reason and the detail of each."""
         self.listed: list[ListedUtterance] = []
         """Every listed utterance, before any subset is taken."""
         self.unlisted: list[str] = []
@@ -177,7 +179,7 @@ class Corpus:
 
     @cached_property
     def _audio(self) -> Endings:
-        return Endings(self.tree.audio, is_telling=lambda folder: not _KIND_FOLDER.fullmatch(folder))
+        return Endings(self.tree.audio, is_telling=lambda folder: not KIND_FOLDER.fullmatch(folder))
 
     def once(self, read: Callable[["Corpus", str], T], path: str) -> T:
         """Read something that many utterances need, such as a table of speakers, only once."""

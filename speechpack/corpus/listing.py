@@ -1,6 +1,7 @@
 """Lists a corpus: its checked utterances in order of id, and a ledger of everything else."""
 
 import sys
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -10,43 +11,22 @@ from speechpack.core.ledger import CHOSEN, OF_DECISIONS, WHOLE_CORPUS, Entry, Le
 from speechpack.core.limits import check_id, check_text
 from speechpack.core.split_names import is_held_out, is_training
 from speechpack.core.where import NAMES, Condition, Row
+from speechpack.corpus.channels import choose_channels, with_several_sides
 from speechpack.corpus.checks import check_reading
+from speechpack.corpus.damage import Loss, estimate_losses, report_damage
+from speechpack.corpus.doubts import Doubts, doubt_shared_audio
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import Layout, detect
+from speechpack.corpus.marks import keep_labels_apart, remove_marks
 from speechpack.corpus.matcher import Matcher
-from speechpack.corpus.record import WHOLE, AudioName, ListedUtterance
+from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.times import apply_times
 from speechpack.corpus.tree import Tree, clean_path, without_audio_suffix
 from speechpack.storage.archives import ARCHIVE_NAME
 from speechpack.storage.locations import Location
 from speechpack.storage.paths import basename, common_folder, dirname, nfc
 from speechpack.storage.system import is_rooted
-
-
-def _lost_rows(corpus: Corpus, path: str, problem: str) -> ListedUtterance:
-    """One entry that stands for the utterances of a damaged file, whose number is not known."""
-    return ListedUtterance("", Fault("damaged_container", problem), file=corpus.name(path))
-
-
-def report_damage(corpus: Corpus, lists: Sequence[str], ledger: Ledger) -> list[ListedUtterance]:
-    """Warn of each damaged archive, and return an entry for each place where utterances were lost unseen."""
-    lost = []
-    for path, index in corpus.archives.indexes.items():
-        for remark in index.remarks:
-            ledger.warn(WHOLE_CORPUS, "odd_members", f"{corpus.name(path)}: {remark}")
-        if not index.problems:
-            continue
-        problem = "; ".join(index.problems)
-        ledger.warn(WHOLE_CORPUS, "damaged_container", f"{corpus.name(path)}: {problem}")
-        has_list_above = any(path.startswith(f"{dirname(name)}/") and not path.startswith(name) for name in lists)
-        if not has_list_above and path not in corpus.explained:
-            lost.append(_lost_rows(corpus, path, problem))
-    if corpus.damaged and corpus.archives.indexes:
-        reported = {utterance.file for utterance in corpus.listed}
-        problem = "the file is missing, cut short or damaged, so none of its rows are read; fetch it again"
-        unseen = (path for path in sorted(corpus.damaged) if corpus.name(path) not in reported)
-        lost += [_lost_rows(corpus, path, problem) for path in unseen]
-    return lost
+from speechpack.text.sentences import sentence_key
 
 
 def report_closed_archives(corpus: Corpus, ledger: Ledger) -> None:
@@ -79,6 +59,8 @@ class Subset:
     """Applies the owner's decisions to all that is listed, once its audio is found."""
     given_columns: Collection[str] = ()
     """Those that ``--columns`` ever gave. A condition may name them even if no listed clip has a value."""
+    allowed: Collection[str] = ()
+    """The doubts that leave nothing out."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +76,9 @@ class Roots:
                 return nfc(path[len(root) :])
         return nfc(path.removeprefix(self.outside))
 
+    def recording(self, path: str) -> str:
+        return without_audio_suffix(self.name(path))
+
 
 @dataclass
 class Listing:
@@ -105,12 +90,17 @@ class Listing:
     ledger: Ledger
     roots: Roots
     corpus: Corpus
+    doubts: Doubts
+    unseen: Counter[str]
+    """By reason, about how many utterances were lost without being listed."""
     where: Condition | None = None
     """If it asks for durations, it is yet to be applied."""
     has_transcripts: bool = True
     """Whether the corpus has any of its own."""
     lists: Sequence[str] = ()
     """The names of the lists that were found in the corpus, and read."""
+    missing_shards: Collection[str] = ()
+    """Their names, unless that is allowed."""
     has_parts: bool = False
     """Whether its splits are the parts that ``split`` made."""
     origins: dict[str, list[str]] = field(default_factory=dict)
@@ -137,17 +127,19 @@ def list_as(
 ) -> Listing:
     """List a corpus in a known layout."""
     name, utterances, ledger = layout.name, _read(corpus, layout, lists), Ledger()
-    ledger.warnings += [Entry(WHOLE_CORPUS, *doubt) for doubt in corpus.doubts]
     utterances += report_damage(corpus, lists, ledger)
     if not utterances:
         raise CorpusError(f"{some(lists)}: no utterances are listed; check that this is the right corpus")
-    roots = _find_audio(utterances, corpus, root_first, ledger)
+    roots = _find_audio(utterances, corpus, root_first)
     _prefix_colliding_ids(utterances, corpus)
+    remove_marks(corpus, utterances, roots.recording)
+    keep_labels_apart(corpus, utterances, roots.recording, are_cues=name in ("timed", "sidecar"))
     ledger.unlisted = corpus.tree.unused(_paths_of(utterances)) + corpus.unlisted
     if corpus.tree.unreadable:
         detail = f"these folders could not be read: {some(corpus.tree.unreadable)}; check their permissions"
         ledger.warn(WHOLE_CORPUS, "unreadable", detail)
     report_closed_archives(corpus, ledger)
+    losses = estimate_losses(corpus, utterances, ledger)
     if not (is_chosen and name == "audio"):
         read_files = {*map(corpus.name, lists), *(utterance.file for utterance in utterances)}
         check_reading(corpus, name, read_files, ledger, is_chosen=is_chosen)
@@ -156,6 +148,8 @@ def list_as(
     has_transcripts = any(utterance.transcript for utterance in utterances)
     if subset.decide:
         subset.decide(utterances, roots, ledger)
+    if corpus.options.time_unit != "none":
+        doubt_shared_audio(utterances)
     if subset.where:
         columns = {name for utterance in utterances for name in utterance.extras()}.union(subset.given_columns)
         subset.where.check_names([*NAMES, *sorted(columns)])
@@ -167,9 +161,33 @@ def list_as(
         for entry in ledger.warnings
         if entry.id == WHOLE_CORPUS or entry.id in selected or entry.reason in OF_DECISIONS
     ]
-    usable = _check(utterances, subset, ledger)
+    doubts, unseen = Doubts(subset.allowed, ledger), _unseen(losses, corpus.options.splits, subset)
+    usable = _check(utterances, subset, doubts)
     found = [] if corpus.given else [corpus.name(path) for path in lists if path != corpus.root]
-    return Listing(name, len(utterances), usable, ledger, roots, corpus, subset.where, has_transcripts, found)
+    missing = {file for loss in losses for file in loss.files if loss.reason not in subset.allowed}
+    return Listing(
+        name,
+        len(utterances),
+        usable,
+        ledger,
+        roots,
+        corpus,
+        doubts,
+        unseen,
+        subset.where,
+        has_transcripts,
+        found,
+        missing,
+    )
+
+
+def _unseen(losses: Iterable[Loss], splits: Collection[str], subset: Subset) -> Counter[str]:
+    """The losses that would have been packed. A run with a limit asks for only a few, and may well get them."""
+    unseen = Counter[str]()
+    for reason, split, count, _ in losses if subset.limit is None else ():
+        if reason not in subset.allowed and (not splits or not split or split in splits):
+            unseen[reason] += round(count)
+    return +unseen
 
 
 def locations_by_name(corpus: Corpus, reader: Layout, lists: list[str]) -> dict[str, Location]:
@@ -211,7 +229,7 @@ def _paths_of(utterances: list[ListedUtterance]) -> Iterator[str]:
     return (u.path for u in utterances if not isinstance(u.audio, _NOT_FOUND))
 
 
-def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: bool, ledger: Ledger) -> Roots:
+def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: bool) -> Roots:
     """Find each utterance's file and segment, and give an id to those that have none."""
     written = [u.audio.name if isinstance(u.audio, AudioName) and not u.id else "" for u in utterances]
     tree, matcher = corpus.tree, Matcher(corpus, root_first=root_first)
@@ -219,21 +237,28 @@ def _find_audio(utterances: list[ListedUtterance], corpus: Corpus, root_first: b
     for note in matcher.notes:
         corpus.note(note)
     _locate_members(corpus, utterances)
-    apply_times(corpus, utterances, ledger)
-    roots = _roots(tree, utterances)
+    choose_channels(corpus, utterances)
+    apply_times(corpus, utterances)
+    roots, calls = _roots(tree, utterances), with_several_sides(utterances)
+    starting = defaultdict[str, list[object]](list)
     for utterance, name in zip(utterances, written, strict=True):
         if name:
             name = without_audio_suffix(clean_path(name))
             if isinstance(utterance.audio, Fault):
                 name = tree.relative(name) or basename(name) if is_rooted(name) else name
             else:
-                found = without_audio_suffix(roots.name(utterance.path))
+                found = roots.recording(utterance.path)
                 if not f"/{found}".endswith(f"/{name}"):
                     is_in_tree = tree.relative(utterance.path) is not None
                     is_relative = not (is_rooted(name) or name.startswith("../") or is_in_tree)
                     name = name if is_relative else found
-            start = utterance.segment.start
-            utterance.id = name if utterance.segment == WHOLE else f"{name}_{round(start * 1000):08}"
+            segment = utterance.segment
+            name += f"-{segment.side}" if calls and segment.side is not None and utterance.audio in calls else ""
+            utterance.id = f"{name}_{round(segment.start * 1000):08}" if utterance.is_cut else name
+            if utterance.is_cut:  # two people may begin at once
+                others, row = starting[utterance.id], (segment.end, utterance.speaker)
+                others += [row] * (row not in others)
+                utterance.id += f"_{others.index(row) + 1}" if row != others[0] else ""
         utterance.id = nfc(utterance.id) or utterance.origin
     return roots
 
@@ -294,8 +319,9 @@ def as_row(utterance: ListedUtterance, duration: float | None = None) -> Row:
     return utterance.extras() | dict(zip(NAMES, own, strict=True))
 
 
-def _check(utterances: list[ListedUtterance], subset: Subset, ledger: Ledger) -> list[ListedUtterance]:
-    kept: dict[str, ListedUtterance] = {}
+def _check(utterances: list[ListedUtterance], subset: Subset, doubts: Doubts) -> list[ListedUtterance]:
+    firsts: dict[str, ListedUtterance] = {}
+    ledger = doubts.ledger
     where = subset.where if subset.where and "duration" not in subset.where.names else None  # else headers are needed
     for utterance in utterances:
         try:
@@ -308,13 +334,30 @@ def _check(utterances: list[ListedUtterance], subset: Subset, ledger: Ledger) ->
             for what in ("transcript", "raw_transcript", "speaker", "split"):
                 if text := getattr(utterance, what):
                     check_text(text, what)
-            if (first := kept.setdefault(utterance.id, utterance)) is not utterance:
-                if (first.audio, first.transcript) != (utterance.audio, utterance.transcript):
-                    ledger.warn(first.id, "duplicate_id", f"{first.origin} was packed; {utterance.origin} differs")
+            if (first := firsts.setdefault(utterance.id, utterance)) is not utterance:
+                if _differ(first, utterance):
+                    first.doubt(
+                        "duplicate_id", f"{utterance.origin} has this id too, and differs; remove the wrong one"
+                    )
                 raise Fault("duplicate_id", f"{first.origin} has this id already; remove or rename one of them")
             if utterance.raw_transcript == utterance.transcript:
                 utterance.raw_transcript = None
         except Fault as fault:
             id = storable(utterance.id[:1000]).replace("\0", "\\0")
             ledger.skip(id, fault.reason, f"{utterance.origin}: {fault.detail}")
-    return [kept[id] for id in sorted(kept)]
+    usable = []
+    for _, utterance in sorted(firsts.items()):
+        try:
+            for doubt in utterance.doubts:
+                doubts.settle(utterance, *doubt)
+            usable.append(utterance)
+        except Fault as fault:
+            ledger.skip(utterance.id, fault.reason, f"{utterance.origin}: {fault.detail}")
+    return usable
+
+
+def _differ(first: ListedUtterance, other: ListedUtterance) -> bool:
+    """Whether two rows with one id contradict each other. A cell that one of them lacks does not."""
+    texts = {sentence_key(own.transcript) for own in (first, other) if own.transcript}
+    speakers = {own.speaker for own in (first, other) if own.speaker}
+    return (first.audio, first.segment) != (other.audio, other.segment) or len(texts) > 1 or len(speakers) > 1

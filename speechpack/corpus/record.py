@@ -70,6 +70,14 @@ class ListedUtterance(Struct, gc=False):
     """Its place among all that the corpus lists."""
     official_split: str | None = None
     """The split that another list gives it, if that says more than its own, as `test` does beside `all`."""
+    doubts: tuple[tuple[str, str], ...] = ()
+    """The reason and the detail of each that its list gives."""
+    is_reviewed: bool = False
+    """Whether its owner has kept or corrected it."""
+
+    def doubt(self, reason: str, detail: str) -> None:
+        if all(reason != known for known, _ in self.doubts):
+            self.doubts += ((reason, detail),)
 
     @property
     def origin(self) -> str:
@@ -87,6 +95,10 @@ class ListedUtterance(Struct, gc=False):
     def path(self) -> str:
         """That of its location, without the cost of making one."""
         return self.audio if isinstance(self.audio, str) else self.location.path
+
+    @property
+    def is_cut(self) -> bool:
+        return bool(self.segment.start) or self.segment.end is not None
 
     @property
     def is_plain_file(self) -> bool:

@@ -65,3 +65,21 @@ def is_alignment(intervals: Sequence[Interval]) -> bool:
         return False
     touching = [abs(second.start - first.end) <= _MAX_GAP for first, second in pairwise(intervals)]
     return 2 * sum(touching) > len(touching)
+
+
+WORD_TIMES = "word_times"
+"""The column that keeps ``[word, start, end]`` for each word, in seconds from the utterance's start."""
+
+
+def word_times(words: object, from_s: float) -> list[tuple[str, float, float]]:
+    """Those of some words that have times, counted from a later start.
+
+    >>> word_times([[" Hi", 2, 2.5], ["7", None, None]], 1.5)
+    [('Hi', 0.5, 1.0)]
+    """
+    found = []
+    for item in words if isinstance(words, list) else ():
+        match item:
+            case [str() as word, int() | float() as start, int() | float() as end] if word.strip() and start <= end:
+                found.append((word.strip(), round(max(start - from_s, 0), 3), round(max(end - from_s, 0), 3)))
+    return found

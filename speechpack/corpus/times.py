@@ -1,13 +1,13 @@
 """Decides what the times of each list mean, by comparing them with the audio files."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from speechpack.audio.recording import Recording
 from speechpack.core.errors import CorpusError, Fault
-from speechpack.core.ledger import WHOLE_CORPUS, Ledger
+from speechpack.core.limits import MAX_CHARACTERS_PER_S
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.columns import plain_name, unit_of
 from speechpack.corpus.record import ListedTimes, ListedUtterance, TimeColumns, with_segment
@@ -15,7 +15,8 @@ from speechpack.corpus.record import ListedTimes, ListedUtterance, TimeColumns, 
 _SAMPLE_ROWS = 100
 _OVERSHOOT_S = 0.5
 _LEAST_SEGMENT_S = 0.02
-_CHARACTERS_PER_S = (0.5, 40)  # no speech is outside this range
+_SLACK_S = 0.05
+_CHARACTERS_PER_S = (0.5, MAX_CHARACTERS_PER_S)  # no speech is outside this range
 _PER_SECOND = {"s": 1, "ms": 1000}
 _DURATION_SCALES = (1, 1000, 100, 16000, 8000, 22050, 24000, 44100, 48000)  # as seconds, ms, frames or samples
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "samples": "samples"}
@@ -24,6 +25,7 @@ _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "samples": "samples"}
 class FileLength(NamedTuple):
     seconds: float
     rate: int
+    channels: int
 
 
 def file_length(utterance: ListedUtterance, raw_rate: int | None) -> FileLength | None:
@@ -31,11 +33,12 @@ def file_length(utterance: ListedUtterance, raw_rate: int | None) -> FileLength 
     if isinstance(utterance.audio, Fault):
         return None
     with suppress(Fault), Recording(utterance.location, raw_rate) as recording:
-        return FileLength(recording.header.frames / recording.header.rate, recording.header.rate)
+        header = recording.header
+        return FileLength(header.frames / header.rate, header.rate, header.channels)
     return None
 
 
-def apply_times(corpus: Corpus, utterances: Iterable[ListedUtterance], ledger: Ledger) -> None:
+def apply_times(corpus: Corpus, utterances: Iterable[ListedUtterance]) -> None:
     """Turn each row's times into a segment, or into a length that its file should have."""
     lists: dict[TimeColumns, list[_TimedRow]] = defaultdict(list)
     for utterance in utterances:
@@ -43,7 +46,7 @@ def apply_times(corpus: Corpus, utterances: Iterable[ListedUtterance], ledger: L
             lists[utterance.times.columns].append(_TimedRow(utterance, utterance.times))
             utterance.times = None
     for columns, rows in lists.items():
-        _ListTimes(corpus, columns, rows, ledger).apply()
+        _ListTimes(corpus, columns, rows).apply()
 
 
 class _TimedRow(NamedTuple):
@@ -58,14 +61,14 @@ def _most(results: Iterable[bool]) -> bool:
 
 
 def _are_close(listed_s: float, real_s: float) -> bool:
-    return abs(listed_s - real_s) <= max(0.05, 0.02 * real_s)
+    return abs(listed_s - real_s) <= max(_SLACK_S, 0.02 * real_s)
 
 
 class _ListTimes:
     """The times of one list."""
 
-    def __init__(self, corpus: Corpus, columns: TimeColumns, rows: list[_TimedRow], ledger: Ledger) -> None:
-        self.corpus, self.columns, self.rows, self.ledger = corpus, columns, rows, ledger
+    def __init__(self, corpus: Corpus, columns: TimeColumns, rows: list[_TimedRow]) -> None:
+        self.corpus, self.columns, self.rows = corpus, columns, rows
         self.names = " and ".join(f"`{name}`" for name in (columns.start, columns.end or columns.duration) if name)
         self.is_offset = plain_name(columns.start or "") == "offset"
         self._lengths: dict[object, FileLength | None] = {}
@@ -144,7 +147,7 @@ class _ListTimes:
         if not sample or self.corpus.options.time_unit:
             return units[0]
         if not self.is_offset and not (columns.start and (columns.end or columns.duration)):
-            self._report_missing_end()
+            self._doubt_missing_end(sample, units)
             return None
         if not self.shared and any(self._give_origin(sample, unit) for unit in units):
             self.corpus.note(f"{columns.file}: {self.names} lie outside the clips, which are cut already")
@@ -192,26 +195,43 @@ class _ListTimes:
         if not all(self._is_whole(row, unit, length) for row, length in sample):
             raise self._refusal(f"{self.names} look like the start and end of segments, but are not named so", [unit])
 
-    def _report_missing_end(self) -> None:
+    def _doubt_missing_end(self, sample: list[tuple[_TimedRow, FileLength]], units: list[str]) -> None:
         if self.shared:
             problem = (
                 f"rows share recordings, and {self.names} alone does not say where each lies; add `start` and `end`"
             )
             raise self.corpus.refusal(self.columns.file, problem)
-        self._warn_unused("does not give both ends of a segment")
+
+        def cuts(row: _TimedRow, length: FileLength) -> bool:
+            start, end = self._span(row, units[0])
+            time = start if self.columns.start else end or 0
+            return _SLACK_S < time < length.seconds - _SLACK_S
+
+        if _most(max(time or 0 for time in self._span(row, units[0])) > own.seconds + _SLACK_S for row, own in sample):
+            self.corpus.note(f"{self.columns.file}: {self.names} lies outside the clips, which are cut already")
+        else:
+            self._doubt(cuts, "is inside its file, and the other end is not given; add `start` and `end`")
 
     def _without_fit(self, units: list[str]) -> str | None:
         if not self.shared and not self.is_offset:
             if not self.columns.is_guess:
-                self._warn_unused("fit neither inside the files nor their lengths")
+                self.corpus.note(f"{self.columns.file}: {self.names} lie outside the clips, which are cut already")
+                problem = "give a length that its file does not have; correct them"
+                self._doubt(lambda row, length: not any(self._is_near(row, own, length) for own in units), problem)
             return None
         if "samples" not in units[1:]:
             return units[0]  # each row that does not fit is skipped
         raise self._refusal(f"{self.names} do not fit the audio for certain in any unit", units)
 
-    def _warn_unused(self, why: str) -> None:
-        detail = f"{self.columns.file}: {self.names} {why}, so whole files were packed; --time-unit decides this"
-        self.ledger.warn(WHOLE_CORPUS, "unused_times", detail)
+    def _is_near(self, row: _TimedRow, unit: str, length: FileLength) -> bool:
+        """Whether a clip may have been cut at these times, with some room around them."""
+        start, end = self._span(row, unit)
+        return end is None or -_OVERSHOOT_S <= length.seconds - (end - start) <= 2 * _OVERSHOOT_S
+
+    def _doubt(self, is_doubtful: Callable[[_TimedRow, FileLength], bool], problem: str) -> None:
+        for row in self.rows:
+            if (length := self._length(row)) and is_doubtful(row, length):
+                row.utterance.doubt("unused_times", f"{self.names} {problem}, or give --time-unit none for whole files")
 
     def _refusal(self, problem: str, units: list[str]) -> CorpusError:
         advice = "give their unit with --time-unit, or --time-unit none to pack whole files"

@@ -8,10 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from speechpack.core.arrays import Array
 
 _KEPT_TOKENS = 32
+_DIGEST_BYTES = 16
 
 
 def frame_type(vocabulary_size: int) -> np.dtype[np.void]:
@@ -31,18 +33,28 @@ def to_frames(log_probabilities: Array, ends_word: Array) -> Array:
 
 
 def write_frames(path: Path, blocks: Iterable[Array]) -> None:
-    """The file appears only when it is whole."""
+    """The file appears only when it is whole, and ends with its digest."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
+            digest = xxhash.xxh3_128()
             for block in blocks:
                 file.write(block.tobytes())
-            file.flush()
-            os.fsync(file.fileno())
+                digest.update(block.tobytes())
+            file.write(digest.digest())
         with suppress(PermissionError):  # on Windows, if another run has just written the same and is reading it
             partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_frames(path: Path, kind: np.dtype[np.void]) -> Array | None:
+    """None if the file is missing or damaged."""
+    with suppress(OSError, ValueError):
+        data = np.asarray(np.memmap(path, np.uint8, "r"))
+        if xxhash.xxh3_128_digest(data[:-_DIGEST_BYTES].data) == data[-_DIGEST_BYTES:].tobytes():
+            return data[:-_DIGEST_BYTES].view(kind)
+    return None
 
 
 @dataclass

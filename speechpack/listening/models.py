@@ -1,14 +1,13 @@
 """Pretrained CTC and Whisper models, from the Hugging Face hub or a folder. Code that comes with one is never run."""
 
-import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -16,7 +15,7 @@ import xxhash
 from speechpack.audio.clip import windows
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError, UsageError, hint, option, require
-from speechpack.listening.emissions import Emissions, frame_type, to_frames, write_frames
+from speechpack.listening.emissions import Emissions, frame_type, read_frames, to_frames, write_frames
 from speechpack.listening.spelling import Speller, has_letters
 from speechpack.text.languages import code_and_region
 
@@ -48,8 +47,8 @@ class Pretrained:
                 "folder that holds it. A model that needs code of its own is not loaded"
             ) from error
 
-    def weights(self, loader: str) -> Any:
-        model, found = self.part(loader, output_loading_info=True, dtype="float32")
+    def weights(self, loader: str, **options: Any) -> Any:
+        model, found = self.part(loader, output_loading_info=True, dtype="float32", **options)
         if any("head" in key for key in found["missing_keys"]):
             raise SpeechpackError(f"{self.name} was never trained to write text; name a fine-tuned recogniser")
         return model.to(self.device).eval()
@@ -91,16 +90,41 @@ def _choose_device(name: str | None) -> Any:
 
 
 CACHE_VARIABLE = "SPEECHPACK_CACHE"
-_REVISION = 1
+_REVISION = 2
+_MEASURED_MS = 1920  # a multiple of every usual stride
 _WINDOW_MS, _CONTEXT_MS = 16_000, 1000
 _LEAST_S = 0.25  # shorter audio is padded, as a model's first layers need some
 _LEAST_PROBABILITY = 1e-30
+
+
+class Transcription(NamedTuple):
+    text: str
+    score: float
+    is_whole: bool = True
+    """Whether the model came to its end before it ran out of room."""
 
 
 def is_ctc(pretrained: Pretrained) -> bool:
     from transformers import MODEL_FOR_CTC_MAPPING
 
     return type(pretrained.config) in MODEL_FOR_CTC_MAPPING
+
+
+def has_adapters(pretrained: Pretrained) -> bool:
+    """Whether it has weights and letters for each of several languages, as MMS does."""
+    return bool(getattr(pretrained.config, "adapter_attn_dim", None) and pretrained.part("AutoTokenizer").target_lang)
+
+
+def _adapter_for(model: str, known: Collection[str], language: str | None) -> str:
+    if len(known) == 1 and not language:
+        return next(iter(known))
+    if not language:
+        raise UsageError(f"{model} has weights for each of {len(known)} languages; give {option('language', 'CODE')}")
+    code = code_and_region(language)[0]
+    fitting = [own for own in known if own == language] or [own for own in known if code_and_region(own)[0] == code]
+    if len(fitting) != 1:
+        raise UsageError(f"{model} has no single set of weights for {language!r}; {hint(language, fitting or known)}")
+    return fitting[0]
 
 
 class CtcModel:
@@ -112,11 +136,17 @@ class CtcModel:
                 f"{pretrained.name} is a {pretrained.config.model_type} model, which gives no time for each letter; "
                 "name a CTC model, such as facebook/wav2vec2-base-960h for English"
             )
-        self._pretrained, self._model = pretrained, pretrained.weights("AutoModelForCTC")
         self._extractor, self._tokenizer = pretrained.part("AutoFeatureExtractor"), pretrained.part("AutoTokenizer")
+        self._adapter = (
+            _adapter_for(pretrained.name, self._tokenizer.vocab, language) if has_adapters(pretrained) else None
+        )
+        choice = {"target_lang": self._adapter, "ignore_mismatched_sizes": True} if self._adapter else {}
+        self._pretrained, self._model = pretrained, pretrained.weights("AutoModelForCTC", **choice)
+        if self._adapter:
+            self._tokenizer.set_target_lang(self._adapter)
         self.rate: int = self._extractor.sampling_rate
         self.blank: int = pretrained.config.pad_token_id
-        names = self._tokenizer.convert_ids_to_tokens(list(range(pretrained.config.vocab_size)))
+        names = self._tokenizer.convert_ids_to_tokens(list(range(self._model.config.vocab_size)))
         special = {*self._tokenizer.all_special_tokens, None}
         self._spellings = [name.replace("▁", " ").lower() if name not in special else "" for name in names]
         self._spellings[self.blank] = ""
@@ -143,8 +173,10 @@ class CtcModel:
 
     @cached_property
     def _frame_ms(self) -> int:
-        """Models do not state this in one way, so it is measured. It is always a multiple of 10."""
-        return 10 * round(200 / len(self._probabilities(np.zeros(2 * self.rate, np.float32))))
+        """Models do not state this in one way, so it is measured: by the frames that more audio adds."""
+        lengths = (self.rate * ms // 1000 for ms in (1000, 1000 + _MEASURED_MS))
+        fewer, more = (len(self._probabilities(np.zeros(length, np.float32))) for length in lengths)
+        return round(_MEASURED_MS / (more - fewer))
 
     def _frames(self, blocks: Iterable[Array]) -> Iterator[Array]:
         hop = self._frame_ms * self.rate // 1000
@@ -157,25 +189,26 @@ class CtcModel:
 
     def listen(self, audio_key: str, read: Callable[[], Iterable[Array]]) -> Emissions:
         """Hear audio at ``rate``, unless the cache has what this model heard under the same key."""
-        key = xxhash.xxh3_128_hexdigest(repr((_REVISION, self._pretrained.identity, audio_key)).encode())
+        key = xxhash.xxh3_128_hexdigest(repr((_REVISION, self._pretrained.identity, self._adapter, audio_key)).encode())
         path, kind = _cache_folder() / key, frame_type(len(self._spellings))
-        if not path.exists():
+        if (frames := read_frames(path, kind)) is None:
             write_frames(path, self._frames(read()))
-        frames = np.memmap(path, kind, "r") if path.stat().st_size else np.zeros(0, kind)
-        return Emissions(np.asarray(frames), self._frame_ms, self.blank, self._spellings)
+            if (frames := read_frames(path, kind)) is None:
+                raise SpeechpackError(f"{path} cannot be read back; name another folder in {CACHE_VARIABLE}")
+        return Emissions(frames, self._frame_ms, self.blank, self._spellings)
 
-    def transcribe(self, clips: list[Array]) -> list[tuple[str, float]]:
+    def transcribe(self, clips: list[Array]) -> list[Transcription]:
         """The text of each clip, with the mean probability of its letters."""
         return [self._transcribe(clip) for clip in clips]
 
-    def _transcribe(self, clip: Array) -> tuple[str, float]:
+    def _transcribe(self, clip: Array) -> Transcription:
         probabilities = self._probabilities(clip)
         best = probabilities.argmax(axis=1)
         of_letters = probabilities.max(axis=1)[self._merged[best] != self.blank]
         text = self._tokenizer.decode(best.tolist())
         for token in self._tokenizer.all_special_tokens:
             text = text.replace(token, " ")
-        return " ".join(text.split()), float(of_letters.mean()) if len(of_letters) else 0.0
+        return Transcription(" ".join(text.split()), float(of_letters.mean()) if len(of_letters) else 0.0)
 
 
 def _cache_folder() -> Path:
@@ -188,7 +221,7 @@ def _cache_folder() -> Path:
     return folder
 
 
-_TOKENS_PER_S, _MAX_TOKENS = 30, 440  # no speech needs more, but a model that repeats itself would use them
+_MAX_TOKENS = 440  # all that its decoder has room for
 
 
 class WhisperModel:
@@ -212,7 +245,7 @@ class WhisperModel:
             raise UsageError(f"{option('language', language)}: {self._pretrained.name} lacks it; {hint(code, known)}")
         return code
 
-    def transcribe(self, clips: list[Array]) -> list[tuple[str, float]]:
+    def transcribe(self, clips: list[Array]) -> list[Transcription]:
         """The text of each clip, with the geometric mean of its tokens' probabilities."""
         import torch
 
@@ -228,7 +261,7 @@ class WhisperModel:
                 options = {"language": self._language, "task": "transcribe"}
             output = model.generate(
                 encoder_outputs=encoded,
-                max_new_tokens=min(_MAX_TOKENS, math.ceil(_TOKENS_PER_S * (1 + max(map(len, clips)) / self.rate))),
+                max_new_tokens=_MAX_TOKENS,
                 num_beams=1,
                 return_timestamps=False,
                 return_dict_in_generate=True,
@@ -241,4 +274,5 @@ class WhisperModel:
             is_text = tokens < self._tokenizer.eos_token_id
             means = (scores.where(is_text, 0).sum(1) / is_text.sum(1).clamp(min=1)).exp()
             texts = self._tokenizer.batch_decode(tokens, skip_special_tokens=True)
-        return [(" ".join(text.split()), mean) for text, mean in zip(texts, means.tolist(), strict=True)]
+            have_ended = (tokens == self._tokenizer.eos_token_id).any(1).tolist()
+        return list(map(Transcription, (" ".join(text.split()) for text in texts), means.tolist(), have_ended))

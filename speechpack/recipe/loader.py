@@ -23,7 +23,7 @@ from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.textfiles import numbered_lines
 from speechpack.streams.kinds import KINDS, kind_of
 from speechpack.streams.recipe import Filters, Recipe
-from speechpack.text.settings import AUTO, Text
+from speechpack.text.settings import AUTO, DEFAULT_LANGUAGE, Text
 
 S = TypeVar("S", bound=Settings)
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
@@ -269,6 +269,8 @@ def _merge(base: Any, change: Any, origins: Origins, key: Key = ()) -> Any:
     if not isinstance(base, dict) or key == ("audio", "normalize") or _changes_kind(base, change, key):
         base = {}
     result = dict(base)
+    if _has_idle_language(base):
+        del result["language"]
     for name, value in change.items():
         if key == ("streams",) and value is None:
             if name not in base and (not base or get_close_matches(name, base, cutoff=0.7)):
@@ -280,6 +282,13 @@ def _merge(base: Any, change: Any, origins: Origins, key: Key = ()) -> Any:
         else:
             result[name] = _merge(base.get(name), value, origins, (*key, name))
     return result
+
+
+def _has_idle_language(stream: dict[str, Any]) -> bool:
+    """Whether a text stream has every key filled in, and a language that nobody chose, since nothing used it."""
+    is_filled = stream.keys() >= set(Text.__struct_fields__) and isinstance(stream["steps"], list | tuple)
+    is_default = is_filled and stream["language"] == DEFAULT_LANGUAGE
+    return is_default and not Text(steps=stream["steps"], units=stream["units"]).uses_language
 
 
 def _changes_kind(base: dict[str, Any], change: dict[str, Any], key: Key) -> bool:

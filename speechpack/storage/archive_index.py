@@ -4,6 +4,7 @@ import posixpath
 import struct
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import IO, NamedTuple, cast
@@ -24,6 +25,8 @@ _MAX_HEADER_BYTES = 1 << 16
 _MAX_RECORD_BYTES = 1 << 21
 _UTF8_NAME = 1 << 11
 _MAX_LINKS = 8
+_LISTING = b"D"  # the type of a folder in an incremental tar, whose data lists its files
+_UNICODE_PATH = 0x7075
 
 
 class ArchiveIndex(NamedTuple):
@@ -34,6 +37,8 @@ class ArchiveIndex(NamedTuple):
     remarks: Sequence[str] = ()
     """What is odd, though nothing is damaged."""
     is_zip: bool = False
+    lost_share: float | None = None
+    """Of its bytes, if they are damaged but it is not cut short."""
 
 
 def is_tar_header(block: bytes) -> bool:
@@ -80,17 +85,48 @@ class _Names:
         self.members: dict[str, Member] = {}
         self.outside: list[str] = []
         self.repeated: list[str] = []
+        self._links: dict[str, str | None] = {}
 
     def add(self, name: str, offset: int, size: int, crc: int | None = None, zipped: Zipped | None = None) -> None:
         archive, plain = self.archive, _plain_name(name)
         if plain is None:
             self.outside.append(name)
             return
-        if plain in self.members:
-            self.repeated.append(plain)
+        self._make_room(plain)
         self.members[plain] = Member(
             f"{archive.path}/{plain}", archive.container, archive.offset + offset, size, crc, zipped
         )
+
+    def _make_room(self, name: str) -> None:
+        if name in self.members or name in self._links:
+            self.repeated.append(name)
+            self._links.pop(name, None)
+
+    def add_link(self, info: tarfile.TarInfo) -> None:
+        """A hard link is the file that has its target's name now. A symbolic one is the file that has it last."""
+        folder = posixpath.dirname(info.name) if info.issym() else ""
+        name, target = _plain_name(info.name), _plain_name(posixpath.join(folder, info.linkname))
+        if name is None or name == target:
+            return
+        self._make_room(name)
+        self.members.pop(name, None)
+        if info.issym():
+            self._links[name] = target
+        elif target in self._links:
+            self._links[name] = self._links[target]
+        else:
+            self._copy(target, name)
+
+    def follow_links(self) -> None:
+        """Give each link to a file in the archive that file's bytes. No link leads out of it."""
+        for name, target in self._links.items():
+            for _ in range(_MAX_LINKS):
+                target = self._links.get(target, target) if target else None
+            self._copy(target, name)
+
+    def _copy(self, target: str | None, name: str) -> None:
+        if target in self.members:
+            self.members[name] = replace(self.members[target], path=f"{self.archive.path}/{name}")
 
     def remarks(self) -> Iterator[str]:
         if foreign := [name for name in self.members if storable(name) != name]:
@@ -115,7 +151,14 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
     """Unless a zip says otherwise, a name is the bytes of a file's name, as it is on disk."""
     if info.flag_bits & _UTF8_NAME:
         return info.filename
-    return info.filename.encode("cp437", "replace").decode(errors="surrogateescape")
+    stored, rest = info.orig_filename.encode("cp437"), info.extra
+    while len(rest) >= 4:  # WinRAR adds the name in UTF-8, with the checksum of the one that it translates
+        kind, size = struct.unpack_from("<HH", rest)
+        field, rest = rest[4 : 4 + size], rest[4 + size :]
+        if kind == _UNICODE_PATH and field[5:] and field[:5] == struct.pack("<BI", 1, zlib.crc32(stored)):
+            stored = field[5:]
+            break
+    return stored.partition(b"\0")[0].decode(errors="surrogateescape")
 
 
 def zip_storage(info: zipfile.ZipInfo) -> Zipped:
@@ -127,7 +170,9 @@ def _index_zip(archive: Member, file: _Clamped) -> ArchiveIndex:
         infos = zipfile.ZipFile(cast(IO[bytes], file)).infolist()
     except ZIP_ERRORS:
         return ArchiveIndex([], ["the list at the zip's end is cut off or damaged, so nothing is read; fetch it again"])
-    names = _Names(archive)
+    files, names = [info for info in infos if info.file_size], _Names(archive)
+    if files and all(zip_storage(info).method == ENCRYPTED for info in files):
+        return ArchiveIndex([], ["it is encrypted; unpack it with its password"])
     for info in infos:
         if not info.filename.endswith(("/", "\\")):
             names.add(_zip_name(info), info.header_offset, info.file_size, info.CRC, zip_storage(info))
@@ -196,38 +241,48 @@ def _is_harmless_gap(file: TarBytes, start: int, stop: int) -> bool:
     block = file.read_at(start, _BLOCK)
     if block[156:157] == tarfile.XGLTYPE and is_tar_header(block):
         return True
-    return stop % tarfile.RECORDSIZE == 0 and file.is_padding(start, stop)
+    is_end = stop % tarfile.RECORDSIZE == 0 or stop - start == 2 * _BLOCK  # with any blocking, or with none
+    return is_end and file.is_padding(start, stop)
 
 
 def index_tar(archive: Member, file: TarBytes) -> ArchiveIndex:
-    names, links, sparse, end = _Names(archive), {}, [], 0
+    names, sparse, end, lost = _Names(archive), [], 0, 0
     last: tarfile.TarInfo | None = None
     gaps: list[tuple[int, tarfile.TarInfo | None]] = []  # where each starts, and the member before it
     for info in _headers(file):
         if info.offset > end and not _is_harmless_gap(file, end, info.offset):
             gaps.append((end, last))
+            lost += info.offset - end
         end, last = info.offset_data, info
         if info.issparse():
             sparse.append(info.name)
         elif info.isreg():
-            names.add(info.name, info.offset_data, info.size)
-            end += -(-info.size // _BLOCK) * _BLOCK
-        elif info.issym() or info.islnk():
-            folder = posixpath.dirname(info.name) if info.issym() else ""
-            if not info.linkname.startswith("/") and (name := _plain_name(info.name)):
-                links[name] = _plain_name(posixpath.join(folder, info.linkname))
+            names.add(_tar_name(info, file), info.offset_data, info.size)
+        elif (info.issym() or info.islnk()) and not info.linkname.startswith("/"):
+            names.add_link(info)
+        if info.isreg() or info.type == _LISTING:
+            end += 0 if info.issparse() else -(-info.size // _BLOCK) * _BLOCK
     problems = []
     if sparse:
         problems.append(f"sparse members cannot be read in place ({some(sparse, 3)}); unpack the archive")
     elif gaps:
         problems.append(f"it is damaged in {len(gaps)} places from byte {gaps[0][0]:,} on; fetch it again")
+    share = None if sparse else lost / max(file.size, lost + 1)
     if file.is_unchecked or not file.is_padding(end, file.size):
+        share = None
         problems.append(f"it is cut short or damaged after {len(names.members):,} members; fetch it again")
         if not _is_plain_cut(file, end):
             gaps.append((end, last))
     _drop_damaged(file, gaps, names)
-    _follow(links, names)
-    return ArchiveIndex(list(names.members.values()), problems, list(names.remarks()))
+    names.follow_links()
+    return ArchiveIndex(list(names.members.values()), problems, list(names.remarks()), lost_share=share)
+
+
+def _tar_name(info: tarfile.TarInfo, file: TarBytes) -> str:
+    """GNU's incremental tars keep times where others keep the start of a long name, and ``tarfile`` takes them so."""
+    times, _, name = info.name.partition("/")
+    is_time = name and len(times) == 11 and times.isdecimal()
+    return name if is_time and file.read_at(info.offset_data - _BLOCK + 257, 8) == tarfile.GNU_MAGIC else info.name
 
 
 def _is_plain_cut(file: TarBytes, end: int) -> bool:
@@ -249,12 +304,3 @@ def _drop_damaged(file: TarBytes, gaps: Sequence[tuple[int, tarfile.TarInfo | No
         start, before = gaps[0]
         first = names.archive.offset + (before.offset if before else start)
         names.members = {name: member for name, member in names.members.items() if member.offset < first}
-
-
-def _follow(links: dict[str, str | None], names: _Names) -> None:
-    """Give each link to a file in the archive that file's bytes. No link leads out of it."""
-    for name, target in links.items():
-        for _ in range(_MAX_LINKS):
-            target = links.get(target, target) if target else None
-        if target in names.members:
-            names.members[name] = replace(names.members[target], path=f"{names.archive.path}/{name}")

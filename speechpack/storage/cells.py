@@ -86,7 +86,11 @@ class _Cursor:
 
     @staticmethod
     def _read(cell: Cell) -> Iterator[bytes | None]:
-        yield from column_values(open_parquet(cell.table), cell.column, cell.group)
+        """The file stays open for its next group, since its footer describes them all."""
+        key = cell.table, cell.version(), os.getpid()
+        if getattr(_per_thread, "file_key", None) != key:
+            _per_thread.file, _per_thread.file_key = open_parquet(cell.table), key
+        yield from column_values(_per_thread.file, cell.column, cell.group)
 
     def advance_to(self, row: int) -> bytes:
         errors: tuple[type[Exception], ...] = (StopIteration, *table_errors())

@@ -103,7 +103,7 @@ def sync(path: Path) -> None:
     try:
         descriptor = system.open_for_syncing(path)
         try:
-            os.fsync(descriptor)
+            system.sync(descriptor)
         finally:
             os.close(descriptor)
     except OSError as error:

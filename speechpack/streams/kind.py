@@ -12,8 +12,8 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo, Trait
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
-from speechpack.core.ledger import Ledger
 from speechpack.core.settings import AudioStreamSettings, Conflicts, StreamSettings
+from speechpack.corpus.doubts import Doubts
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tree import Tree
@@ -71,7 +71,7 @@ class LabelInputs:
     durations: Array
     corpus: Corpus
     folders: Mapping[str, Tree]
-    ledger: Ledger
+    doubts: Doubts
     earlier: Mapping[str, Sequence[StoredStream]]
     """For each stream, those with the same fingerprint. A labeller whose work is slow takes what it can from them."""
     known: Mapping[str, SymbolTable] = field(default_factory=dict)

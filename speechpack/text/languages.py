@@ -25,7 +25,12 @@ TA/tam/tamil TE/tel/telugu tet/tetum TG/tgk/tajik TH/THA/thai tk/tuk/turkmen tn/
 ug/uig/uyghur/uighur UK/UKR/ukrainian UR/URD/urdu UZ/uzb/uzn/uzbek VI/VIE/VIETNAMESE YUE/CANTONESE/cantonese_chinese
 ZH/ZHO/chi/CMN/CHINESE/MANDARIN/mandarin_chinese
 """
-_CODES = {spelling: entry.split("/")[0] for entry in _SPELLINGS.lower().split() for spelling in entry.split("/")}
+_OWN_NAMES = "de/deutsch es/español fr/français it/italiano nl/nederlands pl/polski pt/português ru/русский"
+_CODES = {
+    spelling: entry.split("/")[0]
+    for entry in f"{_SPELLINGS} {_OWN_NAMES}".lower().split()
+    for spelling in entry.split("/")
+}
 _WITHOUT_TAG = "GL HA IG JV KM KR LO MN NN PS RW SO TL XH YO ZU"  # evident too, but neither program knows them
 _EVIDENT = {spelling.lower() for spelling in re.findall(r"[A-Z]+", f"{_SPELLINGS} {_WITHOUT_TAG}")}
 

@@ -1,32 +1,78 @@
-"""Finds letters that were spoiled when a spreadsheet or an editor saved a text in the wrong encoding."""
+"""Finds letters that are lost: to an editor that saved a text in the wrong encoding, or to a table that lacks them."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 
-_INSIDE_A_WORD = re.compile(r"(?<=[a-zA-Z])\?+(?=[a-z])|(?<![^\s\"'(])\?+(?=[a-z])")
+_INSIDE_A_WORD = re.compile(r"(?<=[^\W\d_])\?+(?=[a-z\xdf-\xff])|(?<![^\s\"'(])\?+(?=[a-z])")
+_FOLLOWING = "[\x80-\xbf€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ]"
 _DECODED_TWICE = re.compile("[\xc2\xc3\xd0\xd1][\x80-\x9f\xa1-\xbf]|\xe2[\x80\u20ac]")
+_SEQUENCE = re.compile(f"[\xc2-\xdf]{_FOLLOWING}|[\xe0-\xef]{_FOLLOWING}{{2}}")
+_APOSTROPHE = re.compile("\u2019[^\\W_]")  # before an accented letter, it is UTF-8 in Mac Roman
+_OTHER_ENCODINGS = ("cp1251", "mac_roman", "cp437", "cp850")
+_INSIDE_LOWER_CASE = re.compile(f"[a-z][\xc3-\xc5]{_FOLLOWING}")
 
 
 def is_garbled(text: str) -> bool:
     """Whether a text looks like UTF-8 that some program read in another encoding, and saved again.
 
-    >>> is_garbled("übel".encode().decode("cp1252")), is_garbled("SÃO PAULO, übel")
-    (True, False)
+    >>> [is_garbled(text.encode().decode("cp1252")) for text in ("übel", "groß", "żółw", "中文")]
+    [True, True, True, True]
+    >>> is_garbled("SÃO PAULO, übel"), is_garbled("„Gruß“ und „Fuß“"), is_garbled("«CAFÉ» ou «THÉ»")
+    (False, False, False)
     """
-    return bool(_DECODED_TWICE.search(text))
+    if text.isascii():
+        return False
+    if _DECODED_TWICE.search(text) or _INSIDE_LOWER_CASE.search(text):
+        return True
+    rest, sequences = _SEQUENCE.subn("", text)
+    return (sequences > 1 and rest.isascii()) or any(_was_read_as(encoding, text) for encoding in _OTHER_ENCODINGS)
 
 
-def count_lost_letters(text: str) -> int:
-    """About how many letters are lost. One may as well be a typing error.
+def _was_read_as(encoding: str, text: str) -> bool:
+    """A letter or two may be UTF-8 by chance, unless they give what Western texts have most.
 
-    >>> [count_lost_letters(text) for text in ("?? ???", "Gr??e", "Really?? Why ?", "what?why")]
-    [5, 2, 0, 1]
+    >>> _was_read_as("mac_roman", "activ√©"), _was_read_as("mac_roman", "l’école"), _was_read_as("cp1251", "Её")
+    (True, False, False)
+    """  # noqa: RUF002
+    try:
+        restored = [own for own in text.encode(encoding).decode() if not own.isascii()]
+    except UnicodeError:
+        return False
+    is_foreign = len(restored) > 2 and (encoding != "mac_roman" or not _APOSTROPHE.search(text))
+    return is_foreign or all("\xc0" <= own <= "\xff" or "\u2010" <= own <= "\u2026" for own in restored)
+
+
+def has_lost_letters(text: str) -> bool:
     """
-    if "\ufffd" in text:
-        return 2 * text.count("\ufffd")
-    if "?" not in text:
-        return 0
+    >>> [has_lost_letters(text) for text in ("?? ???", "Gr??e", "gr?n", "Really?? Why ?", "What?Why")]
+    [True, True, True, False, False]
+    """
+    if "?" not in text or "\ufffd" in text:
+        return "\ufffd" in text
     words = [word for word in text.split() if "?" in word or any(map(str.isalpha, word))]
     lost = [word for word in words if "?" in word and not any(map(str.isalpha, word))]
-    if 2 * len(lost) > len(words):
-        return text.count("?")
-    return sum(map(len, _INSIDE_A_WORD.findall(text)))
+    return 2 * len(lost) > len(words) or bool(_INSIDE_A_WORD.search(text))
+
+
+STRESS_MARK = re.compile("\\+(?=[аеёиоуыэюяіїє])(?<!\\d\\+)|(?<=[аеёиоуыэюяіїє])\\+(?![\\d+])", re.IGNORECASE)
+"""Corpora in Cyrillic put a plus sign at the vowel that is stressed."""
+_NOT_READ = re.compile(r"\[[^\w\s]\]|\*(?=\w)|(?<=[\w.,!?])\*")  # a note as in "star [*]", and emphasis
+
+
+def spoken_among(symbols: Iterable[str], text: str) -> list[str]:
+    """The symbols of a text that a reader says, unlike its punctuation and accents.
+
+    >>> spoken_among("+é7[]*-", "a + é - 7, star [*], *so*")
+    ['+', 'é', '7']
+    """
+    read = _NOT_READ.sub("", STRESS_MARK.sub("", text))
+    return [own for own in dict.fromkeys(symbols) if any(map(_is_spoken, own)) and (len(own) > 1 or own in read)]
+
+
+def _is_spoken(character: str) -> bool:
+    category = unicodedata.category(character)
+    if category[0] == "M":  # the vowels of Indic scripts are marks, and so are accents
+        return character >= "\u0900"
+    is_sign = character in "%&@#*°§" or (category in ("Sm", "Sc") and character not in "<>|~")
+    return is_sign or (category[0] in "LN" and category != "Lm")

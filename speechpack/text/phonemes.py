@@ -11,6 +11,7 @@ from typing import Any
 
 from speechpack.core.errors import Fault, SpeechpackError, UsageError, hint, require, some
 from speechpack.text.languages import code_and_region, language_tag
+from speechpack.text.lost_letters import STRESS_MARK
 from speechpack.text.settings import Text
 
 MARKS = ';:,.!?¡¿—…"«»“”(){}[]'
@@ -303,7 +304,7 @@ def needs_espeak(settings: Text) -> bool:
 
 def ipa(text: str, language: str, phone_gap: str = "") -> str:
     """IPA with stress and punctuation. Text that the language's voice cannot speak is a ``Fault``."""
-    voice = voice_for(language)
+    voice, text = voice_for(language), STRESS_MARK.sub("", text)
     check_speakable(text, voice)
     return phonemize(" ".join(text.split()), voice, phone_gap) if text.strip() else ""
 

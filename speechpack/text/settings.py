@@ -24,7 +24,7 @@ class Text(StreamSettings, frozen=True, kw_only=True):
         str,
         described(
             "The language of `numbers`, `ipa` and `phonemes`, or `column` for each utterance's own. "
-            "Left out, or `auto`, it is the default only for a corpus with no language column."
+            "Left out, or `auto`, it is the corpus's. Phonemes have no default; numbers have English."
         ),
     ] = DEFAULT_LANGUAGE
     units: Annotated[
@@ -53,6 +53,10 @@ class Text(StreamSettings, frozen=True, kw_only=True):
     @property
     def uses_language(self) -> bool:
         return self.units == "phonemes" or "ipa" in self.steps or "numbers" in self.steps
+
+    def needs_language_for(self, text: str) -> bool:
+        has_numbers = "numbers" in self.steps and any(map(str.isdecimal, text))
+        return self.units == "phonemes" or "ipa" in self.steps or has_numbers
 
     @property
     def fixed_language(self) -> str:

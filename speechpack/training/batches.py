@@ -5,7 +5,7 @@ import queue
 import sys
 import threading
 import warnings
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -22,7 +22,7 @@ from speechpack.training.collate import REFERENCE, Collator
 from speechpack.training.frames import FrameBlocks, labels_frames
 from speechpack.training.normalize import Normalize, resolve_scales
 from speechpack.training.options import Options, Order
-from speechpack.training.source import Loader, Source, TransformedSource, stages
+from speechpack.training.source import Loader, Source, TransformedSource, loaded_stream, stages
 from speechpack.training.transform import Function, Streams, Transform, made_by
 
 
@@ -44,6 +44,25 @@ def _choose_stored(bundle: BundleReader, wanted: Sequence[str], sort_by: str | N
     return Choice(names, [], sort_by, names)
 
 
+def _refuse_idle(transforms: Sequence[Function], found: Sequence[Streams], hidden: Collection[str]) -> None:
+    """Refuse a transform whose work no batch would show. ``found`` has the streams before each, and after the last."""
+    for number, transform in enumerate(transforms):
+        if not isinstance(transform, Transform) or not all(isinstance(own, Transform) for own in transforms):
+            return
+        changed = set(transform.made or transform.targets(found[number]))
+        for later, before, after in zip(
+            transforms[number + 1 :], found[number + 1 :], found[number + 2 :], strict=False
+        ):
+            assert isinstance(later, Transform)
+            is_passed_on = later.made and later.targets(before)[0] in changed
+            changed = (changed & after.keys()) - later.made.keys() | (later.made.keys() if is_passed_on else set())
+        if not changed.difference(hidden):
+            raise UsageError(
+                f"batches: {type(transform).__name__} would do nothing where it stands, since what it changes is "
+                "replaced or not in the batches; put transforms of sound before Features, and others after it"
+            )
+
+
 def _choose_transformed(
     bundle: BundleReader, wanted: Sequence[str], sort_by: str | None, transforms: Sequence[Function]
 ) -> Choice:
@@ -57,21 +76,21 @@ def _choose_transformed(
     needed = [bundle.own_waveform if made else None, sort_by]
     hidden = [name for name in dict.fromkeys(needed) if name in bundle.streams and name not in loaded and name]
 
-    def after(names: list[str]) -> Streams:
-        return stages({name: bundle.streams[name] for name in bundle.streams if name in names}, transforms)[-1]
+    def stages_of(names: list[str]) -> list[Streams]:
+        return stages({name: loaded_stream(bundle, name) for name in bundle.streams if name in names}, transforms)
 
-    streams = after(loaded + hidden)
-    sort_by = sort_by or first_timed(streams)
+    sort_by = sort_by or first_timed(stages_of(loaded + hidden)[-1])
     if not sort_by:
         sort_by = bundle.main_stream
         hidden += [] if sort_by in loaded else [sort_by]
-        streams = after(loaded + hidden)
+    streams = (found := stages_of(loaded + hidden))[-1]
     for name in (*wanted, *made, sort_by):
         if name not in streams:
             raise UsageError(
-                f"batches: after Speed, or Features that trim, {name!r} no longer fits; leave it out of streams, or "
-                "make it with Features after them"
+                f"batches: after Speed, Gain, Noise, or Features with other frames, {name!r} no longer fits the sound; "
+                "leave it out of streams, or make it with Features after them"
             )
+    _refuse_idle(transforms, found, [name for name in hidden if name not in made])
     loaded = [name for name in bundle.streams if name in (*loaded, *hidden)]
     return Choice(loaded, hidden, sort_by, [name for name in loaded if name in streams and name not in made])
 
@@ -92,11 +111,13 @@ class Batches(Sequence[Batch]):
         self._check_names()
         made = made_by(options.transform)
         is_file = isinstance(normalize, str | PathLike)
-        if (made and is_file) or (isinstance(normalize, Mapping) and normalize.keys() & made):
+        if (made and (is_file or normalize is True)) or (isinstance(normalize, Mapping) and normalize.keys() & made):
             raise UsageError(f"batches: {_ONLY_STORED}; to normalise others, name them, as in {{'mel': FILE}}")
         self._scales, remarks = resolve_scales(bundle, normalize, choice.untouched)
         self._numbers = range(len(self._items))
-        for remark in (*remarks, *self._remarks(normalize)):
+        if options.drop_last and not self._numbers and options.ids != ():
+            raise UsageError(f"batches: {_empty_epoch(options)}")
+        for remark in (*remarks, *self._remarks()):
             warnings.warn(remark, stacklevel=3)  # at the line that called `batches`
 
     def _check_names(self) -> None:
@@ -116,12 +137,8 @@ class Batches(Sequence[Batch]):
         if options.transcripts and bundle.texts("transcript") is None:
             raise UsageError(f"batches: {bundle.name} has no transcripts")
 
-    def _remarks(self, normalize: Normalize) -> Iterator[str]:
-        options, items = self._options, self._items
-        if options.drop_last and not self._numbers and options.ids != ():
-            yield _empty_epoch(options)
-        if normalize is True and made_by(options.transform):
-            yield _ONLY_STORED
+    def _remarks(self) -> Iterator[str]:
+        items = self._items
         if isinstance(items, Collator) and len(items.plan.too_long):
             yield f"skip_long leaves out {self._counted(items.plan.too_long)}"
         if isinstance(items, Collator) and items.references and len(items.references.alone):
@@ -152,7 +169,8 @@ class Batches(Sequence[Batch]):
 
         Unless `world_size` was given, it takes the rank and the number of ranks from `torch.distributed`. Its
         `set_epoch`, which those trainers call, moves it on. Trainers need one length for all epochs, so where the
-        number of batches varies, a few are halved. Where they cannot be, as with `drop_last`, some epochs end early.
+        number of batches varies, a few are halved. If `drop_last` keeps them whole, a few more are dropped instead. An
+        epoch that is still short of that length repeats its first batches.
 
         Args:
             options: The `DataLoader`'s own, such as `num_workers`, `pin_memory` and `collate_fn`.
@@ -218,7 +236,7 @@ def batches(
     sub_epochs: int = 1,
     max_total_frames: int | None = None,
     rank: int = 0,
-    world_size: int = 1,
+    world_size: int | None = None,
     normalize: Normalize = False,
     time_first: bool = False,
     one_hot: bool | str | Iterable[str] = False,
@@ -257,17 +275,17 @@ def batches(
             waveform, else the inputs.
         seed: Another seed gives other orders and crops.
         epoch: The epoch's number. Each has a new order.
-        drop_last: Drop the utterances that do not fill a batch on every rank. It warns if that leaves none.
+        drop_last: Drop the utterances that do not fill a batch on every rank. It is an error if that leaves none.
         ids: Use only these utterances; with `shuffle=False`, in this order.
         sub_epochs: Cut an epoch into N parts. `epoch` then counts parts, and N in a row cover everything once.
         max_total_frames: End the epoch at this many frames.
         rank: This process's number, from 0.
-        world_size: The number of processes. Each gets equally many batches, and each utterance is seen once. Batches
-            are divided to achieve that, or it is an error.
+        world_size: The number of processes, by default 1. Each gets equally many batches, and each utterance is seen
+            once. Batches are divided to achieve that, or it is an error.
         normalize: True normalises spectral streams and pitch by the training part's mean and std, or by the bundle's
             own if it has none. A held-out part that lacks them is refused. Or a file from `stats`. Or a choice for
-            each stream: `{"mel": True, "energy": (mean, std)}`. A constant dimension is only centred. It warns if
-            True finds no spectral stream, or if a file passes over a stream.
+            each stream: `{"mel": True, "energy": (mean, std)}`. A constant dimension is only centred. It is an
+            error if True finds no spectral stream, or if a file lacks one.
         time_first: Give arrays as (time, batch, ...).
         one_hot: True turns all streams of one id a row into one-hot vectors. Or the names of some.
         pad: A value to pad with, or one for each stream. By default each has its own silence: the floor of a
@@ -315,7 +333,8 @@ def batches(
         sub_epochs=sub_epochs,
         max_total_frames=max_total_frames,
         rank=rank,
-        world_size=world_size,
+        world_size=1 if world_size is None else world_size,
+        has_ranks=world_size is not None,
         time_first=time_first,
         one_hot=one_hot if isinstance(one_hot, bool) else tuple(several(one_hot)),
         pad=dict(pad) if isinstance(pad, Mapping) else pad,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from speechpack.bundle.groups import numbered
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError
@@ -30,10 +31,13 @@ class References:
         self._count, self._speakers = len(bundle), np.fromiter(owners, np.int64, len(bundle))
         allowed = order.chosen(bundle, options)
         pool = allowed[fitting(source, Uses.once(allowed), options)] if options.skip_long else allowed
-        self._keys = np.sort(self._speakers[pool] * self._count + pool)
-        others = np.bincount(self._speakers[pool], minlength=len(numbers))[self._speakers]
-        others[pool] -= 1
-        self.exist = others > 0
+        digests = bundle.numbers("samples_digest")  # a copy of an utterance's sound is no other utterance
+        sounds = np.arange(len(bundle)) if digests is None else numbered(bytes(own).rstrip(b"\0") for own in digests)
+        self._own_keys = self._speakers * self._count + sounds
+        self._pool = pool[np.argsort(self._own_keys[pool], kind="stable")]
+        self._keys = self._own_keys[self._pool]
+        first, own, after, stop = self._places(np.arange(self._count))
+        self.exist = stop - first > after - own
         """For each utterance of the bundle, whether another can be its reference."""
         self.alone = pool[~self.exist[pool]]
         if len(pool) and len(self.alone) == len(pool):
@@ -42,11 +46,15 @@ class References:
                 "that are used, none has another; add more, or leave `reference` out"
             )
 
+    def _places(self, utterances: Array) -> Array:
+        """Where those of each one's speaker begin in the pool, those with its own sound begin and end, and all end."""
+        lowest, own = self._speakers[utterances] * self._count, self._own_keys[utterances]
+        return np.searchsorted(self._keys, [lowest, own, own + 1, lowest + self._count])
+
     def of(self, uses: Uses) -> Uses:
-        lowest = self._speakers[uses.utterances] * self._count
-        first, own, stop = np.searchsorted(self._keys, [lowest, lowest + uses.utterances, lowest + self._count])
-        steps = 1 + (self._draws.uniform(uses, "reference") * (stop - first - 1)).astype(np.int64)
-        return Uses.once(self._keys[first + (own - first + steps) % (stop - first)] % self._count)
+        first, own, after, stop = self._places(uses.utterances)
+        steps = (self._draws.uniform(uses, "reference") * (stop - first - (after - own))).astype(np.int64)
+        return Uses.once(self._pool[first + (after - first + steps) % (stop - first)])
 
 
 REFERENCE = "reference_"
@@ -71,6 +79,8 @@ def _ratios(source: Source, options: Options) -> dict[str, Fraction]:
     everyone, main = Uses.once(np.arange(len(source.bundle))), options.sort_by
     frames, ratios = source.planned_lengths(main, everyone), {}
     for name, stream in source.streams.items():
+        if name in source.hidden and name != main:
+            continue
         if ratio := rows_per_frame(stream, source.planned_lengths(name, everyone), source.streams[main], frames):
             ratios[name] = ratio
             sizes = (options.window, options.overlap, options.chunk_step)

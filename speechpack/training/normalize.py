@@ -25,7 +25,7 @@ _CONSTANT = 1e-6  # a std this small beside its mean is rounding noise
 def resolve_scales(bundle: BundleReader, normalize: Normalize, names: list[str]) -> tuple[dict[str, Scales], list[str]]:
     """Read the statistics once, so that a sequence of batches depends on no other file.
 
-    Returns the scales by stream, and a warning for each way in which ``normalize`` does less than it seems to.
+    Returns the scales by stream, and a warning if a file has statistics that are not used.
     """
     usual = [name for name in names if bundle.streams[name].spectral or bundle.streams[name].has_gaps]
     remarks = []
@@ -38,7 +38,7 @@ def resolve_scales(bundle: BundleReader, normalize: Normalize, names: list[str])
     elif isinstance(normalize, bool | np.bool_) or normalize is None:
         found = {name: _given(bundle, name, True) for name in usual if normalize}
         if normalize and not usual:
-            remarks = [_nothing_spectral(bundle, names)]
+            raise UsageError(_nothing_spectral(bundle, names))
     else:
         raise UsageError("normalize takes True, a file, or a dict by stream, such as {'mel': (mean, std)}")
     checked = {
@@ -65,18 +65,16 @@ def _passed_over(
     ]
     lacking = [name for name, stream in left.items() if stream.spectral and name not in stored]
     choices: dict[str, str | bool] = dict.fromkeys(applied, path)
-    remarks = []
-    if unused:
-        remarks.append(
-            f"normalize: the file has statistics for {some(unused)} too, but a file alone applies to spectral streams "
-            f"only; write normalize={choices | dict.fromkeys(unused, path)}, with False for a stream to leave as it is"
-        )
     if lacking:
-        remarks.append(
-            f"normalize: the file has no statistics for {some(lacking)}, so only {some(applied)} is normalised; "
+        raise UsageError(
+            f"normalize: the file has no statistics for {some(lacking)}, so only {some(applied)} would be normalised; "
             f"write normalize={choices | dict.fromkeys(lacking, True)}, with False for a stream to leave as it is"
         )
-    return remarks
+    remark = (
+        f"normalize: the file has statistics for {some(unused)} too, but a file alone applies to spectral streams "
+        f"only; write normalize={choices | dict.fromkeys(unused, path)}, with False for a stream to leave as it is"
+    )
+    return [remark] if unused else []
 
 
 def _given(bundle: BundleReader, name: str, choice: Any) -> Scales:

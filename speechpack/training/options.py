@@ -48,6 +48,8 @@ class Options:
     reference: str | None = None
     transcripts: bool = False
     transform: tuple[Callable[..., Any], ...] = ()
+    has_ranks: bool = False
+    """Whether ``world_size`` was given."""
     steps: int = 0
     """The least number of batches for each rank. A ``DataLoader`` needs the same in every epoch."""
 
@@ -106,6 +108,11 @@ class Options:
     def window(self) -> int | None:
         """The frames of each row, where they are fixed."""
         return self.chunk or self.crop or self.bptt
+
+    @property
+    def keeps_batches_whole(self) -> bool:
+        """Whether each has just the size that was asked for, so that none may be halved."""
+        return self.drop_last and not self.max_frames and not self.bptt
 
     @property
     def shuffled(self) -> bool:

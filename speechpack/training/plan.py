@@ -66,9 +66,16 @@ class Plan:
             self._bounds = divide(bounds, options.world_size, options) if len(order) else bounds
             self._batches, self._steps = self._deal_steps(lengths[order], options.bptt)
         else:
-            self._bounds = bounds if options.drop_last else even_out(bounds, options)
+            self._bounds = self._evened(bounds)
             self._batches = self._deal(sizes[order])
             self._steps = np.zeros(len(self._batches), np.int64)
+
+    def _evened(self, bounds: Array) -> Array:
+        options = self.options
+        if not options.drop_last:
+            return even_out(bounds, options)
+        wanted = min(options.steps, bounds.item(-1) // options.world_size) * options.world_size
+        return bounds if options.keeps_batches_whole else divide(bounds, wanted, options)
 
     def _sizes(self, lengths: Array, count: int) -> Array:
         """The frames that each of ``count`` rows takes at least, once it is padded."""

@@ -1,6 +1,7 @@
 """Where the rows of batches come from: the stored ones, or those that transforms make of them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from typing import Any, Protocol
@@ -85,11 +86,20 @@ def _pad_into(
     return out
 
 
+def loaded_stream(bundle: BundleReader, name: str) -> StreamInfo:
+    """A stored stream with what its recipe adds: whether it is of another folder's audio, and what durations count."""
+    stream, settings = bundle.stream(name), (bundle.recipe or {}).get("streams", {}).get(name) or {}
+    if settings and stream.kind == "durations":
+        frames = bundle.streams.get(settings["align"] or bundle.main_stream)
+        return replace(stream, counted_rate=frames.frame_rate if frames else None)
+    return replace(stream, traits=stream.traits | {"paired"}) if settings.get("folder") else stream
+
+
 class Loader(Form):
     """Loads one stored stream."""
 
     def __init__(self, bundle: BundleReader, name: str, options: Options, scales: Scales | None) -> None:
-        super().__init__(name, bundle.stream(name), options, _floor_depth(bundle.recipe, name))
+        super().__init__(name, loaded_stream(bundle, name), options, _floor_depth(bundle.recipe, name))
         self.bundle, self.scales, self.dtype = bundle, scales, batch_dtype(self.stream, bool(scales))
 
     def load(self, utterances: Array, starts: Array, stops: Array, width: int) -> Array:
@@ -155,6 +165,9 @@ class BatchStreams(Protocol):
 
 
 class Source:
+    hidden: Sequence[str] = ()
+    """The streams that are loaded only for transforms."""
+
     def __init__(self, bundle: BundleReader, options: Options, loaders: Mapping[str, Loader]) -> None:
         self.bundle, self.options, self.loaders, self.draws = bundle, options, loaders, Draws(bundle, options)
         self.streams: dict[str, StreamInfo] = {name: bundle.streams[name] for name in bundle.streams if name in loaders}
@@ -199,7 +212,6 @@ class TransformedSource(Source):
     def __init__(
         self, bundle: BundleReader, options: Options, loaders: Mapping[str, Loader], hidden: Sequence[str]
     ) -> None:
-        """The ``hidden`` streams are loaded only for the transforms."""
         super().__init__(bundle, options, loaders)
         self.hidden = hidden
         self._stages = stages({name: loader.stream for name, loader in loaders.items()}, options.transform)

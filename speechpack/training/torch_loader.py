@@ -27,7 +27,7 @@ class _Epochs(Dataset[Batch]):
     """The data set. An index says which epoch it is of, so that persistent workers follow too."""
 
     def __init__(self, plan: Callable[..., Sequence[Batch]], options: Options, utterances: int) -> None:
-        self._plan, self._options = plan, options
+        self._plan, self._options, self.drops_last = plan, options, options.drop_last
         self._trials = min(max(_TRIAL_UTTERANCES // utterances, _LEAST_TRIALS), _MOST_TRIALS)
         self._last: tuple[Setting, Sequence[Batch]] | None = None
         self._steps: dict[int, int] = {}
@@ -39,27 +39,30 @@ class _Epochs(Dataset[Batch]):
 
     def setting(self, epoch: int) -> Setting:
         rank, size = self._options.rank, self._options.world_size
-        if size == 1 and distributed.is_available() and distributed.is_initialized():
+        if not self._options.has_ranks and distributed.is_available() and distributed.is_initialized():
             rank, size = distributed.get_rank(), distributed.get_world_size()
         if size not in self._steps:
             self._steps[size] = self._count_steps(size)
         return Setting(self._options.epoch + epoch, rank, size, self._steps[size])
 
     def _count_steps(self, size: int) -> int:
-        """Trainers ask for the length once, and cut a longer epoch short. So it is that of the longest, with room."""
+        """Trainers ask for the length once, and rely on it. So it is that of the longest epoch, with room."""
         options = self._options
         epochs = range(options.epoch, options.epoch + max(self._trials, options.sub_epochs))
         counts = [len(self.batches(Setting(epoch, 0, size, 0))) for epoch in epochs]
         room = 2 * (max(counts) - min(counts)) + bool(options.max_frames and options.shuffled)
-        if not room or options.drop_last:  # whole batches stay whole
-            return max(counts) + room * (max(counts) > min(counts))
+        if not room or options.keeps_batches_whole:
+            return max(min(counts), 1)
         return max(len(self.batches(Setting(epoch, 0, size, max(counts) + room))) for epoch in epochs)
 
     def __len__(self) -> int:
         return self.setting(0).steps
 
-    def __getitem__(self, index: tuple[Setting, int]) -> Batch:
-        return self.batches(index[0])[index[1]]
+    def __getitem__(self, index: tuple[Setting, int] | int) -> Batch:
+        """An epoch whose batches cannot be halved to reach the length begins again. A plain number is of the first."""
+        setting, number = (self.setting(0), index) if isinstance(index, int) else index
+        batches = self.batches(setting)
+        return batches[number % len(batches)]
 
 
 class _Sampler(DistributedSampler[Any]):
@@ -73,15 +76,18 @@ class _Sampler(DistributedSampler[Any]):
 
     def __iter__(self) -> Iterator[tuple[Setting, int]]:
         setting = self._epochs.setting(self.epoch)
-        if (count := len(self._epochs.batches(setting))) > setting.steps:
+        count = len(self._epochs.batches(setting))
+        if not count or (count > setting.steps and not self._epochs.drops_last):
             raise UsageError(
                 f"epoch {setting.epoch} has {count} batches, and the loader's length is {setting.steps}; make a new "
                 "loader for each epoch, or use batch_size"
             )
-        return ((setting, number) for number in range(self.first, count))
+        return ((setting, number) for number in range(self.first, setting.steps))
 
 
 class _Loader(DataLoader[Batch]):
+    """For its ``overfit_batches``, Lightning makes another one of these, with a plain sampler."""
+
     sampler: _Sampler
     _done = 0
     _resumed: dict[str, int] | None = None
@@ -89,14 +95,15 @@ class _Loader(DataLoader[Batch]):
     def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
         """It starts only when a batch is wanted, since a Lightning that resumes sets the epoch after this call."""
         resumed, self._resumed = self._resumed, None
-        self._done = self.sampler.first = resumed["done"] if resumed and resumed["epoch"] == self.sampler.epoch else 0
+        is_resumed = resumed and resumed["epoch"] == getattr(self.sampler, "epoch", None)
+        self._done = self.sampler.first = resumed["done"] if resumed and is_resumed else 0
         for batch in super().__iter__():
             self._done += 1
             yield batch
 
     def state_dict(self) -> dict[str, int]:
         """Lightning keeps this in its checkpoints."""
-        return {"epoch": self.sampler.epoch, "done": self._done}
+        return {"epoch": getattr(self.sampler, "epoch", 0), "done": self._done}
 
     def load_state_dict(self, state: dict[str, int]) -> None:
         self._resumed = state

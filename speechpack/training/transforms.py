@@ -11,7 +11,7 @@ from speechpack.api.front_end import FrontEnd, extractor_of
 from speechpack.audio.clip import resampled_length
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, as_samples, fit
-from speechpack.core.errors import UsageError, at_least, hint, several
+from speechpack.core.errors import Fault, UsageError, at_least, hint, several
 from speechpack.kernel import extremes
 from speechpack.recipe.loader import Overrides, RecipeLike
 from speechpack.training.source import batch_dtype
@@ -27,6 +27,11 @@ def _resampled(samples: Array, step: float, count: int) -> Array:
     return fit(samples if step == 1 else soxr.resample(samples, step, 1, "HQ"), count)
 
 
+def _shows_level(stream: StreamInfo) -> bool:
+    """Whether it was computed from the samples, and changes with their level. Pitch and labels do not."""
+    return "spectral" in stream.traits or (stream.kind in ("codes", "energy", "means") and not stream.has_gaps)
+
+
 class SoundTransform(Transform):
     wants = "a waveform: name it in `streams`, or store one with the recipe `waveform`"
 
@@ -34,7 +39,7 @@ class SoundTransform(Transform):
         return stream.kind == "waveform" and stream.width == 1
 
     def is_tied_to_frames(self, stream: StreamInfo) -> bool:
-        return bool(stream.frame_rate or stream.kind == "durations") and not self.works_on(stream)
+        return bool(stream.frame_rate or stream.kind in ("durations", "means")) and not self.works_on(stream)
 
     def drop_stale(self, arrays: dict[str, Array], streams: Streams) -> None:
         for name in streams.keys() - self.streams_after(streams).keys():
@@ -76,6 +81,8 @@ class Speed(SoundTransform):
 class Gain(SoundTransform):
     """Makes each utterance louder or quieter. Nothing is clipped.
 
+    Stored spectra, energy and codes would no longer fit, so the batches lack them.
+
     Args:
         db: The least and the greatest change, in decibels.
     """
@@ -83,13 +90,19 @@ class Gain(SoundTransform):
     def __init__(self, db: float | tuple[float, float] = (-6, 6)) -> None:
         self._db = as_range("Gain: db", db)
 
+    def streams_after(self, streams: Streams) -> Streams:
+        return {name: stream for name, stream in streams.items() if not _shows_level(stream)}
+
     def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+        self.drop_stale(arrays, streams)
         gain = np.float32(10 ** (rng.uniform(*self._db) / 20))
         arrays |= {name: arrays[name] * gain for name in self.targets(streams)}
 
 
 class Noise(SoundTransform):
     """Adds a stretch of another bundle's sound to the first waveform. A clip that is too short is repeated.
+
+    Stored spectra, energy and codes would no longer fit, so the batches lack them. Those of paired audio stay.
 
     Args:
         noises: A bundle that stores a waveform, at any rate, or that was opened with its `audio_root`.
@@ -104,6 +117,9 @@ class Noise(SoundTransform):
         self._probability = as_share("Noise: probability", probability)
         self._rate = self._noises.audio_rate
 
+    def streams_after(self, streams: Streams) -> Streams:
+        return {name: own for name, own in streams.items() if not _shows_level(own) or "paired" in own.traits}
+
     def _stretch(self, count: int, rng: np.random.Generator) -> Array:
         noises, stored = self._noises, self._noises.own_waveform
         index = int(rng.integers(len(noises)))
@@ -116,6 +132,7 @@ class Noise(SoundTransform):
 
     def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
         name = self.targets(streams)[0]
+        self.drop_stale(arrays, streams)
         if rng.random() >= self._probability:
             return
         samples, step = arrays[name].ravel(), self._rate / (streams[name].frame_rate or self._rate)
@@ -130,7 +147,8 @@ class Features(SoundTransform):
     """Adds a recipe's audio streams, such as `mel` or `fbank`, computed from the first waveform as `FrontEnd` does.
 
     They replace stored streams of the same names, and the first spectral one measures time. Stored streams that no
-    longer fit are left out: durations in other frames, and all that follows time if the recipe trims.
+    longer fit are left out: those in other frames, and all that follows time if the recipe trims. Where only the last
+    frames differ in number, durations and labels are made to agree.
 
     Args:
         recipe: A recipe, or a bundle that was made from it.
@@ -144,17 +162,32 @@ class Features(SoundTransform):
         self.made = extractor_of(self._front_end).streams
 
     def streams_after(self, streams: Streams) -> Streams:
-        audio, rates = extractor_of(self._front_end).chain.audio, {stream.frame_rate for stream in streams.values()}
+        audio = extractor_of(self._front_end).chain.audio
         is_cut = audio.trim is not None or audio.gate is not None
-        has_same_frames = any(stream.frame_rate in rates for stream in self.made.values() if stream.spectral)
+
+        ended = {own.frame_rate for name, own in streams.items() if name in self.made and not own.sound}
+        ended -= {None, *(stream.frame_rate for stream in self.made.values())}
 
         def still_fits(stream: StreamInfo) -> bool:
-            return not (is_cut and self.is_tied_to_frames(stream)) and (has_same_frames or stream.kind != "durations")
+            is_stale = self.is_tied_to_frames(stream) and (is_cut or stream.frame_rate in ended)
+            return not is_stale and (stream.kind != "durations" or bool(self._frames_of(stream, streams)))
 
         return {
             **self.made,
             **{name: own for name, own in streams.items() if name not in self.made and still_fits(own)},
         }
+
+    def _in_step(self, streams: Streams) -> dict[str, str]:
+        """For each stored stream that stays and counts frames, the new one whose frames those are."""
+        kept = {name: own for name, own in self.streams_after(streams).items() if name not in self.made}
+        return {name: new for name, own in kept.items() if (new := self._frames_of(own, streams))}
+
+    def _frames_of(self, stream: StreamInfo, streams: Streams) -> str | None:
+        """The new spectra that have a stream's frames. Durations without a recipe may count those of any stream."""
+        rates = [stream.frame_rate or stream.counted_rate]
+        if stream.kind == "durations" and not stream.counted_rate:
+            rates = [own.frame_rate for own in streams.values()]
+        return next((name for name, own in self.made.items() if own.spectral and own.frame_rate in rates), None)
 
     def _count(self, lengths: Any, stream: StreamInfo) -> Any:
         """The samples at the recipe's rate. A clip that is shorter than one window is padded."""
@@ -164,17 +197,38 @@ class Features(SoundTransform):
     def lengths_after(self, lengths: dict[str, Array], streams: Streams, draws: Array) -> dict[str, Array]:
         name = self.targets(streams)[0]
         counts = self._count(lengths[name].astype(np.int64), streams[name])
-        return lengths | extractor_of(self._front_end).count_rows_of_many(counts)
+        made = extractor_of(self._front_end).count_rows_of_many(counts)
+        following = {own: made[new] for own, new in self._in_step(streams).items() if streams[own].frame_rate}
+        return lengths | made | following
 
     def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
         name = self.targets(streams)[0]
         samples, stream = np.ascontiguousarray(arrays[name], np.float32).ravel(), streams[name]
         step, count = (stream.frame_rate or self._rate) / self._rate, int(self._count(len(samples), stream))
+        audio, has_text = extractor_of(self._front_end).chain.audio, any(own.kind == "text" for own in streams.values())
+        if has_text and audio.length and count > audio.length and audio.trim is None:
+            raise Fault(
+                "cut_to_length", "audio.length would cut its sound, and not its text; select shorter utterances"
+            )
         samples = _resampled(samples, step, count)
         self.drop_stale(arrays, streams)
         for made, rows in extractor_of(self._front_end).extract(samples, max(map(abs, extremes(samples)))).items():
             rows = rows.astype(batch_dtype(self.made[made]), copy=False)
             arrays[made] = rows / np.float32(unit) if (unit := self.made[made].full_scale) != 1 else rows
+        for own, new in self._in_step(streams).items():
+            arrays[own] = _with_frames(arrays[own], len(arrays[new]), are_durations=streams[own].kind == "durations")
+
+
+def _with_frames(rows: Array, count: int, *, are_durations: bool) -> Array:
+    """
+    >>> _with_frames(np.array([2, 1]), 4, are_durations=True), _with_frames(np.array([2, 1]), 3, are_durations=False)
+    (array([2, 2]), array([2, 1, 1]))
+    """
+    if not are_durations:
+        return np.take(rows, np.arange(count), axis=0, mode="clip")
+    ends = np.minimum(np.cumsum(rows, axis=0), count)
+    ends[-1] = count
+    return np.asarray(np.diff(ends, axis=0, prepend=0))
 
 
 _LEAST_STD = 1e-5
@@ -207,7 +261,7 @@ class SpecAugment(SpectralTransform):
 
     Args:
         frequency_masks: The number of bands.
-        frequency_width: The most bins in one.
+        frequency_width: The most bins in one. The default is a third of them, which is 27 of 80.
         time_masks: The number of stretches.
         time_width: The most frames in one.
         time_share: The greatest share of the utterance that all stretches together may cover.
@@ -218,7 +272,7 @@ class SpecAugment(SpectralTransform):
         self,
         *,
         frequency_masks: int = 2,
-        frequency_width: int = 27,
+        frequency_width: int | None = None,
         time_masks: int = 2,
         time_width: int = 100,
         time_share: float = 0.2,
@@ -235,7 +289,8 @@ class SpecAugment(SpectralTransform):
             rows = arrays[name] = arrays[name].copy()
             mean, (count, width) = rows.mean(), self._stretches
             _mask(rows, count, min(width, int(self._time_share * len(rows) / max(count, 1))), mean, rng)
-            _mask(rows.T, *self._bands, mean, rng)
+            bands, bins = self._bands
+            _mask(rows.T, bands, round(len(rows.T) / 3) if bins is None else bins, mean, rng)
 
 
 def _mask(rows: Array, count: int, widest: int, value: float, rng: np.random.Generator) -> None:

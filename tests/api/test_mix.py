@@ -25,11 +25,11 @@ def spelled(bundle, name, ids):
 
 
 def test_vocabularies_and_speakers_are_united_as_they_are_read(corpora):
-    both = pickle.loads(pickle.dumps(speechpack.mix(corpora)))
+    both = pickle.loads(pickle.dumps(speechpack.mix(corpora, same_speakers=True)))
     assert both.ids == [f"{name}/{id}" for name, bundle in corpora.items() for id in bundle.ids]
     assert [u.id for u in both] == both.ids and both.streams["speaker"].labels == ["s0", "s1", "f0", "f1", "f2"]
     assert np.array_equal(both["en/u002"]["text"], corpora["en"]["u002"]["text"])
-    for bundle in (both, both.select("speaker != 's0'"), speechpack.mix({"all": both})):
+    for bundle in (both, both.select("speaker != 's0'"), speechpack.mix({"all": both}, same_speakers=True)):
         for batch in speechpack.batches(bundle, batch_size=5, transcripts=True):
             for row, id in enumerate(batch.ids):
                 source = corpora[id.split("/")[-2]][id.split("/")[-1]]
@@ -69,9 +69,8 @@ def test_a_half_is_the_other_half_next_time(corpora):
 
 def test_speakers_of_one_name(corpora):
     twice = {"a": corpora["en"], "b": corpora["en"]}
-    with pytest.warns(match="speakers s0, s1, and each counts as one person"):
-        assert speechpack.mix(twice).streams["speaker"].dim == 2
-    apart = speechpack.mix(twice, same_speakers=False)
+    assert speechpack.mix(twice, same_speakers=True).streams["speaker"].dim == 2
+    apart = speechpack.mix(twice)
     assert spelled(apart, "speaker", apart["b/u001"]["speaker"]) == apart["b/u001"].speaker == "b/s1"
     assert apart.select("speaker == 'b/s1'").ids == ["b/u001", "b/u003", "b/u005"]
 

@@ -122,7 +122,9 @@ def test_a_mix_is_split_into_bundles_that_returnn_reads(corpora, tmp_path):
 
 def exported(folder):
     rows = (json.loads(line) for path in folder.glob("*manifest.json") for line in path.read_text("utf-8").splitlines())
-    return {row["id"]: (row["text"], row["speaker"], soundfile.read(row["audio_filepath"])[0].tolist()) for row in rows}
+    return {
+        row["id"]: (row["text"], row["speaker_name"], soundfile.read(row["audio_filepath"])[0].tolist()) for row in rows
+    }
 
 
 def test_a_mix_and_its_split_are_exported_as_each_corpus_is(corpora, folder, tmp_path):
@@ -131,7 +133,7 @@ def test_a_mix_and_its_split_are_exported_as_each_corpus_is(corpora, folder, tmp
         speechpack.export_bundle(bundle, tmp_path / name, format="nemo", clean_text=True)
         expected |= {f"{name}/{id}": row for id, row in exported(tmp_path / name).items()}
     assert (expected["en/u2"][0], expected["fr/u2"][0]) == ("Take two", "prise n° 2")
-    both = speechpack.mix({name: [bundle] for name, bundle in corpora.items()})
+    both = speechpack.mix({name: [bundle] for name, bundle in corpora.items()}, same_speakers=True)
     speechpack.export_bundle(both, tmp_path / "both", format="nemo", clean_text=True)
     assert exported(tmp_path / "both") == expected
 

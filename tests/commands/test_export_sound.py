@@ -98,7 +98,7 @@ def test_segments_of_one_recording_in_any_order_and_decoded_once_for_an_export(t
     write(
         tmp_path / "c/list.tsv", "id\tfile\tstart\tend\ttext\nc\tlong\t0\t1\tA\nb\tlong\t0.5\t2\tB\na\tlong\t2\t3\tC\n"
     )
-    speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="whisper-80")
+    speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="whisper-80", allow="overlapping_cue")
     whole = soundfile.read(tmp_path / "c/long.ogg", dtype="float32")[0]
     bundle = speechpack.open(tmp_path / "out.h5", audio_root=tmp_path / "c")
     for id, start, stop in [("a", 32000, 48000), ("c", 0, 16000), ("b", 8000, 32000), ("b", 8000, 32000)]:

@@ -53,7 +53,7 @@ def pack_cuts(spans):
     write_audio("c/talk.wav", speech(10))
     rows = (f"{id}\ttalk.wav\t{start}\t{end}\tWords of {id}" for id, (start, end) in spans.items())
     write("c/list.tsv", "\n".join(["id\tfile\tstart\tend\ttext", *rows]))
-    speechpack.prepare("c", "b.h5", recipe="waveform", force=True)
+    speechpack.prepare("c", "b.h5", recipe="waveform", force=True, allow="overlapping_cue")
 
 
 def split(**options):

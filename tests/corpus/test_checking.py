@@ -80,7 +80,8 @@ def test_a_named_column_of_languages_is_doubted_as_speakers(corpus):
 def test_rows_that_share_a_recording_are_reported(corpus):
     rows = [f"{id}|{id}.wav|{text}" for id, text in TEXTS.items()]
     write(corpus / "metadata.csv", "\n".join(["id|file|text", *rows, "e|d.wav|Something else."]))
-    assert reasons(pack(corpus)[0], "warnings") == {"e": "shared_audio"}
+    assert reasons(pack(corpus)[0]) == {"d": "shared_audio", "e": "shared_audio"}
+    assert reasons(pack(corpus, exclude=["e"])[0]) == {"e": "excluded"}
 
 
 def test_a_short_list_in_which_most_rows_fail_is_a_misreading(corpus):
@@ -115,7 +116,7 @@ def test_naming_a_toolkits_layout_confirms_that_it_has_no_text(corpus):
 def test_what_a_spreadsheet_has_spoiled_is_reported(corpus):
     write_list(corpus, TEXTS | {"a": "#NAME?", "b": "Grüße".encode().decode("cp1252")})
     report = pack(corpus)[0]
-    assert (reasons(report), reasons(report, "warnings")) == ({"a": "bad_text"}, {"b": "garbled_text"})
+    assert reasons(report) == {"a": "bad_text", "b": "garbled_text"}
 
 
 def test_an_id_before_the_text_in_its_own_file_is_left_out(tmp_path):

@@ -148,7 +148,7 @@ def test_every_bad_line_is_reported_and_the_others_go_on(audio, tmp_path):
     lines = [
         "a1\tfirst",
         "no separator here",
-        "a1\tsecond",
+        "a1\tFirst.",
         "a100\tnear miss",
         "\tno id",
         "a10\tnul\0",

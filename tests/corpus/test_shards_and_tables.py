@@ -88,7 +88,7 @@ def test_caches_are_not_read_and_missing_files_are_reported(tmp_path):
     write_parquet(tmp_path / "c/test-00001-of-00003.parquet", table_of([1]))
     report = pack(tmp_path / "c")[0]
     assert report["packed"] == 2 and reasons(report) == {f"train/{names[1]}": "damaged_container"}
-    assert "1 of the 3 files" in next(e["detail"] for e in report["warnings"] if e["reason"] == "missing_shards")
+    assert "2 numbered files" in next(e["detail"] for e in report["warnings"] if e["reason"] == "missing_shards")
 
 
 def test_a_table_beside_a_list_and_its_audio_is_not_the_corpus(corpus):
@@ -171,6 +171,13 @@ def write_shar(folder, shard, numbers, damaged_part):
         write_tar(folder / f"recording.00000{shard}.tar", members),
     )
     return paths[damaged_part]
+
+
+def test_shar_without_numbers(tmp_path):
+    write_shar(tmp_path / "c", 0, range(2), 0)
+    for path in list((tmp_path / "c").iterdir()):
+        path.rename(path.with_name(path.name.replace(".000000", "")))
+    assert pack(tmp_path / "c")[0]["packed"] == 2
 
 
 def write_archived(suffix):
@@ -262,7 +269,8 @@ def test_other_forms_of_tables(tmp_path):
         assert [(u.id, u.transcript) for u in speechpack.open(tmp_path / "out.h5")] == [("loose", "Beside.")]
 
 
-def test_configurations_that_repeat_each_other_are_warned_of(tmp_path):
+def test_configurations_that_repeat_each_other_are_packed_once(tmp_path):
     for configuration in ("all", "clean"):
         write_parquet(tmp_path / f"c/{configuration}/test/0000.parquet", table_of([0, 1]))
-    assert [entry["reason"] for entry in pack(tmp_path / "c")[0]["warnings"]] == ["repeated_rows"]
+    report = pack(tmp_path / "c")[0]
+    assert report["packed"] == 2 and list(reasons(report).values()) == ["repeated_rows"] * 2

@@ -181,7 +181,7 @@ def test_cues_with_one_start_no_words_or_no_end(corpus):
     write(
         corpus / "talk.json", whisper([(0, 1, "Yes"), (0, 2, "(No, not I.)"), (2, 3, "(music)"), (4, None, "The end")])
     )
-    report, utterances = pack(corpus, max_skipped=0)
+    report, utterances = pack(corpus, max_skipped=0, allow="overlapping_cue")
     assert {u.id: u.duration for u in utterances} == {"talk_00000000": 1, "talk_00000000_2": 2, "talk_00004000": 2}
     assert reasons(report) == {"talk.json:3": "not_speech"}
 
@@ -213,9 +213,9 @@ def test_speakers(corpus):
     assert found == [("Ann Lee", "Yes.", {}), (None, "Is it? No.", {"voices": "Ann, Bob"}), (None, "So: no", {})]
     write(corpus / "talk.vtt", vtt([(0, 1, "[S_0]: Yes."), (1, 2, "Bob B: No: never."), (2, 3, "[S_0]: So.")]))
     assert [(u.speaker, u.transcript) for u in pack(corpus)[1]] == [
-        ("S_0", "Yes."),
+        ("talk/S_0", "Yes."),
         ("Bob B", "No: never."),
-        ("S_0", "So."),
+        ("talk/S_0", "So."),
     ]
 
 
@@ -226,10 +226,9 @@ def test_cues_with_wrong_times_are_in_the_ledger(corpus, name):
     labels = "".join(f"{a:.6f}\t{b:.6f}\t{text}\n" for a, b, text in cues)
     write(corpus / name, {"srt": srt(cues), "vtt": vtt(cues), "json": whisper(cues), "txt": labels}[name[5:]])
     report, utterances = pack(corpus)
-    assert [u.transcript for u in utterances] == ["One is", "Two is", "Is fine", "Too early", "Lingers on"]
-    assert [entry["reason"] for entry in report["skipped"]] == ["bad_segment"] * 2
-    expected = dict.fromkeys(["talk_00000000", "talk_00001000"], "overlapping_cue")
-    expected |= {"talk_00005000": "short_of_declared"} | (
+    assert [u.transcript for u in utterances] == ["Is fine", "Too early", "Lingers on"]
+    assert sorted(entry["reason"] for entry in report["skipped"]) == ["bad_segment"] * 2 + ["overlapping_cue"] * 2
+    expected = {"talk_00005000": "short_of_declared"} | (
         {} if name == "talk.txt" else {"talk_00004500": "unordered_cue"}
     )
     assert reasons(report, "warnings") == expected
@@ -257,7 +256,10 @@ def test_labels_that_count_and_alignments_are_no_transcripts(corpus):
     write(corpus / "talk.txt", "0.500000\t1.500000\tSound 1\n2.000000\t3.000000\tSound 2\n")
     assert [(u.transcript, u.extra["label"]) for u in pack(corpus)[1]] == [(None, "Sound 1"), (None, "Sound 2")]
     write(corpus / "talk.txt", "0.500000\t1.500000\tSPEAKER_01\n2.000000\t3.000000\tSPEAKER_00\n")
-    assert [(u.transcript, u.speaker) for u in pack(corpus)[1]] == [(None, "SPEAKER_01"), (None, "SPEAKER_00")]
+    assert [(u.transcript, u.speaker) for u in pack(corpus)[1]] == [
+        (None, "talk/SPEAKER_01"),
+        (None, "talk/SPEAKER_00"),
+    ]
     (corpus.parent / "out.h5").unlink()
     write(corpus / "talk.txt", "".join(f"{n / 4:.2f}\t{(n + 1) / 4:.2f}\tword\n" for n in range(8)))
     assert "hold times" in refusal(corpus)

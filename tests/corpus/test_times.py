@@ -83,7 +83,8 @@ def test_times_that_say_where_a_clip_came_from_cut_nothing(clips):
 
 def test_times_that_explain_nothing_are_reported(clips):
     list_clips(clips, "start\tend", ["50.5\t59.5"] * 4)
-    assert "unused_times" in warnings_of(pack(clips)[0])
+    assert "give a length that its file does not have" in refusal(clips)
+    assert "unused_times" in warnings_of(pack(clips, allow="unused_times")[0])
 
 
 @pytest.mark.parametrize("scale", [1, 1000, 16000])
@@ -93,7 +94,7 @@ def test_a_listed_duration_that_the_file_contradicts_is_reported(clips, scale):
         for (id, text), seconds in zip(TEXTS.items(), [1.0, 1.1, 9.0, 1.3], strict=True)
     )
     write(clips / "manifest.json", "\n".join(map(json.dumps, rows)))
-    assert reasons(pack(clips)[0], "warnings") == {"wavs/c": "duration_mismatch"}
+    assert reasons(pack(clips)[0]) == {"wavs/c": "duration_mismatch"}
 
 
 def test_a_duration_without_an_offset_starts_at_zero_where_other_rows_cut_the_file(talk):

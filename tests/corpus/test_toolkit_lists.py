@@ -75,14 +75,14 @@ def test_a_changed_side_is_not_reused(root):
             np.testing.assert_array_equal(bundle["a"]["audio"][:, 0], expected)
 
 
-def test_a_channel_that_kaldi_may_not_mean_is_reported(root):
+def test_kaldi_takes_the_first_channel_unless_the_corpus_or_the_recipe_names_another(root):
     write(root / "wav.scp", "plain call.wav\nmix sox call.wav -c 1 -t wav - |\nmono mono.wav\nside call.wav\n")
     write(root / "reco2file_and_channel", "mix x A\nside x A\n")
-    for options in ({"dry_run": True}, {}):
-        report = speechpack.prepare(root, root.parent / "first.h5", recipe="waveform", **options)
-        assert reasons(report, "warnings") == {"plain": "uncertain_channel"}
-    report, audio = pack(root, overrides=["audio.channel=1"])
-    assert (audio["side"], reasons(report, "warnings")) == (RIGHT.tolist(), {"side": "uncertain_channel"})
+    report, audio = pack(root)
+    assert audio["plain"] == audio["side"] == LEFT.tolist() != audio["mix"] and not reasons(report, "warnings")
+    assert pack(root, overrides=["audio.channel=1"], exclude=["mono"])[1]["side"] == RIGHT.tolist()
+    write(root / "reco2file_and_channel", "plain x B\nside x A\n")
+    assert pack(root, overrides=["audio.channel=1"])[1]["side"] == LEFT.tolist()
 
 
 def test_a_url_is_not_taken_for_a_local_namesake(root):

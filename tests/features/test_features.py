@@ -117,7 +117,7 @@ def test_inference_equals_what_is_stored_and_degenerate_audio_is_skipped(tmp_pat
     write_audio(tmp_path / "c/one.wav", np.array([0.5]))
     text = "Dr. Oak paid $3."
     write(tmp_path / "c/prompts.tsv", "".join(f"{id}\t{text}\n" for id in ("good", "silent", "constant", "one")))
-    report = speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe=recipe)
+    report = speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe=recipe, allow="dropped_symbols")
     assert reasons(report) == {"silent": "silent", "constant": "silent", "one": "too_short"}
     front_end = pickle.loads(pickle.dumps(speechpack.FrontEnd(tmp_path / "out.h5")))
     with speechpack.open(tmp_path / "out.h5") as bundle:
@@ -144,9 +144,15 @@ def test_filters_are_in_the_ledger_and_are_no_faults(corpus, tmp_path):
     assert set(reasons(report).values()) == {"filtered_duration", "filtered_frames", "filtered_characters"}
 
 
-def test_audio_that_a_fixed_length_cuts_is_warned_about(corpus, tmp_path):
-    report = speechpack.prepare(corpus, tmp_path / "out.h5", recipe="whisper-80", overrides=["audio.length=9600"])
-    assert reasons(report, "warnings") == {"u001": "cut_to_length", "u004": "cut_to_length"}
+@pytest.mark.parametrize("trim", [[], ["audio.trim={top_db: 80}"]])
+def test_audio_that_a_fixed_length_would_cut_is_left_out(corpus, tmp_path, trim):
+    output, cut = tmp_path / "out.h5", {"u001": "cut_to_length", "u004": "cut_to_length"}
+    assert (
+        reasons(speechpack.prepare(corpus, output, recipe="whisper-80", overrides=["audio.length=9600", *trim])) == cut
+    )
+    assert speechpack.update(output)["unchanged"]
+    assert reasons(speechpack.update(output, allow="cut_to_length"), "warnings") == cut
+    assert reasons(speechpack.update(output, allow="")) == cut
 
 
 @pytest.mark.parametrize("recipe", ["hifigan", "whisper-80", "kaldi-fbank", "vits", "mulaw", "tacotron2-nvidia"])

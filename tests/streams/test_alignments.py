@@ -68,14 +68,15 @@ def test_timit_folds_to_39(tmp_path):
 
 
 def test_alignments_that_do_not_fit_are_reported(tmp_path):
-    for id, seconds in {"a": 2, "longer": 2.4, "shorter": 1, "none": 1, "broken": 1}.items():
-        write_audio(tmp_path / f"c/{id}.wav", speech(seconds))
+    for id, seconds in {"a": 2, "longer": 2.4, "padded": 2, "shorter": 1, "none": 1, "broken": 1}.items():
+        write_audio(tmp_path / f"c/{id}.wav", np.pad(speech(seconds), (0, 8000 * (id == "padded"))))
         write(tmp_path / f"c/{id}.txt", "hi")
         if id != "none":
             write(tmp_path / f"c/{id}.TextGrid", FILES["a.TextGrid"][: 40 if id == "broken" else None])
     report = pack(tmp_path)[0]
-    assert reasons(report) == {"shorter": "alignment_mismatch", "none": "missing_alignment", "broken": "bad_alignment"}
-    assert reasons(report, "warnings") == {"longer": "alignment_gap"}
+    faults = {"shorter": "alignment_mismatch", "none": "missing_alignment", "broken": "bad_alignment"}
+    assert reasons(report) == faults | {"longer": "alignment_gap"}
+    assert reasons(report, "warnings") == {"padded": "alignment_gap"}
 
 
 def test_paired_audio_is_frame_for_frame_and_changes_end_reuse(tmp_path):
@@ -191,3 +192,12 @@ def test_a_recordings_alignment_is_read_once_however_its_ids_sort(tmp_path, monk
     monkeypatch.setattr(alignments, "read_textgrid", counted)
     assert labels_by_id(tmp_path) == {"a": "x0", "b": "y0", "c": "x1", "d": "y0 y1"}
     assert len(paths) == 2
+
+
+def test_an_alignment_of_other_words_is_left_out(tmp_path):
+    tiers = {"words": [(0, 0.5, "morning"), (0.5, 1, "everybody")], "phones": [(0, 1, "M")]}
+    for id, text in {"a": "Morning, everybody!", "b": "Quick, shut that gate"}.items():
+        write_audio(tmp_path / f"c/{id}.wav", speech(1))
+        write(tmp_path / f"c/{id}.txt", text)
+        write(tmp_path / f"c/{id}.TextGrid", layout_fixtures.textgrid(tiers, 1))
+    assert reasons(pack(tmp_path)[0]) == {"b": "other_words"}

@@ -77,15 +77,19 @@ def test_the_column_chooses_the_voice_and_the_front_end_must_be_told(tmp_path):
         front_end.encode("Wind", language="Elvish")
 
 
-def test_a_named_language_beats_the_column_with_a_note(tmp_path):
-    report = pack(tmp_path, [("de", "2")], NUMBERS | {"streams.text.language": "en-us"})
-    assert texts(tmp_path / "out.h5") == ["two"]
-    assert any("although the corpus lists de" in note for note in report["notes"])
+def test_a_named_language_beats_a_column_that_never_has_it(tmp_path):
+    pack(tmp_path, [("nl", "2")], NUMBERS | {"streams.text.language": "de"})
+    assert texts(tmp_path / "out.h5") == ["zwei"]
 
 
-def test_the_tacotron_cleaners_stay_english(tmp_path):
-    pack(tmp_path, [("de", "2")], {}, recipe="tacotron2")
-    assert texts(tmp_path / "out.h5") == ["two"]
+def test_rows_of_another_language_are_not_read_in_the_recipes(tmp_path):
+    report = pack(tmp_path, [("de", "2"), ("fr", "3"), ("fr", "oui")], NUMBERS | {"streams.text.language": "de"})
+    assert texts(tmp_path / "out.h5") == ["zwei", "oui"] and list(reasons(report).values()) == ["other_language"]
+
+
+def test_the_tacotron_cleaners_read_no_german_number_in_english(tmp_path):
+    pack(tmp_path, [("de", "2"), ("de", "ja")], {}, recipe="tacotron2")
+    assert texts(tmp_path / "out.h5") == ["ja"]
 
 
 def test_a_corpus_in_one_language_stores_it(tmp_path):

@@ -50,10 +50,10 @@ def test_arpabet_and_huge_numbers():
 
 def test_dropped_characters_are_counted_and_unknown_text_is_skipped(tmp_path):
     table = speechpack.load_recipe("samplernn")["streams"]["text"]
-    report, bundle = pack(tmp_path, ["a#b#", "你 好", " "], {"text": table})
+    report, bundle = pack(tmp_path, ["a-b-", "你 好", " ", "a 4"], {"text": table})
     assert symbols(bundle) == ["a", "b"]
-    assert reasons(report) == {"u1": "no_known_symbols", "u2": "empty_transcript"}
-    assert "'#' x2" in report["warnings"][0]["detail"]
+    assert reasons(report) == {"u1": "no_known_symbols", "u2": "empty_transcript", "u3": "dropped_symbols"}
+    assert "'-' x2" in report["warnings"][0]["detail"]
 
 
 def test_a_vocabulary_comes_from_a_bundle_or_a_file(tmp_path):
@@ -90,7 +90,10 @@ def test_subwords_are_learnt_kept_and_passed_on(tmp_path):
 
 @needs("espeak-ng")
 def test_phonemes(tmp_path):
-    streams = {"text": {"units": "phonemes"}, "ipa": {"kind": "text", "steps": ["ipa"]}}
+    streams = {
+        "text": {"units": "phonemes", "language": "en"},
+        "ipa": {"kind": "text", "steps": ["ipa"], "language": "en"},
+    }
     _, bundle = pack(tmp_path, ["Hello, my cat!", "...", "3.5 cats. Two; more"], streams)
     assert symbols(bundle) == ["h", "ə", "l", "ˈ", "oʊ", ",", " ", "m", "aɪ", " ", "k", "ˈ", "æ", "t", "!"]
     assert "".join(symbols(bundle, name="ipa")) == "həlˈoʊ, maɪ kˈæt!"

@@ -50,8 +50,8 @@ def test_stored_ids_are_the_tokenizers_own(corpus, tmp_path, kind):
     expected = [encoding.ids for encoding in map(tokenizer.encode, texts)]
     write(tmp_path / "tokenizer.json", json.dumps(tokenizer_json(kind)))
     text = {"units": "subwords", "vocabulary": str(tmp_path / "tokenizer.json")}
-    report = speechpack.prepare(corpus, tmp_path / "b.h5", overrides={"streams.text": text})
-    (lost,) = (entry for entry in report["warnings"] if entry["reason"].endswith("_symbols"))
+    report = speechpack.prepare(corpus, tmp_path / "b.h5", overrides={"streams.text": text}, allow="dropped_symbols")
+    (lost,) = (entry for entry in report["warnings"] if entry["reason"].endswith("_symbols") and not entry["id"])
     assert lost["reason"] == ("dropped_symbols" if kind == "BPE" else "unknown_symbols") and "'ñ' x1" in lost["detail"]
     bundle = speechpack.open(tmp_path / "b.h5")
     stream = bundle.streams["text"]
@@ -64,7 +64,8 @@ def test_stored_ids_are_the_tokenizers_own(corpus, tmp_path, kind):
     assert front_end.encode(texts[0]).tolist() == expected[0]
     assert front_end.decode(expected[0]) == tokenizer.decode(expected[0])
     text["vocabulary"] = str(tmp_path / "b.h5")
-    speechpack.prepare(corpus, tmp_path / "again.h5", overrides={"streams.text": text}, reuse=tmp_path / "b.h5")
+    options = {"overrides": {"streams.text": text}, "allow": "dropped_symbols"}
+    speechpack.prepare(corpus, tmp_path / "again.h5", reuse=tmp_path / "b.h5", **options)
     assert contents(tmp_path / "again.h5") == contents(tmp_path / "b.h5")
 
 

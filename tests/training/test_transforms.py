@@ -239,7 +239,7 @@ def test_whisper_is_padded_with_each_utterances_own_floor(tmp_path):
     corpus = write_corpus(tmp_path / "c", 3)
     speechpack.prepare(corpus, tmp_path / "b.h5", recipe="whisper-80", overrides=["streams.audio={kind: waveform}"])
     front_end = speechpack.FrontEnd("whisper-80", ["audio.length=32000"])
-    for options in ({}, {"transform": T.Features("whisper-80")}, {"transform": T.Gain(0)}):
+    for options in ({}, {"transform": T.Features("whisper-80")}, {"transform": lambda arrays, rng: arrays}):
         batch = speechpack.batches(tmp_path / "b.h5", batch_size=3, pad_to=200, **options)[0]
         for id, rows, length in zip(batch.ids, batch["mel"], batch.lengths["mel"], strict=True):
             edge = range(length - 1, length + 3)  # their windows reach past the end of the sound

@@ -1,4 +1,4 @@
-"""An option that does less than it seems to says so, at the caller's line."""
+"""An option that does less than it seems to is refused or, if the data is right, warns at the caller's line."""
 
 import numpy as np
 import pytest
@@ -32,14 +32,19 @@ def warned(bundle, **options):
     return sequence, str(warning.message)
 
 
+def refused(bundle, **options):
+    with pytest.raises(speechpack.UsageError) as caught:
+        speechpack.batches(bundle, **options)
+    return str(caught.value)
+
+
 def statistics(path, *names):
     np.savez(path, **{f"{n}.{key}": np.full(STREAMS[n]["dim"], 2.0) for n in names for key in ("mean", "std")})
     return path
 
 
 def test_normalize_true_without_a_spectral_stream(bundle):
-    sequence, message = warned(bundle, batch_size=3, streams="audio", normalize=True)
-    assert "normalize={'audio': True}" in message and sequence[0]["audio"].mean() > 3
+    assert "normalize={'audio': True}" in refused(bundle, batch_size=3, streams="audio", normalize=True)
     speechpack.batches(bundle, batch_size=3, streams="audio", normalize={"audio": True})
     speechpack.batches(bundle, batch_size=3, normalize=True)
 
@@ -50,9 +55,7 @@ def test_a_file_that_passes_over_a_stream(bundle, tmp_path):
     assert f"'energy': {str(file)!r}" in message and "audio" not in message and sequence[0]["energy"].mean() > 3
     speechpack.batches(bundle, batch_size=3, normalize=file, streams=["mel", "audio"])
     speechpack.batches(bundle, batch_size=3, normalize={"mel": file, "energy": False})
-    assert (
-        "no statistics for linear" in warned(bundle, batch_size=3, normalize=statistics(tmp_path / "m.npz", "mel"))[1]
-    )
+    assert "no statistics for linear" in refused(bundle, batch_size=3, normalize=statistics(tmp_path / "m.npz", "mel"))
 
 
 @pytest.mark.parametrize(
@@ -66,6 +69,5 @@ def test_a_file_that_passes_over_a_stream(bundle, tmp_path):
     ],
 )
 def test_drop_last_that_leaves_nothing(bundle, options):
-    sequence, message = warned(bundle, drop_last=True, **options)
-    assert len(sequence) == 0 and f"lower {next(iter(options))}" in message
+    assert f"lower {next(iter(options))}" in refused(bundle, drop_last=True, **options)
     assert len(speechpack.batches(bundle, batch_size=2, drop_last=True)) == 1

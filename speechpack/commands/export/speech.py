@@ -19,8 +19,12 @@ from speechpack.commands.export.parts import ExportedPart, describe_parts, parts
 from speechpack.core.errors import SpeechpackError, option, require
 from speechpack.core.split_names import is_held_out, split_called
 from speechpack.corpus.lists.columns import by_names
+from speechpack.corpus.spans import WORD_TIMES, word_times
 
 _OTHER_MEANINGS = {"shard_id", "channel", "normalized_text", "__key__", "__url__"}
+_OF_THE_SOURCE = re.compile(
+    r"(orig_|target_)?(sampl(e|ing)_?rate|sr|fs|num_(samples|frames|channels)|channel_selector)"
+)
 
 
 def _start(target: ExportFolder, sound_folder: str, spell: Callable[[str], str] = str) -> dict[str, ExportedPart]:
@@ -61,12 +65,14 @@ def _final_wav(target: ExportFolder, index: int) -> str:
 
 
 def _other_columns(target: ExportFolder, index: int) -> dict[str, Any]:
-    """The raw text and the corpus's columns. Those that a reader would take for a file or a time are renamed."""
+    """The raw text and the corpus's columns. Those that a reader would take for a fact of its file are renamed."""
     utterance = target.bundle[index]
     columns = {}
     for name, value in utterance.extra.items():
         has_role = name in _OTHER_MEANINGS or by_names([name], {}, has_chosen_text=False)
-        columns[f"source_{name}" if has_role else name] = value
+        columns[f"source_{name}" if has_role or _OF_THE_SOURCE.fullmatch(name) else name] = value
+    if WORD_TIMES in columns and (starts := target.bundle.numbers("trim_start")) is not None:
+        columns[WORD_TIMES] = word_times(columns[WORD_TIMES], starts.item(index) / target.bundle.audio_rate)
     if utterance.raw_transcript and utterance.raw_transcript != target.text(index):
         columns["raw_text"] = utterance.raw_transcript
     return columns
@@ -185,11 +191,28 @@ def write_f5(target: ExportFolder) -> None:
 def write_nemo(target: ExportFolder) -> None:
     parts = _start(target, "wavs", _dev_as_val)
     counts = _write_wavs(target)
+    speakers = _numbered_speakers(target)
+    are_renamed = any(str(number) != name for name, number in speakers.items())
+
+    def row(index: int) -> dict[str, Any]:
+        own = {"audio_filepath": _final_wav(target, index), **_row_of(target, index, counts[index])}
+        if name := own.get("speaker"):
+            own |= {"speaker": speakers[name]} | ({"speaker_name": name} if are_renamed else {})
+        return own
+
     for part, (_, indices) in parts.items():
-        rows = (
-            {"audio_filepath": _final_wav(target, index), **_row_of(target, index, counts[index])} for index in indices
-        )
+        rows = map(row, indices)
         target.write_lines(f"{part}_manifest.json" if part else "manifest.json", _json_lines(rows))
+
+
+def _numbered_speakers(target: ExportFolder) -> dict[str, int]:
+    """NeMo takes only numbers: the names themselves, else their ids in a stream of speakers, else their order."""
+    names = sorted(set(target.bundle.texts("speaker") or ()) - {""})
+    if all(re.fullmatch(r"0|[1-9][0-9]{0,8}", name) for name in names):
+        return {name: int(name) for name in names}
+    labels = next((stream.labels for stream in target.bundle.streams.values() if stream.kind == "speaker"), None)
+    target.notes.append("`speaker` is a number, as NeMo needs it, and `speaker_name` has the name")
+    return {name: number for number, name in enumerate(dict.fromkeys([*(labels or ()), *names]))}
 
 
 def write_lhotse(target: ExportFolder) -> None:
@@ -220,7 +243,9 @@ def _whole(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
 
 def _supervision(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
     utterance, custom = target.bundle[index], _other_columns(target, index)
-    known: dict[str, str] = {name: str(custom.pop(name)) for name in ("language", "gender") if name in custom}
+    known: dict[str, Any] = {name: str(custom.pop(name)) for name in ("language", "gender") if name in custom}
+    words = [[word, start, round(end - start, 3)] for word, start, end in word_times(custom.pop(WORD_TIMES, None), 0)]
+    known |= {"alignment": {"word": words}} if words else {}
     optional: dict[str, Any] = {"text": target.text(index), "speaker": utterance.speaker, **known, "custom": custom}
     filled = {name: value for name, value in optional.items() if value}
     return _whole(target, index, count) | {"recording_id": utterance.id} | filled

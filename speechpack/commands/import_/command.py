@@ -15,6 +15,7 @@ from speechpack.bundle.differences import renumbered
 from speechpack.bundle.files import refuse_duplicates
 from speechpack.bundle.mix import Ingredient, extended_tables, mix_of
 from speechpack.bundle.outputs import check_output
+from speechpack.bundle.places import AUDIO, places_of, united
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import INPUT_KEY, PART_COLUMN, check_stream_names
 from speechpack.bundle.shards import is_bundle_path, parse_shard_size
@@ -32,6 +33,7 @@ from speechpack.core.errors import (
     hint,
     option,
     some,
+    with_remedies,
 )
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit
 from speechpack.core.limits import MAX_CLASSES
@@ -87,6 +89,7 @@ def import_bundle(
     utt2spk: PathLike | None = None,
     inputs: str | None = None,
     prefix: bool = False,
+    same_speakers: bool = False,
     max_skipped: str | float | None = None,
     shard_size: str | int | None = None,
     force: bool = False,
@@ -107,7 +110,8 @@ def import_bundle(
         text: A file of `id text` lines, to attach as transcripts.
         utt2spk: A file of `id speaker` lines, to attach as speakers.
         inputs: The stream to store as the inputs, or a name for features that have none.
-        prefix: Put each source's name before its ids, so that they are all different.
+        prefix: Put each source's name before its ids and its speakers, so that they are all different.
+        same_speakers: Speakers of one name in different sources are one person, and get no prefix.
         max_skipped: Fail if more is faulty: a count, or a share such as `"5%"`. The default is 10% or 10
             utterances, whichever is more.
         shard_size: Write a folder of shards of about this size, such as `"2GB"`.
@@ -125,6 +129,7 @@ def import_bundle(
     if len({name in _HDF_FORMATS for name in formats}) != 1:
         raise UsageError("name sources that are all HDF5 files, or all of other kinds; merge the results afterwards")
     prefixes = _prefixes(paths) if prefix else [""] * len(paths)
+    speaker_prefixes = [""] * len(paths) if same_speakers or len(paths) == 1 else prefixes
     id_of = _namer(paths, prefixes)
     names = None if label_names is None else read_symbols(Path(label_names))
     if names == []:
@@ -152,7 +157,7 @@ def import_bundle(
         contested: set[str] = set()
         inherited = Ledger()
         if formats[0] in _HDF_FORMATS:
-            merged = _merged(items, prefixes, stack)
+            merged = _merged(items, prefixes, speaker_prefixes, stack, checks_speakers=not (same_speakers or prefix))
             merged.refuse_as_output(target)
             contents = Contents.for_copy(merged, target)
             inherited, contents.ledger = contents.ledger, Ledger()
@@ -164,7 +169,7 @@ def import_bundle(
             has_labels = LABELS in combined.streams
             _check_label_options(labels, label_offset, has_labels=has_labels, can_shift=has_labels)
             contents = combined.contents(gather)
-            texts, contested = combined.texts(), combined.contested
+            texts, contested = combined.texts(speaker_prefixes), combined.contested
         of_unknown_owner = {id for id in contested if any(id in pairs for pairs in attached.values())}
         if labels is not None:
             gathered = gather(LABELS, renamed(read_labels(Path(labels), paths), id_of), {})
@@ -207,7 +212,14 @@ def _renumbered(output: Path, contents: Contents) -> list[Entry]:
     return []
 
 
-def _merged(items: Sequence[Bundle | PathLike], prefixes: Sequence[str], stack: ExitStack) -> BundleReader:
+def _merged(
+    items: Sequence[Bundle | PathLike],
+    prefixes: Sequence[str],
+    speaker_prefixes: Sequence[str],
+    stack: ExitStack,
+    *,
+    checks_speakers: bool,
+) -> BundleReader:
     """The mix of bundles that have the same streams and recipe, so that its copy loses nothing."""
     open_files = OpenFiles()
 
@@ -221,11 +233,30 @@ def _merged(items: Sequence[Bundle | PathLike], prefixes: Sequence[str], stack: 
         if set(other.streams) != set(first.streams):
             streams = f"{some(first.streams)} and {some(other.streams)}"
             raise BundleError(f"{first.name} and {other.name} cannot be merged: their streams differ ({streams})")
-    named = zip(bundles, prefixes, strict=True)
-    ingredients = [Ingredient(bundle.name, with_all_classes(bundle), prefix) for bundle, prefix in named]
+    named = zip(bundles, prefixes, speaker_prefixes, strict=True)
+    ingredients = [
+        Ingredient(own.name, with_all_classes(own), of_ids, of_speakers) for own, of_ids, of_speakers in named
+    ]
     merged = mix_of(ingredients, some(dict.fromkeys(bundle.name for bundle in bundles)))
     refuse_duplicates(merged.tags, merged.name, f"{option('prefix', True)} puts each source's name before its ids")
+    if checks_speakers and len(bundles) > 1:
+        _refuse_namesakes(bundles)
     return merged
+
+
+def _refuse_namesakes(bundles: Sequence[BundleReader]) -> None:
+    """Speakers of one name in two corpora. Bundles whose audio is in one place, as parts have it, are one corpus."""
+    firsts: dict[str, tuple[str, set[str]]] = {}
+    for bundle in bundles:
+        roots = set(united(map(places_of, bundle.leading_files)).get(AUDIO, ()))
+        for speaker in sorted(set(bundle.texts("speaker") or ()) - {""}) if roots else ():
+            name, known = firsts.setdefault(speaker, (bundle.name, roots))
+            if known.isdisjoint(roots):
+                error = UsageError(
+                    f"{name} and {bundle.name} are different corpora, and both have a speaker {speaker!r}; add "
+                    f"{option('prefix', True)} if they are different people, or else {option('same_speakers', True)}"
+                )
+                raise with_remedies(error, ["--prefix"], ["--same-speakers"])
 
 
 def _format_of(path: Path, asked: str | None) -> str:

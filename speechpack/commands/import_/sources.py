@@ -209,13 +209,14 @@ class CombinedSources:
             self._finish_description(contents, stream)
         return contents
 
-    def texts(self) -> dict[str, dict[str, str]]:
+    def texts(self, speaker_prefixes: Sequence[str]) -> dict[str, dict[str, str]]:
         """The transcripts, speakers, splits and parts, by column and id."""
         texts: dict[str, dict[str, str]] = {}
         for number, (source, prefix) in enumerate(zip(self._sources, self._prefixes, strict=True)):
             for column, values in source.texts.items():
                 own = {prefix + id: value for id, value in values.items() if self._owners.get(prefix + id) == number}
-                texts.setdefault(column, {}).update(own)
+                before = speaker_prefixes[number] if column == "speaker" else ""
+                texts.setdefault(column, {}).update({id: value and before + value for id, value in own.items()})
         return texts
 
     def _claims(self, stream: str) -> list[Claim]:

@@ -207,15 +207,16 @@ def _finding(bundle: BundleReader, finding: Finding) -> FindingReport:
 def _listen(
     bundle: BundleReader, model: str, device: str | None, only: int | None, progress: bool, notes: list[str]
 ) -> list[Finding]:
-    from speechpack.commands.inspect.wrong_text import Listener
-    from speechpack.listening.models import CtcModel, Pretrained
+    from speechpack.commands.inspect.wrong_text import Listener, language_of
+    from speechpack.listening.models import CtcModel, Pretrained, has_adapters
 
     if not bundle.has_audio:
         raise UsageError(
             f"{bundle.name} stores no waveform, so {option('listen')} needs {option('audio_root')}: "
             "the folder, archive or list that `prepare` was given"
         )
-    listener = Listener(bundle, CtcModel(Pretrained(model, device, progress=progress)))
+    pretrained = Pretrained(model, device, progress=progress)
+    listener = Listener(bundle, CtcModel(pretrained, language_of(bundle, model) if has_adapters(pretrained) else None))
     findings = listener.findings(progress, only)
     notes += listener.notes
     return findings

@@ -10,8 +10,9 @@ import xxhash
 
 from speechpack.audio.clip import resampled
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.selection import extras_of
 from speechpack.commands.inspect.findings import Finding
-from speechpack.core.errors import SpeechpackError, some
+from speechpack.core.errors import SpeechpackError, UsageError, some
 from speechpack.core.terminal import show_progress
 from speechpack.listening.comparison import Comparison, Mismatch, compare, likeness, words_of
 from speechpack.listening.models import CtcModel
@@ -100,6 +101,9 @@ _LEAST_TRIAL_CLIPS = 4
 _HOPELESS_SHARE = 0.7
 _FAR_OFF = 2
 _DOUBTFUL = 0.25  # a difference of this size counts if the clip says another's transcript
+_NEARLY_EXACT = 0.1
+_LEAST_GROUP = 5
+_STANDS_OUT = 4  # times the usual difference of clips that the model does not fit
 _SHORT_LETTERS = 15
 _MAX_SHOWN = 300
 
@@ -118,6 +122,7 @@ class Listener:
         self._bundle, self._model, self._texts = bundle, model, texts
         self._suspects: dict[int, _Suspect] = {}
         self._numbers_as_spelled: list[bool] = []
+        self._sizes: dict[int, float] = {}
         self._done: set[int] = set()
         self._unjudged: list[int] = []
         self.notes: list[str] = []
@@ -163,6 +168,7 @@ class Listener:
         words = words_of(text, model.speller, model.blank)
         comparison, stop = compare(emissions, text, words), len(emissions.frames)
         self._numbers_as_spelled += comparison.numbers_as_spelled
+        self._sizes[index] = comparison.lenient.size
         if max(comparison.lenient.size, comparison.strict.size) > _DOUBTFUL:
             letters = Letters(self._spelled(index), emissions.letters(0, stop).tolist())
             self._suspects[index] = _Suspect(comparison, letters, emissions.text(0, stop))
@@ -197,7 +203,31 @@ class Listener:
         # An owner that is not sure to be wrong itself, and says nobody else's text, is a mere namesake.
         wrong = {index: differences[index] for index in doubtful if differences[index].size > 1 or index in run_of}
         wrong |= {n: differences[n] for n, owner in owners.items() if owner in wrong or owner in owners}
-        return [self._finding(index, wrong[index], owners.get(index), run_of.get(index)) for index in wrong]
+        unexplained = wrong.keys() - owners.keys() - run_of.keys()
+        misfits, excused = self._misfits(self._sizes | dict.fromkeys(owners, 0), unexplained)  # those were heard well
+        return misfits + [self._finding(n, wrong[n], owners.get(n), run_of.get(n)) for n in wrong if n not in excused]
+
+    def _misfits(self, sizes: Mapping[int, float], unexplained: set[int]) -> tuple[list[Finding], set[int]]:
+        """A finding for the corpus, or for each speaker, that the model does not fit, and the clips that this excuses.
+
+        Where it fits, most clips match their text exactly, however wrong the others are. Elsewhere hardly any does.
+        """
+        speakers, by_speaker = self._bundle.texts("speaker"), defaultdict[str, list[int]](list)
+        for index in sizes:
+            by_speaker[speakers[index] if speakers else ""].append(index)
+        findings, excused = [], set[int]()
+        for who, indices in [("", list(sizes)), *sorted(own for own in by_speaker.items() if own[0])]:
+            if len(indices) < _LEAST_GROUP:
+                continue
+            lower, usual = np.percentile([sizes[index] for index in indices], [25, 50])
+            alike = {index for index in unexplained.intersection(indices) if sizes[index] <= _STANDS_OUT * usual}
+            if lower > _NEARLY_EXACT and usual > _DOUBTFUL and len(alike - excused) > 1:
+                excused |= alike
+                what = f"the speaker {who!r}" if who else "this corpus"
+                detail = f"the model does not fit {what}: it mishears most of {len(indices)} clips, so {len(alike)}"
+                advice = "name a model for that language, accent or sound, or check that the list is for this audio"
+                findings.append(_of_corpus(f"{detail} that differ from their text are not flagged; {advice}"))
+        return findings, excused
 
     def _finding(self, index: int, difference: Mismatch, owner: int | None, run: list[int] | None) -> Finding:
         heard = self._suspects[index].heard
@@ -207,6 +237,17 @@ class Listener:
         parts.append(f"heard {heard[:_MAX_SHOWN] + '...' * (len(heard) > _MAX_SHOWN)!r}" if heard else "heard nothing")
         severity = 4 if run else 1.5 + float(np.log(max(difference.size, 1)))
         return Finding(index, "shifted_text" if run else "wrong_text", "; ".join(parts), severity, heard=heard)
+
+
+def language_of(bundle: BundleReader, model: str) -> str:
+    """The one language of a corpus, for a model that needs to know it."""
+    languages = {str(extra.get("language") or "") for extra in extras_of(bundle)}
+    if len(languages) != 1 or "" in languages:
+        raise UsageError(
+            f"{model} has weights for each language, and {bundle.name} does not list just one; give it a column "
+            "`language` with `update --columns`, or choose one with --where"
+        )
+    return languages.pop()
 
 
 def _of_corpus(detail: str) -> Finding:

@@ -144,7 +144,7 @@ class ShardBuilder:
     def _lay_out(self) -> Draft | None:
         plan, result, num_samples = self._plan, self._result, self._result.facts["num_samples"]
         for position in result.packed.tolist():
-            if fault := attempt(self._extractor.check_length, num_samples.item(position)):
+            if fault := attempt(plan.check_length, self._extractor, num_samples.item(position)):
                 result.faults[position] = fault
         packed = result.packed
         if not len(packed):

@@ -26,12 +26,13 @@ from speechpack.core.errors import (
     SpeechpackError,
     UsageError,
     at_least,
+    hint,
     option,
     several,
     some,
     with_remedies,
 )
-from speechpack.core.ledger import Ledger, SkipLimit
+from speechpack.core.ledger import DOUBTS, Ledger, SkipLimit
 from speechpack.core.where import parse_where
 from speechpack.corpus.corrections import read_columns, read_corrections, read_exclusions
 from speechpack.corpus.files import ListOptions, TimeUnit
@@ -77,6 +78,7 @@ def prepare(
     where: str | None = None,
     corrections: PathLike | Iterable[PathLike] = (),
     columns: PathLike | Iterable[PathLike] = (),
+    allow: str | Iterable[str] = (),
     forget: bool = False,
     limit: int | None = None,
     max_skipped: str | float | None = None,
@@ -90,8 +92,8 @@ def prepare(
 ) -> PrepareReport:
     """Pack a corpus into a bundle. A stopped run carries on, and a second run computes only what changed.
 
-    The bundle keeps its decisions (`corrections`, `exclude`, `columns` and `where`) and its symbols' ids through every
-    later run to the same output.
+    The bundle keeps its decisions (`corrections`, `exclude`, `columns`, `where` and `allow`) and its symbols' ids
+    through every later run to the same output.
 
     On macOS, call it under `if __name__ == "__main__":`, since it starts processes.
 
@@ -123,6 +125,8 @@ def prepare(
             bundle's earlier one, and `""` removes that.
         corrections: A table of `id`, `action` and `text` to apply, or several, of which the later ones win.
         columns: A table with the column `id`, or several, whose other columns are added to the corpus's own.
+        allow: Pack what would be left out for these [reasons of doubt](ledger.md#left-out-in-doubt). They are added to
+            those that the bundle allows already, and `""` removes those.
         forget: Drop the decisions that the bundle keeps, and number its symbols afresh.
         limit: Pack only the first N utterances.
         max_skipped: Fail if more is faulty: a count, a share such as `"5%"`, or a duration. The default is 10% or
@@ -142,6 +146,9 @@ def prepare(
     at_least(1, jobs=jobs, limit=limit, speaker_prefix=speaker_prefix)
     at_least(1000, raw_rate=raw_rate)
     skip_limit, shard_bytes = SkipLimit(max_skipped), parse_shard_size(shard_size)
+    allowed = [reason.strip() for own in several(allow) for reason in own.split(",")]
+    if other := min(set(allowed) - {"", *DOUBTS}, default=None):
+        raise UsageError(f"{option('allow')}: {other!r} is no reason that can be overruled; {hint(other, DOUBTS)}")
     if scheduler and not shard_bytes:
         raise UsageError("--scheduler gives each worker a shard; add --shard-size, such as 2GB")
     if isinstance(corpus, Bundle):
@@ -193,7 +200,7 @@ def prepare(
             donors += [previous.bundle] if previous.gives_rows else []
         history = previous if previous and previous.has_history and not forget else None
         stored, home = history.decisions() if history else Decisions(), target if sharded else target.parent
-        decisions = RunDecisions(stored, tables, home, where)
+        decisions = RunDecisions(stored, tables, home, where, allowed)
         invocation = Invocation(
             home, corpus, prompts, audio_root, recipe, resolved, recorded, history.bundle if history else None
         )
@@ -215,7 +222,7 @@ def prepare(
 
         condition = parse_where(decisions.where)
         deciding, given_columns = decide if decisions.concern_clips else None, stored.column_names
-        subset = Subset(speakers, speaker_prefix, limit, condition, deciding, given_columns)
+        subset = Subset(speakers, speaker_prefix, limit, condition, deciding, given_columns, decisions.allowed)
         if not prompts and is_bundle(local_path(corpus)):
             listing = list_bundle(local_path(corpus), target, options, subset, archives)
         else:

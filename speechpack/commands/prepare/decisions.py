@@ -16,7 +16,6 @@ from msgspec.structs import asdict
 
 from speechpack.bundle.clips import WORDS_DIGITS, KnownClip, short_digest, stored_seconds, twin_mark, words_of
 from speechpack.bundle.decisions import Action, Decision, Decisions
-from speechpack.bundle.groups import sentence_key
 from speechpack.commands.prepare.build import ShardResult
 from speechpack.commands.prepare.clip_finder import ClipFinder
 from speechpack.commands.prepare.given import GivenFiles
@@ -25,6 +24,8 @@ from speechpack.core.errors import Fault, some
 from speechpack.core.ledger import CORRECTED, DROPPED, EXCLUDED, KEPT, SET_ASIDE, WHOLE_CORPUS, Entry, Ledger
 from speechpack.corpus.corrections import GivenRow, GivenTable
 from speechpack.corpus.record import ListedUtterance, extra
+from speechpack.corpus.spans import WORD_TIMES
+from speechpack.text.sentences import sentence_key
 
 
 class DecisionsReport(TypedDict):
@@ -38,6 +39,7 @@ class DecisionsReport(TypedDict):
         with_columns: The number that were given columns.
         set_aside: The number of clips with a decision whose sound is no longer in the corpus.
         where: The condition, if any.
+        allowed: The reasons that `allow` has overruled.
     """
 
     corrected: int
@@ -47,6 +49,7 @@ class DecisionsReport(TypedDict):
     with_columns: int
     set_aside: int
     where: str | None
+    allowed: list[str]
 
 
 @dataclass(eq=False)
@@ -74,8 +77,11 @@ class _Case:
 class RunDecisions:
     """Call ``apply`` once the corpus is listed, and ``complete`` before ``record``."""
 
-    def __init__(self, stored: Decisions, tables: Sequence[GivenTable], folder: Path, where: str | None) -> None:
-        """``folder`` is the bundle's. An empty ``where`` removes the condition."""
+    def __init__(
+        self, stored: Decisions, tables: Sequence[GivenTable], folder: Path, where: str | None, allow: Sequence[str]
+    ) -> None:
+        """``folder`` is the bundle's. An empty ``where`` removes the condition, and an empty reason those allowed."""
+        self.allowed = sorted({*allow, *(() if "" in allow else stored.allowed)} - {""})
         unheard = [own.id for own in stored.clips if own.leaves_out and not own.row]
         self._cases, self.given = list(map(_Case, stored.clips)), GivenFiles(stored, tables, folder)
         self.where = stored.where if where is None else where.strip() or None
@@ -249,7 +255,7 @@ class RunDecisions:
     def record(self) -> bytes | None:
         clips = sorted((case.decision for case in self._cases), key=lambda own: (own.id, own.sound, own.origin))
         files = [file for file in self.given.files if file.rows]
-        record = Decisions(clips=clips, where=self.where, files=files, tables=self.symbol_tables)
+        record = Decisions(clips=clips, where=self.where, allowed=self.allowed, files=files, tables=self.symbol_tables)
         return msgspec.json.encode(record) if record else None
 
     def report(self) -> DecisionsReport:
@@ -263,6 +269,7 @@ class RunDecisions:
             "with_columns": sum(bool(own.columns) for own in applied),
             "set_aside": sum(case.decision.is_set_aside for case in self._cases),
             "where": self.where,
+            "allowed": self.allowed,
         }
 
 
@@ -277,7 +284,7 @@ def _carry_out(decision: Decision, utterance: ListedUtterance, ledger: Ledger, u
     if decision.columns:
         utterance.extra = extra(utterance.extras() | decision.columns)
     if decision.action:
-        decision.listed_text = utterance.transcript or ""
+        decision.listed_text, utterance.is_reviewed = utterance.transcript or "", True
     if decision.action == "exclude":
         utterance.audio = Fault(EXCLUDED, "it is in the list given to --exclude")
     elif decision.action == "drop":
@@ -300,6 +307,8 @@ def _correct(utterance: ListedUtterance, decision: Decision, used: Collection[st
     if stale and sentence_key(decision.text) not in old_words and not isinstance(utterance.audio, Fault):
         what = f"{decision.origin} corrects its words, and a stream is made from the column {stale[0]!r}"
         utterance.audio = Fault("stale_column", f"{what}; correct that too, in the corpus or with --columns")
+    if sentence_key(decision.text) not in old_words:
+        columns.pop(WORD_TIMES, None)
     utterance.extra = extra(columns | dict.fromkeys(repeating, decision.text))
     utterance.transcript, utterance.raw_transcript = decision.text, None
 

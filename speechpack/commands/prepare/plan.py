@@ -1,5 +1,6 @@
 """All that is decided before decoding: headers, vocabularies, partners and shard boundaries."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,7 @@ from speechpack.core.where import Condition
 from speechpack.corpus.endings import Partners
 from speechpack.corpus.listing import Listing, as_row
 from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.times import contradicts
 from speechpack.corpus.tree import Tree
 from speechpack.storage.files import Damaged, PathLike
 from speechpack.storage.locations import DiskFile, Location
@@ -42,7 +44,7 @@ from speechpack.streams.kind import LabelInputs, Labeller, StoredStream
 from speechpack.streams.kinds import kind_of
 from speechpack.streams.kinds.text import fit_language, source_text
 from speechpack.streams.recipe import Recipe
-from speechpack.text.lost_letters import count_lost_letters, is_garbled
+from speechpack.text.lost_letters import has_lost_letters, is_garbled
 from speechpack.text.settings import Text
 
 _BATCH_SECONDS = 300
@@ -69,6 +71,8 @@ class ShardPlan:
     """For each stream of labels, whether an utterance's came from an earlier bundle."""
     identities: Array | None = None
     """The digests of the sources, if there is anything to reuse. They are zero where a source cannot be read."""
+    most_samples: int | None = None
+    """Above this, ``audio.length`` would cut off speech whose words stay in the labels."""
 
     @classmethod
     def of(cls, utterances: Sequence[ListedUtterance], recipe: Recipe, raw_rate: int | None) -> "ShardPlan":
@@ -78,6 +82,15 @@ class ShardPlan:
     @property
     def streams(self) -> dict[str, StreamInfo]:
         return {name: self.made_streams[name] for name in self.recipe.streams}
+
+    def check_length(self, extractor: Extractor, samples: int) -> None:
+        extractor.check_length(samples)
+        if self.most_samples and samples > self.most_samples:
+            rate = self.recipe.audio.sample_rate
+            what = (
+                f"audio.length would keep {self.most_samples / rate:g} s of {samples / rate:.2f} s, and all of its text"
+            )
+            raise Fault("cut_to_length", f"{what}; cut it with `segment`, or set filters.max_duration_s")
 
     def take(self, positions: Sequence[int]) -> "ShardPlan":
         if len(positions) == len(self.utterances):
@@ -100,8 +113,7 @@ class ShardPlan:
         ]
         if (channel := self.recipe.audio.picked_channel) is not None:
             for task in tasks:
-                # Many corpora give every recording the first side as a placeholder, so the recipe may overrule that.
-                if task.segment.channel is None and task.segment.side in (None, 0):
+                if task.segment.channel is None and task.segment.side is None:
                     task.segment = task.segment._replace(channel=channel)
         if self.partners:
             for task in tasks:
@@ -197,9 +209,11 @@ class Planner:
 
     def __init__(self, listing: Listing, extractor: Extractor, raw_rate: int | None) -> None:
         self.listing, self.extractor = listing, extractor
-        self.plan = replace(
-            ShardPlan.of(listing.utterances, extractor.recipe, raw_rate), made_streams=extractor.streams
-        )
+        recipe = extractor.recipe
+        has_words = any(isinstance(stream, Text) for stream in recipe.streams.values())
+        most = recipe.audio.length if has_words and "cut_to_length" not in listing.doubts.allowed else None
+        plan = ShardPlan.of(listing.utterances, recipe, raw_rate)
+        self.plan = replace(plan, made_streams=extractor.streams, most_samples=most)
         self.header_warnings: list[Entry] = []
         """For a dry run. A real run gets them from its workers."""
 
@@ -212,23 +226,20 @@ class Planner:
             self.plan = plan.take([position for position in range(len(plan.utterances)) if position not in faults])
 
     def check_letters(self) -> None:
-        """Skip the transcripts that have lost letters, if a stream would turn them into labels."""
-        streams, utterances = self.plan.recipe.streams.values(), self.plan.utterances
-        if not any(isinstance(stream, Text) and stream.units != "tokens" for stream in streams):
-            return
-        counts = [count_lost_letters(utterance.transcript or "") for utterance in utterances]
-        affected = sum(count > 0 for count in counts)
-        least = 1 if affected > max(1, len(counts) // 20) else 2  # alone, a single mark may be a typing error
-        detail = "letters of the transcript seem to have become '?'; save the list again from its original, as UTF-8"
-        for utterance, count in zip(utterances, counts, strict=True):
-            if 0 < count < least:
-                self.listing.ledger.warn(utterance.id, "lost_letters", detail)
-            elif is_garbled(utterance.transcript or ""):
-                advice = (
-                    "the transcript looks like UTF-8 that was read in another encoding; restore it from its original"
-                )
-                self.listing.ledger.warn(utterance.id, "garbled_text", advice)
-        self._drop(Fault("lost_letters", detail) if count >= least else None for count in counts)
+        """Leave out the transcripts whose letters are spoiled, if a stream would turn them into labels."""
+        if any(isinstance(stream, Text) and stream.units != "tokens" for stream in self.plan.recipe.streams.values()):
+            self._drop(attempt(self._check_letters, utterance) for utterance in self.plan.utterances)
+
+    def _check_letters(self, utterance: ListedUtterance) -> None:
+        text, settle = utterance.transcript or "", self.listing.doubts.settle
+        if has_lost_letters(text):
+            detail = (
+                "letters of the transcript seem to have become '?'; save the list again from its original, as UTF-8"
+            )
+            settle(utterance, "lost_letters", detail)
+        elif is_garbled(text):
+            detail = "the transcript looks like UTF-8 that was read in another encoding; restore it from its original"
+            settle(utterance, "garbled_text", detail)
 
     def read_headers(self, pool: Pool, progress: bool) -> None:
         plan, rate, keeps_length = self.plan, self.plan.recipe.audio.sample_rate, self.extractor.chain.keeps_length
@@ -249,13 +260,32 @@ class Planner:
                 faults[task.position] = attempt(self._check, plan.utterances[task.position], samples, is_final)
         self._drop(faults)
 
+    def check_durations(self, pool: Pool) -> None:
+        """Compare those that the lists give with the files'. Where a header only estimates one, that is not enough."""
+        plan = self.plan
+        estimates = (plan.audio_info["samples"] / plan.recipe.audio.sample_rate).tolist()
+        listed = ((n, own.listed_s) for n, own in enumerate(plan.utterances) if own.listed_s)
+        seconds = self._source_seconds([n for n, listed_s in listed if contradicts(listed_s, estimates[n])], pool)
+
+        def check(utterance: ListedUtterance, real: float | Fault) -> None:
+            if utterance.listed_s and not isinstance(real, Fault) and contradicts(utterance.listed_s, real):
+                what = f"its list says {utterance.listed_s:.2f} s, and the file lasts {real:.2f} s"
+                detail = f"{what}; check that the text belongs to it, and correct the duration"
+                self.listing.doubts.settle(utterance, "duration_mismatch", detail)
+
+        self._drop(attempt(check, own, seconds[n]) if n in seconds else None for n, own in enumerate(plan.utterances))
+
+    def _source_seconds(self, positions: Iterable[int], pool: Pool) -> dict[int, float | Fault]:
+        """Files whose headers give only an estimate are decoded."""
+        known = self.plan.audio_info["source_s"]
+        seconds: dict[int, float | Fault] = {position: known.item(position) for position in positions}
+        batches = self.plan.batches((position for position in seconds if math.isnan(known.item(position))), pool.jobs)
+        return seconds | {task.position: counted for task, counted in pool.map(count_seconds, batches)}
+
     def keep_where(self, condition: Condition, pool: Pool) -> None:
         """Apply a condition that asks for durations. Those of the sources count, since nothing is trimmed yet."""
         plan = self.plan
-        seconds: list[float | Fault] = plan.audio_info["source_s"].tolist()
-        estimated = np.flatnonzero(np.isnan(plan.audio_info["source_s"])).tolist()
-        for task, counted in pool.map(count_seconds, plan.batches(estimated, pool.jobs)):
-            seconds[task.position] = counted
+        seconds = self._source_seconds(range(len(plan.utterances)), pool).values()
         left_out = Fault("filtered_where", condition.why_left_out)
         self._drop(
             own if isinstance(own, Fault) else None if condition(as_row(utterance, own)) else left_out
@@ -266,7 +296,7 @@ class Planner:
         if utterance.transcript and self.extractor.has_filters:
             self.plan.recipe.filters.check(characters=len(utterance.transcript))
         if is_final:
-            self.extractor.check_length(samples)
+            self.plan.check_length(self.extractor, samples)
 
     def find_partners(self, folders: Mapping[str, Tree]) -> None:
         for name in self.plan.recipe.paired_folders():
@@ -286,7 +316,7 @@ class Planner:
     ) -> None:
         plan, corpus, recipe = self.plan, self.listing.corpus, self.plan.recipe
         durations = plan.audio_info["samples"] / recipe.audio.sample_rate
-        inputs = LabelInputs(plan.utterances, durations, corpus, folders, self.listing.ledger, earlier, known)
+        inputs = LabelInputs(plan.utterances, durations, corpus, folders, self.listing.doubts, earlier, known)
         labellers, labels, reused, streams = {}, {}, {}, dict(plan.made_streams)
         for name, settings in recipe.streams.items():
             if name not in self.extractor.streams:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -171,6 +172,14 @@ class PreviousOutput:
             elif id not in present and sources:
                 for name in by_name.keys() & map(audio_stem, sources[index].split("/")):
                     found[index] = by_name[name]
+        return found
+
+    def held_from(self, shards: Collection[str]) -> dict[int, Entry]:
+        """Its utterances that came from shards which are missing now."""
+        found = {}
+        for index, source in enumerate(self.bundle.texts("source") or () if shards else ()):
+            if shard := next(filter(shards.__contains__, accumulate(source.split("/"), "{}/{}".format)), None):
+                found[index] = Entry(shard, "missing_shards", f"{shard} is gone; --allow missing_shards lets it go")
         return found
 
     def refusal_to_lose(self, lost: Mapping[int, Entry]) -> str:

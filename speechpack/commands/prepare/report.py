@@ -12,13 +12,22 @@ from speechpack.commands.prepare.decisions import DecisionsReport, RunDecisions
 from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.core.arrays import Array
 from speechpack.core.errors import RunFailed, some, with_remedies
-from speechpack.core.ledger import CHOSEN, OF_DECISIONS, WHOLE_CORPUS, Entry, Ledger, LedgerReport, SkipLimit, documents
+from speechpack.core.ledger import (
+    CHOSEN,
+    DOUBTS,
+    OF_DECISIONS,
+    WHOLE_CORPUS,
+    Entry,
+    Ledger,
+    LedgerReport,
+    SkipLimit,
+    documents,
+)
 from speechpack.core.limits import LONG_DURATION_S
 from speechpack.core.sizes import format_duration
 from speechpack.corpus.checks import explain_failures
 from speechpack.corpus.listing import Listing
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.times import contradicts
 
 
 class PrepareReport(LedgerReport):
@@ -91,9 +100,9 @@ class RunTotals:
                 self.reused_streams[name] += int(is_reused[packed].sum())
             lengths.append((result.facts["trim_stop"] - result.facts["trim_start"])[packed])
             self.samples += int(lengths[-1].sum())
-            self.warn_of_durations(plan.utterances, result.facts["source_s"])
             rates.append(result.facts["source_rate"][packed])
-        left_out = {entry.id for entry in ledger.skipped if entry.reason != "duplicate_id"}
+        left_out = {entry.id for entry in ledger.skipped}
+        left_out -= {utterance.id for utterance in self.packed} if left_out else set()
         ledger.warnings = [
             entry
             for entry in dict.fromkeys(ledger.warnings)
@@ -101,13 +110,6 @@ class RunTotals:
         ]
         self.warn_of_upsampling(np.concatenate(rates))
         self.warn_of_long_utterances(np.concatenate(lengths) / self._rate)
-
-    def warn_of_durations(self, utterances: Sequence[ListedUtterance], seconds: Array) -> None:
-        """Compare the durations that the lists give with the files'. Those that are not known are 0 or NaN."""
-        for utterance, real in zip(utterances, seconds.tolist(), strict=True):
-            if utterance.listed_s and real > 0 and contradicts(utterance.listed_s, real):
-                detail = f"its list says {utterance.listed_s:.2f} s, and the file lasts {real:.2f} s"
-                self.ledger.warn(utterance.id, "duration_mismatch", f"{detail}; check that the text belongs to it")
 
     def warn_of_upsampling(self, rates: Array) -> None:
         if len(low := rates[rates < self._rate]):
@@ -132,11 +134,11 @@ class RunTotals:
         """Fail if nothing is left, or if too much was faulty."""
         mean_seconds = self.samples / self._rate / max(len(self.packed), 1)
         listing = self._listing
-        problem = limit.problem(self.ledger, listing.listed, mean_seconds)
+        problem = limit.problem(self.ledger, listing.listed, mean_seconds, listing.unseen.total())
         misreading = explain_failures(listing.corpus, self.ledger.skipped, listing.listed)
         if not problem and not (misreading and limit.is_default):
             return
-        faults = str(sum(entry.reason not in CHOSEN for entry in self.ledger.skipped))
+        faults = str(self.ledger.faults + listing.unseen.total())
         problem = (
             problem
             or f"{faults} of the {listing.listed} listed utterances are faulty; --max-skipped {faults} packs the rest"
@@ -144,7 +146,22 @@ class RunTotals:
         error = RunFailed(
             f"{self._output} was not written: {'. '.join(filter(None, [problem, misreading]))}", self.report()
         )
-        raise with_remedies(error, ["--max-skipped", faults]) if self.packed else error
+        allowing = [word for reason in self._doubted() for word in ("--allow", reason)]
+        raise with_remedies(error, *filter(None, [["--max-skipped", faults] * bool(self.packed), allowing]))
+
+    def _doubted(self) -> list[str]:
+        """The reasons whose utterances ``--allow`` would bring in."""
+        reasons = {entry.reason for entry in self.ledger.skipped if entry.reason in DOUBTS}
+        if "duplicate_id" in reasons:  # of rows with one id, one at most is packed
+            ids = {entry.id for entry in self.ledger.skipped if entry.reason == "duplicate_id"}
+            reasons -= set() if ids.difference(own.id for own in self.packed) else {"duplicate_id"}
+        found = (reasons | self._listing.unseen.keys()) - CHOSEN
+        return [reason for reason in DOUBTS if reason in found and reason not in self._listing.doubts.allowed]
+
+    def _notes(self) -> list[str]:
+        doubted = [reason for reason in self._doubted() if reason not in self._listing.unseen]
+        allowing = f"if what is left out as {some(doubted)} is right after all, --allow with that reason packs it"
+        return [*self._listing.corpus.notes, *[allowing] * bool(doubted)]
 
     def report(
         self, *, dry_run: bool = False, unchanged: bool = False, size: int = 0, shards: int | None = None
@@ -156,7 +173,7 @@ class RunTotals:
             "output": str(self._output),
             "dry_run": dry_run,
             "layout": listing.layout,
-            "notes": listing.corpus.notes,
+            "notes": self._notes(),
             "listed": listing.listed,
             "packed": packed,
             "reused": self.reused,

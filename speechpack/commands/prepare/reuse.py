@@ -277,8 +277,10 @@ def _retry(
     (folder := work_folder / "retried").mkdir(exist_ok=True)  # rows in a shard's own folder would count as reused
     worker = BatchWorker(plan.recipe, Fingerprints.of(extractor), journal.new_path(folder))
     for task, outcome in pool.map(worker, map(as_failed, plan.batches(positions, pool.jobs))):
-        fault = outcome if isinstance(outcome, Fault) else attempt(extractor.check_length, outcome.facts["num_samples"])
-        yield task.position, fault
+        if isinstance(outcome, Fault):
+            yield task.position, outcome
+        else:
+            yield task.position, attempt(plan.check_length, extractor, outcome.facts["num_samples"])
 
 
 def _digest(table: Table) -> bytes:

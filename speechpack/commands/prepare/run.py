@@ -77,6 +77,7 @@ class PackingRun:
         self._planner = Planner(listing, extractor, raw_rate)
         self._planner.check_letters()
         self._planner.read_headers(self.pool, self.progress)
+        self._planner.check_durations(self.pool)
         if listing.where and "duration" in listing.where.names:
             self._planner.keep_where(listing.where, self.pool)
         for remark in listing.where.remarks() if listing.where else ():
@@ -98,6 +99,7 @@ class PackingRun:
             return
         listed = chain(self.listing.utterances, self._unfound)
         lost = self.history.out_of_reach(totals.ledger, listed, totals.packed, self._planner.plan.recipe)
+        lost |= self.history.held_from(self.listing.missing_shards)
         for index in self._found_again(self.history, totals) if lost else ():
             lost.pop(index, None)
         if lost:
@@ -124,7 +126,6 @@ class PackingRun:
         totals.ledger.warnings += planner.header_warnings
         info = planner.plan.audio_info
         seconds = np.where(info["exact"], info["samples"] / planner.plan.recipe.audio.sample_rate, np.nan)
-        totals.warn_of_durations(planner.plan.utterances, seconds)
         totals.warn_of_long_utterances(seconds)
         totals.warn_of_upsampling(planner.plan.audio_info["rate"])
         self._check_sources(totals)

@@ -12,7 +12,7 @@ from msgspec import Struct, msgpack
 
 from speechpack.audio.clip import check_channel
 from speechpack.audio.header import Note
-from speechpack.audio.recording import OpenRecordings, Recording, Segment, channel_notes, measure
+from speechpack.audio.recording import OpenRecordings, Recording, Segment, measure
 from speechpack.bundle.columns import Table
 from speechpack.bundle.draft import Slot
 from speechpack.bundle.reader import BundleReader
@@ -136,7 +136,7 @@ def read_headers(tasks: Sequence[Task]) -> list[AudioInfo | Fault]:
         count = max(0, end - round(segment.start * header.rate))
         if header.declared:
             check_duration(max(count / header.rate, 1))
-        return AudioInfo(count, header.rate, False, [*header.notes, *channel_notes(header, segment)])
+        return AudioInfo(count, header.rate, False, list(header.notes))
 
     with OpenRecordings() as recordings:
         return [attempt(read, task) for task in tasks]

@@ -13,8 +13,10 @@ from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Segment
 from speechpack.commands.segment.sources import open_recording
 from speechpack.core.errors import CorpusError, SpeechpackError
-from speechpack.corpus.layouts.lists import SEGMENT_COLUMNS, is_segments_header
+from speechpack.corpus.layouts.lists import is_segments_header
+from speechpack.corpus.lists.rows import SEGMENT_COLUMNS
 from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.spreadsheets import escaped
 from speechpack.corpus.tree import audio_stem, without_audio_suffix
 from speechpack.storage.files import digest_of
 from speechpack.storage.locations import Location
@@ -58,14 +60,14 @@ def write_list(rows: Sequence[ListedSegment], workspace: Workspace) -> list[Path
             paths.append(files[key])
     optional = [name for name in ("text", "score", "speaker", "split") if any(_cell(row, name) for row in rows)]
     draft, home = workspace.folder / "list", real(output.parent)
-    with draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="," if output.suffix.lower() == ".csv" else "\t", lineterminator="\n")
-        writer.writerow([*SEGMENT_COLUMNS, *optional])
-        for row, path in zip(rows, paths, strict=True):
-            relative = seen_from(home, joined(real(path.parent), path.name))
-            writer.writerow(
-                [row.id, relative, f"{row.start:.3f}", f"{row.end:.3f}", *(_cell(row, n) for n in optional)]
-            )
+    table = [[*SEGMENT_COLUMNS, *optional]]
+    for row, path in zip(rows, paths, strict=True):
+        names = map(escaped, (row.id, seen_from(home, joined(real(path.parent), path.name))))
+        table.append([*names, f"{row.start:.3f}", f"{row.end:.3f}", *(_cell(row, name) for name in optional)])
+    is_csv, is_ascii = output.suffix.lower() == ".csv", all(cell.isascii() for cells in table for cell in cells)
+    encoding = "utf-8" if is_ascii and not is_csv else "utf-8-sig"  # without a BOM, Excel takes it for a code page
+    with draft.open("w", encoding=encoding, newline="") as file:
+        csv.writer(file, delimiter="," if is_csv else "\t", lineterminator="\n").writerows(table)
     copies = list(finished)
     workspace.publish(finished | {output: draft})
     return copies
@@ -74,13 +76,13 @@ def write_list(rows: Sequence[ListedSegment], workspace: Workspace) -> list[Path
 def _cell(row: ListedSegment, column: str) -> str:
     if column == "score":
         return "" if row.score is None else f"{row.score:.3f}"
-    return (row.text if column == "text" else getattr(row.source, column)) or ""
+    return escaped((row.text if column == "text" else getattr(row.source, column)) or "")
 
 
 def _audio_of(source: ListedUtterance, recordings: OpenRecordings) -> tuple[Location, int | None]:
     """A source's recording, and its channel if it has one of several."""
     segment = source.segment
-    if segment.channel is None and segment.side is None:
+    if segment.channel is None and segment.side is None and not segment.expects_mono:
         return source.location, None
     header = open_recording(source.location, recordings).header
     return source.location, segment.channel_in(header) if header.channels > 1 else None

@@ -17,13 +17,13 @@ from speechpack.commands.segment.script import Script
 from speechpack.commands.segment.sources import NumberedLines
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, UsageError, option
+from speechpack.core.limits import MAX_CHARACTERS_PER_S
 from speechpack.core.terminal import Advance
 from speechpack.corpus.record import ListedUtterance
 from speechpack.listening.models import CtcModel, Pretrained, WhisperModel, is_ctc
 from speechpack.text.languages import code_and_region
 
 _CLIPS_IN_BATCH = 8
-_MAX_CHARACTERS_PER_S = 40
 _LEAST_RANGE_DB = 25  # with less between speech and pauses, cuts by energy fall inside speech
 
 
@@ -95,7 +95,7 @@ class Transcribing:
         self.identity = repr((pauses.identity, pretrained.identity, language))
         if pretrained.config.model_type != "whisper" and not is_ctc(pretrained):
             raise UsageError(f"{pretrained.name} is neither a Whisper nor a CTC model; try openai/whisper-small")
-        self.model = CtcModel(pretrained) if is_ctc(pretrained) else WhisperModel(pretrained, language)
+        self.model = CtcModel(pretrained, language) if is_ctc(pretrained) else WhisperModel(pretrained, language)
         if isinstance(self.model, WhisperModel) and lengths.most > 1000 * self.model.max_s:
             raise UsageError(f"Whisper hears only {self.model.max_s} s at a time; lower {option('max_duration')}")
 
@@ -106,11 +106,13 @@ class Transcribing:
         for first in range(0, len(spans), _CLIPS_IN_BATCH):
             batch = spans[first : first + _CLIPS_IN_BATCH]
             heard = self.model.transcribe([self._clip(task, span) for span in batch])
-            for span, (text, score) in zip(batch, heard, strict=True):
+            for span, (text, score, is_whole) in zip(batch, heard, strict=True):
                 if not any(map(str.isalnum, text)):
                     result.left_out.append((span, "nothing_heard"))
-                elif 1000 * len(text) > _MAX_CHARACTERS_PER_S * (span.end - span.start):
+                elif 1000 * len(text) > MAX_CHARACTERS_PER_S * (span.end - span.start):
                     result.left_out.append((span, "made_up_text"))
+                elif not is_whole:
+                    result.left_out.append((span, "unfinished_text"))
                 else:
                     result.segments.append(Span(span.start, span.end, text, score))
             task.advance((batch[-1].end - done_ms) / 1000)

@@ -10,8 +10,9 @@ from speechpack.core.ledger import Entry, Ledger, LedgerReport
 from speechpack.corpus.record import ListedUtterance
 
 _LEFT_OUT = {
-    "filtered_duration": "is under --min-duration, and would be over --max-duration if it were joined to other speech",
+    "filtered_duration": "is under --min-duration, and its recording has no other speech near enough to join it",
     "nothing_heard": "has no words that the model hears",
+    "unfinished_text": "has more text than the model can write at once; lower --max-duration",
     "made_up_text": "got more text than anyone can say in that time",
 }
 

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from speechpack.bundle.clips import words_of
-from speechpack.bundle.groups import Groups, hashes, link, sentence_key
+from speechpack.bundle.groups import Groups, hashes, link
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import extras_of
 from speechpack.bundle.shared_sound import shared_sound
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError, UsageError, hint
+from speechpack.text.sentences import sentence_key
 
 _OWN_KEYS = {"speaker": "speakers", "text": "transcripts", "recording": "source recordings", "split": "official splits"}
 

@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
-from speechpack.bundle.groups import sentence_key
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shared_sound import same_samples, same_takes
+from speechpack.text.sentences import sentence_key
 
 Trace: TypeAlias = tuple[int, ...]
 Traces: TypeAlias = Callable[[], Iterable[tuple[int, Trace]]]

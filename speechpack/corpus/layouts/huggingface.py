@@ -1,7 +1,6 @@
 """Hugging Face data sets with the audio inside: Parquet files, or the Arrow files of ``save_to_disk``."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -21,7 +20,7 @@ from speechpack.storage.archive_index import why_not_an_archive
 from speechpack.storage.cells import table_errors
 from speechpack.storage.paths import basename, dirname
 
-_NUMBERED = re.compile(r"(?P<name>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})")
+_NUMBERED = re.compile(r"(?P<name>.*)-\d{5}-of-\d{5}")
 _OTHER_SPLITS = ("other", "validated", "invalidated")  # Common Voice's
 _DAMAGED = "the file is cut short or damaged here; fetch it again"
 
@@ -86,19 +85,14 @@ def _decoded_columns(table: Table) -> list[str]:
 def read(corpus: Corpus, place: str) -> Iterator[ListedUtterance]:
     paths = _files(corpus)
     corpus.explained.update(paths, corpus.named(r"(state|dataset_info|dataset_dict)\.json|cache-[^/]*\.arrow"))
-    if not corpus.given:
-        _note_missing_files(corpus, paths)
     samples = (sample for path in paths for sample in _samples(corpus, path))
     return iter(read_samples(corpus, f"*{PurePosixPath(paths[0]).suffix}" if paths else "*.parquet", samples))
 
 
-def _note_missing_files(corpus: Corpus, paths: list[str]) -> None:
-    found = defaultdict(set)
-    for match in filter(None, (_NUMBERED.match(corpus.name(path)) for path in paths)):
-        found[match["name"], int(match["count"])].add(match["number"])
-    for (name, count), numbers in found.items():
-        if len(numbers) < count:
-            corpus.doubts.append(("missing_shards", f"only {len(numbers)} of the {count} files of {name} are there"))
+def _configurations(corpus: Corpus, root: str) -> set[str]:
+    """The folders in which files are named after their splits."""
+    names = ((path, _NUMBERED.match(basename(path))) for path in _files(corpus))
+    return {dirname(path) for path, numbered in names if numbered and split_called(numbered["name"])}
 
 
 def _split(corpus: Corpus, path: str) -> str | None:
@@ -107,7 +101,8 @@ def _split(corpus: Corpus, path: str) -> str | None:
     stem = numbered["name"] if numbered else re.sub(r"[-_]?\d*$", "", PurePosixPath(path).stem)
     if corpus.archives.is_file(f"{dirname(folder)}/dataset_dict.json"):
         return split_called(basename(folder)) or basename(folder)
-    if numbered and basename(folder) == "data" != stem:  # where the Hub takes any name for a split's
+    is_configuration = folder in corpus.once(_configurations, corpus.root)
+    if numbered and stem != "data" and (basename(folder) == "data" or is_configuration):  # the Hub takes any name there
         return split_called(stem) or stem
     for name in (stem, basename(dirname(corpus.name(path)))):
         if (split_named(name) and "=" not in name) or name in _OTHER_SPLITS:

@@ -1,6 +1,7 @@
 """Kaldi data directories: ``wav.scp``, with ``text``, ``utt2spk`` and ``segments``."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -16,9 +17,11 @@ from speechpack.formats.kaldi import split_key
 from speechpack.storage.base_folder import locate_listed
 from speechpack.storage.members import Member
 from speechpack.storage.paths import absolute, basename, dirname
+from speechpack.text.sentences import sentence_key
 
 _CHANNELS = {"A": 0, "B": 1} | {str(number): number for number in range(256)}
 _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
+_SIDE_IN_ID = re.compile(r"(.+)[-_]([ABLR])", re.IGNORECASE)
 _IN_ARCHIVE = re.compile(r"(.+):(\d{1,15})")
 
 
@@ -34,12 +37,16 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         dict(map(split_key, corpus.optional_lines(f"{folder}/{name}")))
         for name in ("utt2spk", "spk2gender", "utt2lang")
     )
+    listed = map(split_key, corpus.optional_lines(f"{folder}/utt2spk"))
+    contested = {id for id, speaker in listed if speaker != speakers[id]}
     if all(id == speaker for id, speaker in speakers.items()):
         speakers = {}
     # A directory is a split, unless it is the corpus itself under some other name.
     split = basename(folder) if folder != corpus.root or split_named(basename(folder)) else None
     for utterance in _with_text(corpus, corpus.existing(f"{folder}/text"), _utterances(corpus, path)):
         utterance.speaker, utterance.split = speakers.get(utterance.id) or None, split
+        if utterance.id in contested:
+            utterance.doubt("duplicate_id", "utt2spk gives it two speakers; remove the wrong line")
         utterance.extra = extra(
             {"gender": genders.get(utterance.speaker or ""), "language": languages.get(utterance.id)}
         )
@@ -51,15 +58,19 @@ def _with_text(corpus: Corpus, path: str | None, utterances: Iterator[ListedUtte
         yield from utterances
         return
     texts: dict[str, tuple[int, str]] = {}
+    differing: dict[str, int] = {}
     for number, line in corpus.lines(path):
         id, text = split_key(line)
         if texts.setdefault(id, (number, text))[0] != number:
+            differing |= {id: number} if sentence_key(text) != sentence_key(texts[id][1]) else {}
             fault = Fault("duplicate_id", f"line {texts[id][0]} has this id already; remove or rename one of them")
             yield ListedUtterance(id, fault, file=corpus.name(path), line=number)
     unused = set(texts)
     for utterance in utterances:
         utterance.transcript = texts.get(utterance.id, (0, ""))[1]
         unused.discard(utterance.id)
+        if line_number := differing.get(utterance.id):
+            utterance.doubt("duplicate_id", f"line {line_number} of text gives it other words; remove the wrong line")
         yield utterance
     for id in sorted(unused):
         fault = Fault("missing_audio", "neither wav.scp nor segments has this id; add it, or remove the line")
@@ -101,7 +112,7 @@ def _recordings(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     folder = dirname(path)
     places = (_IN_ARCHIVE.fullmatch(split_key(line)[1]) for _, line in corpus.lines(path))
     archives = locate_listed((place[1] for place in places if place), folder, is_file=corpus.archives.is_file)
-    sides = _read_sides(corpus, folder)
+    sides = _sides_in_ids(corpus, path) | _read_sides(corpus, folder)
     for number, line in corpus.lines(path):
         id, value = split_key(line)
         if not value:
@@ -112,6 +123,15 @@ def _recordings(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             yield ListedUtterance(id, audio, segment=segment, line=number)
         except Fault as fault:
             yield ListedUtterance(id, Fault(fault.reason, fault.detail), line=number)
+
+
+def _sides_in_ids(corpus: Corpus, path: str) -> dict[str, int]:
+    """Where ``call-A`` and ``call-B`` are one file, they are its channels."""
+    by_call = defaultdict[tuple[str, str], dict[str, int]](dict)
+    for id, value in (split_key(line) for _, line in corpus.lines(path)):
+        if match := _SIDE_IN_ID.fullmatch(id):
+            by_call[match[1], value][id] = int(match[2].upper() in "BR")
+    return {id: side for sides in by_call.values() if len(set(sides.values())) > 1 for id, side in sides.items()}
 
 
 def _read_sides(corpus: Corpus, folder: str) -> dict[str, int]:

@@ -11,6 +11,7 @@ from speechpack.core.split_names import split_called, split_named
 from speechpack.corpus.endings import Endings
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.tables import read_table
+from speechpack.corpus.marks import without_tags
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.spans import seconds
 from speechpack.corpus.tree import without_audio_suffix
@@ -351,9 +352,6 @@ def read_baker(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 
 
 _GIGASPEECH_START = re.compile(r'\{[^\[]*"audios"\s*:\s*\[\s*\{.*"(text_tn|aid)"')
-_PUNCTUATION = {"<COMMA>": ",", "<PERIOD>": ".", "<QUESTIONMARK>": "?", "<EXCLAMATIONPOINT>": "!"}
-_MARK = re.compile(rf"\s*({'|'.join(_PUNCTUATION)})")
-_NOT_SPEECH = {"<SIL>", "<MUSIC>", "<NOISE>", "<OTHER>"}
 
 
 def find_gigaspeech(corpus: Corpus) -> list[str]:
@@ -395,10 +393,8 @@ def _gigaspeech_recordings(corpus: Corpus, path: str) -> Iterator[Any]:
 
 def _gigaspeech_segment(recording: Any, segment: Any, folder: str, wanted: dict[str, str]) -> ListedUtterance | None:
     raw = " ".join(segment["text_tn"].split())
-    words = [word for word in raw.split() if word not in _NOT_SPEECH]
-    if raw and not words:
+    if not (text := without_tags(raw)) and raw:
         return None
-    text = _MARK.sub(lambda match: _PUNCTUATION[match[1]], " ".join(words))
     # The training subsets lie inside each other, so one is a split only when the user asks for it.
     subsets = [name.strip("{}") for name in segment.get("subsets") or recording.get("subsets") or ()]
     usual = "dev" if "DEV" in subsets else "test" if "TEST" in subsets else "train"

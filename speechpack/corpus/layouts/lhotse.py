@@ -12,7 +12,7 @@ from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.json_rows import json_objects
 from speechpack.corpus.pipes import refuse_url, understand
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
-from speechpack.corpus.spans import seconds
+from speechpack.corpus.spans import WORD_TIMES, seconds, word_times
 from speechpack.storage.paths import basename, dirname
 
 _KINDS = ("supervisions", "cuts", "recordings")  # a folder may hold the same corpus in each form
@@ -71,8 +71,9 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 
 
 def _shar_tar(path: str) -> str:
-    """Shar keeps the audio of ``cuts.000007.jsonl.gz`` in ``recording.000007.tar``."""
-    return f"{dirname(path)}/recording.{''.join(basename(path).split('.')[1:2])}.tar"
+    """Shar keeps the audio of ``cuts.000007.jsonl.gz`` in ``recording.000007.tar``. Unsharded, it has no numbers."""
+    number = re.search(r"\.\d+(?=\.json)", basename(path))
+    return f"{dirname(path)}/recording{number[0] if number else ''}.tar"
 
 
 def _enter_shar(corpus: Corpus, folder: str) -> None:
@@ -196,14 +197,22 @@ def _utterance(supervision: dict[str, Any], recording: Any, offset: float, folde
         audio = AudioName(name, folder)
     except Fault as fault:
         audio, channel = Fault(fault.reason, fault.detail), None
-    facts = extra(custom | {key: supervision.get(key) for key in ("language", "gender")})
-    utterance = ListedUtterance(
-        str(supervision["id"]), audio, text, raw, None if speaker is None else str(speaker), extra=facts
-    )
     start, duration = round(offset + seconds(supervision["start"]), 8), supervision.get("duration")
     if -_ROUNDING_S < start < 0:
         start = 0.0
+    facts = extra(custom | {key: supervision.get(key) for key in ("language", "gender")} | _words(supervision, start))
+    utterance = ListedUtterance(
+        str(supervision["id"]), audio, text, raw, None if speaker is None else str(speaker), extra=facts
+    )
     return with_segment(utterance, start, None if duration is None else start + seconds(duration), channel)
+
+
+def _words(supervision: dict[str, Any], start_s: float) -> dict[str, Any]:
+    """Their times count from the start of the recording, even in a cut."""
+    items = (supervision.get("alignment") or {}).get("word") or ()
+    items = ((own["symbol"], own["start"], own["duration"]) if isinstance(own, dict) else own[:3] for own in items)
+    words = word_times([[word, start, start + duration] for word, start, duration in items], start_s)
+    return {WORD_TIMES: words} if words else {}
 
 
 def _source(recording: Any, wanted: int | list[int] | None) -> tuple[str, int | None]:

@@ -18,6 +18,7 @@ from speechpack.corpus.layouts.toolkits import find_stm
 from speechpack.corpus.lists.cells import WORKBOOK, is_workbook, names_audio, sheets, sniff, split_at_any
 from speechpack.corpus.lists.columns import by_names, is_prose, names_text
 from speechpack.corpus.lists.json_rows import json_objects, json_rows, read_objects
+from speechpack.corpus.lists.rows import SEGMENT_COLUMNS
 from speechpack.corpus.lists.tables import read_table, read_workbook
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tree import AUDIO_SUFFIXES, clean_path, without_audio_suffix
@@ -85,9 +86,6 @@ def read_filelist(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     corpus.is_cleaned = path.endswith(".cleaned")
     return read_table(corpus, path)
 
-
-SEGMENT_COLUMNS = ("id", "file", "start", "end")
-"""The first columns of such a list."""
 
 _SEGMENTS_HEADER = re.compile(r"\W*".join(["", *SEGMENT_COLUMNS]) + r"(\W+(text|score|speaker|split))*\W*")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice, tee
 from typing import Any
 
-from speechpack.core.errors import Fault
+from speechpack.core.errors import CorpusError, Fault, some, with_remedies
 from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
 from speechpack.core.split_names import split_named
 from speechpack.corpus.files import Corpus, is_documentation
@@ -77,7 +77,7 @@ def _samples(corpus: Corpus, shard: str) -> Iterator[Sample]:
     file, line = corpus.name(shard), 0
     with open(members[0].container, "rb", buffering=0) as container:
         for key, fields in keys.items():
-            for name, audio, own in _recordings(key, fields):
+            for name, audio, own in _recordings(corpus, key, fields):
                 line += 1
                 speaker, split = speaker_and_split(corpus, name)
                 columns = _columns(corpus, container.fileno(), own)
@@ -88,7 +88,9 @@ def _samples(corpus: Corpus, shard: str) -> Iterator[Sample]:
                     yield Sample(located, columns, name, file, line, split or split_named(file), speaker)
 
 
-def _recordings(key: str, fields: dict[str, Member]) -> Iterator[tuple[str, Member | None, dict[str, Member]]]:
+def _recordings(
+    corpus: Corpus, key: str, fields: dict[str, Member]
+) -> Iterator[tuple[str, Member | None, dict[str, Member]]]:
     """Each recording of a key, with its name and its other fields.
 
     Names with dots of their own, as in ``a.1.wav`` and ``a.1.txt``, share a key but are told apart.
@@ -102,15 +104,30 @@ def _recordings(key: str, fields: dict[str, Member]) -> Iterator[tuple[str, Memb
         stem, _, suffix = field.rpartition(".")
         is_own = stem and stem in audio
         by_stem[stem if is_own else ""][suffix if is_own else field] = member
+    sharing = [stem for stem in audio if stem == "" or stem not in by_stem]
+    if len(sharing) > 1 and by_stem.get(""):
+        spoken = _spoken_one(corpus, sharing)
+        audio = {stem: member for stem, member in audio.items() if stem == spoken or stem not in sharing}
     for stem, member in audio.items():
         has_own_name = stem and (len(audio) > 1 or stem in by_stem)
         yield f"{key}.{stem}" if has_own_name else key, member, by_stem.get(stem) or by_stem.get("", {})
 
 
+def _spoken_one(corpus: Corpus, stems: list[str]) -> str:
+    """Which of a sample's recordings its text is about. Another may be a reference, or an answer."""
+    wanted = [corpus.options.audio_column] if corpus.options.audio_column else ["", "audio"]
+    if (chosen := next((stem for stem in wanted if stem in stems), None)) is None:
+        error = CorpusError(f"{corpus.root}: samples have several recordings ({some(stems)}); see --audio-column")
+        raise with_remedies(error, *(["--audio-column", stem] for stem in stems[:4] if stem))
+    others = some(f".{stem}" for stem in stems if stem and stem != chosen)
+    corpus.note(f"the samples' other recordings are not packed: {others} (--audio-column overrides this)")
+    return chosen
+
+
 def _columns(corpus: Corpus, descriptor: int, fields: dict[str, Member]) -> dict[str, Any] | Fault:
     columns: dict[str, Any] = {}
     transcript = None
-    for field, member in fields.items():
+    for field, member in sorted(fields.items(), key=lambda pair: "." in pair[0]):  # a plain .json or .txt comes first
         name, _, suffix = field.lower().rpartition(".")
         if suffix not in ("json", *_TRANSCRIPT_FIELDS, *_OTHER_TEXT_FIELDS):
             corpus.note(f"the shards' field .{suffix[:20]} is not kept")
@@ -124,12 +141,13 @@ def _columns(corpus: Corpus, descriptor: int, fields: dict[str, Member]) -> dict
         except (ValueError, RecursionError):
             return Fault("bad_text", f"its .{field} is damaged, or is not UTF-8; fix it, or give --encoding")
         if isinstance(value, dict):
-            columns |= value
+            is_second = name and names_text(value) and (transcript is not None or names_text(columns))
+            columns |= {f"{name}.{key}" if is_second or key in columns else key: own for key, own in value.items()}
         elif not name and suffix in _TRANSCRIPT_FIELDS:
             transcript = value
         else:
             columns[name or suffix] = value
-    if transcript is not None and not names_text(columns):
+    if transcript is not None and not names_text(key for key in columns if "." not in key):
         columns["text"] = transcript
     elif transcript is not None and transcript.split() not in (str(value).split() for value in columns.values()):
         corpus.note("where a sample's .json and .txt differ, the transcript is the .json's; `txt` keeps the other")

@@ -20,6 +20,7 @@ from speechpack.corpus.cues import (
 from speechpack.corpus.files import Corpus, is_documentation
 from speechpack.corpus.layouts import folders
 from speechpack.corpus.lists.tables import has_column_of_files, read_table
+from speechpack.corpus.marks import without_turns
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
 from speechpack.corpus.spans import OVERSHOOT_S
 from speechpack.corpus.tree import without_audio_suffix
@@ -139,7 +140,8 @@ def _language_in_name(key: str, path: str) -> str | None:
 
 
 def _letters(utterances: list[ListedUtterance]) -> str:
-    return "".join(filter(str.isalnum, "".join(utterance.transcript or "" for utterance in utterances).casefold()))
+    texts = (without_turns(utterance.transcript or "") for utterance in utterances)
+    return "".join(filter(str.isalnum, "".join(texts).casefold()))
 
 
 def _is_a_clips_text(corpus: Corpus, plain: str, timed: str, cues: list[ListedUtterance]) -> bool:

@@ -85,7 +85,9 @@ def read_sphinx(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             yield malformed(number, "expected `text (id)`; fix the line")
 
 
-_STM_LINE = re.compile(r"(\S+)\s+(\S+)\s+(\S+)\s+(\S+)\s+(\S+)(?:\s+<([^<>\s]*,[^<>]*|NA|[oO])>)?(?:\s+(.*))?")
+_STM_LINE = re.compile(
+    r"(\S+)\s+(\S+)\s+(\S+)\s+(\S+)\s+(\S+)(?:\s+<([^<>\s]*,[^<>]*|NA|[oO]|[Ff]\w_[MFmf])>)?(?:\s+(.*))?"
+)
 _SIDES = {"A": 0, "B": 1, "a": 0, "b": 1, "0": 0} | {str(number): number - 1 for number in range(1, 257)}
 _NOT_WORDS = re.compile(r"(?<=\S)\(\d\)(?!\S)|(?<!\S)<sil>(?!\S)")  # a pronunciation's number, and a pause
 
@@ -143,7 +145,9 @@ def _stm_segment(line: str, folder: str) -> ListedUtterance | None:
     side = _SIDES.get(channel)
     id = f"{without_audio_suffix(recording)}{f'-{channel}' if side else ''}_{round(start_s * 1000):08}"
     gender = next((word for word in label.split(",") if word in ("male", "female")), None)
-    text = " ".join(_NOT_WORDS.sub("", raw).split())
+    words = _NOT_WORDS.sub("", raw).split()
+    has_key = bool(words) and words[-1].startswith(f"({recording}-") and words[-1].endswith(")")  # in TED-LIUM 1
+    text = " ".join(words[:-1] if has_key else words)
     utterance = ListedUtterance(id, AudioName(recording, folder), text, " ".join(raw.split()), speaker)
     utterance.extra = extra({"gender": gender})
     with_segment(utterance, start_s, end_s)

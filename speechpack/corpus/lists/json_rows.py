@@ -3,19 +3,23 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice, tee
 from typing import Any, TypeAlias
 
+import xxhash
 from msgspec import Struct
 
 from speechpack.core.errors import CorpusError, Fault
-from speechpack.core.split_names import split_named
+from speechpack.core.split_names import is_held_out, is_training, split_named
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.columns import by_names, names_text
 from speechpack.corpus.lists.rows import OWN_AUDIO, SAMPLE_ROWS, RowReader
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
 from speechpack.corpus.spans import is_time
+from speechpack.storage.files import Damaged
 from speechpack.storage.locations import Location
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any] | ListedUtterance]]
@@ -233,7 +237,7 @@ def _choose_ids(corpus: Corpus, utterances: list[ListedUtterance], names: list[s
         if len({naming(*pair) for pair in usable} - {""}) == len(usable):
             break
     if description:
-        _doubt_repeats(corpus, usable)
+        _doubt_repeats(usable, corpus.options.splits)
     has_ids = any(utterance.id for utterance, _ in usable)
     if description and (has_ids or naming is not namings["the names of their audio"]):
         corpus.note(f"the rows have no ids that tell them apart, so they are known by {description}")
@@ -243,16 +247,27 @@ def _choose_ids(corpus: Corpus, utterances: list[ListedUtterance], names: list[s
         utterance.id = naming(utterance, name) or name
 
 
-def _doubt_repeats(corpus: Corpus, rows: list[tuple[ListedUtterance, str]]) -> None:
-    """A data set may list the same utterances again, in a configuration that joins the others."""
-    files: dict[object, str] = {}
-    pairs = (
-        (files.setdefault((u.id, name, u.transcript), u.file), u.file)
-        for u, name in rows
-        if u.transcript and (u.id or name)
-    )
-    if repeats := [pair for pair in pairs if pair[0] != pair[1]]:
-        what = (
-            f"{len(repeats)} rows repeat the name and text of a row in another file, as {' and '.join(repeats[0])} do"
-        )
-        corpus.doubts.append(("repeated_rows", f"{what}; all are packed, so name one configuration's folder instead"))
+def _doubt_repeats(rows: list[tuple[ListedUtterance, str]], chosen: Collection[str]) -> None:
+    """A data set may list the same utterances again, in a configuration that joins the others. One copy stays."""
+    keys = [(own.id, name, own.transcript, own.speaker, own.times and own.times[1:]) for own, name in rows]
+    files = defaultdict[object, set[str]](set)
+    for key, (own, _) in zip(keys, rows, strict=True):
+        files[key].add(own.file)
+    copies = defaultdict[object, list[ListedUtterance]](list)
+    for key, (own, name) in zip(keys, rows, strict=True):
+        if len(files[key]) > 1 and (own.id or name or own.transcript) and (digest := _digest_of_audio(own)):
+            copies[key, digest].append(own)
+    for alike in copies.values():
+        official = max(alike, key=lambda own: (is_held_out(own.split or ""), is_training(own.split or "")))
+        kept = max([official, *alike], key=lambda own: own.split in chosen)
+        kept.official_split = official.split
+        for own in (own for own in alike if own is not kept):
+            own.doubt("repeated_rows", f"{kept.origin} has the same audio and text")
+
+
+def _digest_of_audio(utterance: ListedUtterance) -> object:
+    if isinstance(utterance.audio, AudioName):
+        return utterance.audio.name
+    with suppress(Damaged, OSError), utterance.location.open() as file:
+        return xxhash.xxh3_128_digest(file.read())
+    return None

@@ -29,7 +29,9 @@ from speechpack.corpus.lists.columns import (
 )
 from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
 from speechpack.corpus.spans import is_time, parse_time
+from speechpack.corpus.spreadsheets import unescaped
 from speechpack.corpus.tree import audio_stem, clean_path, without_audio_suffix
+from speechpack.formats.manifest import MANIFEST
 from speechpack.storage.base_folder import locate_listed
 from speechpack.storage.paths import basename, dirname
 from speechpack.storage.system import with_slashes
@@ -39,6 +41,9 @@ SAMPLE_ROWS = 1000
 OWN_AUDIO = "(audio)"
 """The column that is added to rows which name no audio, because their file lies beside it."""
 
+SEGMENT_COLUMNS = ("id", "file", "start", "end")
+"""The first columns of the list that ``segment`` writes."""
+_SKIP_MARK = "_skipme"  # NeMo's
 _text_columns = attrgetter("audio", "id", "text", "raw", "text_file", "speaker", "split")
 _ROLE_WORDS = {"raw": "raw text", "text_file": "text file"}
 
@@ -80,6 +85,7 @@ class RowReader:
         if is_named and not is_known_shape:
             self._explain_other_columns([name for name in table if name not in roles.values()])
         self._columns_by_keys = {tuple(table): self.columns}
+        self._is_escaped = set(map(plain_name, table)) >= set(SEGMENT_COLUMNS)  # however it was edited since
 
     def _free(self, roles: Mapping[str, str]) -> list[str]:
         """The columns whose role is left to a guess."""
@@ -102,8 +108,12 @@ class RowReader:
 
     def _named_roles(self) -> dict[str, str]:
         roles = by_names(list(self._table), self._known, has_chosen_text="text" in self._known)
+        if "speaker_name" in self._table and self._corpus.archives.is_file(f"{self._folder}/{MANIFEST}"):
+            roles["speaker"] = self._known.get("speaker", "speaker_name")  # `export` has numbered them for NeMo
+            self._hidden = {*self._hidden, "speaker", "speaker_name"}
         hits = self._hits
-        if "audio" not in self._known and any(hits.values()) and not hits.get(roles.get("audio", "")):
+        named = roles.get("audio", "")
+        if "audio" not in self._known and any(hits.values()) and not hits.get(named) and not self._has_paths(named):
             best = max(hits, key=lambda name: (hits[name] > 0 and not is_reference(name), hits[name]))
             roles["audio"] = roles["id"] if hits.get(roles.get("id", "")) else best
         if "audio" not in roles and "id" not in roles:
@@ -116,6 +126,11 @@ class RowReader:
             if any(values) and not any(map(is_time, values)):
                 del roles[role]
         return roles
+
+    def _has_paths(self, name: str) -> bool:
+        """Whether a column names files that exist, though outside the corpus's folder."""
+        paths = (os.path.join(self._folder, clean_path(value)) for value in self._table.get(name, ())[:20] if value)
+        return any(map(os.path.isfile, paths))
 
     def _unnamed_roles(self) -> dict[str, str]:
         # A column of row numbers or speakers may match some files too, so prefer paths, then the first column.
@@ -181,8 +196,6 @@ class RowReader:
                 if 2 * len(set(table[columns.text])) <= len(set(values)) and plain_name(columns.text) == "prompt":
                     raise self._ambiguous_text([name, columns.text])
                 note(f"{self._file}: `{columns.text}` is the transcript, not `{name}` (--text-column overrides this)")
-            elif plain_name(name) == "channel" and len(set(values)) > 1 and all(len(value) == 1 for value in values):
-                note(f"{self._file}: `{name}` does not choose a channel; Kaldi's and lhotse's lists can")
 
     def _columns_of(self, keys: tuple[str, ...]) -> Columns:
         """JSON rows may differ in their keys."""
@@ -225,6 +238,8 @@ class RowReader:
         """The utterance, and the file with its transcript if it needs one. Columns with no role become its extras."""
         names = _text_columns(columns)
         audio, id, text, raw, text_file, speaker, split = [_as_text(row.get(name)) if name else "" for name in names]
+        if self._is_escaped:
+            audio, id, text, speaker, split = map(unescaped, (audio, id, text, speaker, split))
         if not audio:
             raise ValueError("the id or audio file is missing")
         others = {name: value for name, value in row.items() if name not in names and name not in self._hidden}
@@ -240,6 +255,8 @@ class RowReader:
             extra=extra(others) if others else None,
             times=self._read_times(columns, row),
         )
+        if str(row.get(_SKIP_MARK) or "").strip().lower() not in ("", "0", "false"):
+            utterance.doubt("marked_to_skip", f"its `{_SKIP_MARK}` is {row[_SKIP_MARK]!r:.100}")
         return utterance, "" if utterance.transcript else text_file
 
     def _read_times(self, columns: Columns, row: Mapping[str, Any]) -> ListedTimes | None:

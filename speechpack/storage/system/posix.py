@@ -6,6 +6,7 @@ import os
 import resource
 import shlex
 import sys
+from contextlib import suppress
 
 assert sys.platform != "win32"
 
@@ -35,6 +36,15 @@ def open_for_appending(path: str | os.PathLike[str]) -> int:
 
 def open_for_syncing(path: str | os.PathLike[str]) -> int:
     return os.open(path, os.O_RDONLY)
+
+
+def sync(descriptor: int) -> None:
+    """Wait until a file is on disk. On macOS, ``fsync`` leaves it in the drive's own cache."""
+    if command := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):  # network and other file systems lack it
+            fcntl.fcntl(descriptor, command)
+            return
+    os.fsync(descriptor)
 
 
 def pread(descriptor: int, count: int, offset: int) -> bytes:

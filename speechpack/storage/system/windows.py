@@ -82,6 +82,10 @@ def _at(descriptor: int, offset: int) -> Iterator[None]:
             os.lseek(descriptor, before, os.SEEK_SET)
 
 
+def sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+
+
 def pread(descriptor: int, count: int, offset: int) -> bytes:
     with _at(descriptor, offset):
         return os.read(descriptor, count)

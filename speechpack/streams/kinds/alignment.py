@@ -1,9 +1,12 @@
 """Timed labels as a label per frame, or as labels with durations that add up to the frame count."""
 
+import math
+from difflib import SequenceMatcher
 from typing import Annotated, Literal
 
 import numpy as np
 
+from speechpack.audio.recording import Recording
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import Fault, attempt, some
@@ -14,9 +17,13 @@ from speechpack.corpus.spans import Interval
 from speechpack.features.quantizers import Codes
 from speechpack.streams.kind import Kind, LabelInputs, Labeller, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe
+from speechpack.text.sentences import sentence_key
 
 _GAP_FRAMES = 5
 _MAX_OVERRUN_S = 0.5
+_LEAST_LETTERS, _COMPARED_LETTERS = 8, 300
+_LEVEL_S, _SPEECH_S = 0.02, 0.1
+_QUIET = 10 ** (-15 / 10)  # of the power of speech
 _ENDED_LABEL = np.dtype([("end", "<f8"), ("label", "<i4")])
 
 
@@ -55,7 +62,11 @@ class AlignmentLabeller(Labeller[Alignment]):
         numbers = {settings.silence: 0}
 
         def encode(utterance: ListedUtterance, duration: float) -> bytes:
-            labels = self._cover(finder.read(utterance), duration, utterance, inputs)
+            intervals, words = finder.read(utterance)
+            if _are_other_words(words, utterance.transcript or ""):
+                detail = f"its alignment has the words {words[:100]!r}; align it again, with its own transcript"
+                inputs.doubts.settle(utterance, "other_words", detail)
+            labels = self._cover(intervals, duration, utterance, inputs)
             if settings.symbols and (lacking := {label for _, label in labels} - set(settings.symbols)):
                 raise Fault("unknown_label", f"the recipe's table lacks {some(sorted(lacking))}; add or map them")
             ended = [(end, numbers.setdefault(label, len(numbers))) for end, label in labels]
@@ -92,18 +103,22 @@ class AlignmentLabeller(Labeller[Alignment]):
             _GAP_FRAMES / self._rate,
         )
         assert isinstance(mapping, dict)
-        end = max(interval.end for interval in intervals)
+        if utterance.transcript and not any(label for _, _, label in intervals):
+            raise Fault("bad_alignment", "its tier has no labels, although it has a transcript; align it")
+        end, gaps = max(interval.end for interval in intervals), list[tuple[float, float]]()
         if abs(end - duration) > max(slack, 0.05):
             what = f"the alignment ends at {end:.2f} s and the audio at {duration:.2f} s"
             if end - duration > _MAX_OVERRUN_S:
                 raise Fault("alignment_mismatch", f"{what}; align this audio again")
-            inputs.ledger.warn(utterance.id, "alignment_gap", f"{what}; check that they belong together")
+            if end > duration:
+                inputs.doubts.settle(utterance, "alignment_gap", f"{what}; align this audio again")
+            else:
+                gaps.append((end, duration))
         labels: list[tuple[float, str]] = []
         position = 0.0
         for start, end, label in intervals:
             if start - position > slack:
-                what = f"nothing is aligned from {position:.2f} to {start:.2f} s"
-                inputs.ledger.warn(utterance.id, "alignment_gap", f"{what}; it is labelled {silence!r}")
+                gaps.append((position, start))
             if start - position > 0.5 / self._rate:
                 labels.append((start, silence))
             position = max(position, end)
@@ -112,7 +127,27 @@ class AlignmentLabeller(Labeller[Alignment]):
             labels.append((position, label or (labels.pop()[1] if labels else silence)))
         if self.recipe.audio.length or duration - position > slack:
             labels.append((np.inf, silence))
+        if gaps:
+            self._check_gaps(gaps, utterance, inputs)
         return labels
+
+    def _check_gaps(self, gaps: list[tuple[float, float]], utterance: ListedUtterance, inputs: LabelInputs) -> None:
+        """They are labelled as silence, which is right only if they are much quieter than what is aligned."""
+        segment = utterance.segment
+        if segment.channel is None and segment.side is None:
+            segment = segment._replace(channel=self.recipe.audio.picked_channel)
+        with Recording(utterance.location, inputs.corpus.options.raw_rate) as recording:
+            clip = recording.clip(segment)
+        loud = _loud_among(gaps, clip.samples, clip.rate)
+        for start, end in sorted(gaps):
+            what = f"nothing is aligned from {start:.2f} to {end:.2f} s"
+            if (start, end) in loud:
+                inputs.doubts.settle(
+                    utterance, "alignment_gap", f"{what}, where there is sound; align this audio again"
+                )
+            else:
+                detail = f"{what}, which is quiet, and is labelled {self.settings.silence!r}"
+                inputs.doubts.ledger.warn(utterance.id, "alignment_gap", detail)
 
     def rows(self, encoded: bytes, timing: Timing) -> Array:
         ended, count = np.frombuffer(encoded, _ENDED_LABEL), timing.rows[self._frames]
@@ -130,6 +165,26 @@ class AlignmentLabeller(Labeller[Alignment]):
             rows = timing.read(self._frames) if timing.read else np.zeros((count, self.stream.dim))
             return _means(rows, durations, self.stream.has_gaps)
         return np.asarray(labels.repeat(durations) if self.settings.output == "frames" else labels, np.int32)
+
+
+def _are_other_words(aligned: str, transcript: str) -> bool:
+    """Whether they share under half of their letters. An aligner may spell out numbers, or use another script."""
+    ours, theirs = (sentence_key(text)[:_COMPARED_LETTERS] for text in (aligned, transcript))
+    if ours == theirs or min(len(ours), len(theirs)) < _LEAST_LETTERS or any(map(str.isdecimal, theirs)):
+        return False
+    return ours.isascii() == theirs.isascii() and SequenceMatcher(None, ours, theirs, autojunk=False).ratio() < 0.5
+
+
+def _loud_among(gaps: list[tuple[float, float]], samples: Array, rate: int) -> list[tuple[float, float]]:
+    """The gaps that have about as much sound as the speech outside them."""
+    hop = round(_LEVEL_S * rate)
+    powers = np.var(samples[: len(samples) // hop * hop].reshape(-1, hop), axis=1)
+    places = [slice(math.ceil(start / _LEVEL_S), int(end / _LEVEL_S)) for start, end in gaps]
+    is_aligned = np.ones(len(powers), bool)
+    for place in places:
+        is_aligned[place] = False
+    least = np.percentile(powers[is_aligned], 75) * _QUIET if is_aligned.any() else 0
+    return [gap for gap, at in zip(gaps, places, strict=True) if (powers[at] > least).sum() * _LEVEL_S > _SPEECH_S]
 
 
 def _means(rows: Array, durations: Array, has_gaps: bool) -> Array:

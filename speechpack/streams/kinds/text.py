@@ -14,9 +14,10 @@ from speechpack.bundle.decisions import SymbolTable
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
-from speechpack.core.errors import BundleError, Fault, UsageError, attempt, require, some
+from speechpack.core.errors import BundleError, Fault, UsageError, attempt, option, require, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.core.settings import Conflicts
+from speechpack.corpus.doubts import Doubts
 from speechpack.corpus.listing import Listing
 from speechpack.corpus.record import ListedUtterance
 from speechpack.streams.kind import Kind, LabelInputs, Labeller, StoredStream, Timing, label_conflicts
@@ -24,12 +25,14 @@ from speechpack.streams.recipe import Recipe
 from speechpack.text import phonemes, subwords
 from speechpack.text.cleaners import build_step
 from speechpack.text.languages import code_and_region, language_tag
+from speechpack.text.lost_letters import spoken_among
 from speechpack.text.numbers import check_speller, converter_name
 from speechpack.text.phonemes import find_voice, needs_espeak
 from speechpack.text.settings import AUTO, COLUMN, DEFAULT_LANGUAGE, Text
 from speechpack.text.tokenizer import Tokenizer, Vocabulary, special_symbols
 
-_COLUMN_NAMES = ("language", "lang", "locale")
+_LOANWORD_SHARE = 0.3
+_COLUMN_NAMES = ("language", "lang", "locale", "language_code", "lang_code")
 _ADVICE = "write a code such as `de` or `pt-BR` in the language column, or set the stream's `language` in the recipe"
 
 
@@ -69,14 +72,27 @@ def fit_language(name: str, settings: Text, listing: Listing) -> Text:
                 f"streams.{name}.language is `column`, but the corpus has no column named {some(_COLUMN_NAMES)}; "
                 f"add one, or name the language, as in --set streams.{name}.language=de"
             )
+        texts = [source_text(utterance, settings) or "" for utterance in listing.utterances]
+        if settings.language == AUTO and (needs_espeak(settings) or _have_foreign_numbers(texts)):
+            what = "its phonemes need" if needs_espeak(settings) else "its step `numbers` needs"
+            naming = option("overrides", [f"streams.{name}.language=en-us"])
+            raise UsageError(
+                f"stream {name!r}: {what} a language, and neither the recipe nor the corpus names one; "
+                f"name it, as in {naming} for English, or give the list a column `language`"
+            )
         return replace(settings, language=settings.fixed_language)
     if settings.language not in (AUTO, COLUMN):
-        _note_other_languages(name, settings.language, values, listing)
         return settings
     language = COLUMN if settings.language == COLUMN else _only_language(values, settings)
     if language != DEFAULT_LANGUAGE:
         listing.corpus.note(f"stream {name!r} takes its language from the corpus ({some(filter(None, values))})")
     return replace(settings, language=language)
+
+
+def _have_foreign_numbers(texts: Sequence[str]) -> bool:
+    """Numbers are read as English by default, unless too many texts have letters that English lacks."""
+    foreign = sum(any(own.isalpha() and not own.isascii() for own in text) for text in texts if not text.isascii())
+    return foreign > _LOANWORD_SHARE * len(texts) and any(map(str.isdecimal, "".join(texts)))
 
 
 def _only_language(values: list[str], settings: Text) -> str:
@@ -89,13 +105,18 @@ def _only_language(values: list[str], settings: Text) -> str:
     return tag
 
 
-def _note_other_languages(name: str, language: str, values: list[str], listing: Listing) -> None:
-    code = code_and_region(language)[0]
-    if others := [value for value in values if language_tag(value) and code_and_region(value)[0] != code]:
-        listing.corpus.note(
-            f"stream {name!r} reads all text as {language!r}, although the corpus lists {some(others)}; "
-            f"--set streams.{name}.language=auto follows the corpus"
-        )
+def _contradicting(settings: Text, utterances: Iterable[ListedUtterance]) -> set[str]:
+    """The listed languages that are not the recipe's.
+
+    A recipe may name one in place of the only one that the corpus lists, as for a dialect.
+    English is too often a leftover for that.
+    """
+    if not settings.uses_language or settings.language == COLUMN:
+        return set()
+    named = code_and_region(settings.language)[0]
+    known = {value for value in set(map(_listed_language, utterances)) if language_tag(value)}
+    others = {value for value in known if code_and_region(value)[0] != named}
+    return others if named == "en" or len({code_and_region(value)[0] for value in known}) > 1 else set()
 
 
 class SourceText(NamedTuple):
@@ -195,7 +216,8 @@ class TextLabeller(Labeller[Text]):
         learns_model = settings.units == "subwords" and model is None  # it then needs the cleaned text itself
         is_reusable = not learns_model and not settings.has_json_model
         earlier = EarlierUnits(inputs.earlier.get(self.name, ()) if is_reusable else (), settings, _stored_texts)
-        cleaned = [attempt(self._clean, tokenizer, earlier, utterance) for utterance in inputs.utterances]
+        self._other_languages = _contradicting(settings, inputs.utterances)
+        cleaned = [attempt(self._clean, tokenizer, earlier, own, inputs.doubts) for own in inputs.utterances]
         inputs.reused[self.name] = np.array([isinstance(text, JoinedUnits) for text in cleaned], bool)
         texts = [text for text in cleaned if isinstance(text, str)]
         known = inputs.known.get(self.name)
@@ -216,19 +238,22 @@ class TextLabeller(Labeller[Text]):
         lost: Counter[str] = Counter()
         affected: list[str] = []
 
-        def encode(id: str, text: str) -> bytes:
+        def encode(utterance: ListedUtterance, text: str) -> bytes:
             ids, lacking = encode_units(split(text), vocabulary)
+            if lacking and settings.unknown is None and (spoken := spoken_among(lacking, text)):
+                what = f"the table of stream {self.name!r} would drop {some(map(repr, spoken))}, which is spoken"
+                inputs.doubts.settle(utterance, "dropped_symbols", f"{what}; write it out in the table's letters")
             if lacking:
                 lost.update(lacking)
-                affected.append(id)
+                affected.append(utterance.id)
             return bytes(ids) if self._compact == np.uint8 else np.array(ids, self._compact).tobytes()
 
         encoded = [
-            text if isinstance(text, Fault) else attempt(encode, utterance.id, text)
+            text if isinstance(text, Fault) else attempt(encode, utterance, text)
             for utterance, text in zip(inputs.utterances, cleaned, strict=True)
         ]
         if lost:
-            self._warn_of_lost_symbols(lost, affected, inputs.ledger)
+            self._warn_of_lost_symbols(lost, affected, inputs.doubts.ledger)
         return encoded
 
     def _warn_of_lost_symbols(self, lost: Counter[str], affected: list[str], ledger: Ledger) -> None:
@@ -239,8 +264,14 @@ class TextLabeller(Labeller[Text]):
         reason = "dropped_symbols" if unknown is None else "unknown_symbols"
         ledger.warn(WHOLE_CORPUS, reason, f"{detail}; in {len(affected)} utterances ({some(affected, 3)})")
 
-    def _clean(self, tokenizer: Tokenizer, earlier: EarlierUnits, utterance: ListedUtterance) -> str:
+    def _clean(self, tokenizer: Tokenizer, earlier: EarlierUnits, utterance: ListedUtterance, doubts: Doubts) -> str:
         source = _text_and_language(utterance, self.settings)
+        listed = _listed_language(utterance) if self._other_languages else ""
+        if listed in self._other_languages and self.settings.needs_language_for(source.text):
+            what = f"its language is {listed!r}, and stream {self.name!r} would read it as {source.language!r}"
+            doubts.settle(
+                utterance, "other_language", f"{what}; --set streams.{self.name}.language=auto follows the list"
+            )
         return earlier.find(source) or tokenizer.clean(source.text, source.language)
 
     def rows(self, encoded: bytes, timing: Timing) -> Array:
@@ -279,5 +310,5 @@ def _tools(settings: Text) -> dict[str, str]:
 
 
 TEXT = Kind(
-    settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), revision=2, conflicts=_conflicts, tools=_tools
+    settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), revision=3, conflicts=_conflicts, tools=_tools
 )

@@ -1,10 +1,12 @@
 """`inspect --listen`, with a real model on real speech."""
 
+import gzip
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers import run, write
-from long_recordings import ASTERISK, asterisk_texts
+from long_recordings import ASTERISK, ASTERISK_TEXTS, asterisk_texts
 
 import speechpack
 from speechpack.commands.inspect.wrong_text import Letters, find_owners, shifted_runs
@@ -59,6 +61,23 @@ def test_a_model_of_the_wrong_language_is_said_once(tmp_path, voice, text, cause
     paths = [ASTERISK.with_name(voice) / f"{name}.wav" for name in NAMES[:6]]
     found = listened(tmp_path, [f"{text} {'a' * number}" for number in range(6)], paths)
     assert list(found) == [""] and cause in found[""]["detail"]
+
+
+@pytest.mark.heavy
+def test_a_speaker_whom_the_model_does_not_fit_is_named_once_and_the_others_are_judged(tmp_path):
+    rows = ["id\ttext\tspeaker"]
+    for who, (voice, language) in {"en": (ASTERISK.name, "en"), "accent": ("fr_CA_f_June", "fr")}.items():
+        listing = gzip.decompress(Path(str(ASTERISK_TEXTS).replace("-en", f"-{language}")).read_bytes()).decode()
+        texts = dict(line.split(": ", 1) for line in listing.splitlines() if ": " in line)
+        for name in NAMES[: 12 if who == "en" else 6]:
+            write(tmp_path / f"c/{who}-{name}.wav", (ASTERISK.with_name(voice) / f"{name}.wav").read_bytes())
+            text = "Seven purple elephants marched home" if (who, name) == ("en", NAMES[0]) else texts[name]
+            rows.append(f"{who}-{name}\t{text}\t{who}")
+    write(tmp_path / "c/prompts.tsv", "\n".join(rows))
+    speechpack.prepare(tmp_path / "c", tmp_path / "b.h5")
+    found = speechpack.inspect(tmp_path / "b.h5", listen=CTC)["findings"]
+    found = {own["id"]: own["detail"] for own in found if own["kind"] == "wrong_text"}
+    assert found.keys() == {"", f"en-{NAMES[0]}"} and "does not fit the speaker 'accent'" in found[""]
 
 
 def test_listening_to_features_needs_the_audio(example_bundle, tmp_path):

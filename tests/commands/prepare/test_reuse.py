@@ -130,7 +130,7 @@ def test_a_new_revision_of_a_kind_ends_the_reuse_of_that_kind(corpus, tmp_path, 
 
 @needs("espeak-ng")
 def test_phonemes_are_not_made_twice_although_their_ids_move(corpus, tmp_path, monkeypatch):
-    options = {"overrides": ["streams.text.units=phonemes", "streams.text.blank=<pad>"]}
+    options = {"overrides": ["streams.text.units=phonemes", "streams.text.language=en", "streams.text.blank=<pad>"]}
     speechpack.prepare(corpus, tmp_path / "all.h5", **options)
     speechpack.prepare(corpus, tmp_path / "fresh.h5", limit=2, **options)
     monkeypatch.delattr(phonemes, "ipa")
@@ -141,7 +141,8 @@ def test_phonemes_are_not_made_twice_although_their_ids_move(corpus, tmp_path, m
 @pytest.mark.parametrize("unknown", ["null", "_"])
 def test_symbols_that_a_table_lacks_are_counted_again(corpus, unknown):
     table = ["streams.text.symbols=[_, a, e, o, ' ']", "streams.text.pad=null", f"streams.text.unknown={unknown}"]
-    report = repack(corpus, {"overrides": table}, {"overrides": table, "limit": 4})
+    options = {"overrides": table, "allow": "dropped_symbols"}
+    report = repack(corpus, options, options | {"limit": 4})
     assert any("in 4 utterances" in entry["detail"] for entry in report["warnings"])
 
 

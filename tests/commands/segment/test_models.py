@@ -2,6 +2,8 @@
 
 import difflib
 import json
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,15 +110,21 @@ def test_a_model_in_a_folder_with_subwords_and_another_frame_rate(tmp_path):
         vocab_size=len(tokenizer),
         pad_token_id=tokenizer.pad_token_id,
         conv_dim=[8] * 7,
-        conv_stride=[5, 4, 2, 2, 2, 2, 2],
+        conv_stride=[5, 4, 4, 4, 2, 2, 2],
         **sizes,
     )
     for part in (transformers.HubertForCTC(config), tokenizer, transformers.Wav2Vec2FeatureExtractor()):
         part.save_pretrained(tmp_path)
     model = CtcModel(Pretrained(str(tmp_path), None))
     emissions = model.listen("noise", lambda: [np.random.default_rng(0).normal(0, 0.1, 40 * RATE).astype(np.float32)])
-    assert (emissions.frame_ms, len(emissions.frames)) == (40, pytest.approx(1000, abs=1))
+    assert (emissions.frame_ms, len(emissions.frames)) == (160, pytest.approx(250, abs=1))
     assert np.array_equal(model.listen("noise", pytest.fail).frames, emissions.frames)
+    heard_again = []
+    for path in Path(os.environ["SPEECHPACK_CACHE"], "heard").iterdir():
+        if path.stat().st_size == emissions.frames.nbytes + 16:
+            write(path.with_suffix(".cut"), path.read_bytes()[:-500]).replace(path)
+    model.listen("noise", lambda: heard_again.append(True) or [np.zeros(RATE, np.float32)])
+    assert heard_again
     tokens = [token for word in model.speller.words("He was ill-disposed!") for token in word.tokens]
     assert (
         "".join(emissions.spellings[token] for token in tokens).replace(" ", "") == "hewasilldisposed"
@@ -126,6 +134,42 @@ def test_a_model_in_a_folder_with_subwords_and_another_frame_rate(tmp_path):
     transformers.HubertModel(config).save_pretrained(tmp_path)
     with pytest.raises(speechpack.SpeechpackError, match="never trained to write text"):
         CtcModel(Pretrained(str(tmp_path), None))
+
+
+def test_a_model_with_adapters_takes_that_of_the_language(tmp_path):
+    import transformers
+    from safetensors.torch import save_file
+
+    from speechpack.listening.models import CtcModel, Pretrained
+
+    letters = {"eng": "abc", "deu": "äöüß"}
+    tables = {code: {own: n for n, own in enumerate(["<pad>", "<unk>", "|", *text])} for code, text in letters.items()}
+    vocabulary = str(write(tmp_path / "vocab.json", json.dumps(tables)))
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
+    for code in ("deu", "eng"):
+        config = transformers.Wav2Vec2Config(
+            vocab_size=len(tables[code]), conv_dim=[8] * 7, adapter_attn_dim=2, do_stable_layer_norm=True, **sizes
+        )
+        model = transformers.Wav2Vec2ForCTC(config)
+        model.lm_head.bias.data[-1] = 100
+        save_file(
+            {key: own.detach() for key, own in model._get_adapters().items()}, tmp_path / f"adapter.{code}.safetensors"
+        )
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(vocabulary, target_lang="eng", bos_token=None, eos_token=None)
+    for part in (model, tokenizer, transformers.Wav2Vec2FeatureExtractor()):
+        part.save_pretrained(tmp_path)
+    for language, text in {"de": "ß", "eng": "c"}.items():
+        assert CtcModel(Pretrained(str(tmp_path), None), language).transcribe([np.zeros(RATE)])[0].text == text
+    with pytest.raises(speechpack.UsageError, match="each of 2 languages"):
+        CtcModel(Pretrained(str(tmp_path), None))
+
+
+def test_a_text_that_whisper_cannot_finish_is_not_listed(tmp_path, monkeypatch):
+    monkeypatch.setattr("speechpack.listening.models._MAX_TOKENS", 12)
+    for name, path in {"short": ASTERISK / "vm-goodbye.wav", "long": example_clips()[0]}.items():
+        write(tmp_path / f"c/{name}.wav", path.read_bytes())
+    report = speechpack.segment(tmp_path / "c", tmp_path / "l.tsv", transcribe=WHISPER, language="en", min_duration=0.3)
+    assert list(reasons(report).values()) == ["unfinished_text"] and len(rows_of(tmp_path / "l.tsv")) == 1
 
 
 def test_a_models_own_code_is_never_run_and_a_wrong_kind_is_refused(tmp_path):

@@ -1,0 +1,122 @@
+"""What a corpus has lost with damaged or missing files, and how many utterances that probably was."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from speechpack.core.errors import Fault, some
+from speechpack.core.ledger import WHOLE_CORPUS, Ledger
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.paths import dirname, parents
+
+_MOST_SHARDS = 100_000
+_DAMAGED = "damaged_container"
+_NUMBERED_SHARD = re.compile(
+    r"(?P<name>.*?)(?P<number>\d{3,})(?:-of-(?P<count>\d{3,}))?\.(parquet|arrow|tar|tgz)[.\w]*"
+)
+
+
+class Loss(NamedTuple):
+    """Utterances that no entry of the ledger stands for."""
+
+    reason: str
+    split: str | None
+    utterances: float
+    files: Sequence[str] = ()
+    """Those that are missing."""
+
+
+def _lost_rows(corpus: Corpus, path: str, problem: str) -> ListedUtterance:
+    """One entry that stands for the utterances of a damaged file, whose number is not known."""
+    return ListedUtterance("", Fault(_DAMAGED, problem), file=corpus.name(path))
+
+
+def report_damage(corpus: Corpus, lists: Sequence[str], ledger: Ledger) -> list[ListedUtterance]:
+    """Warn of each damaged archive, and return an entry for each place where utterances were lost unseen."""
+    lost = []
+    for path, index in corpus.archives.indexes.items():
+        for remark in index.remarks:
+            ledger.warn(WHOLE_CORPUS, "odd_members", f"{corpus.name(path)}: {remark}")
+        if not index.problems:
+            continue
+        problem = "; ".join(index.problems)
+        ledger.warn(WHOLE_CORPUS, _DAMAGED, f"{corpus.name(path)}: {problem}")
+        has_list_above = any(path.startswith(f"{dirname(name)}/") and not path.startswith(name) for name in lists)
+        if not has_list_above and path not in corpus.explained:
+            lost.append(_lost_rows(corpus, path, problem))
+    if corpus.damaged and corpus.archives.indexes:
+        reported = {utterance.file for utterance in corpus.listed}
+        problem = "the file is missing, cut short or damaged, so none of its rows are read; fetch it again"
+        unseen = (path for path in sorted(corpus.damaged) if corpus.name(path) not in reported)
+        lost += [_lost_rows(corpus, path, problem) for path in unseen]
+    return lost
+
+
+def estimate_losses(corpus: Corpus, utterances: Sequence[ListedUtterance], ledger: Ledger) -> list[Loss]:
+    """A lost shard is taken to be as large as the others of its split. This also warns of the missing ones."""
+    files = {utterance.file: utterance.split for utterance in utterances}
+    damaged = [own for own in utterances if isinstance(own.audio, Fault) and own.audio.reason == _DAMAGED]
+    missing = (
+        []
+        if corpus.given
+        else list(_missing_shards(files, lambda name: corpus.archives.is_file(f"{corpus.root}/{name}")))
+    )
+    if not damaged and not missing:
+        return []
+    archives = {corpus.name(path): index for path, index in corpus.archives.indexes.items()}
+    read = Counter(_container(corpus, own) for own in utterances if not isinstance(own.audio, Fault))
+    whole = read.keys() - {own.file for own in damaged}
+
+    def usual_size(file: str) -> float | None:
+        alike = [name for name in whole if (name in archives) == (file in archives)]
+        alike = [name for name in alike if files.get(name) == files.get(file)] or alike
+        return fmean(read[name] for name in alike) if alike else None
+
+    losses = []
+    for own in damaged:
+        if own.file in archives and (share := archives[own.file].lost_share) is not None:
+            held = read[own.file] / (1 - share)
+        elif (usual := usual_size(own.file)) is not None:
+            held = usual
+        else:  # where a lone file is cut is anyone's guess, and its lost list leaves its audio unlisted
+            held = max(2 * read[own.file], read[own.file] + len(ledger.unlisted))
+        losses.append(Loss(_DAMAGED, own.split, max(held - read[own.file] - 1, 0)))
+    for present, names in missing:
+        detail = f"{len(names)} numbered files beside {present} are not there ({some(names, 3)}); fetch them"
+        ledger.warn(WHOLE_CORPUS, "missing_shards", detail)
+        losses.append(
+            Loss("missing_shards", files[present], len(names) * (usual_size(present) or read[present]), names)
+        )
+    return losses
+
+
+def _container(corpus: Corpus, utterance: ListedUtterance) -> str:
+    """The archive that holds an utterance's audio, or else the file that lists it."""
+    archives = (path for path in parents(utterance.path) if path in corpus.archives.indexes)
+    return corpus.name(archive) if corpus.archives.indexes and (archive := next(archives, None)) else utterance.file
+
+
+def _missing_shards(files: Collection[str], exists: Callable[[str], bool]) -> Iterator[tuple[str, list[str]]]:
+    """For each numbered set with gaps, one of its files and those that it lacks.
+
+    >>> files = ["a-001-of-002.arrow", "b-000.tar", "b-002.tar", "c2019.tar", "c2023.tar"]
+    >>> list(_missing_shards(files, files.__contains__))
+    [('a-001-of-002.arrow', ['a-000-of-002.arrow']), ('b-000.tar', ['b-001.tar'])]
+    """
+    sets = defaultdict[tuple[str, str | None], list[re.Match[str]]](list)
+    for match in filter(None, map(_NUMBERED_SHARD.fullmatch, sorted(files))):
+        sets[match["name"], match["count"]].append(match)
+    for (_, stated), matches in sets.items():
+        numbers = {int(match["number"]) for match in matches}
+        if stated:
+            expected = range(first := int(int(stated) in numbers), first + int(stated))
+        else:
+            expected = range(min(numbers), max(numbers) if min(numbers) <= 1 else 0)  # others may be years
+        name, (start, stop) = matches[0][0], matches[0].span("number")
+        lacking = (number for number in expected[:_MOST_SHARDS] if number not in numbers)
+        names = (f"{name[:start]}{number:0{stop - start}}{name[stop:]}" for number in lacking)
+        if missing := [own for own in names if not exists(own)]:  # one without rows is not among the files
+            yield name, missing

@@ -1,0 +1,109 @@
+"""Evidence that an utterance's text, sound or labels do not belong together. Only its owner can overrule it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from speechpack.core.errors import Fault
+from speechpack.core.ledger import Ledger
+from speechpack.core.limits import MAX_CHARACTERS_PER_S
+from speechpack.corpus.record import ListedUtterance
+from speechpack.text.sentences import sentence_key
+
+_SETTLED_BY_LISTENING = {
+    "duplicate_id",
+    "duration_mismatch",
+    "made_up_text",
+    "overlapping_cue",
+    "shared_audio",
+    "unused_times",
+}
+_OVERLAP_S = 0.25  # less holds no word of the other cue, or lies in the pause between them
+_LEAST_SHARED_WORDS = 2
+
+
+@dataclass(frozen=True)
+class Doubts:
+    allowed: Collection[str]
+    ledger: Ledger
+
+    def settle(self, utterance: ListedUtterance, reason: str, detail: str) -> None:
+        """Raise the fault that leaves an utterance out, or warn if its owner has allowed that reason or has kept it."""
+        if reason not in self.allowed and not (utterance.is_reviewed and reason in _SETTLED_BY_LISTENING):
+            raise Fault(reason, detail)
+        self.ledger.warn(utterance.id, reason, detail)
+
+
+def doubt_shared_audio(utterances: Iterable[ListedUtterance]) -> None:
+    """Of rows with the same sound and different words, all but one are wrong, and nothing shows which."""
+    firsts: dict[object, ListedUtterance] = {}
+    sharing = defaultdict[object, list[ListedUtterance]](list)
+    for own in (own for own in utterances if own.transcript and not isinstance(own.audio, Fault)):
+        key = own.audio, own.segment, own.speaker if own.is_cut else None  # two people may speak at once
+        if firsts.setdefault(key, own).id != own.id:
+            sharing[key].append(own)
+    for rows in ([firsts[key], *others] for key, others in sharing.items()):
+        by_words = {sentence_key(own.transcript or ""): own for own in rows}
+        for own in rows if len(by_words) > 1 else ():
+            other = next(row for words, row in by_words.items() if words != sentence_key(own.transcript or ""))
+            detail = f"{other.id!r} ({other.origin}) has the same audio and other words; correct or drop the wrong one"
+            own.doubt("shared_audio", detail)
+
+
+def _doubt_made_up_text(cue: ListedUtterance) -> None:
+    """A recogniser may write on where nobody speaks, or a time be wrong. The times of a word or two are too rough."""
+    length, seconds = len(cue.transcript or ""), _end(cue) - cue.segment.start
+    if seconds > 0 and length > MAX_CHARACTERS_PER_S * (seconds + _OVERLAP_S):
+        cue.doubt("made_up_text", f"nobody can say {length} characters in {seconds:.2f} s; listen to it")
+
+
+def check_cues(utterances: Iterable[ListedUtterance], ledger: Ledger, *, are_transcripts: bool) -> None:
+    """Segments that ``are_transcripts`` lie beside their recording, as a recogniser writes them."""
+    by_recording: dict[object, list[ListedUtterance]] = defaultdict(list)
+    for utterance in utterances:
+        if are_transcripts:
+            _doubt_made_up_text(utterance)
+        if utterance.segment.end is not None:
+            by_recording[utterance.audio, utterance.segment.channel, utterance.segment.side].append(utterance)
+    for cues in by_recording.values():
+        _doubt_overlaps(sorted((cue for cue in cues if cue.transcript), key=lambda cue: cue.segment.start))
+        if cues[0].file.lower().endswith((".srt", ".vtt", ".json")):  # the rows of a table may have any order
+            _check_order(cues, ledger)
+
+
+def _end(cue: ListedUtterance) -> float:
+    return cue.segment.end or 0
+
+
+def _doubt_overlaps(cues: Sequence[ListedUtterance]) -> None:
+    if not cues:
+        return
+    latest = cues[0]
+    for cue in cues[1:]:
+        shared_s = min(_end(latest), _end(cue)) - cue.segment.start
+        shorter_s = min(_end(own) - own.segment.start for own in (latest, cue))
+        if shared_s > min(_OVERLAP_S, shorter_s / 2) and not _share_words(latest, cue):
+            for own, other in ((latest, cue), (cue, latest)):
+                detail = f"it shares {shared_s:.2f} s with {other.origin}, whose words are not in its text"
+                own.doubt("overlapping_cue", f"{detail}; correct the times")
+        latest = max(latest, cue, key=_end)
+
+
+def _share_words(first: ListedUtterance, second: ListedUtterance) -> bool:
+    """Whether both texts have the words of the shared time, as those of sliding windows do."""
+    before, after = (sentence_key(own.transcript or "") for own in (first, second))
+    if _end(second) <= _end(first) + _OVERLAP_S and after in before:
+        return True
+    if second.segment.start <= first.segment.start + _OVERLAP_S and before in after:
+        return True
+    words = (second.transcript or "").split()[:100]
+    starts = (sentence_key(" ".join(words[:count])) for count in range(_LEAST_SHARED_WORDS, len(words) + 1))
+    return any(map(before.endswith, starts))
+
+
+def _check_order(cues: list[ListedUtterance], ledger: Ledger) -> None:
+    for before, cue in pairwise(cues):
+        if cue.segment.start < before.segment.start:
+            detail = f"it starts at {cue.segment.start:g} s, and the cue before it at {before.segment.start:g} s"
+            ledger.warn(cue.id, "unordered_cue", f"{cue.origin}: {detail}; check the times of both")

@@ -1,0 +1,130 @@
+"""No batch holds what no longer fits, no transform is idle, and a loader's length is true."""
+
+import numpy as np
+import pytest
+from helpers import speech, write, write_audio, write_corpus
+from layout_fixtures import textgrid
+
+import speechpack
+from speechpack import transforms as T
+
+
+@pytest.fixture(scope="module")
+def aligned(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("aligned")
+    write_audio(folder / "c/a.wav", speech(1))
+    write(folder / "c/a.txt", "hi")
+    write(folder / "c/a.TextGrid", textgrid({"phones": [(0, 0.4, "h"), (0.4, 1, "i")]}, 1))
+    means = {"kind": "alignment", "output": "means", "align": "pitch"}
+    streams = {"audio": {"kind": "waveform"}, "pitch": {}, "means": means, "phones": {"kind": "alignment"}}
+    streams["durations"] = {"kind": "alignment", "output": "durations"}
+    speechpack.prepare(folder / "c", folder / "b.h5", recipe={"extends": "hifigan", "streams": streams})
+    return folder / "b.h5"
+
+
+def first_batch(bundle, *transform, **options):
+    return speechpack.batches(bundle, batch_size=1, transform=transform, **options)[0]
+
+
+@pytest.mark.parametrize("before", [[], [T.Gain()]])
+def test_labels_agree_with_new_frames_or_are_left_out(aligned, before):
+    batch = first_batch(aligned, *before, T.Features("tacotron2-nvidia"))
+    frames = batch["mel"].shape[1]
+    assert frames != first_batch(aligned)["mel"].shape[1]
+    assert frames == batch["durations"].sum() == batch["phones"].shape[1] == batch["pitch"].shape[1]
+    assert not {"durations", "phones", "pitch"} & set(first_batch(aligned, T.Features("whisper-80")))
+
+
+def test_features_of_the_sound_as_it_was_are_left_out(aligned):
+    assert "means" not in first_batch(aligned, T.Speed(1.2))
+    for transform in (T.Gain(), T.Noise(aligned)):
+        batch = first_batch(aligned, transform)
+        assert "mel" not in batch and {"pitch", "durations", "audio"} <= set(batch)
+        with pytest.raises(speechpack.UsageError, match="'mel' no longer fits"):
+            first_batch(aligned, transform, streams=["mel", "audio"])
+
+
+@pytest.mark.parametrize("idle", [T.SpecAugment(), T.Normalize()])
+def test_a_transform_whose_work_is_replaced_is_refused(aligned, idle):
+    with pytest.raises(speechpack.UsageError, match="would do nothing"):
+        first_batch(aligned, idle, T.Features("hifigan"))
+
+
+def test_features_do_not_cut_the_sound_of_a_whole_text(aligned):
+    with pytest.raises(speechpack.SpeechpackError, match=r"'a' cannot be transformed: audio\.length would cut"):
+        first_batch(aligned, T.Features("whisper-80", ["audio.length=8000"]))
+
+
+def test_normalize_that_would_pass_over_new_features_is_refused(aligned):
+    with pytest.raises(speechpack.UsageError, match="does not apply to what Features makes"):
+        first_batch(aligned, T.Features("kaldi-fbank"), normalize=True)
+
+
+@pytest.mark.parametrize("bins", [13, 80, 513])
+def test_specaugment_masks_a_like_share_of_any_features(bins):
+    rows, random = np.random.default_rng(0).normal(size=(50, bins)), np.random.default_rng(1)
+    shares = [np.mean(np.ptp(T.SpecAugment()({"x": rows}, random)["x"], axis=0) == 0) for _ in range(300)]
+    assert 0.22 < np.mean(shares) < 0.35 and max(shares) < 0.7
+
+
+def test_a_waveform_that_is_read_only_for_features_does_not_limit_their_crop(aligned):
+    assert first_batch(aligned, T.Features("whisper-80"), streams="mel", crop=7)["mel"].shape == (1, 7, 80)
+
+
+def test_a_copy_of_an_utterance_is_not_its_reference(tmp_path):
+    for id, number in {"a": 0, "copy": 0, "b": 1}.items():
+        write_audio(tmp_path / f"c/{id}.wav", speech(0.3, number))
+    write(tmp_path / "c/prompts.tsv", "id\ttext\tspeaker\na\tOne\tann\ncopy\tOne\tann\nb\tTwo\tann")
+    speechpack.prepare(tmp_path / "c", tmp_path / "b.h5", recipe="waveform")
+    batches = (speechpack.batches(tmp_path / "b.h5", batch_size=3, reference="speaker", epoch=n)[0] for n in range(20))
+    pairs = {pair for batch in batches for pair in zip(batch.ids, batch.reference_ids, strict=True)}
+    assert pairs == {("a", "b"), ("copy", "b"), ("b", "a"), ("b", "copy")}
+
+
+def test_speakers_of_two_corpora_are_merged_only_on_request(tmp_path):
+    paths = [tmp_path / f"{name}.h5" for name in "ab"]
+    for path in paths:
+        write_audio(tmp_path / f"{path.stem}/{path.stem}1.wav")
+        write(tmp_path / f"{path.stem}/prompts.tsv", f"id\ttext\tspeaker\n{path.stem}1\tWords\t7")
+        speechpack.prepare(tmp_path / path.stem, path, recipe="waveform")
+
+    def speakers(**options):
+        speechpack.import_bundle(paths, tmp_path / "both.h5", force=True, **options)
+        return [utterance.speaker for utterance in speechpack.open(tmp_path / "both.h5")]
+
+    with pytest.raises(speechpack.UsageError, match="both have a speaker '7'"):
+        speakers()
+    assert speakers(prefix=True) == ["a/7", "b/7"] and speakers(same_speakers=True) == ["7", "7"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_frames": 30_000, "drop_last": True},
+        {"max_frames": 30_000, "drop_last": True, "world_size": 3, "rank": 2},
+        {"batch_size": 2, "drop_last": True, "sub_epochs": 3},
+        {"batch_size": 1, "sub_epochs": 3},
+        {"batch_size": 2, "drop_last": True, "max_total_frames": 100_000},
+    ],
+)
+def test_every_epoch_has_the_loaders_length(tmp_path, options):
+    speechpack.prepare(write_corpus(tmp_path / "c", 41), tmp_path / "b.h5", recipe="waveform")
+    loader = speechpack.batches(tmp_path / "b.h5", **options).loader()
+    for epoch in range(95, 110):
+        loader.set_epoch(epoch)
+        assert sum(1 for _ in loader) == len(loader)
+
+
+@pytest.mark.heavy
+def test_a_given_world_size_beats_that_of_torch(tmp_path):
+    from torch import distributed
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    speechpack.prepare(write_corpus(tmp_path / "c", 8), tmp_path / "b.h5", recipe="waveform")
+    distributed.init_process_group("fake", rank=1, world_size=2, store=FakeStore())
+    try:
+        assert len(speechpack.batches(tmp_path / "b.h5", batch_size=1).loader()) == 4
+        assert len(speechpack.batches(tmp_path / "b.h5", batch_size=1, world_size=1).loader()) == 8
+    finally:
+        distributed.destroy_process_group()
