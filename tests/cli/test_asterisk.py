@@ -29,10 +29,12 @@ def asterisk(language):
 @pytest.mark.parametrize("recipe", ["hifigan", "tacotron2", "mulaw", "samplernn"])
 def test_the_main_job(tmp_path, recipe):
     audio, prompts = asterisk("en")
-    report = run_json("prepare", audio, "--prompts", prompts, "-o", tmp_path / "b.h5", "-r", recipe)
+    allowed = ["--allow", "dropped_symbols"] if recipe == "samplernn" else []  # its table has no digits
+    report = run_json("prepare", audio, "--prompts", prompts, "-o", tmp_path / "b.h5", "-r", recipe, *allowed)
     assert report["listed"] == 569 == report["packed"] + len(report["skipped"]) and report["unlisted"] == []
     faults = {id: reason for id, reason in reasons(report).items() if reason != "filtered_frames"}
-    assert faults == {"pls-try-call-later": "missing_audio"}
+    with_signs = ["demo-enterkeywords", "dictate/both_help", "dictate/enter_filename"] * (recipe == "tacotron2")
+    assert faults == {"pls-try-call-later": "missing_audio"} | dict.fromkeys(with_signs, "dropped_symbols")
     parts = run_json("split", tmp_path / "b.h5", "-o", tmp_path, "--test", 30, "--by", "text")["parts"]
     assert sum(part["utterances"] for part in parts.values()) == report["packed"]
     assert run_json("stats", tmp_path / "test.h5")["utterances"] == parts["test"]["utterances"]

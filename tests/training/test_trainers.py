@@ -146,12 +146,17 @@ def test_the_trainer_resumes_where_it_stopped(rich_bundle, tmp_path):
         {"max_frames": 130},
     ],
 )
-def test_a_loader_is_never_longer_than_it_says(rich_bundle, options):
+def test_a_loader_reaches_its_length_by_halving_dropping_or_repeating(rich_bundle, options):
     loader = speechpack.batches(rich_bundle, streams="mel", **options).loader()
     for epoch in range(30):
         loader.set_epoch(epoch)
         ids, plain = [batch.ids for batch in loader], speechpack.batches(rich_bundle, epoch=epoch, **options)
-        assert len(ids) <= len(loader) and sorted(id for own in ids for id in own) == sorted(
-            id for b in plain for id in b.ids
-        )
+        planned = [batch.ids for batch in plain]
+        assert len(ids) == len(loader)
+        if "max_frames" in options:
+            assert sorted(id for own in ids for id in own) == sorted(id for own in planned for id in own)
+        elif "drop_last" in options:
+            assert ids == planned[: len(ids)]
+        else:
+            assert ids in (planned, planned + planned[:1])
         assert "batch_size" not in options or {len(own) for own in ids} == {options["batch_size"]}

@@ -215,6 +215,7 @@ def test_a_rerun_notices_each_change(corpus, tmp_path, change):
     for number in range(COUNT):
         write(corpus / f"wavs/u{number:03}.lab", "0.0 0.1 a\n0.1 0.3 b\n")
     options = {"overrides": ["streams.alignment={}", "streams.text=null", CLEAN], "shard_size": "200kB"}
+    options["allow"] = "alignment_gap"  # the labels cover only the start of each clip
     speechpack.prepare(corpus, tmp_path / "old", **options)
     changed = CHANGES[change](corpus)
     options |= changed if isinstance(changed, dict) else {}
