@@ -100,6 +100,10 @@ class Segment(NamedTuple):
     side: int | None = None
     """The side of a call. Unlike ``channel``, it is also satisfied by a mono file, which holds just that side."""
 
+    @property
+    def names_channel(self) -> bool:
+        return self.channel is not None or self.side is not None
+
     def channel_in(self, header: Header) -> int | None:
         """The channel to take from a file, or None to mix them all."""
         if self.channel is None and header.channels > 1:

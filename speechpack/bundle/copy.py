@@ -139,6 +139,10 @@ class Contents:
     train_moments: dict[str, Moments] = field(default_factory=dict)
     record: bytes | None = None
 
+    @property
+    def streams(self) -> dict[str, StreamInfo]:
+        return {name: rows.stream for name, rows in self.rows.items()}
+
     @classmethod
     def for_copy(cls, bundle: BundleReader, output: Path) -> "Contents":
         """A copy records what it was made from. That of a part goes out of date with the part's own bundle."""

@@ -196,10 +196,8 @@ def _update_split(
     records = {path: _made_by_prepare(path) for path in map(Path, made.inputs)}
     bundles, fixed = list(filter(None, records.values())), [path for path, own in records.items() if not own]
     for_split = {name: changes.pop(name) for name in _for_the_split(changes, made, bundles, bool(fixed))}
-    if (
-        "where" in for_split and not for_split["where"].strip() and not fixed
-    ):  # else a second such run would remove the bundle's
-        changes["where"] = ""
+    if "where" in for_split and not for_split["where"].strip() and not fixed:
+        changes["where"] = ""  # else a second such run would remove the bundle's
     if (changes or audio_root) and fixed:
         raise _cannot_update(fixed[0])
     if audio_root and len(bundles) > 1:

@@ -9,6 +9,7 @@ from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.times import file_length
+from speechpack.storage.paths import dirname
 
 CHANNEL_COLUMN = re.compile(r"chan(nel)?[ _]?(id|index|label|selector|tag)?")
 _BEFORE_NUMBER = re.compile(r"^ch(an(nel)?)?[ _-]?(?=\w$|\d+$)")
@@ -19,11 +20,11 @@ _SAMPLE_ROWS = 100
 
 def choose_channels(corpus: Corpus, utterances: Sequence[ListedUtterance]) -> None:
     _free_placeholders(utterances)
-    by_list = defaultdict[str, list[tuple[ListedUtterance, str]]](list)
+    by_folder = defaultdict[str, list[tuple[ListedUtterance, str]]](list)
     for utterance in utterances:
         if not isinstance(utterance.audio, Fault) and (value := _listed_channel(utterance)):
-            by_list[utterance.file.rpartition("/")[0]].append((utterance, value))
-    for rows in by_list.values():
+            by_folder[dirname(utterance.file)].append((utterance, value))
+    for rows in by_folder.values():
         values = {value for _, value in rows}
         if values <= _LETTERS.keys():
             _take(corpus, rows, _LETTERS)
@@ -41,8 +42,7 @@ def _free_placeholders(utterances: Sequence[ListedUtterance]) -> None:
 
 
 def _listed_channel(utterance: ListedUtterance) -> str:
-    segment = utterance.segment
-    if not utterance.extra or '"chan' not in utterance.extra.lower() or (segment.channel, segment.side) != (None, None):
+    if not utterance.extra or '"chan' not in utterance.extra.lower() or utterance.segment.names_channel:
         return ""
     values = (value for name, value in utterance.extras().items() if CHANNEL_COLUMN.fullmatch(name.strip().lower()))
     return _BEFORE_NUMBER.sub("", str(next(values, "")).strip().lower().removesuffix(".0"))

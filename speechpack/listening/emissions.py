@@ -39,8 +39,9 @@ def write_frames(path: Path, blocks: Iterable[Array]) -> None:
         with partial.open("wb") as file:
             digest = xxhash.xxh3_128()
             for block in blocks:
-                file.write(block.tobytes())
-                digest.update(block.tobytes())
+                data = block.tobytes()
+                file.write(data)
+                digest.update(data)
             file.write(digest.digest())
         with suppress(PermissionError):  # on Windows, if another run has just written the same and is reading it
             partial.replace(path)

@@ -208,7 +208,7 @@ def import_bundle(
 def _renumbered(output: Path, contents: Contents) -> list[Entry]:
     """Beside the bundle that is about to be replaced, if there is one."""
     with suppress(BundleError), BundleReader.open([output]) as earlier:
-        return list(renumbered(earlier.streams, {name: rows.stream for name, rows in contents.rows.items()}))
+        return list(renumbered(earlier.streams, contents.streams))
     return []
 
 

@@ -137,7 +137,7 @@ class ClipFinder:
     def _is_same_source(self, clip: KnownClip, now: KnownClip) -> bool:
         """The channel counts only if the corpus names one. Otherwise the recipe has picked it."""
         segment = self._examined[now.id].segment
-        facts = 3 if segment.channel is None and segment.side is None else 4
+        facts = 4 if segment.names_channel else 3
         return bool(clip.source and now.source and clip.source.stretch[:facts] == now.source.stretch[:facts])
 
     def _may_be(self, clip: KnownClip, now: KnownClip) -> bool:

@@ -113,7 +113,7 @@ class ShardPlan:
         ]
         if (channel := self.recipe.audio.picked_channel) is not None:
             for task in tasks:
-                if task.segment.channel is None and task.segment.side is None:
+                if not task.segment.names_channel:
                     task.segment = task.segment._replace(channel=channel)
         if self.partners:
             for task in tasks:

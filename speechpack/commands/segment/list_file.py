@@ -82,7 +82,7 @@ def _cell(row: ListedSegment, column: str) -> str:
 def _audio_of(source: ListedUtterance, recordings: OpenRecordings) -> tuple[Location, int | None]:
     """A source's recording, and its channel if it has one of several."""
     segment = source.segment
-    if segment.channel is None and segment.side is None and not segment.expects_mono:
+    if not segment.names_channel and not segment.expects_mono:
         return source.location, None
     header = open_recording(source.location, recordings).header
     return source.location, segment.channel_in(header) if header.channels > 1 else None

@@ -127,7 +127,7 @@ def split(
         if changed := [shown(origin.path) for origin in copied if origin.has_changed]:
             detail = f"{source.name} is split as it is, though {some(changed)} has changed since it was copied"
             warnings.append(Entry(WHOLE_CORPUS, "not_updated", detail))
-        warnings += renumbered(earlier.streams, {name: rows.stream for name, rows in contents.rows.items()})
+        warnings += renumbered(earlier.streams, contents.streams)
         if earlier.record.counts and not decisions_of(source):
             detail = f"the parts had decisions on {len(earlier.record.counts)} clips, and {source.name} has none now"
             warnings.append(Entry(WHOLE_CORPUS, "decisions_gone", f"{detail}; if they still hold, give them again"))

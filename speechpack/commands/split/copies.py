@@ -46,9 +46,12 @@ class Copies:
     @property
     def holders(self) -> list[tuple[int, Member]]:
         """Each has some of the sound of that clip. Whole copies are not among them: they only sound like others."""
-        copies = {index for index, own in self.takes.items() if is_as_long(own.clip, self._new[index])}
-        copied = {self.takes[index] for index in copies}
+        copies = self._whole_copies()
+        copied = set(copies.values())
         return [(index, member) for index, member in self._holders if index not in copies and member not in copied]
+
+    def _whole_copies(self) -> dict[int, Member]:
+        return {index: own for index, own in self.takes.items() if is_as_long(own.clip, self._new[index])}
 
     def _add_take(self, index: int, members: Iterable[Member]) -> None:
         if found := [*members, *filter(None, [self.takes.get(index)])]:
@@ -85,7 +88,7 @@ class Copies:
 
     def _find_stretches(self, part: BundleReader, members: Mapping[int, Member], is_alike: bool) -> None:
         """Of the clips that were cut anew. Where the file of a cut is still there, its times say all."""
-        copied = {own for index, own in self.takes.items() if is_as_long(own.clip, self._new[index])}
+        copied = set(self._whole_copies().values())
         files = {clip.source.digest for clip in self._new.values() if clip.source}
         lost = (n for n, own in members.items() if own.clip.source and own.clip.source.digest not in files)
         old = sorted(position for position in lost if members[position] not in copied)

@@ -9,7 +9,6 @@ from contextlib import suppress
 from itertools import chain, islice, tee
 from typing import Any, TypeAlias
 
-import xxhash
 from msgspec import Struct
 
 from speechpack.core.errors import CorpusError, Fault
@@ -19,7 +18,7 @@ from speechpack.corpus.lists.columns import by_names, names_text
 from speechpack.corpus.lists.rows import OWN_AUDIO, SAMPLE_ROWS, RowReader
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
 from speechpack.corpus.spans import is_time
-from speechpack.storage.files import Damaged
+from speechpack.storage.files import Damaged, digest_of_open
 from speechpack.storage.locations import Location
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any] | ListedUtterance]]
@@ -269,5 +268,5 @@ def _digest_of_audio(utterance: ListedUtterance) -> object:
     if isinstance(utterance.audio, AudioName):
         return utterance.audio.name
     with suppress(Damaged, OSError), utterance.location.open() as file:
-        return xxhash.xxh3_128_digest(file.read())
+        return digest_of_open(file)
     return None

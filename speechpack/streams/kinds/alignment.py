@@ -134,7 +134,7 @@ class AlignmentLabeller(Labeller[Alignment]):
     def _check_gaps(self, gaps: list[tuple[float, float]], utterance: ListedUtterance, inputs: LabelInputs) -> None:
         """They are labelled as silence, which is right only if they are much quieter than what is aligned."""
         segment = utterance.segment
-        if segment.channel is None and segment.side is None:
+        if not segment.names_channel:
             segment = segment._replace(channel=self.recipe.audio.picked_channel)
         with Recording(utterance.location, inputs.corpus.options.raw_rate) as recording:
             clip = recording.clip(segment)
