@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from speechpack.corpus.files import Corpus, ListOptions
-from speechpack.corpus.layout_files.language import parse_layout
 from speechpack.corpus.layouts import detect
 from speechpack.corpus.listing import Subset, list_as
 from speechpack.corpus.tree import Tree
+from speechpack.layout.language import parse_layout
 from speechpack.storage.archives import Archives
 
 LAYOUT = """audio: "wavs/{id}.wav"

@@ -12,7 +12,7 @@ from speechpack.bundle.places import AUDIO_ROOT, CORPUS, FOLDER, LAYOUT, PROMPTS
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import indexed_files
 from speechpack.core.errors import SpeechpackError
-from speechpack.corpus.layout_files.fields import ROWS
+from speechpack.corpus.layouts.rows import ROWS
 from speechpack.recipe.loader import load_recipe
 from speechpack.storage import system
 from speechpack.storage.paths import quoted, real, seen_from

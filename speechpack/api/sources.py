@@ -23,7 +23,6 @@ from speechpack.bundle.shards import indexed_files
 from speechpack.bundle.splits import part_names, split_names
 from speechpack.core.arrays import Array
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, option, some
-from speechpack.corpus.arrow_tables import open_table
 from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.layouts import Detected, Layout, detect
 from speechpack.corpus.listing import Listing, Subset, list_as, locations_by_name
@@ -31,6 +30,7 @@ from speechpack.corpus.record import WHOLE, ListedUtterance, extra
 from speechpack.corpus.roots import audio_folder_of, open_corpus
 from speechpack.corpus.tree import Tree
 from speechpack.features.chain import Chain, run_chain
+from speechpack.formats.tables.arrow import open_table
 from speechpack.recipe.loader import resolve
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.cells import table_errors

@@ -28,8 +28,8 @@ def command(printer: Printer, name: str | None) -> Report:
       speechpack layouts vivos > corpus/layout.yaml
     """
     from speechpack.core.errors import UsageError, choose, some
-    from speechpack.corpus.layout_files.builtin import builtin_paths
     from speechpack.corpus.layouts import LAYOUTS, plain_layout_name
+    from speechpack.layout.builtin import builtin_paths
 
     texts = {key: path.read_text(encoding="utf-8") for key, path in builtin_paths().items()}
     if name is None:

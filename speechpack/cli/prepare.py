@@ -117,7 +117,7 @@ def command(printer: Printer, folders: tuple[str, ...], separator: str | None, *
     bundle keeps its --corrections, --exclude, --columns, --where and --allow, and its symbols keep their ids.
     """
     from speechpack.commands.prepare.command import prepare
-    from speechpack.corpus.files import SEPARATOR_NAMES
+    from speechpack.formats.tables.cells import SEPARATOR_NAMES
 
     return prepare(
         folders=common.named_paths(folders, "--folder"),

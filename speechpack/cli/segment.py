@@ -44,7 +44,9 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     reused = f" {report['reused']} were done by an earlier run." if report["reused"] else ""
     segments = f"{report['segments']} segments ({format_duration(report['hours'] * 3600)})"
     printer.line(f"Cut {recordings} {how} into {segments}, listed in {report['output']}.{reused}")
-    printer.remark(f"Next: speechpack prepare {quoted(report['output'])} -o corpus.h5")
+    lacks_texts = any(entry["reason"] == "unused_text" for entry in report["warnings"])
+    first = "type the texts that the list lacks, and then " if lacks_texts else ""
+    printer.remark(f"Next: {first}speechpack prepare {quoted(report['output'])} -o corpus.h5")
 
 
 @click.command("segment", cls=common.Command, short_help="Cut long recordings into a list of utterances.")

@@ -18,6 +18,8 @@ REVIEWED = (KEPT, CORRECTED)
 OF_DECISIONS = (*REVIEWED, SET_ASIDE)
 """These warnings stay even if their utterance is left out."""
 
+CUT_OFF = ("broken_row", "its file seems to end within its text; if that is whole, add a line break")
+"""The doubt about the last utterance of a file that was cut short."""
 CHOSEN = frozenset(
     {DROPPED, EXCLUDED, "marked_to_skip", "not_speech", "repeated_rows", "shares_sound"}
     | {"filtered_characters", "filtered_duration", "filtered_frames", "filtered_where"}

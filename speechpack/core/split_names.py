@@ -115,3 +115,11 @@ def _is_a_condition(folder: str) -> bool:
 def is_local_name(speaker: str) -> bool:
     """Whether a speaker is only numbered, so that other corpora are likely to have one of the same name."""
     return bool(re.fullmatch(r"(?i:(speaker|spk)[ _-])?\d+", speaker))
+
+
+KIND_FOLDER = re.compile(
+    r"txts?|texts?|labs?|labels?|transcri(pts?|ptions?)|textgrids?|alignments?|mfa|jsons?"
+    r"|subs|subtitles?|captions?|srts?|vtts?|videos?|wav(e?s?|\d+)|audios?|clips|flac|mp3|recordings?",
+    re.IGNORECASE,
+)
+"""The names of folders that only say what kind of files they hold."""

@@ -3,52 +3,21 @@
 import os
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import accumulate
-from typing import NamedTuple
 
-from speechpack.core.errors import CorpusError, Fault, attempt, hint, some
+from speechpack.core.errors import CorpusError, Fault, attempt, hint
 from speechpack.corpus.endings import Partners
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tree import Tree, clean_path
+from speechpack.corpus.tree import Tree
+from speechpack.formats.timed.labels import HTK_RATE, TIMIT_RATE, MasterLabels, is_label_file, read_labels
 from speechpack.formats.timed.textgrid import read_textgrid
-from speechpack.formats.timed.times import Interval, seconds
-from speechpack.storage.paths import basename, dirname, joined, nfc
+from speechpack.formats.timed.times import Interval
+from speechpack.storage.paths import basename, nfc
 
-_TIMIT_RATE = 16_000
-_HTK_RATE = 10_000_000
-_NUMBER = r"[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?"
-_TIMED = re.compile(rf"({_NUMBER})\s+({_NUMBER})(?:\s+(.*))?")
-_FULL_CONTEXT = re.compile(r"[^-]*-([^+]+)\+.*")
 _NO_WORD = re.compile(r"|sil|spn?|<.*>|\[.*\]")
 _TOUCH_S = 1e-6
-
-
-def is_label_file(lines: Sequence[str]) -> bool:
-    """Whether the lines of a ``.lab`` file hold labels with times, and not a transcript."""
-    lines = [line.strip() for line in lines]
-    if "#" in lines[:20]:
-        return True
-    times = [(float(m[1]), float(m[2])) for line in lines if (m := _TIMED.fullmatch(line))]
-    return bool(lines) and len(times) == len(lines) and (len(lines) > 1 or times[0][0] == 0 < times[0][1] // 1000)
-
-
-def _read_labels(lines: Sequence[str], whole_number_rate: int) -> list[Interval]:
-    """Parse ``start end label`` lines (seconds if any time has a decimal point) or Festival's ``end colour label``."""
-    is_festival = "#" in lines
-    matches = [_TIMED.fullmatch(line) for line in (lines[lines.index("#") + 1 :] if is_festival else lines)]
-    rows = [(match[1], match[2], match[3] or "") for match in matches if match]
-    if not rows or len(rows) < len(matches):
-        raise ValueError("expected lines of two numbers and a label")
-    if is_festival:
-        ends = [seconds(end) for end, _, _ in rows]
-        return [Interval(a, b, row[2].partition(" ")[0]) for a, b, row in zip([0.0, *ends], ends, rows, strict=False)]
-    if any("." in start + end for start, end, _ in rows):
-        return [Interval(seconds(start), seconds(end), label) for start, end, label in rows]
-    labels = (_FULL_CONTEXT.sub(r"\1", "".join(label.split()[:1])) for _, _, label in rows)
-    times = ((seconds(float(a) / whole_number_rate), seconds(float(b) / whole_number_rate)) for a, b, _ in rows)
-    return [Interval(start, end, label) for (start, end), label in zip(times, labels, strict=True)]
 
 
 class _Timeline:
@@ -69,25 +38,17 @@ class _Timeline:
         ]
 
 
-class _MasterEntry(NamedTuple):
-    """The labels that a master label file has under one name."""
-
-    file: str
-    lines: list[str]
-
-
 class AlignmentFinder:
     """Finds and reads the alignment file of each utterance. The last file stays in memory."""
 
     def __init__(self, tree: Tree, corpus: Corpus, tier: str) -> None:
         self._tier, self._corpus = tier, corpus
-        self._master: dict[str, list[_MasterEntry]] = {}
         self._last: tuple[str, dict[str | None, _Timeline] | Fault] = ("", {})
         self._words = _Timeline(())
-        for path in tree.others:
-            if path.lower().endswith(".mlf"):
-                self._read_master(tree, path)
-        files = {key: key for key in self._master}
+        self._master = MasterLabels(tier)
+        for path in (path for path in tree.others if path.lower().endswith(".mlf")):
+            self._master.add(path, self._lines(tree.absolute(path)))
+        files = {key: key for key in self._master.entries}
         for suffix in (".lab", ".wrd" if tier == "words" else ".phn", ".textgrid"):  # later ones take priority
             for path in (path for path in tree.others if path.lower().endswith(suffix)):
                 if suffix != ".lab" or is_label_file(corpus.first_lines(tree.absolute(path))[:20]):
@@ -96,31 +57,6 @@ class AlignmentFinder:
 
     def _lines(self, path: str) -> list[str]:
         return [line for _, line in self._corpus.lines(path)]
-
-    def _read_master(self, tree: Tree, path: str) -> None:
-        """Keep each entry under its whole name. One without a folder counts as a file beside the master file."""
-        lines: list[str] = []
-        for line in self._lines(tree.absolute(path)):
-            if line.startswith('"'):
-                key = os.path.splitext(clean_path(line.strip('"')).removeprefix("*/").lstrip("/"))[0]
-                if "/" not in key:
-                    key = nfc(joined(dirname(path), key))
-                lines = []
-                self._master.setdefault(key, []).append(_MasterEntry(path, lines))
-            elif line != ".":
-                lines.append(line)
-
-    def _master_lines(self, key: str) -> list[str]:
-        """The labels under a name. Of several entries, those with times and from a file named for the tier count."""
-        entries = self._master[key]
-        entries = [entry for entry in entries if entry.lines and _TIMED.fullmatch(entry.lines[0])] or entries
-        tier = self._tier.lower().removesuffix("s")
-        entries = [entry for entry in entries if tier in basename(entry.file).lower()] or entries
-        if any(entry.lines != entries[0].lines for entry in entries):
-            files = some(dict.fromkeys(entry.file for entry in entries))
-            what = f"{len(entries)} entries for {basename(key)!r} differ, in {files}"
-            raise Fault("bad_alignment", f"{what}; keep one, or put each one's folder in its name")
-        return entries[0].lines
 
     def read(self, utterance: ListedUtterance) -> tuple[list[Interval], str]:
         """An utterance's intervals in order, with times from its own start, and the words of its TextGrid, if any."""
@@ -144,12 +80,12 @@ class AlignmentFinder:
 
     def _read(self, path: str) -> dict[str | None, _Timeline]:
         """A file's labels under None, and each speaker's own where it has tiers for several."""
-        if path not in self._master and path.lower().endswith(".textgrid"):
+        if path not in self._master.entries and path.lower().endswith(".textgrid"):
             return self._read_tiers(path)
         try:
-            lines = self._master_lines(path) if path in self._master else self._lines(path)
-            rate = _TIMIT_RATE if path.lower().endswith((".phn", ".wrd")) else _HTK_RATE
-            return {None: _Timeline(_read_labels(lines, rate))}
+            lines = self._master.lines(path) if path in self._master.entries else self._lines(path)
+            rate = TIMIT_RATE if path.lower().endswith((".phn", ".wrd")) else HTK_RATE
+            return {None: _Timeline(read_labels(lines, rate))}
         except CorpusError as error:
             advice = "save it as plain text in UTF-8, or give --encoding"
             raise Fault("bad_alignment", f"{basename(path)} cannot be read or decoded; {advice}") from error

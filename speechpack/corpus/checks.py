@@ -8,9 +8,9 @@ from functools import partial
 from itertools import groupby, islice
 from operator import attrgetter
 
+from speechpack.audio.names import audio_stem, is_file_name, without_audio_suffix
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, Unexplained, some, with_remedies
-from speechpack.core.ledger import CHOSEN, WHOLE_CORPUS, Entry, Ledger
-from speechpack.corpus.alignments import is_label_file
+from speechpack.core.ledger import CHOSEN, CUT_OFF, WHOLE_CORPUS, Entry, Ledger
 from speechpack.corpus.doubts import (
     MOST_UNLIKE,
     check_cues,
@@ -20,17 +20,21 @@ from speechpack.corpus.doubts import (
     doubt_raw_texts,
     doubt_swapped_cells,
 )
-from speechpack.corpus.files import SAMPLE_LINES, Corpus
-from speechpack.corpus.lists.cells import is_workbook, sheets
-from speechpack.corpus.lists.columns import is_emotion, is_file_name, most
+from speechpack.corpus.files import Corpus
+from speechpack.corpus.lists.columns import is_emotion
 from speechpack.corpus.lists.json_rows import key_above_text
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.times import file_length
-from speechpack.corpus.tree import LIKE_AN_ID, audio_stem, without_audio_suffix
-from speechpack.formats.timed.times import EVIDENT_TIME, is_time
+from speechpack.corpus.tree import LIKE_AN_ID
+from speechpack.formats.tables.headers import names_text
+from speechpack.formats.tables.workbook import is_workbook, read_sheets
+from speechpack.formats.timed.labels import is_label_file
+from speechpack.formats.timed.names import has_timed_marks
+from speechpack.formats.timed.times import is_time
 from speechpack.storage.paths import basename
+from speechpack.storage.textfiles import SAMPLE_LINES
 from speechpack.text.languages import are_languages
-from speechpack.text.sentences import ends_a_sentence, sentence_key
+from speechpack.text.sentences import are_sentences, ends_a_sentence, most, sentence_key
 
 _DOCUMENT = re.compile(
     r"\.(xls[xmb]?|ods|docx?|[tc]sv|srt|vtt|stm|eaf|trs|cha|textgrid|parquet)(\.gz)?$", re.IGNORECASE
@@ -79,8 +83,10 @@ def _looks_like_transcripts(corpus: Corpus, path: str) -> bool:
     is_document = _DOCUMENT.search(path) and not SPEAKER_FILE_NAME.search(basename(path))
     if is_document or TRANSCRIPT_FILE_NAME.search(basename(path)) or _described_audio(corpus, path):
         return True
-    if path.lower().endswith((".json", ".jsonl")) and not corpus.first_lines(path):
-        return True  # as a failed export leaves it
+    if path.lower().endswith((".json", ".jsonl")):
+        start = " ".join(corpus.first_lines(path))  # a failed export leaves it empty
+        if not start or names_text(re.findall(r'"(\w{1,40})"\s*:\s*\[?\s*"[^"]* ', start)):
+            return True
     if _TEXT_NAME.search(path) and corpus.first_lines(path) and not _lines_of_text(corpus, path):
         return True  # it does not decode, so nothing tells what it holds
     lines = _lines_of_text(corpus, path) if path.lower().endswith(".txt") else []
@@ -96,7 +102,7 @@ def _why_unread(corpus: Corpus, path: str) -> str:
         return "a Parquet file with no audio inside is read as a list only if it is named, or is metadata.parquet"
     try:
         if is_workbook(path):
-            corpus.once(sheets, path)
+            read_sheets(corpus.archives.file(path))
             return f"no column of {corpus.name(path)} names the audio"
         if not next(corpus.lines(path), None):
             return f"{corpus.name(path)} is empty"
@@ -157,30 +163,17 @@ def no_layout(corpus: Corpus, asked: str | None) -> CorpusError:
     return Unexplained(f"{corpus.root} {problem}: found {corpus.tree.describe()}. {HOW_TO_START}")
 
 
-READING_FAULTS = frozenset(
+_READING_FAULTS = frozenset(
     {"unused_times", "malformed_line", "missing_audio", "ambiguous_audio", "duplicate_id", "bad_id", "bad_segment"}
     | {"empty_transcript", "missing_transcript", "lost_letters", "timed_transcript"}
 )
 """The reasons for which a row fails when its list is misread."""
 
-_TIMED = re.compile(
-    rf"\[?{EVIDENT_TIME}\s*(?:-->|\s)\s*{EVIDENT_TIME}(?:\]|\s|$)"  # Audacity and Whisper
-    rf"|\[{EVIDENT_TIME} ?- ?{EVIDENT_TIME}\]"  # IEMOCAP
-    rf"|(?:\S+\s+){{1,3}}\d+\.\d+\s+\d+\.\d+\s+(?:<|\S+\s)|.{{0,40}}?\d\s*-->\s*\d"  # STM, CTM and subtitles
-    r"|\[(?:\d+:){1,2}\d\d(?:[.,]\d+)?\]"  # the start of each line alone
-    r"|0\s+\d{4,}\s+\S"  # TIMIT's samples
-)
 _JSON = re.compile(
     r"""\{\s*["']\w+["']\s*:|\[["'].*["']\]$|b(['"]).*\1$|.*\\u[0-9a-f]{4}|\[object \w+\]|<.* at 0x\w+>"""
 )
-_TIME_INSIDE = re.compile(
-    r"[\[<](?:\d+:){1,2}\d\d(?:[.,]\d+)?[\]>]|\(0\d?(?::\d\d){1,2}\)|(?<!\S)00:\d\d:\d\d"
-    rf"|(?<![\d.,:]){EVIDENT_TIME}s? ?--?> ?\d|\[{EVIDENT_TIME}s? ?[-,] ?{EVIDENT_TIME}s?\]"
-)
-_NAME_OF_TURN = re.compile(r"(?:^|(?<=[.?!] ))([A-Z]\w{0,20}(?: [A-Z0-9]\w{0,20})?): ")
 _LABEL = re.compile(r"([A-Z]|(?i:text|transcript|transcription)): ")
 _DECIMAL = re.compile(r"\d+\.\d+")
-SPREADSHEET_ERROR = re.compile(r"#(N/?[AV]|N/D|DIV/0!|[A-ZÀ-Þ¡¿]{3,8}[!?])|Err:\d{3}")
 _RANGE = re.compile(r"\s*(?:-->|-)\s*")
 _SAMPLE_FILES = 20
 _MANY_ROWS = 10
@@ -193,7 +186,7 @@ def check_stated_reading(corpus: Corpus, like: str, ledger: Ledger) -> None:
     """The roles are as stated, but single rows may still contradict themselves."""
     utterances = [utterance for utterance in corpus.listed if not isinstance(utterance.audio, Fault)]
     doubt_joined_rows(utterances, ledger.unlisted)
-    _doubt_last_rows(corpus, utterances)
+    _doubt_last_rows(corpus, utterances, ledger)
     if like in _WITHOUT_OVERLAPS:
         check_cues(utterances, ledger, are_transcripts=like == "timed")
 
@@ -212,7 +205,7 @@ def check_reading(
         _check_speakers(corpus, utterances, ledger)
     doubt_joined_rows(utterances, ledger.unlisted)
     doubt_raw_texts(utterances)
-    _doubt_last_rows(corpus, utterances)
+    _doubt_last_rows(corpus, utterances, ledger)
     doubt_swapped_cells(utterances)
     if layout in _PLAIN_LISTS:
         doubt_other_files(utterances)
@@ -243,16 +236,25 @@ def check_reading(
         ledger.warn(WHOLE_CORPUS, "unread_transcripts", detail)
 
 
-def _doubt_last_rows(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
-    """A list was cut off if it ends within the only text that lacks a sentence's end."""
+def _doubt_last_rows(corpus: Corpus, utterances: list[ListedUtterance], ledger: Ledger) -> None:
+    """A list was cut off if it ends within a text that lacks a sentence's end, as the others do not.
+
+    That must be the only such text of many, unless rows are lacking too, or its raw text goes on.
+    """
     for file, group in groupby((own for own in utterances if own.line and own.transcript), attrgetter("file")):
         *others, last = group
-        text, path = last.transcript or "", re.sub(r"/(wav\.scp|segments)$", "/text", f"{corpus.root}/{file}")
-        is_odd = len(others) >= _MANY_ROWS and not ends_a_sentence(text)
-        if is_odd and all(ends_a_sentence(own.transcript or "") for own in others) and corpus.archives.is_file(path):
-            _, line = deque(corpus.numbered_lines(path, strict=False), maxlen=1)[0]
-            if line.rstrip().endswith(text) and corpus.ends_within_a_line(path):
-                last.doubt("broken_row", "the list seems to end within its text; if that is whole, add a line break")
+        if ends_a_sentence(text := last.transcript or ""):
+            continue
+        texts, path = [own.transcript or "" for own in others], corpus.given or f"{corpus.root}/{file}"
+        path = re.sub(r"/(wav\.scp|segments)$", "/text", path)
+        raw, words = sentence_key(last.raw_transcript or ""), sentence_key(text)
+        goes_on = raw != words and raw.startswith(words)
+        is_odd = len(texts) >= _MANY_ROWS and all(map(ends_a_sentence, texts))
+        is_odd = is_odd or (are_sentences([*texts, text]) and (goes_on or bool(ledger.unlisted)))
+        if is_odd and corpus.archives.is_file(path) and corpus.file(path).ends_within_a_line():
+            _, line = deque(corpus.file(path).numbered_lines(strict=False), maxlen=1)[0]
+            if line.rstrip().endswith(text):
+                last.doubt(*CUT_OFF)
 
 
 def _compare_with_sidecars(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
@@ -267,21 +269,20 @@ def _compare_with_sidecars(corpus: Corpus, utterances: list[ListedUtterance]) ->
         for path in (files.get(without_audio_suffix(own.path)), files.get(own.path) if own.path not in keys else None)
         if path and path != own.file
     ]
-    _doubt_the_few_unlike(pairs, "the text file beside its audio")
-    doubt_other_texts(pairs, MOST_UNLIKE * len(utterances), "the text file beside its audio")
+    _doubt_the_few_unlike(pairs, "the text file beside its audio", MOST_UNLIKE * len(utterances))
 
 
 def _compare_with_list(corpus: Corpus, utterances: list[ListedUtterance], path: str) -> None:
     """A list that was not read may have the sidecar files' texts again, each after its clip's name."""
-    rows = (re.split(r"[\t|,; ]", line, maxsplit=1) for _, line in corpus.numbered_lines(path, strict=False))
+    rows = (re.split(r"[\t|,; ]", line, maxsplit=1) for _, line in corpus.file(path).numbered_lines(strict=False))
     texts = {audio_stem(row[0]): row[-1] for row in rows}
     pairs = [(own, texts[name]) for own in utterances if (name := basename(own.id)) in texts]
     _doubt_the_few_unlike(pairs, f"its row in {corpus.name(path)}")
 
 
-def _doubt_the_few_unlike(pairs: list[tuple[ListedUtterance, str]], what: str) -> None:
+def _doubt_the_few_unlike(pairs: list[tuple[ListedUtterance, str]], what: str, least: float = 0) -> None:
     agreeing = sum(sentence_key(own.transcript or "") == sentence_key(text) for own, text in pairs)
-    doubt_other_texts(pairs, agreeing / MOST_UNLIKE, what)
+    doubt_other_texts(pairs, max(least, agreeing / MOST_UNLIKE), what)
     # Where nearly all are copies to the letter, even one word that differs is an edit of only one of them.
     edited = [(own, text) for own, text in pairs if text not in (own.transcript, own.raw_transcript)]
     for own, text in edited if len(edited) <= MOST_UNLIKE * len(pairs) else ():
@@ -304,7 +305,7 @@ def _refuse_lost_text(corpus: Corpus, layout: str) -> None:
 def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
     """Times, file names and measurements are not what anybody said."""
     texts = [(utterance, text[:300]) for utterance in utterances if (text := utterance.transcript)]
-    timed = [own for own, text in texts if _has_times(text) or _has_marks(own.transcript or "")]
+    timed = [own for own, _ in texts if has_timed_marks(own.transcript or "")]
     suspects = {"hold times or speakers' names, in no form that speechpack knows": timed}
     if corpus.options.text_column is None:
         sample = texts[:: 1 + len(texts) // 1000]
@@ -325,9 +326,9 @@ def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> Non
     for utterance in timed:
         detail = "its text holds times or speakers' names; remove them, or state its segments in a layout file"
         utterance.doubt("timed_transcript", detail)
-    are_sentences = most((text for _, text in texts[:_SAMPLE_FILES]), lambda text: " " in text)
+    has_spaces = most((text for _, text in texts[:_SAMPLE_FILES]), lambda text: " " in text)
     for utterance, text in texts if corpus.options.text_column is None else ():
-        if _JSON.match(text) or (are_sentences and _is_a_name(utterance, text)):
+        if _JSON.match(text) or (has_spaces and _is_a_name(utterance, text)):
             utterance.doubt("broken_row", f"its text, {text[:60]!r}, is a program's value or a file's name; type it")
 
 
@@ -338,28 +339,6 @@ def _is_a_name(utterance: ListedUtterance, text: str) -> bool:
 def _begins_with_file(corpus: Corpus, text: str) -> bool:
     first, has_columns, _ = text.partition("|")
     return is_file_name(text) or is_file_name(text.split(" ")[0]) or bool(has_columns and corpus.tree.knows(first))
-
-
-def _has_marks(text: str) -> bool:
-    """Times in brackets or with an arrow anywhere in it, or a dialogue's names.
-
-    >>> [_has_marks(text) for text in ("Well (00:12) then", "so 1.5s -> 2s no", "Ann: Yes. Bob: No. Ann: So.")]
-    [True, True, True]
-    >>> [_has_marks(text) for text in ("From 1:02:03.4 to 1:02:05.6", "Note: it is 10:30. Warning: late.")]
-    [False, False]
-    """
-    if ":" not in text and ">" not in text and "[" not in text:
-        return False
-    names = _NAME_OF_TURN.findall(text)
-    return bool(_TIME_INSIDE.search(text)) or (1 < len(set(names)) < len(names)) or {"A", "B"} <= set(names)
-
-
-def _has_times(text: str) -> bool:
-    """
-    >>> _has_times("0.50 1.25 good morning"), _has_times("talk 1 ann 0.5 1.25 <o,f0> hi"), _has_times("1.5 times")
-    (True, True, False)
-    """
-    return bool(_TIMED.match(text))
 
 
 def _check_shared_recordings(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
@@ -412,11 +391,17 @@ def _are_lengths(corpus: Corpus, values: list[tuple[ListedUtterance, str]]) -> b
     return bool(values) and 4 * sum(is_length(*pair) for pair in values) >= 3 * len(values)
 
 
+def mostly_fails(skipped: Sequence[Entry], listed: int) -> bool:
+    """Whether most rows fail as they would under a misreading."""
+    reasons = Counter(entry.reason for entry in skipped)
+    return 2 * sum(reasons[own] for own in _READING_FAULTS) > listed - sum(reasons[own] for own in CHOSEN)
+
+
 def explain_failures(corpus: Corpus, skipped: Sequence[Entry], listed: int) -> str | None:
-    """If most rows fail as they would under a misreading, show how the first list was read."""
-    failed = [entry for entry in skipped if entry.reason in READING_FAULTS]
-    if 2 * len(failed) <= listed - sum(entry.reason in CHOSEN for entry in skipped):
+    """If most rows fail, show how the first list was read."""
+    if not mostly_fails(skipped, listed):
         return None
+    failed = [entry for entry in skipped if entry.reason in _READING_FAULTS]
     reason = Counter(entry.reason for entry in failed).most_common(1)[0][0]
     example = next(entry.detail for entry in failed if entry.reason == reason)
     file = next((file for file in corpus.first_rows if example.startswith(f"{file}:")), "")

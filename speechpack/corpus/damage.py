@@ -2,35 +2,26 @@
 
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
 from speechpack.core.errors import Fault, some
-from speechpack.core.ledger import WHOLE_CORPUS, Ledger
+from speechpack.core.ledger import CUT_OFF, WHOLE_CORPUS, Ledger
 from speechpack.core.split_names import is_subdivision, split_named
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.archive_index import why_not_an_archive
 from speechpack.storage.archives import ARCHIVE_NAME
 from speechpack.storage.paths import basename, dirname, parents
+from speechpack.storage.shard_names import SHARD_NAME, missing_shards, states_count
 
-_MOST_SHARDS = 100_000
 _DAMAGED = "damaged_container"
-_SHARD = re.compile(r".*\.(parquet|arrow|tar|tgz|zip)[.\w]*")
-_NUMBERINGS = (  # the first that fits a shard's name finds its number
-    re.compile(r"(?P<number>\d+)[-_]?of[-_]?(?P<count>\d+)(?!.*/)"),
-    re.compile(r"(?:^|/|\bpart-)(?P<number>0\d{3,})(?=[-_][^/]*$)"),
-    re.compile(r"(?P<number>\d+)\.[a-z][a-z.2]*$"),
-)
-_NOT_A_COUNT = re.compile(r"(?i:speaker|spk|actor|(19|20)\d\d([-_]\d\d)?)[-_]?$")  # a person's number, or a date
-_DIGEST = re.compile(r"-[0-9a-f]{8}[-0-9a-f]{8,}(?=[-.])")
 
 
 _UNFINISHED = re.compile(r"(.+?)(\.(part|partial|crdownload|download|incomplete|aria2|tmp|\d)|[?@]download=true.*)")
-_COPY_NUMBER = re.compile(r" ?\(\d+\)(?=\.[^/]*$)")  # as a browser names a second download
 
 
 class Loss(NamedTuple):
@@ -75,11 +66,11 @@ def estimate_losses(corpus: Corpus, utterances: Sequence[ListedUtterance], ledge
     volumes = {*corpus.tree.volumes, *(name for name in archives_inside if is_subdivision(ARCHIVE_NAME.sub("", name)))}
     files = {top if (top := own.file.partition("/")[0]) in volumes else own.file: own.split for own in utterances}
     damaged = [own for own in utterances if isinstance(own.audio, Fault) and own.audio.reason == _DAMAGED]
-    missing = [] if corpus.given else list(_missing_shards(files, partial(_is_there, corpus), _unfinished(corpus)))
+    missing = [] if corpus.given else list(missing_shards(files, partial(_is_there, corpus), _unfinished(corpus)))
     named = {name for _, names in missing for name in names}
-    begun = (name for name in _unfinished(corpus) if _SHARD.fullmatch(name) and not _is_there(corpus, name))
+    begun = (name for name in _unfinished(corpus) if SHARD_NAME.fullmatch(name) and not _is_there(corpus, name))
     lone = [name for name in begun if name not in named and not corpus.given]  # no shard of their set is whole
-    counted = _missing_shards([name for name in lone if _NUMBERINGS[0].search(name)], partial(_is_there, corpus), ())
+    counted = missing_shards(list(filter(states_count, lone)), partial(_is_there, corpus), ())
     missing += [*((name, [name]) for name in lone), *counted]
     if not damaged and not missing:
         return []
@@ -125,9 +116,9 @@ def cut_lists(corpus: Corpus, utterances: Sequence[ListedUtterance], ledger: Led
     """A list that ends within a broken line was cut short, and held the unlisted audio below its folder."""
     for file, last in {own.file: own for own in utterances}.items() if ledger.unlisted else ():
         is_broken = isinstance(last.audio, Fault) and last.audio.reason == "malformed_line"
-        is_broken |= "\0" in (last.transcript or "") or any("seems to end within" in why for _, why in last.doubts)
+        is_broken |= "\0" in (last.transcript or "") or CUT_OFF in last.doubts
         path = corpus.given or f"{corpus.root}/{file}"
-        if is_broken and corpus.archives.is_file(path) and corpus.ends_within_a_line(path):
+        if is_broken and corpus.archives.is_file(path) and corpus.file(path).ends_within_a_line():
             yield from _unlisted_below(file, "it ends in a broken line; mend it, or fetch it again", ledger)
 
 
@@ -150,59 +141,3 @@ def _is_there(corpus: Corpus, name: str) -> bool:
 def _unfinished(corpus: Corpus) -> Iterator[str]:
     """The names that unfinished downloads would have had."""
     return (corpus.name(match[1]) for match in map(_UNFINISHED.fullmatch, corpus.other_files) if match)
-
-
-class _Series(NamedTuple):
-    """What the names of one set of shards share: all but their number, and a digest."""
-
-    before: str
-    after: str
-    stated: int | None
-    """Their count."""
-
-
-def _by_series(files: Iterable[str]) -> dict[_Series, dict[str, str]]:
-    """The files of each set, by their numbers as written."""
-    found = defaultdict[_Series, dict[str, str]](dict)
-    for file in filter(_SHARD.fullmatch, sorted(files)):
-        name = _COPY_NUMBER.sub("", file)
-        if match := next(filter(None, (numbering.search(name) for numbering in _NUMBERINGS)), None):
-            (start, stop), count = match.span("number"), match.groupdict().get("count")
-            series = _Series(name[:start], _DIGEST.sub("-*", name[stop:]), int(count) if count else None)
-            found[series][match["number"]] = file
-    return found
-
-
-def _missing_shards(
-    files: Collection[str], exists: Callable[[str], bool], unfinished: Iterable[str]
-) -> Iterator[tuple[str, list[str]]]:
-    """For each numbered set with gaps, one of its files and those that it lacks.
-
-    >>> files = ["a-001-of-002.arrow", "b-000.tar", "b-002.tar", "c2019.tar", "c2023.tar"]
-    >>> list(_missing_shards(files, files.__contains__, ["b-003.tar"]))
-    [('a-001-of-002.arrow', ['a-000-of-002.arrow']), ('b-000.tar', ['b-001.tar', 'b-003.tar'])]
-    """
-    sets = _by_series(files)
-    begun = _by_series(unfinished) if sets else {}
-    held = [int(number) for series, members in sets.items() if not series.stated for number in members]
-    of_all = set(held) if len(set(held)) == len(held) else set()  # one count may run through train and test
-    for series, members in sets.items():
-        numbers, lowest = set(map(int, members)), min(members, key=int)
-        last = max([*numbers, *map(int, begun.get(series, ()))])
-        is_counted = lowest.startswith("0") and not _NOT_A_COUNT.search(basename(series.before))
-        is_counted |= "shard" in basename(series.before)
-        if series.stated:
-            expected = range(first := int(series.stated in numbers), first + series.stated)
-        elif len(held) > 1 and is_counted:
-            expected = range(int(min(held) == 1 or int(lowest) == 1), last + 1)
-        else:
-            expected = range(int(lowest), last + 1 if is_counted else 0)
-        lacking = (
-            number
-            for number in expected[:_MOST_SHARDS]
-            if number not in (numbers if series.stated else of_all or numbers)
-        )
-        width = len(lowest) * lowest.startswith("0")
-        names = (f"{series.before}{str(number).zfill(width)}{series.after}" for number in lacking)
-        if missing := [own for own in names if not exists(own)]:  # one without rows is not among the files
-            yield members[lowest], missing

@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from speechpack.audio.names import audio_stem, without_audio_suffix
 from speechpack.core.errors import Fault
 from speechpack.core.ledger import CHOSEN, Ledger
 from speechpack.core.limits import MAX_CHARACTERS_PER_S
 from speechpack.core.split_names import is_held_out, is_training
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tree import audio_stem, without_audio_suffix
 from speechpack.storage.paths import basename
+from speechpack.text.likeness import REMARK, are_unlike
 from speechpack.text.sentences import ends_a_sentence, sentence_key
 
 _SETTLED_BY_LISTENING = {
@@ -27,12 +28,9 @@ _SETTLED_BY_LISTENING = {
 }
 _OVERLAP_S = 0.25  # less holds no word of the other cue, or lies in the pause between them
 _LEAST_SHARED_WORDS = 2
-_LEAST_LETTERS, _COMPARED_LETTERS = 12, 300
-_LEAST_SHARED_RUNS = 0.3
 MOST_UNLIKE = 0.2
 """The share of the rows that may contradict themselves. If more do, two of their columns mean different things."""
 _ID = re.compile(r"(?=.*\d)(?=.*[^\W\d]).*|[\d_-]{5,}")
-_REMARK = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\([^()]*\)|\{[^{}]*\}")
 _MOST_NAMES = 3
 _CELL_OR_WORD = re.compile(r"[^\s|,;]+")
 
@@ -110,7 +108,7 @@ def _name_of_file(utterance: ListedUtterance) -> str:
 
 def doubt_other_texts(pairs: Iterable[tuple[ListedUtterance, object]], most: float, what: str) -> None:
     """Up to ``most`` rows have a second text with other words. Nothing shows which of the two is right."""
-    unlike = [(own, str(other)) for own, other in pairs if other and _are_unlike(own.transcript or "", str(other))]
+    unlike = [(own, str(other)) for own, other in pairs if other and are_unlike(own.transcript or "", str(other))]
     for own, other in unlike if len(unlike) <= most else ():
         own.doubt("broken_row", f"{what} has other words, {other[:100]!r}; correct the wrong one")
 
@@ -121,7 +119,7 @@ def doubt_raw_texts(utterances: Sequence[ListedUtterance]) -> None:
     for own, following in pairwise(utterances if with_raw else ()):
         for taker, giver in ((own, following), (following, own)):
             raw, text = taker.raw_transcript or "", taker.transcript or ""
-            is_taken = raw and text == (giver.raw_transcript or giver.transcript) and not _REMARK.search(raw)
+            is_taken = raw and text == (giver.raw_transcript or giver.transcript) and not REMARK.search(raw)
             if is_taken and sentence_key(raw).isalpha() and sentence_key(text) not in sentence_key(raw):
                 taker.doubt("broken_row", f"its text is the raw text of {giver.origin}; move the column back")
     most = max(MOST_UNLIKE * len(utterances), (len(utterances) - len(with_raw)) / MOST_UNLIKE)
@@ -133,22 +131,6 @@ def doubt_swapped_cells(utterances: Sequence[ListedUtterance]) -> None:
     for own in (own for own in utterances if own.transcript in speakers and own.speaker):
         if ends_a_sentence(own.speaker or "") or len((own.speaker or "").split()) > _MOST_NAMES:
             own.doubt("broken_row", "its text is a speaker's name, and its speaker is a sentence; swap them")
-
-
-def _are_unlike(first: str, second: str) -> bool:
-    """Whether texts of one script share few runs of letters. Numbers may be spelled out, so they tell nothing.
-
-    >>> [_are_unlike("Dr. Ames came in late.", text) for text in ("Doctor Ames came in late", "The sun had set then")]
-    [False, True]
-    """
-    keys = [sentence_key(_REMARK.sub("", text)[:_COMPARED_LETTERS]) for text in (first, second)]
-    if keys[0] == keys[1] or not all(map(str.isalpha, keys)) or len({ord(max(key)) >> 8 for key in keys}) > 1:
-        return False
-    if len(keys[1]) >= _LEAST_LETTERS + 2 * len(keys[0]):  # most of the words are gone
-        return True
-    ours, theirs = ({key[n : n + 3] for n in range(len(key) - 2)} for key in keys)
-    is_long = min(map(len, keys)) >= _LEAST_LETTERS
-    return is_long and len(ours & theirs) < _LEAST_SHARED_RUNS * min(len(ours), len(theirs))
 
 
 def _doubt_made_up_text(cue: ListedUtterance) -> None:

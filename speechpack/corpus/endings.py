@@ -8,9 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
+from speechpack.audio.names import without_audio_suffix
 from speechpack.core.errors import Fault
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tree import Tree, without_audio_suffix
+from speechpack.corpus.tree import Tree
 from speechpack.storage.paths import basename, nfc
 
 

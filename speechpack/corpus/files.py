@@ -2,37 +2,32 @@
 
 import os
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
-from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
+from typing import Literal, TypeAlias, TypeVar, cast, get_args
 
+from speechpack.audio.names import without_audio_suffix
 from speechpack.core.errors import CorpusError, DamagedFile, Fault, Unexplained, UsageError, hint, with_remedies
-from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
+from speechpack.core.split_names import KIND_FOLDER
 from speechpack.corpus.endings import Endings
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tree import Tree, without_audio_suffix
+from speechpack.corpus.tree import Tree
+from speechpack.formats.tables.cells import TableFile
+from speechpack.formats.transcript import read_transcript
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.paths import basename, dirname, nfc
-from speechpack.storage.textfiles import filled_lines, numbered_lines, open_binary
+from speechpack.storage.textfiles import TextFile, mostly_match, without_nuls
 
 T = TypeVar("T")
 TimeUnit: TypeAlias = Literal["s", "ms", "samples", "none"]
 
 SIDECAR_SUFFIXES = (".lab", ".txt", ".textgrid", ".json")  # in order of preference
-SAMPLE_LINES = 200
-SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "colon": ":", "pipe": "|"}
 _MOST_ORIGINS = 4
 _LIST = re.compile(
     r"(^[^.]*|\.(txt|text|[tcp]sv|tab|li?st|data|festival|cleaned|trans\w*|trn|jsonl?|ndjson|manifest|xml|corpus))(\.gz)?$",
-    re.IGNORECASE,
-)
-KIND_FOLDER = re.compile(
-    r"txts?|texts?|labs?|labels?|transcri(pts?|ptions?)|textgrids?|alignments?|mfa|jsons?"
-    r"|subs|subtitles?|captions?|srts?|vtts?|videos?|wav(e?s?|\d+)|audios?|clips|flac|mp3|recordings?",
     re.IGNORECASE,
 )
 _DOCUMENTATION = re.compile(
@@ -42,8 +37,6 @@ _DOCUMENTATION = re.compile(
 )
 _CORRECTIONS_NAME = re.compile(r"(correct|review|decision|fix).*\.[ct]sv$", re.IGNORECASE)
 _CORRECTIONS_HEADER = re.compile(r"\W*id\W+action(\W+text)?\W*", re.IGNORECASE)
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
-_JSON_LINE = re.compile(r'\{\s*".*(\}$|.{1500})')  # a long line is seen only in part
 
 
 @dataclass(frozen=True)
@@ -61,8 +54,6 @@ class ListOptions:
     raw_rate: int | None = None
     audio_column: str | None = None
     subtitles: str | None = None
-    keeps_line_breaks: bool = False
-    """In a corpus's list, one within a cell is only the cell's wrapping. In a correction it is text."""
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\n\r'):
@@ -110,14 +101,6 @@ class Corpus:
         trial = copy(self)
         trial.notes, trial.explained, trial.first_rows, trial.origins, trial.used_options = [], set(), {}, {}, set()
         return trial
-
-    def with_options(self, changes: Mapping[str, Any]) -> "Corpus":
-        """The same corpus, for a list that states its own separator, encoding or quoting."""
-        if not changes:
-            return self
-        changed = copy(self)
-        changed.options, changed._read = replace(self.options, **changes), {}
-        return changed
 
     def comes_from(self, role: str, origin: str) -> None:
         origins = self.origins.setdefault(role, [])
@@ -221,41 +204,34 @@ class Corpus:
             self._read[read, path] = read(self, path)
         return cast(T, self._read[read, path])
 
-    def first_lines(self, path: str) -> list[str]:
-        """A file's first lines that are not blank, or none if it cannot be read.
+    def file(self, path: str) -> TextFile:
+        return TextFile(self.archives.file(path), self.options.encoding, self.name(path), self.note)
 
-        They have no NULs, so that a list in UTF-16 without a BOM is recognised, and reading it names its encoding.
-        """
-        lines = (line.replace("\0", "") for line in self.raw_first_lines(path))
-        return [line for line in lines if line.strip()]
+    def table(self, path: str) -> TableFile:
+        return TableFile(self.file(path), self.options.quoting, self.tree.knows)
 
     def raw_first_lines(self, path: str) -> list[str]:
+        """A file's first lines that are not blank, or none if it cannot be read."""
         try:
-            lines = islice(self.numbered_lines(path, strict=False), 50 * SAMPLE_LINES)
-            return list(islice((line[:2000] for _, line in lines if line.strip()), SAMPLE_LINES))
+            return self.file(path).raw_first_lines()
         except DamagedFile:
             self.damaged.add(path)
         except CorpusError:
             pass
         return []
 
+    def first_lines(self, path: str) -> list[str]:
+        return without_nuls(self.raw_first_lines(path))
+
     def sample(self, path: str) -> list[str]:
+        """The first lines of a list, which many layouts look at."""
         return self.once(Corpus.first_lines, path)
 
     def mostly(self, path: str, pattern: re.Pattern[str]) -> bool:
-        """Whether at least half of a file's first lines match."""
-        lines = self.sample(path)
-        return bool(lines) and 2 * sum(bool(pattern.match(line.strip())) for line in lines) >= len(lines)
-
-    def numbered_lines(self, path: str, *, strict: bool = True) -> Iterator[tuple[int, str]]:
-        return numbered_lines(self.archives.file(path), self.options.encoding, strict=strict)
+        return mostly_match(self.sample(path), pattern)
 
     def lines(self, path: str) -> Iterator[tuple[int, str]]:
-        return filled_lines(self.archives.file(path), self.options.encoding)
-
-    def ends_within_a_line(self, path: str) -> bool:
-        with open_binary(self.archives.file(path)) as file:
-            return not b"".join(deque(file, maxlen=2)).removesuffix(b"\0").endswith((b"\n", b"\r"))
+        return self.file(path).lines()
 
     def existing(self, path: str) -> str | None:
         """A file, or its gzipped form."""
@@ -265,27 +241,14 @@ class Corpus:
         """The lines of a side table that may be absent."""
         return (line for _, line in self.lines(found)) if (found := self.existing(path)) else iter(())
 
-    def read_sidecar(self, utterance: ListedUtterance, path: str, *, first_line: bool = False) -> ListedUtterance:
+    def read_sidecar(self, utterance: ListedUtterance, path: str) -> ListedUtterance:
         """Set an utterance's transcript from a file that holds only that transcript."""
-        utterance.file, lines, size = self.name(path), [], 0
+        utterance.file, utterance.transcript = self.name(path), ""
         try:
-            for _, line in islice(self.lines(path), 1 if first_line else None):
-                lines.append(line)
-                if (size := size + len(line)) > MAX_TRANSCRIPT_CHARACTERS:
-                    break
-        except CorpusError:
-            detail = "the transcript cannot be read or decoded; save it as plain text in UTF-8, or give --encoding"
-            utterance.audio = Fault("bad_text", detail)
-        if len(lines) > 1 and lines[0].startswith("Text:") and lines[1].startswith("Conf:"):  # LRS2 and LRS3
-            lines = [lines[0].removeprefix("Text:").strip()]
-        utterance.transcript = " ".join(lines)
+            utterance.transcript = read_transcript(self.file(path))
+        except Fault as fault:
+            utterance.audio = Fault(fault.reason, fault.detail)
         return utterance
-
-    def is_json(self, path: str) -> bool:
-        return bool(_JSON_START.match("".join(self.sample(path)[:3]))) or self.is_json_lines(path)
-
-    def is_json_lines(self, path: str) -> bool:
-        return self.mostly(path, _JSON_LINE)
 
     def refusal(self, file: str, problem: str, *remedies: Sequence[str]) -> CorpusError:
         """The error for a reading that does not explain a list. It shows the list's first row."""

@@ -3,16 +3,17 @@
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
+from speechpack.audio.names import clean_path, without_audio_suffix
 from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, option, some
 from speechpack.core.ledger import CHOSEN, OF_DECISIONS, WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
 from speechpack.core.split_names import is_held_out, is_training
 from speechpack.core.where import NAMES, Condition, Row
 from speechpack.corpus.channels import choose_channels, take_sides_of_speakers, with_several_sides
-from speechpack.corpus.checks import SPREADSHEET_ERROR, check_reading, check_stated_reading
+from speechpack.corpus.checks import check_reading, check_stated_reading
 from speechpack.corpus.damage import Loss, cut_lists, emptied_lists, estimate_losses, report_damage
 from speechpack.corpus.doubts import Doubts, doubt_copies, doubt_shared_audio
 from speechpack.corpus.files import Corpus
@@ -22,7 +23,8 @@ from speechpack.corpus.matcher import Matcher
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.speakers import keep_corpora_apart, keep_labels_apart
 from speechpack.corpus.times import apply_times, doubt_other_recordings, end_last_cues, file_length
-from speechpack.corpus.tree import Tree, clean_path, without_audio_suffix
+from speechpack.corpus.tree import Tree
+from speechpack.formats.tables.spreadsheets import SPREADSHEET_ERROR
 from speechpack.storage.archives import ARCHIVE_NAME
 from speechpack.storage.locations import Location
 from speechpack.storage.paths import basename, common_folder, dirname, nfc
@@ -46,9 +48,8 @@ def report_closed_archives(corpus: Corpus, ledger: Ledger) -> None:
 
 
 _NOT_FOUND = Fault, AudioName
-_READING_OPTIONS = (
-    *("separator", "quoting", "id_column", "text_column", "speaker_column", "audio_column", "subtitles", "time_unit"),
-)
+_COLUMN_OPTIONS = ("id_column", "text_column", "speaker_column", "audio_column")
+_READING_OPTIONS = ("separator", "quoting", *_COLUMN_OPTIONS, "subtitles", "time_unit")
 _PADDING_S = 0.15  # more than a codec adds
 
 
@@ -127,10 +128,9 @@ class Listing:
 
 def list_as(corpus: Corpus, detected: Detected, subset: Subset, *, root_first: bool, is_chosen: bool) -> Listing:
     """List a corpus in a known layout."""
-    layout, lists = detected.layout, list(detected.lists)
-    corpus.explained |= detected.explained
-    corpus.notes += detected.notes
-    name, utterances, ledger = layout.name, _read(corpus, layout, lists), Ledger()
+    layout, ledger = detected.layout, Ledger()
+    lists = layout.choose(corpus, list(detected.lists))
+    name, utterances = layout.name, _read(corpus, layout, lists)
     like = layout.like or name
     _refuse_unused_options(corpus, layout)
     utterances += report_damage(corpus, lists, ledger)
@@ -149,13 +149,13 @@ def list_as(corpus: Corpus, detected: Detected, subset: Subset, *, root_first: b
         ledger.warn(WHOLE_CORPUS, "unreadable", detail)
     report_closed_archives(corpus, ledger)
     losses = [*estimate_losses(corpus, utterances, ledger), *emptied_lists(corpus, lists, ledger)]
-    losses += cut_lists(corpus, utterances, ledger)
     if layout.is_stated:
         check_stated_reading(corpus, like, ledger)
     elif not (is_chosen and name == "audio"):
         read_files = {*map(corpus.name, lists), *(utterance.file for utterance in utterances)}
         check_reading(corpus, name, like, read_files, ledger, is_chosen=is_chosen)
         keep_corpora_apart(corpus, like, utterances)
+    losses += cut_lists(corpus, utterances, ledger)
     for rank, utterance in enumerate(utterances):
         utterance.rank = rank
     has_transcripts = any(utterance.transcript for utterance in utterances)
@@ -179,20 +179,8 @@ def list_as(corpus: Corpus, detected: Detected, subset: Subset, *, root_first: b
     usable = _check(utterances, subset, doubts)
     found = [] if corpus.given else [corpus.name(path) for path in lists if path != corpus.root]
     missing = {file for loss in losses for file in loss.files if loss.reason not in subset.allowed}
-    return Listing(
-        name,
-        len(utterances),
-        usable,
-        ledger,
-        roots,
-        corpus,
-        doubts,
-        unseen,
-        subset.where,
-        has_transcripts,
-        found,
-        missing,
-    )
+    listing = Listing(name, len(utterances), usable, ledger, roots, corpus, doubts, unseen, subset.where)
+    return replace(listing, has_transcripts=has_transcripts, lists=found, missing_shards=missing)
 
 
 def _refuse_unused_options(corpus: Corpus, layout: Layout) -> None:
@@ -217,7 +205,7 @@ def _unseen(losses: Iterable[Loss], splits: Collection[str], subset: Subset) -> 
 
 def locations_by_name(corpus: Corpus, detected: Detected) -> dict[str, Location]:
     """Where each recording is that a corpus lists, by the name that a bundle stores as its source."""
-    utterances = _read(corpus, detected.layout, list(detected.lists))
+    utterances = _read(corpus, detected.layout, detected.layout.choose(corpus, list(detected.lists)))
     Matcher(corpus).resolve(utterances)
     _locate_members(corpus, utterances)
     roots = _roots(corpus.tree, utterances)

@@ -6,21 +6,11 @@ from itertools import islice
 
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.lists.columns import most
 from speechpack.corpus.record import ListedUtterance, extra
 from speechpack.corpus.speakers import DIARISER_LABEL
+from speechpack.text.marks import CONTROL_TOKEN, PUNCTUATION_TAG, TURN, turns_in, without_tags, without_turns
+from speechpack.text.sentences import most
 
-_PUNCTUATION = {"<COMMA>": ",", "<PERIOD>": ".", "<QUESTIONMARK>": "?", "<EXCLAMATIONPOINT>": "!"}
-_PUNCTUATION_TAG = re.compile(rf" ?({'|'.join(_PUNCTUATION)})")
-_NOT_SPEECH = {"<SIL>", "<MUSIC>", "<NOISE>", "<OTHER>"}
-_LABEL = r"(?:speaker|spk)[ _-]?"
-_CLOCK = r"[\[(]?(?:\d+:){1,2}\d\d[\])]?"
-_TURN = re.compile(
-    rf"(?i:(?:\[|(?<![^\W\d_] )\()({_LABEL}(?:\d+|[a-z?]|turn))[\])]:?)|\[(S\d\d?)\]:?|^(S\d\d?):|^\[(UNKNOWN|None)\]:?"
-    rf"|\b(SPEAKER_\d+):|^(SPEAKER_\d+)\b ?[|-]?"
-    rf"|(?i:^({_LABEL}\d+|speaker[ _][a-z])(?::| [-|] |\s+{_CLOCK}:?)|<\|?((?:speaker|spk)[:_ ]?\d+)\|?>)"
-)
-_CONTROL_TOKEN = re.compile(r"<\|[\w.]{1,24}\|>|\[(?:BLANK_AUDIO|_[A-Z]+_\d*)\]")
 _NOBODY = {"N/A", "n/a", "#N/A", "NaN", "nan", "None", "null", "NULL", "UNKNOWN", "Unknown", "unknown"}
 _NOBODY |= {"Unknown Speaker", "Unknown speaker", "UNKNOWN SPEAKER", "Unidentified Speaker", "UNIDENTIFIED SPEAKER"}
 _NO_VALUE = ("\\N", "N/A", "n/a", "NaN", "<NA>")  # as databases and pandas write an empty cell
@@ -28,36 +18,12 @@ _NO_VALUE_OR_A_WORD = ("NULL", "null", "nan", "undefined")
 _SHORT_MARK = re.compile(r"S\d\d?:")
 
 
-def without_tags(text: str) -> str:
-    """
-    >>> without_tags("SO <NOISE> WHAT <QUESTIONMARK>")
-    'SO WHAT?'
-    """
-    words = " ".join(word for word in text.split() if word not in _NOT_SPEECH)
-    return _PUNCTUATION_TAG.sub(lambda match: _PUNCTUATION[match[1]], words)
-
-
-def without_turns(text: str) -> str:
-    """
-    >>> without_turns("[SPEAKER_00]: Yes. (speaker 1) No.")
-    'Yes. No.'
-    """
-    return " ".join(_TURN.sub(" ", text).split())
-
-
-def turns_in(text: str) -> list[str]:
-    """A diariser's labels, each once."""
-    lower = text.lower()
-    turns = _TURN.findall(text) if "speaker" in lower or "spk" in lower or "[" in text or ":" in text[:4] else []
-    return list(dict.fromkeys("".join(groups).replace(":", "_") for groups in turns))
-
-
 def remove_marks(corpus: Corpus, utterances: Sequence[ListedUtterance]) -> list[tuple[ListedUtterance, str]]:
     """Take tags, control tokens and a diariser's marks out of the transcripts. Returns the label of each lone voice."""
     marks = []
     with_short_mark = [own for own in utterances if _SHORT_MARK.match(own.transcript or "")]
     lone = with_short_mark[0] if len(with_short_mark) == 1 < len(utterances) else None  # it is more likely a word
-    has_tags = any("<" in text and _PUNCTUATION_TAG.search(text) for own in utterances if (text := own.transcript))
+    has_tags = any("<" in text and PUNCTUATION_TAG.search(text) for own in utterances if (text := own.transcript))
     first_texts = islice((own.transcript for own in utterances if own.transcript), 20)
     are_sentences = most(first_texts, lambda text: " " in text and not text.isupper())
     for utterance in utterances:
@@ -72,16 +38,16 @@ def remove_marks(corpus: Corpus, utterances: Sequence[ListedUtterance]) -> list[
         if has_tags and "<" in text:
             corpus.note("tags such as <COMMA> are read as punctuation; raw_transcript keeps them")
             _replace_text(utterance, without_tags(text))
-        if ("<|" in text or "_" in text) and _CONTROL_TOKEN.search(text):
+        if ("<|" in text or "_" in text) and CONTROL_TOKEN.search(text):
             corpus.note("Whisper's tokens such as <|en|> are no words; raw_transcript keeps them")
-            _replace_text(utterance, " ".join(_CONTROL_TOKEN.sub(" ", utterance.transcript or "").split()))
+            _replace_text(utterance, " ".join(CONTROL_TOKEN.sub(" ", utterance.transcript or "").split()))
         if utterance.speaker and text.startswith(f"{utterance.speaker}: "):
             corpus.note("a speaker's own name before a text is no word; raw_transcript keeps it")
             _replace_text(utterance, (utterance.transcript or "").removeprefix(f"{utterance.speaker}: "))
         if utterance is not lone and (turns := turns_in(text)):
             corpus.note("a diariser's marks such as [SPEAKER_00] are no words; raw_transcript keeps them")
             _replace_text(utterance, without_turns(utterance.transcript or ""))
-            if (label := _only_label(utterance, turns, begins_marked=bool(_TURN.match(text)))) and utterance.transcript:
+            if (label := _only_label(utterance, turns, begins_marked=bool(TURN.match(text)))) and utterance.transcript:
                 marks.append((utterance, label))
     return marks
 

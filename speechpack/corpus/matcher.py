@@ -10,13 +10,15 @@ from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, TypeAlias
+from urllib.parse import unquote
 
+from speechpack.audio.names import AUDIO_SUFFIXES, clean_path, without_audio_suffix
 from speechpack.core.errors import Fault, some
 from speechpack.core.split_names import split_named
 from speechpack.corpus.endings import Endings
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance
-from speechpack.corpus.tree import AUDIO_SUFFIXES, Tree, clean_path, differ_only_in_numbers, without_audio_suffix
+from speechpack.corpus.tree import Tree, differ_only_in_numbers
 from speechpack.storage.base_folder import WORKING_FOLDER, possible_bases
 from speechpack.storage.paths import absolute, basename, dirname, nfc, normal, real
 from speechpack.storage.system import as_on_disk, is_rooted, with_slashes
@@ -61,7 +63,9 @@ class Matcher:
         for utterance in utterances:
             if isinstance(utterance.audio, AudioName):  # files of one transcript each count as one list together
                 grouped[utterance.audio.folder, utterance.file if utterance.line else ""].append(utterance)
-        lists = [_NameList(folder, rows, [_written(row) for row in rows]) for (folder, _), rows in grouped.items()]
+        lists = [
+            _NameList(folder, rows, [_written(row, self.tree) for row in rows]) for (folder, _), rows in grouped.items()
+        ]
         for names in lists:
             self._match_exactly(names, on_disk=not self.root_first)
         if not any(names.unresolved() for names in lists):
@@ -134,9 +138,12 @@ class Matcher:
         return Fault("missing_audio", f"no audio file for {name[:200]!r}; {advice}")
 
 
-def _written(row: ListedUtterance) -> str:
+def _written(row: ListedUtterance, tree: Tree) -> str:
+    """Tools that serve audio to a browser write its path as in a URL."""
     assert isinstance(row.audio, AudioName)
-    return row.audio.name.strip().replace("\\", "/").replace("\0", "\\0")
+    name = row.audio.name.strip()
+    name = unquote(name) if "%" in name and not tree.knows(name) and tree.knows(unquote(name)) else name
+    return name.replace("\\", "/").replace("\0", "\\0")
 
 
 def _is_absolute(name: str) -> bool:

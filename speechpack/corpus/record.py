@@ -31,8 +31,6 @@ class TimeColumns:
     start: str | None = None
     end: str | None = None
     duration: str | None = None
-    is_guess: bool = False
-    """Whether they have no names, and only look like times."""
     unit: str | None = None
     """If a layout file or a program has stated it."""
     has_clock: bool = False

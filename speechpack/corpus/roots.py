@@ -7,17 +7,18 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
+from speechpack.audio.names import without_audio_suffix
 from speechpack.core.errors import CorpusError, Fault, UsageError
 from speechpack.core.split_names import split_named
 from speechpack.corpus.files import Corpus, ListOptions
-from speechpack.corpus.layout_files.language import LayoutFile
-from speechpack.corpus.layout_files.lists import Fields
 from speechpack.corpus.layouts import detect
-from speechpack.corpus.layouts.returnn import is_oggzip
-from speechpack.corpus.lists.cells import is_workbook
 from speechpack.corpus.matcher import Matcher
-from speechpack.corpus.tree import Tree, without_audio_suffix
+from speechpack.corpus.tree import Tree
 from speechpack.formats.manifest import IN_CORPUS, MANIFEST, read_manifest
+from speechpack.formats.oggzip import is_oggzip
+from speechpack.formats.tables.workbook import is_workbook
+from speechpack.layout.language import LayoutFile
+from speechpack.layout.lists import Fields
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.files import PathLike
 from speechpack.storage.paths import absolute, basename, common_folder, dirname, is_in_visible_folder, nfc
@@ -147,11 +148,9 @@ def _has_its_audio(corpus: Corpus, layout: str | LayoutFile | None) -> bool:
     if corpus.tree.audio:
         return True
     with suppress(CorpusError, UsageError):
-        reader, lists, _, explained = detect(corpus, layout)
-        corpus.explained |= explained
-        if reader.name == "huggingface":
-            return True
-        if reader.name == "fleurs":  # it enters only the archives of the splits that are wanted
+        reader, found = detect(corpus, layout)
+        lists = reader.choose(corpus, list(found))
+        if reader.enters_archives:
             return True
         rows = [row for path in lists[:_SAMPLE_LISTS] for row in islice(reader.read(corpus, path), _SAMPLE_ROWS)]
         Matcher(corpus).resolve(rows)

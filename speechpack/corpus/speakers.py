@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from speechpack.audio.names import audio_stem
 from speechpack.core.errors import Fault
-from speechpack.core.split_names import split_called, without_subdivisions
-from speechpack.corpus.files import KIND_FOLDER, Corpus
+from speechpack.core.split_names import KIND_FOLDER, split_called, without_subdivisions
+from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tree import audio_stem
 from speechpack.storage.archives import ARCHIVE_NAME
 from speechpack.storage.paths import basename, common_folder, dirname
 

@@ -10,8 +10,8 @@ from speechpack.audio.recording import Recording
 from speechpack.core.errors import CorpusError, Fault
 from speechpack.core.limits import MAX_CHARACTERS_PER_S
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.lists.columns import plain_name, unit_of
 from speechpack.corpus.record import ListedTimes, ListedUtterance, TimeColumns, with_segment
+from speechpack.formats.tables.headers import plain_name, unit_of
 
 _SAMPLE_ROWS = 100
 _OVERSHOOT_S = 0.5
@@ -202,15 +202,13 @@ class _ListTimes:
             return None
         fitting = [unit for unit in units if _most(self._fits(row, unit, length) for row, length in sample)]
         unit = next((unit for unit in fitting if self._is_confirmed(sample, unit)), None)
-        unit = unit or next((unit for unit in fitting if unit == units[0] or self._covers(sample, unit)), None)
-        if unit and columns.is_guess and not self.shared:
-            if self._is_confirmed(sample, unit):
-                self._refuse_unless_whole(sample, unit)
-            return None
+        unit = unit or (units[0] if units[0] in fitting else None)
         if unit and unit != units[0]:
             self.corpus.note(
                 f"{columns.file}: {self.names} are read as {_UNIT_NAMES[unit]} (--time-unit overrides this)"
             )
+        if fitting and not unit:
+            raise self._refusal(f"nothing shows the unit of {self.names}", fitting)
         return unit or self._without_fit(units)
 
     def _give_origin(self, sample: list[tuple[_TimedRow, FileLength]], unit: str) -> bool:
@@ -232,17 +230,6 @@ class _ListTimes:
 
         return _most(agrees(*pair) for pair in sample)
 
-    def _covers(self, sample: list[tuple[_TimedRow, FileLength]], unit: str) -> bool:
-        """Whether the segments reach the second half of their recordings, as they would not in too small a unit."""
-        reached: dict[object, bool] = defaultdict(bool)
-        for row, length in sample:
-            reached[row.utterance.audio] |= 2 * (self._span(row, unit)[1] or 0) > length.seconds
-        return _most(reached.values())
-
-    def _refuse_unless_whole(self, sample: list[tuple[_TimedRow, FileLength]], unit: str) -> None:
-        if not all(self._is_whole(row, unit, length) for row, length in sample):
-            raise self._refusal(f"{self.names} look like the start and end of segments, but are not named so", [unit])
-
     def _doubt_missing_end(self, sample: list[tuple[_TimedRow, FileLength]], units: list[str]) -> None:
         if self.shared:
             problem = (
@@ -262,10 +249,9 @@ class _ListTimes:
 
     def _without_fit(self, units: list[str]) -> str | None:
         if not self.shared and not self.is_offset:
-            if not self.columns.is_guess:
-                self.corpus.note(f"{self.columns.file}: {self.names} lie outside the clips, which are cut already")
-                problem = "give a length that its file does not have; correct them"
-                self._doubt(lambda row, length: not any(self._is_near(row, own, length) for own in units), problem)
+            self.corpus.note(f"{self.columns.file}: {self.names} lie outside the clips, which are cut already")
+            problem = "give a length that its file does not have; correct them"
+            self._doubt(lambda row, length: not any(self._is_near(row, own, length) for own in units), problem)
             return None
         if "samples" not in units[1:]:
             return units[0]  # each row that does not fit is skipped

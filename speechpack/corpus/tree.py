@@ -8,36 +8,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
+from speechpack.audio.names import clean_path, without_audio_suffix
 from speechpack.core.errors import CorpusError
 from speechpack.storage.paths import Folder, basename, dirname, is_in_visible_folder, nfc, walk
 
-AUDIO_SUFFIXES = (  # in order of preference, where one name has several
-    *("wav", "wave", "flac", "sph", "wv1", "aif", "aiff", "aifc", "au", "snd", "w64", "rf64", "caf", "wv"),
-    *("ogg", "oga", "opus", "mp3", "mp2", "m4a", "mp4", "aac", "webm", "mka", "wma", "amr", "raw", "pcm"),
-    *("m4b", "mkv", "mov"),
-)
 LIKE_AN_ID = re.compile(r"[^\W\d][-_]?\d|\d[-_]\d")
 _VOLUME = re.compile(r"-\d{3}\.zip$")
-_SUFFIX_SET = frozenset(AUDIO_SUFFIXES)
-
-
-def clean_path(name: str) -> str:
-    r"""A path as any system writes it, in the form in which we compare paths.
-
-    >>> clean_path(".\\wavs\\a7.WAV")
-    'wavs/a7.WAV'
-    """
-    return nfc(name.strip().replace("\\", "/").replace("//", "/").removeprefix("./"))
-
-
-def without_audio_suffix(name: str) -> str:
-    stem, dot, suffix = name.rpartition(".")
-    return stem if dot and suffix.lower() in _SUFFIX_SET else name
-
-
-def audio_stem(path: str) -> str:
-    """A listed file's name, without its folders and its audio suffix."""
-    return without_audio_suffix(basename(clean_path(path)))
 
 
 def differ_only_in_numbers(first: str, second: str) -> bool:

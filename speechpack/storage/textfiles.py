@@ -9,9 +9,11 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Collection, Generator, Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeAlias, cast
 
@@ -27,6 +29,7 @@ File: TypeAlias = "PathLike | Location"
 """A path is always one on disk."""
 
 MAX_LINE_CHARACTERS = 1 << 24
+SAMPLE_LINES = 200
 _CHUNK_BYTES = 8192
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 _NO_OPTION = ""  # the encoding of a file to which --encoding does not apply; None means that it was not given
@@ -145,6 +148,46 @@ def _not_text(path: str, line: int, encoding: str | None) -> CorpusError:
 def filled_lines(file: File, encoding: str | None = _NO_OPTION) -> Iterator[tuple[int, str]]:
     """Yield the lines that are not blank, stripped, with their numbers."""
     return ((number, text) for number, line in numbered_lines(file, encoding) if (text := line.strip()))
+
+
+class TextFile:
+    """One of a user's files, with its encoding. Messages call it ``name``, and ``note`` takes what is said of it."""
+
+    def __init__(self, location: "Location", encoding: str | None, name: str, note: Callable[[str], None]) -> None:
+        self.location, self.encoding, self.name, self.note = location, encoding, name, note
+        self.path = location.path
+
+    def numbered_lines(self, *, strict: bool = True) -> Iterator[tuple[int, str]]:
+        return numbered_lines(self.location, self.encoding, strict=strict)
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        return filled_lines(self.location, self.encoding)
+
+    def raw_first_lines(self) -> list[str]:
+        """The start of each of its first lines that are not blank."""
+        lines = islice(self.numbered_lines(strict=False), 50 * SAMPLE_LINES)
+        return list(islice((line[:2000] for _, line in lines if line.strip()), SAMPLE_LINES))
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Its first lines, or none if it cannot be read."""
+        with suppress(CorpusError):
+            return without_nuls(self.raw_first_lines())
+        return []
+
+    def ends_within_a_line(self) -> bool:
+        with open_binary(self.location) as file:
+            return not b"".join(deque(file, maxlen=2)).removesuffix(b"\0").endswith((b"\n", b"\r"))
+
+
+def without_nuls(lines: list[str]) -> list[str]:
+    """A list in UTF-16 without a BOM is then recognised, and reading it names its encoding."""
+    return [own for line in lines if (own := line.replace("\0", "")).strip()]
+
+
+def mostly_match(lines: list[str], pattern: re.Pattern[str]) -> bool:
+    """Whether at least half do."""
+    return bool(lines) and 2 * sum(bool(pattern.match(line.strip())) for line in lines) >= len(lines)
 
 
 Ids: TypeAlias = PathLike | Iterable[PathLike]

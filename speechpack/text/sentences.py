@@ -1,7 +1,7 @@
 """When two texts say the same, and when one is a whole sentence."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 _SENTENCE_ENDS = tuple(".!?\u2026\u3002\uff01\uff1f\u0964\u061f")
 
@@ -32,3 +32,9 @@ def ends_a_sentence(text: str) -> bool:
 def are_sentences(texts: Sequence[str]) -> bool:
     """Whether so many end like one that a text which does not stands out."""
     return sum(map(ends_a_sentence, texts)) > 0.7 * len(texts)
+
+
+def most(values: Iterable[str], test: Callable[[str], object]) -> bool:
+    """Whether more than half of the values that are not empty pass a test."""
+    results = [bool(test(value)) for value in values if value]
+    return 2 * sum(results) > len(results)

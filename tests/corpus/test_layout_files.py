@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 
+import layout_fixtures
 import numpy as np
 import openpyxl
 import pytest
@@ -16,7 +17,11 @@ from layout_fixtures import textgrid, vivos
 from readings import pack, refusal
 
 import speechpack
-from speechpack.corpus.layout_files.patterns import Pattern
+from speechpack.corpus.files import ListOptions
+from speechpack.corpus.layouts import detect
+from speechpack.corpus.roots import open_corpus
+from speechpack.layout.patterns import Pattern
+from speechpack.storage.archives import Archives
 
 CLIPS = {"x_ann_1": "Good morning.", "x_ann_2": "It is late, I think.", "y_bob_1": "Come in."}
 EXPECTED = [(text, id.split("_")[1]) for id, text in CLIPS.items()]
@@ -137,7 +142,7 @@ def test_what_is_stated_is_not_second_guessed(corpus):
             "layout.yaml:4: a.csv has no column 'sayd'; did you",
         ),
         (AUDIO + entry("a.csv", 'line: "{id}|{text}"'), "layout.yaml:4: no row fits, such as a.csv:1: 'clip,said'"),
-        (AUDIO + entry("a.csv", "fields: {name: clip, text: said}"), "share no field: one side has name='x_ann_2'"),
+        (AUDIO + entry("a.csv", "fields: {name: clip, text: said}"), "share no field: one side has name='x_ann_1'"),
         (AUDIO + entry("a.csv", "fields: {id: said, text: clip}"), "no row of the first list has audio: one side has"),
         (AUDIO + entry("a.json", "rows: take", "fields: {id: a}"), "layout.yaml:4: a.json has no rows at 'take'; did"),
         (AUDIO + entry("a.json", "rows: takes", "fields: {id: clip, text: sad}"), "has 'sad'; did you mean 'said'?"),
@@ -222,6 +227,7 @@ def test_rows_need_no_audio_root(corpus, tmp_path):
 
 
 UNEXPLAINED = {
+    "deep.json": json.dumps({id[0] + id[-1]: {id: {"room": "a b", "text": text}} for id, text in CLIPS.items()}),
     "index.xml": lines("<take src='{id}.wav'>{text}"),
     "index.json": json.dumps([{"wav": f"sound/{id}.wav", "best": {"transcript": text}} for id, text in CLIPS.items()]),
 }
@@ -289,3 +295,59 @@ def test_a_segment_without_text_does_not_get_its_recordings(corpus):
     assert read(corpus, AUDIO + entry("{id}.json", "rows: turns", "fields: {start: from, end: to, text: text}")) == [
         ("Day.", None)
     ]
+
+
+def test_a_number_joins_without_its_leading_zeros(tmp_path):
+    for name in ("ann007", "ann100"):
+        write_audio(tmp_path / f"c/{name}.wav")
+    write(tmp_path / "c/a.txt", "7. Seven.\n100. A hundred.\n")
+    layout = 'audio: "{speaker}{n:d}.wav"\n' + entry("a.txt", 'line: "{n:d}. {text}"')
+    assert read(tmp_path / "c", layout) == [("Seven.", "ann"), ("A hundred.", "ann")]
+
+
+def test_the_first_form_that_fits_is_read(corpus):
+    write(corpus / "b.txt", lines("{id}={text}"))
+    forms = (AUDIO + entry(name, f'line: "{{id}}{sign}{{text}}"') for name, sign in (("a.txt", " "), ("b.txt", "=")))
+    assert [text for text, _ in read(corpus, "---\n".join(forms))] == list(CLIPS.values())
+
+
+def test_each_of_several_named_lists_must_exist(corpus):
+    write(corpus / "train.txt", lines("{id} {text}"))
+    write(corpus / "test.txt", "")
+    write(corpus / "layout.yaml", AUDIO + 'lists:\n  - {files: [train.txt, tset.txt], line: "{id} {text}"}')
+    assert re.search("layout.yaml:3: no file .* 'tset.txt'; the nearest is 'test.txt'", refusal(corpus))
+
+
+def test_one_object_that_names_no_clip_gives_none_its_text(corpus):
+    write(corpus / "a.json", json.dumps({"studio": CLIPS}))
+    write(corpus / "layout.yaml", AUDIO + entry("a.json", "fields: {text: studio.x_ann_1}"))
+    assert "share no field" in refusal(corpus)
+
+
+def test_rows_with_other_names_for_roles(corpus, tmp_path):
+    row = {"file": corpus / "sound/x_ann_1.wav", "text": "Hi.", "speaker_id": 7}
+    report = speechpack.prepare([row], tmp_path / "b.h5", recipe="waveform")
+    assert "`speaker_id` is only a column" in str(report["notes"])
+    with pytest.raises(speechpack.UsageError, match="row 1 has the key 'start_time'; call it 'start'"):
+        speechpack.prepare([row | {"start_time": 0.1, "end_time": 0.3}], tmp_path / "other.h5")
+
+
+def test_label_studios_short_export_of_regions_is_refused(corpus):
+    task = {
+        "audio": "sound/x_ann_1.wav",
+        "label": [{"start": 0.1, "end": 0.3}],
+        "transcription": "Hi there",
+        "annotation_id": 1,
+    }
+    write(corpus / "min.json", json.dumps([task]))
+    assert "JSON-MIN" in refusal(corpus)
+    write(corpus / "min.json", json.dumps([task | {"audio": "/data/upload/1/77ee07a-x_ann_1.wav"}]))
+    assert "min.json may hold them" in refusal(corpus)
+
+
+@pytest.mark.parametrize("name", ["commonvoice", "fleurs", "stm", "webdataset", "nemotarred", "timed", "filelist"])
+def test_detection_leaves_no_trace(tmp_path, name):
+    getattr(layout_fixtures, name)(tmp_path)
+    corpus = open_corpus(tmp_path, None, ListOptions(), Archives())
+    assert detect(corpus, None) == detect(corpus, None)
+    assert not (corpus.notes or corpus.explained or corpus.used_options or corpus.origins or corpus.listed)

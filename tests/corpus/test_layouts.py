@@ -18,8 +18,8 @@ from speechpack.audio import sndfile
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import ListOptions
 from speechpack.corpus.layouts import LAYOUTS
-from speechpack.corpus.pipes import understand
 from speechpack.corpus.roots import open_corpus
+from speechpack.formats.pipes import understand
 from speechpack.storage.archives import Archives
 
 # Some layouts are special cases of others, which is why detection has an order.
@@ -61,6 +61,11 @@ def test_the_contract_of_every_layout(tmp_path, name):
     expected = getattr(layout_fixtures, name)(tmp_path / "corpus")
     write(tmp_path / "corpus/__MACOSX/._a.wav", b"\0\5\x16\7")
     keeps_the_contract(tmp_path / "corpus", name, expected)
+
+
+@pytest.mark.parametrize(("name", "form"), [("labelstudio", "uploads"), ("voxpopuli", "sessions")])
+def test_the_contract_of_a_layouts_second_form(tmp_path, name, form):
+    keeps_the_contract(tmp_path / "corpus", name, getattr(layout_fixtures, name + form)(tmp_path / "corpus"))
 
 
 @pytest.mark.slow

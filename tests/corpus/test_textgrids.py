@@ -8,9 +8,8 @@ from praatio.textgrid import IntervalTier, PointTier, Textgrid
 
 from speechpack.core.errors import Fault
 from speechpack.corpus.files import ListOptions
-from speechpack.corpus.record import AudioName, ListedUtterance
+from speechpack.corpus.layouts.folders import read_sidecar
 from speechpack.corpus.roots import open_corpus
-from speechpack.corpus.textgrids import read_turns
 from speechpack.formats.timed.textgrid import read_textgrid
 from speechpack.storage.archives import Archives
 from speechpack.storage.locations import DiskFile
@@ -52,10 +51,9 @@ def test_a_damaged_interval_is_not_joined_to_the_next(tmp_path, old, new):
 
 
 def read(tmp_path, tiers, channels=1):
-    write_audio(tmp_path / "t.wav", np.stack([speech(1)] * channels, axis=1))
-    path = write(tmp_path / "t.TextGrid", textgrid(tiers, 9))
-    whole = ListedUtterance("t", AudioName("t", str(tmp_path)), speaker="folder")
-    return list(read_turns(open_corpus(tmp_path, None, ListOptions(), Archives()), whole, str(path)))
+    write_audio(tmp_path / "folder/t.wav", np.stack([speech(1)] * channels, axis=1))
+    write(tmp_path / "folder/t.TextGrid", textgrid(tiers, 9))
+    return list(read_sidecar(open_corpus(tmp_path, None, ListOptions(), Archives()), str(tmp_path)))
 
 
 def turns(tmp_path, tiers):
@@ -97,8 +95,8 @@ def test_each_speakers_words_become_turns(tmp_path, form):
     tiers = {form.format(*name): intervals for name, intervals in tiers.items()}
     assert turns(tmp_path, tiers) == [ANN, BOB]
     assert [(u.id, u.segment.channel) for u in read(tmp_path, tiers, 2)] == [
-        ("t_ann_00001000", 0),
-        ("t_bob_00002500", 1),
+        ("folder/t_ann_00001000", 0),
+        ("folder/t_bob_00002500", 1),
     ]
 
 

@@ -148,7 +148,8 @@ def test_transcriber(corpus):
     write(
         corpus / "talk.trs",
         """<?xml version="1.0" encoding="ISO-8859-1"?><!DOCTYPE Trans SYSTEM "trans-14.dtd"><Trans>
-        <Speakers><Speaker id="s1" name="ann"/><Speaker id="s2" name="bob"/></Speakers><Episode><Section type="report">
+        <Speakers><Speaker id="s1" name="ann"/><Speaker id="s2" name="bob"/></Speakers><Episode>
+        <Section type="nontrans">
         <Turn speaker="s1" startTime="0" endTime="3"><Sync time="0"/><Sync time="1"/>Très<Event desc="rire"/> bien
         <Sync time="2"/>merci</Turn>
         <Turn speaker="s1 s2" startTime="3" endTime="4"><Sync time="3"/><Who nb="1"/>oui<Who nb="2"/>non</Turn>
@@ -175,3 +176,29 @@ def test_a_last_cue_may_run_on_only_if_its_words_fit_before_the_end(corpus, text
     segments = items([*TURNS[:2], (5.0, 9.5, "ann", text)], "start", "end", "speaker", "text")
     write(corpus / "talk.json", json.dumps({"segments": segments}))
     assert len(turns(corpus)) == count
+
+
+def test_a_tier_without_a_participant_among_others_needs_a_choice(corpus):
+    document = pympi.Elan.Eaf()
+    for name, who in (("Story", "ann"), ("marker", None)):
+        document.add_tier(name, part=who)
+        document.add_annotation(name, *((0, 1000) if who else (2000, 3000)), "Once upon a time" if who else "Title")
+    document.to_file(str(corpus / "talk.eaf"))
+    assert "which of the tiers 'Story', 'marker' are speech" in refusal(corpus)
+
+
+def test_words_under_two_speakers_turns_are_left_out(corpus):
+    words = [(0.2, "good"), (0.7, "day"), (1.2, "yeah"), (2.2, "then;tag")]
+    write(corpus / "a.ctm", "".join(f"talk 1 {start} 0.4 {word}\n" for start, word in words))
+    write(corpus / "a.rttm", "SPEAKER talk 1 0 3 <NA> <NA> ann\nSPEAKER talk 1 1.2 0.5 <NA> <NA> bob\n")
+    assert [turn[2:] for turn in turns(corpus)] == [("ann", "good day"), ("ann", "then")]
+    assert reasons(pack(corpus)[0]) == {"talk_00001200": "overlapping_cue"}
+
+
+def test_a_timed_transcript_is_found_after_any_number_of_plain_ones(tmp_path):
+    for number in range(250):
+        write_audio(tmp_path / f"c/a{number}.wav", speech(0.1))
+        write(tmp_path / f"c/a{number}.txt", "Hi.")
+    write_audio(tmp_path / "c/z.wav", speech(3))
+    write(tmp_path / "c/z.txt", "0.5\t1.5\tGood day.\n2.0\t2.5\tCome in.\n")
+    assert [own.transcript for own in pack(tmp_path / "c", max_skipped=0)[1][250:]] == ["Good day.", "Come in."]

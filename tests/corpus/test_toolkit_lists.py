@@ -13,8 +13,8 @@ import speechpack
 from speechpack.core.errors import CorpusError, Fault
 from speechpack.corpus.files import ListOptions
 from speechpack.corpus.layouts import returnn
-from speechpack.corpus.pipes import understand
 from speechpack.corpus.roots import open_corpus
+from speechpack.formats.pipes import understand
 from speechpack.storage.archives import Archives
 
 LEFT, RIGHT = speech(1), speech(1, 7)

@@ -182,6 +182,7 @@ SETUPS = {
     "interop.md": interop,
     "large-corpora.md": large_corpora,
     "layout-files.md": layout_files,
+    "audio.md": layouts,
     "layouts.md": layouts,
     "long-recordings.md": long_recordings,
     "recipes.md": recipes,

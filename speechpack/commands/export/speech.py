@@ -20,8 +20,8 @@ from speechpack.commands.export.folder import ExportFolder, one_line, plain_keys
 from speechpack.commands.export.parts import ExportedPart, describe_parts, parts_by_name
 from speechpack.core.errors import SpeechpackError, option, require
 from speechpack.core.split_names import is_held_out, split_called
-from speechpack.corpus.lists.columns import by_names
 from speechpack.formats.manifest import read_manifest
+from speechpack.formats.tables.headers import by_names
 from speechpack.formats.timed.times import WORD_TIMES, word_times
 from speechpack.streams.kinds.text import language_among
 
@@ -73,7 +73,7 @@ def _other_columns(target: ExportFolder, index: int) -> dict[str, Any]:
     utterance = target.bundle[index]
     columns = {}
     for name, value in utterance.extra.items():
-        has_role = name in _OTHER_MEANINGS or by_names([name], {}, has_chosen_text=False)
+        has_role = name in _OTHER_MEANINGS or by_names([name])
         columns[f"source_{name}" if has_role or _OF_THE_SOURCE.fullmatch(name) else name] = value
     if WORD_TIMES in columns and (starts := target.bundle.numbers("trim_start")) is not None:
         columns[WORD_TIMES] = word_times(columns[WORD_TIMES], starts.item(index) / target.bundle.audio_rate)

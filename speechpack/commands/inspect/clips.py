@@ -9,11 +9,11 @@ import numpy as np
 import xxhash
 
 from speechpack.bundle.clips import twin_mark, words_of
+from speechpack.bundle.corrections import old_event
 from speechpack.bundle.decisions import Decision, decisions_of
 from speechpack.bundle.places import AUDIO, places_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import ORDER_COLUMN
-from speechpack.corpus.corrections import old_event
 from speechpack.storage.paths import real
 
 SOUND_DIGITS = 16

@@ -19,7 +19,7 @@ from speechpack.commands.inspect.sounds import PageSounds, data_url
 from speechpack.core.errors import require
 from speechpack.core.ledger import storable
 from speechpack.core.sizes import format_duration
-from speechpack.corpus.spreadsheets import NEEDS_APOSTROPHE
+from speechpack.formats.tables.spreadsheets import NEEDS_APOSTROPHE
 from speechpack.recipe.yaml_files import write_yaml
 from speechpack.storage.ownership import BLANK_MARK
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from speechpack import kernel
 from speechpack.api.bundle import Bundle, BundleLike, as_paths
 from speechpack.api.sources import is_bundle, list_bundle
+from speechpack.bundle.corrections import read_columns, read_corrections, read_exclusions
 from speechpack.bundle.decisions import Decisions
 from speechpack.bundle.shards import INDEX, parse_shard_size
 from speechpack.commands.prepare.clip_finder import ClipFinder
@@ -36,10 +37,9 @@ from speechpack.core.errors import (
 )
 from speechpack.core.ledger import DOUBTS, Ledger, SkipLimit
 from speechpack.core.where import parse_where
-from speechpack.corpus.corrections import read_columns, read_corrections, read_exclusions
 from speechpack.corpus.files import ListOptions, TimeUnit
-from speechpack.corpus.layout_files.fields import plain_rows
 from speechpack.corpus.layouts import Detected, of_rows
+from speechpack.corpus.layouts.rows import plain_rows
 from speechpack.corpus.listing import Listing, Roots, Subset, list_as
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.roots import corpus_of_rows, root_of_rows

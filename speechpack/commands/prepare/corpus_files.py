@@ -7,13 +7,12 @@ from typing import Any
 
 from speechpack.commands.prepare.invocation import Invocation
 from speechpack.core.errors import CorpusError, SpeechpackError, remedies_of, some, with_remedies
-from speechpack.corpus.checks import READING_FAULTS
+from speechpack.corpus.checks import mostly_fails
 from speechpack.corpus.files import Corpus, ListOptions
-from speechpack.corpus.layout_files.draft import draft_lines, drafting
-from speechpack.corpus.layout_files.language import LayoutFile
-from speechpack.corpus.layouts import detect, own_layout
+from speechpack.corpus.layouts import detect, draft_for, drafting, own_layout
 from speechpack.corpus.listing import Listing, Subset, list_as
 from speechpack.corpus.roots import open_corpus
+from speechpack.layout.language import LayoutFile
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike
 
@@ -43,8 +42,8 @@ class CorpusFiles:
                 error.args = (f"the bundle was made from {some(lost, 3)}, which is gone; restore it. {error.args[0]}",)
             with_remedies(error, *(remedy for remedy in remedies_of(error) if self._works(remedy, layout)))
             raise
-        if _mostly_fails(listing) and not isinstance(layout, LayoutFile):
-            listing.draft = draft_lines(corpus, corpus.listed[0].file)
+        if mostly_fails(listing.ledger.skipped, listing.listed) and not isinstance(layout, LayoutFile):
+            listing.draft = draft_for(corpus, corpus.listed[0].file)
         return listing
 
     def _open(self, layout: str | LayoutFile | None) -> Corpus:
@@ -67,9 +66,5 @@ class CorpusFiles:
         with suppress(SpeechpackError):
             trial = replace(self, prompts=prompts, options=replace(self.options, **changes))
             listing = trial._list(trial._open(layout), layout, Subset())
-            return bool(listing.utterances) and not _mostly_fails(listing)
+            return bool(listing.utterances) and not mostly_fails(listing.ledger.skipped, listing.listed)
         return False
-
-
-def _mostly_fails(listing: Listing) -> bool:
-    return 2 * sum(entry.reason in READING_FAULTS for entry in listing.ledger.skipped) > listing.listed

@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from speechpack.bundle.clips import WORDS_DIGITS, KnownClip, short_digest, stored_seconds, twin_mark, words_of
+from speechpack.bundle.corrections import GivenRow, GivenTable
 from speechpack.bundle.decisions import Action, Decision, Decisions
 from speechpack.commands.prepare.build import ShardResult
 from speechpack.commands.prepare.clip_finder import ClipFinder
@@ -22,7 +23,6 @@ from speechpack.commands.prepare.given import GivenFiles
 from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.core.errors import Fault, some
 from speechpack.core.ledger import CORRECTED, DROPPED, EXCLUDED, KEPT, SET_ASIDE, WHOLE_CORPUS, Entry, Ledger
-from speechpack.corpus.corrections import GivenRow, GivenTable
 from speechpack.corpus.record import ListedUtterance, extra
 from speechpack.formats.timed.times import WORD_TIMES
 from speechpack.text.sentences import sentence_key

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import xxhash
 
+from speechpack.bundle.corrections import GivenRow, GivenTable
 from speechpack.bundle.decisions import Decision, Decisions, GivenFile
 from speechpack.bundle.places import relative_place
 from speechpack.core.errors import CorpusError
-from speechpack.corpus.corrections import GivenRow, GivenTable
 from speechpack.storage.paths import basename
 
 _UNKNOWN_PLACE = "?"

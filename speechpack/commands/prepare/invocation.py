@@ -15,10 +15,10 @@ from speechpack.bundle.shards import is_bundle_path
 from speechpack.core.errors import UsageError, option, with_lines
 from speechpack.core.version import __version__
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.layout_files.language import LAYOUT_FILE, LayoutFile, parse_layout
 from speechpack.corpus.layouts import stated_layout
 from speechpack.corpus.listing import Listing
 from speechpack.corpus.tree import Tree
+from speechpack.layout.language import LAYOUT_FILE, LayoutFile, parse_layout
 from speechpack.recipe.builtin import builtin_paths
 from speechpack.recipe.loader import Overrides, RecipeLike, load_recipe
 from speechpack.storage.files import PathLike

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from speechpack.api.made_with import made_with
+from speechpack.audio.names import audio_stem
 from speechpack.bundle import schema, shards
 from speechpack.bundle.checksums import added_objects, changed_objects, is_unmodified
 from speechpack.bundle.columns import fixed_width
@@ -25,7 +26,6 @@ from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, SpeechpackError, option, some, with_remedies
 from speechpack.core.ledger import Entry, Ledger
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tree import audio_stem
 from speechpack.storage.hdf import OpenFiles
 from speechpack.storage.ownership import refuse_existing
 from speechpack.storage.paths import quoted

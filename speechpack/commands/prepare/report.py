@@ -28,9 +28,9 @@ from speechpack.core.ledger import (
 from speechpack.core.limits import LONG_DURATION_S
 from speechpack.core.sizes import format_duration
 from speechpack.corpus.checks import explain_failures
-from speechpack.corpus.layouts import usual_origin
 from speechpack.corpus.listing import Listing
 from speechpack.corpus.record import ListedUtterance
+from speechpack.storage.paths import basename
 
 
 class ReadingReport(TypedDict):
@@ -189,7 +189,7 @@ class RunTotals:
         def origin(role: str, has_it: Callable[[ListedUtterance], object]) -> str | None:
             if not (example := next(filter(has_it, listing.utterances), None)):
                 return None
-            return some(listing.corpus.origins.get(role) or [usual_origin(listing.layout, role, example)], 3)
+            return some(listing.corpus.origins.get(role) or [_usual_origin(listing.layout, role, example)], 3)
 
         return {
             "text": origin("text", lambda own: own.transcript),
@@ -236,3 +236,18 @@ class RunTotals:
             "warnings": documents(self.ledger.warnings + self.unstored),
             "unlisted": stored["unlisted"],
         }
+
+
+_IN_KALDI = {"text": "text", "speaker": "utt2spk", "split": "the folders' names", "start": "segments"}
+
+
+def _usual_origin(layout: str, role: str, example: ListedUtterance) -> str:
+    """Where a layout without columns has a role, going by one utterance."""
+    if layout == "kaldi":
+        return _IN_KALDI[role]
+    folders = example.path.split("/")[:-1]
+    if role == "speaker" and basename(example.speaker or "") in folders:
+        return f"the folders' names, such as {basename(example.speaker or '')}"
+    if role == "split":
+        return f"the names of files or folders, such as {example.file}"
+    return f"{example.file} and any files like it"

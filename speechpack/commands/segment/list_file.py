@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from speechpack.audio.names import audio_stem, without_audio_suffix
 from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Segment
 from speechpack.commands.segment.sources import open_recording
@@ -16,8 +17,7 @@ from speechpack.core.errors import CorpusError, SpeechpackError
 from speechpack.corpus.layouts.lists import is_segments_header
 from speechpack.corpus.lists.rows import SEGMENT_COLUMNS
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.spreadsheets import escaped
-from speechpack.corpus.tree import audio_stem, without_audio_suffix
+from speechpack.formats.tables.spreadsheets import escaped
 from speechpack.storage.files import digest_of
 from speechpack.storage.locations import Location
 from speechpack.storage.ownership import UNPROVEN, check_replaceable

@@ -10,14 +10,13 @@ from speechpack.commands.segment.script import MAX_SCRIPT_CHARACTERS
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.core.terminal import interrupt_deferred
 from speechpack.corpus.files import Corpus, ListOptions, is_documentation
-from speechpack.corpus.layout_files.draft import drafting
-from speechpack.corpus.layout_files.language import LayoutFile
-from speechpack.corpus.layouts import detect, folders, stated_layout, timed
+from speechpack.corpus.layouts import detect, drafting, folders, stated_layout, timed
 from speechpack.corpus.layouts.lists import lists_of_segments
 from speechpack.corpus.listing import Listing, Subset, list_as
-from speechpack.corpus.lists.cells import sniff
+from speechpack.corpus.lists.tables import sniff
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.roots import open_corpus
+from speechpack.layout.language import LayoutFile
 from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike
 from speechpack.storage.locations import Location
@@ -60,7 +59,7 @@ class Sources:
 
     def _read_script(self, path: str) -> NumberedLines:
         lines, size = [], 0
-        for number, line in self.corpus.numbered_lines(path):
+        for number, line in self.corpus.file(path).numbered_lines():
             lines.append((number, line))
             if (size := size + len(line) + 1) > MAX_SCRIPT_CHARACTERS:
                 limit = f"{MAX_SCRIPT_CHARACTERS:,} characters"

@@ -8,6 +8,7 @@ import numpy as np
 
 from speechpack.api.bundle import BundleLike, opened
 from speechpack.bundle.copy import Contents, Copy, finish
+from speechpack.bundle.corrections import read_exclusions
 from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.differences import renumbered
 from speechpack.bundle.namesakes import refuse_namesakes
@@ -26,7 +27,6 @@ from speechpack.core.errors import several, some
 from speechpack.core.ledger import CORRECTED, WHOLE_CORPUS, Entry, Ledger, documents
 from speechpack.core.terminal import show_progress
 from speechpack.core.version import __version__
-from speechpack.corpus.corrections import read_exclusions
 from speechpack.features.moments import Moments
 from speechpack.storage.files import PathLike
 from speechpack.storage.ownership import refuse_inputs

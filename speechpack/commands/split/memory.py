@@ -9,13 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
+from speechpack.bundle.corrections import GivenRow
 from speechpack.bundle.decisions import counts_of, decisions_in, decisions_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.split.copies import NO_WORDS, Copies, Member
 from speechpack.commands.split.grouping import Grouping
 from speechpack.commands.split.heirs import Heirs, encoded_again, named_after
 from speechpack.commands.split.pieces import Trace, heard_in, traces_at
-from speechpack.corpus.corrections import GivenRow
 from speechpack.text.sentences import sentence_key
 
 LINKING, SHARING = "-", "="

@@ -2,18 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
-from speechpack.core.errors import UsageError, hint
+from speechpack.core.errors import SpeechpackError, Unexplained, UsageError, hint, with_lines
 from speechpack.corpus.checks import no_layout
-from speechpack.corpus.cues import CUE_READERS
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.layout_files.builtin import builtin_paths, load_layout
-from speechpack.corpus.layout_files.fields import ROWS, read_plain_rows
-from speechpack.corpus.layout_files.language import LAYOUT_FILE, LayoutFile
-from speechpack.corpus.layout_files.lists import Fields
-from speechpack.corpus.layout_files.reading import Reading
 from speechpack.corpus.layouts import (
     folders,
     huggingface,
@@ -26,43 +22,54 @@ from speechpack.corpus.layouts import (
     timed,
     toolkits,
 )
+from speechpack.corpus.layouts.rows import ROWS, read_plain_rows
+from speechpack.corpus.layouts.stated import Reading
 from speechpack.corpus.lists.tables import read_table
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.speakers import BY_PATHS
+from speechpack.formats.timed.files import CUE_READERS
+from speechpack.layout.builtin import builtin_paths, load_layout
+from speechpack.layout.draft import draft_lines
+from speechpack.layout.language import LAYOUT_FILE, LayoutFile, parse_layout
+from speechpack.layout.lists import Fields
 from speechpack.storage.files import PathLike, local_path
-from speechpack.storage.paths import basename
 
 
 class Layout(NamedTuple):
     name: str
     find: Callable[[Corpus], list[str]]
-    """The lists that this layout recognises, if any."""
+    """The lists that this layout recognises, if any. It changes nothing, and refuses nothing."""
     read: Callable[[Corpus, str], Iterable[ListedUtterance]]
     """The utterances of one of those lists."""
+    choose: Callable[[Corpus, list[str]], list[str]] = lambda corpus, lists: lists
+    """Those of the lists that are to be read, where some repeat others."""
     like: str = ""
     """The layout whose rules for speakers' labels and overlaps hold, if that is another."""
     is_stated: bool = False
     """Whether its user wrote it, so that nothing in its reading is second-guessed."""
+    enters_archives: bool = False
+    """Whether it needs none of the corpus's archives but those that it enters itself."""
 
 
 class Detected(NamedTuple):
-    """A layout that claims a corpus, with what it found."""
+    """A layout that claims a corpus, with the lists that it found."""
 
     layout: Layout
     lists: tuple[str, ...]
-    notes: tuple[str, ...] = ()
-    explained: frozenset[str] = frozenset()
-    """The files that it leaves unread on purpose."""
 
 
 def as_layout(file: LayoutFile) -> Layout:
     def find(corpus: Corpus) -> list[str]:
-        return [corpus.root] if Reading(file, corpus).has_evidence() else []
+        return [corpus.root] if fitting_form(file, corpus) else []
 
     def read(corpus: Corpus, root: str) -> list[ListedUtterance]:
-        return Reading(file, corpus).utterances()
+        return Reading((file.other_forms and fitting_form(file, corpus)) or file, corpus).utterances()
 
-    return Layout(file.name, find, read, _like(file), is_stated=not file.is_builtin)
+    return Layout(file.name, find, read, like=_like(file), is_stated=not file.is_builtin)
+
+
+def fitting_form(file: LayoutFile, corpus: Corpus) -> LayoutFile | None:
+    return next((form for form in (file, *file.other_forms) if Reading(form, corpus.scratch()).has_evidence()), None)
 
 
 def _like(file: LayoutFile) -> str:
@@ -80,7 +87,7 @@ def _like(file: LayoutFile) -> str:
 
 
 def of_rows(rows: list[Fields]) -> Layout:
-    return Layout(ROWS, lambda corpus: [corpus.root], lambda _, root: read_plain_rows(rows, root), "json", True)
+    return Layout(ROWS, lambda corpus: [corpus.root], partial(read_plain_rows, rows), like="json", is_stated=True)
 
 
 _FILES = [as_layout(load_layout(path, name, is_builtin=True)) for name, path in builtin_paths().items()]
@@ -90,61 +97,43 @@ LAYOUTS = {  # from the most specific to the most general
     layout.name: layout
     for layout in (
         Layout("export", toolkits.find_export, toolkits.read_export),
-        Layout("huggingface", huggingface.find, huggingface.read),
+        Layout("huggingface", huggingface.find, huggingface.read, enters_archives=True),
         *_FILES,
         Layout("kaldi", kaldi.find, kaldi.read),
         Layout("lhotse", lhotse.find, lhotse.read),
         Layout("bliss", returnn.find_bliss, returnn.read_bliss),
-        Layout("oggzip", returnn.find_oggzip, returnn.read_oggzip),
-        Layout("commonvoice", known.find_commonvoice, known.read_commonvoice),
+        Layout("oggzip", returnn.find_oggzip, returnn.read_oggzip, enters_archives=True),
+        Layout("commonvoice", known.find_commonvoice, known.read_commonvoice, known.choose_commonvoice),
         Layout("libritts", known.find_libritts, known.read_libritts),
-        Layout("fleurs", known.find_fleurs, known.read_fleurs),
+        Layout("fleurs", known.find_fleurs, known.read_fleurs, known.choose_fleurs, enters_archives=True),
         Layout("aishell", known.find_aishell, known.read_aishell),
         Layout("aishell3", known.find_aishell3, known.read_aishell3),
         Layout("baker", known.find_baker, known.read_baker),
         Layout("festival", toolkits.find_festival, toolkits.read_festival),
         Layout("gigaspeech", known.find_gigaspeech, known.read_gigaspeech),
-        Layout("nemotarred", shards.find_nemo_tarred, shards.read_nemo_tarred),
+        Layout("nemotarred", shards.find_nemo_tarred, shards.read_nemo_tarred, shards.choose_nemo_tarred),
         Layout("webdataset", shards.find_webdataset, shards.read_webdataset),
         Layout("audiofolder", lists.find_audiofolder, lists.read_audiofolder),
-        Layout("ljspeech", lists.find_ljspeech, read_table),
-        Layout("nemo", lists.find_nemo, lists.read_nemo),
+        Layout("ljspeech", lists.find_ljspeech, read_table, lists.distinct_lists),
+        Layout("nemo", lists.find_nemo, lists.read_nemo, lists.splits_if_any),
         Layout("sphinx", toolkits.find_sphinx, toolkits.read_sphinx),
-        Layout("filelist", lists.find_filelist, lists.read_filelist),
-        Layout("segments", lists.find_segments, read_table),
-        Layout("prompts", lists.find_prompts, lists.read_prompts),
+        Layout("filelist", lists.find_filelist, lists.read_filelist, lists.choose_filelist),
+        Layout("segments", lists.lists_of_segments, read_table, lists.choose_segments),
+        Layout("prompts", lists.find_prompts, lists.read_prompts, lists.choose_prompts),
         Layout("timed", timed.find, timed.read),
         Layout("sidecar", folders.find_sidecar, folders.read_sidecar),
-        Layout("stm", toolkits.find_stm, toolkits.read_stm),
-        Layout("ctm", toolkits.find_ctm, toolkits.read_ctm, "timed"),
-        Layout("json", lists.find_json, lists.read_nemo),
-        Layout("rttm", toolkits.find_rttm, toolkits.read_rttm, "timed"),
+        Layout("stm", toolkits.find_stm, toolkits.read_stm, toolkits.choose_stm),
+        Layout("ctm", toolkits.find_ctm, toolkits.read_ctm, like="timed"),
+        Layout("json", lists.find_json, lists.read_nemo, lists.splits_if_any),
+        Layout("rttm", toolkits.find_rttm, toolkits.read_rttm, like="timed"),
         Layout("audio", folders.find_audio, folders.read_audio),
     )
 }
 
 
-_OTHER_NAMES = dict.fromkeys(("whisper", "deepgram", "assemblyai", "aws", "google"), "timed")
-
-
-_IN_KALDI = {"text": "text", "speaker": "utt2spk", "split": "the folders' names", "start": "segments"}
-
-
-def usual_origin(layout: str, role: str, example: ListedUtterance) -> str:
-    """Where a layout without columns has a role, going by one utterance."""
-    if layout == "kaldi":
-        return _IN_KALDI[role]
-    folders = example.path.split("/")[:-1]
-    if role == "speaker" and basename(example.speaker or "") in folders:
-        return f"the folders' names, such as {basename(example.speaker or '')}"
-    if role == "split":
-        return f"the names of files or folders, such as {example.file}"
-    return f"{example.file} and any files like it"
-
-
 def plain_layout_name(name: str) -> str:
     plain = re.sub(r"[-_ ]", "", name.lower())
-    return _OTHER_NAMES.get(plain, plain)
+    return "timed" if plain in CUE_READERS and plain not in (*LAYOUTS, "tiers", "textgrid") else plain
 
 
 def stated_layout(asked: PathLike | None) -> LayoutFile | None:
@@ -175,6 +164,26 @@ def detect(corpus: Corpus, asked: str | LayoutFile | None) -> Detected:
         if layout in _FILES or corpus.given:
             return Detected(layout, (corpus.root if layout in _FILES else corpus.given or "",))
     for candidate in [layout] if stated else LAYOUTS.values():
-        if lists := candidate.find(trial := corpus.scratch()):
-            return Detected(candidate, tuple(lists), tuple(trial.notes), frozenset(trial.explained))
+        if lists := candidate.find(corpus):
+            return Detected(candidate, tuple(lists))
     raise no_layout(corpus, stated)
+
+
+@contextmanager
+def drafting(corpus: Corpus) -> Iterator[None]:
+    """Within this block, a refusal gets a draft of a layout file."""
+    try:
+        yield
+    except Unexplained as error:
+        raise with_lines(error, draft_for(corpus, error.file)) from None
+
+
+def draft_for(corpus: Corpus, blamed: str) -> list[str]:
+    def fits(text: str) -> bool:
+        with suppress(SpeechpackError):
+            return fitting_form(parse_layout(text, LAYOUT_FILE), corpus) is not None
+        return False
+
+    audio, trial = list(corpus.tree.visible_audio()), corpus.scratch()
+    paths = {corpus.name(path): path for path in [*filter(None, [corpus.given]), *corpus.other_files]}
+    return draft_lines(audio, list(paths), blamed, lambda name: trial.table(paths[name]), fits) if audio else []

@@ -7,20 +7,27 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from speechpack.core.errors import CorpusError, Fault, some
+from msgspec import structs
+
+from speechpack.audio.names import audio_stem, without_audio_suffix
+from speechpack.core.errors import CorpusError, Fault, attempt, some
 from speechpack.core.split_names import is_subdivision, split_named
-from speechpack.corpus.alignments import is_label_file
 from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation
-from speechpack.corpus.lists.columns import by_names, is_emotion, most, names_text
-from speechpack.corpus.lists.json_rows import flat_rows, json_values, read_flat_rows
+from speechpack.corpus.lists.columns import is_emotion
+from speechpack.corpus.lists.json_rows import flat_rows, read_flat_rows
 from speechpack.corpus.lists.rows import OWN_AUDIO
-from speechpack.corpus.record import AudioName, ListedUtterance, extra
-from speechpack.corpus.textgrids import read_turns
-from speechpack.corpus.tree import LIKE_AN_ID, audio_stem, without_audio_suffix
+from speechpack.corpus.record import AudioName, ListedUtterance, extra, with_segment
+from speechpack.corpus.times import file_length
+from speechpack.corpus.tree import LIKE_AN_ID
+from speechpack.formats.json_files import json_items
 from speechpack.formats.kaldi import split_key
+from speechpack.formats.tables.headers import by_names, names_text
+from speechpack.formats.timed.labels import is_label_file
+from speechpack.formats.timed.tiers import read_turns
 from speechpack.storage.archives import ARCHIVE_NAME
 from speechpack.storage.paths import basename, dirname
 from speechpack.text.languages import are_languages
+from speechpack.text.sentences import most
 
 
 def find_audio(corpus: Corpus) -> list[str]:
@@ -69,8 +76,6 @@ def sidecars(corpus: Corpus) -> Iterator[tuple[str, str]]:
             is_orphan = suffix == ".lab" or ((dirname(files[suffix]), suffix) in paired and not is_documentation(key))
             is_orphan &= os.path.splitext(key)[0] not in tree.audio  # a7.de.txt is a second text about a7.wav
             if (key in tree.audio or is_orphan) and _holds_transcript(corpus, files[suffix], suffix):
-                if suffix == ".lab" and ".txt" in files:
-                    corpus.note("where a recording has both a .lab and a .txt file, the .lab file is read")
                 yield key, files[suffix]
                 break
 
@@ -87,6 +92,9 @@ def _holds_transcript(corpus: Corpus, path: str, suffix: str) -> bool:
 
 def read_sidecar(corpus: Corpus, root: str) -> Iterator[ListedUtterance]:
     utterances = list(read_sidecars(corpus, sidecars(corpus)))
+    texts = {path for path in corpus.tree.others if path.endswith(".txt")}
+    if any(own.file.endswith(".lab") and f"{own.file[:-4]}.txt" in texts for own in utterances):
+        corpus.note("where a recording has both a .lab and a .txt file, the .lab file is read")
     _remove_own_ids(corpus, [own for own in utterances if not isinstance(own.audio, Fault)])
     return iter(utterances)
 
@@ -117,7 +125,7 @@ def read_sidecars(corpus: Corpus, files: Iterable[tuple[str, str]]) -> Iterator[
     for key, path in files:
         whole = _from_folders(corpus, key, path)
         if path.lower().endswith(".textgrid"):
-            yield from read_turns(corpus, whole, path)
+            yield from _turns(corpus, whole, path)
         elif not path.lower().endswith(".json"):
             yield corpus.read_sidecar(whole, path)
         elif rows := _json_rows(corpus, path):
@@ -126,6 +134,26 @@ def read_sidecars(corpus: Corpus, files: Iterable[tuple[str, str]]) -> Iterator[
             whole.audio = Fault("bad_text", "the file is not a JSON object; fix it")
             yield whole
     yield from _from_json(corpus, root, in_json)
+
+
+def _turns(corpus: Corpus, whole: ListedUtterance, path: str) -> Iterator[ListedUtterance]:
+    def is_stereo() -> bool:
+        audio = corpus.archives.file(corpus.tree.absolute(corpus.tree.audio.get(whole.id, whole.id)))
+        return bool((length := file_length(ListedUtterance("", audio), None)) and length.channels == 2)
+
+    turns = attempt(read_turns, corpus.file(path), is_stereo)
+    if not isinstance(turns, list):
+        yield (
+            structs.replace(whole, audio=turns)
+            if isinstance(turns, Fault)
+            else structs.replace(whole, transcript=turns)
+        )
+        return
+    for tier, speaker, channel, (start, end, text) in turns:
+        id = f"{whole.id}_{tier}_{round(start * 1000):08}"
+        yield with_segment(
+            structs.replace(whole, id=id, transcript=text, speaker=speaker or whole.speaker), start, end, channel
+        )
 
 
 def _from_folders(corpus: Corpus, key: str, path: str) -> ListedUtterance:
@@ -161,7 +189,7 @@ def columns_of(corpus: Corpus, key: str) -> dict[str, str]:
 
 def _json_rows(corpus: Corpus, path: str) -> list[dict[str, Any]]:
     try:
-        values = [value for _, value in json_values(corpus, path)]
+        values = [value for _, value in json_items(corpus.file(path))]
     except CorpusError:
         return []
     return [row for value in values for row in flat_rows(value)] if all(isinstance(v, dict) for v in values) else []
@@ -180,7 +208,7 @@ def doubt_other_clips(corpus: Corpus, rows: Iterable[tuple[ListedUtterance, str,
 
 @lru_cache(maxsize=64)
 def _key_of_audio(keys: tuple[str, ...]) -> str:
-    roles = by_names([key for key in keys if key != OWN_AUDIO], {}, has_chosen_text=False)
+    roles = by_names([key for key in keys if key != OWN_AUDIO])
     return roles.get("audio") or roles.get("id") or ""
 
 

@@ -7,15 +7,15 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
+from speechpack.audio.names import audio_stem
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, require, some, with_remedies
 from speechpack.core.split_names import split_called, split_named
-from speechpack.corpus.arrow_tables import Table, TableRow, open_table
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import folders
-from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import Sample, json_objects, read_samples
 from speechpack.corpus.record import AudioName, ListedUtterance
-from speechpack.corpus.tree import audio_stem
+from speechpack.formats.tables.arrow import Table, TableRow, open_table
+from speechpack.formats.tables.headers import names_text
 from speechpack.storage.archive_index import why_not_an_archive
 from speechpack.storage.cells import table_errors
 from speechpack.storage.paths import basename, dirname
@@ -69,10 +69,8 @@ def _may_hold_audio(corpus: Corpus, path: str) -> bool:
         return False
     try:
         table = _open(corpus, path)
-    except SpeechpackError:  # pyarrow is missing
-        if corpus.tree.audio and not corpus.given:
-            return False
-        raise
+    except SpeechpackError as error:  # pyarrow is missing
+        table = str(error)
     if isinstance(table, str):
         return bool(corpus.given) or not corpus.tree.audio
     return bool(table.audio_columns() or _decoded_columns(table))
@@ -140,9 +138,7 @@ def _samples(corpus: Corpus, path: str) -> Iterator[Sample]:
     columns = [name for name in table.plain_columns() if name != audio]
     if rest := [name for name in table.schema.names if name not in (audio, *columns)]:
         corpus.note(f"columns of bytes or arrays are not kept: {some(rest)}")
-    partition = dict(
-        part.split("=", 1) for part in unquote(dirname(file)).split("/") if "=" in part
-    )  # as Hive names them
+    partition = dict(part.split("=", 1) for part in unquote(dirname(file)).split("/") if "=" in part)  # Hive's
     line = 0
     for line, row in enumerate(table.rows(audio, columns), start=1):
         yield _sample(row, partition, path, file, line, split)

@@ -12,10 +12,10 @@ from speechpack.core.errors import Fault
 from speechpack.core.split_names import split_named
 from speechpack.corpus.channels import sides_in
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.pipes import parse_command, refuse_url
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
 from speechpack.corpus.times import contradicts
 from speechpack.formats.kaldi import split_key
+from speechpack.formats.pipes import parse_command, refuse_url
 from speechpack.formats.timed.times import OVERSHOOT_S, is_time, parse_time, seconds
 from speechpack.storage.base_folder import locate_listed
 from speechpack.storage.members import Member
@@ -65,7 +65,7 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 
 def _cut_off_speaker(corpus: Corpus, path: str | None, speakers: Mapping[str, str]) -> str | None:
     """The last id of ``utt2spk``, if the file ends within the name of a speaker that other lines have."""
-    if not path or not speakers or not corpus.ends_within_a_line(path):
+    if not path or not speakers or not corpus.file(path).ends_within_a_line():
         return None
     *others, name = speakers.values()
     return list(speakers)[-1] if name not in others and any(own.startswith(name) for own in others) else None
@@ -101,7 +101,7 @@ def _with_text(corpus: Corpus, path: str | None, utterances: Iterator[ListedUtte
         if line_number := differing.get(utterance.id):
             utterance.doubt("duplicate_id", f"line {line_number} of text gives it other words; remove the wrong line")
         yield utterance
-    if len(after_last) > 2 and after_last[0].id in texts and corpus.ends_within_a_line(path):
+    if len(after_last) > 2 and after_last[0].id in texts and corpus.file(path).ends_within_a_line():
         after_last[0].doubt("broken_row", "`text` ends within its line, and lacks the ids after it; fetch it again")
     for id in sorted(unused):
         fault = Fault("missing_audio", "neither wav.scp nor segments has this id; add it, or remove the line")

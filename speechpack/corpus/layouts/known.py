@@ -6,17 +6,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from speechpack.audio.names import without_audio_suffix
 from speechpack.core.split_names import split_called, split_named
 from speechpack.corpus.endings import Endings
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.lists.json_rows import streamed_items
 from speechpack.corpus.lists.tables import read_table
-from speechpack.corpus.marks import without_tags
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
-from speechpack.corpus.tree import without_audio_suffix
+from speechpack.formats.json_files import streamed_items
 from speechpack.formats.kaldi import split_key
 from speechpack.formats.timed.times import seconds
 from speechpack.storage.paths import basename, dirname
+from speechpack.text.marks import without_tags
 
 _SUBSET = re.compile(r"(train|dev|test)-(clean|other)(-\d+)?")
 
@@ -75,7 +75,10 @@ def _stem(path: str) -> str:
 
 def find_commonvoice(corpus: Corpus) -> list[str]:
     """Common Voice: ``train.tsv``, ``dev.tsv`` and ``test.tsv`` beside ``clips/``."""
-    lists = [path for path in corpus.lists if any(map(_COMMON_VOICE_HEADER.match, corpus.sample(path)[:4]))]
+    return [path for path in corpus.lists if any(map(_COMMON_VOICE_HEADER.match, corpus.sample(path)[:4]))]
+
+
+def choose_commonvoice(corpus: Corpus, lists: list[str]) -> list[str]:
     corpus.explained.update(lists)
     lists = [path for path in lists if corpus.given or not _REPORTS.search(basename(path))]
     if corpus.given or corpus.options.splits:
@@ -123,10 +126,12 @@ def find_fleurs(corpus: Corpus) -> list[str]:
     """
     named = corpus.named(r"(train|dev|test)\.tsv")
     folders = {dirname(path) for path in named if corpus.mostly(path, _FLEURS_ROW)}
-    lists = [path for path in named if dirname(path) in folders]
-    archives = {path: f"{_audio_folder(path)}.tar.gz" for path in lists}
-    corpus.explained.update(lists, archives.values())
-    # Only the splits that are wanted are unpacked.
+    return [path for path in named if dirname(path) in folders]
+
+
+def choose_fleurs(corpus: Corpus, lists: list[str]) -> list[str]:
+    """Only the splits that are wanted are unpacked."""
+    corpus.explained.update(lists, (f"{_audio_folder(path)}.tar.gz" for path in lists))
     return [path for path in lists if split_named(basename(path)) in corpus.options.splits] or lists
 
 
@@ -214,7 +219,7 @@ def _has_pinyin_lines(lines: list[str]) -> bool:
 def read_baker(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     utterances: list[ListedUtterance] = []
     folder = dirname(path).removesuffix("/ProsodyLabeling")
-    for number, line in corpus.numbered_lines(path):
+    for number, line in corpus.file(path).numbered_lines():
         id, has_tab, text = line.strip().partition("\t")
         if not id:
             continue
@@ -240,7 +245,7 @@ def find_gigaspeech(corpus: Corpus) -> list[str]:
 def read_gigaspeech(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     corpus.note("tags such as <COMMA> are read as punctuation; raw_transcript keeps them")
     wanted, number = {name.upper(): name for name in corpus.options.splits}, 0
-    for recording in streamed_items(corpus, path, "audios.item"):
+    for recording in streamed_items(corpus.file(path), "audios.item"):
         segments = recording.get("segments") if isinstance(recording, dict) else None
         for segment in segments if isinstance(segments, list) else [None]:
             number += 1

@@ -10,8 +10,8 @@ from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.core.split_names import split_named
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.json_rows import json_objects
-from speechpack.corpus.pipes import refuse_url, understand
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
+from speechpack.formats.pipes import refuse_url, understand
 from speechpack.formats.timed.times import WORD_TIMES, seconds, word_times
 from speechpack.storage.paths import basename, dirname
 
@@ -48,9 +48,8 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         recordings = {str(row.get("id")): row for _, row in json_objects(corpus, partner) if isinstance(row, dict)}
     stem = re.sub(r"(\.\d+)?\.json.*", "", basename(path))  # without a shard's number
     part = next((stem.partition(kind)[2].strip("_-.") for kind in _KINDS if kind in stem), "")
-    is_shar = any(_SHAR_SOURCE.search(line) for line in corpus.sample(path)[:30]) or corpus.archives.is_file(
-        _shar_tar(path)
-    )
+    is_shar = any(map(_SHAR_SOURCE.search, corpus.sample(path)[:30])) or corpus.archives.is_file(_shar_tar(path))
+    split = part or split_named(corpus.name(path) if is_shar else stem)
     members = _shar_members(corpus, path) if is_shar else {}
     for number, row in json_objects(corpus, path):
         try:
@@ -62,11 +61,7 @@ def read(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         except _ROW_ERRORS as error:
             utterances = [malformed(number, f"a field is missing or wrong ({error}); fix it")]
         for utterance in utterances:
-            utterance.file, utterance.line, utterance.split = (
-                corpus.name(path),
-                number,
-                part or split_named(corpus.name(path) if is_shar else stem),
-            )
+            utterance.file, utterance.line, utterance.split = corpus.name(path), number, split
             yield utterance
 
 

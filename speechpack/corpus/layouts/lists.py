@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from speechpack.audio.names import AUDIO_SUFFIXES, clean_path, without_audio_suffix
 from speechpack.core.errors import CorpusError, SpeechpackError, some, with_remedies
 from speechpack.core.split_names import split_named
 from speechpack.corpus.checks import SPEAKER_FILE_NAME, TRANSCRIPT_FILE_NAME
@@ -13,14 +14,17 @@ from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import timed
 from speechpack.corpus.layouts.folders import find_sidecar
 from speechpack.corpus.layouts.toolkits import find_stm
-from speechpack.corpus.lists.cells import WORKBOOK, is_workbook, names_audio, sheets, sniff, split_at_any
-from speechpack.corpus.lists.columns import by_names, is_prose, names_text
-from speechpack.corpus.lists.json_rows import json_objects, json_rows, parquet_rows, read_objects
+from speechpack.corpus.lists.columns import is_prose
+from speechpack.corpus.lists.json_rows import json_objects, json_rows, read_objects
 from speechpack.corpus.lists.rows import SEGMENT_COLUMNS
-from speechpack.corpus.lists.tables import read_table, read_workbook
+from speechpack.corpus.lists.tables import read_table, read_workbook, sniff
 from speechpack.corpus.record import ListedUtterance
-from speechpack.corpus.tree import AUDIO_SUFFIXES, clean_path, without_audio_suffix
+from speechpack.formats.json_files import is_json
 from speechpack.formats.manifest import read_manifest
+from speechpack.formats.tables.arrow import parquet_rows
+from speechpack.formats.tables.cells import split_at_any
+from speechpack.formats.tables.headers import by_names, names_text
+from speechpack.formats.tables.workbook import WORKBOOK, is_workbook
 from speechpack.storage.paths import basename, dirname
 
 
@@ -38,8 +42,8 @@ def find_audiofolder(corpus: Corpus) -> list[str]:
 def read_audiofolder(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     utterances: Iterator[ListedUtterance]
     if path.endswith(".parquet"):
-        utterances = read_objects(corpus, path, parquet_rows(corpus, path))
-    elif corpus.is_json(path):
+        utterances = read_objects(corpus, path, parquet_rows(corpus.archives.file(path)))
+    elif is_json(corpus.sample(path)):
         utterances = read_objects(corpus, path, json_objects(corpus, path))
     else:
         utterances = read_table(corpus, path)
@@ -53,7 +57,7 @@ def read_audiofolder(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 def find_ljspeech(corpus: Corpus) -> list[str]:
     """LJSpeech, its home-made forms, and Piper's: ``metadata.csv`` with pipes, beside ``wavs/``."""
     lists = corpus.named(r"metadata\.(csv|txt)") or corpus.named(r"metadata[^/]*\.(csv|txt)")
-    return _distinct_lists(corpus, [path for path in lists if (found := sniff(corpus, path)) and found.sign == "|"])
+    return [path for path in lists if (found := sniff(corpus, path)) and found.sign == "|"]
 
 
 _FILELIST_LINE = re.compile(rf"[^|\t]+\.(npy|{'|'.join(AUDIO_SUFFIXES)})\s*\|", re.IGNORECASE)
@@ -61,13 +65,16 @@ _FILELIST_LINE = re.compile(rf"[^|\t]+\.(npy|{'|'.join(AUDIO_SUFFIXES)})\s*\|", 
 
 def find_filelist(corpus: Corpus) -> list[str]:
     """Tacotron and VITS filelists: ``path|text`` or ``path|speaker|text``, a file for each split."""
-    lists = [path for path in corpus.lists if corpus.mostly(path, _FILELIST_LINE)]
+    return [path for path in corpus.lists if corpus.mostly(path, _FILELIST_LINE)]
+
+
+def choose_filelist(corpus: Corpus, lists: list[str]) -> list[str]:
     with_audio = [path for path in lists if any(corpus.tree.knows(line.split("|")[0]) for line in corpus.sample(path))]
     others = [path for path in lists if path not in with_audio and not split_named(corpus.name(path))]
     if with_audio and others:  # such as StyleTTS2's texts from another corpus
         corpus.note(f"not read, since none of their audio is there: {some(map(corpus.name, others))}")
         lists = [path for path in lists if path not in others]
-    return _distinct_lists(corpus, lists)
+    return distinct_lists(corpus, lists)
 
 
 def read_filelist(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
@@ -83,16 +90,14 @@ def is_segments_header(line: str) -> bool:
 
 
 def lists_of_segments(corpus: Corpus) -> list[str]:
+    """The list that ``speechpack segment`` writes, also after someone has edited it."""
     tables = [corpus.given] if corpus.given else corpus.named(r"[^/]+\.[tc]sv")
     return [path for path in tables if is_segments_header("".join(corpus.first_lines(path)[:1]))]
 
 
-def find_segments(corpus: Corpus) -> list[str]:
-    """The list that ``speechpack segment`` writes, also after someone has edited it.
-
-    Lists may share a recording only if their names make them splits.
-    """
-    lists, owners = lists_of_segments(corpus), dict[tuple[str, str], str]()
+def choose_segments(corpus: Corpus, lists: list[str]) -> list[str]:
+    """Lists may share a recording only if their names make them splits."""
+    owners: dict[tuple[str, str], str] = {}
     for path in (path for path in lists if not split_named(basename(path))):
         for line in corpus.first_lines(path)[1:]:
             file = "".join(split_at_any(line)[1:2])
@@ -107,7 +112,7 @@ _WORD, _DIGEST = re.compile(r"[^\W\d]"), re.compile(r"[0-9a-f]{32,}")
 def find_prompts(corpus: Corpus) -> list[str]:
     """A list of ids and texts: separated by tabs, colons, commas or the like, or in a workbook."""
     if corpus.given:
-        return [] if corpus.is_json(corpus.given) or find_stm(corpus) or timed.find(corpus) else [corpus.given]
+        return [] if is_json(corpus.sample(corpus.given)) or find_stm(corpus) or timed.find(corpus) else [corpus.given]
     found = {path: sniffed.fit for path in corpus.lists if (sniffed := sniff(corpus, path))}
     well_named = [path for path in found if TRANSCRIPT_FILE_NAME.search(basename(path))]
     with_words = {path for path in found if found[path] and _holds_words(corpus, path)}
@@ -116,10 +121,14 @@ def find_prompts(corpus: Corpus) -> list[str]:
     if not lists and not find_sidecar(corpus) and not timed.find(corpus):
         lists = [path for path in found if path in with_words and 2 * found[path] >= len(corpus.sample(path))]
         lists = lists or _workbooks(corpus) or [path for path in well_named if found[path] or corpus.tree.audio]
+    return lists
+
+
+def choose_prompts(corpus: Corpus, lists: list[str]) -> list[str]:
     names = set(map(basename, lists))
-    if others := sorted(corpus.name(path) for path in found.keys() - set(lists) if basename(path) in names):
+    if others := [corpus.name(path) for path in corpus.lists if basename(path) in names and path not in lists]:
         corpus.note(f"not read, since none of their audio is there: {some(others)}")
-    return _distinct_lists(corpus, lists)
+    return distinct_lists(corpus, lists)
 
 
 def _workbooks(corpus: Corpus) -> list[str]:
@@ -127,7 +136,8 @@ def _workbooks(corpus: Corpus) -> list[str]:
     found = []
     for path in corpus.named(WORKBOOK):
         with suppress(SpeechpackError):
-            if any(names_audio(corpus, rows) for rows in corpus.once(sheets, path).values()):
+            table = corpus.table(path)
+            if any(map(table.names_audio, table.sheets.values())):
                 found.append(path)
     return found
 
@@ -140,7 +150,7 @@ def _holds_words(corpus: Corpus, path: str) -> bool:
     return 2 * with_words > len(lines) and not SPEAKER_FILE_NAME.search(basename(path))
 
 
-def _distinct_lists(corpus: Corpus, lists: list[str]) -> list[str]:
+def distinct_lists(corpus: Corpus, lists: list[str]) -> list[str]:
     """Return the lists that make up the corpus. If two in one folder name the same audio, the user must choose one."""
     lists = [path for path in lists if not path.endswith(".cleaned")] or lists
     owners: dict[tuple[str, str], str] = {}
@@ -163,7 +173,7 @@ def _same_audio(corpus: Corpus, first: str, second: str) -> CorpusError:
 def _cuts_segments(corpus: Corpus, path: str) -> bool:
     """Lists of segments may well share their recordings, as a train and a test list do."""
     names = split_at_any("".join(corpus.sample(path)[:1]))
-    return "start" in by_names(names, {}, has_chosen_text=False) and bool(split_named(basename(path)))
+    return "start" in by_names(names) and bool(split_named(basename(path)))
 
 
 def read_prompts(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
@@ -178,18 +188,13 @@ _NEMO_ARRAY = re.compile(r'\s*\[\s*\{[^}]*"audio_file(path|name)"')
 
 def find_nemo(corpus: Corpus) -> list[str]:
     """NeMo manifests, and other JSON lines that name an audio file."""
-    lists = [
-        path
-        for path in corpus.lists
-        if corpus.mostly(path, _NEMO_LINE) or _NEMO_ARRAY.match("".join(corpus.sample(path)))
-    ]
-    is_an_export = lists and read_manifest(Path(corpus.root), corpus.archives)  # all of whose manifests are parts
-    return lists if is_an_export else _splits_if_any(corpus, lists)
+    return [p for p in corpus.lists if corpus.mostly(p, _NEMO_LINE) or _NEMO_ARRAY.match("".join(corpus.sample(p)))]
 
 
-def _splits_if_any(corpus: Corpus, lists: list[str]) -> list[str]:
+def splits_if_any(corpus: Corpus, lists: list[str]) -> list[str]:
     """Beside manifests that are named after splits, others repeat them, unless they have a folder of their own."""
-    splits = [path for path in lists if split_named(corpus.name(path))]
+    is_an_export = read_manifest(Path(corpus.root), corpus.archives)  # all of whose manifests are parts
+    splits = [path for path in lists if split_named(corpus.name(path)) and not is_an_export]
 
     def is_apart(folder: str) -> bool:
         has_audio = corpus.tree.relative(folder) in corpus.tree.audio_folders
@@ -207,10 +212,8 @@ def read_nemo(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 
 def find_json(corpus: Corpus) -> list[str]:
     """JSON in any other form: indented, an array, or an object keyed by id."""
-    lists = [
-        path for path in corpus.lists if corpus.is_json(path) and (corpus.given or _holds_transcripts(corpus, path))
-    ]
-    return _splits_if_any(corpus, lists)
+    in_json = (path for path in corpus.lists if is_json(corpus.sample(path)))
+    return [path for path in in_json if corpus.given or _holds_transcripts(corpus, path)]
 
 
 def _holds_transcripts(corpus: Corpus, path: str) -> bool:

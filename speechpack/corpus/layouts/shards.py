@@ -9,16 +9,16 @@ from contextlib import suppress
 from itertools import islice, tee
 from typing import Any
 
+from speechpack.audio.names import audio_stem, without_audio_suffix
 from speechpack.core.errors import CorpusError, Fault, some, with_remedies
 from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
 from speechpack.core.split_names import split_named
 from speechpack.corpus.doubts import MOST_UNLIKE, doubt_other_texts
 from speechpack.corpus.files import Corpus, is_documentation
 from speechpack.corpus.layouts.folders import doubt_other_clips, speaker_and_split
-from speechpack.corpus.lists.columns import names_text
 from speechpack.corpus.lists.json_rows import Sample, json_objects, read_flat_rows, read_samples
 from speechpack.corpus.record import AudioName, ListedUtterance
-from speechpack.corpus.tree import audio_stem, without_audio_suffix
+from speechpack.formats.tables.headers import names_text
 from speechpack.storage import system
 from speechpack.storage.files import Damaged, digest_of_open
 from speechpack.storage.members import Member
@@ -53,7 +53,10 @@ def find_webdataset(corpus: Corpus) -> list[str]:
     is_a_folder = shards == [corpus.root] and any("/" in name for name in names)  # other layouts read its folders
     if is_a_folder or any(map(_LIST.search, names)):
         return []
-    samples = [sample for shard in shards[:3] for sample in islice(_samples(corpus, shard), _SAMPLES_LOOKED_AT)]
+    try:
+        samples = [own for shard in shards[:3] for own in islice(_samples(corpus.scratch(), shard), _SAMPLES_LOOKED_AT)]
+    except CorpusError:  # they are samples, and reading them says what is wrong
+        return [corpus.root]
     chosen = corpus.options.text_column
     with_text = [
         sample
@@ -73,10 +76,8 @@ def read_webdataset(corpus: Corpus, place: str) -> Iterator[ListedUtterance]:
     with_columns = (own for own in utterances if own.extra and isinstance(own.audio, Member))
     doubt_other_clips(corpus, ((own, audio_stem(own.path), own.extras()) for own in with_columns))
     replaced = [(shard, member) for shard in shards for member in _replaced_audio(corpus, shard)]
-    paths, detail = (
-        {member.path for _, member in replaced},
-        "another sample of the shard has its key; give each its own",
-    )
+    paths = {member.path for _, member in replaced}
+    detail = "another sample of the shard has its key; give each its own"
     for own in (own for own in utterances if isinstance(own.audio, Member) and own.path in paths):
         own.doubt("duplicate_id", detail)
     for shard, member in replaced:
@@ -209,9 +210,12 @@ def _version(manifest: str) -> int:
 
 def find_nemo_tarred(corpus: Corpus) -> list[str]:
     """NeMo's tarred sets: ``audio_0.tar`` and so on, or their contents, with manifests that have ``shard_id``."""
-    lists = [
+    return [
         path for path in corpus.lists if corpus.mostly(path, _NEMO_ROW) and '"shard_id"' in "".join(corpus.sample(path))
     ]
+
+
+def choose_nemo_tarred(corpus: Corpus, lists: list[str]) -> list[str]:
     corpus.explained.update(lists, (f"{_home(path)}/metadata.yaml" for path in lists))
     newest: dict[str, int] = {}
     for path in lists:

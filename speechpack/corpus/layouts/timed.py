@@ -8,26 +8,29 @@ from contextlib import suppress
 
 from msgspec import structs
 
+from speechpack.audio.names import without_audio_suffix
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, some, with_remedies
-from speechpack.corpus.cues import CUE_READERS, as_utterance, is_recognised, json_object, read_timed_table, separator_of
+from speechpack.corpus.cues import as_utterance, read_timed_table, separator_of
 from speechpack.corpus.files import Corpus, is_documentation
 from speechpack.corpus.layouts import folders
-from speechpack.corpus.lists.cells import split_at_any
-from speechpack.corpus.lists.columns import by_names, describes
 from speechpack.corpus.lists.tables import has_column_of_files, read_table
-from speechpack.corpus.marks import turns_in, without_turns
 from speechpack.corpus.record import AudioName, ListedUtterance, extra
-from speechpack.corpus.tree import differ_only_in_numbers, without_audio_suffix
+from speechpack.corpus.tree import differ_only_in_numbers
+from speechpack.formats.tables.cells import split_at_any
+from speechpack.formats.tables.headers import by_names, describes
+from speechpack.formats.tables.workbook import is_workbook
+from speechpack.formats.timed.files import CUE_READERS, is_recognised, json_object
 from speechpack.formats.timed.times import OVERSHOOT_S
 from speechpack.storage.paths import basename
 from speechpack.text.languages import language_tag
+from speechpack.text.marks import turns_in, without_turns
 
 _SUBTITLES = (".vtt", ".srt", ".ass", ".ssa", ".sbv", ".lrc")
 _ALWAYS_TIMED = (".eaf", ".trs", ".cha", *_SUBTITLES)
 _SUFFIXES = (  # in order of preference
     *(".eaf", ".trs", ".cha", ".vtt", ".json", *_SUBTITLES[1:], ".tsv", ".csv", ".xlsx", ".xls", ".ods", ".txt"),
 )
-_MAX_TRIES = 200  # if so many files of one suffix have no times, the others are left to the check of the reading
+_TWO_NUMBERS = re.compile(r"\d\D+\d")
 _CLIP_S = 30
 
 
@@ -47,14 +50,11 @@ def transcripts_by_recording(corpus: Corpus, root: str) -> dict[str, list[str]]:
     paths = [corpus.given] if corpus.given else [path for path in corpus.other_files if path.lower().endswith(ending)]
     recordings = [key for key in corpus.tree.audio if not basename(key).startswith("._")]
     found: dict[str, list[str]] = defaultdict(list)
-    tried, timed = Counter[str](), set(_ALWAYS_TIMED)
     for path in sorted((p for p in paths if _suffix(p) in _SUFFIXES), key=lambda p: _SUFFIXES.index(_suffix(p))):
         key, suffix = _key(corpus, path), _suffix(path)
-        if key in corpus.tree.audio or suffix in _ALWAYS_TIMED or corpus.given or len(recordings) == 1:
-            tried[suffix] += 1
-            if (tried[suffix] <= _MAX_TRIES or suffix in timed) and _is_timed(corpus, path):
-                timed.add(suffix)
-                found[key].append(path)
+        has_recording = key in corpus.tree.audio or corpus.given or len(recordings) == 1
+        if suffix in _ALWAYS_TIMED or (has_recording and _is_timed(corpus, path)):
+            found[key].append(path)
     if len(recordings) == len(found) == 1:  # Audacity names its file after the track
         names = (basename(name).partition(".")[0] for name in (*recordings, *found))
         paths = next(iter(found.values()))
@@ -66,7 +66,7 @@ def _may_name_others(corpus: Corpus, path: str) -> bool:
     """Whether a table has columns besides its times, text and speaker, one of which may name other recordings."""
     is_table = _suffix(path) in (".tsv", ".csv", ".txt") and not corpus.given
     names = split_at_any("".join(corpus.first_lines(path)[:1])) if is_table else []
-    roles = by_names(names, {}, has_chosen_text=False)
+    roles = by_names(names)
     return "start" in roles and not all(name in roles.values() or describes(name) for name in names)
 
 
@@ -81,11 +81,11 @@ def _key(corpus: Corpus, path: str) -> str:
 
 
 def _is_timed(corpus: Corpus, path: str) -> bool:
-    if _suffix(path) in _ALWAYS_TIMED:
-        return True
     with suppress(SpeechpackError):  # the check of the reading reports a file that cannot be read
         if _suffix(path) == ".json":
-            return is_recognised(corpus, path)
+            return is_recognised(corpus.file(path))
+        if not is_workbook(path) and not any(map(_TWO_NUMBERS.search, corpus.first_lines(path))):
+            return False
         if has_column_of_files(corpus, path):  # other layouts pass over a list that is named after a recording
             return not corpus.given and path not in corpus.lists
         return not is_documentation(path) and separator_of(corpus, path) is not None
@@ -120,7 +120,7 @@ def read_cues(corpus: Corpus, key: str, path: str) -> list[ListedUtterance]:
     audio, file = folders.audio_of(corpus, key), corpus.name(path)
     if _suffix(path) in (*_ALWAYS_TIMED, ".json"):
         read = CUE_READERS["whisper" if _suffix(path) == ".json" else _suffix(path)[1:]]
-        utterances = [as_utterance(cue, audio) for cue in read(corpus, path)]
+        utterances = [as_utterance(cue, audio) for cue in read(corpus.file(path))]
     elif has_column_of_files(corpus, path):
         return [structs.replace(utterance, file=file) for utterance in read_table(corpus, path)]
     else:
@@ -164,7 +164,7 @@ def _is_a_clips_text(corpus: Corpus, plain: str, timed: str, cues: list[ListedUt
     is_short = max(ends) <= _CLIP_S or len(cues) == 1
     if plain == timed:
         is_whole = len(cues) == 1 and not cues[0].segment.start and max(ends) <= _CLIP_S
-        return is_whole and _suffix(plain) == ".json" and "text" in json_object(corpus, plain)
+        return is_whole and _suffix(plain) == ".json" and "text" in json_object(corpus.file(plain))
     if not is_short or corpus.options.subtitles:
         return False
     whole = corpus.read_sidecar(ListedUtterance("", plain), plain)

@@ -8,17 +8,17 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from speechpack.audio.names import clean_path, without_audio_suffix
 from speechpack.core.errors import Fault
 from speechpack.core.split_names import split_called, split_named
 from speechpack.corpus.cues import as_utterance
 from speechpack.corpus.endings import Endings
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed, with_segment
-from speechpack.corpus.tree import clean_path, without_audio_suffix
+from speechpack.corpus.record import AudioName, ListedUtterance, malformed
 from speechpack.formats.manifest import MANIFEST, part_folders, read_manifest
 from speechpack.formats.timed import nist
-from speechpack.formats.timed.cue import Cue, Cues
-from speechpack.formats.timed.times import OVERSHOOT_S, WORD_TIMES, seconds
+from speechpack.formats.timed.cue import BadCue, Cue, Cues
+from speechpack.formats.timed.times import OVERSHOOT_S, WORD_TIMES
 from speechpack.storage.paths import basename, dirname
 
 _FESTIVAL_LINE = re.compile(r'\(\s*([^\s"]+)\s*"(.*)"\s*\)$')
@@ -89,20 +89,17 @@ def read_sphinx(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             yield malformed(number, "expected `text (id)`; fix the line")
 
 
-_STM_LINE = re.compile(
-    r"(\S+)\s+(\S+)\s+(\S+)\s+(\S+)\s+(\S+)(?:\s+<([^<>\s]*,[^<>]*|NA|[oO]|[Ff]\w_[MFmf])>)?(?:\s+(.*))?"
-)
 _SIDES = {"A": 0, "B": 1, "a": 0, "b": 1, "0": 0} | {str(number): number - 1 for number in range(1, 257)}
 _MANY_LABELS, _LONGEST_PHONE_S = 20, 0.095
-_NOT_WORDS = re.compile(r"(?<=\S)\(\d\)(?!\S)|(?<!\S)<sil>(?!\S)")  # a pronunciation's number, and a pause
 
 
 def find_stm(corpus: Corpus) -> list[str]:
-    """NIST's STM, as in TED-LIUM: lines of ``recording channel speaker start end <label> words``.
+    """NIST's STM, as in TED-LIUM: lines of ``recording channel speaker start end <label> words``."""
+    return corpus.named(r"[^/]+\.stm")
 
-    TED-LIUM 3 lists its talks again in other folders. Those in ``legacy`` have the usual splits.
-    """
-    lists = corpus.named(r"[^/]+\.stm")
+
+def choose_stm(corpus: Corpus, lists: list[str]) -> list[str]:
+    """TED-LIUM 3 lists its talks again in other folders. Those in ``legacy`` have the usual splits."""
     corpus.explained.update(lists)
     legacy = {basename(path) for path in lists if "/legacy/" in path}
     if not legacy:
@@ -123,41 +120,16 @@ def read_stm(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     beside = f"{dirname(dirname(path))}/sph"
     folder = beside if corpus.tree.relative(beside) in corpus.tree.audio_folders else dirname(path)
     split, ids = _stm_split(corpus, path), Counter[str]()
-    for number, line in corpus.lines(path):
-        if line.startswith(";"):
-            continue
-        try:
-            utterance = _stm_segment(line, folder)
-        except ValueError:
-            utterance = malformed(number, "expected `recording channel speaker start end words`; fix the line")
-        if utterance is None:
-            corpus.note("stretches that an STM marks as gaps, or as not to be scored, are no utterances")
-            continue
-        ids[utterance.id] += 1
-        if utterance.id and ids[utterance.id] > 1:  # two people begin at once
-            utterance.id += f"_{ids[utterance.id]}"
-        utterance.line, utterance.split = number, split
+    for recording, channel, cue in nist.read_stm(corpus.lines(path)):
+        raw = cue.columns.pop("raw_text") if isinstance(cue, Cue) else None
+        utterance = _on_track(cue, AudioName(recording, folder), channel, split)
+        if isinstance(cue, Cue):
+            side = f"-{channel}" if utterance.segment.side else ""
+            ids[id := f"{without_audio_suffix(recording)}{side}_{round(cue.start * 1000):08}"] += 1
+            utterance.id = f"{id}_{ids[id]}" if ids[id] > 1 else id  # two people may begin at once
+            utterance.transcript, utterance.raw_transcript = cue.text, raw
+            utterance.segment = utterance.segment._replace(expects_mono=True)
         yield utterance
-
-
-def _stm_segment(line: str, folder: str) -> ListedUtterance | None:
-    if not (match := _STM_LINE.fullmatch(line)):
-        raise ValueError(line)
-    recording, channel, speaker, start, end, label, raw = match.groups("")
-    start_s, end_s = seconds(start), seconds(end)
-    if speaker == "inter_segment_gap" or raw.lower() == "ignore_time_segment_in_scoring":
-        return None
-    side = _SIDES.get(channel)
-    id = f"{without_audio_suffix(recording)}{f'-{channel}' if side else ''}_{round(start_s * 1000):08}"
-    gender = next((word for word in label.split(",") if word in ("male", "female")), None)
-    words = _NOT_WORDS.sub("", raw).split()
-    has_key = bool(words) and words[-1].startswith(f"({recording}-") and words[-1].endswith(")")  # in TED-LIUM 1
-    text = " ".join(words[:-1] if has_key else words)
-    utterance = ListedUtterance(id, AudioName(recording, folder), text, " ".join(raw.split()), speaker)
-    utterance.extra = extra({"gender": gender})
-    with_segment(utterance, start_s, end_s)
-    utterance.segment = utterance.segment._replace(side=side, expects_mono=True, overshoot_s=OVERSHOOT_S)
-    return utterance
 
 
 def find_ctm(corpus: Corpus) -> list[str]:
@@ -189,12 +161,16 @@ def read_rttm(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
 
 
 def _on_tracks(corpus: Corpus, path: str, tracks: nist.ByTrack) -> Iterator[ListedUtterance]:
+    folder, split = dirname(path), split_named(corpus.name(path))
     for (recording, channel), cues in tracks.items():
-        for cue in cues:
-            utterance = as_utterance(cue, AudioName(recording, dirname(path)), needs_words=False)
-            utterance.segment = utterance.segment._replace(side=_SIDES.get(channel), overshoot_s=OVERSHOOT_S)
-            utterance.split = split_named(corpus.name(path))
-            yield utterance
+        yield from (_on_track(cue, AudioName(recording, folder), channel, split) for cue in cues)
+
+
+def _on_track(cue: Cue | BadCue, audio: AudioName, channel: str, split: str | None) -> ListedUtterance:
+    utterance = as_utterance(cue, audio, needs_words=False)
+    utterance.segment = utterance.segment._replace(side=_SIDES.get(channel), overshoot_s=OVERSHOOT_S)
+    utterance.split = split
+    return utterance
 
 
 _PIPED_ROW = re.compile(r"[^|]+(\|[^|]*){1,2}$")
@@ -220,14 +196,12 @@ def find_export(corpus: Corpus) -> list[str]:
         for name in manifest.get("lists", ())
         if manifest.get("format") in _EXPORTED_ROWS and (path := corpus.existing(f"{folder}/{basename(name)}"))
     }
-    if not shapes or not all(corpus.mostly(path, shape) for path, shape in shapes.items()):
-        return []
-    corpus.explained.update(f"{folder}/{MANIFEST}" for folder in folders)
-    return list(shapes)
+    return list(shapes) if all(corpus.mostly(path, shape) for path, shape in shapes.items()) else []
 
 
 def read_export(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
     manifest = corpus.once(_manifest, dirname(path))
+    corpus.explained.update(f"{folder}/{MANIFEST}" for folder in (corpus.root, dirname(path)))
     format, speakers = manifest["format"], manifest.get("speaker_of", {})
     split = manifest["lists"][basename(path).removesuffix(".gz")]
     has_speakers = format == "wav" or len(set(speakers.values())) > 1

@@ -1,33 +1,30 @@
 """Rows that are objects: from JSON, or with their audio from Parquet files and tar shards."""
 
-import io
 import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice, tee
 from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-from speechpack.core.errors import CorpusError, Fault, require
+from speechpack.core.errors import CorpusError, Fault
 from speechpack.core.split_names import split_named
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.lists.columns import by_names, names_text
-from speechpack.corpus.lists.rows import OWN_AUDIO, SAMPLE_ROWS, RowReader
+from speechpack.corpus.lists.rows import OWN_AUDIO, RowReader
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, malformed
+from speechpack.formats.json_files import json_items, leaves
+from speechpack.formats.tables.headers import by_names, names_text
+from speechpack.formats.tables.rows import SAMPLE_ROWS
 from speechpack.formats.timed.times import is_time
 from speechpack.storage.files import Damaged, digest_of_open
 from speechpack.storage.locations import Location
-from speechpack.storage.textfiles import decode, iter_decode, open_binary
 
 Objects: TypeAlias = Iterable[tuple[int, dict[str, Any] | ListedUtterance]]
 
-_DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else name)  # pandas's NaN is no value
-_BETWEEN_DOCUMENTS = re.compile(r"[\s,]*")
-_STREAMED_BYTES = 1 << 26
 _HIDDEN = ("offset", "duration")
 _TIMES = ("timestamp", "timestamps", "time", "times", "segment", "span")
 _MAIN_KEYS = {"audio": ("path", "file"), "wav": ("path", "file"), "speaker": ("id", "name")}
@@ -36,83 +33,12 @@ _TEXT_INSIDE = re.compile(r'"\w*((?<!con)text|transcri|sentence)\w*": \[?"[^"]',
 
 def json_objects(corpus: Corpus, path: str) -> Iterator[tuple[int, dict[str, Any] | ListedUtterance]]:
     """The objects of a file, each with its line or position. Any other value is yielded as a malformed line."""
-    is_one_per_line = corpus.is_json_lines(path) and not corpus.sample(path)[0].lstrip().startswith("[")
-    lines = ((number, _parse_line(line)) for number, line in corpus.lines(path))
-    return _as_objects(lines if is_one_per_line else json_values(corpus, path))
+    return _as_objects(json_items(corpus.file(path)))
 
 
 def _as_objects(values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, dict[str, Any] | ListedUtterance]]:
     problem = "expected a JSON object; fix it"
     return ((number, value if isinstance(value, dict) else malformed(number, problem)) for number, value in values)
-
-
-def _parse_line(line: str) -> Any:
-    try:
-        return _DECODER.decode(line)
-    except (ValueError, RecursionError):
-        return None
-
-
-def json_values(corpus: Corpus, path: str) -> Iterator[tuple[int, Any]]:
-    """The documents of a file, each with its line. Of one that is an array, the items with their positions."""
-    numbers, texts = [], []
-    for number, line in corpus.lines(path):
-        numbers.append(number)
-        texts.append(line)
-    text, position, line_index = "\n".join(texts), 0, 0
-    del texts
-    while position < len(text):
-        try:
-            value, end = _DECODER.raw_decode(text, position)
-        except (ValueError, RecursionError) as error:
-            number, problem = numbers[getattr(error, "lineno", line_index + 1) - 1], getattr(error, "msg", error)
-            raise CorpusError(f"{path}:{number}: this is not valid JSON ({problem}); fix it") from error
-        yield from enumerate(value, start=1) if isinstance(value, list) else [(numbers[line_index], value)]
-        end += len(next(_BETWEEN_DOCUMENTS.finditer(text, end))[0])
-        position, line_index = end, line_index + text.count("\n", position, end)
-
-
-def parquet_rows(corpus: Corpus, path: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    parquet = require("pyarrow.parquet", "parquet", f"{path}")
-    try:
-        with corpus.archives.file(path).open() as file:
-            batches = parquet.ParquetFile(io.BytesIO(file.read())).iter_batches(use_threads=False)
-        yield from enumerate((row for batch in batches for row in batch.to_pylist()), start=1)
-    except (OSError, ValueError) as error:
-        raise CorpusError(f"{path} is not a readable Parquet file; fetch it again") from error
-
-
-def json_documents(corpus: Corpus, path: str, rows: Sequence[str] = ()) -> Iterator[tuple[int, Any]]:
-    """The values of a file, each with its line, and None for a line that is no JSON.
-
-    A large array, or one under the first key of ``rows``, comes item by item.
-    """
-    lines = corpus.first_lines(path)
-    is_array = "".join(lines[:1]).lstrip().startswith("[")
-    if len(lines) > 1 and corpus.is_json_lines(path) and not is_array:
-        return ((number, _parse_line(line)) for number, line in corpus.lines(path))
-    with open_binary(corpus.archives.file(path)) as file:
-        data = file.read(_STREAMED_BYTES)
-        if len(data) == _STREAMED_BYTES and (is_array or (rows and rows[0] != "*")):
-            items = streamed_items(corpus, path, "item" if is_array else f"{rows[0]}.item")
-            return ((0, item if is_array else {rows[0]: item}) for item in items)
-        data += file.read()
-    try:
-        return iter([(0, _DECODER.decode(decode(data, corpus.options.encoding)))])
-    except (ValueError, RecursionError):  # there are several, or this says where the fault is
-        return json_values(corpus, path)
-
-
-def streamed_items(corpus: Corpus, path: str, prefix: str) -> Iterator[Any]:
-    import ijson
-
-    with open_binary(corpus.archives.file(path)) as file:
-        texts = iter_decode(iter(lambda: file.read(1 << 16), b""), corpus.options.encoding)
-        try:
-            yield from ijson.items(ijson.from_iter(map(str.encode, texts)), prefix, use_float=True)
-        except (ijson.JSONError, ValueError) as error:
-            problem = str(error).partition("\n")[0]
-            raise CorpusError(f"{path} is cut short, or is not JSON in UTF-8 ({problem}); fetch it again") from error
 
 
 def json_rows(corpus: Corpus, path: str) -> Objects:
@@ -176,6 +102,9 @@ def read_flat_rows(corpus: Corpus, path: str, rows: Objects, audio: str | None) 
     reader = RowReader(corpus, path, table, audio=audio, hidden=_HIDDEN)
     if not (reader.columns.text or reader.columns.text_file) and (key := key_above_text(sample[0])):
         raise corpus.refusal(corpus.name(path), f"its transcripts seem to lie deeper, inside `{key}`")
+    if "annotation_id" in keys and any(key.endswith(".0.start") for row in sample for key, _ in leaves(row)):
+        problem = "Label Studio's JSON-MIN does not say which region a text belongs to; export the tasks as JSON"
+        raise CorpusError(f"{corpus.name(path)}: {problem}")
     return reader.read(chain(first, rows))
 
 
@@ -188,7 +117,7 @@ def flat_rows(row: dict[str, Any]) -> list[dict[str, Any]]:
         return [row]
     for key, value in row.items():
         segments = [_lifted(item) for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-        if segments and {"text", "start"} <= by_names(list(segments[0]), {}, has_chosen_text=False).keys():
+        if segments and {"text", "start"} <= by_names(list(segments[0])).keys():
             shared = {name: value for name, value in row.items() if name not in (key, "id", "key", "duration")}
             return [shared | segment for segment in segments]
     return [row]
@@ -208,7 +137,7 @@ def _lifted(row: dict[str, Any]) -> dict[str, Any]:
             value = {"start": value[0], "end": value[1]}
         if isinstance(value, dict) and (key in _TIMES or key in _MAIN_KEYS):
             flat[key] = next((value[name] for name in _MAIN_KEYS.get(key, ()) if name in value), row[key])
-            roles = by_names(list(value), {}, has_chosen_text=False)
+            roles = by_names(list(value))
             for name in (roles[role] for role in ("start", "end", "duration") if role in roles and "start" in roles):
                 flat.setdefault(name, value[name])
     return flat

@@ -9,36 +9,30 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from speechpack.audio.names import audio_stem, clean_path, is_file_name, without_audio_suffix
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.core.split_names import split_named
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.lists.columns import (
     Columns,
     ColumnValues,
-    by_names,
     chosen,
-    describes,
     guess_text,
-    guess_times,
-    is_file_name,
     is_prose,
-    is_reference,
-    most,
     names_text_files,
-    plain_name,
-    say_the_same,
+    rising_columns,
 )
 from speechpack.corpus.record import AudioName, ListedTimes, ListedUtterance, TimeColumns, extra, malformed
-from speechpack.corpus.spreadsheets import unescaped
-from speechpack.corpus.tree import audio_stem, clean_path, without_audio_suffix
 from speechpack.formats.manifest import MANIFEST
+from speechpack.formats.tables.headers import by_names, describes, is_reference, plain_name
+from speechpack.formats.tables.spreadsheets import unescaped
 from speechpack.formats.timed.times import is_time, parse_time
 from speechpack.storage.base_folder import locate_listed
 from speechpack.storage.paths import basename, dirname
 from speechpack.storage.system import with_slashes
+from speechpack.text.likeness import say_the_same
+from speechpack.text.sentences import most
 
-SAMPLE_ROWS = 1000
-"""How many rows are looked at to decide the columns."""
 OWN_AUDIO = "(audio)"
 """The column that is added to rows which name no audio, because their file lies beside it."""
 
@@ -71,13 +65,10 @@ class RowReader:
         self._split = split_named(self._file)
         self._show_first_row({})
         self._known = chosen(list(table), corpus.options, self._file) | ({"audio": audio} if audio else {})
-        roles = self._named_roles() if is_named else self._unnamed_roles()
-        roles = self._without_row_numbers(roles)
+        roles = self._with_audio(self._named_roles() if is_named else dict(self._known), is_named=is_named)
         self._times = TimeColumns(self._file)
-        free = self._free(roles)
-        if not roles.keys() & {"start", "end"} and (times := guess_times(table, free, roles["audio"])):
-            roles |= times
-            self._times.is_guess = True
+        if not roles.keys() & {"start", "end"}:
+            roles |= self._unnamed_times(roles)
         if not roles.keys() & {"text", "text_file"}:
             roles = self._guess_text(roles, is_named=is_named, is_piped=is_piped) | roles
         if "text" in roles and names_text_files(table[roles["text"]]):
@@ -86,9 +77,7 @@ class RowReader:
         self._show_first_row(roles)
         self._refuse_unlike_texts()
         corpus.used_options.update(("id_column", "text_column", "speaker_column", "time_unit"))
-        for role, name in (
-            pair for pair in roles.items() if pair[0] in ("text", "text_file", "speaker", "split", "start")
-        ):
+        for role, name in roles.items():
             column = name.replace("_", " ") if re.fullmatch(r"column_\d+", name) else f"`{name}`"
             corpus.comes_from(role.removesuffix("_file"), f"{column} of {self._file}")
         if is_named and not is_known_shape:
@@ -116,25 +105,10 @@ class RowReader:
         return {name: len(set(filter(knows, set(values)))) for name, values in self._table.items()}
 
     def _named_roles(self) -> dict[str, str]:
-        roles = by_names(list(self._table), self._known, has_chosen_text="text" in self._known)
+        roles = by_names(list(self._table), self._known)
         if "speaker_name" in self._table and self._corpus.archives.is_file(f"{self._folder}/{MANIFEST}"):
             roles["speaker"] = self._known.get("speaker", "speaker_name")  # `export` has numbered them for NeMo
             self._hidden = {*self._hidden, "speaker", "speaker_name"}
-        hits = self._hits
-        if "audio" not in roles and "id" in roles:  # paths that agree with the ids are the surer of the two
-            ids = _stems(self._table[roles["id"]], 50)
-            for paths in (name for name in self._free(roles) if hits[name] and most(self._table[name], is_file_name)):
-                if 2 * sum(map(str.__eq__, ids, _stems(self._table[paths], 50))) >= len(ids):
-                    roles.setdefault("audio", paths)
-        named = roles.get("audio", "")
-        if "audio" not in self._known and any(hits.values()) and not hits.get(named) and not self._has_paths(named):
-            best = max(hits, key=lambda name: (hits[name] > 0 and not is_reference(name), hits[name]))
-            roles["audio"] = roles["id"] if hits.get(roles.get("id", "")) else best
-        if "audio" not in roles and "id" not in roles:
-            problem = "no column names the audio; choose one with --id-column"
-            raise self._corpus.refusal(self._file, problem, ["--id-column", "1"])
-        if "audio" not in roles or roles["audio"] == roles.get("id"):
-            roles["audio"] = roles.pop("id")
         divisions = (name for name in self._table if plain_name(name) in _DIVISIONS)
         if name := next((name for name in divisions if most(self._table[name], split_named)), None):
             roles.setdefault("split", name)
@@ -144,38 +118,58 @@ class RowReader:
                 del roles[role]
         return roles
 
-    def _without_row_numbers(self, roles: dict[str, str]) -> dict[str, str]:
-        """Where clips are numbered, a column that only counts the rows names them too, by accident."""
-        audio, table = roles["audio"], self._table
-        if self._known.keys() & {"audio", "id"} or not _counts_rows(table[audio]):
+    def _with_audio(self, roles: dict[str, str], *, is_named: bool) -> dict[str, str]:
+        """The column that is named for the audio has it, unless its values name no files and another's do."""
+        named, id = roles.get("audio", ""), roles.get("id")
+        if "audio" in self._known or self._hits.get(named) or self._has_paths(named):
             return roles
-        others = (name for name in self._free(roles) if not is_reference(name) and self._hits[name] > 1)
-        for name in (name for name in others if 2 * self._hits[name] > self._hits[audio]):
-            if _stems(table[name]) == _stems(table[audio]):
-                continue
-            if most(table[name], is_file_name):
-                return roles | {"audio": name}
-            if "audio" not in (named := by_names([audio], {}, has_chosen_text=False)) and "id" not in named:
-                numbers = [str(list(table).index(own) + 1) for own in (name, audio)]
-                problem = f"columns {' and '.join(numbers)} both name audio files; choose one with --id-column"
-                raise self._corpus.refusal(self._file, problem, *(["--id-column", number] for number in numbers))
-        return roles
+        is_chosen = id and "id" in self._known and (self._hits[id] or not is_named)
+        first = None if is_named else next(iter(self._table))
+        if not (audio := id if is_chosen else self._naming_audio(roles, id or first) or named or id or first):
+            problem = "no column names the audio; choose one with --id-column"
+            raise self._corpus.refusal(self._file, problem, ["--id-column", "1"])
+        return {role: name for role, name in roles.items() if (role, name) != ("id", audio)} | {"audio": audio}
+
+    def _naming_audio(self, roles: Mapping[str, str], id: str | None) -> str | None:
+        """Beside paths, numbers name clips only by accident. Of columns that name different files, `id` counts."""
+        table = self._table
+        hits = {name: self._hits[name] for name in table if name == id or name not in roles.values()}
+        hits = {name: count for name, count in hits.items() if count and not is_reference(name)} or self._hits
+        likely = [name for name, count in hits.items() if 2 * count > max(hits.values())]
+        if paths := [name for name in likely if most(table[name], is_file_name)]:
+            likely = [
+                own
+                for own in likely
+                if not most(table[own], str.isdecimal) or (own == id and not _counts_rows(table[own]))
+            ]
+        if len({tuple(_stems(table[name])) for name in likely}) < 2:
+            return next(iter(paths or likely), None)
+        if id in likely and ("id" in roles or not _counts_rows(table[id])):
+            return id
+        numbers = [str(list(table).index(name) + 1) for name in likely]
+        problem = f"columns {' and '.join(numbers)} both name audio files; choose one with --id-column"
+        raise self._corpus.refusal(self._file, problem, *(["--id-column", number] for number in numbers))
+
+    def _unnamed_times(self, roles: Mapping[str, str]) -> dict[str, str]:
+        """Where rows share recordings, two columns of rising numbers are their times. Otherwise nothing shows that."""
+        files = self._table[roles["audio"]]
+        for first, second in rising_columns(self._table, self._free(roles)):
+            if len(set(files)) < len(files) and len(set(self._table[first])) > 1:
+                return {"start": first, "end": second}
+            if not all(map(str.isdecimal, self._table[second])) and self._corpus.options.time_unit != "none":
+                if self._corpus.options.time_unit:
+                    return {"start": first, "end": second}
+                problem = f"`{first}` and `{second}` look like the start and end of segments, but are not named so"
+                advice = "give their unit with --time-unit, or --time-unit none to pack whole files"
+                raise self._corpus.refusal(
+                    self._file, f"{problem}; {advice}", ["--time-unit", "s"], ["--time-unit", "none"]
+                )
+        return {}
 
     def _has_paths(self, name: str) -> bool:
         """Whether a column names files that exist, though outside the corpus's folder."""
         paths = (os.path.join(self._folder, clean_path(value)) for value in self._table.get(name, ())[:20] if value)
         return any(map(os.path.isfile, paths))
-
-    def _unnamed_roles(self) -> dict[str, str]:
-        # A column of row numbers or speakers may match some files too, so prefer paths, then the first column.
-        likely = [name for name, hits in self._hits.items() if 2 * hits >= max(self._hits.values())]
-        audio = max(likely, key=lambda name: any(without_audio_suffix(value) != value for value in self._table[name]))
-        first = self._table[likely[0]]
-        if not most(first, str.isdecimal) and _stems(first) != _stems(self._table[audio]):
-            audio = likely[0]  # the paths are those of other clips
-        roles = dict(self._known)
-        roles["audio"] = roles.pop("id", audio)
-        return roles
 
     def _guess_text(self, roles: Mapping[str, str], *, is_named: bool, is_piped: bool) -> dict[str, str]:
         corpus, table, free = self._corpus, self._table, self._free(roles)
@@ -235,7 +229,7 @@ class RowReader:
     def _columns_of(self, keys: tuple[str, ...]) -> Columns:
         """JSON rows may differ in their keys."""
         if keys not in self._columns_by_keys:
-            own = by_names(keys, self._known, has_chosen_text="text" in self._known)
+            own = by_names(keys, self._known)
             usual = self.columns.roles()
             lacking = {role: name for role, name in own.items() if usual.get(role) not in keys}
             # A usual role that this row lacks may be there under another name, such as `audio_filename`.

@@ -16,6 +16,7 @@ class ElanTier(NamedTuple):
     name: str
     parent: str | None
     participant: str | None
+    type: str | None
     cues: Cues
 
 
@@ -40,16 +41,19 @@ def read_elan(root: Element) -> list[ElanTier]:
             elif text:
                 cues[timed] = BadCue(number, f"the annotation {text[:40]!r} has no times; align it", "bad_segment")
         name, participant = tier.get("TIER_ID", ""), tier.get("PARTICIPANT", "").strip()
-        tiers.append(ElanTier(name, tier.get("PARENT_REF"), participant or None, list(cues.values())))
+        tiers.append(
+            ElanTier(
+                name, tier.get("PARENT_REF"), participant or None, tier.get("LINGUISTIC_TYPE_REF"), list(cues.values())
+            )
+        )
     return tiers
 
 
 def read_transcriber(root: Element) -> Cues:
     """A cue runs from one ``Sync`` to the next. Events and comments are no words."""
     people = {own.get("id"): own for own in root.iter("Speaker")}
-    sections = (own for own in root.iter("Section") if own.get("type") != "nontrans")
     cues: Cues = []
-    for turn in (turn for section in sections for turn in section.iter("Turn")):
+    for turn in root.iter("Turn"):
         ids = turn.get("speaker", "").split()
         for start, end, texts in _stretches(turn):
             voices = [ids[number - 1] for number in texts if 0 < number <= len(ids)] if len(ids) > 1 else ids
@@ -85,7 +89,7 @@ _NOT_SAID = re.compile(
     r"\[[^\[\]]*\]|\([\d:.]+\)"  # codes and pauses
     r"|(?<!\S)(?:&=\S+|0[^\W\d]\S*|0(?!\S)|\+[<,+^\"\u2248\u224b](?!\S))"  # events, omitted words and linkers
     r"|\(\w+\)|@[\w:$&+]*|\$\w+|(?<!\S)&[-+~]?(?!\*)"  # omitted sounds, suffixes and prefixes
-    "|(?<=\\w)[:^]|[<>\u2308-\u230b\u2191-\u2193\u2197\u2198\u21d7\u21d8\u00b0\u2206\u2207\u2248\u224b]"
+    "|(?<=\\w)[:^]+|[<>\u2047\u204e\u222c\u25c9\u263a\u2581\u2594\u00a7\u2219\u21d2\u2192\u221e\u2261\u2308-\u230b\u2191-\u2193\u2197\u2198\u21d7\u21d8\u00b0\u2206\u2207\u2248\u224b]"
 )
 _TERMINATOR = re.compile(r"(?<!\S)\+[/\"!.]*([.?])(?!\S)")
 _UNTRANSCRIBED = re.compile(r"(?<!\S)(?:xxx|yyy|www|&\*\S+)(?!\S)")

@@ -40,6 +40,7 @@ class BadCue(NamedTuple):
     line: int
     problem: str
     reason: str = "malformed_line"
+    tier: str | None = None
 
 
 Cues: TypeAlias = list[Cue | BadCue]

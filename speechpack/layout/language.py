@@ -1,16 +1,16 @@
 """The keys of a layout file, read from YAML. A mistake is reported with its line."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import yaml
 
 from speechpack.core.errors import UsageError, hint
 from speechpack.core.where import Condition
-from speechpack.corpus.cues import CUE_READERS
-from speechpack.corpus.files import SEPARATOR_NAMES
-from speechpack.corpus.layout_files.patterns import Pattern
+from speechpack.formats.tables.cells import SEPARATOR_NAMES
+from speechpack.formats.timed.files import CUE_READERS
+from speechpack.layout.patterns import Pattern
 from speechpack.storage.textfiles import check_encoding
 
 LAYOUT_FILE = "layout.yaml"
@@ -75,19 +75,25 @@ class LayoutFile:
     changes: Changes
     is_builtin: bool
     """Its paths may then start anywhere, and not only at the corpus's top."""
+    other_forms: list["LayoutFile"] = field(default_factory=list)
+    """The file's later documents, for a corpus that comes in several forms."""
 
 
 def parse_layout(text: str, name: str, *, is_builtin: bool = False) -> LayoutFile:
     try:
         # Nodes keep their lines, and all that they hold stays text: no tag constructs anything.
-        node = yaml.compose(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        nodes = list(yaml.compose_all(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
     except (yaml.YAMLError, RecursionError) as error:
         line = mark.line + 1 if (mark := getattr(error, "problem_mark", None)) else 1
         advice = "a pattern needs quotes around it, and lines are indented with spaces"
         raise UsageError(f"{name}:{line}: this is not YAML ({getattr(error, 'problem', error)}); {advice}") from error
-    if node is None:
+    if not (nodes := [node for node in nodes if node.value]):
         raise UsageError(f"{name} is empty; write `audio` or `lists`, as `speechpack layouts vivos` shows")
-    top = _Mapping(node, name, _TOP_KEYS)
+    first, *others = (_form(_Mapping(node, name, _TOP_KEYS), text, name, is_builtin) for node in nodes)
+    return replace(first, other_forms=others)
+
+
+def _form(top: "_Mapping", text: str, name: str, is_builtin: bool) -> LayoutFile:
     if "audio" not in top.nodes and not top.items("lists"):
         raise top.error("", "it has neither `audio` nor `lists`; say where the files are")
     lists = [_list_entry(_Mapping(item, name, _LIST_KEYS)) for item in top.items("lists")]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from speechpack.core.errors import UsageError
-from speechpack.corpus.layout_files.language import MOST_CHARACTERS, LayoutFile, parse_layout
+from speechpack.layout.language import MOST_CHARACTERS, LayoutFile, parse_layout
 from speechpack.storage.paths import shipped_files
 from speechpack.storage.textfiles import File, numbered_lines
 

@@ -12,16 +12,14 @@ from msgspec import Struct
 from speechpack.core.errors import CorpusError, hint
 from speechpack.core.limits import MAX_TRANSCRIPT_CHARACTERS
 from speechpack.core.where import NAMES
-from speechpack.corpus.checks import SPREADSHEET_ERROR
-from speechpack.corpus.files import Corpus, ListOptions
-from speechpack.corpus.lists.cells import CELLS, CellRow, best_separator, is_workbook, read_rows
-from speechpack.corpus.spreadsheets import unescaped
-from speechpack.corpus.tree import Tree
 from speechpack.features.measures import MEASURES
-from speechpack.storage.archives import Archives
+from speechpack.formats.tables.cells import CELLS, CellRow, TableFile, best_separator
+from speechpack.formats.tables.spreadsheets import SPREADSHEET_ERROR, unescaped
+from speechpack.formats.tables.workbook import is_workbook
 from speechpack.storage.files import local_path
+from speechpack.storage.locations import DiskFile
 from speechpack.storage.paths import absolute, basename, nfc
-from speechpack.storage.textfiles import Ids, files_among, filled_lines
+from speechpack.storage.textfiles import Ids, TextFile, files_among, filled_lines
 from speechpack.text.lost_letters import is_garbled
 
 _COLUMNS = ("id", "action", "text")
@@ -154,15 +152,15 @@ def _checked(rows: Iterator[GivenRow], encoding: str | None) -> list[GivenRow]:
 
 
 def _rows(path: str, encoding: str | None, is_header: Callable[[list[str]], bool]) -> list[CellRow]:
-    options = ListOptions(encoding, quoting="csv", keeps_line_breaks=True)
-    corpus = Corpus(path, Tree(os.path.dirname(path), paths=()), options, Archives())
+    file = TextFile(DiskFile(path), encoding, basename(path), note=lambda text: None)
+    table = TableFile(file, quoting="csv", keeps_line_breaks=True)
     if is_workbook(path):
-        return list(read_rows(corpus, path, CELLS))
+        return list(table.rows(CELLS))
 
     def fit(rows: list[list[str]], sign: str) -> int:
         return len(rows) * any(is_header([cell.strip(",; ").lower() for cell in row]) for row in rows)
 
-    return list(read_rows(corpus, path, best_separator(corpus.sample(path), "\t|;,", fit).sign))
+    return list(table.rows(best_separator(file.sample, "\t|;,", fit).sign))
 
 
 def _header(rows: list[CellRow], is_header: Callable[[list[str]], bool]) -> tuple[int, list[str]]:

@@ -1,19 +1,15 @@
-"""What the tiers of a TextGrid hold, and the utterances that they mark in a recording."""
+"""What the tiers of a TextGrid hold, and the turns that they mark."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from speechpack.audio.recording import Recording
-from speechpack.core.errors import Fault
-from speechpack.corpus.files import Corpus
-from speechpack.corpus.record import ListedUtterance, with_segment
 from speechpack.formats.timed.textgrid import read_textgrid
 from speechpack.formats.timed.times import Interval, is_alignment
+from speechpack.storage.textfiles import TextFile
 from speechpack.text.languages import are_languages
 
 _Content: TypeAlias = Literal["turns", "words", "other"]
@@ -36,7 +32,7 @@ _FORMS = (
     r"(?:{})(?:@| - )(?P<speaker>.+)(?P<number>)",  # words@ann, words - ann
 )
 _PATTERNS = [(form.format(names), content) for form in _FORMS for content, names in _NAMES.items()]
-_SILENCES = {"", "sil", "sp", "<eps>", "<sil>", "<p:>"}
+_SILENCES = {"", "sil", "sp", "<eps>", "<sil>", "<p:>", "<s>", "</s>"}
 _PAUSE_S = 1.0
 """A longer pause between a speaker's words ends a turn."""
 _MAX_PHONE_S = 0.15
@@ -53,42 +49,33 @@ class _Tier(NamedTuple):
     """Without silences."""
 
 
-def read_turns(corpus: Corpus, whole: ListedUtterance, path: str) -> Iterator[ListedUtterance]:
-    """The turns in a TextGrid, or ``whole`` with its transcript if the TextGrid aligns one utterance."""
-    try:
-        tiers = [
-            _classify(*tier) for tier in read_textgrid(corpus.archives.file(path), corpus.options.encoding).items()
-        ]
-    except Fault as fault:
-        whole.audio = Fault(fault.reason, fault.detail)
-        yield whole
-        return
-    tiers = _correct_by_intervals(tiers)
-    spoken = _spoken_tiers(tiers)
-    if not spoken:
-        words = next((tier.intervals for tier in _unowned_words(tiers)), [])
-        whole.transcript = " ".join(word.label for word in words)
-        yield whole
-        return
+class Turn(NamedTuple):
+    tier: str
+    speaker: str | None
+    channel: int | None
+    interval: Interval
+
+
+def read_turns(file: TextFile, is_stereo: Callable[[], bool]) -> list[Turn] | str:
+    """The turns in a TextGrid, or the transcript if it aligns one utterance. Raises a ``Fault`` if it is unreadable."""
+    tiers = _correct_by_intervals([_classify(*tier) for tier in read_textgrid(file.location, file.encoding).items()])
+    if not (spoken := _spoken_tiers(tiers)):
+        return " ".join(word.label for tier in _unowned_words(tiers)[:1] for word in tier.intervals)
     if any(tier.content == "other" and tier.intervals for tier in tiers):
-        corpus.note("TextGrid tiers of phones, notes and the like are not read as speech")
+        file.note("TextGrid tiers of phones, notes and the like are not read as speech")
     voices = list(dict.fromkeys(tier.voice for tier in spoken))
-    is_stereo = len(voices) > 1 and _count_channels(corpus, whole) == 2
-    seen = set()
-    for tier in spoken if is_stereo else _without_parallel_tiers(corpus, spoken):
-        channel = 2 * voices.index(tier.voice) // len(voices) if is_stereo else None
-        for start, end, text in tier.intervals:
-            if (tier.voice, start, end) in seen:
-                corpus.note("where two TextGrid tiers have the same turn of one speaker, the first gives its text")
-                continue
-            seen.add((tier.voice, start, end))
-            id = f"{whole.id}_{tier.name}_{round(start * 1000):08}"
-            speaker = tier.speaker or whole.speaker
-            turn = ListedUtterance(id, whole.audio, text, None, speaker, whole.split, file=whole.file)
-            yield with_segment(turn, start, end, channel)
+    has_sides = len(voices) > 1 and is_stereo()
+    turns: dict[object, Turn] = {}
+    for tier in spoken if has_sides else _without_parallel_tiers(file, spoken):
+        channel = 2 * voices.index(tier.voice) // len(voices) if has_sides else None
+        for interval in tier.intervals:
+            turn = Turn(tier.name, tier.speaker, channel, interval)
+            if turns.setdefault((tier.voice, interval.start, interval.end), turn) is not turn:
+                file.note("where two TextGrid tiers have the same turn of one speaker, the first gives its text")
+    return list(turns.values())
 
 
-def _without_parallel_tiers(corpus: Corpus, tiers: list[_Tier]) -> list[_Tier]:
+def _without_parallel_tiers(file: TextFile, tiers: list[_Tier]) -> list[_Tier]:
     """Two people do not start and stop together in every turn, so one of two such tiers annotates the other."""
     firsts: dict[tuple[tuple[float, float], ...], _Tier] = {}
     dropped = set()
@@ -96,7 +83,7 @@ def _without_parallel_tiers(corpus: Corpus, tiers: list[_Tier]) -> list[_Tier]:
     for tier in sorted(tiers, key=lambda tier: (are_languages([tier.name]), tier.speaker == tier.name)):
         first = firsts.setdefault(tuple((start, end) for start, end, _ in tier.intervals), tier)
         if first is not tier and len(tier.intervals) > 1:
-            corpus.note(f"the TextGrid tier {tier.name!r} has the same turns as {first.name!r}, and is not read")
+            file.note(f"the TextGrid tier {tier.name!r} has the same turns as {first.name!r}, and is not read")
             dropped.add(tier.name)
     return [tier for tier in tiers if tier.name not in dropped]
 
@@ -209,11 +196,3 @@ def _join_words(tier: _Tier, others: list[_Tier]) -> _Tier:
 def _is_same_turn(pause_start: float, pause_end: float, other_words: list[float]) -> bool:
     is_interrupted = bisect_left(other_words, pause_start) < bisect_left(other_words, pause_end)
     return pause_end - pause_start <= _PAUSE_S and not is_interrupted
-
-
-def _count_channels(corpus: Corpus, whole: ListedUtterance) -> int:
-    with suppress(Fault, KeyError):
-        path = whole.audio if isinstance(whole.audio, str) else corpus.tree.absolute(corpus.tree.audio[whole.id])
-        with Recording(corpus.archives.file(path)) as recording:
-            return recording.header.channels
-    return 1

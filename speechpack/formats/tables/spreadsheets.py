@@ -1,4 +1,4 @@
-"""Cells that stay text in a spreadsheet, by an apostrophe before them."""
+"""Cells that stay text in a spreadsheet, by an apostrophe before them, and those that hold its errors."""
 
 import re
 
@@ -7,6 +7,7 @@ NEEDS_APOSTROPHE = (
     rf"^'*([-=+@#;]|[($€£]?[0-9.][-0-9.,:/e%+) ]*([ap]m?)?$|(true|false)$|{_MONTH}[-/ ]?[0-9]+$|[0-9]+[-/ ]?{_MONTH}$)"
 )
 """Cells that a spreadsheet would take for a formula, a number or a date. In any case; the page uses it too."""
+SPREADSHEET_ERROR = re.compile(r"#(N/?[AV]|N/D|DIV/0!|[A-ZÀ-Þ¡¿]{3,8}[!?])|Err:\d{3}")
 
 
 def escaped(cell: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from speechpack.corpus.layout_files.patterns import Pattern
+from speechpack.layout.patterns import Pattern
 from speechpack.storage.archives import ARCHIVE_NAME
 from speechpack.storage.paths import nfc
 

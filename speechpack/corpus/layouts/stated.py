@@ -4,50 +4,62 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
-from itertools import islice
+from itertools import chain, islice
+from operator import attrgetter
+from typing import Any, TypeAlias
 
+from speechpack.audio.names import clean_path, without_audio_suffix
 from speechpack.core.errors import CorpusError, Fault, SpeechpackError, UsageError, hint, some
 from speechpack.core.split_names import is_held_out
-from speechpack.corpus.cues import CUE_READERS
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.layout_files.fields import as_utterance, is_kept
-from speechpack.corpus.layout_files.language import ROLES, Changes, LayoutFile, ListEntry
-from speechpack.corpus.layout_files.lists import DOUBTS, Fields, ListReader, Rows
-from speechpack.corpus.layout_files.paths import Found, fitting, unpacked
-from speechpack.corpus.layout_files.patterns import Pattern, filled, first_match, names_in
-from speechpack.corpus.lists.columns import by_names
+from speechpack.corpus.layouts.rows import is_kept, note_idle_fields, utterance_of
 from speechpack.corpus.record import AudioName, ListedUtterance, TimeColumns
-from speechpack.corpus.tree import clean_path, without_audio_suffix
+from speechpack.formats.tables.workbook import is_workbook
+from speechpack.formats.timed.files import CUE_READERS
+from speechpack.layout.language import ROLES, Changes, LayoutFile, ListEntry
+from speechpack.layout.lists import DOUBTS, Fields, ListReader, Rows
+from speechpack.layout.paths import Found, fitting, unpacked
+from speechpack.layout.patterns import Pattern, filled, first_match, names_in
 from speechpack.storage.paths import basename, dirname, nfc, parents
 
-_PATH, _TOP = "(path)", "(top)"
+_Row: TypeAlias = tuple[Any, ...]
+"""The names of its fields, and then their values."""
+
+_FILE, _TOP = "(file)", "(top)"
 _MOST_ABOVE = 3
 _SAMPLE_FILES, _SAMPLE_ROWS = 200, 50
 
 
 class _Table:
-    """Rows that are looked up by the fields which they share with another."""
+    """Rows that are looked up by the fields which they share with another. As tuples, millions stay small."""
 
-    def __init__(self, rows: list[Fields]) -> None:
-        self.rows = rows
-        self.names = set.intersection(*map(set, {tuple(row) for row in rows})) - {_PATH, DOUBTS} if rows else set()
-        self._indexes: dict[tuple[str, ...], tuple[list[str], dict[str, list[Fields]]]] = {}
+    def __init__(self, rows: Iterable[Fields]) -> None:
+        headings: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._rows: list[_Row] = [(headings.setdefault(names := tuple(row), names), *row.values()) for row in rows]
+        self.names = sorted(set.intersection(*map(set, headings)) - {_FILE, DOUBTS}) if headings else []
+        self._indexes: dict[tuple[str, ...], dict[str, _Row | list[_Row]]] = {}
 
-    def shared(self, row: Fields) -> list[str]:
-        return sorted(self.names.intersection(row))
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Fields]:
+        return map(_as_fields, self._rows)
+
+    def shared(self, row: Fields) -> tuple[str, ...]:
+        return tuple(filter(row.__contains__, self.names))
 
     def fitting(self, row: Fields) -> list[Fields]:
-        if (own := tuple(row)) not in self._indexes:
-            shared = self.shared(row)
-            index = next((index for names, index in self._indexes.values() if names == shared), None)
-            if index is None:
-                index = {}
-                for other in self.rows:
-                    index.setdefault(_key(other, shared), []).append(other)
-            self._indexes[own] = shared, index
-        shared, index = self._indexes[own]
-        found = index.get(_key(row, shared), [])
+        if (shared := self.shared(row)) not in self._indexes:
+            index = self._indexes[shared] = {}
+            for own in self._rows:
+                if isinstance(first := index.setdefault(key := _key(_as_fields(own), shared), own), list):
+                    first.append(own)
+                elif first is not own:
+                    index[key] = [first, own]
+        rows = self._indexes[shared].get(_key(row, shared), [])
+        found = list(map(_as_fields, rows)) if isinstance(rows, list) else [_as_fields(rows)]
         if "file" in shared:  # one of two paths may lack the first folders of the other
             ours = f"/{without_audio_suffix(clean_path(str(row['file'])))}"
             paths = (f"/{without_audio_suffix(clean_path(str(other['file'])))}" for other in found)
@@ -55,7 +67,11 @@ class _Table:
         return found
 
 
-def _key(row: Fields, names: list[str]) -> str:
+def _as_fields(row: _Row) -> Fields:
+    return dict(zip(row[0], row[1:], strict=True))
+
+
+def _key(row: Fields, names: Iterable[str]) -> str:
     return "\0".join([_as_key(name, str(row[name])) for name in names])
 
 
@@ -70,7 +86,7 @@ class Reading:
 
     def __init__(self, layout: LayoutFile, corpus: Corpus) -> None:
         self._layout, self._corpus = layout, corpus
-        self._readers = {entry: ListReader(corpus, entry) for entry in layout.lists}
+        self._readers = {entry: ListReader(entry, corpus.options.separator) for entry in layout.lists}
         self._folders_with_audio: set[str] = set()
         self._faults: list[ListedUtterance] = []
         """Those of the later lists."""
@@ -96,30 +112,36 @@ class Reading:
             paths = [*paths, *filter(os.path.isfile, above)]
         yield from self._fitting(entry.files, paths, corpus.root)
 
-    def _audio(self) -> _Table | None:
+    def _audio_rows(self) -> Iterator[Fields]:
+        """Of files with the same fields, only those that fit the earliest pattern count."""
         patterns, tree = self._layout.audio, self._corpus.tree
-        if not patterns:
-            return None
         has_odd_suffix = any(re.search(r"\.\w+$", without_audio_suffix(own.text)) for own in patterns)
-        paths = [*tree.visible_audio(), *(tree.others if has_odd_suffix else ())]
-        rows, ranks = [], []
-        for path, fields, rank, _ in self._fitting(patterns, map(tree.absolute, paths), tree.root):
+        paths = map(tree.absolute, chain(tree.visible_audio(), tree.others if has_odd_suffix else ()))
+        found: Iterable[Found] = self._fitting(patterns, paths, tree.root)
+        ranks: dict[object, int] = {}
+        if len(patterns) > 1:
+            found = sorted(found, key=attrgetter("rank"))
+        for path, fields, rank, _ in found:
             file = tree.relative(path) or ""
-            twins = tree.twins.get(nfc(without_audio_suffix(file))) if patterns[rank].text.endswith(".*") else None
-            if not twins or file == twins[0]:  # of one take in several formats, the listing chooses
-                rows.append({"file": file, _PATH: without_audio_suffix(path) if twins else path, **fields})
-                ranks.append(rank)
-        if len(set(ranks)) < 2:
-            return _Table(rows)
-        keys = [tuple(sorted(pair for pair in row.items() if pair[0] not in ("file", _PATH))) for row in rows]
-        best = dict(sorted(zip(keys, ranks, strict=True), reverse=True))  # of files with the same fields
-        return _Table([row for row, key, rank in zip(rows, keys, ranks, strict=True) if rank == best[key]])
+            is_any_format = tree.twins and patterns[rank].text.endswith(".*")
+            twins = tree.twins.get(nfc(without_audio_suffix(file))) if is_any_format else None
+            is_best = len(patterns) == 1 or ranks.setdefault(frozenset(fields.items()), rank) == rank
+            if is_best and (not twins or file == twins[0]):  # of one take in several formats, the listing chooses
+                yield {"file": file, _FILE: without_audio_suffix(file) if twins else file, **fields}
+
+    def _path(self, audio: Fields) -> str:
+        return self._corpus.tree.absolute(audio[_FILE])
 
     def _rows(self, entry: ListEntry, file: Found) -> Rows:
         own: Fields = file.fields | ({_TOP: file.top} if self._layout.is_builtin else {})
-        for line, row in self._readers[entry].rows(file.path):
+        table = self._corpus.table(file.path)
+        table.file.encoding = entry.options.get("encoding", table.file.encoding)
+        table.quoting = entry.options.get("quoting", table.quoting)
+        if entry.format == "table" and not is_workbook(file.path):
+            self._corpus.used_options.update({"separator", "quoting"} - entry.options.keys())
+        for line, row in self._readers[entry].rows(table):
             if not isinstance(row, Fault):
-                row = self._changed(own | row, entry.changes)
+                row = self._changed(own | row if own else row, entry.changes)
             if not isinstance(row, Fault) and entry.where:
                 if unknown := set(entry.where.names) - row.keys():
                     raise _no_field(entry.places["where"], min(unknown), row)
@@ -151,14 +173,18 @@ class Reading:
         if (top := row.get(_TOP)) is None:
             return found
         if not self._folders_with_audio:
-            folders = {unpacked(nfc(dirname(own[_PATH])) + "/") for own in audio.rows}
+            folders = {unpacked(nfc(dirname(self._path(own))) + "/") for own in audio}
             self._folders_with_audio = {own[: slash.end()] for own in folders for slash in re.finditer("/", own)}
         return [
-            own for own in found if top not in self._folders_with_audio or unpacked(nfc(own[_PATH])).startswith(top)
+            own
+            for own in found
+            if top not in self._folders_with_audio or unpacked(nfc(self._path(own))).startswith(top)
         ]
 
     def has_evidence(self) -> bool:
-        """Whether every list is there, and the first rows of the first have their fields and name audio."""
+        """Whether every list is there, and the first rows of the first have their fields, and some row has audio."""
+        if not self._layout.lists:
+            return any(self._audio_rows())
         first, *later = self._layout.lists
         files = list(self._files(first))
         files = files[:: 1 + len(files) // _SAMPLE_FILES]  # only some speakers' audio may have been fetched
@@ -168,22 +194,35 @@ class Reading:
             return False
         if not all(entry.is_optional or any(self._files(entry)) for entry in later):
             return False
-        audio, knows = self._audio(), self._corpus.tree.knows
+        audio, knows = _Table(self._audio_rows() if self._layout.audio else ()), self._corpus.tree.knows
+        if self._layout.audio and not audio:
+            return False
         for file in files:
-            try:
-                rows = [row for _, row in islice(self._rows(first, file), _SAMPLE_ROWS)]
+            with suppress(SpeechpackError):
+                rows = (row for _, row in self._rows(first, file))
+                sample = list(islice(rows, _SAMPLE_ROWS))
                 self._readers[first].refuse_unseen_fields()
-            except SpeechpackError:
-                continue
-            whole = [row for row in rows if not isinstance(row, Fault)]
-            has_audio = (self._audio_of(row, audio) if audio else knows(str(row.get("file"))) for row in whole)
-            if 2 * len(whole) > len(rows) and any(has_audio):
-                return True
+                if 2 * sum(isinstance(row, Fault) for row in sample) < len(sample):
+                    whole = (row for row in chain(sample, rows) if not isinstance(row, Fault))
+                    if any(self._audio_of(row, audio) if audio else knows(str(row.get("file"))) for row in whole):
+                        return True
         return False
 
     def utterances(self) -> list[ListedUtterance]:
-        layout, corpus, audio = self._layout, self._corpus, self._audio()
-        if audio and not audio.rows:
+        utterances, tree = self._joined(), self._corpus.tree
+        self._choose_ids(utterances)
+        for own in utterances if self._layout.audio else ():
+            if isinstance(own.audio, AudioName):
+                path = tree.absolute(own.audio.name)
+                own.audio = path if own.id and not tree.twins else AudioName(path, tree.root)  # else it needs no search
+        self._describe()
+        return utterances + self._faults
+
+    def _joined(self) -> list[ListedUtterance]:
+        """The files that `audio` gives have relative names. The tables are large, and are freed after this."""
+        layout, corpus = self._layout, self._corpus
+        audio = _Table(self._audio_rows()) if layout.audio else None
+        if layout.audio and not audio:
             raise self._no_file(layout.audio_place, layout.audio[0], list(corpus.tree.visible_audio()))
         later = {entry: self._later_table(entry) for entry in layout.lists[1:]}
         is_timed = bool(layout.lists) and layout.lists[0].format in CUE_READERS
@@ -192,37 +231,33 @@ class Reading:
         for file, line, row, source in self._with_audio(audio):
             if not isinstance(row, Fault) and not isinstance(source, Fault):
                 first, usable = first or dict(row), usable + 1
-                matched.update(entry for entry, table in later.items() if self._add_fields(row, entry, table))
+                for entry, table in later.items():
+                    matched[entry] += self._add_fields(row, entry, table)
                 row = self._changed(row, layout.changes)
             if isinstance(row, Fault):
                 utterance = ListedUtterance("", row)
             else:
-                utterance = as_utterance(row, source, times["s" if is_timed else layout.unit], times["s"])
+                utterance = utterance_of(row, source, times["s" if is_timed else layout.unit], times["s"])
                 if isinstance(source, Fault) and not utterance.id and audio:
                     utterance.id = _key(row, audio.shared(row)).replace("\0", "/")
             utterance.file, utterance.line = file, line
             utterances.append(utterance)
         for entry, table in later.items():
-            if first and entry not in matched and not entry.is_optional:
+            if first and not matched[entry] and not entry.is_optional:
                 raise _no_match(entry.places["files"], "no utterance has a row in this list", first, table)
             if (lacking := usable - matched[entry]) and not entry.is_optional:
                 corpus.note(f"{lacking} utterances have no row in {entry.files[0].text}, and so lack its fields")
-        self._choose_ids(utterances)
-        for own in utterances if audio and not corpus.tree.twins else ():  # their files need no search
-            own.audio = own.audio.name if own.id and isinstance(own.audio, AudioName) else own.audio
-        self._describe()
-        return utterances + self._faults
+        return utterances
 
     def _with_audio(self, audio: _Table | None) -> Iterator[tuple[str, int, Fields | Fault, AudioName | Fault]]:
         """Each row of the first list with its file and line, once for each of its recordings."""
-        layout, corpus, root = self._layout, self._corpus, self._corpus.tree.root
+        layout, root = self._layout, self._corpus.tree.root
         if not layout.lists:
             assert audio
-            yield from ((own["file"], 0, dict(own), AudioName(own[_PATH], root)) for own in audio.rows)
+            yield from ((own["file"], 0, dict(own), AudioName(own[_FILE], root)) for own in audio)
             return
         entry, first, joined = layout.lists[0], None, 0
-        for file, line, row in self._all_rows(entry):
-            name = corpus.name(file.path)
+        for file, name, line, row in self._all_rows(entry):
             if isinstance(row, Fault):
                 yield name, line, row, row
             elif audio is None:
@@ -230,7 +265,7 @@ class Reading:
                     raise UsageError(f"{entry.places['files']}: nothing names the audio; add `audio` or a field `file`")
                 yield name, line, row, AudioName(str(row["file"]), dirname(file.path))
             else:
-                if first and len(audio.rows) > 1 and not audio.shared(row):
+                if (first or entry.fields) and len(audio) > 1 and not audio.shared(row):
                     raise _no_match(layout.audio_place, "the audio and the first list share no field", row, audio)
                 first, found = first or row, self._audio_of(row, audio)
                 joined += bool(found)
@@ -238,30 +273,34 @@ class Reading:
                     detail = f"several files fit it ({some(own['file'] for own in found)}); keep one copy in the corpus"
                     yield name, line, row, Fault("ambiguous_audio", detail)
                 elif not found:
-                    detail = f"no file fits {filled(layout.audio[0].text, row)[:200]!r}; add it, or correct the row"
+                    wanted = filled(layout.audio[0].text, {own: _as_key(own, str(row[own])) for own in row})
+                    detail = f"no file fits {wanted[:200]!r}; add it, or correct the row"
                     yield name, line, row, Fault("missing_audio", detail)
                 else:
-                    yield from ((name, line, row | own, AudioName(own[_PATH], root)) for own in found)
+                    yield from ((name, line, row | own, AudioName(own[_FILE], root)) for own in found)
         if audio and first and not joined:
             raise _no_match(layout.audio_place, "no row of the first list has audio", first, audio)
 
-    def _all_rows(self, entry: ListEntry) -> Iterator[tuple[Found, int, Fields | Fault]]:
+    def _all_rows(self, entry: ListEntry) -> Iterator[tuple[Found, str, int, Fields | Fault]]:
         corpus, files, reader = self._corpus, list(self._files(entry)), self._readers[entry]
-        if not files and not entry.is_optional:
-            raise self._no_file(entry.places["files"], entry.files[0], list(map(corpus.name, corpus.list_files())))
+        are_named = not corpus.given and not any(re.search(r"[{*]", own.text) for own in entry.files)
+        ranks = {file.rank for file in files}
+        for rank, pattern in enumerate(entry.files) if not entry.is_optional else ():
+            if not files or (are_named and rank not in ranks):
+                raise self._no_file(entry.places["files"], pattern, list(map(corpus.name, corpus.list_files())))
         corpus.explained.update(file.path for file in files)
         whole, misfit = 0, ""
         for file in files:
-            count = self._passed_over
+            count, name = self._passed_over, corpus.name(file.path)
             for line, row in self._rows(entry, file):
                 count += 1
                 if not isinstance(row, Fault) or row.reason != "malformed_line":
                     whole += 1
                 else:
-                    misfit = misfit or f"{corpus.name(file.path)}:{line}: {row}"
-                yield file, line, row
+                    misfit = misfit or f"{name}:{line}: {row}"
+                yield file, name, line, row
             if count == self._passed_over and not any(corpus.first_lines(file.path)):
-                yield file, 0, Fault("damaged_container", "the list is empty; fetch it again")
+                yield file, name, 0, Fault("damaged_container", "the list is empty; fetch it again")
         reader.refuse_unseen_fields()
         if not whole and not entry.is_optional and entry.where and self._failing:
             raise UsageError(f"{entry.places['where']}: no row meets it; rows have {some(sorted(self._failing), 20)}")
@@ -273,19 +312,19 @@ class Reading:
 
     def _later_table(self, entry: ListEntry) -> _Table:
         rows = []
-        for file, line, row in self._all_rows(entry):
+        for _, name, line, row in self._all_rows(entry):
             if not isinstance(row, Fault):
                 rows.append(row)
             elif not entry.is_optional:
-                self._faults.append(ListedUtterance("", row, file=self._corpus.name(file.path), line=line))
+                self._faults.append(ListedUtterance("", row, file=name, line=line))
         return _Table(rows)
 
     @staticmethod
     def _add_fields(row: Fields, entry: ListEntry, table: _Table) -> bool:
         """Of rows that differ, a split that is held out wins. Any other difference is in doubt."""
-        if len(table.rows) > 1 and not set(table.shared(row)) - {_TOP}:
+        if (len(table) > 1 or "text" in entry.fields) and not set(table.shared(row)) - {_TOP}:
             raise _no_match(entry.places["files"], "this list shares no field with the utterances", row, table)
-        if table.rows and table.names.issubset(row) and not entry.is_optional:
+        if table and row.keys() >= set(table.names) and not entry.is_optional:
             advice = "for more utterances, name its files in the first item; for other texts, give --corrections"
             raise UsageError(f"{entry.places['files']}: this list has no field that is new; {advice}")
         if not (found := table.fitting(row)):
@@ -329,11 +368,7 @@ class Reading:
             origins |= dict.fromkeys([*made, *changes.templates], changes.place)
         for role in ("text", "speaker", "split", "start"):
             corpus.origins[role] = [origins.get(role, layout.name)]
-        for name in filter(is_kept, origins.keys() - set(ROLES)):
-            for role in get_close_matches(name.lower(), set(ROLES) - origins.keys(), n=1, cutoff=0.8) or _usual_role(
-                name, origins
-            ):
-                corpus.note(f"the field `{name}` is only a column; for that role, name it `{role}`")
+        note_idle_fields(corpus, origins)
         if self._passed_over:
             corpus.note(f"{self._passed_over} rows do not meet a `where` of {layout.name}, and are not read")
 
@@ -342,10 +377,6 @@ class Reading:
         nearest = get_close_matches(plain, names[:: 1 + len(names) // 2000], n=1, cutoff=0)
         example = f"the nearest is {nearest[0]!r}" if nearest else f"it has {self._corpus.tree.describe()}"
         return CorpusError(f"{place}: no file of {self._corpus.root} fits {pattern.text!r}; {example}")
-
-
-def _usual_role(name: str, taken: Iterable[str]) -> list[str]:
-    return [role for role in by_names([name], {}, has_chosen_text=False) if role in ROLES and role not in taken]
 
 
 def _shown(row: Fields, names: Iterable[str]) -> str:
@@ -357,9 +388,13 @@ def _no_field(place: str, name: str, row: Fields) -> UsageError:
 
 
 def _no_match(place: str, problem: str, row: Fields, table: _Table) -> UsageError:
-    shared, other = table.shared(row), table.rows[0] if table.rows else {}
-    advice = "make them agree" if set(shared) - {_TOP} else "give what they have in common one name"
+    shared, other = table.shared(row), next(iter(table), {})
+    advice = (
+        "make them agree, with `parts`, `set`, or {name:d} for a number with leading zeros"
+        if set(shared) - {_TOP}
+        else "give what they have in common one name"
+    )
     if not set(shared) - {_TOP}:
-        shared = []
+        shared = ()
     sides = f"one side has {_shown(row, shared or row)}, and the other {_shown(other, shared or other)}"
     return UsageError(f"{place}: {problem}: {sides}; {advice}")

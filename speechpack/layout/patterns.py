@@ -10,6 +10,7 @@ from speechpack.storage.paths import nfc
 _IN_PATH = re.compile(r"\{\{|\}\}|\{[^{}]*\}|\*\*/|\.\w+$|\.\*$|.", re.DOTALL)
 _IN_LINE = re.compile(r"\{\{|\}\}|\{[^{}]*\}|\s+|.", re.DOTALL)
 _FIELD = re.compile(r"\{([^\W\d]\w*)(?::([^|{}]+(?:\|[^|{}]+)*))?\}")
+_NUMBER = "d"
 _MOST_CHARACTERS = 1000
 _MOST_OPEN_PLACES = {True: 3, False: 1}  # by `is_path`. Each multiplies the time by the length of a name or a line
 
@@ -38,6 +39,7 @@ class Pattern:
             raise ValueError("a path starts at the corpus's top, and cannot leave it")
         self._depth = text.removeprefix("**/").count("/") + 1
         self.names: list[str] = []
+        self._numbers: list[str] = []
         self._source = self._joined(self._pieces((_IN_PATH if is_path else _IN_LINE).findall(text)))
 
     def _pieces(self, tokens: list[str]) -> list[_Piece]:
@@ -64,6 +66,9 @@ class Pattern:
             return _Piece("fixed", f"(?P=f{self.names.index(name)})")
         longest_first = sorted((choices or "").split("|"), key=len, reverse=True)
         body = f"(?>{'|'.join(map(re.escape, longest_first))})" if choices else f"{character}+?"
+        if choices == _NUMBER:
+            body = r"(?<![0-9])[0-9]++"
+            self._numbers += [name] * (name != "_")
         if name != "_":
             body = f"(?P<f{len(self.names)}>{body})"
             self.names.append(name)
@@ -97,7 +102,11 @@ class Pattern:
     def match(self, text: str) -> dict[str, str] | None:
         if not (found := self._expression.fullmatch(text)):
             return None
-        return dict(zip(self.names, found.groups() if self._is_path else map(str.strip, found.groups()), strict=True))
+        values = found.groups() if self._is_path else map(str.strip, found.groups())
+        fields = dict(zip(self.names, values, strict=True))
+        for name in self._numbers:
+            fields[name] = fields[name].lstrip("0") or "0"
+        return fields
 
     def ending_of(self, path: str) -> str:
         """As many of a path's last parts as the pattern has."""

@@ -1,5 +1,6 @@
 """The rows of a Parquet file or an Arrow stream, each with the place of its audio. No audio is read here."""
 
+import io
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import numpy as np
 
 from speechpack.core.errors import CorpusError, require
 from speechpack.storage.cells import Cell, column_values, open_parquet, table_errors
+from speechpack.storage.locations import Location
 from speechpack.storage.members import Member
 
 _AUDIO_NAMES = ("audio", "wav", "flac", "mp3", "opus", "speech", "audio_bytes", "bytes")
@@ -193,3 +195,13 @@ class ArrowTable(Table):
 
 def open_table(file: Member) -> Table:
     return ArrowTable(file) if file.path.lower().endswith(".arrow") else ParquetTable(file)
+
+
+def parquet_rows(location: Location) -> Iterator[tuple[int, dict[str, Any]]]:
+    parquet = require("pyarrow.parquet", "parquet", location.path)
+    try:
+        with location.open() as file:
+            batches = parquet.ParquetFile(io.BytesIO(file.read())).iter_batches(use_threads=False)
+        yield from enumerate((row for batch in batches for row in batch.to_pylist()), start=1)
+    except (OSError, ValueError) as error:
+        raise CorpusError(f"{location.path} is not a readable Parquet file; fetch it again") from error

@@ -1,0 +1,1 @@
+"""Tables as people and programs save them: delimited text, workbooks, Parquet and Arrow."""
