@@ -195,3 +195,12 @@ def test_facts_about_the_clips_are_no_transcripts(corpus):
 def test_the_paths_of_other_clips_are_not_the_rows_audio(corpus):
     write(corpus / "list.txt", lines("{id}|wavs/{other}.wav|{text}"))
     assert [(u.id, u.transcript) for u in pack(corpus)[1]] == list(TEXTS.items())
+
+
+def test_a_column_of_paths_beats_ids_that_mostly_agree_with_it(tmp_path):
+    corpus = write_clips(tmp_path / "c")
+    rows = (
+        {"key": id.replace("a", "a_punc"), "target": text, "source": f"wavs/{id}.wav"} for id, text in TEXTS.items()
+    )
+    write(corpus / "all.jsonl", "\n".join(map(json.dumps, rows)))
+    assert transcripts(corpus, max_skipped=0) == list(TEXTS.values())

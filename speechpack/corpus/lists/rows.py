@@ -142,7 +142,7 @@ class RowReader:
                 for own in likely
                 if not most(table[own], str.isdecimal) or (own == id and not _counts_rows(table[own]))
             ]
-        if len({tuple(_stems(table[name])) for name in likely}) < 2:
+        if all(_agree(table[likely[0]], table[name]) for name in likely[1:]):
             return next(iter(paths or likely), None)
         if id in likely and ("id" in roles or not _counts_rows(table[id])):
             return id
@@ -219,7 +219,7 @@ class RowReader:
             values = table[name]
             is_varied = 2 * len(set(values)) > len(values)
             if 2 * self._hits[name] > self._hits[columns.audio] > 0 and most(values, is_file_name):
-                if _stems(values) != _stems(table[columns.audio]) and columns.audio != OWN_AUDIO:
+                if not _agree(values, table[columns.audio]) and columns.audio != OWN_AUDIO:
                     note(f"{self._file}: `{name}` names other audio, but `{columns.audio}` is packed")
             elif columns.text and "text" not in self._known and is_varied and most(values, is_prose):
                 if 2 * len(set(table[columns.text])) <= len(set(values)) and plain_name(columns.text) == "prompt":
@@ -323,5 +323,6 @@ def _counts_rows(values: Sequence[str]) -> bool:
     return len(values) > 2 and any(all(own == str(n) for n, own in enumerate(values, first)) for first in (0, 1))
 
 
-def _stems(paths: Sequence[str], count: int = 3) -> list[str]:
-    return [audio_stem(path) for path in paths[:count]]
+def _agree(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Whether two columns name the same file in most of their first rows."""
+    return 2 * sum(map(str.__eq__, map(audio_stem, first[:50]), map(audio_stem, second))) > len(first[:50])

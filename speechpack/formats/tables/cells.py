@@ -22,7 +22,7 @@ CELLS = "cell"
 SPANS = "span"
 """That of lines such as ``[0.5 --> 1.25] some words``, which have a start, an end and a text."""
 _FREE_TEXT = ": "  # after these, the rest of the line is the text
-_SPAN = re.compile(rf"\[?({EVIDENT_TIME})s?(?: *(?:--?>|-|\u2013) *| +)({EVIDENT_TIME})s?(?:\]:?\s*|:?\s+|$)(.*)")
+_SPAN = re.compile(rf"\[?({EVIDENT_TIME})s?(?:\s*(?:--?>|-|\u2013)\s*|\s+)({EVIDENT_TIME})s?(?:\]:?\s*|:?\s+|$)(.*)")
 _MARK = re.compile(r"[-=:>\u2013\u2014\u2192]{1,3} ")
 _MAX_CELL_LINES, _MAX_TEXT_LINES = 50, 2000
 _ONE_CELL = re.compile(r'"((?:[^"]|"")*+)"[,;]*')
