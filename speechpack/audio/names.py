@@ -36,3 +36,7 @@ _FILE = re.compile(rf"(\S+|.*[/\\].*)\.(txt|lab|trn|json|textgrid|np[yz]|pt|{'|'
 
 def is_file_name(value: str) -> bool:
     return len(value) < 1000 and "." in value[-9:] and bool(_FILE.fullmatch(value))
+
+
+def is_audio_name(value: str) -> bool:
+    return without_audio_suffix(value) != value

@@ -6,6 +6,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -296,3 +297,20 @@ class OpenRecordings:
         if isinstance(recording, Fault):
             raise Fault(recording.reason, recording.detail)
         return recording
+
+
+class FileLength(NamedTuple):
+    seconds: float
+    rate: int
+    channels: int
+    whole_s: float
+    """How long it was before it was cut short, if it was."""
+
+
+def length_at(location: Location, raw_rate: int | None) -> FileLength | None:
+    """If its header can be read."""
+    with suppress(Fault), Recording(location, raw_rate) as recording:
+        header = recording.header
+        whole = max(header.frames, header.declared or 0)
+        return FileLength(header.frames / header.rate, header.rate, header.channels, whole / header.rate)
+    return None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from speechpack.audio.names import clean_path, without_audio_suffix
+from speechpack.audio.recording import length_at
 from speechpack.core.errors import CorpusError, DamagedFile, Fault, UsageError, hint, option, some
 from speechpack.core.ledger import CHOSEN, OF_DECISIONS, WHOLE_CORPUS, Entry, Ledger, storable
 from speechpack.core.limits import check_id, check_text
@@ -22,7 +23,7 @@ from speechpack.corpus.marks import remove_marks
 from speechpack.corpus.matcher import Matcher
 from speechpack.corpus.record import AudioName, ListedUtterance
 from speechpack.corpus.speakers import keep_corpora_apart, keep_labels_apart
-from speechpack.corpus.times import apply_times, doubt_other_recordings, end_last_cues, file_length
+from speechpack.corpus.times import apply_times, doubt_other_recordings, end_last_cues
 from speechpack.corpus.tree import Tree
 from speechpack.formats.tables.spreadsheets import SPREADSHEET_ERROR
 from speechpack.storage.archives import ARCHIVE_NAME
@@ -286,8 +287,8 @@ def _refuse_unlike_twins(corpus: Corpus, utterance: ListedUtterance, name: str) 
     if isinstance(utterance.audio, Fault) or basename(clean_path(name)).lower() == basename(utterance.path).lower():
         return
     files = corpus.tree.twins.get(nfc(without_audio_suffix(corpus.tree.relative(utterance.path) or "")), [])
-    twins = (ListedUtterance("", corpus.archives.file(corpus.tree.absolute(file))) for file in files)
-    seconds = [length.seconds for twin in twins if (length := file_length(twin, corpus.options.raw_rate))]
+    twins = (corpus.archives.file(corpus.tree.absolute(file)) for file in files)
+    seconds = [length.seconds for twin in twins if (length := length_at(twin, corpus.options.raw_rate))]
     if seconds and max(seconds) - min(seconds) > _PADDING_S + 0.02 * max(seconds):
         detail = f"{some(files)} have its name and differ in length; remove one, or name the file with its suffix"
         utterance.audio = Fault("ambiguous_audio", detail)

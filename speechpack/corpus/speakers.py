@@ -125,7 +125,9 @@ def _labelled(
     doubtful = [own for own in utterances if own.speaker in possible and own.speaker not in certain]
     cut = [own for own in doubtful if own.is_cut]
     begins_as_diarised = _FIRST_LABEL.fullmatch(min(possible, default=""))
-    if layout in _OWN_LAYOUTS or (layout in _LAYOUTS_OF_TOOLKITS and not begins_as_diarised):
+    if layout == "stm" and len({own.file for own in utterances}) == len({own.audio for own in utterances}) > 1:
+        doubtful = cut  # each recording was transcribed alone
+    elif layout in _OWN_LAYOUTS or (layout in _LAYOUTS_OF_TOOLKITS and not begins_as_diarised):
         doubtful = []
     elif layout in _LAYOUTS_OF_CUES or _are_counted_anew(cut, [own.audio for own in cut]):
         doubtful = cut

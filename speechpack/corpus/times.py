@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from statistics import median
 from typing import NamedTuple
 
-from speechpack.audio.recording import Recording
+from speechpack.audio.recording import FileLength, length_at
 from speechpack.core.errors import CorpusError, Fault
 from speechpack.core.limits import MAX_CHARACTERS_PER_S
 from speechpack.corpus.files import Corpus
@@ -25,23 +24,9 @@ _DURATION_SCALES = (1, 1000, 100, 16000, 8000, 22050, 24000, 44100, 48000)  # as
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "samples": "samples"}
 
 
-class FileLength(NamedTuple):
-    seconds: float
-    rate: int
-    channels: int
-    whole_s: float
-    """How long it was before it was cut short, if it was."""
-
-
 def file_length(utterance: ListedUtterance, raw_rate: int | None) -> FileLength | None:
     """The length of an utterance's whole file, if its header can be read."""
-    if isinstance(utterance.audio, Fault):
-        return None
-    with suppress(Fault), Recording(utterance.location, raw_rate) as recording:
-        header = recording.header
-        whole = max(header.frames, header.declared or 0)
-        return FileLength(header.frames / header.rate, header.rate, header.channels, whole / header.rate)
-    return None
+    return None if isinstance(utterance.audio, Fault) else length_at(utterance.location, raw_rate)
 
 
 def apply_times(corpus: Corpus, utterances: Iterable[ListedUtterance]) -> None:

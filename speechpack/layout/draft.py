@@ -8,15 +8,16 @@ from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
-from speechpack.audio.names import AUDIO_SUFFIXES, audio_stem, is_file_name, without_audio_suffix
+from speechpack.audio.names import AUDIO_SUFFIXES, audio_stem, is_audio_name, is_file_name, without_audio_suffix
 from speechpack.core.errors import SpeechpackError, some
 from speechpack.core.split_names import KIND_FOLDER, split_called
 from speechpack.formats.json_files import as_field, json_items, leaves
 from speechpack.formats.tables.cells import CELLS, TableFile, best_separator
-from speechpack.formats.tables.headers import by_names, looks_like_header
+from speechpack.formats.tables.headers import by_names, describes, looks_like_header
 from speechpack.formats.tables.workbook import is_workbook
 from speechpack.formats.timed.cue import Cue
 from speechpack.formats.timed.files import CUE_READERS
+from speechpack.formats.timed.times import EVIDENT_TIME, is_time
 from speechpack.layout.language import LAYOUT_FILE
 from speechpack.layout.paths import unpacked
 from speechpack.storage.paths import basename, dirname, nfc
@@ -171,9 +172,11 @@ def _keys(table: TableFile, is_own: bool) -> list[str]:
         return _json_keys(document, table.is_key, is_own)
     if is_own and first.startswith("<"):
         return ["format: ???  # no format takes markup apart, so give `prepare` the rows from Python"]
-    if is_own and not re.match(r"\W*\d+[.:\s]\d", first):
+    is_table = len(rows := _first_cells(table)) > 1 and len(rows[0]) > 1
+    has_times = is_table and sum(map(is_time, rows[-1])) > 1
+    if is_own and not has_times and not re.match(r"\W*\d+[.:\s]\d", first):
         return ["format: text"]
-    if len(rows := _first_cells(table)) > 1 and len(rows[0]) > 1:
+    if is_table:
         return [_table_fields(rows, table.is_key, is_own)]
     return [f"line: {_quoted('{start} {end} {text}' if is_own else _line(file.sample, table.is_key))}"]
 
@@ -212,22 +215,30 @@ def _fields(named: dict[str, Any], values: dict[Any, Any]) -> str:
     """The ``named`` ones, and those that the names of a row's other values give."""
     values = {key: value for key, value in values.items() if key not in named.values()}
     roles = by_names([key for key in values if isinstance(key, str)])
-    fields = named | {"text": roles.get("text") or _most_like_text(values)}
+    fields = named | {
+        "text": roles.get("text")
+        or _most_like_text({key: own for key, own in values.items() if not describes(str(key))})
+    }
     fields |= {role: roles.get(role) for role in _OTHER_ROLES}
+    times = [key for key, own in values.items() if isinstance(own, str) and re.fullmatch(EVIDENT_TIME, own)]
+    if len(times) == 2 and not fields["start"] and not named:
+        fields["start"], fields["end"] = times
     return f"fields: {{{', '.join(f'{name}: {_quoted(source)}' for name, source in fields.items() if source)}}}"
 
 
 def _audio_field(values: dict[Any, Any], knows: Callable[[str], bool]) -> dict[str, Any]:
-    for key, value in values.items():
-        if isinstance(value, str) and knows(value):
-            return {"file" if "/" in value else "id": key}
+    texts = {key: value for key, value in values.items() if isinstance(value, str)}
+    for test in (lambda value: is_audio_name(value) and knows(value), is_audio_name, knows):
+        if key := next((key for key, value in texts.items() if test(value)), None):
+            return {"file" if "/" in texts[key] else "id": key}
     roles = by_names([key for key in values if isinstance(key, str)])
     return {"id": roles.get("audio") or roles.get("id") or next(iter(values), None)}
 
 
 def _table_fields(rows: list[list[str]], knows: Callable[[str], bool], is_own: bool) -> str:
     names_audio = [any(map(knows, row)) for row in rows]
-    has_header = not names_audio[0] and (looks_like_header(rows[0]) or all(names_audio[1:]))
+    lacks_times = any(map(is_time, rows[1])) and not any(map(is_time, rows[0]))
+    has_header = not names_audio[0] and (looks_like_header(rows[0]) or all(names_audio[1:]) or lacks_times)
     names: Sequence[Any] = rows[0] if has_header else range(1, len(rows[0]) + 1)
     values = dict(zip(names, rows[names_audio.index(True) if any(names_audio) else 1], strict=False))
     return _fields({} if is_own else _audio_field(values, knows), values)

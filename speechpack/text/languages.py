@@ -87,9 +87,12 @@ def are_languages(values: Iterable[str]) -> bool:
 
     >>> are_languages(["EN", "zh-CN", "eng"]), are_languages(["en", "ann"]), are_languages(["ben", "dan"])
     (True, False, False)
+    >>> are_languages(["tamil", "telugu", "hindi"]), are_languages(["tamil"])
+    (True, False)
     """
     matches = [_TAG.fullmatch(_plain(value)) for value in set(values) if value]
-    return bool(matches) and all(match and _is_evident(match) for match in matches)
+    names = [match for match in matches if match and match[0] in _CODES and len(match[0]) > 3]
+    return bool(matches) and all(match and (_is_evident(match) or (match in names and names[1:])) for match in matches)
 
 
 def _is_evident(tag: re.Match[str]) -> bool:

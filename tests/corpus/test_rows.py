@@ -204,3 +204,18 @@ def test_a_column_of_paths_beats_ids_that_mostly_agree_with_it(tmp_path):
     )
     write(corpus / "all.jsonl", "\n".join(map(json.dumps, rows)))
     assert transcripts(corpus, max_skipped=0) == list(TEXTS.values())
+
+
+def test_a_speakers_number_is_not_the_audio_of_a_row_whose_file_is_missing(tmp_path):
+    for number in (1, 2):
+        write_audio(tmp_path / f"c/wavs/{number}.wav")
+    write(tmp_path / "c/list.txt", "zero/a.wav|1|The ferry left.\nzero/b.wav|2|Come in.\n")
+    assert "no audio file for 'zero/a.wav'" in refusal(tmp_path / "c")
+
+
+def test_a_copy_of_a_list_among_its_audio_needs_a_choice(tmp_path):
+    for folder in ("", "wavs/"):
+        write(
+            write_clips(tmp_path / "c") / f"{folder}metadata.csv", "".join(f"{id}|{own}\n" for id, own in TEXTS.items())
+        )
+    assert "list the same audio" in refusal(tmp_path / "c")

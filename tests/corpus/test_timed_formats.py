@@ -202,3 +202,20 @@ def test_a_timed_transcript_is_found_after_any_number_of_plain_ones(tmp_path):
     write_audio(tmp_path / "c/z.wav", speech(3))
     write(tmp_path / "c/z.txt", "0.5\t1.5\tGood day.\n2.0\t2.5\tCome in.\n")
     assert [own.transcript for own in pack(tmp_path / "c", max_skipped=0)[1][250:]] == ["Good day.", "Come in."]
+
+
+def test_a_table_with_unknown_names_is_no_transcript_and_its_draft_reads_it(corpus):
+    rows = (
+        f"{number}\t{who}\t{start:.3f}\t{text}\t{end:.3f}\n" for number, (start, end, who, text) in enumerate(TURNS)
+    )
+    write(corpus / "talk.txt", "Line\tSpkr\tStTime\tContent\tEnTime\n" + "".join(rows))
+    write(corpus / "layout.yaml", refusal(corpus).partition("layout-files.md.")[2])
+    assert turns(corpus) == expected()
+
+
+def test_an_stm_for_each_recording_numbers_its_speakers_anew(corpus):
+    write_audio(corpus / "other.wav", speech(3))
+    write(corpus / "talk.stm", "talk 1 locuteur_1 0 1 oui\ntalk 1 inter_segment_gap 1 2 et puis\n")
+    write(corpus / "other.stm", "other 1 locuteur_1 0 1 non\nother 1 inter_segment_gap 1 2\n")
+    found = [(own.speaker, own.transcript) for own in pack(corpus)[1]]
+    assert found == [("other/locuteur_1", "non"), ("talk/locuteur_1", "oui"), (None, "et puis")]

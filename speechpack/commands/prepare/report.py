@@ -171,8 +171,16 @@ class RunTotals:
         )
         allowing = [word for reason in self._doubted() for word in ("--allow", reason)]
         allowing *= "damaged_container" not in listing.unseen  # no reason overrules that
+        if allowing and not limit.allows(left := self._left_if_allowed(), listing.listed, mean_seconds):
+            allowing += ["--max-skipped", str(left)]
         with_lines(error, listing.draft if misreading else ())
         raise with_remedies(error, *filter(None, [["--max-skipped", faults] * bool(self.packed), allowing]))
+
+    def _left_if_allowed(self) -> int:
+        """The faults that ``--allow`` would leave. Of rows with one id, it brings in one at most."""
+        settled = {*CHOSEN, *self._doubted()} - {"duplicate_id"}
+        unseen = sum(count for reason, count in self._listing.unseen.items() if reason not in settled)
+        return unseen + sum(entry.reason not in settled for entry in self.ledger.skipped)
 
     def _doubted(self) -> list[str]:
         """The reasons whose utterances ``--allow`` would bring in."""

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from speechpack.audio.names import audio_stem, without_audio_suffix
+from speechpack.audio.recording import length_at
 from speechpack.core.errors import CorpusError, Fault, attempt, some
 from speechpack.core.split_names import is_subdivision, split_named
 from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation
@@ -17,7 +18,6 @@ from speechpack.corpus.lists.columns import is_emotion
 from speechpack.corpus.lists.json_rows import flat_rows, read_flat_rows
 from speechpack.corpus.lists.rows import OWN_AUDIO
 from speechpack.corpus.record import AudioName, ListedUtterance, extra, with_segment
-from speechpack.corpus.times import file_length
 from speechpack.corpus.tree import LIKE_AN_ID
 from speechpack.formats.json_files import json_items
 from speechpack.formats.kaldi import split_key
@@ -139,7 +139,7 @@ def read_sidecars(corpus: Corpus, files: Iterable[tuple[str, str]]) -> Iterator[
 def _turns(corpus: Corpus, whole: ListedUtterance, path: str) -> Iterator[ListedUtterance]:
     def is_stereo() -> bool:
         audio = corpus.archives.file(corpus.tree.absolute(corpus.tree.audio.get(whole.id, whole.id)))
-        return bool((length := file_length(ListedUtterance("", audio), None)) and length.channels == 2)
+        return bool((length := length_at(audio, None)) and length.channels == 2)
 
     turns = attempt(read_turns, corpus.file(path), is_stereo)
     if not isinstance(turns, list):

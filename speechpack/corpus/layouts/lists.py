@@ -159,7 +159,8 @@ def distinct_lists(corpus: Corpus, lists: list[str]) -> list[str]:
         cells = (re.split(r"[\t|;,: ]", line.strip('" '))[0] for line in corpus.sample(path))
         names = {without_audio_suffix(clean_path(cell)) for cell in cells if corpus.tree.knows(cell)}
         sizes[path] = len(names)
-        for other, shared in Counter(owners.setdefault((dirname(path), name), path) for name in names).items():
+        folder = re.sub(r"/(wavs?|audio|clips)$", "", dirname(path))
+        for other, shared in Counter(owners.setdefault((folder, name), path) for name in names).items():
             if other != path and 2 * shared > min(sizes[other], sizes[path]) and not _cuts_segments(corpus, path):
                 raise _same_audio(corpus, other, path)
     return lists

@@ -38,7 +38,8 @@ class _Table:
     def __init__(self, rows: Iterable[Fields]) -> None:
         headings: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._rows: list[_Row] = [(headings.setdefault(names := tuple(row), names), *row.values()) for row in rows]
-        self.names = sorted(set.intersection(*map(set, headings)) - {_FILE, DOUBTS}) if headings else []
+        first = (name for name in next(iter(headings), ()) if name not in (_FILE, DOUBTS))
+        self.names = [name for name in first if all(name in own for own in headings)]
         self._indexes: dict[tuple[str, ...], dict[str, _Row | list[_Row]]] = {}
 
     def __len__(self) -> int:
@@ -361,11 +362,11 @@ class Reading:
         for entry in layout.lists:
             inside = [*entry.fields, *(name for own in entry.lines for name in own.names)]
             inside = inside or {"text": ["text"], "path": []}.get(entry.format, list(ROLES))
-            origins = dict.fromkeys(inside, entry.files[0].text) | origins
-            origins |= {name: f"the path {own.text}" for own in entry.files[:1] for name in own.names}
+            in_path = dict.fromkeys(entry.files[0].names, f"the path {entry.files[0].text}")
+            origins = dict.fromkeys(inside, entry.files[0].text) | in_path | origins
         for changes in [*(entry.changes for entry in layout.lists), layout.changes]:
             made = (name for patterns in changes.parts.values() for own in patterns for name in own.names)
-            origins |= dict.fromkeys([*made, *changes.templates], changes.place)
+            origins |= dict.fromkeys([*made, *changes.templates], f"other fields (see {changes.place})")
         for role in ("text", "speaker", "split", "start"):
             corpus.origins[role] = [origins.get(role, layout.name)]
         note_idle_fields(corpus, origins)

@@ -9,7 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from speechpack.audio.names import audio_stem, clean_path, is_file_name, without_audio_suffix
+from speechpack.audio.names import audio_stem, clean_path, is_audio_name, is_file_name, without_audio_suffix
 from speechpack.core.errors import CorpusError, Fault, some
 from speechpack.core.split_names import split_named
 from speechpack.corpus.files import Corpus
@@ -136,6 +136,8 @@ class RowReader:
         hits = {name: self._hits[name] for name in table if name == id or name not in roles.values()}
         hits = {name: count for name, count in hits.items() if count and not is_reference(name)} or self._hits
         likely = [name for name, count in hits.items() if 2 * count > max(hits.values())]
+        if all(most(table[name], str.isdecimal) for name in likely) and id not in likely:
+            likely += [name for name in table if most(table[name], is_audio_name) and not is_reference(name)][:1]
         if paths := [name for name in likely if most(table[name], is_file_name)]:
             likely = [
                 own

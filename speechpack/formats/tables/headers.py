@@ -13,7 +13,7 @@ _NAMES = {  # in order of preference
     "text transcription transcript sentence",
     "text_file": "text_filepath text_path text_file txt_path txt_file transcript_filepath transcript_path "
     "transcript_file transcription_path transcription_file",
-    "speaker": "speaker speaker_id speaker_name client_id spk spk_id spkid",
+    "speaker": "speaker speaker_id speaker_name client_id spk spk_id spkid spkr",
     "split": "split",
 }
 _KNOWN = {name for names in _NAMES.values() for name in names.split()}

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 
 from speechpack.formats.timed.cue import Cue
-from speechpack.formats.timed.times import EVIDENT_TIME
+from speechpack.formats.timed.times import EVIDENT_TIME, parse_time
 from speechpack.storage.textfiles import TextFile
 from speechpack.text.marks import turns_in
 
@@ -85,11 +86,13 @@ _TIME_INSIDE = re.compile(
     r"[\[<](?:\d+:){1,2}\d\d(?:[.,]\d+)?[\]>]|\(0\d?(?::\d\d){1,2}\)|(?<!\S)00:\d\d:\d\d"
     rf"|(?<![\d.,:]){EVIDENT_TIME}s? ?--?> ?\d|\[{EVIDENT_TIME}s? ?[-,] ?{EVIDENT_TIME}s?\]"
 )
+_LONE_TIME = re.compile(r"(?<!\S)(?:\d{1,2}:){0,2}\d{1,4}\.\d{2,9}(?!\S)")
+_LEAST_TIMES = 4
 _NAME_OF_TURN = re.compile(r"(?:^|(?<=[.?!] ))([A-Z]\w{0,20}(?: [A-Z0-9]\w{0,20})?): ")
 
 
 def has_timed_marks(text: str) -> bool:
-    """Whether a transcript begins with times, or has them in brackets or with an arrow, or has a dialogue's names.
+    """Whether a transcript has a dialogue's names, or times: at its start, in brackets, with an arrow, or all along.
 
     >>> [has_timed_marks(text) for text in ("0.50 1.25 good morning", "talk 1 ann 0.5 1.25 <o,f0> hi", "1.5 times")]
     [True, True, False]
@@ -98,9 +101,18 @@ def has_timed_marks(text: str) -> bool:
     >>> [has_timed_marks(text) for text in ("From 1:02:03.4 to 1:02:05.6", "Note: it is 10:30. Warning: late.")]
     [False, False]
     """
-    if _TIMED.match(text[:300]):
+    if _TIMED.match(text[:300]) or _has_rising_times(text):
         return True
     if ":" not in text and ">" not in text and "[" not in text:
         return False
     names = _NAME_OF_TURN.findall(text)
     return bool(_TIME_INSIDE.search(text)) or (1 < len(set(names)) < len(names)) or {"A", "B"} <= set(names)
+
+
+def _has_rising_times(text: str) -> bool:
+    """
+    >>> _has_rising_times("ann 0.44 Hi. 2.40 bob 2.40 So. 2.68"), _has_rising_times("From 1.50 to 2.25 or 1.75")
+    (True, False)
+    """
+    times = [parse_time(own) or 0 for own in _LONE_TIME.findall(text)] if text.count(".") >= _LEAST_TIMES else []
+    return len(times) >= _LEAST_TIMES and 4 * sum(a <= b for a, b in pairwise(times)) >= 3 * (len(times) - 1)

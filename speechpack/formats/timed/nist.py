@@ -31,13 +31,18 @@ def read_stm(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[str, str, Cue |
         except ValueError:
             yield "", "", BadCue(number, "expected `recording channel speaker start end words`; fix the line")
             continue
-        if speaker == "inter_segment_gap" or raw.lower() == "ignore_time_segment_in_scoring":
+        is_gap = speaker == "inter_segment_gap"
+        if (is_gap and not Cue(number, *times, raw).is_speech) or raw.lower() == "ignore_time_segment_in_scoring":
             continue
         words = _NOT_WORDS.sub("", _ALTERNATIVES.sub(lambda own: own[1].strip("@"), raw)).split()
         has_key = bool(words) and words[-1].startswith(f"({recording}-") and words[-1].endswith(")")  # in TED-LIUM 1
         gender = next((word for word in label.split(",") if word in ("male", "female")), None)
         columns = {"raw_text": " ".join(raw.split()), "gender": gender}
-        yield recording, channel, Cue(number, *times, " ".join(words[:-1] if has_key else words), speaker, columns)
+        yield (
+            recording,
+            channel,
+            Cue(number, *times, " ".join(words[:-1] if has_key else words), None if is_gap else speaker, columns),
+        )
 
 
 def read_rttm(lines: Iterable[tuple[int, str]]) -> ByTrack:
