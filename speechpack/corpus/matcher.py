@@ -128,6 +128,8 @@ class Matcher:
         padded = (name.zfill(width) for width in range(len(name) + 1, _MAX_DIGITS) if name.isdecimal())
         if whole := next(filter(self.tree.knows, padded), None):
             advice = f"there is {whole!r}, so a spreadsheet may have removed the zeros; format that column as text"
+        elif self.tree.knows(name):
+            advice = "a file of that name belongs to another row or folder; if it is meant, give its whole path"
         elif self._hints <= _MAX_HINTS:
             free = (key for key, path in self.tree.audio.items() if self.tree.absolute(path) not in taken)
             names = {basename(key).lower(): key for key in islice(free, 2000) if "/._" not in f"/{key}"}

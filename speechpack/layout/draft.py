@@ -48,7 +48,9 @@ def draft_lines(
     samples = {shape: sample for shape, table in tables.items() if (sample := _first_row(table))}
 
     def promise_of_text(shape: str) -> tuple[object, ...]:
-        words = " ".join(word for word in re.split(r"[\s'|,;]+|\\t", samples[shape]) if not is_file_name(word))
+        words = " ".join(
+            word for word in re.split(r"[\s'|,;]+|\\t", samples[shape]) if not is_file_name(word) and "/" not in word
+        )
         has_words = bool(re.search(r"[^\W\d_]{2}", words))
         is_named = bool(_TRANSCRIPT.search(shape))
         return has_words, not _NO_TRANSCRIPT.search(shape), is_named, blamed in texts[shape], len(texts[shape])
@@ -61,6 +63,9 @@ def draft_lines(
     patterns = sorted(recordings, key=promise_of_audio, reverse=True)[: _MOST_SHAPES // 2]
     entries = [[f"files: {_quoted(shape)}", *_keys(tables[shape], "{id}" in shape)] for shape in lists[:_MOST_TRIED]]
     drafts = [_draft(pattern, entry) for entry, pattern in product(entries or [[]], patterns[:2])]
+    fitting = [draft for draft in drafts if fits("\n".join(draft))]
+    rivals = [shape for shape in lists if any(f"  - files: {_quoted(shape)}" in draft for draft in fitting)]
+    choice = [f"# Check that these are the transcripts, and not {some(rivals[1:])}."] if rivals[1:] else []
     unfit = ["# No row of this draft has audio yet. Give what they have in common one name.", *drafts[0]]
     return [
         "",
@@ -71,7 +76,7 @@ def draft_lines(
         f"Check this draft, and save it as {LAYOUT_FILE} at the corpus's top, or elsewhere for --layout FILE. "
         "See docs/layout-files.md.",
         "",
-        *next((draft for draft in drafts if fits("\n".join(draft))), unfit),
+        *([*choice, *fitting[0]] if fitting else unfit),
         "",
     ]
 
@@ -223,7 +228,9 @@ def _fields(named: dict[str, Any], values: dict[Any, Any]) -> str:
     times = [key for key, own in values.items() if isinstance(own, str) and re.fullmatch(EVIDENT_TIME, own)]
     if len(times) == 2 and not fields["start"] and not named:
         fields["start"], fields["end"] = times
-    return f"fields: {{{', '.join(f'{name}: {_quoted(source)}' for name, source in fields.items() if source)}}}"
+    line = f"fields: {{{', '.join(f'{name}: {_quoted(source)}' for name, source in fields.items() if source)}}}"
+    others = [key for key, own in values.items() if " " in str(own).strip() and key not in fields.values()]
+    return f"{line}  # check `text`; these have words too: {some(map(repr, others), 10)}" if others else line
 
 
 def _audio_field(values: dict[Any, Any], knows: Callable[[str], bool]) -> dict[str, Any]:

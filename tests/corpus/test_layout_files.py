@@ -351,3 +351,26 @@ def test_detection_leaves_no_trace(tmp_path, name):
     corpus = open_corpus(tmp_path, None, ListOptions(), Archives())
     assert detect(corpus, None) == detect(corpus, None)
     assert not (corpus.notes or corpus.explained or corpus.used_options or corpus.origins or corpus.listed)
+
+
+def test_each_later_list_gives_some_clips_their_text(corpus):
+    write(corpus / "a.csv", "who,first,second\nann,Good morning.,It is late.\nbob,Come in.,\n")
+    items = (
+        f"  - {{files: a.csv, fields: {{speaker: who, text: {own}}}, set: {{n: {n}}}}}\n"
+        for n, own in ((1, "first"), (2, "second"))
+    )
+    path = "sound/{_}_{speaker}_{n}.wav"
+    layout = f'audio: "{path}"\n' + entry(path, "format: path") + "".join(items)
+    assert read(corpus, layout) == [("Good morning.", "ann"), ("It is late.", "ann"), ("Come in.", "bob")]
+
+
+def test_a_draft_names_the_other_files_that_fit(corpus):
+    for id, text in CLIPS.items():
+        write(corpus / f"said/{id}.mb", text), write(corpus / f"said/{id}.fr", "Bonjour à tous.")
+    assert "and not said/{id}.mb" in refusal(corpus)
+
+
+@pytest.mark.parametrize("folder", ["wav16", "audio_22050", "flac"])
+def test_a_folder_that_is_named_for_its_format_is_no_speaker(tmp_path, folder):
+    write_audio(tmp_path / f"c/{folder}/a7.wav"), write(tmp_path / f"c/{folder}/a7.txt", "Come in.")
+    assert pack(tmp_path / "c")[1][0].speaker is None

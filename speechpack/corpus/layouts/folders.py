@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 
 from msgspec import structs
@@ -12,7 +13,7 @@ from msgspec import structs
 from speechpack.audio.names import audio_stem, without_audio_suffix
 from speechpack.audio.recording import length_at
 from speechpack.core.errors import CorpusError, Fault, attempt, some
-from speechpack.core.split_names import is_subdivision, split_named
+from speechpack.core.split_names import KIND_FOLDER, is_subdivision, split_named
 from speechpack.corpus.files import SIDECAR_SUFFIXES, Corpus, is_documentation
 from speechpack.corpus.lists.columns import is_emotion
 from speechpack.corpus.lists.json_rows import flat_rows, read_flat_rows
@@ -51,7 +52,7 @@ def audio_of(corpus: Corpus, key: str) -> AudioName:
     return AudioName(f"{corpus.tree.root}/{name}", corpus.tree.root)
 
 
-_NO_SPEAKER = {"", "wav", "wavs", "audio", "clips", "data", "recordings"}
+_NO_SPEAKER = re.compile(rf"|data|{KIND_FOLDER.pattern}|(wavs?|audio|flac|mp3)[-_]?\d+(k|k?hz|00|050)", re.IGNORECASE)
 
 
 def find_sidecar(corpus: Corpus) -> list[str]:
@@ -171,20 +172,20 @@ def speaker_and_split(corpus: Corpus, key: str) -> tuple[str | None, str | None]
     folder = ARCHIVE_NAME.sub("", basename(dirname(key)))
     is_split = split_named(folder) and not folder.istitle()  # Val is a person
     column = corpus.once(_column_of_folders, corpus.root)
-    is_nobody = folder.lower() in _NO_SPEAKER or is_split or column
+    is_nobody = _NO_SPEAKER.fullmatch(folder) or is_split or column
     return None if is_nobody else folder, split_named(dirname(key) if is_split else dirname(dirname(key)))
 
 
 def _column_of_folders(corpus: Corpus, root: str) -> str | None:
     """What the folders with the recordings are named for, if that is not people."""
-    names = {basename(folder) for folder in set(map(dirname, corpus.tree.audio))} - _NO_SPEAKER
+    names = set(filterfalse(_NO_SPEAKER.fullmatch, map(basename, set(map(dirname, corpus.tree.audio)))))
     return "language" if are_languages(names) else "emotion" if len(names) > 1 and most(names, is_emotion) else None
 
 
 def columns_of(corpus: Corpus, key: str) -> dict[str, str]:
     """Those that the folder of a recording gives."""
     column = corpus.once(_column_of_folders, corpus.root)
-    return {column: basename(dirname(key))} if column and basename(dirname(key)) not in _NO_SPEAKER else {}
+    return {column: basename(dirname(key))} if column and not _NO_SPEAKER.fullmatch(basename(dirname(key))) else {}
 
 
 def _json_rows(corpus: Corpus, path: str) -> list[dict[str, Any]]:

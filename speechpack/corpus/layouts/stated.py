@@ -189,7 +189,9 @@ class Reading:
         first, *later = self._layout.lists
         files = list(self._files(first))
         files = files[:: 1 + len(files) // _SAMPLE_FILES]  # only some speakers' audio may have been fetched
-        if first.rows:  # else a large file of another kind would be searched to its end
+        if (
+            first.rows and first.rows[0].isidentifier()
+        ):  # else a large file of another kind would be searched to its end
             files = [own for own in files if f'"{first.rows[0]}"' in "".join(self._corpus.sample(own.path))]
         if not files:
             return False
@@ -226,6 +228,7 @@ class Reading:
         if layout.audio and not audio:
             raise self._no_file(layout.audio_place, layout.audio[0], list(corpus.tree.visible_audio()))
         later = {entry: self._later_table(entry) for entry in layout.lists[1:]}
+        adds_text = any("text" in table.names for table in later.values())
         is_timed = bool(layout.lists) and layout.lists[0].format in CUE_READERS
         times = {unit: TimeColumns(layout.name, "start", "end", "duration", unit=unit) for unit in ("s", layout.unit)}
         utterances, matched, first, usable = [], Counter[ListEntry](), None, 0
@@ -234,7 +237,7 @@ class Reading:
                 first, usable = first or dict(row), usable + 1
                 for entry, table in later.items():
                     matched[entry] += self._add_fields(row, entry, table)
-                row = self._changed(row, layout.changes)
+                row = self._changed({"text": ""} | row if adds_text else row, layout.changes)
             if isinstance(row, Fault):
                 utterance = ListedUtterance("", row)
             else:
@@ -245,7 +248,8 @@ class Reading:
             utterances.append(utterance)
         for entry, table in later.items():
             if first and not matched[entry] and not entry.is_optional:
-                raise _no_match(entry.places["files"], "no utterance has a row in this list", first, table)
+                problem = "no utterance has a row in this list, and only the first item adds utterances"
+                raise _no_match(entry.places["files"], problem, first, table)
             if (lacking := usable - matched[entry]) and not entry.is_optional:
                 corpus.note(f"{lacking} utterances have no row in {entry.files[0].text}, and so lack its fields")
         return utterances
@@ -325,12 +329,11 @@ class Reading:
         """Of rows that differ, a split that is held out wins. Any other difference is in doubt."""
         if (len(table) > 1 or "text" in entry.fields) and not set(table.shared(row)) - {_TOP}:
             raise _no_match(entry.places["files"], "this list shares no field with the utterances", row, table)
-        if table and row.keys() >= set(table.names) and not entry.is_optional:
+        if not (found := table.fitting(row)):
+            return False
+        if row.keys() >= set(table.names) and not entry.is_optional:
             advice = "for more utterances, name its files in the first item; for other texts, give --corrections"
             raise UsageError(f"{entry.places['files']}: this list has no field that is new; {advice}")
-        if not (found := table.fitting(row)):
-            row |= {"text": ""} if "text" in table.names and "text" not in row else {}
-            return False
         chosen = max(found, key=lambda own: is_held_out(str(own.get("split", ""))))
         doubts = (*row.get(DOUBTS, ()), *chosen.get(DOUBTS, ()))
         compared = ROLES if entry.is_optional else filter(is_kept, chosen)
@@ -358,7 +361,7 @@ class Reading:
 
     def _describe(self) -> None:
         layout, corpus = self._layout, self._corpus
-        origins = {name: f"the path {own.text}" for own in layout.audio[:1] for name in own.names}
+        origins = {name: f"the path {own.text}" for own in layout.audio[::-1] for name in own.names}
         for entry in layout.lists:
             inside = [*entry.fields, *(name for own in entry.lines for name in own.names)]
             inside = inside or {"text": ["text"], "path": []}.get(entry.format, list(ROLES))
