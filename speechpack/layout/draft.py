@@ -28,7 +28,7 @@ _MANY_FILES = 4
 _MOST_DEPTH = 4
 _OTHER_ROLES = ("speaker", "split", "start", "end")
 _NO_TRANSCRIPT = re.compile(r"transl|gloss|phon|align|\.(textgrid|phn|x?html?)$", re.IGNORECASE)
-_TRANSCRIPT = re.compile(r"transcri|prompt|metadata|text|txt|sentence", re.IGNORECASE)
+_TRANSCRIPT = re.compile(r"transcri|prompt|metadata|text|txt/|sentence", re.IGNORECASE)
 
 
 def draft_lines(
@@ -53,7 +53,8 @@ def draft_lines(
         )
         has_words = bool(re.search(r"[^\W\d_]{2}", words))
         is_named = bool(_TRANSCRIPT.search(shape))
-        return has_words, not _NO_TRANSCRIPT.search(shape), is_named, blamed in texts[shape], len(texts[shape])
+        names_audio = "{id}" in shape or any(map(tables[shape].is_key, re.split(r"[\s'|,;]+|\\t", samples[shape])))
+        return has_words, not _NO_TRANSCRIPT.search(shape), is_named, names_audio, blamed in texts[shape], len(texts[shape])
 
     def promise_of_audio(shape: str) -> tuple[object, ...]:
         format = AUDIO_SUFFIXES.index(recordings[shape][0].rpartition(".")[2].lower())
