@@ -67,7 +67,7 @@ def draft_lines(
     fitting = [draft for draft in drafts if fits("\n".join(draft))]
     rivals = [shape for shape in lists if any(f"  - files: {_quoted(shape)}" in draft for draft in fitting)]
     choice = [f"# Check that these are the transcripts, and not {some(rivals[1:])}."] if rivals[1:] else []
-    unfit = ["# No row of this draft has audio yet. Give what they have in common one name.", *drafts[0]]
+    unfit = ["# This draft does not read the corpus yet: most rows do not fit it, or none has audio.", *drafts[0]]
     return [
         "",
         "Its files have these shapes:",
