@@ -25,7 +25,17 @@ COMMON_ARGUMENTS = ("bundle", "progress")
 SECTIONS = {
     "Reading": ["open", "mix", "Bundle", "Utterance", "Stream"],
     "Batches": ["batches", "Batches", "Batch", "prefetch"],
-    "Commands": ["prepare", "update", "segment", "split", "stats", "inspect", "import_bundle", "export_bundle"],
+    "Commands": [
+        "prepare",
+        "update",
+        "segment",
+        "split",
+        "stats",
+        "inspect",
+        "align",
+        "import_bundle",
+        "export_bundle",
+    ],
     "Recipes and inference": ["load_recipe", "FrontEnd"],
     "Writing": ["Writer"],
     "Errors": ["SpeechpackError", "UsageError"],

@@ -19,7 +19,7 @@ _INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
     "aarch64": {"neon": []},
     "arm64": {"neon": []},
 }
-_PORTABLE = ("module.c", "plan.c", "quality.c", "moments.c", "pitch.c")
+_PORTABLE = ("module.c", "plan.c", "quality.c", "moments.c", "pitch.c", "hmm.c")
 # These come after the user's CFLAGS, since the results' bits depend on them.
 FLAGS = [
     "-O3",

@@ -5,6 +5,7 @@
  *   quality.c    the measures of one clip
  *   moments.c    the mean, spread and extremes of each column
  *   pitch.c      the cheapest path through a clip's candidates for its pitch
+ *   hmm.c        the best paths through the aligner's states
  *   routines.c   all vector code, compiled once for each instruction set in sets/
  *
  * Every instruction set must give the same bits. So no sum has an order that depends on the number of lanes, only
@@ -24,6 +25,7 @@ enum {
     MAX_STAGES = 16,
     STRANDS = 16,     /* a sum of samples is made of this many partial sums, whatever the number of lanes */
     MAX_STATES = 16,  /* of one frame's pitch */
+    MAX_WIDTH = 64,   /* of the frames that the aligner scores */
     TAPS_AT_ONCE = 4, /* a filter is filled with zeros to a multiple of this */
 };
 
@@ -93,6 +95,13 @@ typedef struct {
     float *least, *most;
 } Columns;
 
+/* Some states of the aligner. Each has the Gaussians from its first to its stop. */
+typedef struct {
+    const float *gaussians; /* each has `width` scales, `width` shifts and a constant */
+    const int *firsts, *stops;
+    int num_states, width;
+} Mixtures;
+
 /* The vector code of one instruction set. */
 typedef struct {
     const char *name;
@@ -103,6 +112,7 @@ typedef struct {
     double (*measure_frames)(const float *samples, ptrdiff_t num_frames, ptrdiff_t size, float *variances);
     void (*add_rows)(const float *rows, ptrdiff_t num_rows, ptrdiff_t width, const Columns *columns);
     void (*compare_lags)(const float *centre, int window, int num_lags, float *differences);
+    void (*score_states)(const Mixtures *mixtures, const float *frames, ptrdiff_t num_frames, float *scores);
 } Routines;
 
 /* plan.c. Functions that allocate return NULL or false if there is no memory. */
@@ -136,6 +146,25 @@ typedef struct {
 } Candidates;
 
 bool cheapest_path(const Candidates *candidates, uint8_t *path);
+
+/* hmm.c. The values are (num_frames, num_states) log-likelihoods. */
+typedef struct {
+    const float *values;
+    ptrdiff_t num_frames;
+    int num_states;
+} Scores;
+
+/* The places that a path passes in turn. Each has a state, and may also be reached from the earlier place in `jumps`:
+ * -1 is the start, and -2 is none. The path ends at the last place, or at `early_end`. */
+typedef struct {
+    const int *states, *jumps;
+    ptrdiff_t count, early_end;
+} Chain;
+
+/* The place of each frame. There is none unless `total` is finite. */
+bool forced_path(const Scores *scores, const Chain *chain, int *path, double *total);
+/* The state of each frame, where any unit may follow any other. The states of a unit lie side by side. */
+bool free_path(const Scores *scores, int states_per_unit, float entry_cost, int *path);
 
 static inline ptrdiff_t min_count(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 

@@ -94,6 +94,10 @@ static int to_writable_doubles(PyObject *object, Py_buffer *view) {
 
 static int to_integers(PyObject *object, Py_buffer *view) { return to_array(object, view, "i", 0); }
 
+static int to_writable_integers(PyObject *object, Py_buffer *view) {
+    return to_array(object, view, "i", PyBUF_WRITABLE);
+}
+
 static int to_writable_bytes(PyObject *object, Py_buffer *view) { return to_array(object, view, "B", PyBUF_WRITABLE); }
 
 static Py_ssize_t count_of(const Py_buffer *view) { return view->len / view->itemsize; }
@@ -407,6 +411,106 @@ static PyObject *py_cheapest_path(PyObject *module, PyObject *arguments) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+/* The aligner */
+
+static bool are_between(const Py_buffer *numbers, Py_ssize_t least, Py_ssize_t most) {
+    for (const int *number = numbers->buf, *end = number + count_of(numbers); number < end; number++) {
+        if (*number < least || *number > most) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static PyObject *py_score_states(PyObject *module, PyObject *arguments) {
+    const Routines *routines;
+    Py_buffer frames, gaussians, firsts, stops, scores;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&", to_routines, &routines, to_floats, &frames, to_floats, &gaussians,
+                          to_integers, &firsts, to_integers, &stops, to_writable_floats, &scores)) {
+        return NULL;
+    }
+    if (require(frames.ndim == 2 && frames.shape[1] <= MAX_WIDTH, "the frames are no table, or too wide") &&
+        require(gaussians.ndim == 2 && gaussians.shape[1] == 2 * frames.shape[1] + 1, "the Gaussians do not fit") &&
+        require(count_of(&firsts) == count_of(&stops) && count_of(&firsts) <= MAX_SIZE, "the states are no pairs") &&
+        require(are_between(&firsts, 0, gaussians.shape[0]) && are_between(&stops, 0, gaussians.shape[0]),
+                "a state lies outside the Gaussians") &&
+        require(has_shape(&scores, frames.shape[0], count_of(&firsts)), "the scores must be (frames, states)")) {
+        Mixtures mixtures = {gaussians.buf, firsts.buf, stops.buf, (int)count_of(&firsts), (int)frames.shape[1]};
+        PyThreadState *state = PyEval_SaveThread();
+        routines->score_states(&mixtures, frames.buf, frames.shape[0], scores.buf);
+        PyEval_RestoreThread(state);
+    }
+    PyBuffer_Release(&frames);
+    PyBuffer_Release(&gaussians);
+    PyBuffer_Release(&firsts);
+    PyBuffer_Release(&stops);
+    PyBuffer_Release(&scores);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static bool to_scores(const Py_buffer *values, const Py_buffer *path, Scores *scores) {
+    if (!require(values->ndim == 2 && count_of(values) >= 1 && values->shape[1] <= MAX_SIZE, "the scores are no table") ||
+        !require(values->shape[0] == count_of(path), "the path must have a place for each frame")) {
+        return false;
+    }
+    *scores = (Scores){values->buf, values->shape[0], (int)values->shape[1]};
+    return true;
+}
+
+static PyObject *py_forced_path(PyObject *module, PyObject *arguments) {
+    Py_buffer values, states, jumps, path;
+    Scores scores;
+    Chain chain;
+    double total = 0;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&nO&", to_floats, &values, to_integers, &states, to_integers, &jumps,
+                          &chain.early_end, to_writable_integers, &path)) {
+        return NULL;
+    }
+    chain.states = states.buf;
+    chain.jumps = jumps.buf;
+    chain.count = count_of(&states);
+    if (to_scores(&values, &path, &scores) &&
+        require(chain.count <= MAX_SIZE && count_of(&jumps) == chain.count, "each place must have one jump") &&
+        require(0 <= chain.early_end && chain.early_end < chain.count && are_between(&jumps, -2, chain.count - 1),
+                "a place lies outside the chain") &&
+        require(are_between(&states, 0, scores.num_states - 1), "a state has no scores")) {
+        PyThreadState *state = PyEval_SaveThread();
+        bool has_memory = forced_path(&scores, &chain, path.buf, &total);
+        PyEval_RestoreThread(state);
+        if (!has_memory) {
+            PyErr_NoMemory();
+        }
+    }
+    PyBuffer_Release(&values);
+    PyBuffer_Release(&states);
+    PyBuffer_Release(&jumps);
+    PyBuffer_Release(&path);
+    return PyErr_Occurred() ? NULL : PyFloat_FromDouble(total);
+}
+
+static PyObject *py_free_path(PyObject *module, PyObject *arguments) {
+    Py_buffer values, path;
+    Scores scores;
+    int states_per_unit;
+    float entry_cost;
+    if (!PyArg_ParseTuple(arguments, "O&ifO&", to_floats, &values, &states_per_unit, &entry_cost, to_writable_integers,
+                          &path)) {
+        return NULL;
+    }
+    if (to_scores(&values, &path, &scores) &&
+        require(states_per_unit >= 1 && scores.num_states % states_per_unit == 0, "the states are no whole units")) {
+        PyThreadState *state = PyEval_SaveThread();
+        bool has_memory = free_path(&scores, states_per_unit, entry_cost, path.buf);
+        PyEval_RestoreThread(state);
+        if (!has_memory) {
+            PyErr_NoMemory();
+        }
+    }
+    PyBuffer_Release(&values);
+    PyBuffer_Release(&path);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 static PyMethodDef functions[] = {
     {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},
     {"can_transform", py_can_transform, METH_VARARGS, NULL},
@@ -418,6 +522,9 @@ static PyMethodDef functions[] = {
     {"add_moments", py_add_moments, METH_VARARGS, NULL},
     {"compare_lags", py_compare_lags, METH_VARARGS, NULL},
     {"cheapest_path", py_cheapest_path, METH_VARARGS, NULL},
+    {"score_states", py_score_states, METH_VARARGS, NULL},
+    {"forced_path", py_forced_path, METH_VARARGS, NULL},
+    {"free_path", py_free_path, METH_VARARGS, NULL},
     {0},
 };
 

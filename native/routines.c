@@ -1,4 +1,5 @@
 /* The vector code. build.py compiles this file once for each instruction set. */
+#include "mixtures.h"
 #include "passes.h"
 #include "spectrum.h"
 
@@ -11,4 +12,5 @@ const Routines ROUTINES = {
     .measure_frames = measure_frames,
     .add_rows = add_rows,
     .compare_lags = compare_lags,
+    .score_states = score_states,
 };

@@ -19,6 +19,7 @@ __all__ = [
     "UsageError",
     "Utterance",
     "Writer",
+    "align",
     "batches",
     "export_bundle",
     "import_bundle",
@@ -44,6 +45,7 @@ _HOMES = {
     "UsageError": "core.errors",
     "Utterance": "bundle.reader",
     "Writer": "writer.writer",
+    "align": "commands.align",
     "batches": "training.batches",
     "export_bundle": "commands.export.command",
     "import_bundle": "commands.import_.command",
@@ -65,6 +67,7 @@ if TYPE_CHECKING:
     from speechpack.api.front_end import FrontEnd
     from speechpack.api.mix import mix
     from speechpack.bundle.reader import Utterance
+    from speechpack.commands.align import align
     from speechpack.commands.export.command import export_bundle
     from speechpack.commands.import_.command import import_bundle
     from speechpack.commands.inspect.command import inspect

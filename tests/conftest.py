@@ -35,6 +35,11 @@ def forked_workers(request, monkeypatch):
         monkeypatch.setattr(system, "is_safe_to_fork", lambda: True)
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("SPEECHPACK_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

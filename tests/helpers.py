@@ -20,12 +20,14 @@ from speechpack import kernel
 from speechpack.api.bundle import reader_of
 from speechpack.bundle.checksums import checksums
 from speechpack.cli import cli
+from speechpack.recipe.builtin import builtin_paths
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "examples" / "librivox"
 SHARED = ROOT.parent / "shared" / "data"
 FIXTURES = Path(__file__).parent / "fixtures"
 RATE = 16000
+RECIPES_WITHOUT_FOLDERS = [name for name in builtin_paths() if name != "fastspeech2"]
 WORDS = ["pear", "lake", "quiet", "ferry", "oak", "gate", "jazz", "vex", "humble", "windy", "cold"]
 COMMAND = [sys.executable, "-m", "speechpack"]
 

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from speechpack.cli import export, import_, inspect, layouts, prepare, recipes, segment, split, stats, update
+from speechpack.cli import align, export, import_, inspect, layouts, prepare, recipes, segment, split, stats, update
 from speechpack.core.version import __version__
 from speechpack.storage import system
 
@@ -24,7 +24,7 @@ def cli() -> None:
     """
 
 
-for module in (prepare, update, segment, split, stats, inspect, import_, export, recipes, layouts):
+for module in (prepare, update, segment, split, stats, inspect, align, import_, export, recipes, layouts):
     cli.add_command(module.command)
 
 

@@ -58,6 +58,8 @@ where_option = click.option(
     metavar="EXPR",
     help="""Only the utterances that meet a condition: 'duration < 15 and speaker != "bob"'.""",
 )
+
+
 device_option = click.option(
     "--device", metavar="NAME", help="Where the model runs, such as cpu.  [default: the GPU, if any]"
 )
@@ -87,6 +89,18 @@ class Command(click.Command):
         options = (option for option in uses if isinstance(option, click.Option) and uses[option] > 1)
         ctx.meta["repeated"] = [option.opts[-1] for option in options if not option.multiple and not option.is_flag]
         return rest
+
+
+def units_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """What an aligner that learns from a bundle takes its words for."""
+    units = click.Choice(["letters", "phonemes"])
+    for add in (
+        click.option("--lexicon", metavar="FILE", help="Lines of a word and its phones."),
+        click.option("--language", metavar="CODE", help="Use espeak-ng's phonemes of this language."),
+        click.option("--units", type=units, help="What is learned.  [default: letters, without --language]"),
+    ):
+        command = add(command)
+    return command
 
 
 def recipe_names(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:

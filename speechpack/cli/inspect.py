@@ -6,6 +6,7 @@ import click
 
 from speechpack.cli import common
 from speechpack.cli.common import Printer, Report
+from speechpack.storage.paths import quoted
 
 _FINDINGS_SHOWN = 12
 
@@ -107,6 +108,10 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     for note in report.get("notes", ()):
         printer.remark(note, "note")
     common.show_files(printer, report)
+    is_plain = not any(options[key] for key in ("id", "stream", "skipped", "verify", "against", "listen"))
+    if is_plain and report.get("has_transcripts"):
+        command = f"speechpack inspect {' '.join(map(quoted, options['bundles']))} --listen self"
+        printer.remark(f"Next, to find wrong transcripts and other voices: {command}")
 
 
 @click.command("inspect", cls=common.Command, short_help="Describe a bundle, and find its bad clips.")
@@ -115,7 +120,10 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @click.option("--stream", metavar="NAME", help="The stream to show, plot or turn into sound.")
 @click.option("--skipped", is_flag=True, help="List the ledger: what was skipped or warned about, and why.")
 @common.where_option
-@click.option("--listen", metavar="MODEL", help="Compare each transcript with its audio, with this CTC model.")
+@click.option(
+    "--listen", metavar="self|MODEL", help="Find wrong transcripts: by learning from the bundle, or by a CTC model."
+)
+@common.units_options
 @common.device_option
 @click.option("--verify", is_flag=True, help="Check structure and checksums; exit 1 on damage.")
 @click.option(
@@ -136,7 +144,7 @@ def command(printer: Printer, bundles: tuple[str, ...], skipped: bool, **options
 
     \b
       speechpack inspect corpus.h5 --html report.html
-      speechpack inspect corpus.h5 --audio-root corpus --listen facebook/wav2vec2-base-960h
+      speechpack inspect corpus.h5 --listen self
       speechpack inspect corpus.h5 --id LJ001-0001 --wav rebuilt.wav
     """
     from speechpack.commands.inspect.command import inspect

@@ -2,9 +2,6 @@
 
 import os
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from itertools import accumulate
 
 from speechpack.core.errors import CorpusError, Fault, attempt, hint
 from speechpack.corpus.endings import Partners
@@ -13,29 +10,10 @@ from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.tree import Tree
 from speechpack.formats.timed.labels import HTK_RATE, TIMIT_RATE, MasterLabels, is_label_file, read_labels
 from speechpack.formats.timed.textgrid import read_textgrid
-from speechpack.formats.timed.times import Interval
+from speechpack.formats.timed.times import Interval, Timeline
 from speechpack.storage.paths import basename, nfc
 
 _NO_WORD = re.compile(r"|sil|spn?|<.*>|\[.*\]")
-_TOUCH_S = 1e-6
-
-
-class _Timeline:
-    """Intervals in order, from which those of a segment are found by bisection."""
-
-    def __init__(self, intervals: Iterable[Interval]) -> None:
-        self._intervals = sorted(intervals)
-        self._latest_ends = list(accumulate((interval.end for interval in self._intervals), max))
-
-    def between(self, start: float, end: float) -> list[Interval]:
-        """The intervals that overlap a stretch, cut to it, with times from its start."""
-        first = bisect_right(self._latest_ends, start + _TOUCH_S)
-        last = bisect_left(self._intervals, end - _TOUCH_S, key=lambda interval: interval.start)
-        return [
-            Interval(max(a, start) - start, min(b, end) - start, label)
-            for a, b, label in self._intervals[first:last]
-            if b > start + _TOUCH_S
-        ]
 
 
 class AlignmentFinder:
@@ -43,8 +21,8 @@ class AlignmentFinder:
 
     def __init__(self, tree: Tree, corpus: Corpus, tier: str) -> None:
         self._tier, self._corpus = tier, corpus
-        self._last: tuple[str, dict[str | None, _Timeline] | Fault] = ("", {})
-        self._words = _Timeline(())
+        self._last: tuple[str, dict[str | None, Timeline] | Fault] = ("", {})
+        self._words = Timeline(())
         self._master = MasterLabels(tier)
         for path in (path for path in tree.others if path.lower().endswith(".mlf")):
             self._master.add(path, self._lines(tree.absolute(path)))
@@ -65,44 +43,44 @@ class AlignmentFinder:
             raise Fault("missing_alignment", "no TextGrid, .lab or .PHN file has its name; align it, or see --folder")
         path, spans_recording = found
         if self._last[0] != path:
-            self._words = _Timeline(())
+            self._words = Timeline(())
             self._last = path, attempt(self._read, path)
         timelines = self._last[1]
         if isinstance(timelines, Fault):
             raise Fault(timelines.reason, timelines.detail)
-        segment = utterance.segment
-        start, end = (segment.start, segment.end) if spans_recording else (0.0, None)
-        inside = timelines.get(utterance.speaker, timelines[None]).between(start, end or float("inf"))
+        segment, timeline = utterance.segment, timelines.get(utterance.speaker, timelines[None])
+        start, end = (segment.start, segment.end) if spans_recording or timeline.begins_at(segment.start) else (0, None)
+        inside = timeline.between(start, end or float("inf"))
         if not inside or any(interval.end < interval.start for interval in inside):
             raise Fault("bad_alignment", f"{basename(path)} has no labels here, or times that run backwards")
         words = (own.label for own in self._words.between(start, end or float("inf")))
         return inside, " ".join(word for word in words if not _NO_WORD.fullmatch(word))
 
-    def _read(self, path: str) -> dict[str | None, _Timeline]:
+    def _read(self, path: str) -> dict[str | None, Timeline]:
         """A file's labels under None, and each speaker's own where it has tiers for several."""
         if path not in self._master.entries and path.lower().endswith(".textgrid"):
             return self._read_tiers(path)
         try:
             lines = self._master.lines(path) if path in self._master.entries else self._lines(path)
             rate = TIMIT_RATE if path.lower().endswith((".phn", ".wrd")) else HTK_RATE
-            return {None: _Timeline(read_labels(lines, rate))}
+            return {None: Timeline(read_labels(lines, rate))}
         except CorpusError as error:
             advice = "save it as plain text in UTF-8, or give --encoding"
             raise Fault("bad_alignment", f"{basename(path)} cannot be read or decoded; {advice}") from error
         except ValueError as error:
             raise Fault("bad_alignment", f"{basename(path)} holds no lines of `start end label`; check it") from error
 
-    def _read_tiers(self, path: str) -> dict[str | None, _Timeline]:
+    def _read_tiers(self, path: str) -> dict[str | None, Timeline]:
         tiers = read_textgrid(self._corpus.archives.file(path), self._corpus.options.encoding)
-        self._words = _Timeline(tiers.get("words", ()))
+        self._words = Timeline(tiers.get("words", ()))
         names = [name for name in tiers if name.rpartition(" - ")[2].lower() == self._tier.lower()]
         if not names:
             raise Fault("bad_alignment", f"{basename(path)} has no tier {self._tier!r}; {hint(self._tier, tiers)}")
         if len(names) == 1:
-            return {None: _Timeline(tiers[names[0]])}
+            return {None: Timeline(tiers[names[0]])}
         labelled = {name: [interval for interval in tiers[name] if interval.label] for name in names}
-        timelines: dict[str | None, _Timeline] = {
-            nfc(name.rpartition(" - ")[0]): _Timeline(intervals) for name, intervals in labelled.items()
+        timelines: dict[str | None, Timeline] = {
+            nfc(name.rpartition(" - ")[0]): Timeline(intervals) for name, intervals in labelled.items()
         }
-        timelines[None] = _Timeline(interval for intervals in labelled.values() for interval in intervals)
+        timelines[None] = Timeline(interval for intervals in labelled.values() for interval in intervals)
         return timelines

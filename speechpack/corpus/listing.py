@@ -144,7 +144,9 @@ def list_as(corpus: Corpus, detected: Detected, subset: Subset, *, root_first: b
     ledger.unlisted = corpus.tree.unused(chain(_paths_of(utterances), corpus.explained)) + corpus.unlisted
     keep_labels_apart(corpus, like, utterances, remove_marks(corpus, utterances), roots.recording)
     if corpus.tree.passed_over:
-        corpus.note(f"not read, since `export` wrote them inside their corpus: {some(corpus.tree.passed_over)}")
+        corpus.note(
+            f"not read, since `export` or `align` wrote them inside their corpus: {some(corpus.tree.passed_over)}"
+        )
     if corpus.tree.unreadable:
         detail = f"these folders could not be read: {some(corpus.tree.unreadable)}; check their permissions"
         ledger.warn(WHOLE_CORPUS, "unreadable", detail)

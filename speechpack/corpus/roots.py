@@ -14,6 +14,7 @@ from speechpack.corpus.files import Corpus, ListOptions
 from speechpack.corpus.layouts import detect
 from speechpack.corpus.matcher import Matcher
 from speechpack.corpus.tree import Tree
+from speechpack.formats.aligned import ALIGNED, read_aligned
 from speechpack.formats.manifest import IN_CORPUS, MANIFEST, read_manifest
 from speechpack.formats.oggzip import is_oggzip
 from speechpack.formats.tables.workbook import is_workbook
@@ -83,9 +84,13 @@ def corpus_of_rows(audio_root: PathLike, options: ListOptions, archives: Archive
 
 
 def _leave_out_exports(tree: Tree, archives: Archives) -> None:
-    """An export that was written into its own corpus is no part of that, unless it is all that is left."""
+    """An export or alignments that were written into their own corpus are no part of that, unless all that is left."""
     folders = (dirname(path) for path in tree.others if path.endswith(f"/{MANIFEST}"))
     exports = tuple(f"{own}/" for own in folders if read_manifest(Path(tree.absolute(own)), archives).get(IN_CORPUS))
+    aligned = (dirname(path) for path in tree.others if path.endswith(f"/{ALIGNED}"))
+    exports += tuple(
+        f"{own}/" for own in aligned if own not in tree.audio_folders and read_aligned(Path(tree.root, own))
+    )
     sources = chain(tree.audio, filter(_CONTAINER.search, tree.others))
     if exports and any(not path.startswith(exports) for path in sources):
         tree.remove_folders(exports)

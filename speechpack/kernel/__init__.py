@@ -108,6 +108,23 @@ class Kernel:
         _native.cheapest_path(costs, octaves, jump_cost, voicing_cost, path)
         return path
 
+    def score_states(self, frames: Array, gaussians: Array, firsts: Array, stops: Array) -> Array:
+        """The (frames, states) log-likelihoods under each state's best Gaussian. Whole numbers are C's int."""
+        scores = np.empty((len(frames), len(firsts)), np.float32)
+        _native.score_states(self.name, frames, gaussians, firsts, stops, scores)
+        return scores
+
+    def forced_path(self, scores: Array, states: Array, jumps: Array, early_end: int) -> Array | None:
+        """The place of each frame in a ``Chain`` of ``kernel.h``, or None if the frames are too few."""
+        path = np.empty(len(scores), np.intc)
+        return path if np.isfinite(_native.forced_path(scores, states, jumps, early_end, path)) else None
+
+    def free_path(self, scores: Array, states_per_unit: int, entry_cost: float) -> Array:
+        """The state of each frame, where any unit may follow any other."""
+        path = np.empty(len(scores), np.intc)
+        _native.free_path(scores, states_per_unit, entry_cost, path)
+        return path
+
 
 _chosen: Kernel | None = None
 

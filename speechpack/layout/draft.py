@@ -54,7 +54,14 @@ def draft_lines(
         has_words = bool(re.search(r"[^\W\d_]{2}", words))
         is_named = bool(_TRANSCRIPT.search(shape))
         names_audio = "{id}" in shape or any(map(tables[shape].is_key, re.split(r"[\s'|,;]+|\\t", samples[shape])))
-        return has_words, not _NO_TRANSCRIPT.search(shape), is_named, names_audio, blamed in texts[shape], len(texts[shape])
+        return (
+            has_words,
+            not _NO_TRANSCRIPT.search(shape),
+            is_named,
+            names_audio,
+            blamed in texts[shape],
+            len(texts[shape]),
+        )
 
     def promise_of_audio(shape: str) -> tuple[object, ...]:
         format = AUDIO_SUFFIXES.index(recordings[shape][0].rpartition(".")[2].lower())

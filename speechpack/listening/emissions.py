@@ -1,19 +1,13 @@
 """What a CTC model heard in each frame, in a size that does not depend on its vocabulary."""
 
-import os
-from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-import xxhash
 
 from speechpack.core.arrays import Array
 
 _KEPT_TOKENS = 32
-_DIGEST_BYTES = 16
 
 
 def frame_type(vocabulary_size: int) -> np.dtype[np.void]:
@@ -30,32 +24,6 @@ def to_frames(log_probabilities: Array, ends_word: Array) -> Array:
     kept = np.take_along_axis(log_probabilities, frames["tokens"], axis=1)
     frames["costs"], frames["ends_word"] = kept[:, :1] - kept, ends_word
     return frames
-
-
-def write_frames(path: Path, blocks: Iterable[Array]) -> None:
-    """The file appears only when it is whole, and ends with its digest."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            digest = xxhash.xxh3_128()
-            for block in blocks:
-                data = block.tobytes()
-                file.write(data)
-                digest.update(data)
-            file.write(digest.digest())
-        with suppress(PermissionError):  # on Windows, if another run has just written the same and is reading it
-            partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def read_frames(path: Path, kind: np.dtype[np.void]) -> Array | None:
-    """None if the file is missing or damaged."""
-    with suppress(OSError, ValueError):
-        data = np.asarray(np.memmap(path, np.uint8, "r"))
-        if xxhash.xxh3_128_digest(data[:-_DIGEST_BYTES].data) == data[-_DIGEST_BYTES:].tobytes():
-            return data[:-_DIGEST_BYTES].view(kind)
-    return None
 
 
 @dataclass

@@ -15,7 +15,8 @@ import xxhash
 from speechpack.audio.clip import windows
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError, UsageError, hint, option, require
-from speechpack.listening.emissions import Emissions, frame_type, read_frames, to_frames, write_frames
+from speechpack.listening.cache import CACHE_VARIABLE, cache_folder, read_cached, write_cached
+from speechpack.listening.emissions import Emissions, frame_type, to_frames
 from speechpack.listening.spelling import Speller, has_letters
 from speechpack.text.languages import code_and_region
 
@@ -89,7 +90,6 @@ def _choose_device(name: str | None) -> Any:
     return torch.device(name)
 
 
-CACHE_VARIABLE = "SPEECHPACK_CACHE"
 _REVISION = 2
 _MEASURED_MS = 1920  # a multiple of every usual stride
 _WINDOW_MS, _CONTEXT_MS = 16_000, 1000
@@ -190,10 +190,10 @@ class CtcModel:
     def listen(self, audio_key: str, read: Callable[[], Iterable[Array]]) -> Emissions:
         """Hear audio at ``rate``, unless the cache has what this model heard under the same key."""
         key = xxhash.xxh3_128_hexdigest(repr((_REVISION, self._pretrained.identity, self._adapter, audio_key)).encode())
-        path, kind = _cache_folder() / key, frame_type(len(self._spellings))
-        if (frames := read_frames(path, kind)) is None:
-            write_frames(path, self._frames(read()))
-            if (frames := read_frames(path, kind)) is None:
+        path, kind = cache_folder("heard") / key, frame_type(len(self._spellings))
+        if (frames := read_cached(path, kind)) is None:
+            write_cached(path, self._frames(read()))
+            if (frames := read_cached(path, kind)) is None:
                 raise SpeechpackError(f"{path} cannot be read back; name another folder in {CACHE_VARIABLE}")
         return Emissions(frames, self._frame_ms, self.blank, self._spellings)
 
@@ -209,16 +209,6 @@ class CtcModel:
         for token in self._tokenizer.all_special_tokens:
             text = text.replace(token, " ")
         return Transcription(" ".join(text.split()), float(of_letters.mean()) if len(of_letters) else 0.0)
-
-
-def _cache_folder() -> Path:
-    platformdirs: Any = require("platformdirs", "listen", "a pretrained model")
-    folder = Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("speechpack"), "heard")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SpeechpackError(f"cannot make {folder}: {error.strerror}; name a folder in {CACHE_VARIABLE}") from error
-    return folder
 
 
 _MAX_TOKENS = 440  # all that its decoder has room for

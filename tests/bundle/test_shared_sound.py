@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from helpers import EXAMPLE, FIXTURES, RATE, needs, speech, write, write_audio
+from helpers import EXAMPLE, FIXTURES, RATE, RECIPES_WITHOUT_FOLDERS, needs, speech, write, write_audio
 
 import speechpack
 from speechpack.api.bundle import opened
 from speechpack.bundle import shared_sound as module
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shared_sound import shared_sound
-from speechpack.recipe.builtin import builtin_paths
 
 CLIPS = [soundfile.read(path)[0] for path in sorted(EXAMPLE.glob("*.wav"))]
 TAKE, OTHER = CLIPS[1][: 2 * RATE], CLIPS[4][: 2 * RATE]
@@ -61,7 +60,8 @@ QUICK = ("hifigan", "kaldi-mfcc", "mulaw", "vits", "whisper-80")
 
 
 @pytest.mark.parametrize(
-    "recipe", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in builtin_paths()]
+    "recipe",
+    [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in RECIPES_WITHOUT_FOLDERS],
 )
 def test_the_copies_of_a_take_are_found_in_every_recipe(tmp_path, recipe):
     assert groups(pack(tmp_path, versions(tmp_path), recipe)) == VERSIONS

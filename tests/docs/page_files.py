@@ -12,6 +12,7 @@ import numpy as np
 from helpers import ROOT, sentence, speech, write, write_audio, write_corpus
 from layout_fixtures import textgrid
 from long_recordings import example_clips, example_texts, join
+from made_up_speech import MadeUpCorpus
 
 import speechpack
 
@@ -140,6 +141,10 @@ def long_recordings():
     write_audio("talks/talk.wav", join(example_clips()[1:3]).samples)
 
 
+def learning():
+    MadeUpCorpus(Path("corpus"))
+
+
 def recipes():
     speechpack.prepare(write_corpus(Path("corpus"), 3), "corpus.h5")
     pieces = ["<|endoftext|>", *sorted(set("".join(map(sentence, range(3)))))]
@@ -181,6 +186,7 @@ SETUPS = {
     "inspecting.md": inspecting,
     "interop.md": interop,
     "large-corpora.md": large_corpora,
+    "learning.md": learning,
     "layout-files.md": layout_files,
     "audio.md": layouts,
     "layouts.md": layouts,

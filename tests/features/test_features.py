@@ -7,11 +7,10 @@ import librosa
 import numpy as np
 import pytest
 import soundfile
-from helpers import RATE, reasons, run, speech, write, write_audio
+from helpers import RATE, RECIPES_WITHOUT_FOLDERS, reasons, run, speech, write, write_audio
 
 import speechpack
 from speechpack.features.framing import padded_slice
-from speechpack.recipe.builtin import builtin_paths
 
 SAMPLES = speech(3.3).astype(np.float32) / 32768
 
@@ -109,7 +108,7 @@ def test_frames_of_bins_are_padded_with_the_code_of_zero():
     assert len(features("samplernn", "streams.audio.frame_size=4", samples=SAMPLES[:1000])["audio"]) == 250
 
 
-@pytest.mark.parametrize("recipe", builtin_paths())
+@pytest.mark.parametrize("recipe", RECIPES_WITHOUT_FOLDERS)
 def test_inference_equals_what_is_stored_and_degenerate_audio_is_skipped(tmp_path, recipe):
     write_audio(tmp_path / "c/good.wav", speech(3))
     write_audio(tmp_path / "c/silent.wav", np.zeros(8000))

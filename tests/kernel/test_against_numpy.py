@@ -12,6 +12,7 @@ from speechpack.features.framing import Linear
 from speechpack.features.moments import Moments, Tally
 from speechpack.features.quality import measure_quality
 from speechpack.features.spectrum import KernelAnalyser, NumpyAnalyser, Request
+from speechpack.listening.learned import paths
 
 pytestmark = needs_kernel
 
@@ -254,3 +255,39 @@ def test_pitch_differences_and_paths(seed, sixteens, num_lags, frames):
     )
     with pytest.raises(ValueError, match="outside the signal"):
         KERNELS[0].compare_lags(samples, centres - 1, window, num_lags)
+
+
+def in_numpy_and_every_set(compute):
+    """All give the same bits."""
+    results = []
+    for engine in (None, *KERNELS):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(kernel, "_chosen", engine)
+            results.append(compute())
+    for result in results[1:]:
+        np.testing.assert_array_equal(result, results[0], strict=True)
+    return results[0]
+
+
+@given(SEEDS, st.integers(0, 70), st.integers(1, 40), st.integers(1, 9))
+def test_the_scores_of_states(seed, count, width, states):
+    random = np.random.default_rng(seed)
+    frames = random.normal(size=(count, width)).astype(np.float32)
+    gaussians = random.normal(size=(30, 2 * width + 1)).astype(np.float32)
+    firsts = random.integers(0, 20, states)
+    stops = firsts + random.integers(1, 11, states)
+    scores = in_numpy_and_every_set(lambda: paths.score_states(frames, gaussians, firsts, stops))
+    each = gaussians[:, -1] - ((frames[:, None] * gaussians[:, :width] + gaussians[:, width:-1]) ** 2).sum(axis=2)
+    np.testing.assert_allclose(scores[:, 0], each[:, firsts[0] : stops[0]].max(axis=1), rtol=1e-4, atol=1e-4)
+
+
+@given(SEEDS, st.integers(1, 60), st.integers(1, 40))
+def test_forced_and_free_paths(seed, count, places):
+    random = np.random.default_rng(seed)
+    scores = random.integers(-4, 0, (count, 12)).astype(np.float32)  # with many ties
+    jumps = np.array([random.integers(paths.NOWHERE, place) for place in range(places)])
+    chain = paths.Chain(random.integers(0, 12, places), jumps, int(random.integers(places)))
+    path = in_numpy_and_every_set(lambda: paths.forced_path(scores, chain))
+    if count >= places:
+        assert path[-1] in (chain.early_end, places - 1) and (np.diff(path) >= 0).all()
+    assert len(in_numpy_and_every_set(lambda: paths.free_path(scores, 3, 2.0))) == count

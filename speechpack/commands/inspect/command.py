@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -95,6 +95,7 @@ _COLUMNS = (
     *Quality.__annotations__,
 )
 """Those that the checks need. They are read together, since each visit to a shard takes time."""
+_SELF = "self"
 _MAX_SYMBOLS_SHOWN = 2000
 
 
@@ -105,6 +106,9 @@ def inspect(
     stream: str | None = None,
     where: str | None = None,
     listen: PathLike | None = None,
+    units: Literal["letters", "phonemes"] | None = None,
+    language: str | None = None,
+    lexicon: PathLike | None = None,
     device: str | None = None,
     verify: bool = False,
     against: RecipeLike | None = None,
@@ -125,8 +129,11 @@ def inspect(
         id: Describe this utterance.
         stream: The stream to describe, to plot or to turn into sound.
         where: Look only at the utterances that meet this condition, such as `"duration < 15"`.
-        listen: A CTC model, by its hub name or folder, that compares each transcript with its audio. It needs the
-            `listen` extra, and a stored waveform or `audio_root`.
+        listen: Compare each transcript with its audio. `"self"` learns from the bundle, and checks the voices too. A
+            CTC model, by its hub name or folder, needs the `listen` extra, and a stored waveform or the corpus.
+        units: For `listen="self"`, as for `align`.
+        language: The same.
+        lexicon: The same.
         device: Where the model runs, such as `"cpu"`. The default is the GPU if there is one.
         verify: Check the structure and all checksums.
         against: Check that the audio features are those of this recipe.
@@ -141,6 +148,9 @@ def inspect(
     roots = audio_roots(audio_root)
     if wav and id is None:
         raise UsageError("--wav needs --id: the utterance to listen to")
+    for name, value in {"units": units, "language": language, "lexicon": lexicon}.items():
+        if value is not None and listen != _SELF:
+            raise UsageError(f"{option(name)} is only for {option('listen', _SELF)}; add that, or leave it out")
     wanted = None if against is None else load_recipe(against)
     condition = parse_where(where)
     with opened(bundle, condition) as selected, with_sources(selected, roots) as source:
@@ -160,7 +170,14 @@ def inspect(
         source.load_columns(_COLUMNS)
         notes = condition.remarks() if condition else []
         findings = [finding for check in _CHECKS for finding in check(source)]
-        if listen is not None:
+        if listen == _SELF:
+            from speechpack.commands.inspect.learned import listen_to_itself
+            from speechpack.listening.learned.transcripts import Transcripts
+
+            transcripts = Transcripts(source, units, language, lexicon)
+            learned, report["listening"] = listen_to_itself(source, transcripts, progress, notes)
+            findings += learned
+        elif listen is not None:
             findings += _listen(source, os.fspath(listen), device, index, progress, notes)
         findings = ranked(findings)
         shown = [
@@ -188,7 +205,9 @@ def inspect(
             figure = plots.histograms(source) if index is None else plots.streams(source, index, names)
             files.append(picture_file(plot, plots.render(figure, Path(plot).suffix[1:].lower() or "png")))
         if html:
-            files.append(page_file(html, render_page(source, report, findings, bool(roots), progress)))
+            files.append(
+                page_file(html, render_page(source, {**report, "notes": notes}, findings, bool(roots), progress))
+            )
         write_files(files, source, force)
         report["files"] = [str(file.path) for file in files]
         if notes:
@@ -198,10 +217,7 @@ def inspect(
 
 def _finding(bundle: BundleReader, finding: Finding) -> FindingReport:
     id = WHOLE_CORPUS if finding.position is None else bundle[finding.position].id
-    report = FindingReport(id=id, kind=finding.kind, detail=finding.detail)
-    if finding.heard is not None:
-        report["heard"] = finding.heard
-    return report
+    return cast(FindingReport, {"id": id, "kind": finding.kind, "detail": finding.detail, **finding.facts})
 
 
 def _listen(
@@ -261,6 +277,7 @@ def _summarise(bundle: BundleReader, report: InspectReport) -> None:
     report["hours"] = None if durations is None else float(durations.sum()) / 3600
     report["durations"] = None if durations is None else summarise_durations(durations)
     report["speakers"] = len(set(bundle.texts("speaker") or ()) - {""})
+    report["has_transcripts"] = any(bundle.texts("transcript") or ())
     report["splits"] = dict(sorted(Counter(filter(None, bundle.texts("split") or ())).items()))
     report["recipe"] = recipe_of(bundle)
     report["made_with"] = as_command(bundle)

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,8 +38,8 @@ class Finding(NamedTuple):
     """About 1 at the threshold, and higher the worse it is."""
     is_original: bool = False
     """Whether this is the first of a set of duplicates."""
-    heard: str | None = None
-    """What a model heard in it."""
+    facts: Mapping[str, Any] = MappingProxyType({})
+    """Further keys of its report."""
 
 
 def robust_spread(values: Array) -> float:

@@ -33,13 +33,37 @@ class FindingReport(TypedDict):
         id: The utterance, or "" for a trait of the whole corpus.
         kind: A stable name for what was found. docs/inspecting.md lists them.
         detail: What was measured.
-        heard: For `wrong_text` and `shifted_text`, what the model heard.
+        heard: For `wrong_text` and `shifted_text`, what a pretrained model heard.
+        word: For those of `listen="self"`, the word that fits worst.
+        time_s: Where that is, in seconds of the utterance's `audio()`.
+        sounds_like: For `other_voice`, the speaker that the clip sounds like, if any.
     """
 
     id: str
     kind: str
     detail: str
     heard: NotRequired[str]
+    word: NotRequired[str]
+    time_s: NotRequired[float]
+    sounds_like: NotRequired[str]
+
+
+class ListeningReport(TypedDict):
+    """How well `listen="self"` does on this corpus, in trials with texts that it spoiled on purpose.
+
+    Attributes:
+        units: `letters`, `phonemes` or `lexicon`.
+        minutes: The length of the speech that it learned from.
+        limit: The score above which a transcript is flagged. It is None if it could not learn, as are the next two.
+        swaps_found: The share of other lines of like length that scored above it.
+        words_found: The same for a missing or changed word, if enough texts have four words or more.
+    """
+
+    units: str
+    minutes: float
+    limit: float | None
+    swaps_found: float | None
+    words_found: float | None
 
 
 class DifferenceReport(TypedDict):
@@ -140,6 +164,7 @@ class InspectReport(TypedDict):
         hours: The length of all utterances, if that is known.
         durations: Their lengths, if those are known.
         speakers: The number of speakers.
+        has_transcripts: Whether any utterance has one.
         splits: The number of utterances in each of the corpus's own splits.
         recipe: As `Bundle.recipe`.
         made_with: The command that made it, if it records that. The paths start at the working folder if the bundle
@@ -150,6 +175,7 @@ class InspectReport(TypedDict):
         warnings: The ledger's warnings.
         unlisted: Audio files that no list names.
         findings: The clips that look wrong, worst first.
+        listening: With `listen="self"`: what it can find in this corpus.
         differences: With `against`: the settings that differ.
         utterance: With `id`: that utterance.
         stream: With `stream` and no `id`: that stream.
@@ -169,6 +195,7 @@ class InspectReport(TypedDict):
     hours: NotRequired[float | None]
     durations: NotRequired[DurationsReport | None]
     speakers: NotRequired[int]
+    has_transcripts: NotRequired[bool]
     splits: NotRequired[dict[str, int]]
     recipe: NotRequired[dict[str, Any] | None]
     made_with: NotRequired[str | None]
@@ -178,6 +205,7 @@ class InspectReport(TypedDict):
     warnings: NotRequired[list[EntryReport]]
     unlisted: NotRequired[list[str]]
     findings: NotRequired[list[FindingReport]]
+    listening: NotRequired[ListeningReport]
     differences: NotRequired[list[DifferenceReport]]
     utterance: NotRequired[UtteranceReport]
     stream: NotRequired[StreamDetailReport]

@@ -1,7 +1,7 @@
 """Finds the transcripts that are not what a CTC model hears, and the runs of lines that have slipped."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from speechpack.core.errors import SpeechpackError, UsageError, some
 from speechpack.core.terminal import show_progress
 from speechpack.listening.comparison import Comparison, Mismatch, compare, likeness, words_of
 from speechpack.listening.models import CtcModel
+from speechpack.listening.shifts import shifted_runs
 from speechpack.streams.kinds.text import language_among
 
 _RUN = 5
@@ -23,8 +24,6 @@ _MAX_USERS = 50
 _CANDIDATES = 3
 _COMPARED = 400  # letters
 _LEAST_LIKENESS, _LEAST_FOR_NEIGHBOUR = 0.8, 0.55
-_LEAST_SHIFTED = 3
-_MAX_GAP = 4  # clips inside a run whose owners were not found
 
 
 class Letters(NamedTuple):
@@ -56,44 +55,6 @@ def find_owners(clips: Mapping[int, Letters]) -> dict[int, int]:
         if fitting:
             owners[index] = max(fitting, key=lambda other: alike[other] + 0.1 * (abs(other - index) == 1))
     return owners
-
-
-def shifted_runs(owners: Mapping[int, int], unowned: Collection[int]) -> Iterator[list[int]]:
-    """Each run's clips, from one end to the other.
-
-    Where the list had the bundle's order, a run takes in the ``unowned`` clips within it and at its ends: those that
-    seem wrong, but whose owners were not found.
-    """
-    left = {index: owner for index, owner in owners.items() if owners.get(owner) != index}  # a swap is no shift
-    for step in (1, -1):
-        slipped = np.array(sorted(index for index, owner in left.items() if owner == index + step), int)
-        for group in np.split(slipped, np.flatnonzero(np.diff(slipped) > _MAX_GAP + 1) + 1):
-            if len(group) >= _LEAST_SHIFTED - 1:
-                first, last = int(group[0]), int(group[-1])
-                while first - 1 in unowned:
-                    first -= 1
-                while last + 1 in unowned:
-                    last += 1
-                inside = (index for index in range(first, last + 1) if index in unowned or index in left)
-                run = sorted({*inside, *(group + step).tolist()})
-                for index in run:
-                    left.pop(index, None)
-                yield run
-    yield from _chains(left)
-
-
-def _chains(owners: Mapping[int, int]) -> Iterator[list[int]]:
-    """The chains in which each clip says the next one's transcript, from one end to the other."""
-    sayers = {owner: index for index, owner in sorted(owners.items(), key=lambda pair: -abs(pair[0] - pair[1]))}
-    following = {index: owner for owner, index in sayers.items()}
-    for first in sorted(following, key=lambda index: (index in sayers, index)):  # the rings come last
-        chain = [first]
-        while chain[-1] in following:
-            chain.append(following.pop(chain[-1]))
-        if chain[-1] == first:
-            chain = sorted(set(chain))
-        if len(chain) > _LEAST_SHIFTED:  # three that are not neighbours may be a swap and a namesake
-            yield chain if chain[0] < chain[-1] else chain[::-1]
 
 
 _MAX_S, _MAX_CHARACTERS = 300, 6000
@@ -249,7 +210,9 @@ class Listener:
             parts.insert(0, f"{len(run)} lines are shifted, from {self._id(run[0])} to {self._id(run[-1])}")
         parts.append(f"heard {heard[:_MAX_SHOWN] + '...' * (len(heard) > _MAX_SHOWN)!r}" if heard else "heard nothing")
         severity = 4 if run else 1.5 + float(np.log(max(difference.size, 1)))
-        return Finding(index, "shifted_text" if run else "wrong_text", "; ".join(parts), severity, heard=heard)
+        return Finding(
+            index, "shifted_text" if run else "wrong_text", "; ".join(parts), severity, facts={"heard": heard}
+        )
 
 
 def language_of(bundle: BundleReader, model: str) -> str:

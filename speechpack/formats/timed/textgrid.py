@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from speechpack.core.errors import CorpusError, Fault
@@ -19,6 +20,7 @@ _VALUE = re.compile(
 )
 _ENTRIES = {"IntervalTier": (float, float, str), "TextTier": (float, str)}
 _ROUNDING_S = 1e-6
+_NEAR_END_S = 0.02
 
 
 def read_textgrid(file: Location, encoding: str | None) -> dict[str, list[Interval]]:
@@ -64,3 +66,35 @@ def _tiers(values: deque[float | str]) -> dict[str, list[Interval]]:
     if missing:
         raise EOFError(missing[0])
     return tiers
+
+
+def textgrid_of(tiers: Mapping[str, Sequence[Interval]], start: float, end: float) -> str:
+    """A file in Praat's long form. The gaps between a tier's intervals become empty ones."""
+    start, end = round(start, 6), round(end, 6)
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *_span(start, end, "")]
+    lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
+    for number, (name, intervals) in enumerate(tiers.items(), start=1):
+        filled = _without_gaps(intervals, start, end)
+        lines += [f"    item [{number}]:", '        class = "IntervalTier"', f'        name = "{name}"']
+        lines += [*_span(start, end, " " * 8), f"        intervals: size = {len(filled)}"]
+        for position, (first, last, label) in enumerate(filled, start=1):
+            text = " ".join(label.split()).replace('"', '""')
+            lines += [f"        intervals [{position}]:", *_span(first, last, " " * 12), f'            text = "{text}"']
+    return "\n".join([*lines, ""])
+
+
+def _span(start: float, end: float, indent: str) -> list[str]:
+    return [f"{indent}xmin = {start:.6f}", f"{indent}xmax = {end:.6f}"]
+
+
+def _without_gaps(intervals: Sequence[Interval], start: float, end: float) -> list[Interval]:
+    """An interval that nearly reaches an end of the file reaches it."""
+    filled, position = [], start
+    for first, last, label in intervals:
+        first = start if first - start < _NEAR_END_S else round(first, 6)
+        last = end if end - last < _NEAR_END_S else round(last, 6)
+        if first > position:
+            filled.append(Interval(position, position := first, ""))
+        if last > position:
+            filled.append(Interval(position, position := last, label))
+    return [*filled, Interval(position, end, "")] if position < end else filled

@@ -1,8 +1,9 @@
 """Stretches of time as files write them, and whether a run of them is an alignment."""
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 OVERSHOOT_S = 0.4999
@@ -15,6 +16,7 @@ _TIME = re.compile(
 )
 _LEAST_LABELS = 4
 _MAX_GAP = 0.001
+_TOUCH_S = 1e-6
 
 
 class Interval(NamedTuple):
@@ -83,3 +85,25 @@ def word_times(words: object, from_s: float) -> list[tuple[str, float, float]]:
             case [str() as word, int() | float() as start, int() | float() as end] if word.strip() and start <= end:
                 found.append((word.strip(), round(max(start - from_s, 0), 3), round(max(end - from_s, 0), 3)))
     return found
+
+
+class Timeline:
+    """Intervals in order, from which those of a segment are found by bisection."""
+
+    def __init__(self, intervals: Iterable[Interval]) -> None:
+        self._intervals = sorted(intervals)
+        self._latest_ends = list(accumulate((interval.end for interval in self._intervals), max))
+
+    def begins_at(self, later_s: float) -> bool:
+        """As the file of one segment does, if it has the times of the whole recording."""
+        return later_s > 0 and bool(self._intervals) and abs(self._intervals[0].start - later_s) <= _TOUCH_S
+
+    def between(self, start: float, end: float) -> list[Interval]:
+        """The intervals that overlap a stretch, cut to it, with times from its start."""
+        first = bisect_right(self._latest_ends, start + _TOUCH_S)
+        last = bisect_left(self._intervals, end - _TOUCH_S, key=lambda interval: interval.start)
+        return [
+            Interval(max(a, start) - start, min(b, end) - start, label)
+            for a, b, label in self._intervals[first:last]
+            if b > start + _TOUCH_S
+        ]

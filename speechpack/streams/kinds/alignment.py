@@ -2,6 +2,7 @@
 
 import math
 from difflib import SequenceMatcher
+from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from speechpack.core.settings import Conflicts, FolderName, StreamSettings, Symb
 from speechpack.corpus.alignments import AlignmentFinder
 from speechpack.corpus.record import ListedUtterance
 from speechpack.features.quantizers import Codes
+from speechpack.formats.aligned import read_aligned, text_mark
 from speechpack.formats.timed.times import Interval
 from speechpack.streams.kind import Kind, LabelInputs, Labeller, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe
@@ -58,12 +60,15 @@ class AlignmentLabeller(Labeller[Alignment]):
         self._rate = self.audio_streams[self._frames].frame_rate or 0.0
         tree = inputs.folders[settings.folder] if settings.folder else inputs.corpus.tree
         finder = AlignmentFinder(tree, inputs.corpus, settings.tier)
+        marks = read_aligned(Path(tree.root)).get("texts", {})
         # Labels get numbers as they are found, and their final ids once all are known.
         numbers = {settings.silence: 0}
 
         def encode(utterance: ListedUtterance, duration: float) -> bytes:
             intervals, words = finder.read(utterance)
-            if _are_other_words(words, utterance.transcript or ""):
+            transcript = utterance.transcript or ""
+            is_stale = utterance.id in marks and text_mark(transcript) not in (marks[utterance.id], text_mark(words))
+            if (transcript and is_stale) or _are_other_words(words, transcript):
                 detail = f"its alignment has the words {words[:100]!r}; align it again, with its own transcript"
                 inputs.doubts.settle(utterance, "other_words", detail)
             labels = self._cover(intervals, duration, utterance, inputs)

@@ -17,11 +17,6 @@ NAMES = ["conf-getpin", "vm-delete", "vm-tooshort", "conf-extended", "vm-advopts
 NAMES += ["conf-full", "conf-locked", "vm-undelete", "agent-user", "conf-hasleft"]
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("SPEECHPACK_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
-
-
 def listened(folder, texts, paths=None):
     """The findings about the text, by the clip's number."""
     (corpus := folder / "corpus").mkdir(exist_ok=True)

@@ -28,11 +28,6 @@ CTC, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
 READ = ["conf-getpin", "vm-delete", "vm-tooshort", "conf-extended", "vm-advopts", "dir-nomatch", "agent-pass"]
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("SPEECHPACK_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
-
-
 def prompts(*names):
     return [ASTERISK / f"{name}.wav" for name in names]
 

@@ -1,0 +1,70 @@
+"""When each word of a transcript is said, and each of its units."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from speechpack.core.arrays import Array
+from speechpack.formats.timed.times import Interval
+from speechpack.listening.learned.judge import Judge
+from speechpack.listening.learned.model import STEPS
+from speechpack.listening.learned.paths import forced_path
+from speechpack.listening.learned.units import NAME_PARTS, Word
+
+UNKNOWN_PHONE = "spn"
+"""As MFA has it, for a word whose reading is not known."""
+
+
+class Timing(NamedTuple):
+    """In seconds of the clip's stored sound. Silence has no intervals."""
+
+    words: list[Interval]
+    phones: list[Interval]
+    unknown_words: list[str]
+
+
+def time_words(judge: Judge, index: int, limit: float) -> Timing | None:
+    """None if the clip is too short for its text. A number's usual reading counts if it scores up to ``limit``."""
+    words, model = _settled(judge, index, limit), judge.trained.plain
+    script = model.script(words)
+    if (path := model.align(model.frames(judge.speech.normalised(index)), script)) is None:
+        return None
+    # The parts of a letter's name count as that letter.
+    labels = [unit for word in words if word.is_sure for unit in word.units]
+    units = [n + (unit == NAME_PARTS[0]) - (unit == NAME_PARTS[1]) for n, unit in enumerate(labels)]
+    labels += [UNKNOWN_PHONE] * len(words)
+    numbers, steps = script.words[path], script.steps[path]
+    phones = np.where(
+        steps >= 0, np.array([*units, 0])[steps // STEPS], np.where(numbers >= 0, len(units) + numbers, -1)
+    )
+    unknown = [words[number].text for number in np.unique(numbers[steps < 0]).tolist() if number >= 0]
+    return Timing(_intervals(judge, numbers, [word.text for word in words]), _intervals(judge, phones, labels), unknown)
+
+
+def _settled(judge: Judge, index: int, limit: float) -> list[Word]:
+    """The words, of which those that may be read in many ways have their usual reading where that fits."""
+    words = list(judge.transcripts.words(index))
+    if all(word.is_sure for word in words):
+        return words
+    heard = judge.hear(index)
+    script = heard.model.script(words)
+    path = forced_path(heard.scores, script.chain)
+    frames = (
+        np.bincount(script.words[path] + 1, minlength=len(words) + 1)[1:] if path is not None else np.zeros(len(words))
+    )
+    limit = max(limit, judge.misfit(index, heard, words).score)
+    unsaid = {number for number, word in enumerate(words) if word.is_remark and frames[number] < 2 * STEPS}
+    for number, word in enumerate(words):
+        if word.units and not word.is_sure and number not in unsaid:
+            tried = [*words[:number], word._replace(is_sure=True, is_remark=False), *words[number + 1 :]]
+            words = tried if judge.misfit(index, heard, tried).score <= limit else words
+    return [word._replace(is_remark=False) for number, word in enumerate(words) if number not in unsaid]
+
+
+def _intervals(judge: Judge, numbers: Array, labels: Sequence[str]) -> list[Interval]:
+    """From the number of each frame's label, or -1."""
+    starts = np.flatnonzero(np.diff(numbers, prepend=-2)).tolist()
+    times = [judge.speech.start_of(frame) for frame in (*starts, len(numbers))]
+    found = zip(times, times[1:], numbers[starts].tolist(), strict=False)
+    return [Interval(start, end, labels[number]) for start, end, number in found if number >= 0]
