@@ -7,13 +7,14 @@ from typing import TypedDict
 import numpy as np
 
 from speechpack.api.bundle import BundleLike, Paths, audio_roots, opened, with_sources
+from speechpack.bundle.clips import clips_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import measure
 from speechpack.core.errors import Fault, SpeechpackError, UsageError, hint, option, several, some, with_remedies
 from speechpack.core.ledger import REVIEWED, WHOLE_CORPUS, EntryReport, Ledger, documents
 from speechpack.core.terminal import show_progress
 from speechpack.core.where import parse_where
-from speechpack.formats.aligned import AlignedFolder, read_aligned
+from speechpack.formats.aligned import AlignedFolder, read_aligned, sound_mark
 from speechpack.formats.timed.textgrid import textgrid_of
 from speechpack.formats.timed.times import Interval
 from speechpack.listening.learned.explanations import LIMITS, describe_misfit, describe_power, why_not_learn
@@ -95,6 +96,7 @@ def align(
         if not force and not earlier and any(path.name != ".partial" for path in folder.iterdir()):
             raise refuse_existing(folder, "is not empty")
         transcripts, ledger = Transcripts(source, units, language, lexicon), Ledger()
+        new = AlignedFolder(workspace, earlier, set(source.ids), transcripts.kind)
         with speech_of(source, progress) as speech:
             if obstacle := why_not_learn(speech, transcripts):
                 raise SpeechpackError(f"cannot learn from {source.name}: {obstacle}")
@@ -102,9 +104,8 @@ def align(
             verdicts = judge_texts(judge, progress)
             notes = [describe_power(judge, verdicts)] if verdicts.can_judge else []
             _check_model(source, verdicts, allowed, ledger)
-            new = AlignedFolder(workspace, earlier)
             _Aligning(source, judge, verdicts, allowed, ledger).write_all(new, progress)
-        notes += new.publish(ledger, keeps_others=not source.is_whole)
+        notes += new.publish(ledger)
         return {
             "output": str(folder),
             "units": transcripts.kind,
@@ -143,10 +144,11 @@ class _Aligning:
 
     def write_all(self, folder: AlignedFolder, progress: bool) -> None:
         with show_progress("aligning", len(self._bundle), shown=progress) as advance:
-            for index, utterance in enumerate(self._bundle):
+            for index, (utterance, clip) in enumerate(zip(self._bundle, clips_of(self._bundle), strict=True)):
+                sound = sound_mark(clip.source.digest, clip.source.start, clip.source.end) if clip.source else ""
                 try:
-                    if not folder.keep_if_edited(utterance.id):
-                        folder.write(utterance.id, utterance.transcript or "", self._textgrid(index))
+                    if not folder.is_edited(clip.id):
+                        folder.write(clip.id, utterance.transcript or "", sound, self._textgrid(index))
                 except Fault as fault:
                     self._ledger.skip(utterance.id, fault.reason, fault.detail)
                 advance(1)

@@ -29,8 +29,8 @@ CHOSEN = frozenset(
 DOUBTS = (
     *("alignment_gap", "broken_row", "cut_to_length", "dropped_symbols", "duplicate_id", "duration_mismatch"),
     *("garbled_text", "lost_letters", "made_up_text", "marked_to_skip", "missing_shards", "other_language"),
-    *("other_words", "overlapping_cue", "repeated_rows", "shared_audio", "timed_transcript", "uncertain_channel"),
-    "unused_times",
+    *("other_sound", "other_words", "overlapping_cue", "repeated_rows", "shared_audio", "timed_transcript"),
+    *("uncertain_channel", "unused_times"),
 )
 """Reasons that rest on evidence and not on proof, so that ``--allow`` can overrule them."""
 

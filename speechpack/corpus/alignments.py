@@ -36,7 +36,7 @@ class AlignmentFinder:
     def _lines(self, path: str) -> list[str]:
         return [line for _, line in self._corpus.lines(path)]
 
-    def read(self, utterance: ListedUtterance) -> tuple[list[Interval], str]:
+    def read(self, utterance: ListedUtterance, *, in_recording_time: bool) -> tuple[list[Interval], str]:
         """An utterance's intervals in order, with times from its own start, and the words of its TextGrid, if any."""
         found = self._partners.find(utterance)
         if found is None:
@@ -49,7 +49,8 @@ class AlignmentFinder:
         if isinstance(timelines, Fault):
             raise Fault(timelines.reason, timelines.detail)
         segment, timeline = utterance.segment, timelines.get(utterance.speaker, timelines[None])
-        start, end = (segment.start, segment.end) if spans_recording or timeline.begins_at(segment.start) else (0, None)
+        in_recording_time |= spans_recording or timeline.begins_at(segment.start)
+        start, end = (segment.start, segment.end) if in_recording_time else (0, None)
         inside = timeline.between(start, end or float("inf"))
         if not inside or any(interval.end < interval.start for interval in inside):
             raise Fault("bad_alignment", f"{basename(path)} has no labels here, or times that run backwards")

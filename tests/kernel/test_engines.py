@@ -20,7 +20,8 @@ pytestmark = needs_kernel
 @pytest.mark.parametrize("recipe", builtin_paths())
 def test_the_kernel_computes_every_built_in_spectrum(recipe):
     extractor = Extractor(resolve(recipe))
-    assert extractor.kernel_streams == [name for name, stream in extractor.streams.items() if stream.spectral]
+    spectral = [name for name, stream in extractor.streams.items() if stream.spectral or name in ("pitch", "energy")]
+    assert extractor.kernel_streams == spectral
 
 
 @pytest.mark.slow

@@ -52,7 +52,7 @@ def test_wrong_lines_and_voices_are_found_with_their_word_and_time(made_up, tmp_
     first = len("".join(words[:2]))
     start, end = made_up.times["u10"][first][1], made_up.times["u10"][first + len(words[2]) - 1][2]
     assert wrong["u10"]["word"] == other and start - 0.1 < wrong["u10"]["time_s"] < end
-    assert "says the text of 'u41'" in wrong["u30"]["detail"]
+    assert "say the text of 'u41'" in wrong["u30"]["detail"]
     assert {id: own.get("sounds_like") for id, own in found(report, "other_voice").items()} == {"u60": "low"}
     assert report["listening"]["swaps_found"] > 0.95 and report["listening"]["units"] == "letters"
 
@@ -119,6 +119,8 @@ def test_segments_are_aligned_in_their_recordings_time(made_up, tmp_path):
     with speechpack.open(tmp_path / "fs.h5") as data:
         assert len(data) == 80
         assert data["u40"]["durations"][0] * 256 / 22050 == pytest.approx(made_up.times["u40"][0][1], abs=0.04)
+    write(listed, listed.read_text("utf-8").replace("all.wav\t0.0\t", "all.wav\t0.1\t"))
+    assert reasons(speechpack.update(tmp_path / "fs.h5")) == {"u00": "other_sound"}
 
 
 def test_a_rerun_learns_nothing_again_and_keeps_edited_files(made_up, tmp_path, monkeypatch):
@@ -135,16 +137,38 @@ def test_a_rerun_learns_nothing_again_and_keeps_edited_files(made_up, tmp_path, 
     assert any(edited.name in note for note in report["notes"])
 
 
-def test_two_runs_give_the_same_files_and_a_changed_text_is_not_packed_with_them(made_up, tmp_path, monkeypatch):
+def test_two_runs_give_the_same_files_and_changed_clips_are_not_packed_with_them(made_up, tmp_path, monkeypatch):
     bundle = packed(made_up)
     for name in "ab":
         monkeypatch.setenv("SPEECHPACK_CACHE", str(tmp_path / f"cache-{name}"))
         speechpack.align(bundle, tmp_path / name, allow="wrong_text")
-    digests = [json.loads((tmp_path / name / "alignments.json").read_bytes())["digests"] for name in "ab"]
+    digests = [json.loads((tmp_path / name / "alignments.json").read_bytes())["clips"] for name in "ab"]
     assert digests[0] == digests[1] and len(digests[0]) == 80
     made_up.texts["u07"] += " " + VOCABULARY[0]
     options = {"recipe": "fastspeech2", "folders": {"alignments": tmp_path / "a"}}
-    assert list(reasons(speechpack.prepare(made_up.write_list(), tmp_path / "fs.h5", **options))) == ["u07"]
+    write_audio(path := made_up.folder / "u08.wav", np.roll(soundfile.read(path)[0], 3000))
+    report = speechpack.prepare(made_up.write_list(), tmp_path / "fs.h5", **options)
+    assert reasons(report) == {"u07": "other_words", "u08": "other_sound"}
+
+
+def test_aligning_some_clips_keeps_the_others_files_and_ledger_and_mixes_no_units(made_up, tmp_path):
+    made_up.texts["u70"] = made_up.texts["u71"]
+    speechpack.align(bundle := packed(made_up), aligned := tmp_path / "aligned")
+    before = files_in(aligned)
+    speechpack.prepare(made_up.folder, tmp_path / "some.h5", recipe="waveform", limit=60)
+    speechpack.align(tmp_path / "some.h5", aligned, allow="wrong_text")
+    assert before.keys() <= files_in(aligned).keys() and files_in(aligned)["u75.TextGrid"] == before["u75.TextGrid"]
+    assert reasons(json.loads((aligned / "alignments.json").read_bytes()))["u70"] == "wrong_text"
+    with pytest.raises(speechpack.SpeechpackError, match="would mix lexicon"):
+        speechpack.align(bundle, aligned, lexicon=write(tmp_path / "lex", "a AH\n"), where="id != 'u75'")
+
+
+@pytest.mark.parametrize("name", ["u03.TextGrid", "alignments.json"])
+def test_force_replaces_no_file_of_the_users(made_up, tmp_path, name):
+    mine = write(tmp_path / "mine" / name, "my own")
+    with pytest.raises(speechpack.SpeechpackError, match="was not written by"):
+        speechpack.align(packed(made_up), mine.parent, force=True, allow="wrong_text")
+    assert files_in(mine.parent) == {name: b"my own"}
 
 
 def test_a_folder_of_other_files_is_refused(example_bundle, tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import get_args, get_type_hints, is_typeddict
 
 import numpy as np
+import soundfile
 
 import speechpack
 from speechpack import transforms
@@ -75,9 +76,20 @@ def current_names():
     return names
 
 
+def even_alignments(folder):
+    """Eight phones of equal length for each clip, as HTK's labels."""
+    folder.mkdir()
+    for path in EXAMPLE.glob("*.wav"):
+        step = round(soundfile.info(path).duration * 1e7 / 8)
+        lines = (f"{number * step} {(number + 1) * step} {phone}\n" for number, phone in enumerate("abcdefgh"))
+        (folder / f"{path.stem}.lab").write_text("".join(lines))
+    return folder
+
+
 def sampled_rows(recipe, folder):
     """Of each stream of one clip: its shape, and a few values from three rows."""
-    speechpack.prepare(EXAMPLE, folder / f"{recipe}.h5", recipe=recipe, limit=2, jobs=1)
+    folders = {"alignments": even_alignments(folder / "alignments")} if recipe == "fastspeech2" else None
+    speechpack.prepare(EXAMPLE, folder / f"{recipe}.h5", recipe=recipe, folders=folders, limit=2, jobs=1)
     found = {}
     with speechpack.open(folder / f"{recipe}.h5") as bundle:
         for name, rows in bundle[1].items():

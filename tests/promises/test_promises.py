@@ -42,7 +42,8 @@ def test_each_recipe_still_gives_its_recorded_rows(tmp_path, recipe):
     expected, found = json.loads(promised.ROWS.read_text("utf-8"))[recipe], promised.sampled_rows(recipe, tmp_path)
     assert {name: rows["shape"] for name, rows in found.items()} == {n: rows["shape"] for n, rows in expected.items()}
     for name, rows in found.items():
-        is_one_value = rows["shape"][1:] in ([], [1])  # samples and ids are closer than log spectra
+        is_one_value = rows["shape"][1:] in ([], [1]) and not name.endswith(("pitch", "energy"))
+        # Samples and ids are closer than what is computed from spectra.
         np.testing.assert_allclose(rows["rows"], expected[name]["rows"], rtol=0, atol=4e-5 if is_one_value else 5e-3)
 
 
@@ -54,7 +55,7 @@ def test_the_json_of_each_command_has_just_the_declared_keys_and_types(corpus, r
         (speechpack.split, run_json("split", rich_bundle, "-o", tmp_path / "parts", "--test", 4)),
         (speechpack.stats, run_json("stats", tmp_path / "parts/test.h5", "--by", "speaker")),
         (speechpack.inspect, run_json("inspect", rich_bundle, "--id", "u001", *checks, code=1)),
-        (speechpack.inspect, run_json("inspect", rich_bundle, "--stream", "text")),
+        (speechpack.inspect, run_json("inspect", rich_bundle, "--stream", "text", "--listen", "self")),
         (speechpack.export_bundle, run_json("export", rich_bundle, "-o", tmp_path / "npy", "--format", "npy")),
         (speechpack.import_bundle, run_json("import", tmp_path / "npy", "-o", tmp_path / "c.h5")),
     ]

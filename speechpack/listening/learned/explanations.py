@@ -50,4 +50,4 @@ def describe_misfit(bundle: BundleReader, judge: Judge, verdicts: Verdicts, inde
             len(words) > 1
         )
     owner = verdicts.owners.get(index)
-    return where if owner is None else f"it says the text of {bundle.id_of(owner)!r}; {where}"
+    return where if owner is None else f"it seems to say the text of {bundle.id_of(owner)!r}; {where}"

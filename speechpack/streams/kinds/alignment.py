@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from speechpack.audio.recording import Recording
+from speechpack.audio.recording import OpenRecordings, Recording
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import Fault, attempt, some
@@ -15,7 +15,7 @@ from speechpack.core.settings import Conflicts, FolderName, StreamSettings, Symb
 from speechpack.corpus.alignments import AlignmentFinder
 from speechpack.corpus.record import ListedUtterance
 from speechpack.features.quantizers import Codes
-from speechpack.formats.aligned import read_aligned, text_mark
+from speechpack.formats.aligned import read_aligned, sound_mark, text_mark
 from speechpack.formats.timed.times import Interval
 from speechpack.streams.kind import Kind, LabelInputs, Labeller, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe
@@ -60,15 +60,21 @@ class AlignmentLabeller(Labeller[Alignment]):
         self._rate = self.audio_streams[self._frames].frame_rate or 0.0
         tree = inputs.folders[settings.folder] if settings.folder else inputs.corpus.tree
         finder = AlignmentFinder(tree, inputs.corpus, settings.tier)
-        marks = read_aligned(Path(tree.root)).get("texts", {})
+        aligned, recordings = read_aligned(Path(tree.root)), OpenRecordings()
         # Labels get numbers as they are found, and their final ids once all are known.
         numbers = {settings.silence: 0}
 
         def encode(utterance: ListedUtterance, duration: float) -> bytes:
-            intervals, words = finder.read(utterance)
-            transcript = utterance.transcript or ""
-            is_stale = utterance.id in marks and text_mark(transcript) not in (marks[utterance.id], text_mark(words))
-            if (transcript and is_stale) or _are_other_words(words, transcript):
+            clip = aligned.clips.get(utterance.id) if aligned else None
+            intervals, words = finder.read(utterance, in_recording_time=clip is not None)
+            transcript, (start, end, *_) = utterance.transcript or "", utterance.segment
+            if clip and clip.sound:
+                source = recordings.get(utterance.location, inputs.corpus.options.raw_rate).source
+                if sound_mark(source.digest().hex(), start, end) != clip.sound:
+                    detail = "its audio file or its times are not those that `align` heard; align it again"
+                    inputs.doubts.settle(utterance, "other_sound", detail)
+            is_stale = clip and transcript and text_mark(transcript) not in (clip.text, text_mark(words))
+            if is_stale or _are_other_words(words, transcript):
                 detail = f"its alignment has the words {words[:100]!r}; align it again, with its own transcript"
                 inputs.doubts.settle(utterance, "other_words", detail)
             labels = self._cover(intervals, duration, utterance, inputs)
@@ -80,8 +86,9 @@ class AlignmentLabeller(Labeller[Alignment]):
         # A recording's segments are taken together, so that its alignment is read once.
         utterances = inputs.utterances
         encoded: list[bytes | Fault] = [b""] * len(utterances)
-        for position in sorted(range(len(utterances)), key=lambda n: utterances[n].path):
-            encoded[position] = attempt(encode, utterances[position], inputs.durations[position])
+        with recordings:
+            for position in sorted(range(len(utterances)), key=lambda n: utterances[n].path):
+                encoded[position] = attempt(encode, utterances[position], inputs.durations[position])
         symbols = settings.symbols or inputs.after_known(self.name, [settings.silence, *sorted(numbers)])
         ids = {symbol: number for number, symbol in enumerate(symbols)}
         self._ids = np.array([ids.get(label, 0) for label in numbers], np.int32)
