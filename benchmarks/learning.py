@@ -72,7 +72,8 @@ def with_text_faults(texts, random):
         first, second = by_length[place : place + 2]
         if re.findall(r"\w+", texts[first].lower()) != re.findall(r"\w+", texts[second].lower()):
             texts[first], texts[second] = texts[second], texts[first]
-            kinds[first] = kinds[second] = "swapped"
+            words = min(len(re.findall(r"[^\W\d]{2,}", texts[number])) for number in (first, second))
+            kinds[first] = kinds[second] = "swapped" if words > 1 else "swapped, with at most one word"
     return texts, kinds
 
 

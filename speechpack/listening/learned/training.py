@@ -17,13 +17,13 @@ from speechpack.listening.learned.units import Word, base_of
 
 FOLDS = 6
 
-_WIDTH = 32
+_WIDTH = 40
 _LEAST_FOR_OWN_ROOT = 60
-_FRAMES_PER_GAUSSIAN = 60
+_FRAMES_PER_GAUSSIAN = 40
 _MOST_FRAMES_OF_STATE = 6000
 # The Gaussians that a state may have in each round.
 _PLAIN_ROUNDS = (1, 1, 1, 1, 1, 2, 2, 4, 4)
-_TREE_ROUNDS = ((1, 2, 4), (1, 2, 4, 8, 8))
+_TREE_ROUNDS = ((1, 2, 4), (1, 2, 4, 8, 16, 16))
 
 
 class Example(NamedTuple):
