@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from helpers import assert_returnn_agrees, reasons, run, run_json, write
+from helpers import assert_returnn_agrees, needs, reasons, run, run_json, write
 
 import speechpack
 
@@ -94,3 +94,18 @@ def test_white_noise_at_15_db_is_found_in_clips_of_any_length(tmp_path, language
     }
     planted = {path.stem for path in paths[::10]}
     assert noisy >= planted and len(noisy - planted) <= 0.02 * len(paths)
+
+
+@pytest.mark.parametrize(("language", "voice"), [("ru", None), pytest.param("en", "en-us", marks=needs("espeak-ng"))])
+def test_swapped_lines_are_found_with_no_pretrained_model(tmp_path, language, voice):
+    audio, prompts = asterisk(language)
+    speechpack.prepare(audio, tmp_path / "b.h5", prompts=prompts, **AT_8_KHZ)
+    with speechpack.open(tmp_path / "b.h5") as bundle:
+        texts = {own.id: own.transcript for own in bundle}
+    swapped = sorted((id for id in texts if 20 < len(texts[id]) < 40), key=lambda id: len(texts[id]))[::6][:12]
+    texts |= {id: texts[swapped[number ^ 1]] for number, id in enumerate(swapped)}
+    rows = [{"id": id, "file": f"{id}.wav", "text": text} for id, text in texts.items()]
+    speechpack.prepare(rows, tmp_path / "swapped.h5", audio_root=audio, **AT_8_KHZ)
+    findings = speechpack.inspect(tmp_path / "swapped.h5", listen="self", language=voice)["findings"]
+    wrong = {own["id"] for own in findings if own["kind"] == "wrong_text"}
+    assert len(swapped) == 12 and set(swapped) <= wrong and len(wrong) - 12 <= 0.03 * len(texts)

@@ -32,7 +32,7 @@ def listen_to_itself(
     report["limit"], report["swaps_found"] = round(verdicts.limit, 2), round(verdicts.swaps_found, 3)
     report["words_found"] = verdicts.words_found and round(verdicts.words_found, 3)
     notes.append(describe_power(judge, verdicts))
-    if unjudged := sorted(set(range(len(bundle))) - set(judgeable(judge).tolist())):
+    if unjudged := sorted(set(range(len(bundle))) - set(judgeable(judge).tolist()) - verdicts.wrong.keys()):
         ids = some((repr(bundle.id_of(index)) for index in unjudged), 10)
         over = f"they are over the limits of {LIMITS}"
         why = f"no word of theirs has a sure reading, or {over}"

@@ -26,7 +26,7 @@ _LEAST_SWAPS_FOUND = 0.7
 _LEAST_CONTRAST = 5  # between the score of a spoiled text and that of a usual line
 _LEAST_WINS = 0.75
 _MOST_FLAGGED = 0.3
-_SHORT_UNITS = 30
+_SHORT_UNITS, _LEAST_SURE_UNITS = 30, 6
 _COMPARED_LINES, _SHORT_CANDIDATES, _CANDIDATES, _PAIRS = 500, 150, 6, 1024
 _MUTUAL, _ONE_SIDED = 0.75, 0.25  # the most that another's text may score, as a share of the clip's own
 
@@ -100,6 +100,9 @@ class _Hearing:
         verdicts.runs = list(shifted_runs(owners, unowned))
         wrong |= {index for run in verdicts.runs for index in run}
         wrong |= {index for index, owner in owners.items() if owners.get(owner) == index}
+        for index, owner in self._owners_of_unsure(sorted(wrong), limit):
+            self._misfits[index], owners[index] = Misfit(limit, word=0), owner
+            wrong.add(index)
         verdicts.wrong = {index: self._misfits[index] for index in sorted(wrong)}
         verdicts.owners = {index: owner for index, owner in owners.items() if index in wrong}
         verdicts.can_judge = True
@@ -168,6 +171,18 @@ class _Hearing:
             if shares[index][owner] < _MUTUAL and self._says(shares, owner, index):
                 owners |= {index: owner, owner: index}
         return owners
+
+    def _owners_of_unsure(self, wrong: list[int], limit: float) -> Iterator[tuple[int, int]]:
+        """A text of only remarks or numbers fits any clip. It is wrong if the clip says a flagged line."""
+        judge = self._judge
+        lines = [index for index in wrong if self._sizes[index] >= _LEAST_SURE_UNITS][:_SHORT_CANDIDATES]
+        chains = {index: judge.trained.models[0].script(self._words(index)).chain for index in lines}
+        unsure = np.flatnonzero((self._sizes == 0) & (judge.speech.lengths > 0)).tolist()
+        for index in filter(self._words, unsure[:_COMPARED_LINES] if lines else ()):
+            heard = judge.hear(index)
+            owner = max(lines, key=lambda line: likelihood(heard, chains[line]))
+            if judge.misfit(index, heard, self._words(owner)).score < limit / 2:
+                yield index, owner
 
     def _says(self, shares: dict[int, dict[int, float]], index: int, other: int) -> bool:
         if other not in shares[index]:
