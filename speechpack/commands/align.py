@@ -96,7 +96,7 @@ def align(
         if not force and not earlier and any(path.name != ".partial" for path in folder.iterdir()):
             raise refuse_existing(folder, "is not empty")
         transcripts, ledger = Transcripts(source, units, language, lexicon), Ledger()
-        new = AlignedFolder(workspace, earlier, set(source.ids), transcripts.kind)
+        new = AlignedFolder(workspace, earlier, set(source.ids), transcripts.inventory)
         with speech_of(source, progress) as speech:
             if obstacle := why_not_learn(speech, transcripts):
                 raise SpeechpackError(f"cannot learn from {source.name}: {obstacle}")

@@ -163,6 +163,20 @@ def test_aligning_some_clips_keeps_the_others_files_and_ledger_and_mixes_no_unit
         speechpack.align(bundle, aligned, lexicon=write(tmp_path / "lex", "a AH\n"), where="id != 'u75'")
 
 
+def test_a_keep_overrules_the_model_only_for_the_words_that_were_kept(made_up, tmp_path):
+    texts = made_up.texts
+    texts["u10"] = texts["u11"]
+    bundle = packed(made_up, corrections=write(tmp_path / "keep.csv", "id,action,text\nu10,keep,\nu20,keep,\n"))
+    texts["u20"] = texts["u21"]
+    made_up.write_list()
+    for _ in range(2):
+        assert reasons(speechpack.update(bundle), "warnings") == {"u10": "kept", "u20": "kept_other_words"}
+    skipped = reasons(speechpack.align(bundle, tmp_path / "aligned"))
+    assert skipped["u20"] == "wrong_text" and "u10" not in skipped
+    again = write(tmp_path / "again.csv", f"id,action,text\nu20,keep,{texts['u20']}\n")
+    assert reasons(speechpack.update(bundle, corrections=again), "warnings")["u20"] == "kept"
+
+
 @pytest.mark.parametrize("name", ["u03.TextGrid", "alignments.json"])
 def test_force_replaces_no_file_of_the_users(made_up, tmp_path, name):
     mine = write(tmp_path / "mine" / name, "my own")

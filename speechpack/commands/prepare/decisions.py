@@ -225,6 +225,8 @@ class RunDecisions:
             return
         restores = case.clip and row.text and row.text == self._finder.listed[case.clip.id].transcript
         text = "" if restores else row.text or decision.text
+        if not text:
+            decision.listed_text = ""  # it is now about the text that the corpus has
         if (row.action, text) != (decision.action, decision.text):
             decision.action, decision.origin, decision.row = cast(Action, row.action), row.origin, row.digest
             decision.changes, decision.given_id = decision.changes + 1, row.id
@@ -281,9 +283,18 @@ def _overruled(decision: Decision, utterance: ListedUtterance) -> Iterator[Entry
         yield Entry(utterance.id, "overruled_text", f"{what}; to end that correction, correct it to the corpus's text")
 
 
+def _was_kept_with_other_words(decision: Decision, utterance: ListedUtterance) -> bool:
+    heard = decision.listed_text if decision.action == "keep" and not decision.text else ""
+    return bool(heard) and sentence_key(heard) != sentence_key(utterance.transcript or "")
+
+
 def _carry_out(decision: Decision, utterance: ListedUtterance, ledger: Ledger, used: Collection[str]) -> None:
     if decision.columns:
         utterance.extra = extra(utterance.extras() | decision.columns)
+    if _was_kept_with_other_words(decision, utterance):
+        what = f"{decision.origin} kept it as {decision.listed_text[:200]!r}, so its new words count as unreviewed"
+        ledger.warn(utterance.id, "kept_other_words", f"{what}; to keep those, give them as its correction")
+        return
     if decision.action:
         decision.listed_text, utterance.is_reviewed = utterance.transcript or "", True
     if decision.action == "exclude":

@@ -36,6 +36,8 @@ class Transcripts:
         self._language = language or next((own for own in phonemic if own != COLUMN), None)
         self._units = units or (None if lexicon else "phonemes" if language or phonemic else "letters")
         self.kind = "lexicon" if lexicon else self._units or ""
+        self.inventory = f"{self.kind} of {self._language}" if self.kind == "phonemes" and self._language else self.kind
+        """Units of different inventories must not be mixed."""
         self._lexicon = read_lexicon(lexicon) if lexicon else {}
         self._pronouncers: dict[str, Pronouncer] = {}
         self.words = lru_cache(maxsize=4096)(self._words)

@@ -1,6 +1,6 @@
 """Which clips do not say their transcripts. The limit is set on each corpus, with texts that are spoiled on purpose."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
@@ -18,7 +18,7 @@ _TRIAL_S, _MOST_TRIALS = 1500, 600
 _LEAST_WORDS, _LEAST_LETTERS = 4, 3  # of a text in which a word is spoiled, and of that word
 _LEAST_TRIALS = 20
 _NEAR_IN_LENGTH = 8  # lines
-_FALSE_ALARMS = 0.024
+_FALSE_ALARMS = 0.027
 _SURE_FALSE_ALARMS = 0.005  # those among them that score as high as most spoiled texts
 _WANTED_POWER = 0.98
 _SHARE_IN_BAND = 0.235  # of wrong lines. It is 0.35 of the spoiled ones, but the model has partly learned the others
@@ -74,7 +74,8 @@ class _Hearing:
         self._judge, self._progress, self._words = judge, progress, judge.transcripts.words
         self._clips, self._sizes = judgeable(judge), judge.transcripts.num_units
         self._misfits: dict[int, Misfit] = {}
-        self._random = np.random.default_rng(0)
+        self._random, model = np.random.default_rng(0), judge.trained.models[0]
+        self._chain = lru_cache(4 * _COMPARED_LINES)(lambda index: model.script(self._words(index)).chain)
 
     def verdicts(self) -> Verdicts:
         own, swapped, spoiled = self._score_all()
@@ -142,64 +143,66 @@ class _Hearing:
 
     def _owners(self, scores: Array, swapped: Array) -> dict[int, int]:
         """Among the clips that fit worst, those that say another one's text. A short text can hide a swap."""
-        is_short = self._sizes[self._clips] < _SHORT_UNITS
-        is_doubtful = scores > min(np.quantile(scores, 0.9), np.quantile(swapped, 0.05))
+        is_short, least_wrong = self._sizes[self._clips] < _SHORT_UNITS, float(np.quantile(swapped, 0.05))
+        is_doubtful = scores > min(np.quantile(scores, 0.9), least_wrong)
         doubtful = self._clips[is_doubtful | (is_short & (scores > np.quantile(scores, 0.5)))]
         doubtful = doubtful[np.argsort(self._sizes[doubtful], kind="stable")]
-        model, sizes, is_listed = self._judge.trained.models[0], self._sizes[doubtful], set(doubtful.tolist())
+        model, sizes = self._judge.trained.models[0], self._sizes[doubtful]
         roots = (
             [model.root_of(unit) for word in self._words(index) for unit in word.units] for index in doubtful.tolist()
         )
         written = np.array([_pairs(own) for own in roots]).reshape(-1, _PAIRS)
         units_per_frame = self._sizes[self._clips].sum() / self._judge.speech.lengths[self._clips].sum()
-        chain_of = lru_cache(4 * _COMPARED_LINES)(lambda index: model.script(self._words(index)).chain)
-        shares: dict[int, dict[int, float]] = {}
+        best: dict[int, tuple[int, float]] = {}
         with show_progress("comparing", len(doubtful), shown=self._progress) as advance:
             for index in doubtful.tolist():
                 heard = self._judge.hear(index)
                 first = max(int(np.searchsorted(sizes, units_per_frame * len(heard.best))) - _COMPARED_LINES, 0)
                 alike = written[first : first + 2 * _COMPARED_LINES] @ _pairs(_heard_roots(heard))
-                others = doubtful[first + np.argsort(-alike, kind="stable")[:_SHORT_CANDIDATES]].tolist()
-                if self._sizes[index] < _SHORT_UNITS:  # so few units are often misheard
-                    others.sort(key=lambda other: -likelihood(heard, chain_of(other)))
-                del others[_CANDIDATES:]
-                shares[index] = self._shares(index, heard, [*others, *is_listed.intersection((index - 1, index + 1))])
+                count = _SHORT_CANDIDATES if units_per_frame * len(heard.best) < 2 * _SHORT_UNITS else _CANDIDATES
+                others = doubtful[first + np.argsort(-alike, kind="stable")[:count]].tolist()
+                others = [other for other in others if _is_telling(self._words(other))]
+                owner = self._likeliest(index, heard, {index, *others, *self._misfits.keys() & {index - 1, index + 1}})
+                if (score := self._judge.misfit(index, heard, self._words(owner)).score) < least_wrong:
+                    best[index] = owner, (score + 1) / (self._misfits[index].score + 1)
                 advance(1)
-        best = {index: min(own, key=own.__getitem__) for index, own in shares.items() if own}
-        owners = {index: owner for index, owner in best.items() if shares[index][owner] < _ONE_SIDED}
-        for index, owner in best.items():
-            if shares[index][owner] < _MUTUAL and self._says(shares, owner, index):
+        owners = {index: owner for index, (owner, share) in best.items() if share < _ONE_SIDED}
+        for index, (owner, share) in best.items():
+            if share < _MUTUAL and self._prefers(owner, index, least_wrong) and owners.get(owner, index) == index:
                 owners |= {index: owner, owner: index}
         return owners
+
+    def _likeliest(self, index: int, heard: Heard, lines: Iterable[int]) -> int:
+        """Of lines with the same words, the nearest. Unlike a score, a likelihood does not favour unsure words."""
+        return max(
+            sorted(lines, key=lambda line: (abs(line - index), line)),
+            key=lambda line: likelihood(heard, self._chain(line)),
+        )
+
+    def _prefers(self, index: int, other: int, least_wrong: float) -> bool:
+        score = self._judge.misfit(index, self._judge.hear(index), self._words(other)).score
+        return score < least_wrong and (score + 1) / (self._misfits[index].score + 1) < _MUTUAL
 
     def _owners_of_unsure(self, wrong: list[int], limit: float) -> Iterator[tuple[int, int]]:
         """A text of only remarks or numbers fits any clip. It is wrong if the clip says a flagged line."""
         judge = self._judge
-        lines = [index for index in wrong if self._sizes[index] >= _LEAST_SURE_UNITS][:_SHORT_CANDIDATES]
-        chains = {index: judge.trained.models[0].script(self._words(index)).chain for index in lines}
+        lines = [index for index in wrong if self._sizes[index] >= _LEAST_SURE_UNITS]
+        lines = [index for index in lines if _is_telling(self._words(index))][:_SHORT_CANDIDATES]
         unsure = np.flatnonzero((self._sizes == 0) & (judge.speech.lengths > 0)).tolist()
         for index in filter(self._words, unsure[:_COMPARED_LINES] if lines else ()):
             heard = judge.hear(index)
-            owner = max(lines, key=lambda line: likelihood(heard, chains[line]))
+            owner = self._likeliest(index, heard, lines)
             if judge.misfit(index, heard, self._words(owner)).score < limit / 2:
                 yield index, owner
-
-    def _says(self, shares: dict[int, dict[int, float]], index: int, other: int) -> bool:
-        if other not in shares[index]:
-            shares[index] |= self._shares(index, self._judge.hear(index), [other])
-        return shares[index].get(other, 1) < min(_MUTUAL, 0.2 + min(shares[index].values(), default=1))
-
-    def _shares(self, index: int, heard: Heard, others: Sequence[int]) -> dict[int, float]:
-        """What other clips' texts score on this clip, as shares of its own score. Neighbours come first."""
-        own, words = self._misfits[index].score + 1, _said(self._words(index))
-        others = [
-            other for other in sorted(set(others), key=lambda n: abs(n - index)) if _said(self._words(other)) != words
-        ]
-        return {other: (self._judge.misfit(index, heard, self._words(other)).score + 1) / own for other in others}
 
 
 def _can_spoil(word: Word) -> bool:
     return word.is_sure and len(word.units) >= _LEAST_LETTERS
+
+
+def _is_telling(words: Sequence[Word]) -> bool:
+    """Whether a clip that fits this text must say it. One that is mostly numbers fits many."""
+    return 2 * sum(word.is_sure for word in words) > len(words)
 
 
 def _said(words: Sequence[Word]) -> list[str]:

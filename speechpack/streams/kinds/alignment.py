@@ -71,7 +71,7 @@ class AlignmentLabeller(Labeller[Alignment]):
             if clip and clip.sound:
                 source = recordings.get(utterance.location, inputs.corpus.options.raw_rate).source
                 if sound_mark(source.digest().hex(), start, end) != clip.sound:
-                    detail = "its audio file or its times are not those that `align` heard; align it again"
+                    detail = "`align` heard another file, or other times in it; update its bundle, and align that"
                     inputs.doubts.settle(utterance, "other_sound", detail)
             is_stale = clip and transcript and text_mark(transcript) not in (clip.text, text_mark(words))
             if is_stale or _are_other_words(words, transcript):
