@@ -11,7 +11,7 @@ from speechpack.bundle.clips import clips_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import measure
 from speechpack.core.errors import Fault, SpeechpackError, UsageError, hint, option, several, some, with_remedies
-from speechpack.core.ledger import REVIEWED, WHOLE_CORPUS, EntryReport, Ledger, documents
+from speechpack.core.ledger import CORRECTED, DROPPED, EXCLUDED, REVIEWED, WHOLE_CORPUS, EntryReport, Ledger, documents
 from speechpack.core.terminal import show_progress
 from speechpack.core.where import parse_where
 from speechpack.formats.aligned import AlignedFolder, read_aligned, sound_mark
@@ -96,7 +96,8 @@ def align(
         if not force and not earlier and any(path.name != ".partial" for path in folder.iterdir()):
             raise refuse_existing(folder, "is not empty")
         transcripts, ledger = Transcripts(source, units, language, lexicon), Ledger()
-        new = AlignedFolder(workspace, earlier, set(source.ids), transcripts.inventory)
+        dropped = {entry.id for entry in source.ledger().skipped if entry.reason in (DROPPED, EXCLUDED)}
+        new = AlignedFolder(workspace, earlier, {*source.ids, *dropped}, transcripts.inventory)
         with speech_of(source, progress) as speech:
             if obstacle := why_not_learn(speech, transcripts):
                 raise SpeechpackError(f"cannot learn from {source.name}: {obstacle}")
@@ -106,6 +107,8 @@ def align(
             _check_model(source, verdicts, allowed, ledger)
             _Aligning(source, judge, verdicts, allowed, ledger).write_all(new, progress)
         notes += new.publish(ledger)
+        if any(entry.reason == CORRECTED for entry in source.ledger().warnings):
+            notes.append(f"some texts are corrected, so the next `prepare` needs the same {option('corrections')}")
         return {
             "output": str(folder),
             "units": transcripts.kind,
@@ -165,7 +168,9 @@ class _Aligning:
         if misfit:
             self._ledger.warn(id, "wrong_text", misfit)
         if timing.unknown_words:
-            what = f"the reading of {some(map(repr, timing.unknown_words))} is not known, so its phone is `spn`"
+            what = (
+                f"the reading of {some(map(repr, timing.unknown_words))} is unknown or unusual, so its phone is `spn`"
+            )
             self._ledger.warn(id, "unknown_words", f"{what}; write it as it is said, or add it to a lexicon")
         return timing
 

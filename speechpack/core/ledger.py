@@ -107,7 +107,7 @@ class Ledger:
         """The ledger as JSON, in an order that does not depend on how the run went."""
         return {
             "skipped": documents(self.skipped),
-            "warnings": documents(self.warnings),
+            "warnings": documents(set(self.warnings)),  # several streams may give the same one
             "unlisted": sorted(map(storable, self.unlisted)),
         }
 

@@ -107,7 +107,9 @@ class AlignedFolder:
             what = f"{len(edited)} files were edited since the last run, and are kept"
             notes.append(f"{what}: {some(id + _SUFFIX for id in edited)}; remove them to align those clips again")
         if gone := sorted(self._replaced - self._written.keys()):
-            notes.append(f"{len(gone)} clips that are skipped now have lost their earlier TextGrids: {some(gone)}")
+            notes.append(
+                f"{len(gone)} clips that are now skipped or dropped have lost their earlier TextGrids: {some(gone)}"
+            )
         if others := self._kept.keys() - self._ids:
             notes.append(f"{len(others)} files of other utterances stay as they were")
         return notes

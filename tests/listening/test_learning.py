@@ -149,6 +149,15 @@ def test_two_runs_give_the_same_files_and_changed_clips_are_not_packed_with_them
     write_audio(path := made_up.folder / "u08.wav", np.roll(soundfile.read(path)[0], 3000))
     report = speechpack.prepare(made_up.write_list(), tmp_path / "fs.h5", **options)
     assert reasons(report) == {"u07": "other_words", "u08": "other_sound"}
+    warnings = speechpack.update(tmp_path / "fs.h5", allow="other_sound")["warnings"]
+    assert [own["id"] for own in warnings if own["reason"] == "other_sound"] == ["u08"]
+
+
+def test_a_dropped_clip_loses_its_textgrid(made_up, tmp_path):
+    speechpack.align(bundle := packed(made_up), aligned := tmp_path / "aligned", allow="wrong_text")
+    speechpack.update(bundle, corrections=write(tmp_path / "drop.csv", "id,action,text\nu03,drop,\n"))
+    notes = speechpack.align(bundle, aligned, allow="wrong_text")["notes"]
+    assert "u03.TextGrid" not in files_in(aligned) and any("u03" in note for note in notes)
 
 
 def test_aligning_some_clips_keeps_the_others_files_and_ledger_and_mixes_no_units(made_up, tmp_path):

@@ -43,7 +43,7 @@ class Verdicts:
     can_judge: bool
     wrong: dict[int, Misfit] = field(default_factory=dict)
     owners: dict[int, int] = field(default_factory=dict)
-    """For a clip that says another's transcript, that other."""
+    """For a clip that says another's transcript, that other. A short one counts only in a swap or a shift."""
     runs: list[list[int]] = field(default_factory=list)
     """The clips whose lines have shifted, from one end of each run to the other."""
 
@@ -105,7 +105,11 @@ class _Hearing:
             self._misfits[index], owners[index] = Misfit(limit, word=0), owner
             wrong.add(index)
         verdicts.wrong = {index: self._misfits[index] for index in sorted(wrong)}
-        verdicts.owners = {index: owner for index, owner in owners.items() if index in wrong}
+        is_borne_out = {index for run in verdicts.runs for index in run}
+        is_borne_out |= {
+            n for n, owner in owners.items() if owners.get(owner) == n or self._sizes[owner] >= _SHORT_UNITS
+        }
+        verdicts.owners = {index: owners[index] for index in sorted(wrong & is_borne_out & owners.keys())}
         verdicts.can_judge = True
         return verdicts
 

@@ -75,7 +75,7 @@ class AlignmentLabeller(Labeller[Alignment]):
                     inputs.doubts.settle(utterance, "other_sound", detail)
             is_stale = clip and transcript and text_mark(transcript) not in (clip.text, text_mark(words))
             if is_stale or _are_other_words(words, transcript):
-                detail = f"its alignment has the words {words[:100]!r}; align it again, with its own transcript"
+                detail = f"its alignment has the words {words[:100]!r}; correct its text, or align that again"
                 inputs.doubts.settle(utterance, "other_words", detail)
             labels = self._cover(intervals, duration, utterance, inputs)
             if settings.symbols and (lacking := {label for _, label in labels} - set(settings.symbols)):
