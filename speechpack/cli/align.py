@@ -14,7 +14,8 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     what = f"{report['aligned']} of {report['utterances']} utterances by {report['units']}"
     printer.line(f"Aligned {what} into {report['output']}: {len(report['skipped'])} skipped.")
     folder = quoted(f"alignments={report['output']}")
-    limit = " --max-skipped 100%" if 12 * len(report["skipped"]) > report["utterances"] else ""
+    share = len(report["skipped"]) / report["utterances"]
+    limit = f" --max-skipped {min(share + 0.05, 1):.0%}" if share > 0.08 else ""
     printer.remark(f"Next: speechpack prepare CORPUS -o fastspeech2.h5 -r fastspeech2 --folder {folder}{limit}")
 
 

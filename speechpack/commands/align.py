@@ -165,6 +165,8 @@ class _Aligning:
             raise Fault("wrong_text", f"{misfit}; correct its text, or keep it")
         if (timing := time_words(judge, index, self._verdicts.limit)) is None:
             raise Fault("not_aligned", "its text is too long to be said in that time; correct it")
+        if not timing.words:
+            raise Fault("not_aligned", "its text is only a remark, and nothing is said; drop it")
         if misfit:
             self._ledger.warn(id, "wrong_text", misfit)
         if timing.unknown_words:

@@ -153,6 +153,12 @@ def test_two_runs_give_the_same_files_and_changed_clips_are_not_packed_with_them
     assert [own["id"] for own in warnings if own["reason"] == "other_sound"] == ["u08"]
 
 
+def test_a_silent_clip_with_only_a_remark_is_in_the_ledger(made_up, tmp_path):
+    write_audio(made_up.folder / "u05.wav", np.random.default_rng(0).normal(0, 0.001, RATE) + np.eye(1, RATE)[0] / 8)
+    made_up.texts["u05"] = "(1 second of silence)"
+    assert reasons(speechpack.align(packed(made_up), tmp_path / "aligned"))["u05"] == "not_aligned"
+
+
 def test_a_dropped_clip_loses_its_textgrid(made_up, tmp_path):
     speechpack.align(bundle := packed(made_up), aligned := tmp_path / "aligned", allow="wrong_text")
     speechpack.update(bundle, corrections=write(tmp_path / "drop.csv", "id,action,text\nu03,drop,\n"))

@@ -27,6 +27,8 @@ class Timing(NamedTuple):
 def time_words(judge: Judge, index: int, limit: float) -> Timing | None:
     """None if the clip is too short for its text. A number's usual reading counts if it scores up to ``limit``."""
     words, model = _settled(judge, index, limit), judge.trained.plain
+    if not words:
+        return Timing([], [], [])
     script = model.script(words)
     if (path := model.align(model.frames(judge.speech.normalised(index)), script)) is None:
         return None
