@@ -58,8 +58,6 @@ where_option = click.option(
     metavar="EXPR",
     help="""Only the utterances that meet a condition: 'duration < 15 and speaker != "bob"'.""",
 )
-
-
 device_option = click.option(
     "--device", metavar="NAME", help="Where the model runs, such as cpu.  [default: the GPU, if any]"
 )

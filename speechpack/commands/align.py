@@ -11,7 +11,7 @@ from speechpack.bundle.clips import clips_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import measure
 from speechpack.core.errors import Fault, SpeechpackError, UsageError, hint, option, several, some, with_remedies
-from speechpack.core.ledger import CORRECTED, DROPPED, EXCLUDED, REVIEWED, WHOLE_CORPUS, EntryReport, Ledger, documents
+from speechpack.core.ledger import CORRECTED, DROPPED, EXCLUDED, WHOLE_CORPUS, EntryReport, Ledger, documents
 from speechpack.core.terminal import show_progress
 from speechpack.core.where import parse_where
 from speechpack.formats.aligned import AlignedFolder, read_aligned, sound_mark
@@ -96,7 +96,8 @@ def align(
         if not force and not earlier and any(path.name != ".partial" for path in folder.iterdir()):
             raise refuse_existing(folder, "is not empty")
         transcripts, ledger = Transcripts(source, units, language, lexicon), Ledger()
-        dropped = {entry.id for entry in source.ledger().skipped if entry.reason in (DROPPED, EXCLUDED)}
+        packing = source.ledger()
+        dropped = {entry.id for entry in packing.skipped if entry.reason in (DROPPED, EXCLUDED)}
         new = AlignedFolder(workspace, earlier, {*source.ids, *dropped}, transcripts.inventory)
         with speech_of(source, progress) as speech:
             if obstacle := why_not_learn(speech, transcripts):
@@ -107,7 +108,7 @@ def align(
             _check_model(source, verdicts, allowed, ledger)
             _Aligning(source, judge, verdicts, allowed, ledger).write_all(new, progress)
         notes += new.publish(ledger)
-        if any(entry.reason == CORRECTED for entry in source.ledger().warnings):
+        if any(entry.reason == CORRECTED for entry in packing.warnings):
             notes.append(f"some texts are corrected, so the next `prepare` needs the same {option('corrections')}")
         return {
             "output": str(folder),
@@ -137,8 +138,7 @@ class _Aligning:
         self, bundle: BundleReader, judge: Judge, verdicts: Verdicts, allowed: list[str], ledger: Ledger
     ) -> None:
         self._bundle, self._judge, self._verdicts, self._ledger = bundle, judge, verdicts, ledger
-        reviewed = {entry.id for entry in bundle.ledger().warnings if entry.reason in REVIEWED}
-        self._overruled = set(bundle.ids) if "wrong_text" in allowed else reviewed
+        self._overruled = set(bundle.ids) if "wrong_text" in allowed else bundle.ledger().reviewed_ids()
         zeros, rate = np.zeros(len(bundle)), (bundle.recipe or {}).get("audio", {}).get("sample_rate", 1)
         starts, trimmed = (bundle.numbers(name) for name in ("segment_start", "trim_start"))
         self._starts = zeros if starts is None else np.nan_to_num(starts).clip(0)

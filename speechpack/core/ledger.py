@@ -103,6 +103,10 @@ class Ledger:
     def faults(self) -> int:
         return sum(entry.reason not in CHOSEN for entry in self.skipped)
 
+    def reviewed_ids(self) -> set[str]:
+        """Those that their owner has kept or corrected."""
+        return {entry.id for entry in self.warnings if entry.reason in REVIEWED}
+
     def document(self) -> LedgerReport:
         """The ledger as JSON, in an order that does not depend on how the run went."""
         return {

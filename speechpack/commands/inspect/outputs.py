@@ -8,7 +8,6 @@ from speechpack.bundle.outputs import SmallFile
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.inspect.findings import Finding
 from speechpack.core.arrays import Array
-from speechpack.core.ledger import REVIEWED
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.ownership import BLANK_MARK
 
@@ -43,7 +42,7 @@ def flagged_file(path: PathLike, bundle: BundleReader, findings: list[Finding]) 
     """
     ledger = bundle.ledger()
     indices = (finding.position for finding in findings if finding.position is not None and not finding.is_original)
-    reviewed = {entry.id for entry in ledger.warnings if entry.reason in REVIEWED}
+    reviewed = ledger.reviewed_ids()
     flagged = [id.encode() for index in dict.fromkeys(indices) if (id := bundle[index].id) not in reviewed]
     excluded = [entry.id.encode() for entry in ledger.skipped if entry.reason == "excluded"]
 

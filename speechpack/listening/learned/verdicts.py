@@ -88,10 +88,10 @@ class _Hearing:
         is_right = own <= np.quantile(rest, 0.95) if len(rest) else own > 0  # a wrong text cannot be spoiled
         swapped = swapped[is_right] if is_right.any() else swapped
         clearly_wrong = _LEAST_CONTRAST * np.median(scores)
-        hears_words = len(spoiled) >= _LEAST_TRIALS and np.median(spoiled) > clearly_wrong
-        limit = _limit(rest, spoiled if hears_words else swapped)
         if np.quantile(swapped, 0.2) <= clearly_wrong:
             return Verdicts(0, 0, None, wins, can_judge=False)
+        hears_words = len(spoiled) >= _LEAST_TRIALS and np.median(spoiled) > clearly_wrong
+        limit = _limit(rest, spoiled if hears_words else swapped)
         words_found = float(np.mean(spoiled > limit)) if len(spoiled) >= _LEAST_TRIALS else None
         verdicts = Verdicts(limit, float(np.mean(swapped > limit)), words_found, wins, can_judge=False)
         if verdicts.swaps_found < _LEAST_SWAPS_FOUND or np.sum(rest > limit) > _MOST_FLAGGED * len(scores):
@@ -99,17 +99,18 @@ class _Hearing:
         wrong = {index for index, misfit in self._misfits.items() if misfit.score > limit}
         unowned = {n for n in self._misfits.keys() - owners.keys() if self._misfits[n].score > limit / 2}
         verdicts.runs = list(shifted_runs(owners, unowned))
-        wrong |= {index for run in verdicts.runs for index in run}
-        wrong |= {index for index, owner in owners.items() if owners.get(owner) == index}
+        shifted_or_swapped = {index for run in verdicts.runs for index in run}
+        shifted_or_swapped |= {index for index, owner in owners.items() if owners.get(owner) == index}
+        wrong |= shifted_or_swapped
         for index, owner in self._owners_of_unsure(sorted(wrong), limit):
             self._misfits[index], owners[index] = Misfit(limit, word=0), owner
             wrong.add(index)
         verdicts.wrong = {index: self._misfits[index] for index in sorted(wrong)}
-        is_borne_out = {index for run in verdicts.runs for index in run}
-        is_borne_out |= {
-            n for n, owner in owners.items() if owners.get(owner) == n or self._sizes[owner] >= _SHORT_UNITS
+        verdicts.owners = {
+            index: owners[index]
+            for index in sorted(wrong & owners.keys())
+            if index in shifted_or_swapped or self._sizes[owners[index]] >= _SHORT_UNITS
         }
-        verdicts.owners = {index: owners[index] for index in sorted(wrong & is_borne_out & owners.keys())}
         verdicts.can_judge = True
         return verdicts
 
