@@ -1,12 +1,13 @@
 """`inspect --listen self` and `align`, on made-up speech whose times are known."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 import soundfile
 from helpers import EXAMPLE, RATE, files_in, reasons, run, run_json, write, write_audio
-from made_up_speech import VOCABULARY, MadeUpCorpus
+from made_up_speech import VOCABULARY, MadeUpCorpus, say
 from praatio import textgrid
 
 import speechpack
@@ -61,6 +62,25 @@ def test_a_lost_line_is_one_shifted_run(made_up):
     made_up.texts |= {f"u{number}": made_up.texts[f"u{number + 1}"] for number in range(30, 38)}
     shifted = found(speechpack.inspect(packed(made_up, "kaldi-fbank"), listen="self"), "shifted_text")
     assert {f"u{number}" for number in range(31, 38)} <= shifted.keys() <= {f"u{number}" for number in range(29, 39)}
+
+
+def test_no_clip_of_a_shifted_run_is_said_to_have_a_line_that_it_does_not_say(made_up):
+    said = dict(made_up.texts)
+    made_up.texts |= {f"u{number}": made_up.texts[f"u{number + 1}"] for number in range(30, 38)}
+    findings = speechpack.inspect(packed(made_up, "kaldi-fbank"), listen="self")["findings"]
+    named = {own["id"]: re.findall(r"say the text of '(\w+)'", own["detail"]) for own in findings}
+    assert any(named.values())
+    assert all(made_up.texts[owner] == said[id] for id, owners in named.items() for owner in owners)
+
+
+def test_a_swap_of_two_words_that_no_other_clip_has_is_found(made_up):
+    random = np.random.default_rng(2)
+    for number, word in enumerate(["bog", "tek", "mud", "fir", "sal", "pon"], start=80):
+        write_audio(made_up.folder / f"u{number}.wav", say([word], "low", random)[0])
+        made_up.texts[f"u{number}"], made_up.speakers[f"u{number}"] = word, "low"
+    made_up.texts |= {"u80": "tek", "u81": "bog", "u82": "FM2", "u83": "mud"}
+    wrong = found(speechpack.inspect(packed(made_up), listen="self"), "wrong_text")
+    assert wrong.keys() & {f"u{number}" for number in range(80, 86)} == {"u80", "u81", "u82", "u83"}
 
 
 def test_two_names_of_one_voice_are_named_and_their_clips_are_not_flagged(made_up):

@@ -13,7 +13,7 @@ from speechpack.listening.cache import cache_folder, read_cached, write_cached
 
 T = TypeVar("T")
 
-_REVISION = 1
+_REVISION = 2
 
 
 def cached(key: object, kind: type[T], compute: Callable[[], T]) -> T:

@@ -22,6 +22,7 @@ MAX_TRAINING_CLIP_S = 40
 
 _TRAINING_S, _USUAL_S = 3000, 240
 _COST_OF_ANYTHING = 5.0  # nats for each frame, so that such a word does not reach for its neighbours' speech
+_PLAIN_COST_OF_ANYTHING = 2.0
 _ALLOWANCE = 3.0  # times the usual loss
 _RARITY = 1.0
 _STRETCHED, _MOST_STRETCHED, _STRETCH_WEIGHT = 1.5, 8.0, 0.2  # times a state's usual length
@@ -81,10 +82,16 @@ class Judge:
         self._usual_loss = max(float(np.median([loss for loss in losses if loss is not None] or [1])), 0.1)
 
     def hear(self, index: int) -> Heard:
-        model = self.trained.models[index % FOLDS]
+        return self._hear(index, self.trained.models[index % FOLDS], _COST_OF_ANYTHING)
+
+    def hear_plainly(self, index: int) -> Heard:
+        """By units alone, which know too little to have learned one clip's wrong text."""
+        return self._hear(index, self.trained.plain, _PLAIN_COST_OF_ANYTHING)
+
+    def _hear(self, index: int, model: Model, cost_of_anything: float) -> Heard:
         scores = model.scores(model.frames(self.speech.normalised(index)))
         best, roots = model.best_path(scores)
-        scores[:, ANYTHING] = best - np.float32(_COST_OF_ANYTHING)
+        scores[:, ANYTHING] = best - np.float32(cost_of_anything)
         return Heard(model, scores, best, roots)
 
     def _mean_loss(self, index: int) -> float | None:

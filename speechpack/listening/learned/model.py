@@ -19,7 +19,7 @@ SILENCE, ANYTHING = 0, 1
 """The first two states. The second stands for a word whose reading is not known."""
 
 _REACH = 2  # the units on each side that a tree may ask about
-_SPLICED = (-3, -2, -1, 0, 1, 2, 3)
+_SPLICED = (-6, -4, -2, 0, 2, 4, 6)
 _ENTRY_COST = 3.0
 
 

@@ -17,7 +17,7 @@ from speechpack.listening.learned.units import Word, base_of
 
 FOLDS = 6
 
-_WIDTH = 40
+_WIDTH = 30
 _LEAST_FOR_OWN_ROOT = 60
 _FRAMES_PER_GAUSSIAN = 40
 _MOST_FRAMES_OF_STATE = 6000

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +10,8 @@ from speechpack.core.arrays import Array
 from speechpack.core.terminal import show_progress
 from speechpack.listening.learned.cache import cached
 from speechpack.listening.learned.judge import Heard, Judge, Misfit, likelihood
+from speechpack.listening.learned.likeness import Lines
+from speechpack.listening.learned.swaps import swapped_pairs
 from speechpack.listening.learned.units import Word
 from speechpack.listening.shifts import shifted_runs
 
@@ -26,8 +27,8 @@ _LEAST_SWAPS_FOUND = 0.7
 _LEAST_CONTRAST = 5  # between the score of a spoiled text and that of a usual line
 _LEAST_WINS = 0.75
 _MOST_FLAGGED = 0.3
-_SHORT_UNITS, _LEAST_SURE_UNITS = 30, 6
-_COMPARED_LINES, _SHORT_CANDIDATES, _CANDIDATES, _PAIRS = 500, 150, 6, 1024
+_SHORT_UNITS = 30
+_CANDIDATES = 6
 _MUTUAL, _ONE_SIDED = 0.75, 0.25  # the most that another's text may score, as a share of the clip's own
 
 
@@ -75,7 +76,7 @@ class _Hearing:
         self._clips, self._sizes = judgeable(judge), judge.transcripts.num_units
         self._misfits: dict[int, Misfit] = {}
         self._random, model = np.random.default_rng(0), judge.trained.models[0]
-        self._chain = lru_cache(4 * _COMPARED_LINES)(lambda index: model.script(self._words(index)).chain)
+        self._chain = lru_cache(2048)(lambda index: model.script(self._words(index)).chain)
 
     def verdicts(self) -> Verdicts:
         own, swapped, spoiled = self._score_all()
@@ -83,8 +84,8 @@ class _Hearing:
         wins = float(np.mean(swapped > own)) if len(swapped) >= _LEAST_TRIALS else None
         if wins is None or wins < _LEAST_WINS:
             return Verdicts(0, 0, None, wins, can_judge=False)
-        owners = self._owners(scores, swapped)
-        rest = scores[~np.isin(self._clips, list(owners))]
+        owners, paired = self._owners(scores, swapped)
+        rest = scores[~np.isin(self._clips, [*owners, *paired])]
         is_right = own <= np.quantile(rest, 0.95) if len(rest) else own > 0  # a wrong text cannot be spoiled
         swapped = swapped[is_right] if is_right.any() else swapped
         clearly_wrong = _LEAST_CONTRAST * np.median(scores)
@@ -101,11 +102,8 @@ class _Hearing:
         verdicts.runs = list(shifted_runs(owners, unowned))
         shifted_or_swapped = {index for run in verdicts.runs for index in run}
         shifted_or_swapped |= {index for index, owner in owners.items() if owners.get(owner) == index}
-        wrong |= shifted_or_swapped
-        for index, owner in self._owners_of_unsure(sorted(wrong), limit):
-            self._misfits[index], owners[index] = Misfit(limit, word=0), owner
-            wrong.add(index)
-        verdicts.wrong = {index: self._misfits[index] for index in sorted(wrong)}
+        wrong |= shifted_or_swapped | paired
+        verdicts.wrong = {index: self._misfits.get(index, Misfit(limit, word=0)) for index in sorted(wrong)}
         verdicts.owners = {
             index: owners[index]
             for index in sorted(wrong & owners.keys())
@@ -146,27 +144,17 @@ class _Hearing:
                 if _said(new) != _said([words[place]]):
                     yield [*words[:place], *new, *words[place + 1 :]]
 
-    def _owners(self, scores: Array, swapped: Array) -> dict[int, int]:
-        """Among the clips that fit worst, those that say another one's text. A short text can hide a swap."""
+    def _owners(self, scores: Array, swapped: Array) -> tuple[dict[int, int], set[int]]:
+        """The clips that say another one's text, and the short ones that would fit better if two changed lines."""
         is_short, least_wrong = self._sizes[self._clips] < _SHORT_UNITS, float(np.quantile(swapped, 0.05))
         is_doubtful = scores > min(np.quantile(scores, 0.9), least_wrong)
         doubtful = self._clips[is_doubtful | (is_short & (scores > np.quantile(scores, 0.5)))]
-        doubtful = doubtful[np.argsort(self._sizes[doubtful], kind="stable")]
-        model, sizes = self._judge.trained.models[0], self._sizes[doubtful]
-        roots = (
-            [model.root_of(unit) for word in self._words(index) for unit in word.units] for index in doubtful.tolist()
-        )
-        written = np.array([_pairs(own) for own in roots]).reshape(-1, _PAIRS)
-        units_per_frame = self._sizes[self._clips].sum() / self._judge.speech.lengths[self._clips].sum()
+        lines = Lines(self._judge, doubtful)
         best: dict[int, tuple[int, float]] = {}
         with show_progress("comparing", len(doubtful), shown=self._progress) as advance:
             for index in doubtful.tolist():
                 heard = self._judge.hear(index)
-                first = max(int(np.searchsorted(sizes, units_per_frame * len(heard.best))) - _COMPARED_LINES, 0)
-                alike = written[first : first + 2 * _COMPARED_LINES] @ _pairs(_heard_roots(heard))
-                count = _SHORT_CANDIDATES if units_per_frame * len(heard.best) < 2 * _SHORT_UNITS else _CANDIDATES
-                others = doubtful[first + np.argsort(-alike, kind="stable")[:count]].tolist()
-                others = [other for other in others if _is_telling(self._words(other))]
+                others = lines.like(heard, _CANDIDATES)
                 owner = self._likeliest(index, heard, {index, *others, *self._misfits.keys() & {index - 1, index + 1}})
                 if (score := self._judge.misfit(index, heard, self._words(owner)).score) < least_wrong:
                     best[index] = owner, (score + 1) / (self._misfits[index].score + 1)
@@ -175,7 +163,15 @@ class _Hearing:
         for index, (owner, share) in best.items():
             if share < _MUTUAL and self._prefers(owner, index, least_wrong) and owners.get(owner, index) == index:
                 owners |= {index: owner, owner: index}
-        return owners
+        unsure = np.flatnonzero((self._sizes == 0) & (self._judge.speech.lengths > 0)).tolist()
+        suspects = [*doubtful[self._sizes[doubtful] < _SHORT_UNITS].tolist(), *filter(self._words, unsure)]
+        pairs = swapped_pairs(self._judge, suspects, Lines(self._judge, self._clips[is_short]))
+        fitting = {index for index, other in pairs.items() if self._score(index, other) < least_wrong}
+        fitting = {index for index in fitting if owners.get(index, pairs[index]) == pairs[index]}
+        return owners | {index: pairs[index] for index in fitting if pairs[index] in fitting}, set(pairs)
+
+    def _score(self, index: int, line: int) -> float:
+        return self._judge.misfit(index, self._judge.hear(index), self._words(line)).score
 
     def _likeliest(self, index: int, heard: Heard, lines: Iterable[int]) -> int:
         """Of lines with the same words, the nearest. Unlike a score, a likelihood does not favour unsure words."""
@@ -185,45 +181,16 @@ class _Hearing:
         )
 
     def _prefers(self, index: int, other: int, least_wrong: float) -> bool:
-        score = self._judge.misfit(index, self._judge.hear(index), self._words(other)).score
+        score = self._score(index, other)
         return score < least_wrong and (score + 1) / (self._misfits[index].score + 1) < _MUTUAL
-
-    def _owners_of_unsure(self, wrong: list[int], limit: float) -> Iterator[tuple[int, int]]:
-        """A text of only remarks or numbers fits any clip. It is wrong if the clip says a flagged line."""
-        judge = self._judge
-        lines = [index for index in wrong if self._sizes[index] >= _LEAST_SURE_UNITS]
-        lines = [index for index in lines if _is_telling(self._words(index))][:_SHORT_CANDIDATES]
-        unsure = np.flatnonzero((self._sizes == 0) & (judge.speech.lengths > 0)).tolist()
-        for index in filter(self._words, unsure[:_COMPARED_LINES] if lines else ()):
-            heard = judge.hear(index)
-            owner = self._likeliest(index, heard, lines)
-            if judge.misfit(index, heard, self._words(owner)).score < limit / 2:
-                yield index, owner
 
 
 def _can_spoil(word: Word) -> bool:
     return word.is_sure and len(word.units) >= _LEAST_LETTERS
 
 
-def _is_telling(words: Sequence[Word]) -> bool:
-    """Whether a clip that fits this text must say it. One that is mostly numbers fits many."""
-    return 2 * sum(word.is_sure for word in words) > len(words)
-
-
 def _said(words: Sequence[Word]) -> list[str]:
     return [unit for word in words if word.is_sure for unit in word.units]
-
-
-def _heard_roots(heard: Heard) -> list[int]:
-    roots = heard.roots[np.diff(heard.roots, prepend=-1) != 0]
-    return list(roots[roots >= 0].tolist())
-
-
-def _pairs(roots: list[int]) -> Array:
-    """How often each unit and each pair of neighbours occurs, as a vector of length 1."""
-    keys = [(37 * first + second) % _PAIRS for first, second in pairwise([-1, *roots, -1])]
-    counts = np.sqrt(np.bincount([*keys, *(-1 - np.array(roots, int)) % _PAIRS], minlength=_PAIRS), dtype=np.float32)
-    return np.asarray(counts / np.linalg.norm(counts))
 
 
 def _limit(scores: Array, spoiled: Array) -> float:
