@@ -15,6 +15,10 @@ def why_not_learn(speech: Speech, transcripts: Transcripts) -> str | None:
     """What can be told without trying."""
     if not transcripts.num_words:
         return f"no clip has a transcript within the limits of {LIMITS}"
+    if 2 * transcripts.num_numbers > transcripts.num_words:
+        return (
+            f"most of its words are numbers, which may be read in many ways; give their phones in a {option('lexicon')}"
+        )
     if 2 * transcripts.num_sure_words < transcripts.num_words:
         if transcripts.kind == "letters":
             advice = f"give {option('language')} for espeak-ng's phonemes, or a {option('lexicon')}"
@@ -49,5 +53,10 @@ def describe_misfit(bundle: BundleReader, judge: Judge, verdicts: Verdicts, inde
         where = f"{time}, the sound does not fit {words[misfit.word].text[:50]!r}" + f", in {around!r}" * (
             len(words) > 1
         )
-    owner = verdicts.owners.get(index)
-    return where if owner is None else f"it seems to say the text of {bundle.id_of(owner)!r}; {where}"
+    if (owner := verdicts.owners.get(index)) is not None:
+        return f"it seems to say the text of {bundle.id_of(owner)!r}; {where}"
+    if (partner := verdicts.partners.get(index)) is not None:
+        return (
+            f"{where}; the model finds that it and {bundle.id_of(partner)!r} would fit better with each other's texts"
+        )
+    return where

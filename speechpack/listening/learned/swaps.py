@@ -6,22 +6,30 @@ better than their own, neither a hard word nor an odd recording explains it.
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from speechpack.listening.learned.judge import Judge, likelihood
 from speechpack.listening.learned.likeness import Lines
 
 _COMPARED, _TRIED = 150, 10  # lines for each clip
 _WEIGHT_OF_CONTEXTS = 0.2  # units in context have partly learned a wrong line, where no other clip has its word
-_LEAST_GAIN = 20.0  # nats
+_LEAST_GAIN, _CLEAR_GAIN = 20.0, 200.0  # nats
 
 
-def swapped_pairs(judge: Judge, doubtful: Sequence[int], lines: Lines) -> dict[int, int]:
+class Partner(NamedTuple):
+    clip: int
+    is_clear: bool
+    """Otherwise the two may only sound alike, as "for" and "four" do."""
+
+
+def swapped_pairs(judge: Judge, doubtful: Sequence[int], lines: Lines) -> dict[int, Partner]:
     """For both clips of each pair, the other. One of the two is ``doubtful``, and the other is among ``lines``."""
-    pairs: dict[int, int] = {}
+    pairs: dict[int, Partner] = {}
     search = _Search(judge, lines)
-    for _, first, second in sorted((pair for index in doubtful for pair in search.pairs_of(index)), reverse=True):
-        if first not in pairs and second not in pairs:
-            pairs |= {first: second, second: first}
+    for gain, first, second in sorted((pair for index in doubtful for pair in search.pairs_of(index)), reverse=True):
+        is_clear, fits_anything = gain > _CLEAR_GAIN, not judge.transcripts.num_units[first]
+        if first not in pairs and second not in pairs and (is_clear or not fits_anything):
+            pairs |= {first: Partner(second, is_clear), second: Partner(first, is_clear)}
     return pairs
 
 

@@ -43,12 +43,13 @@ class Transcripts:
         self.words = lru_cache(maxsize=4096)(self._words)
         self.num_units = np.zeros(len(bundle), np.int64)
         """For each clip, those of the words whose reading is sure."""
-        self.num_words = self.num_sure_words = 0
+        self.num_words = self.num_sure_words = self.num_numbers = 0
         digest = xxhash.xxh3_128()
         for index in range(len(bundle)):
             sure = [word for word in self.words(index) if word.is_sure]
             self.num_units[index] = sum(len(word.units) for word in sure)
             self.num_words += sum(not word.is_remark for word in self.words(index))
+            self.num_numbers += sum(not word.is_sure and word.text.isdecimal() for word in self.words(index))
             self.num_sure_words += len(sure)
             digest.update(ascii(self.words(index)).encode())
         self.digest = digest.hexdigest()

@@ -25,6 +25,8 @@ _TIES = "\u035c\u0361"
 _MOST_CAPITALS = 5
 NAME_PARTS = "^", "$"
 """The units before and after a letter that is called by its name, as in ``ef`` and ``bee``."""
+# In most languages of the Latin and Cyrillic alphabets. Any other letter may lie anywhere in its name.
+_BEGIN_THEIR_NAMES, _END_THEIR_NAMES = set("abcdegijkopqtuvzабвгдеёжзикоптухцчшщыэюя"), set("flmnrsxлмнрсф")
 _STRESS = "ˈˌ"
 
 
@@ -146,9 +148,18 @@ def _with_names_of_letters(words: list[Word]) -> list[Word]:
     is_lone = [len(word.units) == 1 and word.is_sure and word.text.lower() != word.text.upper() for word in words]
     has_company = [len(words) == 1 or sum(is_lone[max(n - 1, 0) : n + 2]) > 1 for n in range(len(words))]
     return [
-        word._replace(units=(NAME_PARTS[0], *word.units, NAME_PARTS[1])) if lone and company else word
+        word._replace(units=_name_of(word.units[0])) if lone and company else word
         for word, lone, company in zip(words, is_lone, has_company, strict=True)
     ]
+
+
+def _name_of(letter: str) -> Units:
+    """
+    >>> _name_of("b"), _name_of("f"), _name_of("w")
+    (('b', '$'), ('^', 'f'), ('^', 'w', '$'))
+    """
+    before, after = NAME_PARTS
+    return (*[before] * (letter not in _BEGIN_THEIR_NAMES), letter, *[after] * (letter not in _END_THEIR_NAMES))
 
 
 def _is_spoken(sign: str) -> bool:

@@ -1,5 +1,6 @@
 """Which clips do not say their transcripts. The limit is set on each corpus, with texts that are spoiled on purpose."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -11,7 +12,7 @@ from speechpack.core.terminal import show_progress
 from speechpack.listening.learned.cache import cached
 from speechpack.listening.learned.judge import Heard, Judge, Misfit, likelihood
 from speechpack.listening.learned.likeness import Lines
-from speechpack.listening.learned.swaps import swapped_pairs
+from speechpack.listening.learned.swaps import Partner, swapped_pairs
 from speechpack.listening.learned.units import Word
 from speechpack.listening.shifts import shifted_runs
 
@@ -20,6 +21,7 @@ _LEAST_WORDS, _LEAST_LETTERS = 4, 3  # of a text in which a word is spoiled, and
 _LEAST_TRIALS = 20
 _NEAR_IN_LENGTH = 8  # lines
 _FALSE_ALARMS = 0.027
+_MOST_UNCLEAR = 0.005  # those among them that may go to swaps of lines that sound alike
 _SURE_FALSE_ALARMS = 0.005  # those among them that score as high as most spoiled texts
 _WANTED_POWER = 0.98
 _SHARE_IN_BAND = 0.235  # of wrong lines. It is 0.35 of the spoiled ones, but the model has partly learned the others
@@ -45,6 +47,8 @@ class Verdicts:
     wrong: dict[int, Misfit] = field(default_factory=dict)
     owners: dict[int, int] = field(default_factory=dict)
     """For a clip that says another's transcript, that other. A short one counts only in a swap or a shift."""
+    partners: dict[int, int] = field(default_factory=dict)
+    """For a short clip that would fit better if it changed lines with another, as would that, the other."""
     runs: list[list[int]] = field(default_factory=list)
     """The clips whose lines have shifted, from one end of each run to the other."""
 
@@ -84,31 +88,33 @@ class _Hearing:
         wins = float(np.mean(swapped > own)) if len(swapped) >= _LEAST_TRIALS else None
         if wins is None or wins < _LEAST_WINS:
             return Verdicts(0, 0, None, wins, can_judge=False)
-        owners, paired = self._owners(scores, swapped)
-        rest = scores[~np.isin(self._clips, [*owners, *paired])]
+        owners, partners = self._owners(scores, swapped)
+        rest = scores[~np.isin(self._clips, [*owners, *partners])]
+        unclear = sum(not own.is_clear and index not in owners for index, own in partners.items()) / len(scores)
         is_right = own <= np.quantile(rest, 0.95) if len(rest) else own > 0  # a wrong text cannot be spoiled
         swapped = swapped[is_right] if is_right.any() else swapped
         clearly_wrong = _LEAST_CONTRAST * np.median(scores)
         if np.quantile(swapped, 0.2) <= clearly_wrong:
             return Verdicts(0, 0, None, wins, can_judge=False)
         hears_words = len(spoiled) >= _LEAST_TRIALS and np.median(spoiled) > clearly_wrong
-        limit = _limit(rest, spoiled if hears_words else swapped)
+        limit = _limit(rest, spoiled if hears_words else swapped, _FALSE_ALARMS - min(unclear, _MOST_UNCLEAR))
         words_found = float(np.mean(spoiled > limit)) if len(spoiled) >= _LEAST_TRIALS else None
         verdicts = Verdicts(limit, float(np.mean(swapped > limit)), words_found, wins, can_judge=False)
         if verdicts.swaps_found < _LEAST_SWAPS_FOUND or np.sum(rest > limit) > _MOST_FLAGGED * len(scores):
             return verdicts
         wrong = {index for index, misfit in self._misfits.items() if misfit.score > limit}
         unowned = {n for n in self._misfits.keys() - owners.keys() if self._misfits[n].score > limit / 2}
-        verdicts.runs = list(shifted_runs(owners, unowned))
+        verdicts.runs = list(shifted_runs(self._showing_order(owners), unowned))
         shifted_or_swapped = {index for run in verdicts.runs for index in run}
         shifted_or_swapped |= {index for index, owner in owners.items() if owners.get(owner) == index}
-        wrong |= shifted_or_swapped | paired
+        wrong |= shifted_or_swapped | partners.keys()
         verdicts.wrong = {index: self._misfits.get(index, Misfit(limit, word=0)) for index in sorted(wrong)}
         verdicts.owners = {
             index: owners[index]
             for index in sorted(wrong & owners.keys())
             if index in shifted_or_swapped or self._sizes[owners[index]] >= _SHORT_UNITS
         }
+        verdicts.partners = {index: own.clip for index, own in sorted(partners.items())}
         verdicts.can_judge = True
         return verdicts
 
@@ -144,7 +150,7 @@ class _Hearing:
                 if _said(new) != _said([words[place]]):
                     yield [*words[:place], *new, *words[place + 1 :]]
 
-    def _owners(self, scores: Array, swapped: Array) -> tuple[dict[int, int], set[int]]:
+    def _owners(self, scores: Array, swapped: Array) -> tuple[dict[int, int], dict[int, Partner]]:
         """The clips that say another one's text, and the short ones that would fit better if two changed lines."""
         is_short, least_wrong = self._sizes[self._clips] < _SHORT_UNITS, float(np.quantile(swapped, 0.05))
         is_doubtful = scores > min(np.quantile(scores, 0.9), least_wrong)
@@ -165,13 +171,20 @@ class _Hearing:
                 owners |= {index: owner, owner: index}
         unsure = np.flatnonzero((self._sizes == 0) & (self._judge.speech.lengths > 0)).tolist()
         suspects = [*doubtful[self._sizes[doubtful] < _SHORT_UNITS].tolist(), *filter(self._words, unsure)]
-        pairs = swapped_pairs(self._judge, suspects, Lines(self._judge, self._clips[is_short]))
-        fitting = {index for index, other in pairs.items() if self._score(index, other) < least_wrong}
-        fitting = {index for index in fitting if owners.get(index, pairs[index]) == pairs[index]}
-        return owners | {index: pairs[index] for index in fitting if pairs[index] in fitting}, set(pairs)
+        return owners, swapped_pairs(self._judge, suspects, Lines(self._judge, self._clips[is_short]))
 
-    def _score(self, index: int, line: int) -> float:
-        return self._judge.misfit(index, self._judge.hear(index), self._words(line)).score
+    def _showing_order(self, owners: dict[int, int]) -> dict[int, int]:
+        """Without the owners whose words another line near them has too, since the clip may as well say that."""
+        lines = {index: tuple(_said(self._words(index))) for index in {*owners, *owners.values()}}
+        counts = Counter(lines.values())
+
+        def is_told_apart(index: int, owner: int) -> bool:
+            if abs(owner - index) > 1:
+                return counts[lines[owner]] == 1
+            opposite = 2 * index - owner
+            return opposite not in self._misfits or tuple(_said(self._words(opposite))) != lines[owner]
+
+        return {index: owner for index, owner in owners.items() if is_told_apart(index, owner)}
 
     def _likeliest(self, index: int, heard: Heard, lines: Iterable[int]) -> int:
         """Of lines with the same words, the nearest. Unlike a score, a likelihood does not favour unsure words."""
@@ -181,7 +194,7 @@ class _Hearing:
         )
 
     def _prefers(self, index: int, other: int, least_wrong: float) -> bool:
-        score = self._score(index, other)
+        score = self._judge.misfit(index, self._judge.hear(index), self._words(other)).score
         return score < least_wrong and (score + 1) / (self._misfits[index].score + 1) < _MUTUAL
 
 
@@ -193,8 +206,8 @@ def _said(words: Sequence[Word]) -> list[str]:
     return [unit for word in words if word.is_sure for unit in word.units]
 
 
-def _limit(scores: Array, spoiled: Array) -> float:
-    """The lowest score above which few right lines lie, or a higher one that still finds nearly all spoiled texts.
+def _limit(scores: Array, spoiled: Array, allowed: float) -> float:
+    """The lowest score with the ``allowed`` share of right lines above it, or one that finds nearly all trials.
 
     The corpus may have wrong lines of its own. Those above the spoiled texts' median are counted, and the band just
     above it shows how many more lie below.
@@ -208,7 +221,7 @@ def _limit(scores: Array, spoiled: Array) -> float:
     limits = np.linspace(lowest, middle, 200)
     shares = [1 - np.searchsorted(np.sort(own), limits, "right") / len(own) for own in (scores, spoiled)]
     false_alarms = shares[0] - wrong_above - wrong_in_all * (shares[1] - 0.5)
-    too_low = np.flatnonzero(false_alarms > _FALSE_ALARMS)
+    too_low = np.flatnonzero(false_alarms > allowed)
     limit = limits[min(too_low[-1] + 1, len(limits) - 1)] if len(too_low) else lowest
     # In a small corpus, two lines that stand far apart from all others would count as its false alarms.
     return float(min(limit, max(lowest, _LEAST_CONTRAST * np.quantile(scores, 0.9))))
