@@ -63,7 +63,7 @@ typedef struct {
     Band *bands;    /* NULL without filters */
     float *weights; /* those of each band in turn */
     float log_factor; /* on the natural logarithm; 0 for no logarithm */
-    float log_floor;
+    float log_eps, log_floor;
     float gain, offset, least, most;
 } Output;
 

@@ -149,8 +149,8 @@ static bool read_filters(PyObject *filters, int bins, Output *output) {
 
 static bool read_output(PyObject *tuple, int bins, Output *output) {
     PyObject *filters;
-    if (!PyArg_Parse(tuple, "(iOffffff)", &output->width, &filters, &output->log_factor, &output->log_floor,
-                     &output->gain, &output->offset, &output->least, &output->most) ||
+    if (!PyArg_Parse(tuple, "(iOfffffff)", &output->width, &filters, &output->log_factor, &output->log_eps,
+                     &output->log_floor, &output->gain, &output->offset, &output->least, &output->most) ||
         !require(is_size(output->width, 1), "an output's width is out of range")) {
         return false;
     }

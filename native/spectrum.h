@@ -156,7 +156,7 @@ static void apply_filters(const Output *output, const Vector *spectrum, Vector *
 
 INLINE Vector scaled(const Output *output, Vector x) {
     if (output->log_factor != 0) {
-        x = larger(logarithm(x) * output->log_factor, broadcast(output->log_floor));
+        x = larger(logarithm(x + output->log_eps) * output->log_factor, broadcast(output->log_floor));
     }
     return smaller(larger(x * output->gain + output->offset, broadcast(output->least)), broadcast(output->most));
 }

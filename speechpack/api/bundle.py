@@ -256,8 +256,8 @@ class _SourcesOnDemand:
 
         return SourceAudio(self.roots, self._archives)
 
-    def read(self, bundle: BundleReader, index: int) -> Array:
-        return self._audio.read(bundle, index)
+    def read(self, bundle: BundleReader, index: int, rate: int | None = None) -> Array:
+        return self._audio.read(bundle, index, rate)
 
     def order(self, bundle: BundleReader, index: int) -> tuple[object, ...]:
         return self._audio.order(bundle, index)

@@ -22,7 +22,7 @@ from speechpack.recipe.loader import Overrides, RecipeLike, resolve
 from speechpack.storage.files import PathLike
 from speechpack.storage.locations import DiskFile
 from speechpack.streams.extractor import Extractor
-from speechpack.streams.kinds.text import encode_units, given_model
+from speechpack.streams.kinds.text import encode_units, given_model, with_saved_language
 from speechpack.text.languages import language_tag
 from speechpack.text.settings import AUTO, COLUMN, Text
 from speechpack.text.tokenizer import Tokenizer, Vocabulary
@@ -76,8 +76,8 @@ class FrontEnd:
             audio: A file, or an array of (samples,) or (samples, channels): floats in -1..1, or 16- or 32-bit integers.
             sample_rate: The rate of an array. The default is the recipe's.
         """
-        clip = self._clip(audio, sample_rate)
-        return extractor_of(self).extract(clip.resampled(self._recipe.audio.sample_rate), clip.peak)
+        clip, extractor = self._clip(audio, sample_rate), extractor_of(self)
+        return extractor.extract(extractor.signals_of(clip.resampled(self._recipe.audio.sample_rate), clip.peak))
 
     def _clip(self, audio: PathLike | Array, rate: int | None) -> Clip:
         channel = self._recipe.audio.picked_channel
@@ -128,7 +128,7 @@ class FrontEnd:
             raise UsageError(f"the recipe has no text stream {name!r}; {hint(name, texts)}")
         made: dict[str, tuple[Tokenizer, Vocabulary]] = vars(self._local).setdefault("texts", {})
         if name not in made:
-            settings, stored = texts[name], self._stored.get(name)
+            settings, stored = with_saved_language(texts[name]), self._stored.get(name)
             tokenizer = Tokenizer(settings, stored.model if stored else given_model(settings))
             symbols = stored.labels if stored else tokenizer.symbols(())
             if symbols is None:
@@ -156,7 +156,7 @@ def _language(given: str | None, settings: Text) -> str:
         if settings.language == AUTO and settings.needs_espeak:
             raise UsageError("the recipe names no language, and phonemes need one; pass it, such as language='en-us'")
         return settings.fixed_language
-    if given == settings.fixed_language:
+    if given == settings.fixed_language or (settings.language_token and not language_tag(given)):
         return given
     if (tag := language_tag(given)) is None:
         raise UsageError(f"language {given!r} is not known; give a code such as 'de' or 'pt-BR', or an English name")

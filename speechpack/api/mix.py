@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from speechpack.api.bundle import Bundle, BundleLike, reader_of, recipe_of
 from speechpack.bundle.differences import recipe_conflict
 from speechpack.bundle.mix import CannotMix, Ingredient, extended_tables, mix_of
@@ -19,7 +21,11 @@ _SYMBOL_KEYS = ("units", "pad", "start", "end", "blank", "output")
 
 
 def mix(
-    corpora: Mapping[str, BundleLike], *, repeat: Mapping[str, float] | None = None, same_speakers: bool = False
+    corpora: Mapping[str, BundleLike],
+    *,
+    repeat: Mapping[str, float] | None = None,
+    temperature: float = 1,
+    same_speakers: bool = False,
 ) -> Bundle:
     """Read several corpora as one bundle, whose ids are `NAME/ID`. Nothing is copied, so keep them open.
 
@@ -30,6 +36,8 @@ def mix(
     Args:
         corpora: For each name, an open bundle, its path, or a list of these.
         repeat: How often an epoch of `batches` uses a corpus. With 0.5 it takes half, and the other half next time.
+        temperature: Evens the corpora out. Each one's share of an epoch follows its hours to the power of
+            1 / temperature, and an epoch keeps the hours of all together. `repeat` multiplies that.
         same_speakers: Whether speakers of one name in different corpora are one person. By default they are
             not, and each is `NAME/SPEAKER`.
     """
@@ -45,6 +53,8 @@ def mix(
             raise UsageError(f"mix: repeat names no corpus {name!r}; {hint(name, corpora)}")
         if not isinstance(times, Real) or not 0 < float(times) <= _MAX_REPEAT:
             raise UsageError(f"mix: the repeat of {name!r} must be above 0 and at most {_MAX_REPEAT}, not {times!r}")
+    if not isinstance(temperature, Real) or not float(temperature) > 0:
+        raise UsageError(f"mix: temperature must be above 0, not {temperature!r}; 1 leaves the shares as they are")
     with ExitStack() as stack:
         bundles = {name: stack.enter_context(reader_of(source)) for name, source in corpora.items()}
         for bundle in () if same_speakers else bundles.values():
@@ -54,8 +64,11 @@ def mix(
         if not shared:
             raise UsageError(f"mix: {some(bundles)} have no stream in common; prepare them with one recipe")
         _refuse_other_features(bundles, shared)
+        evened = _evened(bundles, temperature) if temperature != 1 else dict.fromkeys(bundles, 1.0)
         ingredients = [
-            Ingredient(repr(name), own, f"{name}/", "" if same_speakers else f"{name}/", repeat.get(name, 1))
+            Ingredient(
+                repr(name), own, f"{name}/", "" if same_speakers else f"{name}/", repeat.get(name, 1) * evened[name]
+            )
             for name, own in bundles.items()
         ]
         try:
@@ -69,6 +82,19 @@ def mix(
             warnings.warn(f"mix: {remark}", stacklevel=2)
         stack.pop_all()
     return Bundle(mixed)
+
+
+def _evened(bundles: Mapping[str, BundleReader], temperature: float) -> dict[str, float]:
+    """How often an epoch uses each corpus. Utterances count in place of hours where those are not known."""
+    seconds = [own.durations for own in bundles.values() if own.durations is not None]
+    is_timed = len(seconds) == len(bundles)
+    sizes = np.array([own.sum() for own in seconds] if is_timed else list(map(len, bundles.values())), float)
+    shares = (sizes / sizes.max()) ** (1 / temperature)
+    times = shares / shares.sum() * sizes.sum() / sizes
+    if times.max() > _MAX_REPEAT:
+        name = list(bundles)[times.argmax()]
+        raise UsageError(f"mix: this temperature repeats {name!r} over {_MAX_REPEAT} times in an epoch; lower it")
+    return dict(zip(bundles, times.tolist(), strict=True))
 
 
 def _features_of(bundle: BundleReader, shared: list[str]) -> dict[str, Any] | None:

@@ -3,10 +3,12 @@
 import struct
 from collections.abc import Callable
 
+import numpy as np
+
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array, as_samples
 from speechpack.core.errors import SpeechpackError, option
-from speechpack.features.quantizers import to_int16
+from speechpack.features.quantizers import to_integers
 from speechpack.recipe.loader import resolve
 from speechpack.streams.kinds import KINDS, kind_of
 
@@ -20,10 +22,9 @@ class SoundDecoder:
 
     def _inverse(self, name: str) -> Callable[[Array], tuple[Array, int]] | None:
         stream = self.bundle.stream(name)
-        if stream.kind == "waveform" and (rate := stream.frame_rate):  # this one needs no recipe
-            return lambda rows: (as_samples(rows), round(rate))
         if self.recipe is None or name not in self.recipe.streams or name in self.bundle.replaced:
-            return None
+            rate = stream.frame_rate if stream.kind == "waveform" else None  # this one needs no recipe
+            return (lambda rows: (as_samples(rows), round(rate))) if rate else None
         settings, audio = self.recipe.streams[name], self.recipe.audio
         if inverse := kind_of(settings).inverse:
             return lambda rows: (inverse(rows, settings, audio), audio.sample_rate)
@@ -47,14 +48,14 @@ class SoundDecoder:
         raise SpeechpackError(f"stream {name!r} cannot be inverted into sound: {why}; {advice}")
 
 
-def wav_bytes(samples: Array, rate: int, *, as_floats: bool = False, software: str = "") -> bytes:
-    """A mono WAV file: 16-bit, or else float32. A last chunk names the ``software``, if one is given."""
-    data = samples.astype("<f4") if as_floats else to_int16(samples).astype("<i2")
-    body = data.tobytes()
+def wav_bytes(samples: Array, rate: int, *, bits: int = 16, software: str = "") -> bytes:
+    """A mono WAV file of 16- or 24-bit integers, or 32-bit floats. A last chunk names the ``software``, if given."""
+    size = bits // 8
+    words = samples.astype("<f4") if bits == 32 else to_integers(samples, bits).astype("<i4")
+    data = words[:, None].view(np.uint8)[:, :size].tobytes()
+    body = data + bytes(len(data) % 2)
     if software:
-        size = len(software) // 2 * 2 + 2  # it ends with a NUL, and is even
-        body += struct.pack(f"<4sI8sI{size}s", b"LIST", 12 + size, b"INFOISFT", size, software.encode())
-    layout = struct.pack(
-        "<HHIIHH", 3 if as_floats else 1, 1, rate, rate * data.itemsize, data.itemsize, 8 * data.itemsize
-    )
-    return struct.pack("<4sI8sI16s4sI", b"RIFF", 36 + len(body), b"WAVEfmt ", 16, layout, b"data", data.nbytes) + body
+        length = len(software) // 2 * 2 + 2  # it ends with a NUL, and is even
+        body += struct.pack(f"<4sI8sI{length}s", b"LIST", 12 + length, b"INFOISFT", length, software.encode())
+    layout = struct.pack("<HHIIHH", 3 if bits == 32 else 1, 1, rate, rate * size, size, bits)
+    return struct.pack("<4sI8sI16s4sI", b"RIFF", 36 + len(body), b"WAVEfmt ", 16, layout, b"data", len(data)) + body

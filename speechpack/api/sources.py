@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from speechpack.audio.clip import Clip
+from speechpack.audio.clip import Clip, resampled_length
 from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Recording, Segment
 from speechpack.bundle.clips import Source
@@ -203,13 +204,17 @@ class SourceAudio:
         origin = origin_of(bundle, index)
         return *self.locate(origin).order, origin.segment.start
 
-    def read(self, bundle: BundleReader, index: int) -> Array:
+    def read(self, bundle: BundleReader, index: int, rate: int | None = None) -> Array:
         origin = origin_of(bundle, index)
         with self._checked(origin) as recording:
             chain = self._chain_of(bundle.recipe_at(index) or {})
             clip = recording.clip(origin.segment, origin.segment.start)
             if origin.segment.end is None:
                 self.close()
+            if rate:
+                return _at_rate(
+                    clip, chain, rate, *(_stored(bundle, name, index) for name in ("trim_start", "trim_stop"))
+                )
             signal = run_chain(clip.resampled(chain.audio.sample_rate), chain, clip.peak)
             if signal.stop - signal.start != origin.num_samples:
                 raise Fault("corrupt", "it now decodes to another length than when it was packed; run `prepare` again")
@@ -254,6 +259,22 @@ class SourceAudio:
         if (key := (origin.name, origin.digest)) not in self._chosen:  # several corpora have a file of this name
             self._chosen[key] = next((location for location in found if _has_digest(location, origin)), found[0])
         return self._chosen[key]
+
+
+def _stored(bundle: BundleReader, column: str, index: int) -> int:
+    if (values := bundle.numbers(column)) is None:
+        raise unknown_sources(bundle)
+    return int(values[index])
+
+
+def _at_rate(clip: Clip, chain: Chain, rate: int, start: int, stop: int) -> Array:
+    """What the chain kept, from ``start`` to ``stop`` at its own rate. The level is measured anew."""
+    own_rate = chain.audio.sample_rate
+    is_to_end = stop >= resampled_length(len(clip.samples), clip.rate, own_rate)
+    kept = slice(resampled_length(start, own_rate, rate), None if is_to_end else resampled_length(stop, own_rate, rate))
+    audio = replace(chain.audio, sample_rate=rate, trim=None, gate=None, length=None, preemphasis=0)
+    signal = run_chain(clip.resampled(rate)[kept], Chain(audio, None, stores_integers=False), clip.peak)
+    return signal.waveform(0, signal.length).copy()
 
 
 def _has_digest(location: Location, origin: Origin) -> bool:

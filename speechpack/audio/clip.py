@@ -36,14 +36,15 @@ class Clip(Struct, frozen=True, gc=False):
         return xxhash.xxh3_128_digest(self.samples.data, self.rate)
 
     def resampled(self, rate: int) -> Array:
-        if rate == self.rate:
-            return self.samples
-        import soxr
+        return resampled_whole(self.samples, self.rate, rate)
 
-        return fit(
-            soxr.resample(self.samples, self.rate, rate, "HQ"),
-            resampled_length(len(self.samples), self.rate, rate),
-        )
+
+def resampled_whole(samples: Array, rate: int, new_rate: int) -> Array:
+    if rate == new_rate:
+        return samples
+    import soxr
+
+    return fit(soxr.resample(samples, rate, new_rate, "HQ"), resampled_length(len(samples), rate, new_rate))
 
 
 def resampled_length(count: int, old_rate: int, new_rate: int) -> int:

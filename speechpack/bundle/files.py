@@ -219,7 +219,7 @@ def _offset(rows: Any) -> int | None:
     return offset
 
 
-_PER_STREAM = ("crc32", "zero_code")
+_PER_STREAM = ("crc32", *schema.FACTS_OF_STREAMS)
 
 
 class NativeFile(HdfDataset):

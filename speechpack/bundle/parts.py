@@ -167,8 +167,8 @@ class AudioSources(Protocol):
 
     roots: tuple[Path, ...]
 
-    def read(self, bundle: "BundleReader", index: int) -> Array:
-        """An utterance's samples, as its recipe makes them."""
+    def read(self, bundle: "BundleReader", index: int, rate: int | None = None) -> Array:
+        """An utterance's samples, as its recipe makes them. At another ``rate``, they lack its padding."""
 
     def order(self, bundle: "BundleReader", index: int) -> tuple[object, ...]:
         """Sorts utterances in the order in which their sources are best read."""

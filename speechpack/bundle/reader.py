@@ -397,7 +397,7 @@ class BundleReader:
         return SpeechpackError(f"{name} stores no waveform{moved}; for the sound of its sources, {where}")
 
     def sources_of(self, index: int) -> AudioSources:
-        part = self._place(index)[0]
+        part = self.part_of(index)
         if part.sources is None:
             raise self._without_audio(part)
         return part.sources
@@ -410,20 +410,23 @@ class BundleReader:
         file.hdf.check()
         return self.sources_of(index).read(self, index)
 
+    def part_of(self, index: int) -> Part:
+        return self._place(index)[0]
+
+    def audio_rate_of(self, part: Part) -> int:
+        first = part.files[0]
+        if part.waveform:
+            return round(first.streams[part.waveform].frame_rate or 0)
+        if not part.sources:
+            raise self._without_audio(part)
+        if not first.recipe:
+            raise unknown_sources(self)
+        return int(first.recipe["audio"]["sample_rate"])
+
     @cached_property
     def audio_rate(self) -> int:
         """The rate of ``audio``. It is an error if some utterances have no sound."""
-        rates = set()
-        for part in filter(len, self.parts):
-            first = part.files[0]
-            if part.waveform:
-                rates.add(round(first.streams[part.waveform].frame_rate or 0))
-            elif not part.sources:
-                raise self._without_audio(part)
-            elif not first.recipe:
-                raise unknown_sources(self)
-            else:
-                rates.add(first.recipe["audio"]["sample_rate"])
+        rates = set(map(self.audio_rate_of, filter(len, self.parts)))
         if len(rates) > 1:
             raise SpeechpackError(f"{self.name} has sound at {some(sorted(rates))} Hz; use its corpora one by one")
         return rates.pop()
@@ -432,7 +435,7 @@ class BundleReader:
         """The order in which ``audio`` is fastest: by the places of the sources, if it needs them."""
 
         def order(index: int) -> tuple[object, ...]:
-            if self._place(index)[0].waveform:
+            if self.part_of(index).waveform:
                 return 0, index
             return 1, *self.sources_of(index).order(self, index)
 

@@ -36,6 +36,9 @@ UTTERANCES = f"{ROOT}/utterances"
 RECIPE_COLUMN = "recipe"
 PART_COLUMN = "part"
 ORDER_COLUMN = "list_order"
+TAIL = "tail"
+FACTS_OF_STREAMS = (TAIL, "zero_code")
+"""Each has a column ``FACT/STREAM`` for some streams of a recipe."""
 
 DESCRIBED = ("kind", "frame_rate", "pad", "levels")
 """The facts about a stream that its rows do not show, which the header therefore keeps."""
@@ -44,8 +47,8 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _BLOCK_VALUES = 1 << 17
 
 
-Trait: TypeAlias = Literal["spectral", "sound", "symbolic", "ids", "voiced", "paired", "timed"]
-"""What a reader must know about a kind of stream. docs/format.md explains those that are stored: not the last two."""
+Trait: TypeAlias = Literal["spectral", "sound", "symbolic", "ids", "voiced", "paired", "timed", "standardized"]
+"""What a reader must know about a kind of stream. docs/format.md explains those that are stored: not the last three."""
 
 _TRAITS_BY_KIND: dict[str, list[Trait]] = {
     "linear": ["spectral"],
@@ -87,8 +90,8 @@ class StreamInfo:
     traits: frozenset[Trait] = frozenset()
     counted_rate: float | None = None
     """Of the frames that durations count. Only transforms are told this."""
-    deltas: int = 0
-    """How many blocks of differences follow the features in a row. The same goes for this."""
+    blocks: int = 1
+    """How often a row has the same bands, because of deltas or stacked frames. The same goes for this."""
 
     @property
     def sparse(self) -> bool:
@@ -183,11 +186,12 @@ def first_timed(streams: Mapping[str, StreamInfo]) -> str | None:
 
 
 def own_waveform(streams: Mapping[str, StreamInfo], recipe: Mapping[str, Any] | None) -> str | None:
-    """The stream that holds the utterances' own samples, and not those of a paired folder."""
+    """The stream that holds the utterances' own samples: not those of a paired folder, nor standardised ones."""
     settings = (recipe or {}).get("streams", {})
     for name, stream in streams.items():
         is_waveform = stream.kind == "waveform" and stream.width == 1 and stream.frame_rate
-        if is_waveform and not settings.get(name, {}).get("folder"):
+        own = settings.get(name, {})
+        if is_waveform and not own.get("folder") and not own.get("standardize"):
             return name
     return None
 

@@ -101,6 +101,26 @@ def units_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def sound_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The keys of a recipe that most people want, as options. They become its ``overrides``."""
+
+    @functools.wraps(command)
+    def with_overrides(
+        *arguments: Any, rate: int | None, trim: bool, loudness: float | None, overrides: Sequence[str], **options: Any
+    ) -> Any:
+        own = [f"audio.sample_rate={rate}"] * (rate is not None) + ["audio.trim={}"] * trim
+        own += [] if loudness is None else [f"audio.normalize={{lufs: {loudness:g}, rms_db: null}}"]
+        return command(*arguments, overrides=(*own, *overrides), **options)
+
+    for add in (
+        click.option("--loudness", metavar="LUFS", type=float, help="Bring each clip to this loudness, such as -23."),
+        click.option("--trim", is_flag=True, help="Trim the silence off both ends of each clip."),
+        click.option("--rate", metavar="HZ", type=int, help="Another sample rate than the recipe's."),
+    ):
+        with_overrides = add(with_overrides)
+    return with_overrides
+
+
 def recipe_names(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     from speechpack.recipe.builtin import builtin_paths
 

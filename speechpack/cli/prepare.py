@@ -62,6 +62,7 @@ def _show_decisions(printer: Printer, decisions: Report) -> None:
     shell_complete=common.recipe_names,
     help="The features: a name from `speechpack recipes`, a YAML file or a bundle.",
 )
+@common.sound_options
 @common.overrides_option
 @click.option("--prompts", metavar="FILE", help="The list of ids and texts; CORPUS is then the audio folder.")
 @click.option("--layout", metavar="NAME|FILE", help="A name from `speechpack layouts`, or a file.  [default: detected]")

@@ -22,6 +22,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @common.columns_option
 @common.where_option
 @common.allow_option
+@common.sound_options
 @common.overrides_option
 @click.option("--audio-root", metavar="PATH", help="Where the corpus is now, if it and the bundle have moved apart.")
 @common.max_skipped_option

@@ -1,6 +1,7 @@
 """The audio chain after resampling, and its settings: trim, pre-emphasis, level, gate and length."""
 
-from math import gcd
+from collections.abc import Mapping
+from math import floor, gcd, log10
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -52,6 +53,16 @@ class Loudness(Settings, frozen=True, kw_only=True):
     lufs: Annotated[
         Annotated[float, Meta(ge=-70, le=0)] | None, described("BS.1770 loudness (the `loudness` extra).")
     ] = None
+
+
+def loudest_target(target: Mapping[str, float | None], peak: float) -> str:
+    """A note, given the keys of a ``Loudness`` and the highest peak that it gives.
+
+    >>> loudest_target({"rms_db": None, "lufs": -16}, 2)
+    'the loudest target that fits all clips is -22.1 LUFS'
+    """
+    level, unit = (target["rms_db"] or 0, "dB RMS") if target["lufs"] is None else (target["lufs"], "LUFS")
+    return f"the loudest target that fits all clips is {floor(10 * (level - 20 * log10(peak))) / 10:g} {unit}"
 
 
 class Audio(Settings, frozen=True, kw_only=True):

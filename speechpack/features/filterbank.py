@@ -7,8 +7,10 @@ import numpy as np
 
 from speechpack.core.arrays import Array
 from speechpack.features.framing import Linear, Mel, Mfcc
+from speechpack.features.standard import standardized
 
 _SLANEY_STEP = np.log(6.4) / 27
+_USUAL_DEVIATION_DB = 13
 
 
 def hz_to_mel(hz: Array, scale: str) -> Array:
@@ -28,7 +30,7 @@ def mel_to_hz(mel: Array, scale: str) -> Array:
 @lru_cache(maxsize=2)
 def mel_filters(settings: Mel, sample_rate: int) -> Array:
     """The weights, as (bins, n_mels). Callers share them, and must not change them."""
-    scale = settings.mel_scale
+    scale, sample_rate = settings.mel_scale, settings.mel_rate or sample_rate
     low, high = hz_to_mel(np.array([settings.fmin, settings.fmax or sample_rate / 2]), scale)
     corners = np.linspace(low, high, settings.n_mels + 2)
     corners_hz = mel_to_hz(corners, scale)
@@ -77,6 +79,7 @@ def logarithm(values: Array, settings: Linear) -> Array:
     """A new array of floored logarithms, or a copy where there is no logarithm."""
     if settings.log is None:
         return values.copy()
+    values = values + np.float32(settings.log_eps) if settings.log_eps else values
     floored: Array = values.clip(np.float32(settings.floor), np.float32(np.inf))  # quicker than np.maximum
     (np.log if settings.log == "ln" else np.log10)(floored, out=floored)
     return floored
@@ -118,10 +121,31 @@ def with_deltas(static: Array, order: int) -> Array:
     return np.concatenate(columns, axis=1)
 
 
-def silent_frame(settings: Linear) -> Array:
+def stored_rows(static: Array, settings: Linear) -> Array:
+    """The last steps, which need the whole utterance unless they do nothing."""
+    if settings.standardize:
+        static = standardized(static, settings.standardize)
+    frames = with_deltas(static, settings.deltas)
+    count = len(frames) - len(frames) % (settings.stack * settings.row_multiple)
+    return frames[:count].reshape(-1, settings.stack * frames.shape[1])
+
+
+def static_frames(rows: Array, settings: Linear) -> Array:
+    """Undo ``stored_rows``. Where standardising has lost a band's spread, it gets one that is usual in speech."""
+    frames = rows.reshape(-1, rows.shape[1] // settings.stack)
+    frames = frames[:, : frames.shape[1] // (settings.deltas + 1)]
+    if settings.standardize and settings.standardize.variance and settings.log and not isinstance(settings, Mfcc):
+        decades = _USUAL_DEVIATION_DB / 20 * settings.power
+        return frames * np.float32(settings.gain * decades * (np.log(10) if settings.log == "ln" else 1))
+    return frames
+
+
+def silent_row(settings: Linear) -> Array:
     """The features of a spectrum of zeros. The logarithm is of float64, as that of float32 depends on the CPU."""
     width = settings.n_mels if isinstance(settings, Mel) else settings.n_fft // 2 + 1
     frame = rescale(logarithm(np.zeros((1, width)), settings).astype(np.float32), settings)
     if isinstance(settings, Mfcc):
         frame = cepstra(frame, np.zeros(1, np.float32), cepstral_matrix(settings), settings)
-    return np.pad(frame[0], (0, frame.shape[1] * settings.deltas))
+    if settings.standardize:  # silence has no fixed value then, and models pad with the mean
+        frame = np.zeros_like(frame)
+    return np.tile(np.pad(frame[0], (0, frame.shape[1] * settings.deltas)), settings.stack)

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from speechpack.core.arrays import Array
 from speechpack.core.settings import AudioStreamSettings, FloatType, FolderName, Positive, described
+from speechpack.features.standard import Standardize
 
 MAX_VALUES_PER_SECOND = 20_000_000
 """The limit on a stream's spectra, and on its rows, for a second of audio. Common recipes need under 200,000."""
@@ -30,18 +31,39 @@ class Linear(AudioStreamSettings, frozen=True, kw_only=True):
     pad_mode: Annotated[Literal["zeros", "reflect", "symmetric"], described("What is added.")] = "reflect"
     remove_dc: Annotated[bool, described("Subtract each frame's mean.")] = False
     frame_preemphasis: Annotated[float, described("Pre-emphasis within each frame.", ge=0, le=1)] = 0.0
-    window: Annotated[Literal["hann", "povey"], described("Periodic Hann, or Kaldi's window.")] = "hann"
+    window: Annotated[
+        Literal["hann", "symmetric_hann", "hamming", "povey"],
+        described("`hann` is periodic, and the others are symmetric. `povey` is Kaldi's."),
+    ] = "hann"
     power: Annotated[float, described("1 for magnitudes, 2 for power.", gt=0, le=4)] = 1.0
     eps: Annotated[float, described("Added to the squared magnitude.", ge=0, le=1)] = 0.0
     log: Annotated[Literal["ln", "log10"] | None, described("The logarithm, if any.")] = "ln"
+    log_eps: Annotated[float, described("Added to the input of the logarithm.", ge=0, le=1)] = 0.0
     floor: Annotated[float, described("The minimum input of the logarithm.", ge=1e-37, le=1e30)] = 1e-5
     top: Annotated[Positive | None, described("Raise values to the utterance's maximum minus this.")] = None
     gain: Annotated[float, described("A factor, after the logarithm.", gt=0, le=1e6)] = 1.0
     offset: Annotated[float, described("Added after `gain`.", ge=-1e6, le=1e6)] = 0.0
     clip: Annotated[tuple[float, float] | None, described("The minimum and maximum value, after `offset`.")] = None
+    standardize: Annotated[Standardize | None, described("By the utterance's own mean; `{}` also by its std.")] = None
     deltas: Annotated[int, described("Append differences up to this order, as Kaldi does.", ge=0, le=3)] = 0
+    stack: Annotated[int, described("Frames side by side in each row. Those left over are dropped.", ge=1, le=16)] = 1
+    row_multiple: Annotated[int, described("Drop the last rows, down to a multiple of this.", ge=1, le=16)] = 1
     dtype: FloatType = "float32"
     folder: FolderName = None
+
+    @property
+    def starts_early(self) -> bool:
+        """Whether its first frames are only padding, so that row n does not lie at n hops."""
+        return self.pad[0] > self.win
+
+    @property
+    def has_row_for_each_frame(self) -> bool:
+        return self.stack == self.row_multiple == 1
+
+    @property
+    def has_plain_rows(self) -> bool:
+        """Whether each row shows the level of one frame, at its usual time."""
+        return self.has_row_for_each_frame and not self.starts_early and self.standardize is None
 
 
 class Mel(Linear, frozen=True, kw_only=True):
@@ -53,6 +75,9 @@ class Mel(Linear, frozen=True, kw_only=True):
     mel_scale: Annotated[Literal["slaney", "htk"], described("The formula from Hz to mel.")] = "slaney"
     mel_slope: Annotated[Literal["hz", "mel"], described("The scale on which the sides are straight.")] = "hz"
     mel_norm: Annotated[bool, described("Give filters equal area, not equal height.")] = True
+    mel_rate: Annotated[
+        Annotated[int, Meta(ge=1000, le=384_000)] | None, described("Lay the filters out as if this were the rate.")
+    ] = None
 
 
 class Mfcc(Mel, frozen=True, kw_only=True):
@@ -70,6 +95,11 @@ def count_frames(num_samples: int, settings: Linear) -> int:
     98
     """
     return max(0, 1 + (num_samples + sum(settings.pad) - settings.win) // settings.hop)
+
+
+def count_rows(num_samples: int, settings: Linear) -> int:
+    rows = count_frames(num_samples, settings) // settings.stack
+    return rows - rows % settings.row_multiple
 
 
 def padded_slice(samples: Array, start: int, stop: int, mode: str) -> Array:
@@ -100,7 +130,8 @@ def as_frames(samples: Array, win: int, hop: int) -> Array:
 
 
 def window(settings: Linear) -> Array:
-    steps = np.arange(settings.win)
-    if settings.window == "povey":
-        return (0.5 - 0.5 * np.cos(2 * np.pi * steps / (settings.win - 1))) ** 0.85
-    return 0.5 - 0.5 * np.cos(2 * np.pi * steps / settings.win)
+    period = settings.win if settings.window == "hann" else settings.win - 1
+    cosine = np.cos(2 * np.pi * np.arange(settings.win) / period)
+    if settings.window == "hamming":
+        return 0.54 - 0.46 * cosine
+    return (0.5 - 0.5 * cosine) ** 0.85 if settings.window == "povey" else 0.5 - 0.5 * cosine

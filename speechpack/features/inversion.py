@@ -4,7 +4,7 @@ import numpy as np
 
 from speechpack.core.arrays import Array, spans
 from speechpack.features.chain import Audio
-from speechpack.features.filterbank import mel_filters
+from speechpack.features.filterbank import mel_filters, static_frames
 from speechpack.features.framing import Linear, Mel, as_frames, window
 
 _ITERATIONS = 48
@@ -14,16 +14,16 @@ _PIECE_FRAMES = 6000  # longer utterances are rebuilt piece by piece, to bound m
 
 def spectrum_to_sound(rows: Array, settings: Linear, audio: Audio) -> Array:
     """Rebuild samples from a linear or mel spectrum by Griffin-Lim. They sound rough, but are intelligible."""
-    static = rows[:, : rows.shape[1] // (settings.deltas + 1)]
-    padded = np.zeros((len(rows) - 1) * settings.hop + settings.win, np.float32)
-    for start, stop in spans(len(rows), _PIECE_FRAMES):
+    static = static_frames(rows, settings)
+    padded = np.zeros((len(static) - 1) * settings.hop + settings.win, np.float32)
+    for start, stop in spans(len(static), _PIECE_FRAMES):
         piece = _griffin_lim(_magnitudes(static[start:stop], settings, audio), settings)
         padded[start * settings.hop :][: len(piece)] = piece
-    sound = padded[settings.pad[0] :][: len(rows) * settings.hop]
+    sound = padded[settings.pad[0] :][: len(static) * settings.hop]
     for factor in filter(None, (audio.preemphasis, settings.frame_preemphasis)):
         sound = np.convolve(sound, min(factor, 0.99) ** np.arange(1000))[: len(sound)]
     peak = np.abs(sound).max(initial=0)
-    result: Array = (sound * (0.99 / peak if peak > 0.99 else 1)).astype(np.float32)
+    result: Array = (sound * (0.99 / peak if peak > 0.99 or (peak and settings.standardize) else 1)).astype(np.float32)
     return result
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from speechpack.core.arrays import Array, spans
-from speechpack.features.filterbank import cepstral_matrix, hz_to_mel, mel_filters, mel_to_hz
+from speechpack.features.filterbank import cepstral_matrix, hz_to_mel, mel_filters, mel_to_hz, static_frames
 from speechpack.features.framing import Linear, Mel, Mfcc, as_frames, window
 
 GUESSED_RATE = 22050
@@ -42,7 +42,7 @@ def levels_of_samples(samples: Array, rate: int) -> Array:
 
 def levels_of_features(rows: Array, settings: Linear, rate: int) -> Array:
     """From a linear or mel spectrum, or from cepstra, that was made with these settings."""
-    values = rows[:, : rows.shape[1] // (settings.deltas + 1)].astype(np.float32, copy=False)
+    values = static_frames(rows, settings).astype(np.float32, copy=False)
     if not np.isfinite(values).all():  # another tool took the logarithm of silence
         values = np.where(np.isfinite(values), values, values.min(where=np.isfinite(values), initial=0))
     if isinstance(settings, Mfcc):
@@ -115,8 +115,9 @@ def _filters(n_fft: int, rate: int) -> Array:
 
 @lru_cache(maxsize=2)
 def _wanted_mels(settings: Mel, rate: int) -> slice:
-    low, high = hz_to_mel(np.array([settings.fmin, settings.fmax or rate / 2]), settings.mel_scale)
-    corners = mel_to_hz(np.linspace(low, high, settings.n_mels + 2), settings.mel_scale)
+    assumed = settings.mel_rate or rate
+    low, high = hz_to_mel(np.array([settings.fmin, settings.fmax or assumed / 2]), settings.mel_scale)
+    corners = mel_to_hz(np.linspace(low, high, settings.n_mels + 2), settings.mel_scale) * (rate / assumed)
     return slice(int((corners[1:-1] < _LOW_HZ).sum()), int((corners[1:-1] < _HIGH_HZ).sum()))
 
 

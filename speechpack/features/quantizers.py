@@ -52,6 +52,13 @@ def dequantize(codes: Array, settings: Codes) -> Array:
     return values.astype(np.float32)
 
 
+def to_integers(samples: Array, bits: int) -> Array:
+    """As int32, of which full scale takes so many bits."""
+    scale = 1 << (bits - 1)
+    pcm: Array = np.clip(np.rint(samples * scale), -scale, scale - 1).astype(np.int32)
+    return pcm
+
+
 def to_int16(samples: Array) -> Array:
     pcm: Array = np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)
     return pcm

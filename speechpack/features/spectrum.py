@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -82,7 +82,7 @@ def _as_output(request: Request) -> kernel.Output:
     if (s := request.scaling) is None:
         return output
     factor = _LOG_FACTORS[s.log]
-    output = output._replace(log_factor=factor, log_floor=factor * math.log(s.floor))
+    output = output._replace(log_factor=factor, log_eps=s.log_eps, log_floor=factor * math.log(s.floor))
     if s.top is not None:
         return output
     least, most = s.clip or (output.least, output.most)
@@ -128,8 +128,9 @@ class NumpyAnalyser:
             frames = frames - np.einsum("ij->i", frames)[:, None] / np.float32(s.win)
         energy = np.einsum("ij,ij->i", frames, frames) * np.float32(self.scale**2) if self.with_energy else None
         if s.frame_preemphasis:
-            # Filtering the joined frames changes only each frame's first sample, which both windows set to zero.
+            firsts = frames[:, 0] - np.float32(s.frame_preemphasis) * frames[:, 0]  # each is its own predecessor
             frames = preemphasize(frames.ravel(), s.frame_preemphasis).reshape(frames.shape)
+            frames[:, 0] = firsts
         np.multiply(frames, self.window, out=self._frames[: len(frames), : s.win])
         return energy
 
@@ -145,6 +146,17 @@ class NumpyAnalyser:
         elif s.power != 2:
             magnitudes **= np.float32(s.power / 2)
         return magnitudes
+
+
+Analyser: TypeAlias = KernelAnalyser | NumpyAnalyser
+
+
+def new_analyser(
+    engine: Kernel | None, settings: Linear, requests: Sequence[Request], *, scale: float = 1, with_energy: bool = False
+) -> Analyser:
+    if engine:
+        return KernelAnalyser(engine, settings, requests, scale=scale, with_energy=with_energy)
+    return NumpyAnalyser(settings, requests, scale=scale, with_energy=with_energy)
 
 
 def _scaled(values: Array, settings: Linear | None) -> Array:

@@ -49,6 +49,7 @@ class Output(NamedTuple):
     """(width, n_fft // 2 + 1) float32. Without them, the lowest ``width`` bins are taken."""
     log_factor: float = 0.0
     """A factor on the natural logarithm, or 0 for no logarithm."""
+    log_eps: float = 0.0
     log_floor: float = 0.0
     gain: float = 1.0
     offset: float = 0.0

@@ -16,7 +16,7 @@ from speechpack.storage.files import PathLike
 from speechpack.storage.textfiles import decode, filled_lines, numbered_lines, open_binary
 from speechpack.streams.kinds.alignment import Alignment
 from speechpack.text import subwords
-from speechpack.text.settings import Text
+from speechpack.text.settings import AUTO, DEFAULT_LANGUAGE, Text
 from speechpack.text.tokenizer import special_symbols
 
 _TOKENIZER = "tokenizer.json"
@@ -54,6 +54,9 @@ def _from_model(model: bytes, stream: StreamSettings) -> dict[str, Any]:
         return values
     tokens = subwords.HuggingFaceTokens(model)
     values |= {"unknown": tokens.unknown} | ({"pad": tokens.pad} if stream.pad == Text().pad else {})
+    values["language_token"] = tokens.has_language_tokens
+    if tokens.has_language_tokens and stream.language == DEFAULT_LANGUAGE:  # which a filled-in recipe has unasked
+        values["language"] = AUTO
     for role, symbol in special_symbols(replace(stream, **values)).items():
         if symbol not in tokens.pieces:
             raise UsageError(f"`{role}`: the tokenizer has no {symbol!r}; {hint(symbol, reversed(tokens.pieces))}")

@@ -92,13 +92,17 @@ class Extractor:
             self._sources[names] = self._sources_of(names)
         return chain.from_iterable([blocks(signals[folder]) for blocks, folder in self._sources[names]])
 
-    def extract(self, samples: Array, peak: float) -> dict[str, Array]:
-        """All streams, whole, of float32 samples at the recipe's rate. The filters do not apply."""
+    def signals_of(self, samples: Array, peak: float) -> Signals:
+        """From float32 samples at the recipe's rate. The filters do not apply."""
         signal = run_chain(samples, self.chain, peak)
         self.check_length(signal.stop - signal.start, with_filters=False)
+        return dict.fromkeys([None, *self.recipe.paired_folders()], signal)
+
+    def extract(self, signals: Signals) -> dict[str, Array]:
+        """All streams, whole."""
         blocks = defaultdict(list)
         with one_blas_thread():
-            for name, block in self.blocks(dict.fromkeys([None, *self.recipe.paired_folders()], signal), self.streams):
+            for name, block in self.blocks(signals, self.streams):
                 blocks[name].append(block)
         return {name: np.concatenate(blocks[name]) for name in self.streams}
 
@@ -114,11 +118,12 @@ class Extractor:
             (SharedTransform(makers, makers[0].kernel).blocks, folder) for (_, folder), makers in groups.items()
         ] + others
 
-    def columns(self) -> list[str]:
-        """The keys of ``facts``."""
-        return [f"{column}/{name}" for name, maker in self.makers.items() for column in maker.columns]
+    def columns(self) -> dict[str, str]:
+        """The keys of ``facts``, and their types."""
+        makers = self._with_facts.items()
+        return {f"{column}/{name}": dtype for name, maker in makers for column, dtype in maker.columns.items()}
 
-    def facts(self, signals: Signals) -> dict[str, int]:
+    def facts(self, signals: Signals) -> dict[str, int | bytes]:
         return {
             f"{column}/{name}": value
             for name, maker in self._with_facts.items()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -32,8 +33,8 @@ class Maker(ABC):
     """A shorter utterance is skipped."""
     borrowed: object = None
     """The settings of other streams on which its rows depend. They are part of its fingerprint."""
-    columns: tuple[str, ...] = ()
-    """The names of the integers that ``facts`` gives."""
+    columns: Mapping[str, str] = MappingProxyType({})
+    """The name and type of each value that ``facts`` gives."""
     kernel: Kernel | None = None
     """The kernel that it is to use. The extractor sets it."""
 
@@ -48,7 +49,7 @@ class Maker(ABC):
     def blocks(self, signal: Signal) -> Iterator[Array]:
         """Yield the rows in order, a few at a time."""
 
-    def facts(self, signal: Signal) -> dict[str, int]:
+    def facts(self, signal: Signal) -> dict[str, int | bytes]:
         """What else to store about the utterance. Each goes into the column ``FACT/STREAM``."""
         return {}
 

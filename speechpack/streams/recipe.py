@@ -86,6 +86,14 @@ class Recipe(Settings, frozen=True, kw_only=True):
         if (align or self.main_stream()) not in choices:
             advice = hint(align, choices) if choices else "add a spectral stream, such as `mel`"
             yield "align", f"there is no stream with frames to follow{f' named {align!r}' if align else ''}; {advice}"
+        elif isinstance(target := self.streams[name := align or self.main_stream()], Linear):
+            if target.starts_early:
+                yield "align", f"{name!r} begins before the sound, since its `pad` is over its `win`; follow another"
+            elif wanted is Linear and not target.has_row_for_each_frame:
+                yield (
+                    "align",
+                    f"{name!r} has no row for each frame, because of `stack` or `row_multiple`; follow another",
+                )
 
 
 def as_document(settings: Settings) -> dict[str, Any]:

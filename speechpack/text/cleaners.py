@@ -7,37 +7,16 @@ from functools import partial
 from typing import TypeAlias
 
 from speechpack.core.errors import UsageError, choose
+from speechpack.text.abbreviations import expand_abbreviations
 from speechpack.text.numbers import number_speller
 from speechpack.text.phonemes import ipa
 from speechpack.text.settings import Step
 
 Cleaner: TypeAlias = Callable[[str], str]
 
-_ABBREVIATIONS = {
-    "capt": "captain",
-    "co": "company",
-    "col": "colonel",
-    "dr": "doctor",
-    "drs": "doctors",
-    "esq": "esquire",
-    "ft": "fort",
-    "gen": "general",
-    "hon": "honorable",
-    "jr": "junior",
-    "lt": "lieutenant",
-    "ltd": "limited",
-    "maj": "major",
-    "mr": "mister",
-    "mrs": "misess",  # the spelling that the Tacotron models were trained on
-    "rev": "reverend",
-    "sgt": "sergeant",
-    "st": "saint",
-}
-_ABBREVIATION = re.compile(rf"\b((?a:{'|'.join(_ABBREVIATIONS)}))\.", re.IGNORECASE)
-
 # Latin letters and signs that the Tacotron cleaners spell differently from anyascii.
 _TACOTRON_SPELLINGS = str.maketrans(
-    {"¢": "C/", "£": "PS", "¤": "$?", "¥": "Y=", "§": "SS", "©": "(c)", "®": "(r)", "·": "*", "×": "x"}
+    {"¢": "C/", "¤": "$?", "¥": "Y=", "§": "SS", "©": "(c)", "®": "(r)", "·": "*", "×": "x"}
     | {"Æ": "AE", "Œ": "OE", "Ŋ": "NG", "ĸ": "k", "¼": " 1/4", "½": " 1/2", "¾": " 3/4", "\u200b": " "}
     | {"—": "--", "―": "--", "⁃": "--", "‚": ",", "„": ",,", "‧": ".", "№": "No. ", "™": "(tm)"}
     | {sign: unicodedata.normalize("NFKD", sign).replace("⁄", "/").join("  ") for sign in "⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"}
@@ -59,7 +38,7 @@ STEPS: dict[str, Cleaner] = {
     "uppercase": str.upper,
     "transliterate": _transliterate,
     "transliterate_tacotron": lambda text: _transliterate(text.translate(_TACOTRON_SPELLINGS)),
-    "abbreviations": partial(_ABBREVIATION.sub, lambda match: _ABBREVIATIONS[match[1].lower()]),
+    "abbreviations": expand_abbreviations,
     "remove_punctuation": lambda text: "".join(
         character for character in text if character in "'’" or unicodedata.category(character)[0] != "P"
     ),

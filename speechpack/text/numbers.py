@@ -1,4 +1,4 @@
-"""Spells out numbers. English follows the Tacotron cleaners, because those models were trained on their output."""
+"""Spells out whole and decimal numbers, as each locale writes them. English has a module of its own."""
 
 import re
 import threading
@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple, NoReturn
 
 from speechpack.core.errors import Fault, UsageError, hint
+from speechpack.text.english import english_numbers
 from speechpack.text.languages import code_and_region
 
 SPACES = " \u00a0\u2009\u202f"
@@ -195,56 +196,6 @@ class NumberWords:
             return f"{whole} egész {count} {_HUNGARIAN_PARTS[places - 1]}"
         fraction = "نیم" if digits.fraction == "5" else f"{count} {_PERSIAN_PARTS[places - 1]}"
         return f"{whole} و {fraction}" if int(digits.whole) else fraction
-
-
-_MAX_DIGITS = 30
-
-
-def _words(digits: str, to: str = "cardinal") -> str:
-    from num2words import num2words
-
-    if len(digits) <= _MAX_DIGITS:
-        return str(num2words(int(digits), to=to))
-    return " ".join(num2words(int(digit)) for digit in digits)
-
-
-def _cardinal_or_year(digits: str) -> str:
-    century, year = divmod(int(digits), 100) if len(digits) <= _MAX_DIGITS else (0, 0)
-    if not 1000 < century * 100 + year < 3000 or (century == 20 and year < 10):
-        return _words(digits).replace(" and ", " ")
-    if year == 0:
-        ending = "hundred"
-    elif year < 10:
-        ending = f"oh {_words(str(year))}"
-    else:
-        ending = _words(str(year))
-    return f"{_words(str(century))} {ending}"
-
-
-def _dollars(amount: str) -> str:
-    parts = amount.replace(",", "").split(".")
-    if len(parts) > 2:
-        return f"{amount} dollars"
-    counts = (part.lstrip("0") for part in parts)
-    said = []
-    for count, unit in zip(counts, ("dollar", "cent"), strict=False):
-        if count:
-            said.append(f"1 {unit}" if count == "1" else f"{count} {unit}s")
-    return ", ".join(said) or "zero dollars"
-
-
-def english_numbers(text: str) -> str:
-    """Spell out the numbers in English text.
-
-    >>> english_numbers("$3.50 on the 21st, in 1905")
-    'three dollars, fifty cents on the twenty-first, in nineteen oh five'
-    """
-    text = re.sub(r"[0-9][0-9,]+[0-9]", lambda m: m[0].replace(",", ""), text)
-    text = re.sub(r"£([0-9,]*[0-9])", r"\1 pounds", text)
-    text = re.sub(r"\$([0-9.,]*[0-9])", lambda m: _dollars(m[1]), text)
-    text = re.sub(r"(?<![0-9])([0-9]+)\.([0-9]+)", r"\1 point \2", text)
-    text = re.sub(r"(?<![0-9])([0-9]+)(st|nd|rd|th)", lambda m: _words(m[1], to="ordinal"), text)
-    return re.sub(r"[0-9]+", lambda m: _cardinal_or_year(m[0]), text)
 
 
 def number_speller(language: str) -> Callable[[str], str]:

@@ -23,7 +23,8 @@ class Text(StreamSettings, frozen=True, kw_only=True):
     language: Annotated[
         str,
         described(
-            "The language of `numbers`, `ipa` and `phonemes`, or `column` for each utterance's own. "
+            "The language of `numbers`, `ipa`, `phonemes` and Whisper's tokens, or "
+            " `column` for each utterance's own. "
             "Left out, or `auto`, it is the corpus's. The default is only for numbers, and for streams that use no "
             "language; phonemes have none."
         ),
@@ -40,6 +41,10 @@ class Text(StreamSettings, frozen=True, kw_only=True):
     model: Annotated[
         str | None, described("A sentencepiece model or a `tokenizer.json`, in base64; `vocabulary` sets it.")
     ] = None
+    language_token: Annotated[
+        bool, described("Give each text Whisper's token for its `language`; `vocabulary` sets it.")
+    ] = False
+    space: Annotated[str | None, described("Among characters, the symbol that stands for a space.")] = None
     pad: Annotated[str | None, described("The symbol that pads batches.")] = "<pad>"
     unknown: Annotated[str | None, described("Replaces symbols not in the table; null drops them.")] = "<unk>"
     start: Annotated[str | None, described("A symbol put first.")] = None
@@ -57,11 +62,11 @@ class Text(StreamSettings, frozen=True, kw_only=True):
 
     @property
     def uses_language(self) -> bool:
-        return self.needs_espeak or "numbers" in self.steps
+        return self.needs_espeak or self.language_token or "numbers" in self.steps
 
     def needs_language_for(self, text: str) -> bool:
         has_numbers = "numbers" in self.steps and any(map(str.isdecimal, text))
-        return self.needs_espeak or has_numbers
+        return self.needs_espeak or self.language_token or has_numbers
 
     @property
     def fixed_language(self) -> str:

@@ -5,14 +5,19 @@ import json
 import re
 import struct
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
-from speechpack.core.errors import UsageError, require
+from speechpack.core.errors import Fault, UsageError, require
 from speechpack.core.limits import MAX_CLASSES
+from speechpack.text.languages import code_and_region
 
 _UNKNOWN = "(unknown to the tokenizer)"
 _NORMAL, _CONTROL, _RARE = 1, 3, -20.0  # two types of piece in sentencepiece_model.proto, and a score
 _USUAL_PADS = ("<pad>", "[PAD]", "<|pad|>", "<|endoftext|>", "</s>")
+_START, _END_OF_ENGLISH_ONLY = "<|startoftranscript|>", 50256
+_LANGUAGE_TOKEN = re.compile(r"<\|[a-z]{2,3}\|>")
+_WHISPER_CODES = {"cmn": "zh", "fil": "tl", "jv": "jw", "nb": "no"}
 
 
 def _library() -> Any:
@@ -118,6 +123,37 @@ class HuggingFaceTokens:
             self._unknown_id = len(self.pieces)
             settings |= {"unk_token": _UNKNOWN, "vocab": settings["vocab"] | {_UNKNOWN: self._unknown_id}}
             self._probe = _encoder(document | {"added_tokens": [], "post_processor": None})
+
+    @property
+    def has_language_tokens(self) -> bool:
+        """Whether it is that of a multilingual Whisper. Those for English alone have the tokens, but never use them."""
+        is_whisper = {_START, "<|en|>"} <= self._ids.keys() and _START in self._around
+        return is_whisper and self._ids.get("<|endoftext|>") != _END_OF_ENGLISH_ONLY
+
+    @property
+    def saved_language(self) -> str | None:
+        """The language whose token it puts before each text."""
+        return next((own[2:-2] for own in self._around if _LANGUAGE_TOKEN.fullmatch(own)), None)
+
+    @cached_property
+    def _around(self) -> list[str]:
+        return [self.pieces[number] for number in self._tokenizer.encode("").ids]
+
+    def with_language(self, text: str, language: str) -> str:
+        """The text after its language's token, for ``split_with_language``."""
+        code = code_and_region(language)[0].lower()
+        if (token := f"<|{_WHISPER_CODES.get(code, code)}|>") not in self._ids or not _LANGUAGE_TOKEN.match(token):
+            advice = "write the code of a language that it has in the language column, or in the stream's `language`"
+            raise Fault("unknown_language", f"the tokenizer has no token for its language {language[:40]!r}; {advice}")
+        return token + text
+
+    def split_with_language(self, text: str) -> list[str]:
+        token, _, text = text.partition("|>")
+        if not (pieces := self.split(text)):
+            return []
+        task = [] if {"<|transcribe|>", "<|translate|>"} & {*self._around} else ["<|transcribe|>"]
+        first = pieces.index(_START) + 1
+        return [*pieces[:first], f"{token}|>", *task, *pieces[first + bool(self.saved_language) :]]
 
     def _has_unknown(self, text: str) -> bool:
         return self._unknown_id in self._probe.encode(text, add_special_tokens=False).ids

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import partial
+from typing import cast
 
 from speechpack.core.errors import UsageError
 from speechpack.text import phonemes, subwords
@@ -64,12 +65,16 @@ class Tokenizer:
         self.settings = settings
         self._cleaners: dict[str, Cleaner] = {}
         self._subwords = subwords.load(model) if model else None
+        has_languages = settings.language_token and isinstance(self._subwords, subwords.HuggingFaceTokens)
+        self._whisper = cast(subwords.HuggingFaceTokens, self._subwords) if has_languages else None
 
     def _cleaner(self, language: str) -> Cleaner:
         if language not in self._cleaners:
             steps = [build_step(step, language) for step in self.settings.steps]
             if self.settings.units == "phonemes":
                 steps.append(partial(phonemes.marked_phones, language=language))
+            if self._whisper:
+                steps.append(partial(self._whisper.with_language, language=language))
             self._cleaners[language] = chained(steps)
         return self._cleaners[language]
 
@@ -88,13 +93,17 @@ class Tokenizer:
         return units
 
     def _split(self, text: str) -> list[str]:
+        if self._whisper:
+            return self._whisper.split_with_language(text)
         if self._subwords:
             return self._subwords.split(text)
         if self.settings.units == "bytes":
             return [_BYTES[number] for number in text.encode(errors="replace")]
         if self.settings.units == "phonemes":
             return phonemes.split_phones(text)
-        return text.split() if self.settings.units == "tokens" else list(text)
+        if self.settings.units == "tokens":
+            return text.split()
+        return [space if own == " " else own for own in text] if (space := self.settings.space) else list(text)
 
     def join(self, units: list[str]) -> str:
         if self._subwords:
@@ -102,6 +111,8 @@ class Tokenizer:
         if self.settings.units == "bytes":
             data = b"".join(bytes([_BYTES.index(unit)]) if unit in _BYTES else unit.encode() for unit in units)
             return data.decode(errors="replace")
+        if self.settings.units == "characters":
+            units = [" " if unit == self.settings.space else unit for unit in units]
         if self.settings.arpabet:
             units = [f"{{{unit[1:]}}}" if unit[0] == "@" and unit[1:] else unit for unit in units]
         text = (" " if self.settings.units == "tokens" else "").join(units)

@@ -40,11 +40,13 @@ class Batch(dict[str, Any]):
     Attributes:
         ids: The utterance of each row.
         transcripts: With `transcripts=True`, the text of each.
+        columns: With `columns`, a list for each name, with the value of each row.
         reference_ids: With `reference`, the utterance of each row of the `reference_NAME` arrays.
     """
 
     ids: list[str]
     transcripts: list[str | None]
+    columns: dict[str, list[Any]]
     reference_ids: list[str]
     _padding: Padding | None
 
@@ -92,7 +94,9 @@ class Batch(dict[str, Any]):
                 cut = (slice(width), rows) if padding.time_first else (rows, slice(width))
                 cuts[name] = cuts[f"{name}_mask"] = cut
         arrays = {key: values[cuts.get(key, rows)] if values.ndim else values for key, values in self.items()}
-        lists = {name: getattr(self, name)[rows] for name in _LISTS if hasattr(self, name)}
+        lists: dict[str, Any] = {name: getattr(self, name)[rows] for name in _LISTS if hasattr(self, name)}
+        if hasattr(self, "columns"):
+            lists["columns"] = {name: values[rows] for name, values in self.columns.items()}
         return new_batch(arrays, padding, **lists)
 
 
@@ -105,7 +109,7 @@ class _Key(str):
     attributes: Mapping[str, Any]
 
 
-def new_batch(arrays: Mapping[str, Any], padding: Padding | None = None, **lists: list[Any]) -> Batch:
+def new_batch(arrays: Mapping[str, Any], padding: Padding | None = None, **lists: Any) -> Batch:
     batch, attributes = Batch(), lists | {"_padding": padding}
     vars(batch).update(attributes)
     for name, values in arrays.items():

@@ -89,7 +89,7 @@ def _choose_transformed(
     for name in (*wanted, *made, sort_by):
         if name not in streams:
             raise UsageError(
-                f"batches: after Speed, Gain, Noise, or Features with other frames or another level, {name!r} "
+                f"batches: after Speed, Gain, Noise, Reverb, or Features with other frames or another level, {name!r} "
                 "no longer fits the sound; make it with Features after them, or do not ask for it"
             )
     _refuse_idle(transforms, found, [name for name in hidden if name not in made])
@@ -157,6 +157,10 @@ class Batches(Sequence[Batch]):
         items, transforms = self._items, self._options.transform
         for number, transform in enumerate(transforms):
             yield from transform.remarks(transforms[:number]) if isinstance(transform, Transform) else ()
+        for name, loader in items.source.loaders.items() if isinstance(items, Collator) else ():
+            is_packed_without = loader.has_tail and loader.tails is None and name in self._choice.untouched
+            if is_packed_without and not (self._bundle.recipe or {})["audio"]["length"]:
+                yield f"pad_to: the last frames of {name!r} are not exact; `speechpack update` adds what they need"
         if isinstance(items, Collator) and len(items.plan.too_long):
             yield f"skip_long leaves out {self._counted(items.plan.too_long)}"
         if isinstance(items, Collator) and items.references and len(items.references.alone):
@@ -274,6 +278,7 @@ def batches(
     balance_ranks: bool = False,
     pad_to: int | Mapping[str, int] | None = None,
     transcripts: bool = False,
+    columns: str | Iterable[str] = (),
     reference: Literal["speaker"] | None = None,
     transform: Function | Iterable[Function] | None = None,
 ) -> Batches:
@@ -323,8 +328,10 @@ def batches(
         skip_long: Leave out the utterances that are above `max_frames` or `pad_to`. It warns with their count.
         balance_ranks: Give all ranks batches of like lengths in each step, so that none waits for another.
         pad_to: Pad `sort_by` to this many frames, or each of some streams to its own number. Features with a `top`,
-            such as Whisper's, are then padded with each utterance's own floor.
+            such as Whisper's, are then those of the sound with silence after it.
         transcripts: Add `batch.transcripts`.
+        columns: Add `batch.columns[NAME]` for some of the names that `where` knows, such as `language` or `duration`.
+            An utterance that lacks a value has None.
         reference: `"speaker"` adds, for each row, another whole utterance of its speaker: the arrays `reference_NAME`,
             and `batch.reference_ids`. An utterance whose speaker has no other is left out, with a warning.
         transform: What to do to each utterance before padding, in order: those of `speechpack.transforms`, or any
@@ -373,6 +380,7 @@ def batches(
         balance_ranks=balance_ranks,
         pad_to=dict(pad_to) if isinstance(pad_to, Mapping) else {} if pad_to is None else {choice.sort_by: pad_to},
         transcripts=transcripts,
+        columns=tuple(several(columns)),
         reference=reference,
         transform=transforms,
     )

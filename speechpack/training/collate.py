@@ -9,8 +9,9 @@ import numpy as np
 from speechpack.bundle.groups import numbered
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.selection import Columns
 from speechpack.core.arrays import Array
-from speechpack.core.errors import UsageError
+from speechpack.core.errors import UsageError, hint
 from speechpack.storage.hdf import decoded
 from speechpack.training import order
 from speechpack.training.batch import Batch, Padding, new_batch
@@ -96,6 +97,12 @@ def rows_per_frame(stream: StreamInfo, lengths: Array, main: StreamInfo, frames:
     return Fraction(multiple) if multiple and np.array_equal(lengths, frames * multiple) else None
 
 
+def _starts_early(source: Source, name: str) -> bool:
+    recipes = [source.bundle.recipe, *(getattr(own, "recipe", None) for own in source.options.transform)]
+    found = [own["streams"][name] for own in recipes if isinstance(own, dict) and name in own["streams"]]
+    return bool(found and "win" in found[-1] and found[-1]["pad"][0] > found[-1]["win"])
+
+
 def _ratios(source: Source, options: Options) -> dict[str, Fraction]:
     everyone, main = Uses.once(np.arange(len(source.bundle))), options.sort_by
     frames, ratios = source.planned_lengths(main, everyone), {}
@@ -104,6 +111,11 @@ def _ratios(source: Source, options: Options) -> dict[str, Fraction]:
             continue
         if ratio := rows_per_frame(stream, source.planned_lengths(name, everyone), source.streams[main], frames):
             ratios[name] = ratio
+            if options.window and name != main and _starts_early(source, name) != _starts_early(source, main):
+                raise UsageError(
+                    f"batches: {name!r} and {main!r} begin at different times, because of the recipe's `pad`, so "
+                    "windows cannot cut them in step; leave one out of streams"
+                )
             sizes = (options.window, options.overlap, options.chunk_step)
             if options.window and any((size or 0) * ratio % 1 for size in sizes):
                 raise UsageError(
@@ -119,6 +131,9 @@ class Collator:
     def __init__(self, source: Source, options: Options) -> None:
         self.source, self.options, ratios = source, options, _ratios(source, options)
         self.references = References(source, options) if options.reference else None
+        self._columns = Columns(source.bundle, options.columns)
+        for name in self._columns.unknown:
+            raise UsageError(f"batches: there is no column {name!r}; {hint(name, self._columns.all_names())}")
         usable = self.references.exist if self.references else np.ones(len(source.bundle), bool)
         self.plan = Plan(source, options, math.lcm(*(ratio.denominator for ratio in ratios.values())), usable)
         window = options.window and options.window + options.overlap
@@ -138,9 +153,11 @@ class Collator:
             arrays["offsets"] = offsets
         if options.bptt:
             arrays["reset"] = np.array(not offsets[0])
-        lists: dict[str, list[Any]] = {"ids": decoded(bundle.tags[uses.utterances])}
+        lists: dict[str, Any] = {"ids": decoded(bundle.tags[uses.utterances])}
         if options.transcripts:
             lists["transcripts"] = [bundle.text_of("transcript", index) for index in uses.utterances.tolist()]
+        if options.columns:
+            lists["columns"] = self._columns.of(uses.utterances)
         if self.references:
             others = self.references.of(uses)
             whole = padding._replace(ratios={}, window=None)

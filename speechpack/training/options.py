@@ -47,6 +47,7 @@ class Options:
     balance_ranks: bool = False
     reference: str | None = None
     transcripts: bool = False
+    columns: tuple[str, ...] = ()
     transform: tuple[Callable[..., Any], ...] = ()
     has_ranks: bool = False
     """Whether ``world_size`` was given."""
@@ -97,8 +98,8 @@ class Options:
             raise UsageError("batches: pad_to must be a multiple of reduction_factor, and a window has its own length")
         if self.reference not in (None, "speaker"):
             raise UsageError(f"batches: reference takes 'speaker', not {self.reference!r}")
-        if self.frames and (self.transform or self.reference or self.pad_to or self.transcripts):
-            raise UsageError("batches: frames cannot go with transform, reference, pad_to or transcripts")
+        if self.frames and (self.transform or self.reference or self.pad_to or self.transcripts or self.columns):
+            raise UsageError("batches: frames cannot go with transform, reference, pad_to, transcripts or columns")
 
     @property
     def whole_epoch(self) -> int:

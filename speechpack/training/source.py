@@ -4,38 +4,50 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.schema import TAIL, StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, SpeechpackError, UsageError, some
 from speechpack.formats.statistics import Scale, Scales
 from speechpack.training.normalize import scales_for
 from speechpack.training.options import Options
 from speechpack.training.order import Draws, Uses
-from speechpack.training.transform import Arrays, Function, Streams, Transform, described
+from speechpack.training.transform import Arrays, Ending, Function, Streams, Transform, described
+
+if TYPE_CHECKING:
+    from speechpack.features.tail import Tail
 
 _EDGE_FRAMES = 3  # by which a model's frames may differ from the duration times their rate
 
 
-def _floor_depth(recipe: Mapping[str, Any] | None, name: str) -> float | None:
-    """How far below an utterance's highest value its silence lies, if the recipe limits that, as Whisper's does."""
+def _tail_of(recipe: Mapping[str, Any] | None, name: str, options: Options) -> "Tail | None":
     settings = (recipe or {}).get("streams", {}).get(name) or {}
-    has_floor = settings.get("top") is not None and settings["kind"] != "mfcc" and not settings["deltas"]
-    return settings["top"] * settings["gain"] if has_floor and settings["gain"] > 0 else None
+    if not options.pad_to or settings.get("top") is None:
+        return None
+    from speechpack.features.tail import Tail
+
+    return Tail.of_stored(settings)
+
+
+def as_transforms_see_it(stream: StreamInfo, settings: Mapping[str, Any]) -> StreamInfo:
+    stream = replace(stream, blocks=(1 + settings.get("deltas", 0)) * settings.get("stack", 1))
+    return replace(stream, traits=stream.traits | {"standardized"}) if settings.get("standardize") else stream
 
 
 class Form:
     """How one stream looks in a batch, wherever its rows come from."""
 
-    def __init__(self, name: str, stream: StreamInfo, options: Options, depth: float | None = None) -> None:
+    def __init__(self, name: str, stream: StreamInfo, options: Options, tail: "Tail | None" = None) -> None:
         self.name, self.stream = name, stream
         self.context = options.context if name == options.sort_by else 0
         self.pad = options.pad.get(name) if isinstance(options.pad, Mapping) else options.pad
-        self.depth = depth if options.pad_to else None
+        self.tail = tail
+        self.has_tail = bool(tail) and name in options.pad_to and self.pad is None
+        """Whether its rows run on into their padding, as the features of a padded sound do."""
         are_ids = stream.holds_ids
         if are_ids and self.pad is not None and not float(self.pad).is_integer():
             self.pad = None  # a value for spectra is not an id
@@ -47,9 +59,9 @@ class Form:
         """What pads each of some whole utterances, or one value for all."""
         if self.pad is not None or self.stream.kind == "strings":
             return np.array([b"" if self.pad is None else self.pad])
-        if self.depth is None:
+        if self.tail is None:
             return np.array([self.stream.pad])
-        return np.array([np.maximum(piece.max() - np.float32(self.depth), self.stream.pad) for piece in pieces])
+        return np.array([np.maximum(self.tail.floor_of(piece), self.stream.pad) for piece in pieces])
 
     def finish(self, values: Array) -> Array:
         """One-hot ids, where asked. A pad value that is not an id gives a row of zeros."""
@@ -98,7 +110,7 @@ def loaded_stream(bundle: BundleReader, name: str) -> StreamInfo:
         return replace(stream, kind="embedding")
     if not settings and not stream.frame_rate and _grows_with_sound(bundle, name):
         return replace(stream, traits=stream.traits | {"timed"})
-    stream = replace(stream, deltas=settings["deltas"]) if settings.get("deltas") else stream
+    stream = as_transforms_see_it(stream, settings)
     is_paired = settings.get("folder") and settings["kind"] != "alignment"
     return replace(stream, traits=stream.traits | {"paired"}) if is_paired else stream
 
@@ -116,8 +128,9 @@ class Loader(Form):
     """Loads one stored stream."""
 
     def __init__(self, bundle: BundleReader, name: str, options: Options, scales: Scales | None) -> None:
-        super().__init__(name, loaded_stream(bundle, name), options, _floor_depth(bundle.recipe, name))
+        super().__init__(name, loaded_stream(bundle, name), options, _tail_of(bundle.recipe, name, options))
         self.bundle, self.scales, self.dtype = bundle, scales, batch_dtype(self.stream, bool(scales))
+        self.tails = bundle.numbers(f"{TAIL}/{name}") if self.has_tail else None
 
     def load(self, utterances: Array, starts: Array, stops: Array, width: int) -> Array:
         """Rows ``starts`` to ``stops`` of each utterance, as (utterances, width, ...). What they lack is silence."""
@@ -125,9 +138,11 @@ class Loader(Form):
         firsts = np.minimum(np.maximum(starts, 0), lengths)
         pieces = self.bundle.views(self.name, utterances, firsts, np.maximum(np.minimum(stops, lengths), firsts))
         scales = self._scales_for(utterances)
+        if self.has_tail:
+            pieces = self._with_tails(pieces, utterances, width - 2 * self.context)
         out = np.empty((len(utterances), width, *self.stream.shape), self.dtype)
         rescale = partial(self._rescale, scales) if scales or self.stream.full_scale != 1 else None
-        _pad_into(out, pieces, np.maximum(-starts, 0), self._silence(utterances, scales), rescale)
+        _pad_into(out, pieces, np.maximum(-starts, 0), self._silence(utterances, scales, pieces), rescale)
         self.bundle.check(utterances)
         return out
 
@@ -139,8 +154,18 @@ class Loader(Form):
             self._rescale(scales, piece, number)
         return pieces
 
-    def silence(self, utterances: Array) -> Array:
-        return self._silence(utterances, self._scales_for(utterances))
+    def silence(self, utterances: Array, width: int) -> Array:
+        pieces = self._with_tails(self._views(utterances), utterances, width) if self.has_tail else []
+        return self._silence(utterances, self._scales_for(utterances), pieces)
+
+    def tail_of(self, utterance: int) -> Array | None:
+        """Its bytes are zeros in a mix, where a corpus lacks them."""
+        return None if self.tails is None or not self.tails[utterance].any() else self.tails[utterance].view("<f4")
+
+    def _with_tails(self, pieces: list[Array], utterances: Array, width: int) -> list[Array]:
+        assert self.tail
+        tails = map(self.tail_of, utterances.tolist())
+        return [self.tail.joined(rows, own, width) for rows, own in zip(pieces, tails, strict=True)]
 
     def _views(self, utterances: Array) -> list[Array]:
         lengths = self.bundle.lengths[self.name][utterances]
@@ -149,8 +174,9 @@ class Loader(Form):
     def _scales_for(self, utterances: Array) -> Scale | None:
         return scales_for(self.bundle, self.scales, utterances) if self.scales else None
 
-    def _silence(self, utterances: Array, scales: Scale | None) -> Array:
-        pads = self.silence_after(() if self.depth is None else self._views(utterances))
+    def _silence(self, utterances: Array, scales: Scale | None, with_tails: list[Array]) -> Array:
+        has_rows = self.has_tail and all(map(len, with_tails))
+        pads = self.silence_after(with_tails if has_rows else self._views(utterances) if self.tail else ())
         if self.pad is not None or self.stream.has_gaps:
             return pads
         if self.stream.kind == "codes" and (codes := self.bundle.numbers(f"zero_code/{self.name}")) is not None:
@@ -233,7 +259,7 @@ class TransformedSource(Source):
         self.hidden = hidden
         self._stages = stages({name: loader.stream for name, loader in loaders.items()}, options.transform)
         self.streams = dict(self._stages[-1])
-        self._last: dict[tuple[int, int], dict[str, Array]] = {}
+        self._last: dict[tuple[int, int], Arrays] = {}
 
     def planned_lengths(self, name: str, uses: Uses) -> Array:
         lengths = {stored: self.bundle.lengths[stored][uses.utterances] for stored in self.loaders}
@@ -255,13 +281,18 @@ class TransformedSource(Source):
         self._last = {key: made[key] for key in keys} if self.options.window else {}
         return _TransformedStreams(self, uses, [made[key] for key in keys])
 
-    def _transformed(self, uses: Uses) -> list[dict[str, Array]]:
+    def _transformed(self, uses: Uses) -> list[Arrays]:
         if not len(uses.utterances):
             return []
         stored = {name: loader.whole(uses.utterances) for name, loader in self.loaders.items()}
         steps, results = list(self._steps(uses)), []
         for place, (utterance, repeat) in enumerate(zip(uses.utterances.tolist(), uses.repeats.tolist(), strict=True)):
-            arrays = {name: pieces[place] for name, pieces in stored.items()}
+            arrays = Arrays({name: pieces[place] for name, pieces in stored.items()})
+            arrays.endings = {
+                name: Ending(tail, arrays[name][-1].copy())
+                for name, loader in self.loaders.items()
+                if not loader.scales and (tail := loader.tail_of(utterance)) is not None
+            }
             rng = self.draws.generator(utterance, repeat)
             try:
                 for transform, streams, draws in steps:
@@ -273,7 +304,8 @@ class TransformedSource(Source):
             except Exception as error:
                 error.add_note(f"while the utterance {self.bundle[utterance].id!r} was transformed")
                 raise
-            results.append({name: np.asarray(values) for name, values in arrays.items()})
+            arrays |= {name: np.asarray(values) for name, values in arrays.items()}
+            results.append(arrays)
         return results
 
     def form_of(self, name: str, streams: Streams) -> Form:
@@ -281,24 +313,28 @@ class TransformedSource(Source):
             return self.loaders[name]
         ours = (transform for transform in self.options.transform if isinstance(transform, Transform))
         recipe = next((transform.recipe for transform in ours if transform.made.get(name) is streams[name]), None)
-        return Form(name, streams[name], self.options, _floor_depth(recipe, name))
+        return Form(name, streams[name], self.options, _tail_of(recipe, name, self.options))
 
 
-def _applied(
-    transform: Function, arrays: dict[str, Any], streams: Streams, rng: np.random.Generator, draw: float
-) -> dict[str, Any]:
+def _applied(transform: Function, arrays: Arrays, streams: Streams, rng: np.random.Generator, draw: float) -> Arrays:
     if isinstance(transform, Transform):
         transform.apply(arrays, described(arrays, streams), rng, draw)
         return arrays
-    given = Arrays(arrays)
-    given.streams = streams
-    if not isinstance(result := transform(given, rng), Mapping):
-        raise UsageError(f"batches: the transform {transform!r:.80} must return a dict of arrays, not {result!r:.40}")
-    return dict(result)
+    arrays.streams = streams
+    if not isinstance(returned := transform(arrays, rng), Mapping):
+        raise UsageError(f"batches: the transform {transform!r:.80} must return a dict of arrays, not {returned!r:.40}")
+    result = Arrays(returned)
+    result.endings = arrays.endings
+    return result
+
+
+def _tail_after_transforms(arrays: Arrays, name: str) -> Array | None:
+    ending = arrays.endings.get(name)
+    return ending.tail if ending and np.array_equal(arrays[name][-1], ending.last_row) else None
 
 
 class _TransformedStreams:
-    def __init__(self, source: TransformedSource, uses: Uses, utterances: list[dict[str, Array]]) -> None:
+    def __init__(self, source: TransformedSource, uses: Uses, utterances: list[Arrays]) -> None:
         self._uses, self._utterances, first = uses, utterances, utterances[0]
         main = source.options.sort_by
         for number, arrays in zip(uses.utterances.tolist(), utterances, strict=True):
@@ -322,12 +358,18 @@ class _TransformedStreams:
 
     def load(self, name: str, starts: Array, stops: Array, width: int) -> Array:
         form, wholes = self.forms[name], [arrays[name] for arrays in self._utterances]
+        if form.tail and form.has_tail and (stops > starts).all():
+            tails = (_tail_after_transforms(arrays, name) for arrays in self._utterances)
+            wholes = [
+                form.tail.joined(rows, own, width - 2 * form.context) for rows, own in zip(wholes, tails, strict=True)
+            ]
+            stops = np.array(list(map(len, wholes)))
         pieces = [
             rows[max(start, 0) : stop]
             for rows, start, stop in zip(wholes, starts.tolist(), stops.tolist(), strict=True)
         ]
         dtype, shape = np.result_type(*{rows.dtype for rows in wholes}), wholes[0].shape[1:]
-        pads = form.silence(self._uses.utterances) if isinstance(form, Loader) else form.silence_after(wholes)
+        pads = form.silence(self._uses.utterances, width) if isinstance(form, Loader) else form.silence_after(wholes)
         if pads.shape[1:] not in ((), (1,), shape):  # the user's transform has changed the stream's width
             pads = np.zeros(1)
         if dtype == np.float64 and form.stream.dtype != np.float64:  # as numpy's random numbers make it

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,10 +15,19 @@ Streams: TypeAlias = Mapping[str, StreamInfo]
 Function: TypeAlias = Callable[[dict[str, Any], np.random.Generator], dict[str, Any]]
 
 
+class Ending(NamedTuple):
+    """An utterance's tail, which holds as long as no transform has changed its last row."""
+
+    tail: Array
+    last_row: Array
+
+
 class Arrays(dict[str, Array]):
     """One utterance's arrays as a user's transform gets them, so that it can call one of ours."""
 
     streams: Streams
+    endings: dict[str, Ending]
+    """Those of the streams that are padded with their tails. Transforms that make such a stream add to it."""
 
 
 def described(arrays: Mapping[str, Any], known: Streams) -> dict[str, StreamInfo]:
@@ -42,7 +51,7 @@ class Transform(ABC):
     def works_on(self, stream: StreamInfo) -> bool: ...
 
     @abstractmethod
-    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+    def apply(self, arrays: Arrays, streams: Streams, rng: np.random.Generator, draw: float) -> None:
         """Change the dict, but none of its arrays. ``draw`` is the number in [0, 1) that ``lengths_after`` had."""
 
     def streams_after(self, streams: Streams) -> Streams:
@@ -71,6 +80,7 @@ class Transform(ABC):
 
     def __call__(self, arrays: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Array]:
         result, streams = Arrays(arrays), described(arrays, getattr(arrays, "streams", {}))
+        result.endings = getattr(arrays, "endings", {})
         self.apply(result, streams, rng, rng.random())
         result.streams = self.streams_after(streams)
         return result

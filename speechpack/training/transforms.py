@@ -1,5 +1,7 @@
 """The transforms of waveforms and of features."""
 
+import math
+from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -9,16 +11,17 @@ import numpy as np
 from speechpack.api.bundle import Bundle, BundleLike, reader_of
 from speechpack.api.front_end import FrontEnd, extractor_of
 from speechpack.audio.clip import resampled_length
-from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.schema import TAIL, StreamInfo
 from speechpack.core.arrays import Array, as_samples, fit
 from speechpack.core.errors import Fault, SpeechpackError, UsageError, at_least, hint, several
 from speechpack.kernel import extremes
 from speechpack.recipe.loader import Overrides, RecipeLike
-from speechpack.training.source import batch_dtype
-from speechpack.training.transform import Function, Streams, Transform, as_range, as_share
+from speechpack.training.source import as_transforms_see_it, batch_dtype
+from speechpack.training.transform import Arrays, Ending, Function, Streams, Transform, as_range, as_share
 
 _LEAST_FACTOR, _MOST_FACTOR = 0.25, 4
 _LEAST_PADDING_S = 0.01
+_FILTER_REACH = 128  # samples
 
 
 def _resampled(samples: Array, step: float, count: int) -> Array:
@@ -77,7 +80,7 @@ class Speed(SoundTransform):
         waveforms = (name for name, stream in streams.items() if self.works_on(stream))
         return lengths | {name: self._new_lengths(lengths[name], draws)[1] for name in waveforms}
 
-    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+    def apply(self, arrays: Arrays, streams: Streams, rng: np.random.Generator, draw: float) -> None:
         self.drop_stale(arrays, streams)
         for name in self.targets(streams):
             factor, count = self._new_lengths(len(arrays[name]), draw)
@@ -100,13 +103,49 @@ class Gain(SoundTransform):
     def streams_after(self, streams: Streams) -> Streams:
         return {name: stream for name, stream in streams.items() if not _shows_level(stream)}
 
-    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+    def apply(self, arrays: Arrays, streams: Streams, rng: np.random.Generator, draw: float) -> None:
         self.drop_stale(arrays, streams)
         gain = np.float32(10 ** (rng.uniform(*self._db) / 20))
         arrays |= {name: arrays[name] * gain for name in self.targets(streams)}
 
 
-class Noise(SoundTransform):
+class RecordedTransform(SoundTransform):
+    """Changes the corpus's own sound with that of another bundle. Paired audio is a target, and stays."""
+
+    def __init__(self, recordings: BundleLike, probability: float) -> None:
+        self._recordings = reader_of(recordings)
+        self._probability = as_share(f"{type(self).__name__}: probability", probability)
+        self._rate = self._recordings.audio_rate
+
+    def streams_after(self, streams: Streams) -> Streams:
+        return {name: own for name, own in streams.items() if not _shows_level(own) or "paired" in own.traits}
+
+    def targets(self, streams: Streams) -> list[str]:
+        return super().targets({name: own for name, own in streams.items() if "paired" not in own.traits})
+
+    def _without_zeros(self, clip: Array, index: int) -> Array:
+        if not len(sound := np.trim_zeros(clip)):
+            what = f"{self._recordings.id_of(index)!r} of {self._recordings.name}"
+            raise SpeechpackError(f"{type(self).__name__}: {what} is silent; leave it out")
+        return sound
+
+    @abstractmethod
+    def changed(self, samples: Array, step: float, rng: np.random.Generator) -> Array:
+        """Each of the samples is ``step`` of the recordings' own after the last."""
+
+    def apply(self, arrays: Arrays, streams: Streams, rng: np.random.Generator, draw: float) -> None:
+        name = self.targets(streams)[0]
+        self.drop_stale(arrays, streams)
+        if rng.random() < self._probability:
+            step = self._rate / (streams[name].frame_rate or self._rate)
+            arrays[name] = self.changed(arrays[name].ravel(), step, rng).reshape(arrays[name].shape)
+
+
+def _energy(samples: Array) -> float:
+    return float(np.einsum("i,i->", samples, samples))
+
+
+class Noise(RecordedTransform):
     """Adds a stretch of another bundle's sound to the first waveform. A clip that is too short is repeated.
 
     The zeros with which a clip is padded are passed over.
@@ -123,42 +162,57 @@ class Noise(SoundTransform):
     def __init__(
         self, noises: BundleLike, snr_db: float | tuple[float, float] = (10, 20), *, probability: float = 1.0
     ) -> None:
-        self._noises, self._snr_db = reader_of(noises), as_range("Noise: snr_db", snr_db)
-        self._probability = as_share("Noise: probability", probability)
-        self._rate = self._noises.audio_rate
-
-    def streams_after(self, streams: Streams) -> Streams:
-        return {name: own for name, own in streams.items() if not _shows_level(own) or "paired" in own.traits}
-
-    def targets(self, streams: Streams) -> list[str]:
-        return super().targets({name: own for name, own in streams.items() if "paired" not in own.traits})
+        self._snr_db = as_range("Noise: snr_db", snr_db)
+        super().__init__(noises, probability)
 
     def _stretch(self, count: int, rng: np.random.Generator) -> Array:
-        noises, stored = self._noises, self._noises.own_waveform
+        noises, stored = self._recordings, self._recordings.own_waveform
         index = int(rng.integers(len(noises)))
         if stored and (spare := noises.lengths[stored].item(index) - count) >= 0:
             start = int(rng.integers(spare + 1))
             if (stretch := as_samples(noises.read(stored, index, start, start + count)))[[0, -1]].any():
                 return stretch
         clip = noises.audio(index).ravel()
-        if not len(sound := np.trim_zeros(clip)):
-            raise SpeechpackError(f"Noise: {noises.id_of(index)!r} of {noises.name} is silent; leave it out")
+        sound = self._without_zeros(clip, index)
         clip = sound if len(clip) - len(sound) > _LEAST_PADDING_S * self._rate else clip
         start = int(rng.integers(len(clip) - count + 1 if len(clip) >= count else len(clip)))
         start += int(np.argmax(clip[start:] != 0))  # a pause may be longer than the stretch
         return np.resize(np.roll(clip, -start), count)
 
-    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
-        name = self.targets(streams)[0]
-        self.drop_stale(arrays, streams)
-        if rng.random() >= self._probability:
-            return
-        samples, step = arrays[name].ravel(), self._rate / (streams[name].frame_rate or self._rate)
+    def changed(self, samples: Array, step: float, rng: np.random.Generator) -> Array:
         noise = _resampled(self._stretch(int(np.ceil(len(samples) * step)), rng), step, len(samples))
-        speech_power, noise_power = (float(np.einsum("i,i->", own, own)) for own in (samples, noise))
-        if noise_power:
-            gain = np.float32(np.sqrt(speech_power / noise_power / 10 ** (rng.uniform(*self._snr_db) / 10)))
-            arrays[name] = (samples + gain * noise).reshape(arrays[name].shape)
+        if not _energy(noise):
+            return samples
+        gain = np.float32(np.sqrt(_energy(samples) / _energy(noise) / 10 ** (rng.uniform(*self._snr_db) / 10)))
+        return np.asarray(samples + gain * noise)
+
+
+class Reverb(RecordedTransform):
+    """Plays the first waveform in a room, by convolving it with one of some impulse responses.
+
+    The response's strongest sample counts as the direct sound, so nothing is delayed, and times and durations stay
+    right. The length and the mean power stay too, as in Kaldi and lhotse. The batches lack the same streams as after
+    `Noise`.
+
+    Args:
+        responses: A bundle that stores a waveform, at any rate, or that was opened with its `audio_root`.
+        probability: The share of the utterances that get a room.
+    """
+
+    def __init__(self, responses: BundleLike, *, probability: float = 1.0) -> None:
+        super().__init__(responses, probability)
+
+    def changed(self, samples: Array, step: float, rng: np.random.Generator) -> Array:
+        index = int(rng.integers(len(self._recordings)))
+        response = self._without_zeros(self._recordings.audio(index).ravel(), index)
+        if step != 1:  # the resampler's filter needs room around the peak
+            response = np.pad(response, math.ceil(_FILTER_REACH * max(step, 1)))
+            response = _resampled(response, step, math.ceil(len(response) / step))
+        direct = int(np.abs(response).argmax())
+        response = response[: direct + len(samples)]
+        size = 1 << (len(samples) + len(response) - 2).bit_length()
+        wet = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size), size)[direct:][: len(samples)]
+        return np.asarray(wet * np.sqrt(_energy(samples) / (_energy(wet) or 1)), samples.dtype)
 
 
 class Features(SoundTransform):
@@ -182,10 +236,16 @@ class Features(SoundTransform):
         streams = extractor_of(self._front_end).streams
         settings = self.recipe["streams"]
         unpaired = (name for name in streams if not settings[name].get("folder"))
-        self.made = {name: replace(streams[name], deltas=settings[name].get("deltas", 0)) for name in unpaired}
+        self.made = {name: as_transforms_see_it(streams[name], settings[name]) for name in unpaired}
 
     def undoes(self, earlier: Transform) -> bool:
-        return isinstance(earlier, Gain) and extractor_of(self._front_end).chain.audio.normalize is not None
+        is_standardized = all("standardized" in own.traits for own in self.made.values())
+        has_own_level = is_standardized or extractor_of(self._front_end).chain.audio.normalize is not None
+        return isinstance(earlier, Gain) and has_own_level
+
+    def targets(self, streams: Streams) -> list[str]:
+        """Standardised samples have lost their level."""
+        return super().targets({name: own for name, own in streams.items() if "standardized" not in own.traits})
 
     def streams_after(self, streams: Streams) -> Streams:
         kept = (name for name in streams if name not in self.made and self._still_fits(streams[name], streams))
@@ -235,7 +295,7 @@ class Features(SoundTransform):
         following = {own: made[new] for own, new in self._in_step(streams).items() if streams[own].frame_rate}
         return lengths | {name: made[name] for name in self.made} | following
 
-    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+    def apply(self, arrays: Arrays, streams: Streams, rng: np.random.Generator, draw: float) -> None:
         name = self.targets(streams)[0]
         samples, stream = np.ascontiguousarray(arrays[name], np.float32).ravel(), streams[name]
         step, count = (stream.frame_rate or self._rate) / self._rate, int(self._count(len(samples), stream))
@@ -246,10 +306,14 @@ class Features(SoundTransform):
             )
         samples = _resampled(samples, step, count)
         self.drop_stale(arrays, streams)
-        extracted = extractor_of(self._front_end).extract(samples, max(map(abs, extremes(samples))))
+        extractor = extractor_of(self._front_end)
+        signals = extractor.signals_of(samples, max(map(abs, extremes(samples))))
+        extracted, facts = extractor.extract(signals), extractor.facts(signals)
         for made in self.made:
             rows = extracted[made].astype(batch_dtype(self.made[made]), copy=False)
             arrays[made] = rows / np.float32(unit) if (unit := self.made[made].full_scale) != 1 else rows
+            if isinstance(tail := facts.get(f"{TAIL}/{made}"), bytes):
+                arrays.endings[made] = Ending(np.frombuffer(tail, np.float32), rows[-1].copy())
         for own, new in self._in_step(streams).items():
             arrays[own] = _with_frames(arrays[own], len(arrays[new]), are_durations=streams[own].kind == "durations")
 
@@ -300,7 +364,8 @@ class SpectralTransform(Transform):
 class SpecAugment(SpectralTransform):
     """Replaces random bands and stretches of the features with their mean (Park et al., 2019). Time is not warped.
 
-    Cepstra differ in scale, so each gets its own mean. So does each block of deltas, where the same bands are masked.
+    Cepstra differ in scale, so each gets its own mean. So does each block of deltas, and each stacked frame,
+    where the same bands are masked.
 
     Args:
         frequency_masks: The number of bands.
@@ -331,10 +396,10 @@ class SpecAugment(SpectralTransform):
     def _chosen(self, streams: Streams) -> list[str]:
         return super()._chosen({name: own for name, own in streams.items() if "paired" not in own.traits})
 
-    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+    def apply(self, arrays: Arrays, streams: Streams, rng: np.random.Generator, draw: float) -> None:
         for name in self.targets(streams):
             arrays[name] = arrays[name].copy()
-            rows = arrays[name].reshape(len(arrays[name]), 1 + streams[name].deltas, -1)
+            rows = arrays[name].reshape(len(arrays[name]), streams[name].blocks, -1)
             means = rows.mean(axis=0 if streams[name].kind == "mfcc" else (0, 2), keepdims=True)
             means, (count, width), (bands, bins) = np.broadcast_to(means, rows.shape), self._stretches, self._bands
             _mask(rows, count, min(width, int(self._time_share * len(rows) / max(count, 1))), means, rng)
@@ -371,7 +436,7 @@ class Normalize(SpectralTransform):
         chosen = self._chosen(streams)
         return {name: replace(stream, pad=0) if name in chosen else stream for name, stream in streams.items()}
 
-    def apply(self, arrays: dict[str, Array], streams: Streams, rng: np.random.Generator, draw: float) -> None:
+    def apply(self, arrays: Arrays, streams: Streams, rng: np.random.Generator, draw: float) -> None:
         for name in self.targets(streams):
             rows = arrays[name] = arrays[name].astype(np.float32)
             places = rows.any(axis=1) if streams[name].has_gaps else slice(None)

@@ -19,7 +19,7 @@ from speechpack.bundle.copy import Contents, Copy, NewBundle, Rows, finish
 from speechpack.bundle.namesakes import refuse_namesakes
 from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader, Utterance
-from speechpack.bundle.schema import check_stream_names
+from speechpack.bundle.schema import FACTS_OF_STREAMS, check_stream_names
 from speechpack.bundle.shards import parse_shard_size
 from speechpack.bundle.spool import Spool, conform
 from speechpack.core.arrays import Array
@@ -323,7 +323,7 @@ def _with_base(rows: dict[str, Rows], base: BundleReader, output: Path) -> Conte
     contents = Contents.for_copy(base, output)
     contents.rows |= rows
     contents.train_moments = {name: moments for name, moments in contents.train_moments.items() if name not in rows}
-    for column in (DIGEST_COLUMN, *(f"zero_code/{name}" for name in rows)):
+    for column in (DIGEST_COLUMN, *(f"{fact}/{name}" for fact in FACTS_OF_STREAMS for name in rows)):
         contents.table.pop(column, None)
     for name in sorted(rows.keys() & (base.recipe or {}).get("streams", {}).keys()):
         replaced = sorted({name, *(contents.header.replaced or ())})

@@ -114,7 +114,7 @@ def test_a_corpus_keeps_its_own_splits_and_the_rest_is_no_training_data(tmp_path
     assert splits_of(take_back(tmp_path / "out", tmp_path / "back.h5", "kaldi")) == splits_of(tmp_path / "b.h5")
 
 
-@pytest.mark.parametrize("format", CORPUS_EXPORTERS)
+@pytest.mark.parametrize("format", [*CORPUS_EXPORTERS, "f5"])
 def test_parts_with_like_names_stay_apart(project, tmp_path, format):
     names = ["train", "train-dev", "train_dev", "dev", "val", "validation"]
     speechpack.split(project / "all.h5", project / "t", parts={name: [id] for name, id in zip(names, IDS, strict=True)})

@@ -125,7 +125,7 @@ def test_an_export_goes_back_in_with_the_same_utterances(source, tmp_path, forma
     apart = shutil.copy(source / "mels.h5", tmp_path)
     assert "--audio-root" in run("export", apart, "-o", tmp_path / "out", "--format", format, code=1).stderr
     changed = reasons(export(source, tmp_path / "out", format), "warnings")
-    assert changed.keys() == {"ljspeech": {"bob/1", "../up"}, "f5": {"../up"}}.get(format, set())
+    assert changed.keys() == {"ljspeech": {"bob/1", "../up"}}.get(format, set())
     first = files_in(tmp_path / "out")
     export(source, tmp_path / "out", format, "--force")
     assert files_in(tmp_path / "out") == first and not any("%" in name for name in first)
@@ -271,7 +271,7 @@ class TestWithTheRealLibraries:
             assert_is_its_sound(source, utterance.id, utterance.audio())
 
 
-@pytest.mark.parametrize("format", CORPUS_EXPORTERS)
+@pytest.mark.parametrize("format", [*CORPUS_EXPORTERS, "f5"])
 def test_parts_with_other_names_come_back(source, tmp_path, format):
     speechpack.split(source / "sound.h5", tmp_path / "splits", parts={"dev-clean": ["ann/1"], "train": ["bob/1"]})
     speechpack.export_bundle(tmp_path / "splits", tmp_path / "out", format=format)

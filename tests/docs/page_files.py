@@ -46,6 +46,7 @@ def augmenting():
     write_corpus(Path("english"), 4)
     write_corpus(Path("french"), 3)
     write_audio("noises/hiss.wav", np.random.default_rng(0).normal(0, 0.1, 8000))
+    write_audio("rooms/hall.wav", np.random.default_rng(1).normal(0, 0.1, 4000) * np.geomspace(1, 1e-3, 4000))
 
 
 def batches():
@@ -172,6 +173,12 @@ def splits():
     write("test.ids", "u003\n")
 
 
+def for_trainers():
+    for number in range(12):
+        write_audio(f"corpus/u{number}.wav", speech(1, number), 44100 if number % 2 else 16000)
+    write("corpus/prompts.tsv", "".join(f"u{number}\t{sentence(number)}\n" for number in range(12)))
+
+
 def updating():
     write_corpus(Path("corpus"), 6)
 
@@ -194,6 +201,7 @@ SETUPS = {
     "recipes.md": recipes,
     "selecting.md": selecting,
     "splits.md": splits,
+    "trainers.md": for_trainers,
     "updating.md": updating,
 }
 HEAVY_SETUPS = {"batches.md": trainers}

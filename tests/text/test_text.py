@@ -35,7 +35,7 @@ def test_the_default_keeps_every_character_in_nfc(tmp_path):
         ({"steps": ["transliterate", "uppercase", "remove_punctuation"]}, "Żó, l'a!", list("ZO L'A")),
         ({"steps": [{"replace": {"a": "b", "b": "a"}}, {"regex": {"c+": "c"}}]}, "abccc", list("bac")),
         ({"steps": [{"replace_words": {"z.B.": "etwa"}}, "numbers"], "language": "de"}, "z.B. 3", list("etwa drei")),
-        ({"steps": ["numbers", "abbreviations"]}, "Dr. X, 2nd, 1,001", list("doctor X, second, ten oh one")),
+        ({"steps": ["numbers", "abbreviations"]}, "Dr. X, 2nd, 1,001", list("doctor X, second, one thousand one")),
     ],
 )
 def test_steps_and_units(tmp_path, settings, text, expected):
@@ -45,7 +45,8 @@ def test_steps_and_units(tmp_path, settings, text, expected):
 def test_arpabet_and_huge_numbers():
     front_end = speechpack.FrontEnd("tacotron2-nvidia")
     assert front_end.decode(front_end.encode("Say {HH AH0} 2")) == "say {HH AH0} two"
-    assert front_end.decode(front_end.encode("9" * 5000)).split() == ["nine"] * 5000
+    with pytest.raises(speechpack.SpeechpackError, match="too long"):
+        front_end.encode("9" * 5000)
 
 
 def test_dropped_characters_are_counted_and_unknown_text_is_skipped(tmp_path):

@@ -81,3 +81,33 @@ def test_what_does_not_fit_is_said(tmp_path, settings, content, message):
     write(tmp_path / "tokenizer.json", content or json.dumps(tokenizer_json("BPE")))
     with pytest.raises(speechpack.UsageError, match=message):
         speechpack.load_recipe("hifigan", {"streams.text": settings | {"vocabulary": str(tmp_path)}})
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "saved", [{"language": "en", "task": "transcribe"}, {"language": "fr", "task": "transcribe"}, {}]
+)
+def test_each_text_gets_whispers_token_for_its_own_language(corpus, tmp_path, saved):
+    from transformers import AutoTokenizer
+
+    def theirs(text, **options):
+        return AutoTokenizer.from_pretrained("openai/whisper-tiny", **options)(text)["input_ids"]
+
+    def pack(languages, *overrides):
+        rows = [{"file": f"wavs/u00{n}.wav", "text": TEXTS[n], "lang": own} for n, own in enumerate(languages)]
+        overrides = ["streams.text.units=subwords", f"streams.text.vocabulary={tmp_path}/t", *overrides]
+        options = {"recipe": "whisper-80", "overrides": overrides, "force": True, "forget": True}
+        report = speechpack.prepare(rows, tmp_path / "b.h5", audio_root=corpus, **options)
+        with speechpack.open(tmp_path / "b.h5") as bundle:
+            return [own["text"].tolist() for own in bundle], [own["reason"] for own in report["skipped"]]
+
+    AutoTokenizer.from_pretrained("openai/whisper-tiny", **saved).save_pretrained(tmp_path / "t")
+    codes = {"de_DE": "de", "Chinese": "zh", "yo": "yo", "nb": "no"}
+    expected = [
+        theirs(text, language=code, task="transcribe") for text, code in zip(TEXTS, codes.values(), strict=False)
+    ]
+    assert pack([*codes, "eo", ""]) == (expected, ["unknown_language"] * 2)
+    assert speechpack.FrontEnd(tmp_path / "b.h5").encode(TEXTS[0], language="de").tolist() == expected[0]
+    assert pack([""]) == ([theirs(TEXTS[0], **saved)], [])
+    assert pack([""], "streams.text.language=de") == pack(["de"]) == (expected[:1], [])
+    assert speechpack.FrontEnd(tmp_path / "b.h5").encode(TEXTS[0]).tolist() == expected[0]

@@ -85,11 +85,10 @@ def test_whisper_learns_from_just_what_its_own_processor_gives(tmp_path):
     batch = speechpack.batches(tmp_path / "out/train.h5", batch_size=9, pad_to=3000, transcripts=True)[0]
     assert batch["text"].tolist() == processor.tokenizer(batch.transcripts, padding=True)["input_ids"]
     assert processor.tokenizer.decode(batch["text"][0, :3]) == "<|startoftranscript|><|en|><|transcribe|>"
-    for id, ours, length in zip(batch.ids, batch["mel"], batch.lengths["mel"], strict=True):
+    for id, ours in zip(batch.ids, batch["mel"], strict=True):
         samples, rate = soundfile.read(EXAMPLE / f"{id}.wav")
         theirs = processor.feature_extractor(samples, sampling_rate=rate)["input_features"][0].T
-        edge = range(length - 1, length + 3)  # their windows reach past the end of the sound
-        np.testing.assert_allclose(np.delete(ours, edge, 0), np.delete(theirs, edge, 0), atol=1e-4)
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 @pytest.mark.parametrize(("step", "workers"), [(5, 0), (7, 1), (10, 0)])

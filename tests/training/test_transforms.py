@@ -241,10 +241,71 @@ def test_whisper_is_padded_with_each_utterances_own_floor(tmp_path):
     front_end = speechpack.FrontEnd("whisper-80", ["audio.length=32000"])
     for options in ({}, {"transform": T.Features("whisper-80")}, {"transform": lambda arrays, rng: arrays}):
         batch = speechpack.batches(tmp_path / "b.h5", batch_size=3, pad_to=200, **options)[0]
-        for id, rows, length in zip(batch.ids, batch["mel"], batch.lengths["mel"], strict=True):
-            edge = range(length - 1, length + 3)  # their windows reach past the end of the sound
+        for id, rows in zip(batch.ids, batch["mel"], strict=True):
             expected = front_end.features(corpus / f"wavs/{id}.wav")["mel"]
-            np.testing.assert_allclose(np.delete(rows, edge, 0), np.delete(expected, edge, 0), atol=1e-6)
+            np.testing.assert_allclose(rows, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("samples", [400, 7999, 8000, 8039, 8121, 15700, 15900, 16000])
+def test_whisper_is_padded_exactly_wherever_the_sound_ends_and_after_a_split(tmp_path, samples, either_engine):
+    for name in "ab":
+        write_audio(tmp_path / f"c/{name}.wav", speech(1, "ab".index(name))[:samples])
+    speechpack.prepare(tmp_path / "c", tmp_path / "b.h5", recipe="whisper-128")
+    speechpack.split(tmp_path / "b.h5", tmp_path / "s", parts={"train": ["a"], "test": ["b"]})
+    expected = speechpack.FrontEnd("whisper-128", ["audio.length=16000"]).features(tmp_path / "c/b.wav")["mel"]
+    batch = speechpack.batches(tmp_path / "s/test.h5", batch_size=1, pad_to=100)[0]
+    np.testing.assert_allclose(batch["mel"][0], expected, atol=1e-5)
+
+
+def test_a_room_adds_its_echo_and_delays_nothing(bundle, tmp_path):
+    response = np.zeros(4000)
+    response[[700, 1500]] = 0.8, 0.4
+    write_audio(tmp_path / "r/room.wav", response)
+    speechpack.prepare(tmp_path / "r", tmp_path / "r.h5", recipe="waveform")
+    heard = speechpack.batches(bundle, batch_size=8, streams="audio", transform=T.Reverb(tmp_path / "r.h5"))
+    for id, samples in rows_of(heard, "audio").items():
+        dry = bundle[id].audio()
+        wet = dry + 0.5 * np.pad(dry, (800, 0))[: len(dry)]
+        np.testing.assert_allclose(samples.ravel(), wet * np.linalg.norm(dry) / np.linalg.norm(wet), atol=1e-4)
+    assert "mel" not in speechpack.batches(bundle, batch_size=1, transform=T.Reverb(tmp_path / "r.h5"))[0]
+
+
+def test_standardised_samples_are_no_sound_to_make_features_of(corpus, tmp_path):
+    speechpack.prepare(corpus, tmp_path / "b.h5", recipe="wav2vec2")
+    with pytest.raises(speechpack.UsageError, match="needs a waveform"):
+        speechpack.batches(tmp_path / "b.h5", batch_size=2, transform=T.Features("kaldi-fbank"))
+    with speechpack.open(tmp_path / "b.h5") as bundle:
+        assert bundle[0]["audio"].std() == pytest.approx(1, abs=1e-3) and np.abs(bundle[0].audio()).max() < 1
+
+
+def test_columns_follow_their_rows(tmp_path):
+    write_corpus(tmp_path / "c", 6)
+    rows = [{"file": f"wavs/u00{n}.wav", "text": "a", **({"language": f"l{n}"} if n else {})} for n in range(6)]
+    speechpack.prepare(rows, tmp_path / "b.h5", audio_root=tmp_path / "c")
+    mixed = speechpack.mix({"x": tmp_path / "b.h5"})
+    for batch in speechpack.batches(mixed, batch_size=4, columns=["language", "duration", "speaker"]):
+        for part in (batch, *batch.divide(2), pickle.loads(pickle.dumps(batch))):
+            assert part.columns["language"] == [None if id.endswith("0") else f"l{id[-1]}" for id in part.ids]
+            assert part.columns["duration"] == [mixed[id].duration for id in part.ids]
+            assert part.columns["speaker"] == [None] * len(part.ids)
+    with pytest.raises(speechpack.UsageError, match="language"):
+        speechpack.batches(mixed, batch_size=4, columns="langauge")
+
+
+@pytest.mark.parametrize(("temperature", "ratio"), [(1, 4), (2, 2), (float("inf"), 1)])
+def test_a_temperature_evens_the_hours_of_corpora_out(tmp_path, temperature, ratio):
+    for name, count, seconds in (("big", 16, 0.4), ("small", 8, 0.2)):
+        for number in range(count):
+            write_audio(tmp_path / f"{name}/{number}.wav", speech(seconds, number))
+        speechpack.prepare(tmp_path / name, tmp_path / f"{name}.h5", recipe="waveform")
+    mixed = speechpack.mix({name: tmp_path / f"{name}.h5" for name in ("big", "small")}, temperature=temperature)
+    seconds = Counter()
+    for id in (
+        id for epoch in range(6) for own in speechpack.batches(mixed, batch_size=8, epoch=epoch) for id in own.ids
+    ):
+        seconds[id.partition("/")[0]] += mixed[id].duration
+    assert seconds["big"] / seconds["small"] == pytest.approx(ratio, rel=0.02)
+    assert seconds.total() == pytest.approx(6 * 8, rel=0.02)
 
 
 def test_a_copy_of_the_audio_is_cropped_with_it_and_stale_streams_go(bundle):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
@@ -19,8 +19,11 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import is_bundle_path
 from speechpack.bundle.splits import part_names, split_names
 from speechpack.commands.export import features, speech
-from speechpack.commands.export.folder import ExportedSound, ExportFolder, cleaned_transcripts, file_keys
+from speechpack.commands.export.folder import ExportFolder, cleaned_transcripts, file_keys
+from speechpack.commands.export.for_trainer import ForTrainer
 from speechpack.commands.export.parts import describe_parts, exported, is_folder_of_parts, opened_parts, parts_by_name
+from speechpack.commands.export.sound import ExportedSound, Rate, check_sound_options
+from speechpack.commands.export.trainers import TRAINERS
 from speechpack.core.errors import BundleError, SpeechpackError, UsageError, choose, option, several, some
 from speechpack.core.ledger import Entry, EntryReport, documents
 from speechpack.core.split_names import is_held_out
@@ -35,7 +38,6 @@ from speechpack.storage.workspace import Workspace, real_output
 
 CORPUS_EXPORTERS: dict[str, Callable[[ExportFolder], None]] = {
     "ljspeech": speech.write_ljspeech,
-    "f5": speech.write_f5,
     "nemo": speech.write_nemo,
     "lhotse": speech.write_lhotse,
     "huggingface": speech.write_huggingface,
@@ -58,8 +60,10 @@ class ExportReport(TypedDict):
         not_exported: The streams that were not.
         renamed: The number of ids that were changed to suit the format.
         notes: Remarks on what the format could not hold.
-        warnings: The utterances whose text or level was changed to suit the format, and those that were left out
-            because a held-out split has their sound.
+        skipped: The utterances that the trainer cannot take.
+        usage: The trainer's own command or settings, line by line.
+        warnings: The utterances whose text or level was changed to suit the format, those that the trainer will
+            not use, and those that were left out because a held-out split has their sound.
     """
 
     output: str
@@ -69,6 +73,8 @@ class ExportReport(TypedDict):
     not_exported: list[str]
     renamed: int
     notes: list[str]
+    skipped: list[EntryReport]
+    usage: list[str]
     warnings: list[EntryReport]
 
 
@@ -81,6 +87,9 @@ def export_bundle(
     where: str | None = None,
     audio_root: Paths | None = None,
     clean_text: bool = False,
+    rate: Rate = None,
+    bits: int | None = None,
+    language: str | None = None,
     force: bool = False,
     progress: bool = False,
 ) -> ExportReport:
@@ -91,19 +100,27 @@ def export_bundle(
     Args:
         bundle: An open bundle, its path, or a list of these. The folder that `split` wrote stands for its parts.
         output: The folder to write.
-        format: For sound and text: `ljspeech`, `f5`, `nemo`, `lhotse`, `huggingface`, `webdataset` or `wav`. For
-            stored streams: `kaldi`, `tacotron2` or `npy`.
+        format: For a trainer: `piper`, `coqui`, `f5`, `gpt-sovits`, `styletts2`, `matcha`, `cosyvoice` or `nemo`. For
+            sound and text: `ljspeech`, `lhotse`, `huggingface`, `webdataset` or `wav`. For stored streams: `kaldi`,
+            `tacotron2` or `npy`.
         streams: Write only these streams.
         where: Use only the utterances that meet this condition, such as `"duration < 15"`.
         audio_root: What `prepare` was given as the place of the audio, or a list for several corpora. It is needed
             only if the corpus and the bundle have moved apart.
         clean_text: Write the transcripts as they are after the recipe's text steps.
+        rate: The sound's rate in Hz, or `"source"` for each clip's own. The default is the trainer's, or else the
+            recipe's. The sound comes from the sources, with the recipe's trimming and level.
+        bits: 16, which is the default, or 24.
+        language: For a trainer, the language of the utterances that list none.
         force: Write into a folder that is not empty, and replace an earlier export there. Other files stay.
         progress: Show progress on stderr.
     """
-    write, folder, chosen = choose("format", format, EXPORTERS), real_output(output), several(streams)
-    if chosen and format in CORPUS_EXPORTERS:
-        raise UsageError(f"the format {format} holds sound and text, and no streams; leave {option('stream')} out")
+    choose("format", format, TRAINERS | EXPORTERS)
+    folder, chosen, trainer = real_output(output), several(streams), TRAINERS.get(format)
+    _check_options(format, chosen, rate, bits, language)
+    for_trainer = ForTrainer(trainer, format, language) if trainer else None
+    write = for_trainer.write if for_trainer else EXPORTERS[format]
+    knows_parts = bool(trainer.columns) if trainer else format in CORPUS_EXPORTERS
     roots, condition = audio_roots(audio_root), parse_where(where)
     items = items_of(bundle)
     notes: list[str] = []
@@ -114,34 +131,41 @@ def export_bundle(
         with_sources(
             exported(whole, condition, left_out), roots, Archives(workspace.folder / "unpacked", progress=progress)
         ) as source,
-        show_progress("exporting", len(source), shown=progress) as advance,
+        ExitStack() as stack,
     ):
         refuse_stale_parts(source)
         refuse_pooled_parts(source)
         notes += doubts_about_origins(source)
-        _refuse_corpus_as_output(source, folder, needs_sound=format not in FEATURE_EXPORTERS)
+        sound = ExportedSound(source, rate or (trainer.rate if trainer else None), bits)
+        _refuse_corpus_as_output(source, folder, sound if format not in FEATURE_EXPORTERS else None)
         if not force and _holds_files(workspace):
             raise refuse_existing(folder, "is not empty")
         names = list(dict.fromkeys(chosen)) or source.main_first()
         for name in names:
             source.stream(name)
-        sound = ExportedSound(source, advance)
         texts = cleaned_transcripts(source) if clean_text else source.texts("transcript")
+        if for_trainer and len(kept := for_trainer.select(source, texts, sound)) < len(source):
+            source, texts = source.select(kept), texts and Texts.of(map(texts.__getitem__, kept.tolist()))
+        sound = sound.of(source)
+        sound.advance = stack.enter_context(show_progress("exporting", len(source), shown=progress))
         new_folder, keys = workspace.folder / "new", file_keys(source.ids)
         splits = split_names(source)
         target = ExportFolder(source, names, bool(chosen), new_folder, folder.absolute(), keys, texts, sound, splits)
         new_folder.mkdir()
         # Whoever names a folder of parts takes the top of the output for training data.
         may_mislead = is_held_out(splits[0]) and any(map(is_folder_of_parts, items))
-        if format not in CORPUS_EXPORTERS and (len(set(splits)) > 1 or may_mislead):
-            _write_folders(target, format)
+        if not knows_parts and (len(set(splits)) > 1 or may_mislead):
+            _write_folders(target, format, write)
         else:
             write(target)
         if not target.files:
             raise SpeechpackError(f"the format {format} can hold none of the streams {', '.join(names)}")
+        skipped = documents(for_trainer.skipped if for_trainer else ())
+        target.remembered |= {"skipped": skipped} if skipped else {}
         manifest = _write_manifest(target, format)
         _publish(target, manifest, workspace)
-        loud = [Entry(id, "over_full_scale", "it was made quieter, to fit 16 bits") for id in sound.scaled]
+        target.warnings += for_trainer.warnings if for_trainer else []
+        usage = for_trainer.usage(target, manifest) if for_trainer else target.usage
         return {
             "output": str(folder),
             "format": format,
@@ -149,19 +173,33 @@ def export_bundle(
             "streams": list(target.files),
             "not_exported": [name for name in source.streams if name not in target.files] + source.unread(),
             "renamed": sum(key != id for key, id in zip(target.keys, source.ids, strict=True)),
-            "notes": (condition.remarks() if condition else []) + notes + list(dict.fromkeys(target.notes)),
-            "warnings": documents(left_out + target.warnings + loud),
+            "notes": (condition.remarks() if condition else [])
+            + notes
+            + [*dict.fromkeys(target.notes), *sound.notes()],
+            "skipped": skipped,
+            "usage": usage,
+            "warnings": documents(left_out + target.warnings + sound.warnings()),
         }
 
 
-def _refuse_corpus_as_output(source: BundleReader, folder: Path, *, needs_sound: bool) -> None:
+def _check_options(format: str, streams: list[str], rate: Rate, bits: int | None, language: str | None) -> None:
+    check_sound_options(rate, bits)
+    if streams and format in (*TRAINERS, *CORPUS_EXPORTERS):
+        raise UsageError(f"the format {format} holds sound and text, and no streams; leave {option('stream')} out")
+    if (rate or bits) and (streams or format in FEATURE_EXPORTERS):
+        raise UsageError(f"stored streams are written as they are; leave {option('rate' if rate else 'bits')} out")
+    if language and format not in TRAINERS:
+        raise UsageError(f"the format {format} needs no language; leave {option('language')} out")
+
+
+def _refuse_corpus_as_output(source: BundleReader, folder: Path, sound: ExportedSound | None) -> None:
     """A corpus may lie in the output only if it is not read, and is no part of the export that is replaced."""
     earlier = read_manifest(folder).get("contents", ())
     for part in source.parts:
         for root in _with_earlier_corpora(part.sources.roots if part.sources else ()):
             if root.resolve().is_relative_to(folder.resolve()):
                 inside = root.resolve().relative_to(folder.resolve()).parts
-                if not inside or inside[0] in earlier or (needs_sound and not part.waveform):
+                if not inside or inside[0] in earlier or (sound and not (part.waveform and sound.is_as_stored)):
                     what = f"{shown(root)} is being read as the corpus of {source.name}"
                     raise SpeechpackError(f"{what}, and an export to {folder} could replace it; choose another output")
 
@@ -182,11 +220,12 @@ def _holds_files(workspace: Workspace) -> bool:
     return any(not path.is_relative_to(workspace.folder.parent) for path in paths)
 
 
-def _write_folders(target: ExportFolder, format: str) -> None:
+def _write_folders(target: ExportFolder, format: str, write: Callable[[ExportFolder], None]) -> None:
     """For a format that knows no parts: a whole export of each, in a folder of its name."""
     parts = parts_by_name(target.splits)
     target.notes += describe_parts(parts)
     target.remembered["parts"] = list(parts)
+    target.part_folders = {name: part.split for name, part in parts.items()}
     for name, part in parts.items():
         bundle = target.bundle.select(np.array(part.indices))
         own = replace(
@@ -201,7 +240,7 @@ def _write_folders(target: ExportFolder, format: str) -> None:
             remembered={},
         )
         own.folder.mkdir()
-        EXPORTERS[format](own)
+        write(own)
         _write_manifest(own, format)
         for index, key in zip(part.indices, own.keys, strict=True):
             target.keys[index] = key

@@ -1,7 +1,5 @@
 """The formats that hold stored streams: Kaldi's, Tacotron-2's and plain ``.npy`` files."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from speechpack.commands.export.folder import ExportFolder, file_keys
@@ -38,12 +36,7 @@ def write_kaldi(target: ExportFolder) -> None:
         target.write_table(f"{stem}.scp", places)
         target.files[name] = f"{stem}.scp"
     target.write_transcripts("text")
-    owners = [speaker or key for speaker, key in zip(speakers, prefixed, strict=True)]
-    target.write_table("utt2spk", owners)
-    by_speaker = defaultdict(list)
-    for index in order:
-        by_speaker[owners[index]].append(prefixed[index])
-    target.write_lines("spk2utt", (" ".join([speaker, *own]) for speaker, own in sorted(by_speaker.items())))
+    target.write_speaker_tables([speaker or key for speaker, key in zip(speakers, prefixed, strict=True)])
 
 
 def write_npy(target: ExportFolder) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -17,53 +17,16 @@ from msgspec.structs import replace
 
 from speechpack.bundle.columns import Texts
 from speechpack.bundle.reader import BundleReader
+from speechpack.commands.export.sound import ExportedSound
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault, SpeechpackError, option
 from speechpack.core.ledger import Entry
-from speechpack.core.terminal import Advance
 from speechpack.corpus.record import ListedUtterance, extra
-from speechpack.features.quantizers import to_int16
 from speechpack.formats.kaldi import key_for
 from speechpack.recipe.loader import resolve
 from speechpack.streams.kinds.text import source_text, utterance_language
 from speechpack.text.settings import Text
 from speechpack.text.tokenizer import Tokenizer
-
-
-class ExportedSound:
-    def __init__(self, bundle: BundleReader, advance: Advance) -> None:
-        self._bundle, self._advance = bundle, advance
-        self.scaled: list[str] = []
-        """The ids of the utterances that were made quieter, to fit 16 bits."""
-
-    def of(self, selection: BundleReader) -> "ExportedSound":
-        """The sound of some of the utterances, which counts towards this one's progress and ``scaled``."""
-        sound = ExportedSound(selection, self._advance)
-        sound.scaled = self.scaled
-        return sound
-
-    @property
-    def rate(self) -> int:
-        return self._bundle.audio_rate
-
-    def each(self, indices: Iterable[int]) -> Iterator[tuple[int, Array]]:
-        """Each utterance's samples within -1..1 and without padding, in the order in which they are best read."""
-        bundle = self._bundle
-        for index in bundle.in_reading_order(indices):
-            samples = bundle.audio(index)
-            if bundle.recipe_at(index) and (duration := bundle[index].duration):
-                samples = samples[: round(duration * self.rate)]
-            if (peak := float(np.abs(samples).max(initial=0))) > 1:
-                samples = samples / np.float32(peak)
-                self.scaled.append(bundle.ids[index])
-            yield index, samples
-            self._advance(1)
-
-    def as_flac(self, samples: Array) -> bytes:
-        import soundfile
-
-        soundfile.write(data := io.BytesIO(), to_int16(samples), self.rate, "PCM_16", format="FLAC")
-        return data.getvalue()
 
 
 def cleaned_transcripts(bundle: BundleReader) -> Texts:
@@ -166,6 +129,10 @@ class ExportFolder:
     warnings: list[Entry] = field(default_factory=list)
     remembered: dict[str, Any] = field(default_factory=dict)
     """More for the manifest."""
+    part_folders: dict[str, str] = field(default_factory=dict)
+    """For a format that gives each part a folder, the split that each holds."""
+    usage: list[str] = field(default_factory=list)
+    """What to tell the trainer."""
 
     def read(self, name: str, index: int) -> Array:
         blocks = list(self.bundle.checked_blocks(name, index))
@@ -177,7 +144,7 @@ class ExportFolder:
         (self.folder / folder / name).write_bytes(data.getbuffer())
 
     def write_lines(self, name: str, lines: Iterable[str]) -> None:
-        with (self.folder / name).open("w", encoding="utf-8", newline="\n") as file:
+        with (self.folder / name).open("w", encoding="utf-8", errors="surrogateescape", newline="\n") as file:
             file.writelines(f"{line}\n" for line in lines)
 
     def write_table(self, name: str, values: Iterable[str]) -> None:
@@ -189,6 +156,13 @@ class ExportFolder:
     def write_transcripts(self, name: str) -> None:
         if self.transcripts is not None:
             self.write_table(name, map(one_line, self.transcripts))
+
+    def write_speaker_tables(self, speakers: list[str]) -> None:
+        self.write_table("utt2spk", speakers)
+        by_speaker = defaultdict(list)
+        for key, speaker in sorted(zip(self.keys, speakers, strict=True)):
+            by_speaker[speaker].append(key)
+        self.write_lines("spk2utt", (" ".join([speaker, *keys]) for speaker, keys in sorted(by_speaker.items())))
 
     def speaker_keys(self) -> list[str]:
         """Each utterance's speaker without whitespace, or an empty string."""

@@ -1,6 +1,5 @@
 """The formats that hold sound and text, as trainers read them."""
 
-import csv
 import gzip
 import io
 import json
@@ -13,14 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from speechpack.api.sound import SoundDecoder, wav_bytes
-from speechpack.bundle.origins import origins_of
+from speechpack.bundle.columns import Texts
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.selection import trimmed_word_times
 from speechpack.bundle.splits import training_names
 from speechpack.commands.export.folder import ExportFolder, one_line, plain_keys
 from speechpack.commands.export.parts import ExportedPart, describe_parts, parts_by_name
+from speechpack.commands.export.speakers import all_speakers, numbered_speakers
 from speechpack.core.errors import SpeechpackError, option, require
 from speechpack.core.split_names import is_held_out, split_called
-from speechpack.formats.manifest import read_manifest
 from speechpack.formats.tables.headers import by_names
 from speechpack.formats.timed.times import WORD_TIMES, word_times
 from speechpack.streams.kinds.text import language_among
@@ -48,17 +48,17 @@ def _as_hub_split(name: str) -> str:
     return "validation" if name == "dev" else re.sub(r"\W+", ".", name).strip(".") or "_"
 
 
-def _require_text(target: ExportFolder, format: str) -> None:
-    if not any(target.transcripts or ()):
-        raise SpeechpackError(f"the format {format} needs transcripts, and {target.bundle.name} has none; try wav")
+def require_text(bundle: BundleReader, texts: Texts | None, format: str) -> None:
+    if not any(texts or ()):
+        raise SpeechpackError(f"the format {format} needs transcripts, and {bundle.name} has none; try wav")
 
 
-def _write_wavs(target: ExportFolder) -> list[int]:
-    """Write ``wavs/KEY.wav`` in 16 bits, and return each file's number of samples."""
+def write_wavs(target: ExportFolder) -> list[int]:
+    """Write ``wavs/KEY.wav``, and return each file's number of samples."""
     (target.folder / "wavs").mkdir()
     counts = [0] * len(target.keys)
     for index, samples in target.sound.each(range(len(counts))):
-        (target.folder / "wavs" / f"{target.keys[index]}.wav").write_bytes(wav_bytes(samples, target.sound.rate))
+        (target.folder / "wavs" / f"{target.keys[index]}.wav").write_bytes(target.sound.as_wav(index, samples))
         counts[index] = len(samples)
     return counts
 
@@ -75,8 +75,8 @@ def _other_columns(target: ExportFolder, index: int) -> dict[str, Any]:
     for name, value in utterance.extra.items():
         has_role = name in _OTHER_MEANINGS or by_names([name])
         columns[f"source_{name}" if has_role or _OF_THE_SOURCE.fullmatch(name) else name] = value
-    if WORD_TIMES in columns and (starts := target.bundle.numbers("trim_start")) is not None:
-        columns[WORD_TIMES] = word_times(columns[WORD_TIMES], starts.item(index) / target.bundle.audio_rate)
+    if WORD_TIMES in columns:
+        columns[WORD_TIMES] = trimmed_word_times(target.bundle, index, columns[WORD_TIMES])
     if utterance.raw_transcript and utterance.raw_transcript != target.text(index):
         columns["raw_text"] = utterance.raw_transcript
     return columns
@@ -85,7 +85,7 @@ def _other_columns(target: ExportFolder, index: int) -> dict[str, Any]:
 def _row_of(target: ExportFolder, index: int, num_samples: int) -> dict[str, Any]:
     """An utterance's columns, under the names that most trainers use."""
     utterance = target.bundle[index]
-    row = {"id": utterance.id, "duration": round(num_samples / target.sound.rate, 6)}
+    row = {"id": utterance.id, "duration": round(target.sound.seconds(index, num_samples), 6)}
     if target.transcripts is not None:
         row["text"] = target.text(index)
     if utterance.speaker:
@@ -100,7 +100,7 @@ def _json_lines(rows: Iterable[dict[str, Any]]) -> Iterable[str]:
     return map(json.dumps, rows)
 
 
-def _trained_on(target: ExportFolder) -> set[str]:
+def trained_on(target: ExportFolder) -> set[str]:
     """A lone part is taken for training too, unless its name or the moments of another training part say otherwise."""
     splits = set(target.splits)
     if splits == {""} or (len(splits) == 1 and not is_held_out(*splits) and not target.bundle.train_moments()):
@@ -108,29 +108,32 @@ def _trained_on(target: ExportFolder) -> set[str]:
     return training_names(target.bundle)
 
 
-def _start_lists(target: ExportFolder) -> dict[str, list[int]]:
+def start_lists(
+    target: ExportFolder, training: str = "metadata.csv", other: str = "metadata_{}.csv"
+) -> dict[str, list[int]]:
     """Name the lists of LJSpeech's kind, and keep for ``prepare`` what they cannot hold.
 
-    ``metadata.csv`` is all that some trainers read, so it has only the training part.
+    The list ``training`` is all that some trainers read, so it has only the training part.
     """
-    trained = _trained_on(target)
+    trained = trained_on(target)
     lists: dict[str, list[int]] = {}
     splits: dict[str, str | None] = {}
     for name, part in _start(target, "wavs", _dev_as_val).items():
-        file = "metadata.csv" if part.split in trained else f"metadata_{name}.csv"
+        file = training if part.split in trained else other.format(name + "_" * (other.format(name) == training))
         splits[file] = "train" if file in lists else part.split or None
         lists.setdefault(file, []).extend(part.indices)
-    if "metadata.csv" not in lists:
-        target.notes.append("no part is for training, so there is no metadata.csv")
+    if training not in lists:
+        target.notes.append(f"no part is for training, so there is no {training}")
     speakers = zip(target.keys, target.bundle.texts("speaker") or (), strict=False)
     target.remembered |= {"lists": splits, "speaker_of": {key: speaker for key, speaker in speakers if speaker}}
     return lists
 
 
 def write_wav(target: ExportFolder) -> None:
-    if target.bundle.has_audio and not target.is_chosen and not target.bundle.own_waveform:
-        _write_wavs(target)
-        target.files["audio"] = "wavs"
+    is_of_sources = target.bundle.has_audio and not target.is_chosen and not target.bundle.own_waveform
+    if is_of_sources or not target.sound.is_as_stored:
+        write_wavs(target)
+        target.files[target.bundle.own_waveform or "audio"] = "wavs"
     else:
         _write_stream(target)
     speakers = target.speaker_keys()
@@ -156,13 +159,13 @@ def _write_stream(target: ExportFolder) -> None:
     for index, key in enumerate(target.keys):
         samples, rate = decoder.sound(name, target.read(name, index))
         as_floats = bundle.streams[name].kind == "waveform" and bundle.streams[name].full_scale == 1
-        (target.folder / "wavs" / f"{key}.wav").write_bytes(wav_bytes(samples, rate, as_floats=as_floats))
+        (target.folder / "wavs" / f"{key}.wav").write_bytes(wav_bytes(samples, rate, bits=32 if as_floats else 16))
 
 
 def write_ljspeech(target: ExportFolder) -> None:
-    _require_text(target, "ljspeech")
-    lists = _start_lists(target)
-    _write_wavs(target)
+    require_text(target.bundle, target.transcripts, "ljspeech")
+    lists = start_lists(target)
+    write_wavs(target)
     has_speakers = len(set(target.remembered["speaker_of"].values())) > 1
     if has_speakers:
         target.notes.append("there are several speakers, so the second column is the speaker, as Piper reads it")
@@ -181,24 +184,13 @@ def _cell(text: str) -> str:
     return f" {text}" if text.startswith('"') else text
 
 
-def write_f5(target: ExportFolder) -> None:
-    _require_text(target, "f5")
-    lists = _start_lists(target)
-    _write_wavs(target)
-    for name, indices in lists.items():
-        with (target.folder / name).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            writer = csv.writer(file, delimiter="|", lineterminator="\n")
-            writer.writerow(["audio_file", "text"])
-            writer.writerows((_final_wav(target, index), target.text_on_one_line(index)) for index in indices)
-
-
-_SPEAKER_NUMBERS = "speaker_numbers"
+_NEMO_SETS = {"val": "validation", "test": "test"}
 
 
 def write_nemo(target: ExportFolder) -> None:
     parts = _start(target, "wavs", _dev_as_val)
-    counts = _write_wavs(target)
-    speakers = _numbered_speakers(target)
+    counts = write_wavs(target)
+    speakers = _nemo_speakers(target)
     are_renamed = any(str(number) != name for name, number in speakers.items())
 
     def row(index: int) -> dict[str, Any]:
@@ -207,44 +199,28 @@ def write_nemo(target: ExportFolder) -> None:
             own |= {"speaker": speakers[name]} | ({"speaker_name": name} if are_renamed else {})
         return own
 
-    for part, (_, indices) in parts.items():
-        rows = map(row, indices)
-        target.write_lines(f"{part}_manifest.json" if part else "manifest.json", _json_lines(rows))
+    trained, manifests = trained_on(target), defaultdict[str, list[str]](list)
+    for part, (split, indices) in parts.items():
+        name = f"{part}_manifest.json" if part else "manifest.json"
+        target.write_lines(name, _json_lines(map(row, indices)))
+        if use := "train" if split in trained else _NEMO_SETS.get(part):
+            manifests[use].append(f"{target.final_folder}/{name}")
+    for use, paths in manifests.items():
+        target.usage.append(f"model.{use}_ds.manifest_filepath: {json.dumps(','.join(paths), ensure_ascii=False)}")
 
 
-def _numbered_speakers(target: ExportFolder) -> dict[str, int]:
-    """NeMo takes only numbers: the names themselves, else their ids in a stream of speakers, else their order.
-
-    That is the order in the whole bundle, so that its parts agree. The export that is replaced keeps its numbers.
-    """
-    exported, names = set(target.bundle.texts("speaker") or ()) - {""}, sorted(_all_speakers(target.bundle) - {""})
+def _nemo_speakers(target: ExportFolder) -> dict[str, int]:
+    """NeMo takes only numbers. Names that are such stay."""
+    names = all_speakers(target.bundle)
     if all(re.fullmatch(r"0|[1-9][0-9]{0,8}", name) for name in names):
         return {name: int(name) for name in names}
-    labels = next((stream.labels for stream in target.bundle.streams.values() if stream.kind == "speaker"), None)
-    earlier = read_manifest(target.final_folder).get(_SPEAKER_NUMBERS, {})
-    earlier = {} if labels or exported.isdisjoint(earlier) else earlier
-    new = (name for name in dict.fromkeys([*(labels or ()), *names]) if name not in earlier)
-    numbers = earlier | {name: number for number, name in enumerate(new, max(earlier.values(), default=-1) + 1)}
-    target.remembered[_SPEAKER_NUMBERS] = {
-        name: numbers[name] for name in numbers if name in exported or name in earlier
-    }
     target.notes.append("`speaker` is a number, as NeMo needs it, and `speaker_name` has the name")
-    return dict(numbers)
-
-
-def _all_speakers(bundle: BundleReader) -> set[str]:
-    """With those that are not selected, or that are in other parts of its split."""
-    names = set(bundle.unselected().texts("speaker") or ())
-    for origin in origins_of(bundle) if names and not any(part.speaker_prefix for part in bundle.parts) else ():
-        with BundleReader.open([Path(origin.path)]) as source:
-            own = set(source.texts("speaker") or ())
-            names |= own if not origin.is_copied and names & own else set()
-    return names
+    return numbered_speakers(target, filter(None, target.bundle.texts("speaker") or ()))
 
 
 def write_lhotse(target: ExportFolder) -> None:
     parts = _start(target, "wavs")
-    counts = _write_wavs(target)
+    counts = write_wavs(target)
     for part, (_, indices) in parts.items():
         for kind, make in (("recordings", _recording), ("supervisions", _supervision), ("cuts", _cut)):
             name = f"{kind}_{part}.jsonl.gz" if part else f"{kind}.jsonl.gz"
@@ -257,15 +233,15 @@ def _recording(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
     return {
         "id": target.bundle.ids[index],
         "sources": [{"type": "file", "channels": [0], "source": _final_wav(target, index)}],
-        "sampling_rate": target.sound.rate,
+        "sampling_rate": int(target.sound.rates[index]),
         "num_samples": count,
-        "duration": count / target.sound.rate,
+        "duration": target.sound.seconds(index, count),
         "channel_ids": [0],
     }
 
 
 def _whole(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
-    return {"id": target.bundle.ids[index], "start": 0, "duration": count / target.sound.rate, "channel": 0}
+    return {"id": target.bundle.ids[index], "start": 0, "duration": target.sound.seconds(index, count), "channel": 0}
 
 
 def _supervision(target: ExportFolder, index: int, count: int) -> dict[str, Any]:
@@ -327,7 +303,7 @@ def _row_groups(target: ExportFolder, indices: list[int], types: dict[str, str])
         for name, value in row.items():
             if types[name] == "string" and not isinstance(value, str):
                 row[name] = json.dumps(value)
-        flac = target.sound.as_flac(samples)
+        flac = target.sound.as_flac(index, samples)
         rows.append(row | {"audio": {"bytes": flac, "path": f"{target.keys[index]}.flac"}})
         size += len(flac)
         if len(rows) == _GROUP_ROWS or size >= _GROUP_BYTES:
@@ -377,5 +353,5 @@ def _samples(target: ExportFolder, indices: list[int]) -> Iterator[dict[str, byt
     """Each utterance's members."""
     for index, samples in target.sound.each(indices):
         key, row = target.keys[index], _row_of(target, index, len(samples))
-        members = {f"{key}.flac": target.sound.as_flac(samples), f"{key}.json": json.dumps(row).encode()}
+        members = {f"{key}.flac": target.sound.as_flac(index, samples), f"{key}.json": json.dumps(row).encode()}
         yield members | ({f"{key}.txt": row["text"].encode()} if "text" in row else {})

@@ -12,6 +12,7 @@ from speechpack import kernel
 from speechpack.commands.prepare.build import ShardResult
 from speechpack.commands.prepare.decisions import DecisionsReport, RunDecisions
 from speechpack.commands.prepare.plan import ShardPlan
+from speechpack.commands.prepare.worker import peak_in
 from speechpack.core.arrays import Array
 from speechpack.core.errors import RunFailed, some, with_lines, with_remedies
 from speechpack.core.ledger import (
@@ -30,7 +31,9 @@ from speechpack.core.sizes import format_duration
 from speechpack.corpus.checks import explain_failures
 from speechpack.corpus.listing import Listing
 from speechpack.corpus.record import ListedUtterance
+from speechpack.features.chain import Loudness, loudest_target
 from speechpack.storage.paths import basename
+from speechpack.streams.recipe import as_document
 
 
 class ReadingReport(TypedDict):
@@ -98,6 +101,7 @@ class RunTotals:
 
     def __init__(self, listing: Listing, plan: ShardPlan, output: Path, decisions: RunDecisions) -> None:
         self._listing, self._output, self._rate = listing, output, plan.recipe.audio.sample_rate
+        self._level = plan.recipe.audio.normalize
         self.ledger = Ledger.merged([listing.ledger])
         self._decisions, self.reused = decisions, 0
         self.packed: Sequence[ListedUtterance] = plan.utterances
@@ -213,7 +217,11 @@ class RunTotals:
     def _notes(self) -> list[str]:
         doubted = [reason for reason in self._doubted() if reason not in self._listing.unseen]
         allowing = f"if what is left out as {some(doubted)} is right after all, --allow with that reason packs it"
-        return [*self._listing.corpus.notes, *[allowing] * bool(doubted)]
+        notes = [*self._listing.corpus.notes, *[allowing] * bool(doubted)]
+        peaks = (peak_in(entry.detail) for entry in self.ledger.warnings if entry.reason == "over_full_scale")
+        if (peak := max(filter(None, peaks), default=None)) and isinstance(self._level, Loudness):
+            notes.append(loudest_target(as_document(self._level), peak))
+        return notes
 
     def report(
         self, *, dry_run: bool = False, unchanged: bool = False, size: int = 0, shards: int | None = None

@@ -54,7 +54,7 @@ def facts_dtype(extractor: Extractor) -> np.dtype[Any]:
         "trim_stop": "<i8",
         NUM_WARNINGS: "<u2",
         **dict.fromkeys(Quality.__annotations__, "<f4"),
-        **dict.fromkeys(extractor.columns(), "<i4"),
+        **extractor.columns(),
     }
     return np.dtype([*identity_dtype(extractor.recipe).descr, *columns.items()])
 
@@ -69,7 +69,7 @@ def store(records: Array, position: int, values: Mapping[str, Any]) -> None:
 
 def to_table(facts: Array, positions: Array) -> Table:
     columns = {name: facts[name][positions] for name in facts.dtype.names or ()}
-    return {name: c.view(np.uint8).reshape(-1, 16) if c.dtype == _DIGEST else c for name, c in columns.items()}
+    return {name: own[:, None].view(np.uint8) if own.dtype.kind == "V" else own for name, own in columns.items()}
 
 
 def read_facts(bundle: BundleReader, dtype: np.dtype[Any]) -> Array | None:
@@ -79,7 +79,7 @@ def read_facts(bundle: BundleReader, dtype: np.dtype[Any]) -> Array | None:
         for name in dtype.names or ():
             if not isinstance(column := file.read_column(name), np.ndarray):
                 return None
-            facts[name][start:stop] = column.view(_DIGEST)[:, 0] if dtype[name] == _DIGEST else column
+            facts[name][start:stop] = column.view(dtype[name])[:, 0] if dtype[name].kind == "V" else column
     return facts
 
 

@@ -5,6 +5,7 @@ journal, from which a later batch copies them.
 """
 
 import os
+import re
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -225,6 +226,15 @@ class _BatchRun:
 
 def _same_partners(facts: Mapping[str, Any], identity: Mapping[str, Any]) -> bool:
     return facts.get(PAIRED_DIGEST) == identity.get(PAIRED_DIGEST)
+
+
+def peak_in(detail: str) -> float | None:
+    """The most that a note on the recipe's loudness can mean. A bundle keeps that peak only there."""
+    return (
+        float(found[1]) + 0.005
+        if (found := re.match(r"the recipe's loudness gives a peak of ([\d.]+);", detail))
+        else None
+    )
 
 
 def _chain_notes(signal: Signal, settings: Chain) -> list[Note]:

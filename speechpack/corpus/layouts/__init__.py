@@ -11,6 +11,7 @@ from speechpack.core.errors import SpeechpackError, Unexplained, UsageError, hin
 from speechpack.corpus.checks import no_layout
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import (
+    exports,
     folders,
     huggingface,
     kaldi,
@@ -96,7 +97,7 @@ _FILES = [as_layout(load_layout(path, name, is_builtin=True)) for name, path in 
 LAYOUTS = {  # from the most specific to the most general
     layout.name: layout
     for layout in (
-        Layout("export", toolkits.find_export, toolkits.read_export),
+        Layout("export", exports.find_export, exports.read_export),
         Layout("huggingface", huggingface.find, huggingface.read, enters_archives=True),
         *_FILES,
         Layout("kaldi", kaldi.find, kaldi.read),

@@ -1,12 +1,9 @@
 """Transcripts with a line for each utterance, as Festival, Sphinx, NIST's tools and our own ``export`` write them."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import median
-from typing import Any
 
 from speechpack.audio.names import clean_path, without_audio_suffix
 from speechpack.core.errors import Fault
@@ -15,7 +12,6 @@ from speechpack.corpus.cues import as_utterance
 from speechpack.corpus.endings import Endings
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.record import AudioName, ListedUtterance, malformed
-from speechpack.formats.manifest import MANIFEST, part_folders, read_manifest
 from speechpack.formats.timed import nist
 from speechpack.formats.timed.cue import BadCue, Cue, Cues
 from speechpack.formats.timed.times import OVERSHOOT_S, WORD_TIMES
@@ -171,52 +167,3 @@ def _on_track(cue: Cue | BadCue, audio: AudioName, channel: str, split: str | No
     utterance.segment = utterance.segment._replace(side=_SIDES.get(channel), overshoot_s=OVERSHOOT_S)
     utterance.split = split
     return utterance
-
-
-_PIPED_ROW = re.compile(r"[^|]+(\|[^|]*){1,2}$")
-_F5_ROW = re.compile(r'("([^"]|"")+"|[^|"]+)\|("([^"]|"")*"|(?!")[^|]*)$')
-_EXPORTED_ROWS = {"ljspeech": _PIPED_ROW, "wav": _PIPED_ROW, "f5": _F5_ROW}
-
-
-def _manifest(corpus: Corpus, folder: str) -> dict[str, Any]:
-    return read_manifest(Path(folder), corpus.archives)
-
-
-def find_export(corpus: Corpus) -> list[str]:
-    """A folder that ``export`` wrote as ljspeech, f5 or wav. Its ``export.json`` has what those cannot hold.
-
-    Its rows may have been edited since. Lists that were saved in another shape are left to the general layouts.
-    """
-    top = {} if corpus.given else corpus.once(_manifest, corpus.root)
-    folders = [corpus.root, *(f"{corpus.root}/{name}" for name in part_folders(top))] if top else []
-    manifests = {folder: corpus.once(_manifest, folder) for folder in folders}
-    shapes = {
-        path: _EXPORTED_ROWS[manifest["format"]]
-        for folder, manifest in manifests.items()
-        for name in manifest.get("lists", ())
-        if manifest.get("format") in _EXPORTED_ROWS and (path := corpus.existing(f"{folder}/{basename(name)}"))
-    }
-    return list(shapes) if all(corpus.mostly(path, shape) for path, shape in shapes.items()) else []
-
-
-def read_export(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
-    manifest = corpus.once(_manifest, dirname(path))
-    corpus.explained.update(f"{folder}/{MANIFEST}" for folder in (corpus.root, dirname(path)))
-    format, speakers = manifest["format"], manifest.get("speaker_of", {})
-    split = manifest["lists"][basename(path).removesuffix(".gz")]
-    has_speakers = format == "wav" or len(set(speakers.values())) > 1
-    for number, line in corpus.lines(path):
-        if not _EXPORTED_ROWS[format].match(line):
-            yield malformed(number, "it lacks a `|` or a closing quote, or has a `|` too many; fix the line")
-            continue
-        cells = next(csv.reader([line], delimiter="|")) if format == "f5" else line.split("|")
-        name, *middle, text = map(str.strip, cells)
-        if (name, text) == ("audio_file", "text"):
-            continue
-        key = name if format == "ljspeech" else basename(name).removesuffix(".wav")
-        is_ours = f"wavs/{key}.wav" in manifest["digests"]  # the folder may have moved from where f5's list says
-        audio = AudioName(f"wavs/{key}.wav" if is_ours else name, dirname(path))
-        raw, speaker = "".join(middle) or None, speakers.get(key)
-        if raw and has_speakers:
-            raw, speaker = None, manifest["speakers"].get(raw, raw)
-        yield ListedUtterance(manifest["ids"].get(key, key), audio, text, raw, speaker, split, line=number)

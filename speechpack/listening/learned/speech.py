@@ -16,7 +16,7 @@ from speechpack.core.arrays import Array, one_blas_thread
 from speechpack.core.terminal import show_progress
 from speechpack.features.filterbank import cepstral_matrix, mel_filters
 from speechpack.features.framing import Mel, Mfcc
-from speechpack.features.spectrum import KernelAnalyser, NumpyAnalyser, Request
+from speechpack.features.spectrum import Request, new_analyser
 from speechpack.recipe.loader import resolve
 
 NUM_CEPSTRA = 13
@@ -56,12 +56,7 @@ class _Sound:
         n_fft, pad = 1 << (win - 1).bit_length(), (win - hop) // 2
         self._settings = Mel(win=win, hop=hop, n_fft=n_fft, pad=(pad, pad), pad_mode="zeros", power=2, remove_dc=True)
         filters = _own_bands(self._rate, _highest_hz(bundle, self._rate), n_fft=n_fft) * _emphasis(n_fft, self._rate)
-        requests, engine = [Request(0, filters.astype(np.float32))], kernel.last_chosen()
-        self._analyse = (
-            KernelAnalyser(engine, self._settings, requests, scale=1, with_energy=False)
-            if engine
-            else NumpyAnalyser(self._settings, requests, scale=1, with_energy=False)
-        )
+        self._analyse = new_analyser(kernel.last_chosen(), self._settings, [Request(0, filters.astype(np.float32))])
         self.frame_s, self.first_s = hop / self._rate, ((win - hop) / 2 - pad) / self._rate
 
     def order(self) -> list[int]:
@@ -108,7 +103,8 @@ def _source_of(bundle: BundleReader) -> _Sound | _Mels:
         if isinstance(settings, Mel) and name in bundle.streams and name not in bundle.replaced and not settings.folder:
             assert recipe
             rate, is_emphasised = recipe.audio.sample_rate, bool(settings.frame_preemphasis or recipe.audio.preemphasis)
-            if _FRAME_RATES[0] <= rate / settings.hop <= _FRAME_RATES[1] and settings.n_mels > NUM_CEPSTRA:
+            is_fine_enough = _FRAME_RATES[0] <= rate / settings.hop <= _FRAME_RATES[1] and settings.n_mels > NUM_CEPSTRA
+            if is_fine_enough and settings.has_plain_rows:
                 return _Mels(bundle, name, settings, rate, is_emphasised=is_emphasised)
     return _Sound(bundle)
 

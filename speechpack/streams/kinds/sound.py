@@ -6,11 +6,12 @@ from typing import Annotated, Literal
 import numpy as np
 
 from speechpack.bundle.schema import StreamInfo
-from speechpack.core.arrays import Array, as_samples, spans
+from speechpack.core.arrays import Array, as_samples, fit, spans
 from speechpack.core.settings import AlignedTo, AudioStreamSettings, Conflicts, FolderName, described
-from speechpack.features.chain import BLOCK_SAMPLES, Signal
+from speechpack.features.chain import BLOCK_SAMPLES, Audio, Signal
 from speechpack.features.framing import Linear, count_frames
 from speechpack.features.quantizers import Codes, code_dtype, dequantize, quantize, to_int16
+from speechpack.features.standard import Standardize, standardized
 from speechpack.streams.kind import Kind, Maker
 from speechpack.streams.recipe import Recipe
 
@@ -45,6 +46,9 @@ class Waveform(AudioStreamSettings, frozen=True, kw_only=True):
     """Samples, stored as (samples, 1)."""
 
     dtype: Annotated[Literal["float32", "float16", "int16"], described("The stored type.")] = "float32"
+    standardize: Annotated[
+        Standardize | None, described("As for spectra. The bundle's sound then comes from its corpus.")
+    ] = None
     align: AlignedTo = None
     folder: FolderName = None
 
@@ -52,32 +56,49 @@ class Waveform(AudioStreamSettings, frozen=True, kw_only=True):
 class WaveformMaker(SoundMaker):
     def __init__(self, name: str, settings: Waveform, recipe: Recipe) -> None:
         super().__init__(settings.align, settings.folder, recipe)
+        self._standardize = settings.standardize
+        self.least_samples = 1 + (settings.standardize or Standardize()).ddof
         self.stream = StreamInfo("waveform", np.dtype(settings.dtype), (1,), 1, frame_rate=recipe.audio.sample_rate)
 
     def blocks(self, signal: Signal) -> Iterator[Array]:
         dtype = self.stream.dtype
+        if self._standardize:
+            count = min(signal.stop - signal.start, signal.length)  # padding does not count, and stays 0
+            samples = standardized(signal.waveform(0, count)[:, None], self._standardize)
+            yield fit(samples[:, 0], self.count_rows(signal.length))[:, None].astype(dtype, copy=False)
+            return
         for samples in self.pieces(signal, np.float32):
             rows = to_int16(samples) if dtype.kind == "i" else samples.astype(dtype, copy=False)
             yield rows[:, None]
+
+
+def _waveform_conflicts(settings: Waveform, recipe: Recipe) -> Conflicts:
+    yield from sound_conflicts(settings.align, recipe)
+    if settings.standardize and settings.dtype == "int16":
+        yield "dtype", "standardised samples pass full scale, so store them as float32 or float16"
+
+
+def _as_sound(rows: Array, settings: Waveform, audio: Audio) -> Array:
+    samples = as_samples(rows)
+    return samples / np.abs(samples).max(initial=1) if settings.standardize else samples
 
 
 WAVEFORM = Kind(
     settings=Waveform,
     maker=WaveformMaker,
     traits=frozenset({"sound"}),
-    conflicts=lambda settings, recipe: sound_conflicts(settings.align, recipe),
+    conflicts=_waveform_conflicts,
     stores_integer_samples=lambda settings: settings.dtype == "int16",
-    inverse=lambda rows, settings, audio: as_samples(rows),
+    inverse=_as_sound,
     fidelity=4,
 )
 
 
 class CodesMaker(SoundMaker):
-    columns = ("zero_code",)
-
     def __init__(self, name: str, settings: Codes, recipe: Recipe) -> None:
         super().__init__(settings.align, settings.folder, recipe)
         self.settings, self.frame_size = settings, settings.frame_size
+        self.columns = {"zero_code": "<i4"}
         is_framed = self.frame_size > 1
         self.stream = StreamInfo(
             "codes",
@@ -94,7 +115,7 @@ class CodesMaker(SoundMaker):
         for samples in self.pieces(signal, np.float64):
             yield quantize(samples, self.settings).reshape(-1, *self.stream.shape)
 
-    def facts(self, signal: Signal) -> dict[str, int]:
+    def facts(self, signal: Signal) -> dict[str, int | bytes]:
         return {"zero_code": int(quantize(signal.level(np.zeros(1)), self.settings)[0])}
 
 

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 
-from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.schema import TAIL, StreamInfo
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
 from speechpack.core.settings import AudioStreamSettings, Conflicts, FloatType, described
@@ -22,12 +22,17 @@ from speechpack.features.framing import (
     Mel,
     Mfcc,
     count_frames,
+    count_rows,
 )
 from speechpack.features.inversion import spectrum_to_sound
-from speechpack.features.spectrum import Block, KernelAnalyser, NumpyAnalyser, Request, framing_of, kernel_can_analyse
+from speechpack.features.spectrum import Analyser, Block, Request, framing_of, kernel_can_analyse, new_analyser
+from speechpack.features.standard import Standardize
+from speechpack.features.tail import Tail
 from speechpack.kernel import Kernel
 from speechpack.streams.kind import Kind, Maker
 from speechpack.streams.recipe import Recipe
+
+_MOST_VALUES_OF_TAIL = 1024  # a run keeps them in memory for each utterance
 
 
 class SpectralMaker(Maker):
@@ -74,8 +79,8 @@ class SharedTransform:
 
     def __init__(self, makers: Sequence[SpectralMaker], kernel: Kernel | None) -> None:
         self.makers = makers
-        analyser = partial(KernelAnalyser, kernel) if kernel else NumpyAnalyser
-        self.analyse = analyser(
+        self.analyse = new_analyser(
+            kernel,
             makers[0].frames,
             [maker.request for maker in makers],
             scale=makers[0].scale,
@@ -105,23 +110,44 @@ class LinearMaker(SpectralMaker):
         super().__init__(name, settings, recipe)
         self.settings = settings
         self.request = self.request._replace(scaling=settings)
-        self.needs_all_frames = settings.top is not None or settings.deltas > 0
-        silence = filterbank.silent_frame(settings).tolist()
+        self.needs_all_frames = settings.top is not None or settings.deltas > 0 or not settings.has_plain_rows
+        frames = max(settings.stack * settings.row_multiple, 1 + (settings.standardize or Standardize()).ddof)
+        self.least_samples = max(self.least_samples, settings.win + (frames - 1) * settings.hop - sum(settings.pad))
+        silence = filterbank.silent_row(settings).tolist()
+        tail = None if recipe.audio.length else Tail.of(settings)
+        self._tail = tail if tail and tail.frames * len(silence) <= _MOST_VALUES_OF_TAIL else None
+        self.columns = {TAIL: f"V{4 * self._tail.frames * len(silence)}"} if self._tail else {}
         self.stream = StreamInfo(
             type(settings).__name__.lower(),
             np.dtype(settings.dtype),
             (len(silence),),
             len(silence),
-            frame_rate=recipe.audio.sample_rate / settings.hop,
+            frame_rate=recipe.audio.sample_rate / (settings.hop * settings.stack),
             pad=silence if len(set(silence)) > 1 else silence[0],
         )
+
+    def count_rows(self, num_samples: int) -> int:
+        return count_rows(num_samples, self.settings)
+
+    def facts(self, signal: Signal) -> dict[str, int | bytes]:
+        assert self._tail
+        return {TAIL: self._tail.rows(signal.spectral(), self._analyse_tail).tobytes()}
+
+    @cached_property
+    def _tail_analyser(self) -> Analyser:
+        assert self._tail
+        settings = self._tail.unpadded
+        return new_analyser(self.kernel, settings, [self.request._replace(scaling=settings)], scale=self.scale)
+
+    def _analyse_tail(self, samples: Array) -> Array:
+        return np.concatenate([block.spectrum for (block,) in self._tail_analyser(samples)])
 
     def static_rows(self, block: Block) -> Array:
         """The features without their deltas."""
         return block.spectrum if self.settings.top is None else filterbank.rescale(block.spectrum, self.settings)
 
     def finish(self, block: Block) -> Array:
-        return filterbank.with_deltas(self.static_rows(block), self.settings.deltas)
+        return filterbank.stored_rows(self.static_rows(block), self.settings)
 
 
 def _spectrum_conflicts(settings: Linear, recipe: Recipe, width: int | None = None) -> Conflicts:
@@ -133,6 +159,8 @@ def _spectrum_conflicts(settings: Linear, recipe: Recipe, width: int | None = No
         yield "clip", "give the least value, then the greatest"
     if length is not None and length < max(settings.win, max(settings.pad) + 1):
         yield "win", f"audio.length ({length}) is shorter than the window or its padding"
+    elif length is not None and count_rows(length, settings) <= (settings.standardize or Standardize()).ddof:
+        yield "hop", f"audio.length ({length}) gives too few frames for a row; raise it"
     bins = settings.n_fft // 2 + 1
     row = (width or bins) * (1 + settings.deltas)
     per_second = max(bins, row) * recipe.audio.sample_rate // settings.hop
@@ -163,7 +191,7 @@ class MelMaker(LinearMaker):
 
 def _mel_conflicts(settings: Mel, recipe: Recipe) -> Conflicts:
     yield from _spectrum_conflicts(settings, recipe, settings.n_mels)
-    nyquist = recipe.audio.sample_rate / 2
+    nyquist = (settings.mel_rate or recipe.audio.sample_rate) / 2
     if (settings.fmax or 0) > nyquist:
         yield "fmax", f"{settings.fmax:g} Hz is above Nyquist ({nyquist:g} Hz); lower it, or raise audio.sample_rate"
     if settings.fmin >= (settings.fmax or nyquist):

@@ -47,10 +47,10 @@ def _listed_language(utterance: ListedUtterance) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _resolve(value: str, needs_voice: bool) -> str:
+def _resolve(value: str, needs_voice: bool, is_any_code_known: bool) -> str:
     if not value:
         raise Fault("unknown_language", f"it has no language; {_ADVICE}")
-    tag = language_tag(value)
+    tag = language_tag(value) or (value.lower() if is_any_code_known else None)
     if tag is None:
         raise Fault("unknown_language", f"its language {value[:40]!r} is not one that speechpack knows; {_ADVICE}")
     if needs_voice and find_voice(tag) is None:
@@ -62,7 +62,7 @@ def utterance_language(utterance: ListedUtterance, settings: Text) -> str:
     """The language in which a stream reads an utterance."""
     if settings.language != COLUMN or not settings.uses_language:
         return settings.fixed_language
-    return _resolve(_listed_language(utterance), settings.needs_espeak)
+    return _resolve(_listed_language(utterance), settings.needs_espeak, settings.language_token)
 
 
 def fit_language(name: str, settings: Text, listing: Listing) -> Text:
@@ -76,6 +76,7 @@ def fit_language(name: str, settings: Text, listing: Listing) -> Text:
                 f"streams.{name}.language is `column`, but the corpus has no column named {some(_COLUMN_NAMES)}; "
                 f"add one, or name the language, as in --set streams.{name}.language=de"
             )
+        settings = with_saved_language(settings)
         texts = [source_text(utterance, settings) or "" for utterance in listing.utterances]
         if settings.language == AUTO and (settings.needs_espeak or _have_foreign_numbers(texts)):
             what = "its phonemes need" if settings.needs_espeak else "its step `numbers` needs"
@@ -91,6 +92,16 @@ def fit_language(name: str, settings: Text, listing: Listing) -> Text:
     if language != DEFAULT_LANGUAGE:
         listing.corpus.note(f"stream {name!r} takes its language from the corpus ({some(filter(None, values))})")
     return replace(settings, language=language)
+
+
+def with_saved_language(settings: Text) -> Text:
+    """Where nothing else names a language, a Whisper tokenizer gives the tokens that it was saved with."""
+    if not settings.language_token or settings.language != AUTO:
+        return settings
+    saved = subwords.HuggingFaceTokens(given_model(settings) or b"").saved_language
+    return (
+        replace(settings, language=language_tag(saved) or saved) if saved else replace(settings, language_token=False)
+    )
 
 
 def refuse_inferred_language(name: str, settings: object, inferred: str, listing: Listing) -> None:
@@ -119,7 +130,7 @@ def _have_foreign_numbers(texts: Sequence[str]) -> bool:
 
 def _only_language(values: list[str], settings: Text) -> str:
     """The language that all values mean, if a recipe could name it. Otherwise ``column``."""
-    tag, *others = {attempt(_resolve, value, settings.needs_espeak) for value in values}
+    tag, *others = {attempt(_resolve, value, settings.needs_espeak, settings.language_token) for value in values}
     if others or isinstance(tag, Fault):
         return COLUMN
     if "numbers" in settings.steps and converter_name(*code_and_region(tag)) is None:
@@ -217,7 +228,7 @@ def encode_units(units: list[str], vocabulary: Vocabulary) -> tuple[list[int], l
     ids, lacking = vocabulary.encode(units)
     if not units:
         raise Fault("empty_transcript", "the recipe's text steps leave nothing of the transcript; check it")
-    if lacking and set(units) - set(lacking) <= {" ", "▁"}:
+    if lacking and set(units) - set(lacking) <= {" ", "▁", "|"}:
         shown = some(map(repr, dict.fromkeys(lacking)))
         raise Fault("no_known_symbols", f"the table has none of {shown}; use a recipe whose text covers them")
     return ids, lacking
@@ -318,6 +329,15 @@ def _conflicts(settings: Text, recipe: Recipe) -> Conflicts:
             "symbols",
             "subwords come from a model; set `vocabulary` to such a file or to a bundle",
         )
+    if (
+        settings.space
+        and settings.symbols
+        and settings.units == "characters"
+        and settings.space not in settings.symbols
+    ):
+        yield "space", f"the table lacks {settings.space!r}; set `space` to the symbol that it has, or to null"
+    if settings.language_token and (not settings.has_json_model or settings.arpabet):
+        yield "language_token", "it needs Whisper's tokenizer.json as the `vocabulary`, and no `arpabet`"
     if settings.model and settings.units != "subwords":
         yield "units", "the vocabulary is a model of subwords, so set `units: subwords`"
     for role, symbol in special_symbols(settings).items():
@@ -332,5 +352,5 @@ def _tools(settings: Text) -> dict[str, str]:
 
 
 TEXT = Kind(
-    settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), revision=3, conflicts=_conflicts, tools=_tools
+    settings=Text, maker=TextLabeller, traits=frozenset({"symbolic"}), revision=4, conflicts=_conflicts, tools=_tools
 )

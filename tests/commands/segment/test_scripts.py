@@ -66,6 +66,28 @@ def made_up(count, seed=0):
     return [" ".join(random.choice(words, 7)) for _ in range(count)]
 
 
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("$2.5 million", "two point five million dollars"),
+        ("$2.5 million", "two and a half million dollars"),
+        ("10:00", "ten oclock"),
+        ("10:30", "half past ten"),
+        ("1990s", "nineteen nineties"),
+        ("1/2", "a half"),
+        ("1,250", "one thousand two hundred and fifty"),
+        ("1250", "twelve fifty"),
+        ("3.05", "three point oh five"),
+        ("-5 °C", "minus five degrees celsius"),
+        ("5 km", "five kilometres"),
+    ],
+)
+def test_numbers_may_be_read_as_people_read_them(written, spoken):
+    lines = [STORY[0], f"The keeper wrote {written} on the gate.", f"Then she said that it was {written}.", STORY[2]]
+    result, _ = cut(lines, [said(line.replace(written, spoken)) for line in lines])
+    assert texts(result) == lines
+
+
 def test_unread_lines_and_unscripted_speech_are_left_out():
     spoken = ["this is a recording", said(STORY[0]), said(STORY[1]), "sorry about the noise", said(STORY[4]), "the end"]
     result, spans = cut(["CHAPTER SEVEN", "", " ".join(STORY)], spoken)

@@ -1,0 +1,83 @@
+"""Expands English abbreviations. One that has two readings needs words around it that show which."""
+
+import re
+from typing import NamedTuple
+
+from speechpack.core.errors import Fault
+from speechpack.text.english_words import BEFORE_A_TITLE, FUNCTION_WORDS
+
+
+class _Meanings(NamedTuple):
+    before_a_name: str | None
+    after_a_name: str | None = None
+
+
+_ALWAYS = {
+    "capt": "captain",
+    "drs": "doctors",
+    "esq": "esquire",
+    "jr": "junior",
+    "ltd": "limited",
+    "maj": "major",
+    "mr": "mister",
+    "mrs": "missus",
+    "sgt": "sergeant",
+}
+# Each of these is also a word, a unit, a book of the Bible or short for something else.
+_BY_CONTEXT = {
+    "co": _Meanings(None, "company"),
+    "col": _Meanings("colonel"),
+    "dr": _Meanings("doctor", "drive"),
+    "ft": _Meanings("fort"),
+    "gen": _Meanings("general"),
+    "hon": _Meanings("honorable"),
+    "lt": _Meanings("lieutenant"),
+    "rev": _Meanings("reverend"),
+    "st": _Meanings("saint", "street"),
+}
+_ABBREVIATION = re.compile(rf"(?<![\w'’.-])((?a:{'|'.join(_ALWAYS | _BY_CONTEXT)}))\.", re.IGNORECASE)
+_BEFORE, _AFTER = re.compile(r"([\w'’&]+)\.?\s+$"), re.compile(r"\s*([^\W\d_]+)")
+_ORDINAL = re.compile(
+    r"(?i)(?:first|second|third|(?:four|fif|six|seven|eigh|nin|ten|twelf|teen|tie)th|\d(?:st|nd|rd|th))$"
+)
+_RANKS = frozenset({"lt", "maj", "brig", "rt", "right", "very", "rev", "hon", "prof", "mr", "mrs", "old", "good"})
+_CONTEXT = 40  # characters on each side
+
+
+def expand_abbreviations(text: str) -> str:
+    """Raises a ``Fault`` where the reading is not sure.
+
+    >>> expand_abbreviations("Dr. Ames of St. Paul's lived on Baker St. then.")
+    "doctor Ames of saint Paul's lived on Baker street then."
+    """
+    has_case = text not in (text.lower(), text.upper())
+
+    def expand(match: re.Match[str]) -> str:
+        word = _ALWAYS.get(match[1].lower()) or _by_context(match, has_case)
+        return word + " " * text[match.end() : match.end() + 1].isalnum()
+
+    return _ABBREVIATION.sub(expand, text)
+
+
+def _by_context(match: re.Match[str], has_case: bool) -> str:
+    meanings, text = _BY_CONTEXT[match[1].lower()], match.string
+    before, after = (
+        _BEFORE.search(text[max(match.start() - _CONTEXT, 0) : match.start()]),
+        _AFTER.match(text, match.end()),
+    )
+    previous, following = before[1] if before else "", after[1] if after else ""
+    if before and before[0].rstrip().endswith(".") and previous.lower() not in _RANKS:  # a sentence has ended
+        previous = ""
+
+    def may_be_a_name(word: str, others: frozenset[str]) -> bool:
+        return bool(word) and word.lower() not in others and (word[0].isupper() or not has_case)
+
+    is_after_a_name = may_be_a_name(previous, BEFORE_A_TITLE | _RANKS) or bool(_ORDINAL.search(previous))
+    is_after_a_name |= meanings.after_a_name == "company" and previous.lower() in ("&", "and")
+    is_before_a_name = may_be_a_name(following, FUNCTION_WORDS) or (len(following) == 1 and following not in "aAI")
+    if is_before_a_name and meanings.before_a_name and not (is_after_a_name and meanings.after_a_name):
+        return meanings.before_a_name
+    if is_after_a_name and meanings.after_a_name and (not is_before_a_name or following.lower() in ("ltd", "inc")):
+        return meanings.after_a_name
+    place = " ".join(filter(None, [previous, match[0], following]))
+    raise Fault("unreadable_abbreviation", f"{match[0]!r} in {place!r} has several readings; write it out")
