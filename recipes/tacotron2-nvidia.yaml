@@ -7,14 +7,7 @@ streams:
     pad: [512, 512]
     eps: 0
   text:
-    steps:
-      # Where upstream's words are ones that people say, they are kept: "three point fourteen", and its "misess".
-      - regex: {'(?<![^\s(])(?<![$£€] )(\d+)\.([1-9]\d)(?!\.?\d| ?(?i:[ap]\.?m\b))': '\1 point \2', '(?i)\bmrs\.': misess}
-      - numbers
-      - abbreviations
-      - transliterate_tacotron
-      - lowercase
-      - collapse_whitespace
+    steps: [{regex: {'(?i)\bmrs\.': misess}}, numbers_tacotron, abbreviations, transliterate_tacotron, lowercase, collapse_whitespace]
     language: en-us
     arpabet: true
     symbols: [_, "-", "!", "'", "(", ")", ",", ".", ":", ";", "?", " ",

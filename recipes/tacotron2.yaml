@@ -10,13 +10,7 @@ filters:
   max_frames: 900
 streams:
   text:
-    steps:
-      # Where upstream's words are ones that people say, they are kept: "three point fourteen", and its "misess".
-      - regex: {'(?<![^\s(])(?<![$£€] )(\d+)\.([1-9]\d)(?!\.?\d| ?(?i:[ap]\.?m\b))': '\1 point \2', '(?i)\bmrs\.': misess}
-      - numbers
-      - abbreviations
-      - transliterate_tacotron
-      - collapse_whitespace
+    steps: [{regex: {'(?i)\bmrs\.': misess}}, numbers_tacotron, abbreviations, transliterate_tacotron, collapse_whitespace]
     language: en-us
     arpabet: true  # its table has no phones, so {HH AH0} is dropped
     symbols: [_, "~",

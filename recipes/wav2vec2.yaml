@@ -12,7 +12,7 @@ streams:
       - nfc
       - numbers
       - abbreviations
-      - {replace: {"’": "'", "-": " ", "–": " ", "—": " ", "/": " ", "|": " "}}
+      - {replace: {"’": "'", "-": " ", "–": " ", "—": " ", "/": " ", "|": " ", "&": " and ", "%": " percent ", "@": " at "}}
       - remove_punctuation
       - uppercase
       - collapse_whitespace

@@ -12,6 +12,7 @@ from speechpack.api.bundle import Bundle, opened
 from speechpack.audio.clip import Clip, to_clip
 from speechpack.audio.pcm import to_float
 from speechpack.audio.recording import Recording, Segment
+from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import is_bundle_path
 from speechpack.core.arrays import Array
@@ -50,7 +51,7 @@ class FrontEnd:
             with opened(source) as bundle:
                 if (recipe := bundle.recipe) is None:
                     raise UsageError(f"{bundle.name} was not made from a recipe, so its front end is unknown")
-                source = recipe
+                source = _with_open_languages(recipe, bundle)
                 self._stored = {name: own for name, own in bundle.streams.items() if name not in bundle.replaced}
                 header = bundle.header
                 self._use_kernel = bool(header and header.kernel_streams)  # so that even the last bits are as stored
@@ -145,6 +146,18 @@ def extractor_of(front_end: FrontEnd) -> Extractor:
         front_end._local.extractor = Extractor(front_end._recipe, use_kernel=front_end._use_kernel)
     extractor: Extractor = front_end._local.extractor
     return extractor
+
+
+def _with_open_languages(recipe: dict[str, Any], bundle: BundleReader) -> dict[str, Any]:
+    """In a mix of languages, Whisper's token cannot be that of the first corpus."""
+    headers = (file.header for file in bundle.leading_files if file.header)
+    recipes = [own for header in headers for own in (header.recipe, *(header.recipes or {}).values()) if own]
+    streams = dict(recipe["streams"])
+    for name, settings in streams.items():
+        languages = {own["streams"].get(name, settings).get("language") for own in recipes}
+        if settings.get("language_token") and len(languages) > 1:
+            streams[name] = settings | {"language": COLUMN}
+    return recipe | {"streams": streams}
 
 
 def _language(given: str | None, settings: Text) -> str:

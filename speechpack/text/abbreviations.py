@@ -75,7 +75,13 @@ def _by_context(match: re.Match[str], has_case: bool) -> str:
     is_after_a_name = may_be_a_name(previous, BEFORE_A_TITLE | _RANKS) or bool(_ORDINAL.search(previous))
     is_after_a_name |= meanings.after_a_name == "company" and previous.lower() in ("&", "and")
     is_before_a_name = may_be_a_name(following, FUNCTION_WORDS) or (len(following) == 1 and following not in "aAI")
-    if is_before_a_name and meanings.before_a_name and not (is_after_a_name and meanings.after_a_name):
+    is_a_word = has_case and match[1].islower() and not meanings.after_a_name  # as in "the col. Snow fell."
+    if (
+        is_before_a_name
+        and not is_a_word
+        and meanings.before_a_name
+        and not (is_after_a_name and meanings.after_a_name)
+    ):
         return meanings.before_a_name
     if is_after_a_name and meanings.after_a_name and (not is_before_a_name or following.lower() in ("ltd", "inc")):
         return meanings.after_a_name

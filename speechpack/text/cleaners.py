@@ -47,6 +47,7 @@ STEPS: dict[str, Cleaner] = {
 }
 LANGUAGE_STEPS: dict[str, Callable[[str], Cleaner]] = {
     "numbers": number_speller,
+    "numbers_tacotron": partial(number_speller, as_tacotron=True),
     "ipa": lambda language: partial(ipa, language=language),
 }
 

@@ -36,7 +36,12 @@ _START = re.compile(
     rf"(?:\bNo\. ?|#|(?:{_any_of(known.CURRENCIES)}) ?[-.]?|(?<![\w.])\.|(?<!\w)['’](?=\d0'?s))?"
     rf"[\d{known.VULGAR_FRACTIONS}]|(?<!\S)[&=×+](?!\S)"
 )
+_NOUN = rf"(?!(?:{_any_of(known.FUNCTION_WORDS)}) )[\w-]+"
 _AFTER_A_DATE = re.compile(rf"\b(?:{known.MONTHS})\b[\w ,.]{{1,7}}$")
+_AFTER_AN_ARTICLE = re.compile(  # with any adjectives after it
+    rf"(?i)(?:\ban?(?: {_NOUN}){{1,3}}|(?:\b(?:{_any_of(known.DETERMINERS)})|['’]s)(?: {_NOUN})?) $"
+)
+_TO_MILLIONS = re.compile(r" (?:to|and|or) \D?[\d.]+ (?:thousand|[mb]illion|trillion)")
 _SPACE = re.compile(r"\s")
 _INCHES = re.compile(r" in\.(?:,| [a-z])| \d+ in\b")  # `in` is a word too
 _WORD_BEFORE, _WORD_AFTER = re.compile(r"([^\W_]+)\.? $"), re.compile(r" ([^\W\d_]+)")
@@ -51,8 +56,8 @@ class Reading(NamedTuple):
 class _Found:
     """A match of one rule, and the words around it."""
 
-    def __init__(self, match: re.Match[str]) -> None:
-        self._match, text = match, match.string
+    def __init__(self, match: re.Match[str], as_tacotron: bool) -> None:
+        self._match, self.as_tacotron, text = match, as_tacotron, match.string
         self.before = text[max(match.start() - _CONTEXT, 0) : match.start()]
         self.after = text[match.end() : match.end() + _CONTEXT]
 
@@ -137,7 +142,9 @@ def _amount(written: str, found: _Found) -> str:
         return _fraction(written, found)
     whole, _, decimals = written.partition(".")
     said = [_cardinal(_whole(whole, found))] if whole else []
-    return " ".join([*said, "point", *map(_words, map(int, decimals))] if decimals else said)
+    is_one_number = found.as_tacotron and len(decimals) == 2 and int(decimals) >= 10
+    after_point = map(_words, map(int, [decimals] if is_one_number else decimals))
+    return " ".join([*said, "point", *after_point] if decimals else said)
 
 
 def _amounts(found: _Found) -> str:
@@ -154,10 +161,14 @@ def _describes_a_noun(found: _Found) -> bool:
     """As in "a $5 bill", where the unit is singular."""
     if found["joint"] == "-" or re.match(r"-[^\W\d]", found.after) or found.next in known.OF_A_DENOMINATION:
         return True
-    earlier = found.before.lower().split()[-2:-1] if found.previous not in known.FUNCTION_WORDS else []
-    if found.is_before_a_noun and (found.previous in known.DETERMINERS or {"a", "an", *known.DETERMINERS} & {*earlier}):
+    if not found.is_before_a_noun:
+        return False
+    is_counted = found.previous in known.BEFORE_A_SIZE or found.previous.isdecimal()
+    if found.previous in ("a", "an") or (is_counted and found.is_before_a_plural):
+        return True
+    if found.is_before_a_plural or _AFTER_AN_ARTICLE.search(found.before):
         found.refuse("may or may not describe the word after it, which decides the form of its unit")
-    return found.is_before_a_noun and found.previous in ("a", "an")
+    return False
 
 
 def _with_unit(found: _Found, unit: Name) -> str:
@@ -177,6 +188,8 @@ def _money(found: _Found) -> str:
         found.refuse("has a sign that stands for several currencies")
     if found.before[-1:].isalpha():
         found.refuse("has a currency that is not known")
+    if not found["scale"] and not found["short"] and _TO_MILLIONS.match(found.after):
+        found.refuse("may or may not share the scale of the next one")
     main, small = currency
     if found.next in main:  # "$5 dollars"
         return _amounts(found)
@@ -254,13 +267,18 @@ def _plain(found: _Found) -> str:
     written = found["first"]
     if found["last"]:
         return _range(found)
+    if found.previous in known.BEFORE_A_TIME and re.fullmatch(r"[12]?\d\.[0-5]\d", written) and not found["scale"]:
+        found.refuse("may be a time of day or a decimal number")
+    if re.fullmatch(r"\.\d{2,3}", written) and found.next not in known.COUNTED:
+        found.refuse("may be a decimal number, a calibre or a batting average")
     if found["sign"] or found["scale"] or not written.isdecimal():
         return _amounts(found)
     if day := _day(found):
         return day
     number = _whole(written, found)
     is_unround = len(written.rstrip("0")) > 3
-    if found.previous in ("call", "dial") or (len(written) >= _LONGEST_NAME and is_unround):
+    is_a_code = found.previous in known.BEFORE_A_CODE and len(written) > 2
+    if is_a_code or found.after.startswith("(") or (len(written) >= _LONGEST_NAME and is_unround):
         found.refuse("may be a count or a row of digits")
     if len(written) <= 3 and re.match(r"[ \u00a0\u2009\u202f]\d{3}(?!\d)", found.after):
         found.refuse("may be one number with the digits after it, or two")
@@ -312,7 +330,7 @@ def _is_spoken(sign: str) -> bool:
     return bool(sign) and (unicodedata.category(sign) in ("Sm", "Sc", "So", "Sk", "No") or sign in "%‰#@*/\\§′″&")
 
 
-def _reading_at(text: str, start: int) -> Reading:
+def _reading_at(text: str, start: int, as_tacotron: bool) -> Reading:
     """Of the number that begins here, with its signs and its unit."""
     is_after_a_letter = text[start - 1 : start].isalpha() if start else False
     rules = _AFTER_A_LETTER if is_after_a_letter else (*_RULES, _IN_A_NAME)
@@ -326,7 +344,7 @@ def _reading_at(text: str, start: int) -> Reading:
     is_in_a_sum = re.search(r"[<>~≈≤≥] $", before) or re.match(r" [-–−x*/÷^] \d", after)
     if _is_spoken(before[-1:]) or _is_spoken(after[:1]) or is_in_inches or is_in_a_sum:
         _refuse_at(text, start)
-    return Reading(start, match.end(), " " * is_after_a_letter + read(_Found(match)))
+    return Reading(start, match.end(), " " * is_after_a_letter + read(_Found(match, as_tacotron)))
 
 
 def _refuse_at(text: str, start: int) -> NoReturn:
@@ -334,12 +352,12 @@ def _refuse_at(text: str, start: int) -> NoReturn:
     raise Fault("unreadable_number", f"the number {written!r} is in a form that has no one reading; write it in words")
 
 
-def readings(text: str) -> Iterator[Reading | Fault]:
+def readings(text: str, *, as_tacotron: bool = False) -> Iterator[Reading | Fault]:
     """For each number in turn, its place and its words, or why it has none."""
     position = 0
     while start := _START.search(text, position):
         try:
-            reading = _reading_at(text, start.start())
+            reading = _reading_at(text, start.start(), as_tacotron)
             position = reading.stop
             yield reading
         except Fault as fault:
@@ -347,14 +365,16 @@ def readings(text: str) -> Iterator[Reading | Fault]:
             yield fault
 
 
-def english_numbers(text: str) -> str:
+def english_numbers(text: str, *, as_tacotron: bool = False) -> str:
     """Spell out the numbers in English text. Raises a ``Fault`` for one that may be read in several ways.
+
+    Tacotron reads two decimals as one number, as some people do.
 
     >>> english_numbers("$3.50 on the 21st, in 1905")
     'three dollars, fifty cents on the twenty-first, in nineteen oh five'
     """
     pieces, position = [], 0
-    for reading in readings(text):
+    for reading in readings(text, as_tacotron=as_tacotron):
         if isinstance(reading, Fault):
             raise reading
         pieces += [text[position : reading.start], reading.words]

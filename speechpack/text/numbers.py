@@ -198,7 +198,7 @@ class NumberWords:
         return f"{whole} و {fraction}" if int(digits.whole) else fraction
 
 
-def number_speller(language: str) -> Callable[[str], str]:
+def number_speller(language: str, *, as_tacotron: bool = False) -> Callable[[str], str]:
     """Build a function that spells out the numbers in a text. It raises a ``Fault`` for one that it is not sure of.
 
     >>> number_speller("de")("1.200 oder 3,5")
@@ -206,7 +206,7 @@ def number_speller(language: str) -> Callable[[str], str]:
     """
     code, region = code_and_region(language)
     if code == "en":
-        return english_numbers
+        return partial(english_numbers, as_tacotron=as_tacotron)
     converter = converter_name(code, region)
     if converter is None:
         return partial(NUMBER.sub, lambda match: _refuse(match[0], f"cannot be spelled: {language!r} has no speller"))

@@ -61,11 +61,15 @@ class Text(StreamSettings, frozen=True, kw_only=True):
         return self.units == "phonemes" or "ipa" in self.steps
 
     @property
+    def spells_numbers(self) -> bool:
+        return "numbers" in self.steps or "numbers_tacotron" in self.steps
+
+    @property
     def uses_language(self) -> bool:
-        return self.needs_espeak or self.language_token or "numbers" in self.steps
+        return self.needs_espeak or self.language_token or self.spells_numbers
 
     def needs_language_for(self, text: str) -> bool:
-        has_numbers = "numbers" in self.steps and any(map(str.isdecimal, text))
+        has_numbers = self.spells_numbers and any(map(str.isdecimal, text))
         return self.needs_espeak or self.language_token or has_numbers
 
     @property

@@ -18,6 +18,7 @@ def coqui(usage):
     from TTS.utils.audio import AudioProcessor
 
     exec("\n".join(usage), {"BaseDatasetConfig": BaseDatasetConfig, "config": (config := VitsConfig())})
+    config.audio.do_trim_silence = False
     audio = AudioProcessor(config.audio)  # it refuses a file at another rate
 
     def clip(own):

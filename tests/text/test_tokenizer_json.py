@@ -111,3 +111,7 @@ def test_each_text_gets_whispers_token_for_its_own_language(corpus, tmp_path, sa
     assert pack([""]) == ([theirs(TEXTS[0], **saved)], [])
     assert pack([""], "streams.text.language=de") == pack(["de"]) == (expected[:1], [])
     assert speechpack.FrontEnd(tmp_path / "b.h5").encode(TEXTS[0]).tolist() == expected[0]
+    (tmp_path / "b.h5").rename(tmp_path / "de.h5")
+    pack(["fr"])
+    with pytest.raises(speechpack.UsageError, match="language"):
+        speechpack.FrontEnd(speechpack.mix({"de": tmp_path / "de.h5", "fr": tmp_path / "b.h5"})).encode(TEXTS[0])

@@ -133,7 +133,7 @@ def _only_language(values: list[str], settings: Text) -> str:
     tag, *others = {attempt(_resolve, value, settings.needs_espeak, settings.language_token) for value in values}
     if others or isinstance(tag, Fault):
         return COLUMN
-    if "numbers" in settings.steps and converter_name(*code_and_region(tag)) is None:
+    if settings.spells_numbers and converter_name(*code_and_region(tag)) is None:
         return COLUMN
     return tag
 
@@ -319,7 +319,7 @@ def _conflicts(settings: Text, recipe: Recipe) -> Conflicts:
     yield from label_conflicts(settings.symbols, None, recipe)
     for step in settings.steps:
         try:
-            if step == "numbers":
+            if step in ("numbers", "numbers_tacotron"):
                 check_speller(settings.fixed_language)
             build_step(step, settings.fixed_language)
         except UsageError as error:
