@@ -8,6 +8,8 @@ import pytest
 from helpers import reasons, speech, write, write_audio
 from readings import pack, refusal
 
+import speechpack
+
 TURNS = [(0.5, 1.5, "ann", "Good morning."), (2.0, 3.25, "bob", "It is late."), (4.0, 5.0, "ann", "Come in.")]
 WORDS = [
     (start + n * (end - start) / len(text.split()), start + (n + 1) * (end - start) / len(text.split()), who, word)
@@ -219,3 +221,25 @@ def test_an_stm_for_each_recording_numbers_its_speakers_anew(corpus):
     write(corpus / "other.stm", "other 1 locuteur_1 0 1 non\nother 1 inter_segment_gap 1 2\n")
     found = [(own.speaker, own.transcript) for own in pack(corpus)[1]]
     assert found == [("other/locuteur_1", "non"), ("talk/locuteur_1", "oui"), (None, "et puis")]
+
+
+SAID = [("Good", 0.1, 0.4), ("day.", 0.4, 0.9), ("Come", 1.0, 1.3), ("in.", 1.3, 1.8)]
+SEGMENTS = [{"start": 0.1, "end": 0.9, "text": "Good day."}, {"start": 1.0, "end": 1.8, "text": "Come in."}]
+LISTED = [{"word": word.strip("."), "start": start, "end": end} for word, start, end in SAID]
+
+
+@pytest.mark.parametrize(
+    ("document", "times"),
+    [
+        ({"chunks": [{"text": f" {word}", "timestamp": times} for word, *times in SAID]}, [[0, 0.3], [0.3, 0.8]]),
+        ({"segments": SEGMENTS, "words": LISTED}, [[0, 0.3], [0.3, 0.8]]),
+        ({"segments": [own | {"words": LISTED[:2]} for own in SEGMENTS]}, []),
+    ],
+)
+def test_whispers_words_stay_with_the_text_that_has_them(tmp_path, document, times):
+    write_audio(tmp_path / "c/a.wav", speech(2))
+    write(tmp_path / "c/a.json", json.dumps(document))
+    speechpack.prepare(tmp_path / "c", tmp_path / "b.h5")
+    with speechpack.open(tmp_path / "b.h5") as bundle:
+        assert [own.transcript for own in bundle] == ["Good day.", "Come in."]
+        assert [own[1:] for own in bundle[1].extra.get("word_times", [])] == times

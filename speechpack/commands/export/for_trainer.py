@@ -175,14 +175,19 @@ class ForTrainer:
         if trainer.needs_dev and not dev:
             target.notes.append(f"{trainer.title} also needs a part to validate on; `speechpack split --dev` makes one")
         languages = set(self._languages.values())
-        language = languages.pop() or None if len(languages) == 1 else None
+        language = min(languages) or None if len(languages) == 1 else None
         digest = xxhash.xxh3_64_hexdigest(repr(manifest["digests"]).encode())[:8]
         (name,) = plain_keys([target.final_folder.name])
         lines = list(
             trainer.usage(Written(folder, name, train, dev, target.sound.rate, self._speakers, language, digest))
         )
         if language is None and any(" LANGUAGE " in line for line in lines):
-            target.notes.append(f"write espeak-ng's voice in place of LANGUAGE, or give {option('language')}")
+            advice = f"write espeak-ng's voice in place of LANGUAGE, or give {option('language')}"
+            if len(known := sorted(filter(None, languages))) > 1:
+                advice = (
+                    f"{trainer.title} reads one language, and these clips have {some(known)}; see {option('where')}"
+                )
+            target.notes.append(advice)
         return lines
 
 

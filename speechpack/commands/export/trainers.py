@@ -102,14 +102,17 @@ def _styletts2(own: Written) -> Iterator[str]:
 def _matcha(own: Written) -> Iterator[str]:
     yield "# In configs/data/ljspeech.yaml. Then `matcha-data-stats -i ljspeech.yaml` gives its data_statistics."
     lists = {"train_filelist_path": own.train, "valid_filelist_path": own.dev}
-    yield from _settings({**lists, "n_spks": own.speakers, "sample_rate": own.rate})
+    yield from _settings({**lists, "n_spks": own.speakers, "sample_rate": own.rate, "f_max": min(8000, own.rate // 2)})
+    if own.language and not own.language.startswith("en"):
+        yield "# Its `cleaners` read all text as English, so it needs one for this language."
 
 
 def _cosyvoice(own: Written) -> Iterator[str]:
+    yield "# For CosyVoice 2. Its run.sh has the further steps that versions 1 and 3 need."
     for folder in filter(None, (own.train, own.dev)):
         parquet = quoted(f"{folder}/parquet")
         yield f"mkdir -p {parquet} && python tools/make_parquet_list.py --src_dir {quoted(folder)} --des_dir {parquet}"
-    yield "# cosyvoice/bin/train.py takes each parquet/data.list, as --train_data and --cv_data."
+    yield "# Give cosyvoice/bin/train.py each parquet/data.list as --train_data and --cv_data, and --onnx_path."
 
 
 TRAINERS = {

@@ -1,12 +1,16 @@
 """A recogniser's JSON for one recording: Whisper and its relatives, Deepgram, AssemblyAI, AWS and Google."""
 
+import math
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
+from statistics import median
 from typing import Any, TypeAlias
 
 from speechpack.formats.timed.cue import BadCue, Cue, Cues, Word, join_words
 from speechpack.formats.timed.times import WORD_TIMES, is_time, parse_time, word_times
+from speechpack.text.sentences import sentence_key
 
 Document: TypeAlias = dict[str, Any]
 
@@ -15,6 +19,7 @@ LIST_KEY = re.compile(r'"(speakers|segments|chunks|transcription|results|utteran
 
 _WHISPER_LISTS = ("speakers", "segments", "chunks", "transcription")
 _LEAST_WORDS = 2  # of a second voice. A diariser often gives one word at the edge to the neighbour
+_LONGEST_WORD_S = 1.0  # of most words
 _COLUMNS = ("avg_logprob", "no_speech_prob", "compression_ratio", "confidence")
 _ERRORS = (KeyError, IndexError, TypeError, ValueError, AttributeError)
 
@@ -63,6 +68,9 @@ def _times(segment: Document) -> tuple[object, object]:
 
 def _whisper(document: Document) -> Cues:
     cues = _as_cues(_whisper_segments(document), document.get("speaker"))
+    if "chunks" in document and (words := _single_words(cues)):
+        cues = [*join_words(words)]
+    _share_out(_timed_words(document.get("words"), 0), [cue for cue in cues if isinstance(cue, Cue)])
     recording_s = parse_time(document["duration"]) if is_time(document.get("duration")) else None
     for cue in (cue for cue in cues if isinstance(cue, Cue)):
         cue.recording_s, cue.columns["language"] = recording_s, document.get("language")
@@ -70,6 +78,37 @@ def _whisper(document: Document) -> Cues:
             case {"task": "translate"} | {"params": {"translate": True}}:
                 cue.doubts = (("other_language", "its file says that it is a translation; transcribe the recording"),)
     return cues
+
+
+def _single_words(cues: Cues) -> list[Word]:
+    """transformers gives a chunk for each word, if it was asked for their times."""
+    good = [cue for cue in cues if isinstance(cue, Cue) and " " not in cue.text]
+    words = [Word(cue.text, cue.start, cue.end or cue.start + _LONGEST_WORD_S, cue.speaker) for cue in good]
+    are_short = len(words) > 1 and median(word.end - word.start for word in words) < _LONGEST_WORD_S
+    return words if are_short and len(good) == len(cues) else []
+
+
+def _timed_words(words: object, from_s: float) -> list[tuple[str, float, float]]:
+    listed = [own for own in words if isinstance(own, dict)] if isinstance(words, list) else []
+    return word_times([[own.get("word", own.get("text")), *_times(own)] for own in listed], from_s)
+
+
+def _share_out(words: list[tuple[str, float, float]], cues: list[Cue]) -> None:
+    """OpenAI's service lists all words beside the segments. Each belongs to the one that holds its middle."""
+    middles = [(start + end) / 2 for _, start, end in words]
+    for cue in (cue for cue in cues if not cue.columns.get(WORD_TIMES)):
+        own = words[bisect_left(middles, cue.start) : bisect_left(middles, cue.end or math.inf)]
+        cue.columns[WORD_TIMES] = _if_said(word_times(list(map(list, own)), cue.start), cue.text)
+
+
+def _if_said(words: list[tuple[str, float, float]], text: str) -> list[tuple[str, float, float]] | None:
+    """The words of a text that was edited since are not its own."""
+    key = sentence_key(text)
+    return (
+        words
+        if words and all(sentence_key(word) in key for word, _, _ in words if any(map(str.isalnum, word)))
+        else None
+    )
 
 
 def _as_cues(segments: list[Any], speaker: object = None) -> Cues:
@@ -92,7 +131,7 @@ def _cue(number: int, segment: Any, speaker: object, *, is_last: bool) -> Cue | 
     voices = Counter(str(word["speaker"]) for word in words if word.get("speaker") is not None)
     if sum(count >= _LEAST_WORDS for count in voices.values()) > 1:
         speaker, columns["voices"] = None, ", ".join(voices)
-    columns[WORD_TIMES] = word_times([[own.get("word", own.get("text")), *_times(own)] for own in words], start) or None
+    columns[WORD_TIMES] = _if_said(_timed_words(words, start), segment["text"])
     return Cue(number, start, end, " ".join(segment["text"].split()), _label(speaker), columns)
 
 
