@@ -84,6 +84,7 @@ def _by_context(match: re.Match[str], has_case: bool) -> str:
     ):
         return meanings.before_a_name
     if is_after_a_name and meanings.after_a_name and (not is_before_a_name or following.lower() in ("ltd", "inc")):
-        return meanings.after_a_name
+        is_last = not text[match.end() :].strip() or (has_case and following[:1].isupper() and not is_before_a_name)
+        return meanings.after_a_name + "." * is_last
     place = " ".join(filter(None, [previous, match[0], following]))
     raise Fault("unreadable_abbreviation", f"{match[0]!r} in {place!r} has several readings; write it out")

@@ -33,7 +33,8 @@ _HALF_OF_DAY = r"(?P<half> ?(?i:[ap]\.m\b|[ap]m\b))"
 _END = rf"(?![^\W_]|[.,:/⁄'’٫٬，．]\d|[-–−]\d|[{known.VULGAR_FRACTIONS}])"
 _START = re.compile(
     rf"(?:(?<![^\s(\[\"“‘'])[-−+±])?"
-    rf"(?:\bNo\. ?|#|(?:{_any_of(known.CURRENCIES)}) ?[-.]?|(?<![\w.])\.|(?<!\w)['’](?=\d0'?s))?"
+    rf"(?:\bNo\. ?|#|(?:{_any_of(known.CURRENCIES)}) ?[-.]?|(?<![\w.])\."
+    r"|(?<!\w)['’](?=\d0'?s|\d\d(?:$|[.,;!?]| [a-z]+\b[^'’]*$)))?"
     rf"[\d{known.VULGAR_FRACTIONS}]|(?<!\S)[&=×+](?!\S)"
 )
 _NOUN = rf"(?!(?:{_any_of(known.FUNCTION_WORDS)}) )[\w-]+"
@@ -133,7 +134,9 @@ def _fraction(written: str, found: _Found) -> str:
     elif whole:
         said = f"{'an' if bottom == 8 else 'a'} {part}"
     else:
-        said = part if found.previous in ("a", "an") or (bottom == 2 and found.next in ("a", "an")) else f"one {part}"
+        said = (
+            part if found.previous in ("a", "an") or (bottom == 2 and found.next in known.AFTER_HALF) else f"one {part}"
+        )
     return f"{_cardinal(whole[0])} and {said}" if whole else said
 
 
@@ -219,6 +222,19 @@ def _time(found: _Found) -> str:
     return " ".join(filter(None, [*said, half if "." in half else " ".join(half)]))
 
 
+def _numbered(found: _Found) -> str:
+    if found["mark"] != "#" and found.is_before_a_noun and not re.search(r"[\w,] $", found.before):
+        found.refuse("may be an answer and a count")
+    return f"number {_cardinal(_whole(found['whole'], found))}"
+
+
+def _short_year(found: _Found) -> str:
+    """As in `class of '99`."""
+    if not int(found["whole"]):
+        found.refuse("may be read in several ways")
+    return _with_oh(int(found["whole"]))
+
+
 def _ordinal(found: _Found) -> str:
     said = _words(_whole(found["whole"], found), "ordinal")
     if not said.endswith(found["ending"].lower()):
@@ -277,7 +293,8 @@ def _plain(found: _Found) -> str:
         return day
     number = _whole(written, found)
     is_unround = len(written.rstrip("0")) > 3
-    is_a_code = found.previous in known.BEFORE_A_CODE and len(written) > 2
+    is_named = re.search(known.OF_A_CODE, found.before) or re.match(known.OF_AN_ADDRESS, found.after)
+    is_a_code = (found.previous in known.BEFORE_A_CODE or is_named) and len(written) > 2
     if is_a_code or found.after.startswith("(") or (len(written) >= _LONGEST_NAME and is_unround):
         found.refuse("may be a count or a row of digits")
     if len(written) <= 3 and re.match(r"[ \u00a0\u2009\u202f]\d{3}(?!\d)", found.after):
@@ -312,13 +329,14 @@ _UNIT = rf"(?P<joint>[ \u00a0\u202f-]?)(?P<unit>{_any_of(known.UNITS)})(?:(?<=[a
 _MONEY = _rule(rf"{_SIGN}{_CURRENCY} ?{_RANGE}(?: ?(?P<short>(?i:{_any_of(known.SCALES)}))\b)?{_SCALE}", _money)
 _RULES = (
     _rule(r"(?P<alone>[&=×+])", lambda found: known.SIGNS[found["alone"]]),
-    _rule(r"(?:No\. ?|#)(?P<whole>\d{1,3})", lambda found: f"number {_cardinal(_whole(found['whole'], found))}"),
+    _rule(r"(?P<mark>No\. ?|#)(?P<whole>\d{1,3})", _numbered),
     _MONEY,
     _rule(rf"{_SIGN}{_RANGE}{_SCALE} ?{_CURRENCY}(?! ?\d)", _money),
     _rule(rf"(?P<hour>\d\d?):(?P<minute>\d\d){_HALF_OF_DAY}?", _time),
     _rule(rf"(?P<hour>\d\d?)(?:\.(?P<minute>\d\d))?{_HALF_OF_DAY}", _time),
     _rule(rf"(?P<whole>{_WHOLE})(?P<ending>(?i:st|nd|rd|th))", _ordinal),
     _rule(r"(?P<mark>['’])?(?P<whole>\d{1,3}0)['’]?[sS]", _decade),
+    _rule(r"['’](?P<whole>\d\d)", _short_year),
     _rule(rf"{_SIGN}{_RANGE}{_SCALE}{_UNIT}", _measure),
     _rule(rf"{_SIGN}{_RANGE}{_SCALE}", _plain),
 )

@@ -122,3 +122,6 @@ BEFORE_A_SIZE = _words("into two three four five six seven eight nine ten twelve
 BEFORE_A_DATE_OR_SCORE = _words("on dated rated score scored scoring rating")
 BEFORE_A_DECADE = r"(?i)\b(?:the|my|your|his|her|our|their|early|late|mid|0s and)[ -]$"
 OF_A_RATIO = r"(?i)\b(?:ratio|scale|odds|dilut|score|minutes|hours|seconds)"
+OF_A_CODE = r"(?i:\b(?:code|pin|zip|number|password)(?: is| was|:)?) $|, [A-Z]{2} $"
+OF_AN_ADDRESS = r"(?: [A-Z][\w.]*){1,3} (?:Street|St|Avenue|Ave|Road|Rd|Lane|Drive|Dr|Boulevard|Blvd|Way)\b"
+AFTER_HALF = _words("a an the past way")

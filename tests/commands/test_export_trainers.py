@@ -94,6 +94,13 @@ def test_what_would_break_a_trainer_is_in_the_ledger(tmp_path):
     assert json.loads((tmp_path / "piper/export.json").read_text())["skipped"] == reports["piper"]["skipped"]
 
 
+@needs("espeak-ng")
+def test_edited_phonemes_do_not_go_back_in_as_the_old_words(project, tmp_path):
+    export(project / "s", tmp_path / "out", "styletts2")
+    (tmp_path / "out/val_list.txt").write_text("4.wav|nˈoʊ .|0\n", "utf-8")
+    assert list(reasons(speechpack.prepare(tmp_path / "out", tmp_path / "back.h5")).values()) == ["malformed_line"]
+
+
 def test_a_language_is_not_guessed(project, tmp_path):
     assert "--language" in run("export", project / "s", "-o", tmp_path / "a", "--format", "gpt-sovits", code=2).stderr
     assert "LANGUAGE" in run("export", project / "s", "-o", tmp_path / "b", "--format", "piper").stdout

@@ -313,7 +313,7 @@ def test_a_selection_still_knows_the_test_set_that_it_leaves_out():
     with speechpack.open("b.h5") as bundle:
         train = bundle.select(where='split == "train"')
         assert reasons(speechpack.split(train, "s", dev=2), "left_out") == {"u09": "shares_sound"}
-        assert reasons(speechpack.export_bundle(train, "e", format="f5"), "warnings") == {"u09": "shares_sound"}
+        assert reasons(speechpack.export_bundle(train, "e", format="nemo"), "warnings") == {"u09": "shares_sound"}
 
 
 @pytest.mark.parametrize("row", ["u01,keep,Corrected words", "u01,drop,"])

@@ -6,13 +6,13 @@ import re
 import numpy as np
 import pytest
 import soundfile
-from helpers import EXAMPLE, RATE, files_in, reasons, run, run_json, write, write_audio
+from helpers import EXAMPLE, RATE, files_in, needs, reasons, run, run_json, write, write_audio
 from made_up_speech import VOCABULARY, MadeUpCorpus, say
 from praatio import textgrid
 
 import speechpack
 from speechpack.listening.learned import judge
-from speechpack.listening.learned.units import Pronouncer, by_letters, read_lexicon
+from speechpack.listening.learned.units import Pronouncer, by_espeak, by_letters, read_lexicon
 
 
 @pytest.fixture
@@ -250,3 +250,13 @@ def test_lexicons_of_cmudict_and_mfa_are_read(tmp_path):
 def test_words_with_several_readings_are_not_sure():
     words = Pronouncer(by_letters, {}).words("Dr. Oak paid $3 (in cash) to NATO, U.S. привет—ok")
     assert [word.text for word in words if word.is_sure] == ["Oak", "paid", "to", "привет", "ok"]
+
+
+@needs("espeak-ng")
+def test_a_word_of_one_letter_is_not_spelled_out():
+    def phones(language, text):
+        return ["".join(word.units) for word in Pronouncer(by_espeak(language), {}).words(text)]
+
+    assert phones("fr", "Il y a deux")[1] == "i" and phones("fr", "y")[0].startswith("iɡ")
+    assert phones("en-us", "in a boat")[1] == "ɐ" and phones("en-us", "a b c")[0] == "eɪ"
+    assert phones("ru", "он в саду")[1] == "f"

@@ -129,7 +129,7 @@ class ForTrainer:
         columns = [column for column in trainer.columns if column != "speaker" or not is_lone]
         target.remembered["rows"] = {"columns": columns, "is_csv": trainer.is_csv, "has_header": bool(trainer.header)}
         if trainer.takes_ipa:
-            target.remembered["text_of"] = {key: target.text(index) for index, key in enumerate(target.keys)}
+            target.remembered["text_of"] = {target.keys[n]: [self._ipa[id], target.text(n)] for n, id in enumerate(ids)}
         as_written = target.text_on_one_line if trainer.is_csv else target.pipe_free_text
         texts = [self._ipa.get(id) or as_written(index) for index, id in enumerate(ids)]
         target.notes += self._of_unsure_symbols(texts)

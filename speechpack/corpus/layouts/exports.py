@@ -88,6 +88,13 @@ def read_export(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
         label, raw = (cells.get("middle"), None) if has_speakers else (None, cells.get("middle") or None)
         label = label or (cells.get("speaker") if key in speakers or not is_ours else None)
         speaker = manifest["speakers"].get(label, label) if label else speakers.get(key)
-        text = manifest.get("text_of", {}).get(key, text)  # where the list has phonemes
+        if "text_of" in manifest:  # the list has phonemes
+            phonemes, words = manifest["text_of"].get(key, (None, None))
+            if phonemes != text:
+                yield malformed(
+                    number, "its phonemes were edited, so its words are not known; correct the corpus instead"
+                )
+                continue
+            text = words
         facts = extra({"language": cells["language"]} if "language" in cells else {})
         yield ListedUtterance(manifest["ids"].get(key, key), audio, text, raw, speaker, split, extra=facts, line=number)

@@ -57,6 +57,6 @@ def describe_misfit(bundle: BundleReader, judge: Judge, verdicts: Verdicts, inde
         return f"it seems to say the text of {bundle.id_of(owner)!r}; {where}"
     if (partner := verdicts.partners.get(index)) is not None:
         return (
-            f"{where}; the model finds that it and {bundle.id_of(partner)!r} would fit better with each other's texts"
+            f"{where}; even the text of {bundle.id_of(partner)!r}, which is in doubt too, fits it better than its own"
         )
     return where

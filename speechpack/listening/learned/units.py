@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from speechpack.core.errors import CorpusError, Fault
@@ -79,6 +79,7 @@ def by_letters(word: str) -> Units:
 def by_espeak(language: str) -> Callable[[str], Units]:
     voice = phonemes.voice_for(language)
 
+    @lru_cache(maxsize=1 << 16)
     def spell(word: str) -> Units:
         try:
             symbols = phonemes.split_phones(phonemes.marked_phones(word, voice))
@@ -123,7 +124,23 @@ class Pronouncer:
                 words.append(Word(token[0], sum(inside, ()) if all(inside) else (), False, True))
             elif word := self._word(token[0], has_lower_case):
                 words.append(word)
-        return _with_names_of_letters(words) if self._spell is by_letters else words
+        if self._spell is by_letters:
+            return _with_names_of_letters(words)
+        return [self._in_its_phrase(words, n) if len(word.text) == 1 else word for n, word in enumerate(words)]
+
+    def _in_its_phrase(self, words: list[Word], number: int) -> Word:
+        """Alone, espeak-ng calls a letter by its name. Before another word, it may be a word, as in ``il y a``."""
+        word, following = words[number], words[number + 1 : number + 3]
+        is_among_words = any(len(own.text) > 1 for own in following) and (
+            number == 0 or len(words[number - 1].text) > 1
+        )
+        if not self._spell or not word.is_sure or not is_among_words or _key(word.text) in self._lexicon:
+            return word
+        if len(following[0].text) == 1 and not following[0].text.islower():  # initials
+            return word
+        both, rest = self._spell(f"{word.text} {following[0].text}"), self._spell(following[0].text)
+        units = both[: max(len(both) - len(rest), 0)]
+        return word._replace(units=units) if 0 < len(units) <= len(word.units) else word
 
     def _read_word(self, token: str, has_lower_case: bool) -> Word | None:
         places = [place for place, sign in enumerate(token) if _is_spoken(sign)]
