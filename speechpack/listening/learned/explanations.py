@@ -37,7 +37,7 @@ def describe_power(judge: Judge, verdicts: Verdicts) -> str:
     learned = f"it learned from {judge.learned_s / 60:.0f} minutes, by {judge.transcripts.kind}"
     words = "" if verdicts.words_found is None else f" and {verdicts.words_found:.0%} of missing or changed words"
     found = f"{verdicts.swaps_found:.0%} of swapped lines{words}"
-    alarms = "It aims to flag only 2 or 3 in 100 right lines, and may flag twice that"
+    alarms = "It aims to flag only 2 or 3 in 100 right lines, and may flag 10 where many lines are wrong"
     return f"{learned}; in trials on this corpus, its limit of {verdicts.limit:.1f} finds {found}. {alarms}"
 
 
