@@ -40,6 +40,10 @@ _BEFORE, _AFTER = re.compile(r"([\w'’&]+)\.?\s+$"), re.compile(r"\s*([^\W\d_]+
 _ORDINAL = re.compile(
     r"(?i)(?:first|second|third|(?:four|fif|six|seven|eigh|nin|ten|twelf|teen|tie)th|\d(?:st|nd|rd|th))$"
 )
+_MONTHS = {own[:3]: own for own in ["January", "February", "March", "April", "August", "September", "October", "November", "December"]}
+_MONTH = re.compile(  # before a day or a year
+    rf"\b({'|'.join(_MONTHS)})t?\.(?= (?:\d|first|second|third|twent|thirt|two thousand|\w+(?:th|teen)\b))"
+)
 _RANKS = frozenset({"lt", "maj", "brig", "rt", "right", "very", "rev", "hon", "prof", "mr", "mrs", "old", "good"})
 _CONTEXT = 40  # characters on each side
 
@@ -56,7 +60,7 @@ def expand_abbreviations(text: str) -> str:
         word = _ALWAYS.get(match[1].lower()) or _by_context(match, has_case)
         return word + " " * text[match.end() : match.end() + 1].isalnum()
 
-    return _ABBREVIATION.sub(expand, text)
+    return _ABBREVIATION.sub(expand, _MONTH.sub(lambda match: _MONTHS[match[1]], text))
 
 
 def _by_context(match: re.Match[str], has_case: bool) -> str:

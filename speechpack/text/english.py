@@ -124,9 +124,12 @@ def _whole(written: str, found: _Found) -> int:
 def _fraction(written: str, found: _Found) -> str:
     plain = re.sub(rf"(?=[{known.VULGAR_FRACTIONS}])", " ", written)
     *whole, top, bottom = (_whole(own, found) for own in re.findall(r"\d+", unicodedata.normalize("NFKC", plain)))
-    may_be_a_date = not whole and "/" in written and found.previous in known.BEFORE_A_DATE_OR_SCORE
+    is_a_share = found.next == "of" or found["unit"]
+    is_a_score = (bottom % 5 == 0 and not is_a_share) or found.next in known.AFTER_A_SCORE
+    is_dated = found.previous in known.BEFORE_A_DATE_OR_SCORE and not is_a_share
+    may_be_no_fraction = not whole and "/" in written and (is_a_score or is_dated)
     is_usual = bottom in known.DENOMINATORS or (top, bottom) == (1, 10) or "/" not in written
-    if not 0 < top < bottom or gcd(top, bottom) > 1 or not is_usual or may_be_a_date:
+    if not 0 < top < bottom or gcd(top, bottom) > 1 or not is_usual or may_be_no_fraction:
         found.refuse("may be a fraction, a date or a score")
     part = {2: "half", 4: "quarter"}.get(bottom) or _words(bottom, "ordinal").removeprefix("one ")
     if top > 1:
@@ -137,7 +140,10 @@ def _fraction(written: str, found: _Found) -> str:
         said = (
             part if found.previous in ("a", "an") or (bottom == 2 and found.next in known.AFTER_HALF) else f"one {part}"
         )
-    return f"{_cardinal(whole[0])} and {said}" if whole else said
+    if whole:
+        return f"{_cardinal(whole[0])} and {said}"
+    is_of_one = top > 1 and found.next in known.MEASURES and found.previous not in ("a", "an", *known.DETERMINERS)
+    return f"{said} of {'an' if found.next in ('inch', 'ounce') else 'a'}" if is_of_one else said
 
 
 def _amount(written: str, found: _Found) -> str:

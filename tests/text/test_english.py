@@ -27,6 +27,7 @@ a 5 kg bag = a five kilogram bag | 5 ft. tall = five feet tall | It is 6 ft. = I
 into 2 cm cubes = into two centimeter cubes | two $5 tickets = two five dollar tickets
 200 g flour = two hundred grams flour
 1/2 past = half past | class of '99 = class of ninety-nine | '12 men' = 'twelve men' | Main St. It = Main street. It
+3/4 cup = three quarters of a cup | 3/5 of it = three fifths of it | Jan. 5 = January fifth
 Baker St. then = Baker street then | at St. Paul's = at saint Paul's | Elm Dr. is = Elm drive is
 Lt. Col. Ames = lieutenant colonel Ames | Ames & Co. sold = Ames and company sold | we met dr. ames = we met doctor ames
 """
@@ -34,7 +35,7 @@ REFUSED = """
 007 | 1,2,3 | 3,5 | 1.2.3 | 12/25/2020 | 24/7 | on 3/4 | 555-1234 | won 3-2 | 5551234 | 20 000 | had 1250 soldiers | 30s
 14:00 | 1:2 | 1:00:30 | a ratio of 1:10 | ¥500 | A$5 | $5/hour | the $5 fee | 5m | 5'10" | a 6" nail | 5 in. long | 11st
 5 mm slices | Ann's $5 fee | a big new $5 fee | at 9.15 | a .45 pistol | Boeing 747 | 401(k) | $5 to $10 million
-the col. Snow | No. 5 people came | My PIN is 4821 | Hills, CA 90210 | at 4512 Oak Street
+4/5 on the test | 3/4 stars | the col. Snow | No. 5 people came | My PIN is 4821 | Hills, CA 90210 | at 4512 Oak Street
 <5 | 4x4 | 3 - 2 | 10² | A380 | Main St. Station | Elm Dr. Smith | the St. was | ten ft. tall | Gen. 1 | Co. Cork
 """
 
