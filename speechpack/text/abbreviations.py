@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from speechpack.core.errors import Fault
-from speechpack.text.english_words import BEFORE_A_TITLE, FUNCTION_WORDS
+from speechpack.text.english_words import BEFORE_A_TITLE, FUNCTION_WORDS, MONTHS
 
 
 class _Meanings(NamedTuple):
@@ -40,7 +40,7 @@ _BEFORE, _AFTER = re.compile(r"([\w'’&]+)\.?\s+$"), re.compile(r"\s*([^\W\d_]+
 _ORDINAL = re.compile(
     r"(?i)(?:first|second|third|(?:four|fif|six|seven|eigh|nin|ten|twelf|teen|tie)th|\d(?:st|nd|rd|th))$"
 )
-_MONTHS = {own[:3]: own for own in ["January", "February", "March", "April", "August", "September", "October", "November", "December"]}
+_MONTHS = {own[:3]: own for own in MONTHS.split("|")[:12] if len(own) > 4}
 _MONTH = re.compile(  # before a day or a year
     rf"\b({'|'.join(_MONTHS)})t?\.(?= (?:\d|first|second|third|twent|thirt|two thousand|\w+(?:th|teen)\b))"
 )

@@ -368,7 +368,10 @@ def _reading_at(text: str, start: int, as_tacotron: bool) -> Reading:
     is_in_a_sum = re.search(r"[<>~≈≤≥] $", before) or re.match(r" [-–−x*/÷^] \d", after)
     if _is_spoken(before[-1:]) or _is_spoken(after[:1]) or is_in_inches or is_in_a_sum:
         _refuse_at(text, start)
-    return Reading(start, match.end(), " " * is_after_a_letter + read(_Found(match, as_tacotron)))
+    said = read(found := _Found(match, as_tacotron))
+    if found.previous == "a" and re.match(r"one (?:hundred|thousand|[mb]illion)\b", said):  # "a $100" is a hundred
+        said = said.removeprefix("one ")
+    return Reading(start, match.end(), " " * is_after_a_letter + said)
 
 
 def _refuse_at(text: str, start: int) -> NoReturn:

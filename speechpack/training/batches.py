@@ -331,6 +331,7 @@ def batches(
             such as Whisper's, are then those of the sound with silence after it.
         transcripts: Add `batch.transcripts`.
         columns: Add `batch.columns[NAME]` for some of the names that `where` knows, such as `language` or `duration`.
+            They are the stored ones, whatever transforms do.
             A table's cells are strings, and an utterance that lacks a value has None.
         reference: `"speaker"` adds, for each row, another whole utterance of its speaker: the arrays `reference_NAME`,
             and `batch.reference_ids`. An utterance whose speaker has no other is left out, with a warning.

@@ -28,6 +28,7 @@ into 2 cm cubes = into two centimeter cubes | two $5 tickets = two five dollar t
 200 g flour = two hundred grams flour
 1/2 past = half past | class of '99 = class of ninety-nine | '12 men' = 'twelve men' | Main St. It = Main street. It
 3/4 cup = three quarters of a cup | 3/5 of it = three fifths of it | Jan. 5 = January fifth
+a $100 for it = a hundred dollars for it | a 100 m race = a hundred meter race
 Baker St. then = Baker street then | at St. Paul's = at saint Paul's | Elm Dr. is = Elm drive is
 Lt. Col. Ames = lieutenant colonel Ames | Ames & Co. sold = Ames and company sold | we met dr. ames = we met doctor ames
 """

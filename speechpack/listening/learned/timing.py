@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speechpack.core.arrays import Array
+from speechpack.core.arrays import Array, runs
 from speechpack.formats.timed.times import Interval
 from speechpack.listening.learned.judge import Judge
 from speechpack.listening.learned.model import STEPS
@@ -14,6 +14,8 @@ from speechpack.listening.learned.units import NAME_PARTS, Word
 
 UNKNOWN_PHONE = "spn"
 """As MFA has it, for a word whose reading is not known."""
+
+_LEAST_SPEECH = 12  # frames. Fewer may be a breath
 
 
 class Timing(NamedTuple):
@@ -37,11 +39,30 @@ def time_words(judge: Judge, index: int, limit: float) -> Timing | None:
     units = [n + (unit == NAME_PARTS[0]) - (unit == NAME_PARTS[1]) for n, unit in enumerate(labels)]
     labels += [UNKNOWN_PHONE] * len(words)
     numbers, steps = script.words[path], script.steps[path]
+    if not all(word.is_sure for word in words):
+        numbers = _with_adjoining_speech(numbers, words, judge.hear(index).roots >= 0)
     phones = np.where(
         steps >= 0, np.array([*units, 0])[steps // STEPS], np.where(numbers >= 0, len(units) + numbers, -1)
     )
     unknown = [words[number].text for number in np.unique(numbers[steps < 0]).tolist() if number >= 0]
     return Timing(_intervals(judge, numbers, [word.text for word in words]), _intervals(judge, phones, labels), unknown)
+
+
+def _with_adjoining_speech(numbers: Array, words: Sequence[Word], is_speech: Array) -> Array:
+    """Silence fits any sound about as well as a word without a reading does, and may have taken a part of it.
+
+    >>> words = [Word("a", ("a",), True), Word("7", (), False)]
+    >>> _with_adjoining_speech(np.repeat([0, 1, -1], [1, 1, 14]), words, np.arange(16) < 14).tolist().count(1)
+    13
+    """
+    numbers = numbers.copy()
+    for start, stop in runs(numbers < 0):
+        if len(speech := start + np.flatnonzero(is_speech[start:stop])) >= _LEAST_SPEECH:
+            if start and not words[numbers[start - 1]].is_sure:
+                numbers[start : speech[-1] + 1] = numbers[start - 1]
+            elif stop < len(numbers) and not words[numbers[stop]].is_sure:
+                numbers[speech[0] : stop] = numbers[stop]
+    return numbers
 
 
 def _settled(judge: Judge, index: int, limit: float) -> list[Word]:
