@@ -14,7 +14,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
     printer.ledger(report)
     is_sound = report["format"] not in _OF_STREAMS
     if report["not_exported"] and not is_sound:
-        printer.remark(f"not exported: {', '.join(report['not_exported'])}", "note")
+        printer.remark(f"streams that were not exported: {', '.join(report['not_exported'])}", "note")
     if report["renamed"]:
         what = "files have another name than their id" if is_sound else "ids were changed to suit the format"
         printer.remark(f"{report['renamed']} {what}; export.json maps them back", "note")

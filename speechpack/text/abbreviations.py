@@ -80,6 +80,7 @@ def _by_context(match: re.Match[str], has_case: bool) -> str:
     is_after_a_name |= meanings.after_a_name == "company" and previous.lower() in ("&", "and")
     is_before_a_name = may_be_a_name(following, FUNCTION_WORDS) or (len(following) == 1 and following not in "aAI")
     is_a_word = has_case and match[1].islower() and not meanings.after_a_name  # as in "the col. Snow fell."
+    is_a_word |= match[1].lower() == "gen" and following in ("X", "Y", "Z", "Alpha")
     if (
         is_before_a_name
         and not is_a_word

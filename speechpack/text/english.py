@@ -142,6 +142,8 @@ def _fraction(written: str, found: _Found) -> str:
         )
     if whole:
         return f"{_cardinal(whole[0])} and {said}"
+    if said == "one quarter" and found.next in ("past", "to"):
+        return "a quarter"
     is_of_one = top > 1 and found.next in known.MEASURES and found.previous not in ("a", "an", *known.DETERMINERS)
     return f"{said} of {'an' if found.next in ('inch', 'ounce') else 'a'}" if is_of_one else said
 
@@ -291,6 +293,8 @@ def _plain(found: _Found) -> str:
         return _range(found)
     if found.previous in known.BEFORE_A_TIME and re.fullmatch(r"[12]?\d\.[0-5]\d", written) and not found["scale"]:
         found.refuse("may be a time of day or a decimal number")
+    if found.previous == "version" and re.search(r"\.\d\d", written):
+        found.refuse("may be a decimal number or two counts")
     if re.fullmatch(r"\.\d{2,3}", written) and found.next not in known.COUNTED:
         found.refuse("may be a decimal number, a calibre or a batting average")
     if found["sign"] or found["scale"] or not written.isdecimal():

@@ -83,6 +83,18 @@ def test_a_swap_of_two_words_that_no_other_clip_has_is_found(made_up):
     assert wrong.keys() & {f"u{number}" for number in range(80, 86)} == {"u80", "u81", "u82", "u83"}
 
 
+def test_a_speaker_with_few_clips_does_not_claim_those_of_the_main_one(made_up):
+    random = np.random.default_rng(3)
+    for id in list(made_up.texts)[11::2]:
+        write_audio(made_up.folder / f"{id}.wav", say(made_up.texts[id].split(), "low", random)[0])
+        made_up.speakers[id] = "low"
+    write_audio(made_up.folder / "u00.wav", random.normal(0, 0.001, RATE))
+    made_up.speakers["u20"] = "high"
+    others = found(speechpack.inspect(packed(made_up), listen="self"), "other_voice")
+    assert {id: own["sounds_like"] for id, own in others.items() if "sounds_like" in own} == {"u20": "low"}
+    assert "u00" not in others
+
+
 def test_two_names_of_one_voice_are_named_and_their_clips_are_not_flagged(made_up):
     made_up.speakers |= dict.fromkeys(list(made_up.speakers)[::4], "twin")
     voices = found(speechpack.inspect(packed(made_up), listen="self"), "other_voice")

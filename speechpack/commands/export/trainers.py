@@ -103,8 +103,8 @@ def _matcha(own: Written) -> Iterator[str]:
     yield "# In configs/data/ljspeech.yaml. Then `matcha-data-stats -i ljspeech.yaml` gives its data_statistics."
     lists = {"train_filelist_path": own.train, "valid_filelist_path": own.dev}
     yield from _settings({**lists, "n_spks": own.speakers, "sample_rate": own.rate, "f_max": min(8000, own.rate // 2)})
-    if own.language and not own.language.startswith("en"):
-        yield "# Its `cleaners` read all text as English, so it needs one for this language."
+    if not (own.language or "").startswith("en"):
+        yield "# Its `cleaners` read all text as English, so any other language needs its own."
 
 
 def _cosyvoice(own: Written) -> Iterator[str]:

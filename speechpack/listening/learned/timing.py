@@ -8,13 +8,14 @@ import numpy as np
 from speechpack.core.arrays import Array, runs
 from speechpack.formats.timed.times import Interval
 from speechpack.listening.learned.judge import Judge
-from speechpack.listening.learned.model import STEPS
+from speechpack.listening.learned.model import ANYTHING, STEPS, Script
 from speechpack.listening.learned.paths import forced_path
 from speechpack.listening.learned.units import NAME_PARTS, Word
 
 UNKNOWN_PHONE = "spn"
 """As MFA has it, for a word whose reading is not known."""
 
+_INSIDE, _OUTSIDE = 2.0, -10.0  # nats for each frame of such a word, by where it lies
 _LEAST_SPEECH = 12  # frames. Fewer may be a breath
 
 
@@ -28,11 +29,11 @@ class Timing(NamedTuple):
 
 def time_words(judge: Judge, index: int, limit: float) -> Timing | None:
     """None if the clip is too short for its text. A number's usual reading counts if it scores up to ``limit``."""
-    words, model = _settled(judge, index, limit), judge.trained.plain
+    words = _settled(judge, index, limit)
     if not words:
         return Timing([], [], [])
-    script = model.script(words)
-    if (path := model.align(model.frames(judge.speech.normalised(index)), script)) is None:
+    script = judge.trained.plain.script(words)
+    if (path := _path(judge, index, words, script)) is None:
         return None
     # The parts of a letter's name count as that letter.
     labels = [unit for word in words if word.is_sure for unit in word.units]
@@ -46,6 +47,20 @@ def time_words(judge: Judge, index: int, limit: float) -> Timing | None:
     )
     unknown = [words[number].text for number in np.unique(numbers[steps < 0]).tolist() if number >= 0]
     return Timing(_intervals(judge, numbers, [word.text for word in words]), _intervals(judge, phones, labels), unknown)
+
+
+def _path(judge: Judge, index: int, words: Sequence[Word], script: Script) -> Array | None:
+    """Units alone would spread into a word without a reading, so units in context say where such words lie."""
+    model = judge.trained.plain
+    if all(word.is_sure for word in words):
+        return model.align(model.frames(judge.speech.normalised(index)), script)
+    heard, plainly = judge.hear(index), judge.hear_plainly(index)
+    chain = heard.model.script(words).chain
+    if (path := forced_path(heard.scores, chain)) is None:
+        return None
+    is_unsure = chain.states[path] == ANYTHING
+    plainly.scores[:, ANYTHING] += np.where(is_unsure, _INSIDE, _OUTSIDE).astype(np.float32)
+    return forced_path(plainly.scores, script.chain)
 
 
 def _with_adjoining_speech(numbers: Array, words: Sequence[Word], is_speech: Array) -> Array:

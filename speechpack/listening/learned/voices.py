@@ -18,6 +18,7 @@ _GAUSSIANS = 32
 _SAMPLE_S, _MOST_SAMPLED = 1200, 40_000
 _LEAST_FRAMES, _MOST_FRAMES = 20, 1500  # loud ones, of a clip
 _LOUD = 0.3  # of the way from a clip's quietest frames to its loudest
+_LEAST_RANGE = 26.0  # in the first cepstrum, which is about 4 dB. Steady noise has no more
 _RELEVANCE = 8.0
 _LEAST_CLIPS, _LEAST_OF_SPEAKER, _LEAST_FOR_STRANGER = 20, 4, 30
 _LEAST_MARGIN = 0.27  # of that by which a clip is usually nearer to its own speaker than to another
@@ -64,7 +65,8 @@ def _loud_frames(speech: Speech, index: int) -> Array:
         return np.zeros((0, 25), np.float32)
     frames = with_deltas(speech.cepstra(index), 1)
     low, high = np.percentile(frames[:, 0], [3, 95])
-    return np.asarray(frames[frames[:, 0] > low + _LOUD * (high - low), 1:][:_MOST_FRAMES])
+    is_loud = (frames[:, 0] > low + _LOUD * (high - low)) & (high - low > _LEAST_RANGE)
+    return np.asarray(frames[is_loud, 1:][:_MOST_FRAMES])
 
 
 def _vectors(speech: Speech, indices: Array) -> tuple[Array, Array, Array, Array]:
@@ -116,7 +118,8 @@ def _squared_distances(rows: Array, usual: Array) -> Array:
 
 def _compare_speakers(voices: Voices, vectors: Array, groups: list[Array], clips: Array, speakers: Array) -> None:
     """Give each clip that is clearly nearer to another speaker than to its own that speaker."""
-    centre = vectors.mean(axis=0, dtype=np.float32)
+    # Each speaker counts once. Else one who has most clips would lie at the centre, and have no direction.
+    centre = np.mean([vectors[rows].mean(axis=0, dtype=np.float32) for rows in groups], axis=0)
 
     def directions(rows: Array) -> Array:
         own = vectors[rows].astype(np.float32) - centre
