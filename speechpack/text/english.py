@@ -82,6 +82,10 @@ class _Found:
     def is_before_a_plural(self) -> bool:
         return self.is_before_a_noun and (self.next.endswith("s") or self.next in known.IRREGULAR_PLURALS)
 
+    @property
+    def is_after_a_name(self) -> bool:
+        return self.previous not in known.FUNCTION_WORDS and bool(re.search(r"\b[A-Z]\w* $", self.before))
+
     def refuse(self, problem: str) -> NoReturn:
         raise Fault("unreadable_number", f"the number {self._match[0][:40]!r} {problem}; write it in words")
 
@@ -223,7 +227,8 @@ def _measure(found: _Found) -> str:
 def _time(found: _Found) -> str:
     hour, minute, half = int(found["hour"]), int(found["minute"] or 0), found["half"].strip()
     is_unusual = hour == 0 or hour > (12 if half else 23) or minute > 59 or (hour > 12 and minute == 0)
-    if is_unusual or re.search(known.OF_A_RATIO, found.before + found.after):
+    is_cued = half or not minute or found.previous in ("", *known.BEFORE_A_CLOCK) or found.is_after_a_name
+    if is_unusual or not is_cued or re.search(known.OF_A_RATIO, found.before + found.after):
         found.refuse("may be a time of day, a length of time or a ratio")
     needs_no_more = half or re.match(r"(?i) (o['’]clock|noon|midnight)", found.after)
     said = [_words(hour), _with_oh(minute) if minute else "" if needs_no_more else "o'clock"]
@@ -304,7 +309,9 @@ def _plain(found: _Found) -> str:
     number = _whole(written, found)
     is_unround = len(written.rstrip("0")) > 3
     is_named = re.search(known.OF_A_CODE, found.before) or re.match(known.OF_AN_ADDRESS, found.after)
-    is_a_code = (found.previous in known.BEFORE_A_CODE or is_named) and len(written) > 2
+    is_a_model = len(written) == 3 and number % 100 and found.is_after_a_name and not found.is_before_a_plural
+    is_a_model = is_a_model and re.search(r"\w \w+ $", found.before)  # a sentence's first word has a capital anyway
+    is_a_code = (found.previous in known.BEFORE_A_CODE or is_named or is_a_model) and len(written) > 2
     if is_a_code or found.after.startswith("(") or (len(written) >= _LONGEST_NAME and is_unround):
         found.refuse("may be a count or a row of digits")
     if len(written) <= 3 and re.match(r"[ \u00a0\u2009\u202f]\d{3}(?!\d)", found.after):

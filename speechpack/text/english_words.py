@@ -117,6 +117,9 @@ BEFORE_A_YEAR = _words("in since until till year circa early late mid spring sum
 BEFORE_A_COUNT = _words("nearly almost exactly only than least cost costs totalling totaling")
 BEFORE_A_RANGE = _words("from between pages ages aged serves makes")
 BEFORE_A_TIME = _words("at until till before after by from since")
+BEFORE_A_CLOCK = BEFORE_A_TIME | _words(
+    "s is was the to and or for about around between past nearly almost only now said"
+)
 BEFORE_A_CODE = _words("call dial airbus boeing extension flight highway room route suite")
 BEFORE_A_SIZE = _words("into two three four five six seven eight nine ten twelve several many")
 BEFORE_A_DATE_OR_SCORE = _words("on by due dated rated score scored scoring rating got gets it")
