@@ -41,8 +41,9 @@ _ORDINAL = re.compile(
     r"(?i)(?:first|second|third|(?:four|fif|six|seven|eigh|nin|ten|twelf|teen|tie)th|\d(?:st|nd|rd|th))$"
 )
 _MONTHS = {own[:3]: own for own in MONTHS.split("|")[:12] if len(own) > 4}
-_MONTH = re.compile(  # before a day or a year
+_MONTH = re.compile(  # before a day or a year, or after a day
     rf"\b({'|'.join(_MONTHS)})t?\.(?= (?:\d|first|second|third|twent|thirt|two thousand|\w+(?:th|teen)\b))"
+    rf"|(?<=(?:st|nd|rd|th) of )({'|'.join(_MONTHS)})t?\b(?:\.(?=,| [a-z]))?"
 )
 _RANKS = frozenset({"lt", "maj", "brig", "rt", "right", "very", "rev", "hon", "prof", "mr", "mrs", "old", "good"})
 _CONTEXT = 40  # characters on each side
@@ -60,7 +61,7 @@ def expand_abbreviations(text: str) -> str:
         word = _ALWAYS.get(match[1].lower()) or _by_context(match, has_case)
         return word + " " * text[match.end() : match.end() + 1].isalnum()
 
-    return _ABBREVIATION.sub(expand, _MONTH.sub(lambda match: _MONTHS[match[1]], text))
+    return _ABBREVIATION.sub(expand, _MONTH.sub(lambda match: _MONTHS[match[1] or match[2]], text))
 
 
 def _by_context(match: re.Match[str], has_case: bool) -> str:

@@ -142,7 +142,9 @@ def _fraction(written: str, found: _Found) -> str:
         said = f"{'an' if bottom == 8 else 'a'} {part}"
     else:
         said = (
-            part if found.previous in ("a", "an") or (bottom == 2 and found.next in known.AFTER_HALF) else f"one {part}"
+            part
+            if found.previous in ("a", "an", *known.DETERMINERS) or (bottom == 2 and found.next in known.AFTER_HALF)
+            else f"one {part}"
         )
     if whole:
         return f"{_cardinal(whole[0])} and {said}"
@@ -177,6 +179,10 @@ def _describes_a_noun(found: _Found) -> bool:
     if found["joint"] == "-" or re.match(r"-[^\W\d]", found.after) or found.next in known.OF_A_DENOMINATION:
         return True
     if not found.is_before_a_noun:
+        if found.previous in ("a", "an") and not re.fullmatch(
+            r"1,?0{2,3}", found["first"]
+        ):  # "a $20", "a $5 an hour job"
+            found.refuse("stands for a thing, or describes a later word")
         return False
     is_counted = found.previous in known.BEFORE_A_SIZE or found.previous.isdecimal()
     if found.previous in ("a", "an") or (is_counted and found.is_before_a_plural):
@@ -309,8 +315,8 @@ def _plain(found: _Found) -> str:
     number = _whole(written, found)
     is_unround = len(written.rstrip("0")) > 3
     is_named = re.search(known.OF_A_CODE, found.before) or re.match(known.OF_AN_ADDRESS, found.after)
-    is_a_model = len(written) == 3 and number % 100 and found.is_after_a_name and not found.is_before_a_plural
-    is_a_model = is_a_model and re.search(r"\w \w+ $", found.before)  # a sentence's first word has a capital anyway
+    is_after_a_name = found.is_after_a_name and re.search(r"\w \w+ $", found.before)  # not a sentence's first word
+    is_a_model = len(written) == 3 and number % 100 and is_after_a_name and not found.is_before_a_plural
     is_a_code = (found.previous in known.BEFORE_A_CODE or is_named or is_a_model) and len(written) > 2
     if is_a_code or found.after.startswith("(") or (len(written) >= _LONGEST_NAME and is_unround):
         found.refuse("may be a count or a row of digits")

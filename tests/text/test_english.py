@@ -30,6 +30,7 @@ into 2 cm cubes = into two centimeter cubes | two $5 tickets = two five dollar t
 3/4 cup = three quarters of a cup | 3/5 of it = three fifths of it | Jan. 5 = January fifth
 a $100 for it = a hundred dollars for it | a 100 m race = a hundred meter race
 it's 9:30 = it's nine thirty | John 3:16 = John three sixteen | 9:30 = nine thirty
+5 Dec. = the fifth of December. | the 1/2 inch bolt = the half inch bolt
 Baker St. then = Baker street then | at St. Paul's = at saint Paul's | Elm Dr. is = Elm drive is
 Lt. Col. Ames = lieutenant colonel Ames | Ames & Co. sold = Ames and company sold | we met dr. ames = we met doctor ames
 """
@@ -38,7 +39,7 @@ REFUSED = """
 14:00 | 1:2 | 1:00:30 | a ratio of 1:10 | ¥500 | A$5 | $5/hour | the $5 fee | 5m | 5'10" | a 6" nail | 5 in. long | 11st
 5 mm slices | Ann's $5 fee | a big new $5 fee | at 9.15 | a .45 pistol | Boeing 747 | 401(k) | $5 to $10 million
 4/5 on the test | 3/4 stars | the col. Snow | No. 5 people came | My PIN is 4821 | Hills, CA 90210 | at 4512 Oak Street
-Gen. Z | version 2.10 | mix it 1:10 | an Xbox 360
+a $20. | Gen. Z | version 2.10 | mix it 1:10 | an Xbox 360
 <5 | 4x4 | 3 - 2 | 10² | A380 | Main St. Station | Elm Dr. Smith | the St. was | ten ft. tall | Gen. 1 | Co. Cork
 """
 
