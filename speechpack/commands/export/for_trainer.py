@@ -184,7 +184,8 @@ class ForTrainer:
         if language is None and any(" LANGUAGE " in line for line in lines):
             advice = f"write espeak-ng's voice in place of LANGUAGE, or give {option('language')}"
             if len(known := sorted(filter(None, languages))) > 1:
-                advice = f"{trainer.title} reads one language, and these clips have {some(known)}; choose one with {option('where')}"
+                what = f"{trainer.title} reads one language, and these clips have {some(known)}"
+                advice = f"{what}; choose one with {option('where')}"
             target.notes.append(advice)
         return lines
 
