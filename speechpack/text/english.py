@@ -316,7 +316,8 @@ def _plain(found: _Found) -> str:
     is_unround = len(written.rstrip("0")) > 3
     is_named = re.search(known.OF_A_CODE, found.before) or re.match(known.OF_AN_ADDRESS, found.after)
     is_after_a_name = found.is_after_a_name and re.search(r"\w \w+ $", found.before)  # not a sentence's first word
-    is_a_model = len(written) == 3 and number % 100 and is_after_a_name and not found.is_before_a_plural
+    is_a_label = is_after_a_name or found.previous in known.DETERMINERS or re.search(r"[^\W\d]-$", found.before)
+    is_a_model = len(written) == 3 and number % 100 and is_a_label and not found.is_before_a_plural
     is_a_code = (found.previous in known.BEFORE_A_CODE or is_named or is_a_model) and len(written) > 2
     if is_a_code or found.after.startswith("(") or (len(written) >= _LONGEST_NAME and is_unround):
         found.refuse("may be a count or a row of digits")
