@@ -34,7 +34,9 @@ def test_the_main_job(tmp_path, recipe):
     assert report["listed"] == 569 == report["packed"] + len(report["skipped"]) and report["unlisted"] == []
     faults = {id: reason for id, reason in reasons(report).items() if reason != "filtered_frames"}
     with_signs = ["demo-enterkeywords", "dictate/both_help", "dictate/enter_filename"] * (recipe == "tacotron2")
-    assert faults == {"pls-try-call-later": "missing_audio"} | dict.fromkeys(with_signs, "dropped_symbols")
+    with_codes = ["demo-instruct"] * (recipe == "tacotron2")  # it has "extension 1234"
+    expected = dict.fromkeys(with_signs, "dropped_symbols") | dict.fromkeys(with_codes, "unreadable_number")
+    assert faults == {"pls-try-call-later": "missing_audio"} | expected
     parts = run_json("split", tmp_path / "b.h5", "-o", tmp_path, "--test", 30, "--by", "text")["parts"]
     assert sum(part["utterances"] for part in parts.values()) == report["packed"]
     assert run_json("stats", tmp_path / "test.h5")["utterances"] == parts["test"]["utterances"]
