@@ -304,7 +304,8 @@ def _plain(found: _Found) -> str:
         return _range(found)
     if found.previous in known.BEFORE_A_TIME and re.fullmatch(r"[12]?\d\.[0-5]\d", written) and not found["scale"]:
         found.refuse("may be a time of day or a decimal number")
-    if found.previous == "version" and re.search(r"\.\d\d", written):
+    is_named = found.previous == "version" or found.is_after_a_name or re.search(r"[a-z][A-Z]+ $", found.before)
+    if is_named and re.search(r"\.[1-9]\d$", written) and not found["scale"] and not found.is_before_a_plural:
         found.refuse("may be a decimal number or two counts")
     if re.fullmatch(r"\.\d{2,3}", written) and found.next not in known.COUNTED:
         found.refuse("may be a decimal number, a calibre or a batting average")
@@ -314,11 +315,12 @@ def _plain(found: _Found) -> str:
         return day
     number = _whole(written, found)
     is_unround = len(written.rstrip("0")) > 3
-    is_named = re.search(known.OF_A_CODE, found.before) or re.match(known.OF_AN_ADDRESS, found.after)
+    is_marked = re.search(known.OF_A_CODE, found.before) or re.match(known.OF_AN_ADDRESS, found.after)
     is_after_a_name = found.is_after_a_name and re.search(r"\w \w+ $", found.before)  # not a sentence's first word
-    is_a_label = is_after_a_name or found.previous in known.DETERMINERS or re.search(r"[^\W\d]-$", found.before)
+    has_article = found.previous in ("a", "an", *known.DETERMINERS)
+    is_a_label = is_after_a_name or has_article or re.search(r"[^\W\d]-$", found.before)
     is_a_model = len(written) == 3 and number % 100 and is_a_label and not found.is_before_a_plural
-    is_a_code = (found.previous in known.BEFORE_A_CODE or is_named or is_a_model) and len(written) > 2
+    is_a_code = (found.previous in known.BEFORE_A_CODE or is_marked or is_a_model) and len(written) > 2
     if is_a_code or found.after.startswith("(") or (len(written) >= _LONGEST_NAME and is_unround):
         found.refuse("may be a count or a row of digits")
     if len(written) <= 3 and re.match(r"[ \u00a0\u2009\u202f]\d{3}(?!\d)", found.after):

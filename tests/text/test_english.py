@@ -39,6 +39,7 @@ REFUSED = """
 14:00 | 1:2 | 1:00:30 | a ratio of 1:10 | ¥500 | A$5 | $5/hour | the $5 fee | 5m | 5'10" | a 6" nail | 5 in. long | 11st
 5 mm slices | Ann's $5 fee | a big new $5 fee | at 9.15 | a .45 pistol | Boeing 747 | 401(k) | $5 to $10 million
 4/5 on the test | 3/4 stars | the col. Snow | No. 5 people came | My PIN is 4821 | Hills, CA 90210 | at 4512 Oak Street
+on a 747 | Python 3.11 | iOS 17.10
 F-150 | the 405 south | a $20. | Gen. Z | version 2.10 | mix it 1:10 | an Xbox 360
 <5 | 4x4 | 3 - 2 | 10² | A380 | Main St. Station | Elm Dr. Smith | the St. was | ten ft. tall | Gen. 1 | Co. Cork
 """
