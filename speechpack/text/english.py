@@ -339,7 +339,7 @@ def _plain(found: _Found) -> str:
 def _in_a_name(found: _Found) -> str:
     """As in `MP3`, `H2O` and `3D`."""
     if len(found["whole"]) > 2 or (not found.before[-1:].isalpha() and not found["letter"]):
-        found.refuse("is part of a name, and may be read in several ways")
+        found.refuse("is joined to signs or letters with which it has no one reading")
     return _cardinal(_whole(found["whole"], found)) + " " * bool(found["letter"] or found.after[:1].isalpha())
 
 
