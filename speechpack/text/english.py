@@ -37,6 +37,7 @@ _START = re.compile(
     r"|(?<!\w)['’](?=\d0'?s|\d\d(?:$|[.,;!?]| [a-z]+\b[^'’]*$)))?"
     rf"[\d{known.VULGAR_FRACTIONS}]|(?<!\S)[&=×+](?!\S)"
 )
+_ARTICLES_AND_DETERMINERS = ("a", "an", *known.DETERMINERS)
 _NOUN = rf"(?!(?:{_any_of(known.FUNCTION_WORDS)}) )[\w-]+"
 _AFTER_A_DATE = re.compile(rf"\b(?:{known.MONTHS})\b[\w ,.]{{1,7}}$")
 _AFTER_AN_ARTICLE = re.compile(  # with any adjectives after it
@@ -143,14 +144,14 @@ def _fraction(written: str, found: _Found) -> str:
     else:
         said = (
             part
-            if found.previous in ("a", "an", *known.DETERMINERS) or (bottom == 2 and found.next in known.AFTER_HALF)
+            if found.previous in _ARTICLES_AND_DETERMINERS or (bottom == 2 and found.next in known.AFTER_HALF)
             else f"one {part}"
         )
     if whole:
         return f"{_cardinal(whole[0])} and {said}"
     if said == "one quarter" and found.next in ("past", "to"):
         return "a quarter"
-    is_of_one = top > 1 and found.next in known.MEASURES and found.previous not in ("a", "an", *known.DETERMINERS)
+    is_of_one = top > 1 and found.next in known.MEASURES and found.previous not in _ARTICLES_AND_DETERMINERS
     return f"{said} of {'an' if found.next in ('inch', 'ounce') else 'a'}" if is_of_one else said
 
 
@@ -317,7 +318,7 @@ def _plain(found: _Found) -> str:
     is_unround = len(written.rstrip("0")) > 3
     is_marked = re.search(known.OF_A_CODE, found.before) or re.match(known.OF_AN_ADDRESS, found.after)
     is_after_a_name = found.is_after_a_name and re.search(r"\w \w+ $", found.before)  # not a sentence's first word
-    has_article = found.previous in ("a", "an", *known.DETERMINERS)
+    has_article = found.previous in _ARTICLES_AND_DETERMINERS
     is_a_label = is_after_a_name or has_article or re.search(r"[^\W\d]-$", found.before)
     is_a_model = len(written) == 3 and number % 100 and is_a_label and not found.is_before_a_plural
     is_a_code = (found.previous in known.BEFORE_A_CODE or is_marked or is_a_model) and len(written) > 2
@@ -368,6 +369,7 @@ _RULES = (
 )
 _IN_A_NAME = re.compile(r"(?P<whole>\d+)(?![.,:/]?\d)(?=(?P<letter>[A-KNP-WYZ]\b)?)"), _in_a_name
 _AFTER_A_LETTER = (_MONEY, _IN_A_NAME)
+_ELSEWHERE = (*_RULES, _IN_A_NAME)
 
 
 def _is_spoken(sign: str) -> bool:
@@ -376,8 +378,8 @@ def _is_spoken(sign: str) -> bool:
 
 def _reading_at(text: str, start: int, as_tacotron: bool) -> Reading:
     """Of the number that begins here, with its signs and its unit."""
-    is_after_a_letter = text[start - 1 : start].isalpha() if start else False
-    rules = _AFTER_A_LETTER if is_after_a_letter else (*_RULES, _IN_A_NAME)
+    is_after_a_letter = start > 0 and text[start - 1].isalpha()
+    rules = _AFTER_A_LETTER if is_after_a_letter else _ELSEWHERE
     match, read = next(
         ((match, read) for pattern, read in rules if (match := pattern.match(text, start))), (None, None)
     )

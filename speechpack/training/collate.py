@@ -132,7 +132,8 @@ class Collator:
         self.source, self.options, ratios = source, options, _ratios(source, options)
         self.references = References(source, options) if options.reference else None
         self._columns = Columns(source.bundle, options.columns)
-        for name in self._columns.unknown:
+        if self._columns.unknown:
+            name = next(iter(self._columns.unknown))
             raise UsageError(f"batches: there is no column {name!r}; {hint(name, self._columns.all_names())}")
         usable = self.references.exist if self.references else np.ones(len(source.bundle), bool)
         self.plan = Plan(source, options, math.lcm(*(ratio.denominator for ratio in ratios.values())), usable)

@@ -181,9 +181,10 @@ class Noise(RecordedTransform):
 
     def changed(self, samples: Array, step: float, rng: np.random.Generator) -> Array:
         noise = _resampled(self._stretch(int(np.ceil(len(samples) * step)), rng), step, len(samples))
-        if not _energy(noise):
+        noise_energy = _energy(noise)
+        if not noise_energy:
             return samples
-        gain = np.float32(np.sqrt(_energy(samples) / _energy(noise) / 10 ** (rng.uniform(*self._snr_db) / 10)))
+        gain = np.float32(np.sqrt(_energy(samples) / noise_energy / 10 ** (rng.uniform(*self._snr_db) / 10)))
         return np.asarray(samples + gain * noise)
 
 

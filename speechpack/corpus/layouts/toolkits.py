@@ -1,4 +1,4 @@
-"""Transcripts with a line for each utterance, as Festival, Sphinx, NIST's tools and our own ``export`` write them."""
+"""Transcripts with a line for each utterance, as Festival, Sphinx and NIST's tools write them."""
 
 import re
 from collections import Counter

@@ -47,8 +47,8 @@ class _Search:
         alike = self._lines.like(self._heard(index), _COMPARED)
         for other in sorted(alike, key=lambda line: -likelihood(plainly, self._plain_chain(line)))[:_TRIED]:
             gain = self._gain(index, other)
-            if gain > 0 and self._gain(other, index) > max(_LEAST_GAIN - gain, 0):
-                yield gain + self._gain(other, index), index, other
+            if gain > 0 and (gain_of_other := self._gain(other, index)) > max(_LEAST_GAIN - gain, 0):
+                yield gain + gain_of_other, index, other
 
     def _gain(self, index: int, line: int) -> float:
         return self._fit(index, line) - self._fit(index, index)
