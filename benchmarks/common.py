@@ -66,6 +66,14 @@ def time_of(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+_ENCODINGS = {
+    "wav": {"format": "WAV", "subtype": "PCM_16"},
+    "flac": {"format": "FLAC", "subtype": "PCM_16"},
+    "mp3": {"format": "MP3", "subtype": "MPEG_LAYER_III"},
+    "opus": {"format": "OGG", "subtype": "OPUS"},
+}
+
+
 def build_corpus(folder: Path, hours: float, *, rate: int = 22050, suffix: str = "wav", seconds=(1, 10)) -> Path:
     """Different stretches of the example's speech, at different levels, in LJSpeech layout. A finished one is kept."""
     if (folder / "metadata.csv").exists():
@@ -74,13 +82,12 @@ def build_corpus(folder: Path, hours: float, *, rate: int = 22050, suffix: str =
     speech = np.tile(soxr.resample(speech, 16000, rate), 3)  # 74 s
     words = [word for word in (EXAMPLE / "transcription").read_text().split() if word.isalpha()] * 3
     random, lines, left = np.random.default_rng(0), [], hours * 3600
-    subtype = "MPEG_LAYER_III" if suffix == "mp3" else "PCM_16"
     (folder / "wavs").mkdir(parents=True, exist_ok=True)
     while left > 1e-6:
         id, length, start = f"LJ{len(lines):07}", random.uniform(*seconds), random.random() / 3
         clip = speech[int(start * len(speech)) :][: int(length * rate)] * random.uniform(0.5, 1)
         # Dither fills the bands that resampling left empty, as a microphone's own noise would.
-        soundfile.write(data := io.BytesIO(), clip + random.normal(0, 1e-4, len(clip)), rate, subtype, format=suffix)
+        soundfile.write(data := io.BytesIO(), clip + random.normal(0, 1e-4, len(clip)), rate, **_ENCODINGS[suffix])
         (folder / "wavs" / f"{id}.{suffix}").write_bytes(data.getvalue())
         text = " ".join(words[int(start * len(words)) :][: 1 + int(length * 2.8)])
         lines.append(f"{id}|{text}|{text}\n")

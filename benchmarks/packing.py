@@ -22,24 +22,32 @@ class Contest(NamedTuple):
     peers: list[str]
 
 
-CORPORA = {
-    "2h-wav": {"hours": 2},
-    "10h-wav": {"hours": 10},
-    "short-wav": {"hours": 0.25, "seconds": (0.15, 0.15)},
-    "2h-flac": {"hours": 2, "suffix": "flac"},
-    "2h-flac-16k": {"hours": 2, "rate": 16000, "suffix": "flac"},
-    "2h-mp3-48k": {"hours": 2, "rate": 48000, "suffix": "mp3"},
+CORPORA = {  # in the shapes of LJSpeech, LibriSpeech, VCTK, a studio's files, Common Voice and MLS
+    "wav": {"hours": 2, "seconds": (3, 10)},
+    "wav-10h": {"hours": 10, "seconds": (3, 10)},
+    "flac": {"hours": 2, "seconds": (3, 10), "suffix": "flac"},
+    "flac-16k": {"hours": 2, "seconds": (8, 16), "rate": 16000, "suffix": "flac"},
+    "flac-48k": {"hours": 2, "seconds": (1, 5), "rate": 48000, "suffix": "flac"},
+    "wav-44k": {"hours": 2, "seconds": (2, 10), "rate": 44100},
+    "mp3-48k": {"hours": 2, "seconds": (2, 8), "rate": 48000, "suffix": "mp3"},
+    "opus-16k": {"hours": 2, "seconds": (10, 20), "rate": 16000, "suffix": "opus"},
+    "short-wav": {"hours": 2, "seconds": (0.15, 0.15)},
 }
 CONTESTS = [
-    Contest("hifigan", "10h-wav", ["torchaudio_hifigan"]),
-    Contest("hifigan", "2h-wav", ["torchaudio_hifigan", "lhotse_hifigan"]),
+    Contest("hifigan", "wav", ["torchaudio_hifigan", "lhotse_hifigan"]),
+    Contest("hifigan", "wav-10h", ["torchaudio_hifigan"]),
+    Contest("hifigan", "flac", ["torchaudio_hifigan"]),
+    Contest("kaldi-fbank", "flac-16k", ["torchaudio_kaldi_fbank", "lhotse_kaldi_fbank"]),
+    Contest("hifigan", "flac-48k", ["torchaudio_hifigan"]),
+    Contest("hifigan", "wav-44k", ["torchaudio_hifigan"]),
+    Contest("whisper-80", "mp3-48k", ["torchaudio_whisper"]),
+    Contest("hifigan", "mp3-48k", ["torchaudio_hifigan"]),
+    Contest("kaldi-fbank", "opus-16k", ["torchaudio_kaldi_fbank"]),
     Contest("hifigan", "short-wav", ["torchaudio_hifigan"]),
-    Contest("hifigan", "2h-flac", ["torchaudio_hifigan"]),
-    Contest("hifigan", "2h-mp3-48k", ["torchaudio_hifigan"]),
-    Contest("tacotron2", "2h-wav", ["librosa_tacotron2"]),
-    Contest("kaldi-fbank", "2h-flac-16k", ["lhotse_kaldi_fbank"]),
+    Contest("tacotron2", "wav", ["librosa_tacotron2"]),
 ]
 MAX_MEAN_DIFFERENCE = 4e-5
+MAX_WHEN_RESAMPLED = 3e-4  # the peers resample with soxr
 
 
 def largest_mean_difference(bundle_path: Path, output: Path) -> float:
@@ -70,6 +78,7 @@ def run_contest(contest: Contest, corpus: Path, folder: Path, workers: int, roun
             shutil.rmtree(folder / peer, ignore_errors=True)
             warm(corpus)
             costs[peer].append(measure(sys.executable, script, peer, corpus, folder / peer, workers))
+    recipe = speechpack.load_recipe(contest.recipe)
     our_seconds, our_megabytes = np.median(costs["speechpack"], axis=0)
     for peer in contest.peers:
         ratios = [a.seconds / b.seconds for a, b in zip(costs[peer], costs["speechpack"], strict=True)]
@@ -81,7 +90,8 @@ def run_contest(contest: Contest, corpus: Path, folder: Path, workers: int, roun
             f"| {megabytes:.0f} | {our_megabytes:.0f} | {difference:.0e} |",
             flush=True,
         )
-        if not difference < MAX_MEAN_DIFFERENCE:
+        is_resampled = CORPORA[contest.corpus].get("rate", 22050) != recipe["audio"]["sample_rate"]
+        if not difference < (MAX_WHEN_RESAMPLED if is_resampled else MAX_MEAN_DIFFERENCE):
             raise SystemExit(f"{peer} and speechpack disagree, so their times cannot be compared")
         shutil.rmtree(folder / peer)
 

@@ -17,29 +17,28 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THR
 import numpy as np
 import soundfile
 
-RATE = 22050
 FORK = multiprocessing.get_context("fork")
 _extract = None
 
 
 def _save(paths):
-    path, output = paths
+    path, output, new_rate = paths
     samples, rate = soundfile.read(path, dtype="float32")
-    if rate != RATE:
+    if rate != new_rate:
         import soxr
 
-        samples = soxr.resample(samples, rate, RATE)
+        samples = soxr.resample(samples, rate, new_rate)
     for name, rows in _extract(samples).items():
         np.save(output / name / path.stem, rows)
 
 
-def in_a_pool(extract, streams, corpus, output, workers):
+def in_a_pool(extract, streams, corpus, output, workers, rate=22050):
     global _extract
     _extract = extract
     for name in streams:
         (output / name).mkdir(parents=True)
     with FORK.Pool(workers) as pool:
-        pool.map(_save, [(path, output) for path in sorted((corpus / "wavs").iterdir())], chunksize=16)
+        pool.map(_save, [(path, output, rate) for path in sorted((corpus / "wavs").iterdir())], chunksize=16)
 
 
 def hifigan_in_torch():
@@ -60,6 +59,33 @@ def hifigan_in_torch():
 def torchaudio_hifigan(corpus, output, workers):
     extract = hifigan_in_torch()
     in_a_pool(lambda samples: {"mel": extract(samples)}, ["mel"], corpus, output, workers)
+
+
+def torchaudio_kaldi_fbank(corpus, output, workers):
+    import torch
+    from torchaudio.compliance import kaldi
+
+    @torch.inference_mode()
+    def extract(samples):
+        return {"fbank": kaldi.fbank(torch.from_numpy(samples)[None] * 32768, num_mel_bins=80).numpy()}
+
+    in_a_pool(extract, ["fbank"], corpus, output, workers, 16000)
+
+
+def torchaudio_whisper(corpus, output, workers):
+    import torch
+    import torchaudio
+
+    mels = torchaudio.transforms.MelSpectrogram(
+        16000, 400, hop_length=160, n_mels=80, norm="slaney", mel_scale="slaney"
+    )
+
+    @torch.inference_mode()
+    def extract(samples):
+        rows = mels(torch.from_numpy(samples)).T[:-1].clamp_(min=1e-10).log10_()
+        return {"mel": rows.clamp_(min=rows.max() - 8).add_(4).div_(4).numpy()}
+
+    in_a_pool(extract, ["mel"], corpus, output, workers, 16000)
 
 
 def librosa_tacotron2(corpus, output, workers):

@@ -14,12 +14,13 @@ from pathlib import Path
 SOURCES = Path(__file__).parent
 MODULE = "speechpack/kernel/_native" + (".pyd" if sys.platform == "win32" else ".abi3.so")
 
+_BIT_COUNTING = ["-mbmi", "-mbmi2", "-mlzcnt"]
 _INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
-    "x86_64": {"avx512": ["-mavx512f", "-mavx512bw"], "avx2": ["-mavx2"], "sse2": []},
+    "x86_64": {"avx512": ["-mavx512f", "-mavx512bw", *_BIT_COUNTING], "avx2": ["-mavx2", *_BIT_COUNTING], "sse2": []},
     "aarch64": {"neon": []},
     "arm64": {"neon": []},
 }
-_PORTABLE = ("module.c", "plan.c", "quality.c", "moments.c", "pitch.c", "hmm.c")
+_PORTABLE = ("module.c", "fft.c", "plan.c", "resampler.c", "quality.c", "moments.c", "pitch.c", "hmm.c")
 # These come after the user's CFLAGS, since the results' bits depend on them.
 FLAGS = [
     "-O3",

@@ -1,11 +1,7 @@
-/* The spectra of LANES frames at once. Each lane holds one frame, so lanes never mix.
+/* LANES complex FFTs at once, by decimation in frequency. Each lane holds one, so lanes never mix.
  *
- * The n_fft real samples of a frame are taken as n_fft / 2 complex points: even samples are the real parts, and odd
- * ones the imaginary parts. These go through an FFT by decimation in frequency, and `untangle` finds the real
- * transform from the result.
- *
- * The first stage reads the frame and writes `radix` blocks. Each of those fits the first-level cache, and goes
- * through all later stages in place. The points end up out of order, at plan->places.
+ * The first stage reads the points and writes `radix` blocks. Each of those is near the size of the first-level cache,
+ * and goes through all later stages in place. The points end up out of order, at fft->places.
  */
 #pragma once
 
@@ -72,6 +68,28 @@ INLINE void dft5(Complex x[5]) {
     x[4] = plus_i(cosines1, sines1);
 }
 
+INLINE void dft7(Complex x[7]) {
+    static const float cosines[4] = {1, 0.6234898018587336f, -0.22252093395631434f, -0.900968867902419f};
+    static const float sines[4] = {0, 0.7818314824680298f, 0.9749279121818236f, 0.43388373911755823f};
+    const Complex first = x[0];
+    Complex pairs[4][2]; /* the sum and the difference of points j and 7 - j */
+    UNROLLED for (int j = 1; j <= 3; j++) {
+        pairs[j][0] = plus(x[j], x[7 - j]);
+        pairs[j][1] = minus(x[j], x[7 - j]);
+        x[0] = plus(x[0], pairs[j][0]);
+    }
+    UNROLLED for (int k = 1; k <= 3; k++) {
+        Complex even = plus(first, times(pairs[1][0], cosines[k])), odd = times(pairs[1][1], sines[k]);
+        UNROLLED for (int j = 2; j <= 3; j++) {
+            const int sevenths = j * k % 7;
+            even = plus(even, times(pairs[j][0], cosines[sevenths <= 3 ? sevenths : 7 - sevenths]));
+            odd = plus(odd, times(pairs[j][1], sevenths <= 3 ? sines[sevenths] : -sines[7 - sevenths]));
+        }
+        x[k] = minus_i(even, odd);
+        x[7 - k] = plus_i(even, odd);
+    }
+}
+
 INLINE void dft8(Complex x[8]) {
     const float root_half = 0.7071067811865476f;
     Complex even[4] = {x[0], x[2], x[4], x[6]}, odd[4] = {x[1], x[3], x[5], x[7]};
@@ -95,6 +113,7 @@ INLINE void dft8(Complex x[8]) {
     case 3: function(3, __VA_ARGS__); break;      \
     case 4: function(4, __VA_ARGS__); break;      \
     case 5: function(5, __VA_ARGS__); break;      \
+    case 7: function(7, __VA_ARGS__); break;      \
     default: function(8, __VA_ARGS__); break;     \
     }
 
@@ -104,6 +123,7 @@ INLINE void dft(int radix, Complex x[MAX_RADIX]) {
     case 3: dft3(x); break;
     case 4: dft4(x); break;
     case 5: dft5(x); break;
+    case 7: dft7(x); break;
     default: dft8(x); break;
     }
 }
@@ -115,18 +135,13 @@ INLINE void butterfly(int radix, Complex x[MAX_RADIX], const Twiddle *twiddles, 
     UNROLLED for (int r = 1; r < radix; r++) to[r * stride] = rotated(x[r], twiddles[r - 1]);
 }
 
-/* The first stage applies the window as it reads. */
-INLINE void first_stage(int radix, const Plan *plan, const Vector *restrict frame, Complex *restrict points) {
-    const ptrdiff_t span = plan->stages[0].size / radix, stride = plan->block_stride;
-    const Twiddle *twiddles = plan->stages[0].twiddles;
-    const float *window = plan->window;
+INLINE void first_stage(int radix, const Fft *fft, const Complex *restrict points, Complex *restrict blocks) {
+    const ptrdiff_t span = fft->size / radix, stride = fft->block_stride;
+    const Twiddle *twiddles = fft->stages[0].twiddles;
     for (ptrdiff_t j = 0; j < span; j++, twiddles += radix - 1) {
         Complex x[MAX_RADIX];
-        UNROLLED for (int r = 0; r < radix; r++) {
-            ptrdiff_t n = 2 * (j + r * span);
-            x[r] = (Complex){frame[n] * window[n], frame[n + 1] * window[n + 1]};
-        }
-        butterfly(radix, x, twiddles, points + j, stride);
+        UNROLLED for (int r = 0; r < radix; r++) x[r] = points[j + r * span];
+        butterfly(radix, x, twiddles, blocks + j, stride);
     }
 }
 
@@ -152,46 +167,23 @@ INLINE void last_stage(int radix, Complex *points, ptrdiff_t count) {
     }
 }
 
-static void finish_block(const Plan *plan, Complex *block) {
-    const Stage *last = plan->stages + plan->num_stages - 1;
-    const int count = plan->stages[1].size;
-    for (const Stage *stage = plan->stages + 1; stage < last; stage++) {
-        WITH_CONSTANT_RADIX(stage->radix, middle_stage, stage, block, count);
-    }
-    WITH_CONSTANT_RADIX(last->radix, last_stage, block, count);
-}
-
-/* (|x| ** 2 + eps) ** (power / 2) */
-INLINE Vector strength(Complex x, Vector eps, int power) {
-    Vector square = x.re * x.re + x.im * x.im + eps;
-    return power == 1 ? root(square) : square;
-}
-
-/* Points k and half - k together give bins k and half - k. Only the bins that an output needs are computed. */
-INLINE void untangle(int power, const Plan *plan, const Complex *restrict points, Vector *restrict spectrum) {
-    const int half = plan->framing.n_fft / 2, bins = plan->bins, *places = plan->places;
-    const Twiddle *twiddles = plan->untangling;
-    const Vector eps = broadcast(plan->framing.eps);
-    for (int k = 0; k <= half / 2 && k < bins; k++) {
-        Complex point = points[places[k]], mirror = points[places[half - k]];
-        Complex of_even_samples = {point.re + mirror.re, point.im - mirror.im};
-        Complex of_odd_samples = rotated((Complex){point.re - mirror.re, point.im + mirror.im}, twiddles[k]);
-        spectrum[k] = strength(plus(of_even_samples, of_odd_samples), eps, power);
-        if (half - k < bins) {
-            spectrum[half - k] = strength(minus(of_even_samples, of_odd_samples), eps, power);
+/* All stages after the first. */
+static void finish_blocks(const Fft *fft, Complex *blocks) {
+    const Stage *last = fft->stages + fft->num_stages - 1;
+    const int count = fft->stages[1].size;
+    for (int number = 0; number < fft->stages[0].radix; number++) {
+        Complex *block = blocks + number * fft->block_stride;
+        for (const Stage *stage = fft->stages + 1; stage < last; stage++) {
+            WITH_CONSTANT_RADIX(stage->radix, middle_stage, stage, block, count);
         }
+        WITH_CONSTANT_RADIX(last->radix, last_stage, block, count);
     }
 }
 
-/* From the n_fft samples of `frame` to the plan's bins of `spectrum`. `points` is working space. */
-static void transform(const Plan *plan, const Vector *frame, Complex *points, Vector *spectrum) {
-    WITH_CONSTANT_RADIX(plan->stages[0].radix, first_stage, plan, frame, points);
-    for (int block = 0; block < plan->stages[0].radix; block++) {
-        finish_block(plan, points + block * plan->block_stride);
-    }
-    if (plan->framing.power == 1) {
-        untangle(1, plan, points, spectrum);
-    } else {
-        untangle(2, plan, points, spectrum);
-    }
+/* The points that the blocks take, with the gaps between them. */
+static ptrdiff_t room_for(const Fft *fft) { return fft->stages[0].radix * fft->block_stride; }
+
+static void transform_points(const Fft *fft, const Complex *points, Complex *blocks) {
+    WITH_CONSTANT_RADIX(fft->stages[0].radix, first_stage, fft, points, blocks);
+    finish_blocks(fft, blocks);
 }

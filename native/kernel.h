@@ -1,12 +1,14 @@
 /* What the parts of the kernel share.
  *
  *   module.c     the Python functions; they check every buffer, and release the GIL
- *   plan.c       the tables of one transform
+ *   fft.c        the tables of an FFT
+ *   plan.c       the tables of one short-time spectrum
+ *   resampler.c  the tables of one change of rate
  *   quality.c    the measures of one clip
  *   moments.c    the mean, spread and extremes of each column
  *   pitch.c      the cheapest path through a clip's candidates for its pitch
  *   hmm.c        the best paths through the aligner's states
- *   routines.c   all vector code, compiled once for each instruction set in sets/
+ *   routines.c   all vector code and the FLAC decoder, compiled once for each instruction set in sets/
  *
  * Every instruction set must give the same bits. So no sum has an order that depends on the number of lanes, only
  * operations that IEEE 754 defines exactly are used, and the compiler may not fuse a multiplication with an addition.
@@ -27,6 +29,9 @@ enum {
     MAX_STATES = 16,  /* of one frame's pitch */
     MAX_WIDTH = 64,   /* of the frames that the aligner scores */
     TAPS_AT_ONCE = 4, /* a filter is filled with zeros to a multiple of this */
+    MAX_FLAC_BLOCK = 1 << 16, /* samples in one channel of a frame */
+    MAX_FLAC_CHANNELS = 8,
+    MAX_FLAC_DEPTH = 24, /* all that a float holds */
 };
 
 typedef enum { PAD_ZEROS, PAD_REFLECT, PAD_SYMMETRIC } PadMode;
@@ -52,6 +57,14 @@ typedef struct {
     Twiddle *twiddles; /* (size / radix, radix - 1) */
 } Stage;
 
+/* The tables of a complex FFT. */
+typedef struct {
+    int size, num_stages;
+    Stage stages[MAX_STAGES];
+    int block_stride; /* from one block of the first stage to the next */
+    int *places;      /* where each point is left; the first comes again at the end */
+} Fft;
+
 /* The bins under one mel filter. */
 typedef struct {
     int first, count;
@@ -70,11 +83,8 @@ typedef struct {
 /* All that can be computed before the samples are known. A finished plan never changes, so threads may share it. */
 typedef struct {
     Framing framing;
-    float *window; /* n_fft values, halved as `untangle` needs them */
-    int num_stages;
-    Stage stages[MAX_STAGES];
-    int block_stride;    /* from one block of the first stage to the next */
-    int *places;         /* where the FFT leaves each of its n_fft / 2 points; the first comes again at the end */
+    float *window;       /* n_fft values, halved as `untangle` needs them */
+    Fft fft;             /* of n_fft / 2 points */
     Twiddle *untangling; /* for the bins up to n_fft / 4 */
     int bins;            /* how many of the lowest bins the outputs need */
     int num_outputs, max_width;
@@ -102,7 +112,41 @@ typedef struct {
     int num_states, width;
 } Mixtures;
 
-/* The vector code of one instruction set. */
+/* How a resampler cuts the signal at one of its two rates. Of each block, `hop` samples lie between the margins. */
+typedef struct {
+    Fft fft;
+    int margin, hop;
+} Blocks;
+
+/* All that is needed for one change of rate. It never changes, so threads may share it. */
+typedef struct {
+    Blocks in, out;
+    int bins; /* below the lower rate's Nyquist frequency */
+    float *gains;
+} Resampler;
+
+/* What every frame of a FLAC stream must agree with. */
+typedef struct {
+    int rate, channels, depth;
+} FlacFormat;
+
+/* The header of a FLAC frame. */
+typedef struct {
+    size_t offset;
+    int64_t number; /* its own, or that of its first sample */
+    bool numbers_samples;
+    int count, channel_code;
+} FlacFrame;
+
+/* Frames are decoded from the first byte on, up to one that is cut off, damaged or out of turn, or that has no room. */
+typedef struct {
+    float *samples; /* (room, channels) */
+    ptrdiff_t room;
+    int64_t number;        /* that of the next frame, or -1 for any */
+    ptrdiff_t count, used; /* the samples and the bytes of the decoded frames; they start as 0 */
+} FlacJob;
+
+/* The vector code of one instruction set. The functions that return a bool give false if there is no memory. */
 typedef struct {
     const char *name;
     bool (*analyse)(const Plan *plan, const Job *job);
@@ -113,9 +157,27 @@ typedef struct {
     void (*add_rows)(const float *rows, ptrdiff_t num_rows, ptrdiff_t width, const Columns *columns);
     void (*compare_lags)(const float *centre, int window, int num_lags, float *differences);
     void (*score_states)(const Mixtures *mixtures, const float *frames, ptrdiff_t num_frames, float *scores);
+    bool (*resample)(const Resampler *resampler, const float *samples, ptrdiff_t count, float *result,
+                     ptrdiff_t new_count);
+    bool (*decode_flac)(const FlacFormat *format, const uint8_t *bytes, size_t size, FlacJob *job);
+    /* The first whole frame in the bytes. If there is none, its count is 0. */
+    bool (*find_flac_frame)(const FlacFormat *format, const uint8_t *bytes, size_t size, FlacFrame *found);
 } Routines;
 
-/* plan.c. Functions that allocate return NULL or false if there is no memory. */
+/* fft.c. Here and below, functions that allocate return NULL or false if there is no memory. */
+double sine_of_turns(double turns);
+double cosine_of_turns(double turns);
+Twiddle turn_back(int part, int whole); /* exp(-2 pi i * part / whole) */
+bool has_fft(int size);
+bool build_fft(Fft *fft, int size);
+void free_fft(Fft *fft);
+
+/* resampler.c */
+bool can_resample(int rate, int new_rate);
+Resampler *new_resampler(int rate, int new_rate);
+void free_resampler(Resampler *resampler);
+
+/* plan.c */
 bool can_transform(int n_fft);
 Plan *new_plan(const Framing *framing, const float *window, int num_outputs);
 bool set_filters(Output *output, const float *weights, int bins);
@@ -167,5 +229,7 @@ bool forced_path(const Scores *scores, const Chain *chain, int *path, double *to
 bool free_path(const Scores *scores, int states_per_unit, float entry_cost, int *path);
 
 static inline ptrdiff_t min_count(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+static inline ptrdiff_t max_count(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
 
 static inline ptrdiff_t round_up(ptrdiff_t count, ptrdiff_t step) { return (count + step - 1) / step * step; }

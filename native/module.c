@@ -21,10 +21,11 @@ static const Routines *usable_sets[4]; /* the fastest first, and NULL at the end
 static void find_usable_sets(void) {
     const Routines **next = usable_sets;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")) {
+    const bool counts_bits = __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2"); /* LZCNT is older */
+    if (counts_bits && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")) {
         *next++ = &avx512_routines;
     }
-    if (__builtin_cpu_supports("avx2")) {
+    if (counts_bits && __builtin_cpu_supports("avx2")) {
         *next++ = &avx2_routines;
     }
     *next = &sse2_routines;
@@ -349,6 +350,104 @@ static PyObject *py_add_moments(PyObject *module, PyObject *arguments) {
     return result;
 }
 
+/* Resampling */
+
+static const char RESAMPLER[] = "speechpack.kernel.resampler";
+
+static int to_resampler(PyObject *capsule, const Resampler **resampler) {
+    *resampler = PyCapsule_GetPointer(capsule, RESAMPLER);
+    return *resampler != NULL;
+}
+
+static void release_resampler(PyObject *capsule) { free_resampler(PyCapsule_GetPointer(capsule, RESAMPLER)); }
+
+static PyObject *py_resampler(PyObject *module, PyObject *arguments) {
+    int rate, new_rate;
+    if (!PyArg_ParseTuple(arguments, "ii", &rate, &new_rate) ||
+        !require(rate >= 1 && new_rate >= 1, "the rates must be positive")) {
+        return NULL;
+    }
+    if (!can_resample(rate, new_rate)) {
+        return Py_NewRef(Py_None);
+    }
+    Resampler *resampler = new_resampler(rate, new_rate);
+    if (!resampler) {
+        return PyErr_NoMemory();
+    }
+    PyObject *capsule = PyCapsule_New(resampler, RESAMPLER, release_resampler);
+    if (!capsule) {
+        free_resampler(resampler);
+    }
+    return capsule;
+}
+
+static PyObject *py_resample(PyObject *module, PyObject *arguments) {
+    const Routines *routines;
+    const Resampler *resampler;
+    Py_buffer samples, result;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&", to_routines, &routines, to_resampler, &resampler, to_floats, &samples,
+                          to_writable_floats, &result)) {
+        return NULL;
+    }
+    PyThreadState *state = PyEval_SaveThread();
+    bool has_memory = routines->resample(resampler, samples.buf, count_of(&samples), result.buf, count_of(&result));
+    PyEval_RestoreThread(state);
+    PyBuffer_Release(&samples);
+    PyBuffer_Release(&result);
+    return has_memory ? Py_NewRef(Py_None) : PyErr_NoMemory();
+}
+
+/* FLAC */
+
+static int to_flac_format(PyObject *tuple, FlacFormat *format) {
+    return PyArg_Parse(tuple, "(iii)", &format->rate, &format->channels, &format->depth) &&
+           require(format->channels >= 1 && format->channels <= MAX_FLAC_CHANNELS, "the channels are out of range") &&
+           require(format->depth >= 1 && format->depth <= MAX_FLAC_DEPTH, "the depth is out of range");
+}
+
+static PyObject *py_decode_flac(PyObject *module, PyObject *arguments) {
+    const Routines *routines;
+    FlacFormat format;
+    Py_buffer bytes, samples;
+    long long number;
+    PyObject *result = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&O&y*LO&", to_routines, &routines, to_flac_format, &format, &bytes, &number,
+                          to_writable_floats, &samples)) {
+        return NULL;
+    }
+    if (require(samples.ndim == 2 && samples.shape[1] == format.channels, "the samples must be (room, channels)")) {
+        FlacJob job = {.samples = samples.buf, .room = samples.shape[0], .number = number};
+        PyThreadState *state = PyEval_SaveThread();
+        bool has_memory = routines->decode_flac(&format, bytes.buf, bytes.len, &job);
+        PyEval_RestoreThread(state);
+        result = has_memory ? Py_BuildValue("nnL", job.count, job.used, (long long)job.number) : PyErr_NoMemory();
+    }
+    PyBuffer_Release(&bytes);
+    PyBuffer_Release(&samples);
+    return result;
+}
+
+static PyObject *py_find_flac_frame(PyObject *module, PyObject *arguments) {
+    const Routines *routines;
+    FlacFormat format;
+    Py_buffer bytes;
+    FlacFrame frame;
+    if (!PyArg_ParseTuple(arguments, "O&O&y*", to_routines, &routines, to_flac_format, &format, &bytes)) {
+        return NULL;
+    }
+    PyThreadState *state = PyEval_SaveThread();
+    bool has_memory = routines->find_flac_frame(&format, bytes.buf, bytes.len, &frame);
+    PyEval_RestoreThread(state);
+    PyBuffer_Release(&bytes);
+    if (!has_memory) {
+        return PyErr_NoMemory();
+    }
+    if (!frame.count) {
+        return Py_NewRef(Py_None);
+    }
+    return Py_BuildValue("nLii", (Py_ssize_t)frame.offset, (long long)frame.number, frame.count, frame.numbers_samples);
+}
+
 /* Pitch */
 
 static bool are_inside(const Py_buffer *centres, Py_ssize_t margin, Py_ssize_t num_samples) {
@@ -520,6 +619,10 @@ static PyMethodDef functions[] = {
     {"extremes", py_extremes, METH_VARARGS, NULL},
     {"quality", py_quality, METH_VARARGS, NULL},
     {"add_moments", py_add_moments, METH_VARARGS, NULL},
+    {"resampler", py_resampler, METH_VARARGS, NULL},
+    {"resample", py_resample, METH_VARARGS, NULL},
+    {"decode_flac", py_decode_flac, METH_VARARGS, NULL},
+    {"find_flac_frame", py_find_flac_frame, METH_VARARGS, NULL},
     {"compare_lags", py_compare_lags, METH_VARARGS, NULL},
     {"cheapest_path", py_cheapest_path, METH_VARARGS, NULL},
     {"score_states", py_score_states, METH_VARARGS, NULL},

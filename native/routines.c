@@ -1,6 +1,8 @@
 /* The vector code. build.py compiles this file once for each instruction set. */
+#include "flac.h"
 #include "mixtures.h"
 #include "passes.h"
+#include "resample.h"
 #include "spectrum.h"
 
 const Routines ROUTINES = {
@@ -13,4 +15,7 @@ const Routines ROUTINES = {
     .add_rows = add_rows,
     .compare_lags = compare_lags,
     .score_states = score_states,
+    .resample = resample,
+    .decode_flac = decode_flac,
+    .find_flac_frame = find_flac_frame,
 };

@@ -8,20 +8,16 @@
  *     step 1:  1  4  7 10
  *     step 2:  2  5  8 11
  *
- * The samples under each lane's run are copied side by side onto a "tape", an array of vectors. The frames of one
+ * The samples under each lane's run are copied side by side onto a tape. The frames of one
  * step are then the stretch of tape from step * hop, and samples that frames share have been moved only once. All
  * work up to the finished features is done on vectors, and only those are turned back into rows.
  */
 #pragma once
 
-#include <stdlib.h>
+#include "real_fft.h"
+#include "tape.h"
 
-#include "fft.h"
-
-enum {
-    TAPE_HOPS = 4096, /* at most this many samples of hops are on the tape, so that it stays in the cache */
-    PIECE = 128,      /* samples that are copied from each lane in turn */
-};
+enum { TAPE_HOPS = 4096 }; /* at most this many samples of hops are on the tape, so that it stays in the cache */
 
 typedef struct {
     Vector *tape, *frame, *spectrum, *filtered;
@@ -35,18 +31,6 @@ static ptrdiff_t tape_length(const Framing *framing, ptrdiff_t steps) {
     return round_up((steps - 1) * framing->hop + framing->n_fft, 4);
 }
 
-#ifdef _WIN32
-#define ALIGNED_ALLOC(alignment, size) _aligned_malloc(size, alignment)
-#define ALIGNED_FREE _aligned_free
-#else
-#define ALIGNED_ALLOC aligned_alloc
-#define ALIGNED_FREE free
-#endif
-
-static Vector *new_vectors(ptrdiff_t count) {
-    return ALIGNED_ALLOC(64, round_up(count * sizeof(Vector), 64));
-}
-
 static bool allocate_scratch(Scratch *scratch, const Plan *plan) {
     const Framing *framing = &plan->framing;
     *scratch = (Scratch){
@@ -54,7 +38,7 @@ static bool allocate_scratch(Scratch *scratch, const Plan *plan) {
         .frame = new_vectors(framing->n_fft),
         .spectrum = new_vectors(plan->bins + TAPS_AT_ONCE),
         .filtered = new_vectors(plan->max_width),
-        .points = (Complex *)new_vectors(2 * plan->stages[0].radix * plan->block_stride),
+        .points = (Complex *)new_vectors(2 * room_for(&plan->fft)),
         .unused_row = malloc(plan->max_width * sizeof(float)),
     };
     if (!scratch->tape || !scratch->frame || !scratch->spectrum || !scratch->filtered || !scratch->points ||
@@ -74,44 +58,6 @@ static void free_scratch(Scratch *scratch) {
     ALIGNED_FREE(scratch->filtered);
     ALIGNED_FREE(scratch->points);
     free(scratch->unused_row);
-}
-
-/* The sample at any position, inside the signal or not. Beyond the mirror image there are zeros. */
-INLINE float padded_sample(const Job *job, PadMode mode, ptrdiff_t position) {
-    const ptrdiff_t count = job->num_samples, repeated_edge = mode == PAD_SYMMETRIC;
-    if (mode != PAD_ZEROS && position < 0) {
-        position = -position - repeated_edge;
-    } else if (mode != PAD_ZEROS && position >= count) {
-        position = 2 * (count - 1) + repeated_edge - position;
-    }
-    return position >= 0 && position < count ? job->samples[position] : 0.0f;
-}
-
-/* `count` samples from `start`. If some are padding, they are put together in `spare`. */
-INLINE const float *padded_piece(const Job *job, PadMode mode, ptrdiff_t start, int count, float *spare) {
-    if (start >= 0 && start + count <= job->num_samples) {
-        return job->samples + start;
-    }
-    for (int i = 0; i < count; i++) {
-        spare[i] = padded_sample(job, mode, start + i);
-    }
-    return spare;
-}
-
-static void fill_tape(const Job *job, PadMode mode, const ptrdiff_t starts[LANES], ptrdiff_t length, Vector *tape) {
-    float spare[LANES][PIECE];
-    for (ptrdiff_t done = 0; done < length; done += PIECE) {
-        const int count = min_count(PIECE, length - done);
-        const float *pieces[LANES];
-        for (int lane = 0; lane < LANES; lane++) {
-            pieces[lane] = padded_piece(job, mode, starts[lane] + done, count, spare[lane]);
-        }
-        for (int i = 0; i < count; i += 4) {
-            Vector columns[4];
-            load_columns(pieces, i, columns);
-            UNROLLED for (int k = 0; k < 4; k++) tape[done + i + k] = columns[k];
-        }
-    }
 }
 
 /* The sum of (x - centre) ** power, in four strands so that the additions need not wait for each other. */
@@ -218,7 +164,8 @@ static void analyse_tile(const Plan *plan, const Job *job, ptrdiff_t first, ptrd
         bool is_idle = numbers[lane] >= job->num_frames; /* it may read anything, but padding is slow */
         starts[lane] = is_idle ? 0 : (job->first_frame + numbers[lane]) * framing->hop - framing->pad_left;
     }
-    fill_tape(job, framing->pad_mode, starts, tape_length(framing, steps), scratch->tape);
+    const Padded signal = {job->samples, job->num_samples, framing->pad_mode};
+    fill_tape(&signal, starts, tape_length(framing, steps), scratch->tape, 1);
     for (ptrdiff_t step = 0; step < steps; step++) {
         analyse_step(plan, job, scratch->tape + step * framing->hop, numbers, scratch);
         for (int lane = 0; lane < LANES; lane++) {

@@ -11,16 +11,29 @@
  */
 #pragma once
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernel.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 32")
 
 #include INSTRUCTION_SET
 
 typedef int32_t Integers __attribute__((vector_size(sizeof(Vector))));
+
+#ifdef _WIN32
+#define ALIGNED_ALLOC(alignment, size) _aligned_malloc(size, alignment)
+#define ALIGNED_FREE _aligned_free
+#else
+#define ALIGNED_ALLOC aligned_alloc
+#define ALIGNED_FREE free
+#endif
+
+static Vector *new_vectors(ptrdiff_t count) {
+    return ALIGNED_ALLOC(64, round_up(count * sizeof(Vector), 64));
+}
 
 INLINE Vector load(const float *unaligned) {
     Vector x;

@@ -46,7 +46,7 @@ class FrontEnd:
 
     def __init__(self, source: Bundle | RecipeLike, overrides: Overrides = ()) -> None:
         self._stored: dict[str, StreamInfo] = {}
-        self._use_kernel = True
+        self._use_kernel, self._is_by_soxr_alone = True, False
         if isinstance(source, Bundle) or _is_bundle_path(source):
             with opened(source) as bundle:
                 if (recipe := bundle.recipe) is None:
@@ -54,15 +54,18 @@ class FrontEnd:
                 source = _with_open_languages(recipe, bundle)
                 self._stored = {name: own for name, own in bundle.streams.items() if name not in bundle.replaced}
                 header = bundle.header
-                self._use_kernel = bool(header and header.kernel_streams)  # so that even the last bits are as stored
+                self._use_kernel = bool(
+                    header and header.kernel_streams is not None
+                )  # the last bits are then as stored
+                self._is_by_soxr_alone = bool(header and header.is_by_soxr_alone)
         self._recipe = resolve(source, overrides)
         self._local = threading.local()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._recipe, self._stored, self._use_kernel
+        return self._recipe, self._stored, self._use_kernel, self._is_by_soxr_alone
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._recipe, self._stored, self._use_kernel = state
+        self._recipe, self._stored, self._use_kernel, self._is_by_soxr_alone = state
         self._local = threading.local()
 
     @property
@@ -78,14 +81,16 @@ class FrontEnd:
             sample_rate: The rate of an array. The default is the recipe's.
         """
         clip, extractor = self._clip(audio, sample_rate), extractor_of(self)
-        return extractor.extract(extractor.signals_of(clip.resampled(self._recipe.audio.sample_rate), clip.peak))
+        samples = clip.resampled(self._recipe.audio.sample_rate, None if self._is_by_soxr_alone else extractor.kernel)
+        return extractor.extract(extractor.signals_of(samples, clip.peak))
 
     def _clip(self, audio: PathLike | Array, rate: int | None) -> Clip:
         channel = self._recipe.audio.picked_channel
         if isinstance(audio, str | os.PathLike):
             try:
                 with Recording(DiskFile(os.fspath(audio))) as recording:
-                    return recording.clip(Segment(channel=channel))
+                    for_rate = None if self._is_by_soxr_alone else self._recipe.audio.sample_rate
+                    return recording.clip(Segment(channel=channel), for_rate=for_rate)
             except Fault as fault:
                 raise Fault(fault.reason, f"{audio}: {fault.detail}") from None
         at_least(1000, sample_rate=rate)

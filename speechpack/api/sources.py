@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from speechpack import kernel
 from speechpack.audio.clip import Clip, resampled_length
 from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Recording, Segment
@@ -20,6 +21,7 @@ from speechpack.bundle.files import NativeFile
 from speechpack.bundle.origins import as_origins, is_from_a_split
 from speechpack.bundle.places import COPIED_FROM, ORIGINS, places_of, united
 from speechpack.bundle.reader import BundleReader, unknown_sources
+from speechpack.bundle.schema import BundleHeader
 from speechpack.bundle.shards import indexed_files
 from speechpack.bundle.splits import part_names, split_names
 from speechpack.core.arrays import Array
@@ -32,6 +34,7 @@ from speechpack.corpus.roots import audio_folder_of, open_corpus
 from speechpack.corpus.tree import Tree
 from speechpack.features.chain import Chain, run_chain
 from speechpack.formats.tables.arrow import open_table
+from speechpack.kernel import Kernel
 from speechpack.recipe.loader import resolve
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.cells import table_errors
@@ -208,14 +211,14 @@ class SourceAudio:
         origin = origin_of(bundle, index)
         with self._checked(origin) as recording:
             chain = self._chain_of(bundle.recipe_at(index) or {})
-            clip = recording.clip(origin.segment, origin.segment.start)
+            for_rate, engine = _as_packed(bundle.locate(index)[0].header, rate or chain.audio.sample_rate)
+            clip = recording.clip(origin.segment, origin.segment.start, for_rate=for_rate)
             if origin.segment.end is None:
                 self.close()
             if rate:
-                return _at_rate(
-                    clip, chain, rate, *(_stored(bundle, name, index) for name in ("trim_start", "trim_stop"))
-                )
-            signal = run_chain(clip.resampled(chain.audio.sample_rate), chain, clip.peak)
+                start, stop = (_stored(bundle, name, index) for name in ("trim_start", "trim_stop"))
+                return _at_rate(clip, chain, rate, start, stop, engine)
+            signal = run_chain(clip.resampled(chain.audio.sample_rate, engine), chain, clip.peak)
             if signal.stop - signal.start != origin.num_samples:
                 raise Fault("corrupt", "it now decodes to another length than when it was packed; run `prepare` again")
             return signal.waveform(0, signal.length).copy()
@@ -267,13 +270,20 @@ def _stored(bundle: BundleReader, column: str, index: int) -> int:
     return int(values[index])
 
 
-def _at_rate(clip: Clip, chain: Chain, rate: int, start: int, stop: int) -> Array:
+def _as_packed(header: BundleHeader | None, rate: int) -> tuple[int | None, Kernel | None]:
+    """The rate to decode for, and the kernel to resample with, so that the samples are those behind the stored rows."""
+    if header and header.is_by_soxr_alone:
+        return None, None
+    return rate, kernel.choose() if header and header.kernel_streams is not None else None
+
+
+def _at_rate(clip: Clip, chain: Chain, rate: int, start: int, stop: int, engine: Kernel | None) -> Array:
     """What the chain kept, from ``start`` to ``stop`` at its own rate. The level is measured anew."""
     own_rate = chain.audio.sample_rate
-    is_to_end = stop >= resampled_length(len(clip.samples), clip.rate, own_rate)
+    is_to_end = stop >= clip.length_at(own_rate)
     kept = slice(resampled_length(start, own_rate, rate), None if is_to_end else resampled_length(stop, own_rate, rate))
     audio = replace(chain.audio, sample_rate=rate, trim=None, gate=None, length=None, preemphasis=0)
-    signal = run_chain(clip.resampled(rate)[kept], Chain(audio, None, stores_integers=False), clip.peak)
+    signal = run_chain(clip.resampled(rate, engine)[kept], Chain(audio, None, stores_integers=False), clip.peak)
     return signal.waveform(0, signal.length).copy()
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -11,7 +12,7 @@ from msgspec import Struct
 from speechpack.audio.header import Note
 from speechpack.core.arrays import Array, fit
 from speechpack.core.errors import Fault
-from speechpack.kernel import extremes
+from speechpack.kernel import Kernel, extremes
 
 _MAX_PEAK = 16.0  # beyond this, samples are on another scale, not merely loud
 _LOSSY_PEAK = 1.2  # lossy codecs overshoot by themselves
@@ -21,8 +22,16 @@ _CANCELLED = 0.01  # of the channels' mean energy
 _PICK = "pick one with --set audio.channel=0"
 
 
-class Clip(Struct, frozen=True, gc=False):
-    """Mono float32 samples at the source's rate."""
+class Original(NamedTuple):
+    """A sound that can be decoded at several rates, as it is at its own."""
+
+    length: int
+    rate: int
+    digest: bytes
+
+
+class Clip(Struct, gc=False):
+    """Mono float32 samples at the source's rate, or at a lower one if they have an ``original``."""
 
     samples: Array
     rate: int
@@ -30,21 +39,32 @@ class Clip(Struct, frozen=True, gc=False):
     high: float
     peak: float
     notes: list[Note]
+    original: Original | None = None
 
     def digest(self) -> bytes:
         """The same for the same sound, in whatever file it lies."""
-        return xxhash.xxh3_128_digest(self.samples.data, self.rate)
+        return self.original.digest if self.original else xxhash.xxh3_128_digest(self.samples.data, self.rate)
 
-    def resampled(self, rate: int) -> Array:
-        return resampled_whole(self.samples, self.rate, rate)
+    def length_at(self, rate: int) -> int:
+        length, own_rate = self.original[:2] if self.original else (len(self.samples), self.rate)
+        return resampled_length(length, own_rate, rate)
+
+    def resampled(self, rate: int, engine: Kernel | None) -> Array:
+        if rate == self.rate and not self.original:
+            return self.samples
+        return resampled_whole(self.samples, self.rate, rate, engine, self.length_at(rate))
 
 
-def resampled_whole(samples: Array, rate: int, new_rate: int) -> Array:
+def resampled_whole(samples: Array, rate: int, new_rate: int, engine: Kernel | None, count: int | None = None) -> Array:
+    """Resample float32 samples: in the kernel if one is given and it takes the ratio, and else with soxr."""
+    count = resampled_length(len(samples), rate, new_rate) if count is None else count
     if rate == new_rate:
-        return samples
+        return fit(samples, count)
+    if engine and (result := engine.resample(np.ascontiguousarray(samples), rate, new_rate, count)) is not None:
+        return result
     import soxr
 
-    return fit(soxr.resample(samples, rate, new_rate, "HQ"), resampled_length(len(samples), rate, new_rate))
+    return fit(soxr.resample(samples, rate, new_rate, "HQ"), count)
 
 
 def resampled_length(count: int, old_rate: int, new_rate: int) -> int:

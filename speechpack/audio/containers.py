@@ -1,4 +1,4 @@
-"""The headers of SPHERE, AIFF, AU, Wave64, CAF, FLAC and Ogg, and the chunks and codecs that WAV shares with them."""
+"""The headers of SPHERE, AIFF, AU, Wave64 and CAF, and the chunks and codecs that WAV shares with them."""
 
 import re
 import struct
@@ -21,8 +21,6 @@ _SLACK_BYTES = 64  # so few bytes after the audio are padding
 _WAVE_CODECS = {0x45: "G.726", 0x64: "G.726", 0x65: "G.722", 0x28F: "G.722", 0xFF: "AAC", 0x161: "WMA", 0xF1AC: "FLAC"}
 _AU_COMPRESSED = range(23, 27)  # G.721, G.722 and G.723
 _SOX_PLACEHOLDERS = range(0x7EFFFF00, 0x7F000010)  # what sox writes to a pipe, in whole frames
-_MAX_OGG_PAGE = 65307
-_MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded to check its length
 
 
 class ChunkFormat(NamedTuple):
@@ -211,29 +209,3 @@ def read_au(source: AudioBytes) -> Header:
     header = sndfile.read_header(source, declared, source.size - start)
     rest = source.size - start - size
     return header.replace(notes=(left_out(rest),)) if declared and rest > _SLACK_BYTES else header
-
-
-def read_flac(source: AudioBytes, start: int = 0) -> Header:
-    if source.size < start + 42:
-        raise cut_in_header()
-    fields = int.from_bytes(source.read(start + 18, 8), "big")
-    rate, channels, frames = fields >> 44, (fields >> 41 & 7) + 1, fields & (1 << 36) - 1
-    if not frames:  # written to a pipe
-        return Header(rate, channels, source.size // channels, None, "sndfile", exact=False)
-    return Header(rate, channels, frames, frames, "sndfile", exact=frames < _MAX_SAMPLES_PER_BYTE * source.size)
-
-
-def read_ogg(source: AudioBytes) -> Header:
-    tail = source.read(max(0, source.size - 2 * _MAX_OGG_PAGE), 2 * _MAX_OGG_PAGE)
-    page = tail[max(0, tail.rfind(b"OggS\0")) :]
-    sizes = page[27 : 27 + page[26]] if len(page) > 26 else b""
-    if not sizes or len(page) < 27 + page[26] + sum(sizes) or not page[5] & 4:
-        raise truncated("the Ogg stream has no last page")
-    if page[14:18] != source.read(14, 4):  # libsndfile would read only the first stream
-        return media.read_header(source, "ogg", "a chain of several Ogg streams").replace(declared=None)
-    if source.read(29, 4) == b"FLAC":
-        return media.read_header(source, "ogg", "FLAC in Ogg")
-    if source.read(28, 5) == b"Speex":
-        return media.read_header(source, "ogg", "Speex in Ogg")
-    header = sndfile.read_header(source)
-    return header.replace(lossy=True, exact=header.frames < 10 * _MAX_SAMPLES_PER_BYTE * source.size)

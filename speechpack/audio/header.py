@@ -9,6 +9,9 @@ from speechpack.core.errors import Fault
 BLOCK_SAMPLES = 1 << 20
 """The most that a decoder yields at once, counting all channels."""
 
+TAGS = (b"TAG", b"ID3", b"APETAGEX", b"LYRICS")
+"""How the tags start that taggers put around compressed audio."""
+
 NoteReason: TypeAlias = Literal[
     "bad_header",
     "cut_frame",
@@ -34,17 +37,19 @@ class Header(Struct, frozen=True, gc=False):
     """The samples per channel that the file seems to hold."""
     declared: int | None
     """The samples per channel that the container declares, if any."""
-    decoder: Literal["pcm", "sndfile", "mpeg", "media"]
+    decoder: Literal["pcm", "flac", "sndfile", "opus", "mpeg", "media"]
     exact: bool = True
     """Whether decoding an undamaged file gives exactly ``frames`` samples."""
     lossy: bool = False
     offset: int = 0
-    """Where the audio starts, for ``pcm`` and ``mpeg``."""
+    """Where the audio starts, for ``pcm`` and ``mpeg``. For ``flac``, where its signature is."""
     encoding: str = ""
     """For ``pcm``, a sample's type, such as ``<i2``. For ``media``, the container's name."""
     notes: tuple[Note, ...] = ()
     breaks: tuple[int, ...] = ()
     """The samples before which the file is damaged, so that any amount of sound may be missing there."""
+    head: bytes = b""
+    """What the decoder is shown in place of the file's first bytes."""
 
     def replace(self, **changes: object) -> "Header":
         return structs.replace(self, **changes)
@@ -56,6 +61,10 @@ def bad_header(what: str) -> Fault:
 
 def truncated(what: str) -> Fault:
     return Fault("truncated", f"{what}; the file was cut short or damaged, so fetch it again")
+
+
+def undecodable() -> Fault:
+    return truncated("decoding fails before the end")
 
 
 def cut_in_header() -> Fault:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from speechpack.audio.header import Header, bad_header, truncated
+from speechpack.audio.header import Header, bad_header, truncated, undecodable
 from speechpack.audio.mpeg import skip_tags
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array
@@ -107,4 +107,4 @@ def blocks(source: AudioBytes, header: Header) -> Iterator[Array]:
                         yield block[:left]
                     left -= len(block)
     except (av.FFmpegError, OSError, ValueError) as error:
-        raise truncated("decoding fails before the end") from error
+        raise undecodable() from error

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from speechpack.audio import sndfile
-from speechpack.audio.header import Header, Note, bad_header
+from speechpack.audio.header import TAGS, Header, Note, bad_header
 from speechpack.audio.source import AudioBytes
 
 _LOW_RATES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
@@ -15,7 +15,10 @@ _KILOBITS = {  # by (is MPEG-1, layer)
     (False, 3): _LOW_RATES,
 }
 _SEARCH_BYTES = 1 << 13
-_TAGS = (b"TAG", b"ID3", b"APETAGEX", b"LYRICS")
+_XING = re.compile(rb"(?:Xing|Info)\0\0\0(.)(.{8})", re.DOTALL)
+_XING_FIELD_BYTES = (4, 4, 100, 4)  # each is there if its bit of the flags is set
+_ENCODERS = (b"LAME", b"Lavf", b"Lavc")
+_DECODER_DELAY = 529
 
 
 class _Frame(NamedTuple):
@@ -69,16 +72,26 @@ def find_frame(source: AudioBytes, position: int) -> int | None:
 def read_mpeg(source: AudioBytes, start: int) -> Header:
     first = _frame(source.read(start, 4))
     assert first is not None
-    xing = re.search(rb"(?:Xing|Info)\0\0\0(.)(.{8})", source.read(start, 56), re.DOTALL)
+    xing = _XING.search(source.read(start, first.size), 0, 56)
     if xing and xing[1][0] & 1 and any(xing[2][:4]):
         size = int.from_bytes(xing[2][4:], "big") if xing[1][0] & 2 else 0
         if not size or find_frame(source, skip_tags(source, start + size)) is None:  # else files were joined
-            header = sndfile.read_header(source).replace(lossy=True)
-            is_whole = 0 < size <= source.size - start and header.frames < 200 * source.size
-            return header.replace(exact=is_whole)
+            frames = _gapless_length(xing, first) or sndfile.read_header(source).frames
+            is_whole = 0 < size <= source.size - start and frames < 200 * source.size
+            return Header(first.rate, first.channels, frames, frames, "sndfile", exact=is_whole, lossy=True)
     if xing:
         start += first.size
     return _count_frames(source, start, first)
+
+
+def _gapless_length(xing: re.Match[bytes], first: _Frame) -> int | None:
+    """The samples that the decoder will give, if the encoder has noted what it added at both ends."""
+    skipped = sum(size for bit, size in enumerate(_XING_FIELD_BYTES) if xing[1][0] >> bit & 1)
+    tag = xing.string[xing.end(1) + skipped :]
+    if len(tag) < 36 or not tag.startswith(_ENCODERS):
+        return None
+    delay, padding = divmod(int.from_bytes(tag[21:24]), 1 << 12)
+    return max(0, int.from_bytes(xing[2][:4]) * first.samples - delay - max(padding, _DECODER_DELAY))
 
 
 def _count_frames(source: AudioBytes, start: int, first: _Frame) -> Header:
@@ -89,7 +102,7 @@ def _count_frames(source: AudioBytes, start: int, first: _Frame) -> Header:
         if frame is None:
             following = find_frame(source, skip_tags(source, position))
             other_bytes = source.read(position, _SEARCH_BYTES)
-            is_tag = other_bytes.lstrip(b"\0").startswith(_TAGS)
+            is_tag = other_bytes.lstrip(b"\0").startswith(TAGS)
             if following is None:
                 if any(other_bytes) and not is_tag:
                     notes = (("trailing_data", "bytes that are not MP3 frames follow the sound, and were left out"),)

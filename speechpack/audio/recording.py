@@ -7,11 +7,13 @@ import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
-from speechpack.audio import containers, media, mpeg, pcm, sndfile
-from speechpack.audio.clip import Clip, one_channel, to_clip, with_speech_in_first_channel
+import xxhash
+
+from speechpack.audio import containers, flac, media, mpeg, ogg, pcm, sndfile
+from speechpack.audio.clip import Clip, Original, one_channel, to_clip, with_speech_in_first_channel
 from speechpack.audio.header import Header, Note, bad_header, cut_in_header, truncated
 from speechpack.audio.source import AudioBytes
 from speechpack.audio.wav import read_wav
@@ -33,8 +35,8 @@ def _media(container: str, name: str) -> Callable[[AudioBytes], Header]:
 
 _READERS = [
     (rb"(?:RIFF|RIFX|RF64|BW64)....WAVE", read_wav),
-    (rb"fLaC", containers.read_flac),
-    (rb"OggS", containers.read_ogg),
+    (rb"fLaC", flac.read_header),
+    (rb"OggS", ogg.read_header),
     (rb"NIST_1A", containers.read_sphere),
     (rb"FORM....AIF[FC]", containers.read_aiff),
     (rb"\.snd", containers.read_au),
@@ -74,7 +76,7 @@ def _read_without_signature(source: AudioBytes, head: bytes) -> Header:
     if start >= source.size or (source.size < 12 and head.startswith(b"RIFF")):
         raise cut_in_header()
     if source.read(start, 4) == b"fLaC":
-        return containers.read_flac(source, start)
+        return flac.read_header(source, start)
     if start and re.match(rb"\0*" + _AAC, source.read(start, 4096)):
         return media.read_header(source, "aac", "AAC")
     # Samples can look like frames by chance, so frames are searched for only after a tag or padding.
@@ -157,7 +159,7 @@ class Recording:
             raise
         self._decoder: Generator[Array, None, None] | None = None
         self._kept: deque[tuple[int, Array]] = deque()
-        self._decoded = 0
+        self._decoded, self._decoded_as = 0, self.header
         self._failure: Fault | None = None
 
     def __enter__(self) -> "Recording":
@@ -176,14 +178,19 @@ class Recording:
         self._decoder, self._decoded, self._failure = None, 0, None
         self._kept.clear()
 
-    def clip(self, segment: Segment, next_start: float | None = None) -> Clip:
-        """Decode and check an utterance. Decoded audio from ``next_start`` on is kept for the next one."""
+    def clip(self, segment: Segment, next_start: float | None = None, *, for_rate: int | None = None) -> Clip:
+        """Decode and check an utterance. Decoded audio from ``next_start`` on is kept for the next one.
+
+        With ``for_rate``, the samples may be at a lower rate than the header's, but not below that one.
+        """
         header, notes = self.header, list[Note]()
+        if header.decoder == "opus" and for_rate:
+            header = ogg.opus_for_rate(self.source, header, for_rate)
         expected = measure(header, segment, header.frames)[0] if header.exact else -1
 
         def within_limits() -> Iterator[Array]:
             count = 0
-            for block in self.blocks(segment, notes, next_start):
+            for block in self.blocks(segment, notes, next_start, header):
                 count += len(block)
                 if count > expected:
                     check_duration(max(count / header.rate, 1))  # before more memory is spent
@@ -194,20 +201,38 @@ class Recording:
         blocks = with_speech_in_first_channel(within_limits()) if is_fallback else within_limits()
         clip = to_clip(blocks, header.rate, header.channels, segment.channel_in(header), lossy=header.lossy)
         clip.notes[:0] = notes
+        if header.decoder == "opus" and header.exact:
+            clip.original = self._original(segment)
         return clip
 
-    def blocks(self, segment: Segment, notes: list[Note], next_start: float | None = None) -> Iterator[Array]:
-        """Decode a segment of any length into blocks of (samples, channels). ``notes`` gets the warnings."""
+    def _original(self, segment: Segment) -> Original:
+        """The samples of Opus depend on the rate that was asked for, so its packets stand for them."""
         header = self.header
+        length, channel = measure(header, segment, header.frames)[0], segment.channel_in(header)
+        stretch = f"{round(segment.start * header.rate)} {length} {channel if header.channels > 1 else None}"
+        return Original(length, header.rate, xxhash.xxh3_128_digest(self._opus_digest + stretch.encode()))
+
+    @cached_property
+    def _opus_digest(self) -> bytes:
+        return ogg.opus_digest(self.source)
+
+    def blocks(
+        self, segment: Segment, notes: list[Note], next_start: float | None = None, header: Header | None = None
+    ) -> Iterator[Array]:
+        """Decode a segment of any length into blocks of (samples, channels). ``notes`` gets the warnings."""
+        header = header or self.header
         start = round(segment.start * header.rate)
         stop = None if segment.end is None else round(segment.end * header.rate)
         expected, notes[:] = _measure_any_length(header, segment, header.frames) if header.exact else (-1, [])
         if header.decoder == "pcm":
             blocks = pcm.blocks(self.source, header, start, stop)
+        elif header.decoder == "flac" and (header.exact or not start):
+            blocks = flac.blocks(self.source, header, start, stop)
         elif header.decoder == "sndfile" and not header.lossy and (header.exact or not start):
             blocks = sndfile.blocks(self.source, header, start, stop or header.declared)
         else:
-            blocks = self._in_sequence(start, stop, None if next_start is None else round(next_start * header.rate))
+            keep_from = None if next_start is None else round(next_start * header.rate)
+            blocks = self._in_sequence(header, start, stop, keep_from)
         count = 0
         for block in blocks:
             count += len(block)
@@ -221,10 +246,11 @@ class Recording:
         """The same as blocks of one channel, for long work in the main process, which Ctrl-C must be able to stop."""
         return one_channel(between_interrupts(self.blocks(segment, notes)), segment.channel_in(self.header))
 
-    def _in_sequence(self, start: int, stop: int | None, keep_from: int | None) -> Iterator[Array]:
+    def _in_sequence(self, header: Header, start: int, stop: int | None, keep_from: int | None) -> Iterator[Array]:
         """Decode from the beginning, for formats in which seeking gives wrong samples."""
-        if start < (self._kept[0][0] if self._kept else self._decoded):
+        if header != self._decoded_as or start < (self._kept[0][0] if self._kept else self._decoded):
             self._rewind()
+            self._decoded_as = header
         position = start
         while stop is None or position < stop:
             found = next(((at, block) for at, block in self._kept if at + len(block) > position), None)
@@ -254,10 +280,13 @@ class Recording:
         return block is not None
 
     def _all_blocks(self) -> Generator[Array, None, None]:
-        if self.header.decoder == "media":
-            yield from media.blocks(self.source, self.header)
+        header = self._decoded_as
+        if header.decoder == "media":
+            yield from media.blocks(self.source, header)
+        elif header.decoder == "flac":
+            yield from flac.blocks(self.source, header, 0, None)
         else:
-            yield from sndfile.blocks(self.source, self.header, 0, None)
+            yield from sndfile.blocks(self.source, header, 0, None)
 
 
 class OpenRecordings:

@@ -48,21 +48,26 @@ class AudioBytes:
             return self.head[offset : offset + count]
         return bytes(self.view(offset, count))
 
-    def count(self, marker: bytes) -> int:
-        """Count the occurrences of ``marker`` in a small file. A large file is not searched."""
-        self._load()
-        return self.head.count(marker)
+    def whole_if_small(self) -> bytes:
+        """All bytes, or of a large file on disk the first few thousand."""
+        if len(self.head) < self.size and (self.size <= _CACHE_BYTES or self._content.is_in_memory):
+            self.head = self._fetch(0, self.size)
+        return self.head
+
+    def new_descriptor(self) -> int | None:
+        """For a decoding library, which closes it, if the bytes are a whole file on disk."""
+        return self._content.new_descriptor()
 
     def file(self) -> IO[bytes]:
         """A file object for a decoding library, without a file name that could suggest the wrong format."""
         if self._content.is_in_memory:
-            self._load()
+            self.whole_if_small()
         return io.BytesIO(self.head) if len(self.head) == self.size else self._content.file()
 
     def digest(self) -> bytes:
         """A 128-bit hash of all bytes, which are also checked if their container has a checksum."""
         if self._digest is None:
-            self._load()
+            self.whole_if_small()
             hasher, crc, expected = xxhash.xxh3_128(), 0, self._content.crc
             for offset in range(0, self.size, _CACHE_BYTES):
                 hasher.update(piece := self.view(offset, _CACHE_BYTES))
@@ -71,10 +76,6 @@ class AudioBytes:
                 raise Fault("corrupt", "it does not match its container's checksum; fetch the file again")
             self._digest = hasher.digest()
         return self._digest
-
-    def _load(self) -> None:
-        if len(self.head) < self.size and (self.size <= _CACHE_BYTES or self._content.is_in_memory):
-            self.head = self._fetch(0, self.size)
 
     def _fetch(self, offset: int, count: int) -> bytes:
         try:

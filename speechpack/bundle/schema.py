@@ -271,6 +271,11 @@ class BundleHeader:
     places: dict[str, list[str]] | None = None
     """See ``bundle.places``."""
 
+    @property
+    def is_by_soxr_alone(self) -> bool:
+        """Whether every source was decoded at its own rate and resampled by soxr, with or without the kernel."""
+        return self.numerics == 1
+
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "BundleHeader":
         return cls(**{key: document[key] for key in vars(cls()) if key in document})

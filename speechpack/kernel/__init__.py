@@ -1,7 +1,7 @@
 """The compiled kernel, whose source is in ``native/``. Where it is missing, its callers use numpy."""
 
 import os
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from speechpack.core.errors import UsageError
 
 VARIABLE = "SPEECHPACK_KERNEL"
 NUMPY = "numpy"
+MAX_FLAC_DEPTH = 24
 PAD_MODES = ("zeros", "reflect", "symmetric")
 
 try:
@@ -57,6 +58,23 @@ class Output(NamedTuple):
     most: float = np.inf
 
 
+class FlacFormat(NamedTuple):
+    """What every frame of a FLAC stream must agree with."""
+
+    rate: int
+    channels: int
+    depth: int
+
+
+class FlacFrame(NamedTuple):
+    offset: int
+    number: int
+    """Its own, or that of its first sample."""
+    size: int
+    """The samples in each channel."""
+    numbers_samples: bool
+
+
 class Kernel:
     """The kernel at one instruction set. All sets give the same bits. Arrays are contiguous float32 unless stated."""
 
@@ -97,6 +115,29 @@ class Kernel:
         is_added: bool = _native.add_moments(self.name, rows, rows_before, moments)
         return is_added
 
+    def resample(self, samples: Array, rate: int, new_rate: int, count: int) -> Array | None:
+        """``count`` samples at the new rate, or None if there is no FFT for the ratio of the rates."""
+        if (resampler := _resampler(rate, new_rate)) is None:
+            return None
+        result = np.empty(count, np.float32)
+        _native.resample(self.name, resampler, samples, result)
+        return result
+
+    def decode_flac(self, format: FlacFormat, data: memoryview, number: int, room: int) -> tuple[Array, int, int]:
+        """Decode frames from the first byte on, up to one that is cut off, damaged or out of turn, or has no room.
+
+        ``number`` is that of the first frame, or -1 for any. Returns the (samples, channels), the count of bytes that
+        they took, and the number of the next frame.
+        """
+        samples = np.empty((room, format.channels), np.float32)
+        count, used, number = _native.decode_flac(self.name, format, data, number, samples)
+        return samples[:count], used, number
+
+    def find_flac_frame(self, format: FlacFormat, data: memoryview) -> FlacFrame | None:
+        """The first whole frame in any stretch of a stream."""
+        found = _native.find_flac_frame(self.name, format, data)
+        return FlacFrame(*found) if found else None
+
     def compare_lags(self, samples: Array, centres: Array, window: int, num_lags: int) -> Array:
         """YIN's (frames, lags) differences around ``centres`` of C's int. The window is a multiple of 16."""
         differences = np.empty((len(centres), num_lags), np.float32)
@@ -125,6 +166,11 @@ class Kernel:
         path = np.empty(len(scores), np.intc)
         _native.free_path(scores, states_per_unit, entry_cost, path)
         return path
+
+
+@lru_cache(maxsize=32)
+def _resampler(rate: int, new_rate: int) -> object:
+    return _native.resampler(rate, new_rate)
 
 
 _chosen: Kernel | None = None

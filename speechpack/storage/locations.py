@@ -27,6 +27,9 @@ class Content(Protocol):
 
     def file(self) -> IO[bytes]: ...
 
+    def new_descriptor(self) -> int | None:
+        """See ``system.descriptor_for_library``. There is none for a part of a file."""
+
     def close(self) -> None: ...
 
 
@@ -90,13 +93,16 @@ class OnDisk:
 
     def __init__(self, path: str) -> None:
         self.descriptor, status = open_regular(path)
-        self.size = status.st_size
+        self.size = self._file_size = status.st_size
 
     def read(self, offset: int, count: int) -> bytes:
         return system.pread(self.descriptor, count, self.offset + offset)
 
     def file(self) -> IO[bytes]:
         return cast(IO[bytes], FileSlice(self.descriptor, self.size, self.offset))
+
+    def new_descriptor(self) -> int | None:
+        return system.descriptor_for_library(self.descriptor) if self.size == self._file_size else None
 
     def close(self) -> None:
         os.close(self.descriptor)
@@ -117,6 +123,9 @@ class InMemory:
 
     def file(self) -> IO[bytes]:
         return io.BytesIO(self.read(0, self.size))
+
+    def new_descriptor(self) -> int | None:
+        return None
 
     def close(self) -> None:
         pass

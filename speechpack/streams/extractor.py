@@ -20,7 +20,7 @@ from speechpack.streams.kinds import kind_of
 from speechpack.streams.kinds.spectral import SharedTransform, SpectralMaker
 from speechpack.streams.recipe import Filters, Recipe
 
-NUMERICS = 1
+NUMERICS = 2
 """The revision of decoding and of the audio chain. Raise it when their results change, so that no old row is reused."""
 
 Signals: TypeAlias = Mapping[str | None, Signal]
@@ -56,7 +56,7 @@ class Extractor:
             return [f"speechpack was installed without its compiled kernel, so it is slower; {kernel.HOW_TO_BUILD}"]
         spectral = [name for name, maker in self.makers.items() if isinstance(maker, SpectralMaker)]
         if self.kernel and (left := [name for name in spectral if name not in self.kernel_streams]):
-            needs = "a power of 1 or 2, and an even n_fft above 16 with no prime factor over 5"
+            needs = "a power of 1 or 2, and an even n_fft above 16 with no prime factor over 7"
             return [f"{some(left)} is computed with numpy, which is slower; the compiled kernel needs {needs}"]
         return []
 

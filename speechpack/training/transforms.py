@@ -10,7 +10,7 @@ import numpy as np
 
 from speechpack.api.bundle import Bundle, BundleLike, reader_of
 from speechpack.api.front_end import FrontEnd, extractor_of
-from speechpack.audio.clip import resampled_length
+from speechpack.audio.clip import resampled_length, resampled_whole
 from speechpack.bundle.schema import TAIL, StreamInfo
 from speechpack.core.arrays import Array, as_samples, fit
 from speechpack.core.errors import Fault, SpeechpackError, UsageError, at_least, hint, several
@@ -299,15 +299,15 @@ class Features(SoundTransform):
     def apply(self, arrays: Arrays, streams: Streams, rng: np.random.Generator, draw: float) -> None:
         name = self.targets(streams)[0]
         samples, stream = np.ascontiguousarray(arrays[name], np.float32).ravel(), streams[name]
-        step, count = (stream.frame_rate or self._rate) / self._rate, int(self._count(len(samples), stream))
+        rate, count = round(stream.frame_rate or self._rate), int(self._count(len(samples), stream))
         audio, has_text = extractor_of(self._front_end).chain.audio, any(own.kind == "text" for own in streams.values())
         if has_text and audio.length and count > audio.length and audio.trim is None:
             raise Fault(
                 "cut_to_length", "audio.length would cut its sound, and not its text; select shorter utterances"
             )
-        samples = _resampled(samples, step, count)
         self.drop_stale(arrays, streams)
         extractor = extractor_of(self._front_end)
+        samples = resampled_whole(samples, rate, self._rate, extractor.kernel, count)
         signals = extractor.signals_of(samples, max(map(abs, extremes(samples))))
         extracted, facts = extractor.extract(signals), extractor.facts(signals)
         for made in self.made:

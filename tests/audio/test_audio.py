@@ -62,7 +62,7 @@ def test_big_endian_samples(tmp_path, name):
 def test_the_media_extra(tmp_path, monkeypatch, name):
     clip = decode(tmp_path / "a.wav", encoded(name))
     assert len(clip.samples) / clip.rate == pytest.approx(1, abs=0.002)
-    assert np.corrcoef(clip.resampled(RATE)[:15000], speech(1)[:15000])[0, 1] > 0.95
+    assert np.corrcoef(clip.resampled(RATE, None)[:15000], speech(1)[:15000])[0, 1] > 0.95
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(Fault, match=r"(m4a|WebM).*'media' extra"):
         decode(tmp_path / "a.wav", (tmp_path / "a.wav").read_bytes())

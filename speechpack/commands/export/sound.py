@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from speechpack import kernel
 from speechpack.api.sound import wav_bytes
 from speechpack.audio.clip import resampled_whole
 from speechpack.bundle.reader import BundleReader
@@ -120,7 +121,7 @@ class ExportedSound:
         if part.waveform:
             self._record.highest_peak = math.nan
             self._record.resampled_again += rate != own_rate and sources is not None and sources[index] != own_rate
-        return resampled_whole(samples, own_rate, rate)
+        return resampled_whole(samples, own_rate, rate, kernel.choose())
 
     def as_wav(self, index: int, samples: Array) -> bytes:
         return wav_bytes(samples, int(self.rates[index]), bits=self.bits)

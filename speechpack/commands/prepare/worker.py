@@ -105,7 +105,7 @@ class _BatchRun:
             outcome.facts = identify(task, self._recordings) if task.identity else identity  # that may be out of date
             recording = task.open(self._recordings)
             next_start = following.segment.start if following and following.location == task.location else None
-            clip = recording.clip(task.segment, next_start)
+            clip = recording.clip(task.segment, next_start, for_rate=self._extractor.recipe.audio.sample_rate)
             yield len(clip.samples)
             is_plain = recording.header.decoder == "pcm" and recording.header.channels == 1
             signals = self._measure(task, following, clip, is_plain, outcome)
@@ -163,7 +163,7 @@ class _BatchRun:
         A file that ``is_plain`` holds the samples as they are, so reading it again costs less than spooling its rows.
         """
         extractor, facts = self._extractor, outcome.facts
-        samples = clip.resampled(extractor.recipe.audio.sample_rate)
+        samples = clip.resampled(extractor.recipe.audio.sample_rate, extractor.kernel)
         bounds_only = is_plain and samples is clip.samples and not task.slots
         signal = run_chain(samples, extractor.chain, clip.peak, bounds_only=bounds_only)
         num_samples = facts["num_samples"] = signal.stop - signal.start
@@ -195,7 +195,7 @@ class _BatchRun:
             clip = recording.clip(segment, after[1].start if after and after[0] == location else None)
         notes += [(reason, f"in the folder {folder!r}: {detail}") for reason, detail in clip.notes]
         rate = self._extractor.recipe.audio.sample_rate
-        samples = clip.resampled(rate)
+        samples = clip.resampled(rate, self._extractor.kernel)
         what = f"its partner in {folder!r} lasts {len(samples) / rate:.3f} s, not {count / rate:.3f} s"
         if abs(len(samples) - count) > _PAIR_SLACK_S * rate:
             raise Fault("length_mismatch", f"{what}; align the two recordings")

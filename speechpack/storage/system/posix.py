@@ -38,6 +38,23 @@ def open_for_syncing(path: str | os.PathLike[str]) -> int:
     return os.open(path, os.O_RDONLY)
 
 
+def descriptor_for_library(descriptor: int) -> int | None:
+    """A second descriptor at the start of the file, which a C library can read and close. It shares the position."""
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    return os.dup(descriptor)
+
+
+def descriptor_of_bytes(data: bytes) -> int | None:
+    """The same for a file that exists only in memory, where the system has those."""
+    if sys.platform != "linux" or not hasattr(os, "memfd_create"):
+        return None
+    descriptor = os.memfd_create("speechpack")
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(data)
+        file.seek(0)
+    return descriptor
+
+
 def sync(descriptor: int) -> None:
     """Wait until a file is on disk. On macOS, ``fsync`` leaves it in the drive's own cache."""
     if command := getattr(fcntl, "F_FULLFSYNC", None):

@@ -82,6 +82,14 @@ def _at(descriptor: int, offset: int) -> Iterator[None]:
             os.lseek(descriptor, before, os.SEEK_SET)
 
 
+def descriptor_for_library(descriptor: int) -> int | None:
+    return None  # a library may have a C runtime of its own, to which our descriptors mean nothing
+
+
+def descriptor_of_bytes(data: bytes) -> int | None:
+    return None
+
+
 def sync(descriptor: int) -> None:
     os.fsync(descriptor)
 

@@ -1,0 +1,128 @@
+"""FLAC: its header, and its samples from any start. The kernel decodes what it takes, and libsndfile the rest."""
+
+import re
+import struct
+from collections.abc import Iterator
+
+from speechpack import kernel
+from speechpack.audio import sndfile
+from speechpack.audio.header import BLOCK_SAMPLES, TAGS, Header, bad_header, cut_in_header, undecodable
+from speechpack.audio.source import AudioBytes
+from speechpack.core.arrays import Array
+from speechpack.kernel import MAX_FLAC_DEPTH, FlacFormat, FlacFrame, Kernel
+
+_START = struct.Struct(">4xB3xHH6xQ16x")  # the signature, and the first block of metadata
+_ANOTHER_FILE = re.compile(rb"fLaC[\0\x80]\0\0\x22")
+_MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded to check its length
+_MAX_BLOCK = 1 << 16
+_MAX_METADATA_BLOCKS = 10_000
+_WINDOW_BYTES = 1 << 20  # for each channel; the largest frame has a fifth of this
+_PROBE_BYTES = 1 << 15  # enough to hold a whole frame of most streams, wherever it starts
+
+
+def read_header(source: AudioBytes, start: int = 0) -> Header:
+    if source.size < start + _START.size:
+        raise cut_in_header()
+    fields = _START.unpack(source.read(start, _START.size))[-1]
+    rate, channels, frames = fields >> 44, (fields >> 41 & 7) + 1, fields & (1 << 36) - 1
+    if not frames:  # written to a pipe
+        return Header(rate, channels, source.size // channels, None, "flac", exact=False, offset=start)
+    is_exact = frames < _MAX_SAMPLES_PER_BYTE * source.size
+    return Header(rate, channels, frames, frames, "flac", exact=is_exact, offset=start)
+
+
+def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
+    """Yield (samples, channels) float32."""
+    first_block, least_size, most_size, fields = _START.unpack(source.read(header.offset, _START.size))
+    format, engine = FlacFormat(header.rate, header.channels, (fields >> 36 & 31) + 1), kernel.choose()
+    if engine and first_block & 0x7F == 0 and format.depth <= MAX_FLAC_DEPTH:
+        stream = _Stream(engine, source, header, format)
+        if least_size == most_size or not stream.may_be_of_early_encoder():
+            return stream.blocks(start, stop)
+    if not start and _ANOTHER_FILE.search(source.whole_if_small(), header.offset + 1):
+        raise _joined()
+    return sndfile.blocks(source, header, start, min(filter(None, (stop, header.declared)), default=None))
+
+
+def _joined() -> Exception:
+    return bad_header("several FLAC files are joined, and a decoder reads only the first")
+
+
+class _Stream:
+    """The frames of one file. Positions count samples from the first frame, whatever number that has."""
+
+    def __init__(self, engine: Kernel, source: AudioBytes, header: Header, format: FlacFormat) -> None:
+        self._engine, self._source, self._declared, self._format = engine, source, header.declared, format
+        self._window = _WINDOW_BYTES * format.channels
+        self._first_offset = _after_metadata(source, header.offset)
+
+    def may_be_of_early_encoder(self) -> bool:
+        """Some numbered samples without saying so, and only their varying blocks show it (RFC 9639, appendix B.1)."""
+        return not self._first_frame().numbers_samples
+
+    def blocks(self, start: int, stop: int | None) -> Iterator[Array]:
+        offset, number, position = self._seek(start) if start else (self._first_offset, -1, 0)
+        end = min(stop or 1 << 62, self._declared or 1 << 62)
+        while position < end:
+            room = min(BLOCK_SAMPLES // self._format.channels, end - position + _MAX_BLOCK)
+            data = self._source.view(offset, self._window)
+            block, used, number = self._engine.decode_flac(self._format, data, number, room)
+            if not len(block):
+                return self._check_rest(offset)
+            offset, first, position = offset + used, position, position + len(block)
+            if position > start:
+                yield block[max(0, start - first) : end - first]
+        if self._declared and (stop is None or stop > self._declared):
+            self._check_nothing_follows(offset, position)
+
+    def _check_rest(self, offset: int) -> None:
+        """Decoding has stopped before any declared end. Only tags and padding may follow."""
+        rest = self._source.read(offset, _PROBE_BYTES)
+        if _ANOTHER_FILE.search(rest):
+            raise _joined()
+        if rest and (self._declared or not rest.startswith(TAGS)):
+            raise undecodable()
+
+    def _check_nothing_follows(self, offset: int, position: int) -> None:
+        if offset < self._source.size and _ANOTHER_FILE.search(self._source.view(offset, self._window)):
+            raise _joined()
+        if position != self._declared or (offset < self._source.size and self._frame_from(offset)):
+            raise bad_header("the file holds more audio than it declares")
+
+    def _first_frame(self) -> FlacFrame:
+        frame = self._frame_from(self._first_offset)
+        if frame is None or frame.offset != self._first_offset:
+            raise undecodable()
+        return frame
+
+    def _frame_from(self, offset: int) -> FlacFrame | None:
+        """The next whole frame, with its offset in the file."""
+        for size in (_PROBE_BYTES, self._window):
+            if frame := self._engine.find_flac_frame(self._format, self._source.view(offset, size)):
+                return frame._replace(offset=offset + frame.offset)
+        return None
+
+    def _seek(self, sample: int) -> tuple[int, int, int]:
+        """The offset, number and position of the last whole frame that starts at or before a sample, by bisection."""
+        first = best = self._first_frame()
+        step = 1 if first.numbers_samples else first.size
+        low, high, position = first.offset + 1, self._source.size, 0
+        while low < high and position + best.size <= sample:
+            middle = (low + high) // 2
+            frame = self._frame_from(middle)
+            if frame and position < (found := (frame.number - first.number) * step) <= sample:
+                best, position, low = frame, found, frame.offset + 1
+            else:
+                high = middle
+        return best.offset, best.number, position
+
+
+def _after_metadata(source: AudioBytes, start: int) -> int:
+    position = start + 4
+    for _ in range(_MAX_METADATA_BLOCKS):
+        if len(head := source.read(position, 4)) < 4:
+            raise cut_in_header()
+        position += 4 + int.from_bytes(head[1:])
+        if head[0] & 0x80:
+            return position
+    raise bad_header("its metadata does not lead to the audio")

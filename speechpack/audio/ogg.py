@@ -1,0 +1,137 @@
+"""The headers of Ogg files, and what is special about Opus in them (RFC 3533 and RFC 7845)."""
+
+import struct
+from collections.abc import Iterator
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+import xxhash
+from zlib_ng.zlib_ng import crc32
+
+from speechpack.audio import media, sndfile
+from speechpack.audio.header import Header, bad_header, truncated
+from speechpack.audio.source import AudioBytes
+
+_PAGE = struct.Struct("<5sBq8xIB")
+_CRC_FIELD = slice(22, 26)
+_MAX_PAGE_BYTES = 65307
+_LAST_PAGE = 4
+_MAX_SAMPLES_PER_BYTE = 500  # a file that claims more is decoded to check its length
+_REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+
+_OPUS_HEAD = struct.Struct("<8sxBHI")
+_OPUS_RATE_OFFSET = 12
+_OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
+"""Opus decodes at any of these. It counts its samples at the last."""
+_OPUS_FRAME_SAMPLES = (480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4
+
+
+class _Page(NamedTuple):
+    start: int
+    body: int
+    stop: int
+    is_last: bool
+    granule: int
+    """The samples up to the last packet that ends in it."""
+    lacing: bytes
+    """The sizes of its segments. One under 255 ends a packet."""
+
+
+def _pages(source: AudioBytes, start: int = 0) -> Iterator[_Page]:
+    """Up to the first that is not whole."""
+    while len(head := source.read(start, _PAGE.size)) == _PAGE.size and head.startswith(b"OggS\0"):
+        _, flags, granule, _, count = _PAGE.unpack(head)
+        lacing, body = source.read(start + _PAGE.size, count), start + _PAGE.size + count
+        if (stop := body + sum(lacing)) > source.size:
+            return
+        yield _Page(start, body, stop, bool(flags & _LAST_PAGE), granule, lacing)
+        start = stop
+
+
+def read_header(source: AudioBytes) -> Header:
+    tail_start = max(0, source.size - 2 * _MAX_PAGE_BYTES)
+    last_start = tail_start + max(0, source.read(tail_start, 2 * _MAX_PAGE_BYTES).rfind(b"OggS\0"))
+    last = next(_pages(source, last_start), None)
+    if last is None or not last.lacing or not last.is_last:
+        raise truncated("the Ogg stream has no last page")
+    if source.read(last.start + 14, 4) != source.read(14, 4):  # libsndfile would read only the first stream
+        return media.read_header(source, "ogg", "a chain of several Ogg streams").replace(declared=None)
+    if source.read(29, 4) == b"FLAC":
+        return media.read_header(source, "ogg", "FLAC in Ogg")
+    if source.read(28, 5) == b"Speex":
+        return media.read_header(source, "ogg", "Speex in Ogg")
+    header = _read_opus(source, last) if source.read(28, 8) == b"OpusHead" else sndfile.read_header(source)
+    return header.replace(lossy=True, exact=header.frames < _MAX_SAMPLES_PER_BYTE * source.size)
+
+
+def _read_opus(source: AudioBytes, last: _Page) -> Header:
+    """The rate is the lowest that holds that of the original, as libsndfile chooses it."""
+    page = _first_page(source)
+    if len(page) < 28 + _OPUS_HEAD.size or _with_crc(page) != page:
+        raise bad_header("its first page does not match its checksum")
+    _, channels, skipped, original_rate = _OPUS_HEAD.unpack_from(page, 28)
+    rate, first = _opus_rate_for(original_rate), next(_audio_pages(source), None)
+    if first is None:
+        raise bad_header("its pages do not lead to the audio")
+    begins_at = max(0, first.granule - _opus_samples_in(source, first))  # a capture of a broadcast begins late
+    frames = max(0, last.granule - begins_at - skipped) * rate // _OPUS_RATES[-1]
+    return Header(rate, channels, frames, frames, "opus")
+
+
+def _opus_rate_for(rate: int) -> int:
+    return next((own for own in _OPUS_RATES if own >= rate), _OPUS_RATES[-1])
+
+
+def _first_page(source: AudioBytes) -> bytes:
+    return b"".join(source.read(0, page.stop) for page in islice(_pages(source), 1))
+
+
+def _audio_pages(source: AudioBytes) -> Iterator[_Page]:
+    """Those after the two packets of headers, each of which ends its page."""
+    packets = 0
+    for page in _pages(source):
+        if packets >= 2:
+            yield page
+        else:
+            packets += len(page.lacing) - page.lacing.count(255)
+
+
+def _opus_samples_in(source: AudioBytes, page: _Page) -> int:
+    """In the packets that end in a page, if the first also starts there. A packet's first two bytes tell."""
+    body, start, samples = source.read(page.body, page.stop - page.body) + bytes(2), 0, 0
+    for size, stop in zip(page.lacing, accumulate(page.lacing), strict=True):
+        if size < 255 and stop > start:
+            frames = (1, 2, 2, body[start + 1] & 63)[body[start] & 3]
+            samples, start = samples + frames * _OPUS_FRAME_SAMPLES[body[start] >> 3], stop
+    return samples
+
+
+def _with_crc(page: bytes) -> bytes:
+    """Ogg's CRC is zlib's with the bits in the other order, and without its inversions."""
+    data = bytearray(page)
+    data[_CRC_FIELD] = bytes(4)
+    crc = crc32(data.translate(_REVERSED_BITS), 0xFFFFFFFF) ^ 0xFFFFFFFF
+    data[_CRC_FIELD] = crc.to_bytes(4).translate(_REVERSED_BITS)
+    return bytes(data)
+
+
+def opus_for_rate(source: AudioBytes, header: Header, least_rate: int) -> Header:
+    """The header for decoding at the lowest rate that serves, which spares much of the work.
+
+    libsndfile takes the rate from the first page, so it is shown another. Its own command for this corrupts memory.
+    """
+    rate = _opus_rate_for(least_rate)
+    if rate >= header.rate or not header.exact:
+        return header
+    page, field = _first_page(source), 28 + _OPUS_RATE_OFFSET
+    head = _with_crc(page[:field] + rate.to_bytes(4, "little") + page[field + 4 :])
+    frames = header.frames * rate // header.rate
+    return header.replace(rate=rate, frames=frames, declared=frames, head=head)
+
+
+def opus_digest(source: AudioBytes) -> bytes:
+    """Of all that decides the sound. It stays the same when the tags change."""
+    hasher = xxhash.xxh3_128(_first_page(source)[28:])
+    for page in _audio_pages(source):
+        hasher.update(source.view(page.body, page.stop - page.body))
+    return hasher.digest()
