@@ -29,7 +29,7 @@ def cost(folder, rows, layout):
     tree = Tree(folder, ["prompts.tsv", *(f"wavs/u{number:07}.wav" for number in range(rows))])
     corpus, start = Corpus(tree, tree, ListOptions(), Archives()), time.process_time()
     detected = detect(corpus, layout and parse_layout(layout, "layout.yaml"))
-    assert len(list_as(corpus, detected, Subset(), root_first=False, is_chosen=False).utterances) == rows
+    assert len(list_as(corpus, detected, Subset(), root_first=False, is_chosen=False).manifest) == rows
     return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

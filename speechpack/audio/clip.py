@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import xxhash
@@ -13,6 +13,8 @@ from speechpack.audio.header import Note
 from speechpack.core.arrays import Array, fit
 from speechpack.core.errors import Fault
 from speechpack.kernel import Kernel, extremes
+
+Count = TypeVar("Count", int, Array)
 
 _MAX_PEAK = 16.0  # beyond this, samples are on another scale, not merely loud
 _LOSSY_PEAK = 1.2  # lossy codecs overshoot by themselves
@@ -45,6 +47,10 @@ class Clip(Struct, gc=False):
         """The same for the same sound, in whatever file it lies."""
         return self.original.digest if self.original else xxhash.xxh3_128_digest(self.samples.data, self.rate)
 
+    @property
+    def seconds(self) -> float:
+        return self.original.length / self.original.rate if self.original else len(self.samples) / self.rate
+
     def length_at(self, rate: int) -> int:
         length, own_rate = self.original[:2] if self.original else (len(self.samples), self.rate)
         return resampled_length(length, own_rate, rate)
@@ -67,13 +73,14 @@ def resampled_whole(samples: Array, rate: int, new_rate: int, engine: Kernel | N
     return fit(soxr.resample(samples, rate, new_rate, "HQ"), count)
 
 
-def resampled_length(count: int, old_rate: int, new_rate: int) -> int:
+def resampled_length(count: Count, old_rate: int | Count, new_rate: int) -> Count:
     """The number of samples after resampling, rounded to the nearest integer.
 
     >>> resampled_length(8000, 16000, 22050)
     11025
     """
-    return (2 * count * new_rate + old_rate) // (2 * old_rate)
+    length: Count = (2 * count * new_rate + old_rate) // (2 * old_rate)
+    return length
 
 
 def check_channel(channel: int | None, channels: int) -> None:

@@ -1,17 +1,21 @@
 """FLAC: its header, and its samples from any start. The kernel decodes what it takes, and libsndfile the rest."""
 
+import hashlib
 import re
 import struct
 from collections.abc import Iterator
+
+import numpy as np
 
 from speechpack import kernel
 from speechpack.audio import sndfile
 from speechpack.audio.header import BLOCK_SAMPLES, TAGS, Header, bad_header, cut_in_header, undecodable
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault
 from speechpack.kernel import MAX_FLAC_DEPTH, FlacFormat, FlacFrame, Kernel
 
-_START = struct.Struct(">4xB3xHH6xQ16x")  # the signature, and the first block of metadata
+_START = struct.Struct(">4xB3xHH6xQ16s")  # the signature, and the first block of metadata
 _ANOTHER_FILE = re.compile(rb"fLaC[\0\x80]\0\0\x22")
 _MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded to check its length
 _MAX_BLOCK = 1 << 16
@@ -23,7 +27,7 @@ _PROBE_BYTES = 1 << 15  # enough to hold a whole frame of most streams, wherever
 def read_header(source: AudioBytes, start: int = 0) -> Header:
     if source.size < start + _START.size:
         raise cut_in_header()
-    fields = _START.unpack(source.read(start, _START.size))[-1]
+    fields = _START.unpack(source.read(start, _START.size))[3]
     rate, channels, frames = fields >> 44, (fields >> 41 & 7) + 1, fields & (1 << 36) - 1
     if not frames:  # written to a pipe
         return Header(rate, channels, source.size // channels, None, "flac", exact=False, offset=start)
@@ -33,7 +37,7 @@ def read_header(source: AudioBytes, start: int = 0) -> Header:
 
 def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
     """Yield (samples, channels) float32."""
-    first_block, least_size, most_size, fields = _START.unpack(source.read(header.offset, _START.size))
+    first_block, least_size, most_size, fields, md5 = _START.unpack(source.read(header.offset, _START.size))
     format, engine = FlacFormat(header.rate, header.channels, (fields >> 36 & 31) + 1), kernel.choose()
     if engine and first_block & 0x7F == 0 and format.depth <= MAX_FLAC_DEPTH:
         stream = _Stream(engine, source, header, format)
@@ -41,10 +45,23 @@ def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> 
             return stream.blocks(start, stop)
     if not start and _ANOTHER_FILE.search(source.whole_if_small(), header.offset + 1):
         raise _joined()
-    return sndfile.blocks(source, header, start, min(filter(None, (stop, header.declared)), default=None))
+    decoded = sndfile.blocks(source, header, start, min(filter(None, (stop, header.declared)), default=None))
+    can_be_checked = any(md5) and not start and stop is None and format.depth <= MAX_FLAC_DEPTH
+    return _with_md5_checked(decoded, format.depth, md5) if can_be_checked else decoded
 
 
-def _joined() -> Exception:
+def _with_md5_checked(blocks: Iterator[Array], depth: int, expected: bytes) -> Iterator[Array]:
+    """libsndfile puts silence in the place of missing frames, and believes a header that understates the length."""
+    md5, width = hashlib.md5(usedforsecurity=False), (depth + 7) // 8
+    for block in blocks:
+        integers = (block * np.float32(1 << depth - 1)).astype("<i4").reshape(-1, 1)
+        md5.update(integers.view(np.uint8)[:, :width].tobytes())
+        yield block
+    if md5.digest() != expected:
+        raise Fault("corrupt", "its samples do not match the checksum in its header; fetch the file again")
+
+
+def _joined() -> Fault:
     return bad_header("several FLAC files are joined, and a decoder reads only the first")
 
 

@@ -116,9 +116,9 @@ class Segment(NamedTuple):
 
 def measure(header: Header, segment: Segment, held: int) -> tuple[int, list[Note]]:
     """Count an utterance's samples in a recording of ``held`` samples. Returns the count and any warnings."""
-    count, notes = _measure_any_length(header, segment, held)
-    check_duration(count / header.rate)
-    return count, notes
+    measured = _measure_any_length(header, segment, held)
+    check_duration(measured[0] / header.rate)
+    return measured
 
 
 def _measure_any_length(header: Header, segment: Segment, held: int) -> tuple[int, list[Note]]:
@@ -132,7 +132,7 @@ def _measure_any_length(header: Header, segment: Segment, held: int) -> tuple[in
         notes.append(("short_of_declared", f"{what}; the available audio was used"))
     if not held:
         raise Fault("empty", "the file holds no samples; fetch it again")
-    if damaged := next((at for at in header.breaks if start < at < stop), None):
+    if header.breaks and (damaged := next((at for at in header.breaks if start < at < stop), None)):
         what = f"the file is damaged at {damaged / rate:.2f} s, where sound may be missing"
         raise Fault("corrupt", f"{what}; fetch it again, or listen to it and convert it")
     if stop > held or start >= held:
@@ -143,8 +143,21 @@ def _measure_any_length(header: Header, segment: Segment, held: int) -> tuple[in
     return min(stop, held) - start, notes
 
 
+def _decode(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
+    """Lossy formats can only be decoded whole."""
+    if header.decoder == "pcm":
+        return pcm.blocks(source, header, start, stop)
+    if header.decoder == "flac":
+        return flac.blocks(source, header, start, stop)
+    if header.decoder == "media":
+        return media.blocks(source, header)
+    return sndfile.blocks(source, header, start, None if header.lossy else stop or header.declared)
+
+
 class Recording:
     """An open audio file from which segments are decoded: in any order, and fastest in order of their start."""
+
+    _in_sequence: "_Sequence | None" = None
 
     def __init__(self, location: Location, raw_rate: int | None = None) -> None:
         self.source = AudioBytes(location)
@@ -157,10 +170,6 @@ class Recording:
         except Fault:
             self.source.close()
             raise
-        self._decoder: Generator[Array, None, None] | None = None
-        self._kept: deque[tuple[int, Array]] = deque()
-        self._decoded, self._decoded_as = 0, self.header
-        self._failure: Fault | None = None
 
     def __enter__(self) -> "Recording":
         return self
@@ -169,14 +178,9 @@ class Recording:
         self.close()
 
     def close(self) -> None:
-        self._rewind()
+        if self._in_sequence:
+            self._in_sequence.rewind()
         self.source.close()
-
-    def _rewind(self) -> None:
-        if self._decoder:
-            self._decoder.close()
-        self._decoder, self._decoded, self._failure = None, 0, None
-        self._kept.clear()
 
     def clip(self, segment: Segment, next_start: float | None = None, *, for_rate: int | None = None) -> Clip:
         """Decode and check an utterance. Decoded audio from ``next_start`` on is kept for the next one.
@@ -186,19 +190,9 @@ class Recording:
         header, notes = self.header, list[Note]()
         if header.decoder == "opus" and for_rate:
             header = ogg.opus_for_rate(self.source, header, for_rate)
-        expected = measure(header, segment, header.frames)[0] if header.exact else -1
-
-        def within_limits() -> Iterator[Array]:
-            count = 0
-            for block in self.blocks(segment, notes, next_start, header):
-                count += len(block)
-                if count > expected:
-                    check_duration(max(count / header.rate, 1))  # before more memory is spent
-                yield block
-            check_duration(count / header.rate)
-
-        is_fallback = segment.expects_mono and not segment.names_channel and header.channels > 1
-        blocks = with_speech_in_first_channel(within_limits()) if is_fallback else within_limits()
+        blocks = self.blocks(segment, notes, next_start, header, is_clip=True)
+        if segment.expects_mono and not segment.names_channel and header.channels > 1:
+            blocks = with_speech_in_first_channel(blocks)
         clip = to_clip(blocks, header.rate, header.channels, segment.channel_in(header), lossy=header.lossy)
         clip.notes[:0] = notes
         if header.decoder == "opus" and header.exact:
@@ -217,40 +211,68 @@ class Recording:
         return ogg.opus_digest(self.source)
 
     def blocks(
-        self, segment: Segment, notes: list[Note], next_start: float | None = None, header: Header | None = None
+        self,
+        segment: Segment,
+        notes: list[Note],
+        next_start: float | None = None,
+        header: Header | None = None,
+        is_clip: bool = False,
     ) -> Iterator[Array]:
-        """Decode a segment of any length into blocks of (samples, channels). ``notes`` gets the warnings."""
-        header = header or self.header
+        """Decode a segment into blocks of (samples, channels). ``notes`` gets the warnings.
+
+        It may have any length, unless it ``is_clip`` and must keep to the limits of an utterance.
+        """
+        header, measured = header or self.header, measure if is_clip else _measure_any_length
         start = round(segment.start * header.rate)
         stop = None if segment.end is None else round(segment.end * header.rate)
-        expected, notes[:] = _measure_any_length(header, segment, header.frames) if header.exact else (-1, [])
-        if header.decoder == "pcm":
-            blocks = pcm.blocks(self.source, header, start, stop)
-        elif header.decoder == "flac" and (header.exact or not start):
-            blocks = flac.blocks(self.source, header, start, stop)
-        elif header.decoder == "sndfile" and not header.lossy and (header.exact or not start):
-            blocks = sndfile.blocks(self.source, header, start, stop or header.declared)
+        expected, notes[:] = measured(header, segment, header.frames) if header.exact else (-1, [])
+        if not header.lossy and (header.exact or not start):
+            blocks = _decode(self.source, header, start, stop)
         else:
-            keep_from = None if next_start is None else round(next_start * header.rate)
-            blocks = self._in_sequence(header, start, stop, keep_from)
+            blocks = self._sequence(header).blocks(start, stop, next_start)
         count = 0
         for block in blocks:
             count += len(block)
+            if is_clip and count > expected:
+                check_duration(max(count / header.rate, 1))  # before more memory is spent
             yield block
         if count != expected:
             ended_early = stop is None or start + count < stop
             held = start + count if count else min(start, header.frames)
-            notes[:] = _measure_any_length(header, segment, held if ended_early else max(held, header.frames))[1]
+            notes[:] = measured(header, segment, held if ended_early else max(held, header.frames))[1]
+
+    def _sequence(self, header: Header) -> "_Sequence":
+        if self._in_sequence and self._in_sequence.header != header:
+            self._in_sequence.rewind()
+            self._in_sequence = None
+        self._in_sequence = self._in_sequence or _Sequence(self.source, header)
+        return self._in_sequence
 
     def mono_blocks(self, segment: Segment, notes: list[Note]) -> Iterator[Array]:
         """The same as blocks of one channel, for long work in the main process, which Ctrl-C must be able to stop."""
         return one_channel(between_interrupts(self.blocks(segment, notes)), segment.channel_in(self.header))
 
-    def _in_sequence(self, header: Header, start: int, stop: int | None, keep_from: int | None) -> Iterator[Array]:
-        """Decode from the beginning, for formats in which seeking gives wrong samples."""
-        if header != self._decoded_as or start < (self._kept[0][0] if self._kept else self._decoded):
-            self._rewind()
-            self._decoded_as = header
+
+class _Sequence:
+    """Decodes from the beginning, for formats in which seeking gives wrong samples."""
+
+    def __init__(self, source: AudioBytes, header: Header) -> None:
+        self._source, self.header = source, header
+        self._decoder: Generator[Array, None, None] | None = None
+        self._kept: deque[tuple[int, Array]] = deque()
+        self._decoded = 0
+        self._failure: Fault | None = None
+
+    def rewind(self) -> None:
+        if self._decoder:
+            self._decoder.close()
+        self._decoder, self._decoded, self._failure = None, 0, None
+        self._kept.clear()
+
+    def blocks(self, start: int, stop: int | None, keep_from_s: float | None) -> Iterator[Array]:
+        if start < (self._kept[0][0] if self._kept else self._decoded):
+            self.rewind()
+        keep_from = None if keep_from_s is None else round(keep_from_s * self.header.rate)
         position = start
         while stop is None or position < stop:
             found = next(((at, block) for at, block in self._kept if at + len(block) > position), None)
@@ -280,13 +302,7 @@ class Recording:
         return block is not None
 
     def _all_blocks(self) -> Generator[Array, None, None]:
-        header = self._decoded_as
-        if header.decoder == "media":
-            yield from media.blocks(self.source, header)
-        elif header.decoder == "flac":
-            yield from flac.blocks(self.source, header, 0, None)
-        else:
-            yield from sndfile.blocks(self.source, header, 0, None)
+        yield from _decode(self._source, self.header, 0, None)
 
 
 class OpenRecordings:
@@ -302,13 +318,10 @@ class OpenRecordings:
         self.close()
 
     def close(self) -> None:
-        for lane in list(self._last):
-            self._close(lane)
-
-    def _close(self, lane: str | None) -> None:
-        _, recording = self._last.pop(lane, (None, None))
-        if isinstance(recording, Recording):
-            recording.close()
+        while self._last:
+            _, (_, recording) = self._last.popitem()
+            if isinstance(recording, Recording):
+                recording.close()
 
     def get(
         self, location: Location, raw_rate: int | None = None, *, lane: str | None = None, version: object = None
@@ -320,7 +333,9 @@ class OpenRecordings:
         key = location, raw_rate, version
         last_key, recording = self._last.get(lane, (None, None))
         if recording is None or last_key != key:
-            self._close(lane)
+            if isinstance(recording, Recording):
+                del self._last[lane]
+                recording.close()
             recording = attempt(Recording, location, raw_rate)
             self._last[lane] = key, recording
         if isinstance(recording, Fault):

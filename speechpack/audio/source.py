@@ -13,6 +13,7 @@ from speechpack.storage.locations import Location
 
 _CACHE_BYTES = 1 << 23
 _HEAD_BYTES = 4096
+_ONE_READ_BYTES = 1 << 14  # copying so many costs less than a second call
 
 
 class AudioBytes:
@@ -27,7 +28,7 @@ class AudioBytes:
             raise _unreadable(error) from None
         self.size = self._content.size
         try:
-            self.head = self._fetch(0, min(self.size, _HEAD_BYTES))
+            self.head = self._fetch(0, self.size if self.size <= _ONE_READ_BYTES else _HEAD_BYTES)
             """The first few thousand bytes, or all of them."""
         except Fault:
             self.close()
@@ -67,15 +68,18 @@ class AudioBytes:
     def digest(self) -> bytes:
         """A 128-bit hash of all bytes, which are also checked if their container has a checksum."""
         if self._digest is None:
-            self.whole_if_small()
-            hasher, crc, expected = xxhash.xxh3_128(), 0, self._content.crc
-            for offset in range(0, self.size, _CACHE_BYTES):
-                hasher.update(piece := self.view(offset, _CACHE_BYTES))
-                crc = 0 if expected is None else crc32(piece, crc)
-            if crc != (expected or 0):
-                raise Fault("corrupt", "it does not match its container's checksum; fetch the file again")
-            self._digest = hasher.digest()
+            is_held, expected = len(self.whole_if_small()) == self.size, self._content.crc
+            self._digest = xxhash.xxh3_128_digest(self.head) if is_held and expected is None else self._checked_digest()
         return self._digest
+
+    def _checked_digest(self) -> bytes:
+        hasher, crc, expected = xxhash.xxh3_128(), 0, self._content.crc
+        for offset in range(0, self.size, _CACHE_BYTES):
+            hasher.update(piece := self.view(offset, _CACHE_BYTES))
+            crc = 0 if expected is None else crc32(piece, crc)
+        if crc != (expected or 0):
+            raise Fault("corrupt", "it does not match its container's checksum; fetch the file again")
+        return hasher.digest()
 
     def _fetch(self, offset: int, count: int) -> bytes:
         try:

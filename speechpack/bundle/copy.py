@@ -13,7 +13,6 @@ import numpy as np
 
 from speechpack.bundle import shards
 from speechpack.bundle.checksums import refuse_changed
-from speechpack.bundle.columns import Table, Texts, take
 from speechpack.bundle.decisions import Counts, counts_of
 from speechpack.bundle.differences import Document, recipe_conflict
 from speechpack.bundle.draft import Draft, RowWriter, count_labels
@@ -27,6 +26,7 @@ from speechpack.bundle.shards import BYTES_PER_UTTERANCE, IndexEntry, shard_rang
 from speechpack.bundle.splits import are_held_out, is_official_selection, part_names
 from speechpack.bundle.statistics import moments_of_training
 from speechpack.core.arrays import Array, spans
+from speechpack.core.columns import Table, Texts, take
 from speechpack.core.errors import some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
 from speechpack.core.terminal import Advance

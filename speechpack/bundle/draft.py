@@ -7,21 +7,22 @@ and ``Draft.seal`` makes the file a bundle.
 import json
 import os
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
 import numpy as np
+from msgspec import Struct
 from zlib_ng.zlib_ng import crc32
 
 from speechpack import kernel
 from speechpack.bundle import schema
 from speechpack.bundle.checksums import checksums
-from speechpack.bundle.columns import Table, Texts, fixed_width
 from speechpack.bundle.schema import BundleHeader, StreamInfo
 from speechpack.core.arrays import Array, boundaries, spans
+from speechpack.core.columns import Table, Texts, fixed_width
 from speechpack.core.errors import BundleError
 from speechpack.core.ledger import Ledger
 from speechpack.core.limits import MAX_CLASSES
@@ -29,12 +30,16 @@ from speechpack.features.moments import Moments, Tally, merged, pooled
 from speechpack.storage.files import Bytes, EagerWrites, FileSlice, JoinedWrites, read_at, write_at
 
 
-class Slot(NamedTuple):
+class Slot(Struct, frozen=True, gc=False):
     """The place of one utterance's rows of one stream."""
 
     offset: int
     rows: int
     tally_offset: int = 0
+
+
+def as_slots(places: Array) -> list[Slot]:
+    return list(map(Slot, *places.T.tolist()))
 
 
 def _tallies_path(draft: Path) -> Path:
@@ -84,12 +89,13 @@ class RowWriter:
             sinks[name].add(block)
         return {name: sinks[name].finish() for name in slots}
 
-    def write_joined(self, name: str, slots: Sequence[Slot], rows: Array) -> None:
+    def write_joined(self, name: str, places: Array, rows: Array) -> None:
         """Store one stream's rows for utterances that follow each other, without taking their checksums."""
         sink = self._sinks[name]
-        assert len(rows) == sum(slot.rows for slot in slots)
-        sink.rows.write(rows.data, slots[0].offset)
-        for slot in slots if sink.tallies else ():
+        offsets, counts, _ = places.T
+        assert len(rows) == counts.sum()
+        sink.rows.write(rows.data, offsets.item(0))
+        for slot in as_slots(places) if sink.tallies else ():
             self.write({name: slot}, [(name, rows[: slot.rows])], in_place=True)
             rows = rows[slot.rows :]
 
@@ -199,15 +205,15 @@ class Draft:
             offsets[name] = dataset.id.get_offset() or 0
         return offsets
 
-    def slots(self, name: str, indices: Array) -> list[Slot]:
-        """The places of one stream's rows, for some utterances."""
+    def places(self, name: str, indices: Array) -> Array:
+        """The slots of one stream for some utterances, each as a row of its fields."""
         offsets = self.offsets[name] + self.starts[name][indices] * self.streams[name].row_bytes
         tally_offsets = self._tally_offsets[name] + indices * self._tally_bytes[name]
-        return list(map(Slot, offsets.tolist(), self.lengths[name][indices].tolist(), tally_offsets.tolist()))
+        return np.stack([offsets, self.lengths[name][indices], tally_offsets], axis=1, dtype=np.int64)
 
     def all_slots(self, names: Collection[str], indices: Array) -> list[dict[str, Slot]]:
         """For each of some utterances, the places of several streams' rows."""
-        by_stream = [self.slots(name, indices) for name in names]
+        by_stream = [as_slots(self.places(name, indices)) for name in names]
         return [dict(zip(names, slots, strict=True)) for slots in zip(*by_stream, strict=True)]
 
     def moments(self) -> dict[str, Moments]:
@@ -227,7 +233,7 @@ class Draft:
 
     def read(self, name: str, index: int) -> Array:
         """An utterance's rows, once they are written."""
-        (slot,), stream = self.slots(name, np.array([index])), self.streams[name]
+        (slot,), stream = as_slots(self.places(name, np.array([index]))), self.streams[name]
         with self.path.open("rb") as file:
             return np.concatenate(list(read_blocks(file.fileno(), stream, slot.offset, slot.rows)))
 

@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 
 from speechpack.bundle import schema
-from speechpack.bundle.columns import Column, Texts, fixed_width
 from speechpack.bundle.schema import BundleHeader, StreamInfo, plain_stream
 from speechpack.core.arrays import Array, boundaries
+from speechpack.core.columns import Column, Texts, fixed_width
 from speechpack.core.errors import BundleError, some
 from speechpack.core.ledger import Ledger
 from speechpack.core.limits import MAX_CLASSES

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
-from speechpack.bundle import columns
-from speechpack.bundle.columns import Column, Texts
 from speechpack.bundle.files import (
     BundleFile,
     open_file,
 )
 from speechpack.bundle.schema import difference_of, own_waveform
 from speechpack.bundle.shards import INDEX, IndexEntry, checksum_of, read_index
+from speechpack.core import columns
 from speechpack.core.arrays import Array, joined
+from speechpack.core.columns import Column, Texts
 from speechpack.core.errors import BundleError, UsageError, some
 from speechpack.core.ledger import Entry, Ledger
 from speechpack.storage.base_folder import locate_listed

@@ -15,14 +15,14 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
-from speechpack.bundle import columns
-from speechpack.bundle.columns import Column, Texts
 from speechpack.bundle.files import BundleFile, refuse_duplicates
 from speechpack.bundle.parts import AudioSources, FileSet, Part
 from speechpack.bundle.places import AUDIO, places_of
 from speechpack.bundle.schema import RECIPE_COLUMN, BundleHeader, StreamInfo, first_timed, own_waveform
 from speechpack.bundle.shards import indexed_files
+from speechpack.core import columns
 from speechpack.core.arrays import Array, as_samples, joined, spans
+from speechpack.core.columns import Column, Texts
 from speechpack.core.errors import BundleError, NotFoundError, SpeechpackError, hint, option, some
 from speechpack.core.ledger import Ledger
 from speechpack.features.moments import Moments, merged

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from speechpack.bundle.columns import Texts
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.arrays import Array
+from speechpack.core.columns import Texts
 from speechpack.core.errors import SpeechpackError, option
 from speechpack.core.where import NAMES, Condition
 from speechpack.features.measures import MEASURES

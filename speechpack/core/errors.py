@@ -146,6 +146,17 @@ def attempt(action: Callable[..., T], *arguments: object) -> T | Fault:
         return Fault(fault.reason, fault.detail)  # without the traceback, which would keep its frames alive
 
 
+def attempt_each(action: Callable[..., T], *columns: Iterable[object]) -> list[T | Fault]:
+    """The same for each of some utterances, whose arguments are given as columns."""
+    results: list[T | Fault] = []
+    for arguments in zip(*columns, strict=True):
+        try:
+            results.append(action(*arguments))
+        except Fault as fault:
+            results.append(Fault(fault.reason, fault.detail))
+    return results
+
+
 def some(names: Iterable[object], most: int = 5) -> str:
     """List the first few names.
 

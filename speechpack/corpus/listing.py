@@ -19,6 +19,7 @@ from speechpack.corpus.damage import Loss, cut_lists, emptied_lists, estimate_lo
 from speechpack.corpus.doubts import Doubts, doubt_copies, doubt_shared_audio
 from speechpack.corpus.files import Corpus
 from speechpack.corpus.layouts import Detected, Layout
+from speechpack.corpus.manifest import Manifest
 from speechpack.corpus.marks import remove_marks
 from speechpack.corpus.matcher import Matcher
 from speechpack.corpus.record import AudioName, ListedUtterance
@@ -93,7 +94,8 @@ class Listing:
 
     layout: str
     listed: int
-    utterances: list[ListedUtterance]
+    manifest: Manifest
+    """In order of id."""
     ledger: Ledger
     roots: Roots
     corpus: Corpus
@@ -182,7 +184,7 @@ def list_as(corpus: Corpus, detected: Detected, subset: Subset, *, root_first: b
     usable = _check(utterances, subset, doubts)
     found = [] if corpus.given else [corpus.name(path) for path in lists if path != corpus.root]
     missing = {file for loss in losses for file in loss.files if loss.reason not in subset.allowed}
-    listing = Listing(name, len(utterances), usable, ledger, roots, corpus, doubts, unseen, subset.where)
+    listing = Listing(name, len(utterances), Manifest.of(usable), ledger, roots, corpus, doubts, unseen, subset.where)
     return replace(listing, has_transcripts=has_transcripts, lists=found, missing_shards=missing)
 
 
@@ -381,7 +383,7 @@ def _check(utterances: list[ListedUtterance], subset: Subset, doubts: Doubts) ->
             id = storable(utterance.id[:1000]).replace("\0", "\\0")
             ledger.skip(id, fault.reason, f"{utterance.origin}: {fault.detail}")
     usable = []
-    for _, utterance in sorted(firsts.items()):
+    for utterance in map(firsts.__getitem__, sorted(firsts)):
         try:
             for doubt in utterance.doubts:
                 doubts.settle(utterance, *doubt)

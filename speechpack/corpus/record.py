@@ -100,12 +100,12 @@ class ListedUtterance(Struct, gc=False):
     def is_cut(self) -> bool:
         return bool(self.segment.start) or self.segment.end is not None
 
-    @property
-    def is_plain_file(self) -> bool:
-        return isinstance(self.audio, str)
-
     def extras(self) -> dict[str, Any]:
-        return dict(json.loads(self.extra or "{}"))
+        return extras_of(self.extra)
+
+
+def extras_of(encoded: str | None) -> dict[str, Any]:
+    return dict(json.loads(encoded)) if encoded else {}
 
 
 def extra(columns: Mapping[str, Any]) -> str | None:

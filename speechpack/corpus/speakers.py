@@ -89,7 +89,7 @@ def _recordings_of(
             clips[recording].append(number)
         else:
             telling = (n for n in folders if n != own.speaker and not KIND_FOLDER.fullmatch(n) and not split_called(n))
-            clips["/".join(telling) if own.is_plain_file else ""].append(number)
+            clips["/".join(telling) if isinstance(own.audio, str) else ""].append(number)
     for folder, numbers in clips.items():
         names = [basename(utterances[n].id).replace(utterances[n].speaker or "", "") for n in numbers]
         for number, recording in zip(numbers, _recordings_in(names), strict=True):

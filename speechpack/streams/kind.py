@@ -16,7 +16,7 @@ from speechpack.core.errors import Fault
 from speechpack.core.settings import AudioStreamSettings, Conflicts, StreamSettings
 from speechpack.corpus.doubts import Doubts
 from speechpack.corpus.files import Corpus
-from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.manifest import Manifest
 from speechpack.corpus.tree import Tree
 from speechpack.features.chain import Audio, Signal
 from speechpack.kernel import Kernel
@@ -68,7 +68,7 @@ class StoredStream(NamedTuple):
 class LabelInputs:
     """What is known about a corpus before any audio is decoded."""
 
-    utterances: Sequence[ListedUtterance]
+    manifest: Manifest
     durations: Array
     corpus: Corpus
     folders: Mapping[str, Tree]

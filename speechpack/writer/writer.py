@@ -14,7 +14,6 @@ import numpy as np
 
 from speechpack.api.bundle import BundleLike, opened
 from speechpack.bundle.checksums import refuse_changed
-from speechpack.bundle.columns import Texts, fixed_width
 from speechpack.bundle.copy import Contents, Copy, NewBundle, Rows, finish
 from speechpack.bundle.namesakes import refuse_namesakes
 from speechpack.bundle.outputs import check_output, doubt_about
@@ -23,6 +22,7 @@ from speechpack.bundle.schema import FACTS_OF_STREAMS, check_stream_names
 from speechpack.bundle.shards import parse_shard_size
 from speechpack.bundle.spool import Spool, conform
 from speechpack.core.arrays import Array
+from speechpack.core.columns import Texts, fixed_width
 from speechpack.core.errors import BundleError, Fault, UsageError, hint, some
 from speechpack.core.ledger import WHOLE_CORPUS, storable
 from speechpack.core.limits import check_id, check_text

@@ -18,7 +18,7 @@ FLAGS = runpy.run_path(str(NATIVE / "build.py"))["FLAGS"]
 def checksums(folder, compiler, instruction_set, *options, emulator=()):
     sources = [
         Path(__file__).with_name("checksums.c"),
-        *(NATIVE / f"{n}.c" for n in ("plan", "quality", "moments", "pitch")),
+        *(NATIVE / f"{n}.c" for n in ("fft", "plan", "resampler", "quality", "moments", "pitch")),
     ]
     program, chosen = folder / instruction_set, f'-DINSTRUCTION_SET="sets/{instruction_set}.h"'
     subprocess.run([compiler, *FLAGS, *options, chosen, "-I", NATIVE, *sources, "-lm", "-o", program], check=True)

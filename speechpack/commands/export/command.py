@@ -10,7 +10,6 @@ from typing import Any, TypedDict
 import numpy as np
 
 from speechpack.api.bundle import BundleLike, Paths, audio_roots, items_of, with_sources
-from speechpack.bundle.columns import Texts
 from speechpack.bundle.origins import doubts_about_origins, refuse_pooled_parts, refuse_stale_parts
 from speechpack.bundle.outputs import refuse_sources, source_digests
 from speechpack.bundle.places import AUDIO, places_of, united
@@ -24,6 +23,7 @@ from speechpack.commands.export.for_trainer import ForTrainer
 from speechpack.commands.export.parts import describe_parts, exported, is_folder_of_parts, opened_parts, parts_by_name
 from speechpack.commands.export.sound import ExportedSound, Rate, check_sound_options
 from speechpack.commands.export.trainers import TRAINERS
+from speechpack.core.columns import Texts
 from speechpack.core.errors import BundleError, SpeechpackError, UsageError, choose, option, several, some
 from speechpack.core.ledger import Entry, EntryReport, documents
 from speechpack.core.split_names import is_held_out

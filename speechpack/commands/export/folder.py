@@ -15,13 +15,13 @@ from urllib.parse import quote
 import numpy as np
 from msgspec.structs import replace
 
-from speechpack.bundle.columns import Texts
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.export.sound import ExportedSound
 from speechpack.core.arrays import Array
+from speechpack.core.columns import Texts
 from speechpack.core.errors import Fault, SpeechpackError, option
 from speechpack.core.ledger import Entry
-from speechpack.corpus.record import ListedUtterance, extra
+from speechpack.corpus.record import extra
 from speechpack.formats.kaldi import key_for
 from speechpack.recipe.loader import resolve
 from speechpack.streams.kinds.text import source_text, utterance_language
@@ -42,9 +42,10 @@ def _cleaned(bundle: BundleReader, recipe: dict[str, Any] | None, indices: Itera
         raise SpeechpackError(f"{option('clean_text')} needs a recipe with a text stream, and {bundle.name} has none")
     tokenizer = Tokenizer(replace(settings, units="characters"))
     for stored in map(bundle.__getitem__, indices):
-        listed = ListedUtterance(stored.id, "", stored.transcript, stored.raw_transcript, extra=extra(stored.extra))
+        others = extra(stored.extra)
         try:
-            yield tokenizer.clean(source_text(listed, settings) or "", utterance_language(listed, settings))
+            text = source_text(stored.transcript, stored.raw_transcript, others, settings)
+            yield tokenizer.clean(text or "", utterance_language(others, settings))
         except Fault as fault:
             raise SpeechpackError(f"{bundle.name}: {stored.id!r}: {fault.detail}") from None
 

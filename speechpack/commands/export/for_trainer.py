@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from speechpack.bundle.columns import Texts
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import extras_of
 from speechpack.commands.export.folder import ExportFolder, one_line, plain_keys
@@ -18,6 +17,7 @@ from speechpack.commands.export.speakers import numbered_speakers, speaker_names
 from speechpack.commands.export.speech import require_text, start_lists, trained_on, write_wavs
 from speechpack.commands.export.trainers import Trainer, Written
 from speechpack.core.arrays import Array
+from speechpack.core.columns import Texts
 from speechpack.core.errors import Fault, SpeechpackError, UsageError, attempt, option, some
 from speechpack.core.ledger import Entry
 from speechpack.core.split_names import split_called

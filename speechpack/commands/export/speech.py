@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from speechpack.api.sound import SoundDecoder, wav_bytes
-from speechpack.bundle.columns import Texts
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import trimmed_word_times
 from speechpack.bundle.splits import training_names
 from speechpack.commands.export.folder import ExportFolder, one_line, plain_keys
 from speechpack.commands.export.parts import ExportedPart, describe_parts, parts_by_name
 from speechpack.commands.export.speakers import all_speakers, numbered_speakers
+from speechpack.core.columns import Texts
 from speechpack.core.errors import SpeechpackError, option, require
 from speechpack.core.split_names import is_held_out, split_called
 from speechpack.formats.tables.headers import by_names

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
-from speechpack.bundle.columns import fixed_width, take
 from speechpack.bundle.copy import Contents, Rows
 from speechpack.bundle.schema import StreamInfo, plain_stream
 from speechpack.bundle.spool import Spool, Spooled, as_rows, conform
 from speechpack.core.arrays import Array
+from speechpack.core.columns import fixed_width, take
 from speechpack.core.errors import Fault, attempt
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger, storable
 from speechpack.core.limits import check_id

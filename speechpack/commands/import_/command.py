@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from speechpack.api.bundle import Bundle, BundleLike, as_paths, items_of, reader_of, refuse_other_recipes
-from speechpack.bundle.columns import Texts
 from speechpack.bundle.copy import Contents, Copy, finish, with_all_classes
 from speechpack.bundle.differences import renumbered
 from speechpack.bundle.files import refuse_duplicates
@@ -23,6 +22,7 @@ from speechpack.commands.import_ import arrays
 from speechpack.commands.import_.arrays import ImportedStream
 from speechpack.commands.import_.labels import fold, read_labels, shifted
 from speechpack.commands.import_.sources import IMPORTERS, CombinedSources
+from speechpack.core.columns import Texts
 from speechpack.core.errors import (
     BundleError,
     Fault,

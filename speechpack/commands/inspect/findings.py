@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from speechpack.bundle.columns import Texts
 from speechpack.bundle.groups import numbered
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import measure
 from speechpack.bundle.shared_sound import overlaps, same_samples, same_takes
 from speechpack.bundle.splits import are_held_out
 from speechpack.core.arrays import Array
+from speechpack.core.columns import Texts
 from speechpack.core.errors import some
 from speechpack.text.sentences import sentence_key
 

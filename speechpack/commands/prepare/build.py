@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -20,21 +19,21 @@ import xxhash
 from zlib_ng.zlib_ng import crc32
 
 from speechpack.audio.header import Note
-from speechpack.bundle.columns import Table, Texts, fixed_width
 from speechpack.bundle.copy import FilledDraft, checksum_columns
 from speechpack.bundle.draft import Draft, RowWriter
 from speechpack.bundle.schema import ORDER_COLUMN, PART_COLUMN, BundleHeader
 from speechpack.commands.prepare import journal, sources
-from speechpack.commands.prepare.journal import Fingerprints, Outcome
+from speechpack.commands.prepare.batch import Batch, Results
+from speechpack.commands.prepare.journal import Fingerprints
 from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.commands.prepare.pool import Pool
-from speechpack.commands.prepare.sources import Task
 from speechpack.commands.prepare.worker import BatchWorker
 from speechpack.core.arrays import Array, boundaries, spans
-from speechpack.core.errors import Fault, SpeechpackError, attempt
+from speechpack.core.columns import Table, Texts
+from speechpack.core.errors import Fault, SpeechpackError
 from speechpack.core.terminal import Advance
 from speechpack.corpus.listing import Listing
-from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.manifest import Manifest
 from speechpack.streams.extractor import NUMERICS, Extractor, required_tools
 from speechpack.streams.fingerprints import current_revisions
 from speechpack.streams.kind import Timing
@@ -48,7 +47,7 @@ class ShardResult:
     """What became of a shard's utterances. Positions are those of its plan, whether or not they were packed."""
 
     def __init__(self, plan: ShardPlan, extractor: Extractor) -> None:
-        count = len(plan.utterances)
+        count = len(plan)
         self.facts = np.zeros(count, sources.facts_dtype(extractor))
         self.facts["num_samples"] = plan.audio_info["samples"]
         self.crcs = {name: np.zeros(count, np.uint32) for name in plan.streams}
@@ -61,20 +60,18 @@ class ShardResult:
     def packed(self) -> Array:
         return np.delete(np.arange(len(self.facts)), np.fromiter(self.faults, np.intp))
 
-    def record(self, position: int, outcome: Outcome) -> None:
-        if not outcome.rows:
-            for name in ("num_samples", "trim_start"):
-                self.facts[name][position] = outcome.facts[name]
-            return
-        sources.store(self.facts, position, outcome.facts)
-        for name in outcome.computed:
-            self.computed[name][position] = True
-        for name, stored in outcome.rows.items():
-            self.crcs[name][position] = stored.crc
-        if outcome.notes:
-            self.notes[position] = outcome.notes
-        else:
-            self.notes.pop(position, None)
+    def record(self, results: Results) -> None:
+        whole = results.whole
+        self.facts[whole] = results.facts
+        for name, computed in results.computed.items():
+            self.computed[name][whole] |= computed
+            self.crcs[name][whole] = results.crcs[name]
+        for position in self.notes.keys() & whole.tolist() if self.notes else ():
+            del self.notes[position]
+        self.notes |= results.notes
+        for position, (num_samples, trim_start) in results.measured.items():
+            self.facts["num_samples"][position], self.facts["trim_start"][position] = num_samples, trim_start
+        self.faults |= results.faults
 
 
 def shard_folder(work_folder: Path, shard: int) -> Path:
@@ -92,15 +89,15 @@ class ShardBuilder:
         self._extractor = Extractor(plan.recipe)
         self._result = ShardResult(plan, self._extractor)
         self._worker = BatchWorker(plan.recipe, Fingerprints.of(self._extractor), journal.new_path(folder))
-        self._ids = [utterance.id for utterance in plan.utterances]
-        self._spool_of: list[bytes | None] = [None] * len(self._ids)
+        self._ids = plan.manifest.ids
+        self._spool_of: dict[int, bytes] = {}
         self._waiting_in = Counter[bytes]()
         self._is_counted = np.zeros(len(self._ids), bool)
         """Whether the progress includes an utterance. It does from when its rows exist."""
 
     def build(self, advance: Advance) -> ShardResult:
         plan, result, index = self._plan, self._result, journal.Index(self._folder, self._ids)
-        if unsure := np.flatnonzero(~plan.audio_info["exact"] | index.was_fault).tolist():
+        if len(unsure := np.flatnonzero(~plan.audio_info["exact"] | index.was_fault)):
             self._run(self._worker, map(partial(_with_hints, index), plan.batches(unsure, self._pool.jobs)), advance)
             index = journal.Index(self._folder, self._ids)
         for _ in range(_MAX_ROUNDS):
@@ -114,26 +111,30 @@ class ShardBuilder:
             "the audio keeps changing while it is read; run the command again when nothing writes to it"
         )
 
-    def _run(self, worker: BatchWorker, batches: Iterable[Sequence[Task]], advance: Advance) -> int:
+    def _run(self, worker: BatchWorker, batches: Iterable[Batch], advance: Advance) -> int:
         """Record what the workers find, and return how many utterances have their rows in their slots."""
         written = 0
-        for task, outcome in self._pool.map(worker, batches):
-            position, is_new = task.position, False
-            if isinstance(outcome, Fault):
-                self._result.faults[position] = outcome
-            else:
-                self._result.record(position, outcome)
-                if outcome.rows or outcome.is_spooled:
-                    self._note_spool(position, outcome.file if outcome.is_spooled else None)
-                    written += not outcome.is_spooled
-                    is_new, self._is_counted[position] = not self._is_counted[position], True
-            advance(int(is_new))
+        for batch, results in self._pool.map_batches(worker, batches):
+            if isinstance(results, Fault):
+                self._result.faults[batch.positions.item()] = results
+                continue
+            self._result.record(results)
+            placed = np.setdiff1d(results.whole, list(results.spools)) if results.spools else results.whole
+            written += len(placed)
+            for position, spool in results.spools.items():
+                self._note_spool(position, spool)
+            for position in placed.tolist() if self._spool_of else ():
+                self._note_spool(position, None)
+            is_new = ~self._is_counted[with_rows := np.append(placed, np.fromiter(results.spools, np.intp))]
+            self._is_counted[with_rows] = True
+            advance(int(is_new.sum()))
         return written
 
     def _note_spool(self, position: int, spool: bytes | None) -> None:
         """A spool is removed once no rows wait in it, so a run needs little more room than its bundle does."""
-        former, self._spool_of[position] = self._spool_of[position], spool
+        former = self._spool_of.pop(position, None)
         if spool:
+            self._spool_of[position] = spool
             self._waiting_in[spool] += 1
         if former:
             self._waiting_in[former] -= 1
@@ -143,9 +144,7 @@ class ShardBuilder:
 
     def _lay_out(self) -> Draft | None:
         plan, result, num_samples = self._plan, self._result, self._result.facts["num_samples"]
-        for position in result.packed.tolist():
-            if fault := attempt(plan.check_length, self._extractor, num_samples.item(position)):
-                result.faults[position] = fault
+        result.faults |= plan.faults_of_lengths(self._extractor, result.packed, num_samples[result.packed])
         packed = result.packed
         if not len(packed):
             return None
@@ -153,27 +152,29 @@ class ShardBuilder:
         lengths = self._extractor.count_rows_of_many(num_samples[packed])
         lengths |= {name: labels.lengths(name) for name in plan.labellers}
         # A draft is named for its contents, so a run that would lay it out in the same way finds it again.
-        name_hash = xxhash.xxh3_64("\0".join(self._ids[n] for n in packed).encode())
+        ids = self._ids.take(packed)
+        name_hash = xxhash.xxh3_64(ids.data.data)
         name_hash.update(repr((self._worker.fingerprints, plan.recipe.inputs)).encode())
-        for values in lengths.values():
+        for values in (ids.ends, *lengths.values()):
             name_hash.update(values.data)
         return Draft(self._folder / f"{name_hash.hexdigest()}.rows", plan.streams, plan.recipe.inputs, lengths)
 
     def _write(self, draft: Draft, index: journal.Index, advance: Advance) -> bool:
         """Fill a draft, and return whether every utterance's rows did fit."""
         plan, result, packed = self._plan, self._result, self._result.packed
+        identity = sources.identity_dtype(plan.recipe)
 
-        def with_slots(tasks: list[Task]) -> list[Task]:
-            positions = np.array([task.position for task in tasks])
-            all_slots = draft.all_slots(self._extractor.streams, np.searchsorted(packed, positions))
-            facts = result.facts[["num_samples", "source_rate"]][positions].tolist()
-            for task, slots, (count, source_rate) in zip(tasks, all_slots, facts, strict=True):
-                task.slots, task.num_samples = slots, count
-                if source_rate:  # this run has made its rows, so its file need not be read again
-                    task.identity = sources.as_dict(result.facts, task.position)
-            return _with_hints(index, tasks)
+        def with_slots(batch: Batch) -> Batch:
+            indices, facts = np.searchsorted(packed, batch.positions), result.facts[batch.positions]
+            places = {name: draft.places(name, indices) for name in self._extractor.streams}
+            identities = batch.identities
+            if (has_rows := facts["source_rate"] > 0).any():  # this run has made those, so their files need no reading
+                known = facts[list(identity.names or ())].astype(identity)
+                identities = known if identities is None else np.where(has_rows, known, identities)
+            batch = replace(batch, places=places, num_samples=facts["num_samples"], identities=identities)
+            return _with_hints(index, batch)
 
-        batches = map(with_slots, plan.batches(packed.tolist(), self._pool.jobs))
+        batches = map(with_slots, plan.batches(packed, self._pool.jobs))
         if self._run(replace(self._worker, draft=draft.path), batches, advance) < len(packed):
             return False
         labels = ShardLabels(plan, self._extractor, packed, result.facts, draft.read)
@@ -189,10 +190,11 @@ class ShardBuilder:
                 path.unlink(missing_ok=True)
 
 
-def _with_hints(index: journal.Index, tasks: list[Task]) -> list[Task]:
-    for task in tasks if index else ():
-        task.earlier, task.failed_before = index[task.position], index.was_fault.item(task.position)
-    return tasks
+def _with_hints(index: journal.Index, batch: Batch) -> Batch:
+    if not index:
+        return batch
+    earlier = [index[position] for position in batch.positions.tolist()]
+    return replace(batch, earlier=earlier, failed_before=index.was_fault[batch.positions])
 
 
 @dataclass(frozen=True)
@@ -236,7 +238,7 @@ class ShardLabels:
         with RowWriter(draft.path, {name: draft.streams[name]}) as writer:
             first = 0
             for rows, lengths in self._runs(name):
-                writer.write_joined(name, draft.slots(name, np.arange(first, first + len(lengths))), rows)
+                writer.write_joined(name, draft.places(name, np.arange(first, first + len(lengths))), rows)
                 first += len(lengths)
 
 
@@ -250,7 +252,7 @@ def filled_drafts(plans: Sequence[ShardPlan], results: Sequence[ShardResult], li
     return [
         FilledDraft(
             result.draft,
-            fixed_width(plan.utterances[position].id for position in result.packed),
+            plan.manifest.ids.take(result.packed).fixed_width(),
             partial(_table_of, plan, result, listing),
         )
         for plan, result in zip(plans, results, strict=True)
@@ -261,19 +263,21 @@ def filled_drafts(plans: Sequence[ShardPlan], results: Sequence[ShardResult], li
 def _table_of(plan: ShardPlan, result: ShardResult, listing: Listing) -> Table:
     """The columns of a shard's packed utterances."""
     packed = result.packed
-    table = sources.to_table(result.facts, packed) | listed_columns([plan.utterances[n] for n in packed], listing)
+    table = sources.to_table(result.facts, packed) | listed_columns(plan.manifest.take(packed), listing)
     table["duration"] = (result.facts["trim_stop"] - result.facts["trim_start"])[packed] / plan.recipe.audio.sample_rate
     return table | checksum_columns({name: crcs[packed] for name, crcs in result.crcs.items()})
 
 
-def listed_columns(utterances: Sequence[ListedUtterance], listing: Listing) -> Table:
+def listed_columns(manifest: Manifest, listing: Listing) -> Table:
     """What the corpus's lists say of some utterances. A column that none of them needs is left out."""
-    table: Table = {"source": Texts.of(listing.roots.name(utterance.path) for utterance in utterances)}
-    for name in TEXT_COLUMNS:
-        if any(map(attrgetter(name), utterances)):
-            table[name] = Texts.of(map(attrgetter(name), utterances))
+    table: Table = {"source": Texts.of(map(listing.roots.name, manifest.sounds.paths))}
+    texts = [manifest.transcripts, manifest.raw_transcripts]
+    texts += [
+        Texts.of(values if any(values) else ()) for values in (manifest.speakers, manifest.splits, manifest.extras)
+    ]
+    table |= {name: column for name, column in zip(TEXT_COLUMNS, texts, strict=True) if len(column.data)}
     if listing.has_parts and "split" in table:
         table[PART_COLUMN] = table["split"]
-    if any(map(attrgetter("line"), utterances)):
-        table[ORDER_COLUMN] = np.fromiter(map(attrgetter("rank"), utterances), "<i4")
+    if manifest.lines.any():
+        table[ORDER_COLUMN] = manifest.ranks.astype("<i4")
     return table

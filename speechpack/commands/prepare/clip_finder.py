@@ -3,19 +3,22 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from operator import attrgetter, itemgetter
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
 from speechpack.bundle.clips import KnownClip, Source, clips_of, follow, short_digest, stored_seconds, words_of
 from speechpack.bundle.reader import BundleReader
+from speechpack.commands.prepare.batch import Batch
 from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.commands.prepare.pool import Pool
-from speechpack.commands.prepare.sources import SOURCE_FACTS, Task, digest_samples, identify_all, read_headers
+from speechpack.commands.prepare.sources import SOURCE_FACTS, digest_samples, identify_all, read_headers
 from speechpack.core.errors import Fault
 from speechpack.corpus.listing import Roots
+from speechpack.corpus.manifest import Manifest
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.paths import basename
 from speechpack.streams.recipe import Recipe
@@ -74,12 +77,13 @@ class ClipFinder:
     def _earlier_by_stretch(self) -> dict[object, KnownClip]:
         return {clip.source.stretch: clip for clip in self._all_earlier if clip.source}
 
-    def _map(
-        self, work: Callable[[Sequence[Task]], list[R | Fault]], listed: list[ListedUtterance]
-    ) -> Iterator[tuple[str, R]]:
-        plan = ShardPlan.of([own for own in listed if not isinstance(own.audio, Fault)], self._recipe, self._raw_rate)
-        results = self._pool.map(work, plan.batches(range(len(plan.utterances)), self._pool.jobs))
-        return ((task.id, result) for task, result in results if not isinstance(result, Fault))
+    def _batches(self, listed: Iterable[ListedUtterance]) -> Iterator[Batch]:
+        manifest = Manifest.of([own for own in listed if not isinstance(own.audio, Fault)])
+        return ShardPlan.of(manifest, self._recipe, self._raw_rate).batches(np.arange(len(manifest)), self._pool.jobs)
+
+    def _map(self, work: Callable[[Batch], R], listed: Iterable[ListedUtterance]) -> Iterator[tuple[Batch, R]]:
+        results = self._pool.map_batches(work, self._batches(listed))
+        return ((batch, result) for batch, result in results if not isinstance(result, Fault))
 
     def identify(self, ids: Iterable[str]) -> dict[str, KnownClip]:
         """The clips that some ids name now. One whose file cannot be read has no source."""
@@ -93,10 +97,10 @@ class ClipFinder:
                 speaker=utterance.speaker or "",
                 split=utterance.split or "",
             )
-        for id, facts in self._map(identify_all, new):
-            self._clips[id].source = Source.of(
-                self._roots.name(self.listed[id].path), *itemgetter(*SOURCE_FACTS)(facts)
-            )
+        for batch, identities in self._map(partial(identify_all, np.dtype(list(SOURCE_FACTS.items()))), new):
+            for id, (digest, rate, *stretch) in zip(batch.ids, identities.tolist(), strict=True):
+                if rate:
+                    self._clips[id].source = Source.of(self._roots.name(self.listed[id].path), digest, rate, *stretch)
         return {id: self._clips[id] for id in ids}
 
     def listen(self, clips: Iterable[KnownClip]) -> None:
@@ -109,8 +113,9 @@ class ClipFinder:
                 else:
                     self._decoded.add(clip.id)
                     unknown.append(self._examined[clip.id])
-        for id, heard in self._map(digest_samples, unknown):
-            self._clips[id].sound, self._clips[id].seconds = heard[0].hex(), stored_seconds(heard[1])
+        for task, heard in self._pool.map(digest_samples, self._batches(unknown)):
+            if not isinstance(heard, Fault):
+                self._clips[task.id].sound, self._clips[task.id].seconds = heard[0].hex(), stored_seconds(heard[1])
 
     def find(self, old: Sequence[KnownClip], gone: Sequence[KnownClip]) -> list[KnownClip | None]:
         """What each clip has become: first those that the corpus had last time, then those that were gone by then."""
@@ -188,12 +193,13 @@ class ClipFinder:
     def _with_lengths(self, lengths: list[float]) -> list[str]:
         """The ids of the clips that may last one of these numbers of seconds, in order. A length of 0 is unknown."""
         found = []
-        for id, info in self._map(read_headers, list(self.listed.values())):
-            seconds = info.samples / info.rate
-            slack = _EXACT_SLACK_S if info.exact else _ESTIMATE_SLACK_S + seconds
-            nearest = bisect_left(lengths, seconds - slack)
-            if not lengths[0] or (nearest < len(lengths) and lengths[nearest] <= seconds + slack):
-                found.append(id)
+        for batch, headers in self._map(read_headers, self.listed.values()):
+            for number in np.flatnonzero(headers.rates).tolist():
+                seconds = headers.samples.item(number) / headers.rates.item(number)
+                slack = _EXACT_SLACK_S if headers.exact[number] else _ESTIMATE_SLACK_S + seconds
+                nearest = bisect_left(lengths, seconds - slack)
+                if not lengths[0] or (nearest < len(lengths) and lengths[nearest] <= seconds + slack):
+                    found.append(batch.ids[number])
         return sorted(found)
 
 

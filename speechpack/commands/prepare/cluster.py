@@ -72,7 +72,7 @@ def _check(who: str, answer: object) -> None:
 
 
 def _build_shard(plan: ShardPlan, folder: Path, shard: int) -> ShardResult:
-    if not folder.is_dir() or not Path(plan.utterances[0].location.container).exists():
+    if not folder.is_dir() or not Path(plan.manifest.sounds.location(0).container).exists():
         raise SpeechpackError(f"a Dask worker cannot see the corpus or {folder}; put both on a shared file system")
     return ShardBuilder(plan, shard_folder(folder, shard), Pool(0)).build(lambda count: None)
 

@@ -66,5 +66,5 @@ class CorpusFiles:
         with suppress(SpeechpackError):
             trial = replace(self, prompts=prompts, options=replace(self.options, **changes))
             listing = trial._list(trial._open(layout), layout, Subset())
-            return bool(listing.utterances) and not mostly_fails(listing.ledger.skipped, listing.listed)
+            return bool(listing.manifest) and not mostly_fails(listing.ledger.skipped, listing.listed)
         return False

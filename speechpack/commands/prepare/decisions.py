@@ -243,8 +243,8 @@ class RunDecisions:
         if not clips:
             return
         for plan, result in zip(plans, results, strict=True):
-            for position in result.packed.tolist():
-                if clip := clips.get(plan.utterances[position].id):
+            for position, id in enumerate(plan.manifest.ids):
+                if position not in result.faults and (clip := clips.get(id)):
                     facts = result.facts[position]
                     clip.sound, clip.seconds = (
                         facts["samples_digest"].tobytes().hex(),

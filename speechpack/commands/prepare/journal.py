@@ -6,7 +6,7 @@ must match. Each shard has a folder with a log for each run, and one for each bu
 
 import time
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from speechpack.audio.header import Note
 from speechpack.core.arrays import Array
+from speechpack.core.columns import Texts
 from speechpack.storage.files import PathLike
 from speechpack.storage.log import Log
 from speechpack.streams.extractor import NUMERICS, Extractor
@@ -93,14 +94,17 @@ def forget_adopted(folder: Path) -> None:
 class Index:
     """Finds the entries of a shard's utterances: the last one in each file."""
 
-    def __init__(self, folder: Path, ids: Sequence[str]) -> None:
+    def __init__(self, folder: Path, ids: Texts) -> None:
+        """The ids are in order."""
         self._offsets: dict[str, Array] = {}
         self.was_fault = np.zeros(len(ids), bool)
-        for path in sorted(map(str, folder.glob(f"*{SUFFIX}"))):
+        paths = sorted(map(str, folder.glob(f"*{SUFFIX}")))
+        in_order = list(ids) if paths else []
+        for path in paths:
             offsets = self._offsets[path] = np.full(len(ids), -1)
             for offset, outcome in opened(path).with_offsets():
-                index = bisect_left(ids, outcome.id)
-                if index < len(ids) and ids[index] == outcome.id:
+                index = bisect_left(in_order, outcome.id)
+                if index < len(ids) and in_order[index] == outcome.id:
                     self.was_fault[index] = not outcome.facts
                     if outcome.facts:
                         offsets[index] = offset

@@ -1,8 +1,7 @@
 """All that is decided before decoding: headers, vocabularies, partners and shard boundaries."""
 
-import math
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -12,37 +11,30 @@ import numpy as np
 from msgspec.structs import replace as replace_settings
 
 from speechpack.audio.clip import resampled_length
-from speechpack.audio.recording import Segment
 from speechpack.bundle.decisions import SymbolTable
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import BYTES_PER_UTTERANCE, shard_ranges
+from speechpack.commands.prepare.batch import Batch
 from speechpack.commands.prepare.pool import Pool
-from speechpack.commands.prepare.sources import (
-    Task,
-    as_dict,
-    count_seconds,
-    identify_all,
-    identity_dtype,
-    read_headers,
-    store,
-)
+from speechpack.commands.prepare.sources import Headers, count_seconds, identify_all, identity_dtype, read_headers
 from speechpack.core.arrays import Array
-from speechpack.core.errors import Fault, UsageError, attempt, hint
+from speechpack.core.errors import Fault, UsageError, attempt_each, hint
 from speechpack.core.ledger import WHOLE_CORPUS, Entry
 from speechpack.core.terminal import show_progress
 from speechpack.core.where import Condition
 from speechpack.corpus.endings import Partners
 from speechpack.corpus.listing import Listing, as_row
+from speechpack.corpus.manifest import Manifest, Sounds
 from speechpack.corpus.record import ListedUtterance
 from speechpack.corpus.times import contradicts
 from speechpack.corpus.tree import Tree
 from speechpack.storage.files import Damaged, PathLike
-from speechpack.storage.locations import DiskFile, Location
+from speechpack.storage.locations import Location
 from speechpack.storage.members import Member
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.kind import LabelInputs, Labeller, StoredStream
 from speechpack.streams.kinds import kind_of
-from speechpack.streams.kinds.text import fit_language, source_text
+from speechpack.streams.kinds.text import fit_language, source_texts
 from speechpack.streams.recipe import Recipe
 from speechpack.text.lost_letters import has_lost_letters, is_garbled, with_lost_endings
 from speechpack.text.settings import Text
@@ -60,7 +52,7 @@ class ShardPlan:
 
     recipe: Recipe
     raw_rate: int | None
-    utterances: Sequence[ListedUtterance]
+    manifest: Manifest
     audio_info: Array
     made_streams: Mapping[str, StreamInfo]
     partners: Mapping[str, Sequence[Any]] = field(default_factory=dict)
@@ -75,9 +67,12 @@ class ShardPlan:
     """Above this, ``audio.length`` would cut off speech whose words stay in the labels."""
 
     @classmethod
-    def of(cls, utterances: Sequence[ListedUtterance], recipe: Recipe, raw_rate: int | None) -> "ShardPlan":
+    def of(cls, manifest: Manifest, recipe: Recipe, raw_rate: int | None) -> "ShardPlan":
         """A plan of which nothing is known yet."""
-        return cls(recipe, raw_rate, utterances, np.zeros(len(utterances), AUDIO_INFO), {})
+        return cls(recipe, raw_rate, manifest, np.zeros(len(manifest), AUDIO_INFO), {})
+
+    def __len__(self) -> int:
+        return len(self.manifest)
 
     @property
     def streams(self) -> dict[str, StreamInfo]:
@@ -92,71 +87,78 @@ class ShardPlan:
             )
             raise Fault("cut_to_length", f"{what}; cut it with `segment`, or set filters.max_duration_s")
 
-    def take(self, positions: Sequence[int]) -> "ShardPlan":
-        if len(positions) == len(self.utterances):
+    def faults_of_lengths(self, extractor: Extractor, positions: Array, samples: Array) -> dict[int, Fault]:
+        """What ``check_length`` finds in some utterances, whose lengths are given."""
+        lengths = np.unique(samples).tolist()
+        faults = dict(zip(lengths, attempt_each(partial(self.check_length, extractor), lengths), strict=True))
+        is_faulty = np.isin(samples, [length for length, fault in faults.items() if fault])
+        pairs = zip(positions[is_faulty].tolist(), samples[is_faulty].tolist(), strict=True)
+        return {position: cast(Fault, faults[length]) for position, length in pairs}
+
+    def take(self, positions: Array) -> "ShardPlan":
+        if len(positions) == len(self):
             return self
-        chosen = np.array(positions, np.intp)
         return replace(
             self,
-            utterances=[self.utterances[n] for n in positions],
-            audio_info=self.audio_info[chosen],
-            identities=None if self.identities is None else self.identities[chosen],
-            reused_labels={name: values[chosen] for name, values in self.reused_labels.items()},
-            partners={name: [values[n] for n in positions] for name, values in self.partners.items()},
-            labels={name: [values[n] for n in positions] for name, values in self.labels.items()},
+            manifest=self.manifest.take(positions),
+            audio_info=self.audio_info[positions],
+            identities=None if self.identities is None else self.identities[positions],
+            reused_labels={name: values[positions] for name, values in self.reused_labels.items()},
+            partners=_taken(self.partners, positions),
+            labels=_taken(self.labels, positions),
         )
 
-    def tasks(self, positions: Sequence[int]) -> list[Task]:
-        utterances = map(self.utterances.__getitem__, positions)
-        tasks = [
-            Task(n, u.id, u.location, u.segment, self.raw_rate) for n, u in zip(positions, utterances, strict=True)
-        ]
-        if (channel := self.recipe.audio.picked_channel) is not None:
-            for task in tasks:
-                if not task.segment.names_channel:
-                    task.segment = task.segment._replace(channel=channel)
-        if self.partners:
-            for task in tasks:
-                task.partners = {
-                    folder: _partner(task, *found[task.position]) for folder, found in self.partners.items()
-                }
-        if self.identities is not None:
-            for task in tasks:
-                identity = as_dict(self.identities, task.position)
-                task.identity = identity if identity["source_rate"] else None
-        return tasks
+    def _batch(self, positions: Array) -> Batch:
+        ids, sounds = self.manifest.ids.take(positions), self.manifest.sounds.take(positions)
+        identities = None if self.identities is None else self.identities[positions]
+        channel = self.recipe.audio.picked_channel
+        return Batch(positions, ids, sounds, self.raw_rate, channel, _taken(self.partners, positions), identities)
 
-    def batches(self, positions: Iterable[int], jobs: int) -> Iterator[list[Task]]:
+    def batches(self, positions: Array, jobs: int) -> Iterator[Batch]:
         """Batches for workers, in the order of their containers. A recording's segments stay together."""
-        utterances = self.utterances
-        order = list(positions)
-        if any(u.segment.start or not u.is_plain_file for u in map(utterances.__getitem__, order)):
-            order.sort(key=lambda n: (*utterances[n].location.order, utterances[n].segment.start))
+        sounds = self.manifest.sounds
+        order = _in_reading_order(sounds, positions)
         ends_s = np.cumsum(self.audio_info["samples"][order] / self.recipe.audio.sample_rate)
         start = 0
         while start < len(order):
             start_s = ends_s[start - 1] if start else 0.0
             # Batches shrink towards the end, so that the workers finish together.
-            share_s, first = (ends_s[-1] - start_s) / (2 * max(jobs, 1)), utterances[order[start]].location
-            if first.is_sequential:  # a worker must read its row group from the start, so it gets most of one
-                most_s, stop = share_s, _end_of_group(utterances, order, start)
+            share_s = (ends_s[-1] - start_s) / (2 * max(jobs, 1))
+            if sounds.location(
+                order[start]
+            ).is_sequential:  # its row group is read from the start, so it gets most of one
+                most_s, stop = share_s, _end_of_group(sounds, order, start)
             else:
                 most_s, stop = min(_BATCH_SECONDS, share_s), start + _BATCH_UTTERANCES
             stop = min(int(np.searchsorted(ends_s, start_s + most_s, "right")) + 1, stop)
-            while stop < len(order) and utterances[order[stop]].audio == utterances[order[stop - 1]].audio:
+            while stop < len(order) and sounds.location(order[stop]) == sounds.location(order[stop - 1]):
                 stop += 1
-            yield self.tasks(order[start:stop])
+            yield self._batch(order[start:stop])
             start = stop
 
 
-def _end_of_group(utterances: Sequence[ListedUtterance], order: Sequence[int], start: int) -> int:
+def _taken(columns: Mapping[str, Sequence[Any]], positions: Array) -> dict[str, list[Any]]:
+    return {name: [values[n] for n in positions.tolist()] for name, values in columns.items()}
+
+
+def _in_reading_order(sounds: Sounds, positions: Array) -> Array:
+    if not sounds.starts[positions].any() and not any(sounds.inside[positions]):
+        return positions
+    chosen = sounds.take(positions)
+    keys = [
+        (*location.order, start) for location, start in zip(chosen.locations(), chosen.starts.tolist(), strict=True)
+    ]
+    return np.asarray(positions[sorted(range(len(keys)), key=keys.__getitem__)])
+
+
+def _end_of_group(sounds: Sounds, order: Array, start: int) -> int:
     """Where the run of utterances ends that are in one row group."""
-    group, most = utterances[order[start]].location.order[:-1], min(len(order), start + 8 * _BATCH_UTTERANCES)
-    return next((n for n in range(start, most) if utterances[order[n]].location.order[:-1] != group), most)
+    group, most = sounds.location(order[start]).order[:-1], min(len(order), start + 8 * _BATCH_UTTERANCES)
+    return next((n for n in range(start, most) if sounds.location(order[n]).order[:-1] != group), most)
 
 
-def _partner(task: Task, path: str, spans_recording: bool) -> tuple[Location, Segment]:
-    return DiskFile(path), task.segment if spans_recording else task.segment._replace(start=0.0, end=None)
+def _faults_among(results: Iterable[object]) -> dict[int, Fault]:
+    return {position: result for position, result in enumerate(results) if isinstance(result, Fault)}
 
 
 _TRANSCRIPTS = ("transcript", "raw_transcript")
@@ -166,11 +168,11 @@ def fit_to_corpus(recipe: Recipe, listing: Listing) -> Recipe:
     """Drop the text streams of a corpus with no transcripts, clean no text twice, and settle the language."""
     streams = dict(recipe.streams)
     for name, stream in recipe.streams.items():
-        if not isinstance(stream, Text) or not listing.utterances:
+        if not isinstance(stream, Text) or not listing.manifest:
             continue
         # Where only corrections give transcripts, the stream waits until all utterances have one.
         enough = all if not listing.has_transcripts and stream.source in _TRANSCRIPTS else any
-        if enough(source_text(utterance, stream) for utterance in listing.utterances):
+        if enough(source_texts(listing.manifest, stream)):
             if listing.corpus.is_cleaned and (stream.steps != ("nfc",) or stream.units == "phonemes"):
                 units = "characters" if stream.units == "phonemes" else stream.units
                 streams[name] = replace_settings(stream, steps=(), units=units, language=stream.fixed_language)
@@ -182,7 +184,7 @@ def fit_to_corpus(recipe: Recipe, listing: Listing) -> Recipe:
             detail = f"the corpus has no transcripts, so it is packed without the stream {name!r}"
             listing.ledger.warn(WHOLE_CORPUS, "no_transcripts", detail)
         else:
-            columns = ["transcript", "raw_transcript", *listing.utterances[0].extras()]
+            columns = ["transcript", "raw_transcript", *listing.manifest[0].extras()]
             raise UsageError(f"streams.{name}.source: no column {stream.source!r}; {hint(stream.source, columns)}")
     inputs = recipe.inputs if recipe.inputs in streams else recipe.main_stream()
     return replace_settings(recipe, streams=streams, inputs=inputs)
@@ -212,61 +214,80 @@ class Planner:
         recipe = extractor.recipe
         has_words = any(isinstance(stream, Text) for stream in recipe.streams.values())
         most = recipe.audio.length if has_words and "cut_to_length" not in listing.doubts.allowed else None
-        plan = ShardPlan.of(listing.utterances, recipe, raw_rate)
+        plan = ShardPlan.of(listing.manifest, recipe, raw_rate)
         self.plan = replace(plan, made_streams=extractor.streams, most_samples=most)
         self.header_warnings: list[Entry] = []
         """For a dry run. A real run gets them from its workers."""
 
-    def _drop(self, results: Iterable[object]) -> None:
-        plan = self.plan
-        faults = {position: result for position, result in enumerate(results) if isinstance(result, Fault)}
-        for position, fault in faults.items():
-            self.listing.ledger.skipped.append(self.listing.skip_entry(plan.utterances[position], fault))
+    def _drop(self, faults: Mapping[int, Fault]) -> None:
         if faults:
-            self.plan = plan.take([position for position in range(len(plan.utterances)) if position not in faults])
+            plan, positions = self.plan, np.array(sorted(faults))
+            for position, utterance in zip(positions.tolist(), plan.manifest.rows(positions), strict=True):
+                self.listing.ledger.skipped.append(self.listing.skip_entry(utterance, faults[position]))
+            self.plan = plan.take(np.delete(np.arange(len(plan)), positions))
+
+    def _drop_by(self, check: Callable[..., object], positions: Sequence[int], *columns: Iterable[object]) -> None:
+        """Check some utterances, each with its values in any ``columns``."""
+        results = attempt_each(check, self.plan.manifest.rows(np.array(positions, np.intp)), *columns)
+        self._drop({positions[number]: fault for number, fault in _faults_among(results).items()})
 
     def check_letters(self) -> None:
         """Leave out the transcripts whose letters are spoiled, if a stream would turn them into labels."""
         if any(isinstance(stream, Text) and stream.units != "tokens" for stream in self.plan.recipe.streams.values()):
-            spoiled = with_lost_endings([utterance.transcript or "" for utterance in self.plan.utterances])
-            self._drop(attempt(self._check_letters, utterance, spoiled) for utterance in self.plan.utterances)
+            texts = list(self.plan.manifest.transcripts)
+            spoiled = with_lost_endings(texts)
+            spoiled.update(filter(has_lost_letters, texts))
+            suspects = [position for position, text in enumerate(texts) if text in spoiled or is_garbled(text)]
+            self._drop_by(partial(self._doubt_letters, spoiled), suspects)
 
-    def _check_letters(self, utterance: ListedUtterance, spoiled: Collection[str]) -> None:
-        text, settle = utterance.transcript or "", self.listing.doubts.settle
-        if has_lost_letters(text) or text in spoiled:
+    def _doubt_letters(self, spoiled: Collection[str], utterance: ListedUtterance) -> None:
+        if utterance.transcript in spoiled:
             detail = (
                 "letters of the transcript seem to have become '?'; save the list again from its original, as UTF-8"
             )
-            settle(utterance, "lost_letters", detail)
-        elif is_garbled(text):
+            self.listing.doubts.settle(utterance, "lost_letters", detail)
+        else:
             detail = "the transcript looks like UTF-8 that was read in another encoding; restore it from its original"
-            settle(utterance, "garbled_text", detail)
+            self.listing.doubts.settle(utterance, "garbled_text", detail)
 
     def read_headers(self, pool: Pool, progress: bool) -> None:
-        plan, rate, keeps_length = self.plan, self.plan.recipe.audio.sample_rate, self.extractor.chain.keeps_length
-        faults: list[object] = [None] * len(plan.utterances)
-        batches = plan.batches(range(len(faults)), pool.jobs)
-        with show_progress("reading headers", len(faults), shown=progress) as advance:
-            for task, audio_info in pool.map(read_headers, batches):
-                advance(1)
-                if isinstance(audio_info, Fault):
-                    faults[task.position] = audio_info
-                    continue
-                samples = resampled_length(audio_info.samples, audio_info.rate, rate)
-                is_final = audio_info.exact and keeps_length
-                source_s = audio_info.samples / audio_info.rate if audio_info.exact or task.segment.end else np.nan
-                plan.audio_info[task.position] = audio_info.rate, samples, is_final, source_s
-                if audio_info.notes:
-                    self.header_warnings += [Entry(task.id, *note) for note in audio_info.notes]
-                faults[task.position] = attempt(self._check, plan.utterances[task.position], samples, is_final)
-        self._drop(faults)
+        plan, faults = self.plan, dict[int, Fault]()
+        with show_progress("reading headers", len(plan), shown=progress) as advance:
+            for batch, headers in pool.map_batches(read_headers, plan.batches(np.arange(len(plan)), pool.jobs)):
+                advance(len(batch))
+                if isinstance(headers, Fault):
+                    faults[batch.positions.item()] = headers
+                else:
+                    faults |= headers.faults
+                    self._note_headers(batch, headers)
+        final = np.flatnonzero(plan.audio_info["exact"])
+        of_lengths = plan.faults_of_lengths(self.extractor, final, plan.audio_info["samples"][final])
+        self._drop(of_lengths | self._faults_of_texts() | faults)
+
+    def _note_headers(self, batch: Batch, headers: Headers) -> None:
+        plan, rates = self.plan, np.maximum(headers.rates, 1)
+        info = np.zeros(len(batch), AUDIO_INFO)
+        info["rate"], info["exact"] = headers.rates, headers.exact & self.extractor.chain.keeps_length
+        info["samples"] = resampled_length(headers.samples, rates, plan.recipe.audio.sample_rate)
+        info["source_s"] = np.where(headers.exact | (batch.sounds.ends > 0), headers.samples / rates, np.nan)
+        plan.audio_info[batch.positions] = info
+        for position, notes in headers.notes.items():
+            self.header_warnings += [Entry(plan.manifest.ids[position], *note) for note in notes]
+
+    def _faults_of_texts(self) -> dict[int, Fault]:
+        def check(text: str) -> None:
+            if text:
+                self.plan.recipe.filters.check(characters=len(text))
+
+        return _faults_among(attempt_each(check, self.plan.manifest.transcripts if self.extractor.has_filters else ()))
 
     def check_durations(self, pool: Pool) -> None:
         """Compare those that the lists give with the files'. Where a header only estimates one, that is not enough."""
         plan = self.plan
-        estimates = (plan.audio_info["samples"] / plan.recipe.audio.sample_rate).tolist()
-        listed = ((n, own.listed_s) for n, own in enumerate(plan.utterances) if own.listed_s)
-        seconds = self._source_seconds([n for n, listed_s in listed if contradicts(listed_s, estimates[n])], pool)
+        listed = np.flatnonzero(plan.manifest.listed_s)
+        estimates = plan.audio_info["samples"][listed] / plan.recipe.audio.sample_rate
+        differs = np.fromiter(map(contradicts, plan.manifest.listed_s[listed].tolist(), estimates.tolist()), bool)
+        seconds = self._source_seconds(listed[differs], pool)
 
         def check(utterance: ListedUtterance, real: float | Fault) -> None:
             if utterance.listed_s and not isinstance(real, Fault) and contradicts(utterance.listed_s, real):
@@ -274,40 +295,34 @@ class Planner:
                 detail = f"{what}; check that the text belongs to it, and correct the duration"
                 self.listing.doubts.settle(utterance, "duration_mismatch", detail)
 
-        self._drop(attempt(check, own, seconds[n]) if n in seconds else None for n, own in enumerate(plan.utterances))
+        self._drop_by(check, list(seconds), seconds.values())
 
-    def _source_seconds(self, positions: Iterable[int], pool: Pool) -> dict[int, float | Fault]:
+    def _source_seconds(self, positions: Array, pool: Pool) -> dict[int, float | Fault]:
         """Files whose headers give only an estimate are decoded."""
-        known = self.plan.audio_info["source_s"]
-        seconds: dict[int, float | Fault] = {position: known.item(position) for position in positions}
-        batches = self.plan.batches((position for position in seconds if math.isnan(known.item(position))), pool.jobs)
+        known = self.plan.audio_info["source_s"][positions]
+        seconds: dict[int, float | Fault] = dict(zip(positions.tolist(), known.tolist(), strict=True))
+        batches = self.plan.batches(positions[np.isnan(known)], pool.jobs)
         return seconds | {task.position: counted for task, counted in pool.map(count_seconds, batches)}
 
     def keep_where(self, condition: Condition, pool: Pool) -> None:
         """Apply a condition that asks for durations. Those of the sources count, since nothing is trimmed yet."""
-        plan = self.plan
-        seconds = self._source_seconds(range(len(plan.utterances)), pool).values()
+        seconds = self._source_seconds(np.arange(len(self.plan)), pool)
         left_out = Fault("filtered_where", condition.why_left_out)
-        self._drop(
-            own if isinstance(own, Fault) else None if condition(as_row(utterance, own)) else left_out
-            for utterance, own in zip(plan.utterances, seconds, strict=True)
-        )
 
-    def _check(self, utterance: ListedUtterance, samples: int, is_final: bool) -> None:
-        if utterance.transcript and self.extractor.has_filters:
-            self.plan.recipe.filters.check(characters=len(utterance.transcript))
-        if is_final:
-            self.plan.check_length(self.extractor, samples)
+        def check(utterance: ListedUtterance, own: float | Fault) -> Fault | None:
+            return own if isinstance(own, Fault) else None if condition(as_row(utterance, own)) else left_out
+
+        self._drop_by(check, list(seconds), seconds.values())
 
     def find_partners(self, folders: Mapping[str, Tree]) -> None:
         for name in self.plan.recipe.paired_folders():
-            tree, utterances = folders[name], self.plan.utterances
+            tree = folders[name]
             files = {key: tree.absolute(path) for key, path in tree.audio.items()}
             partners = Partners(files, self.listing.corpus.tree, self.listing.corpus.listed)
             missing = Fault("missing_partner", f"the folder {name!r} has no audio with this id; add it")
-            found = [partners.find(utterance) or missing for utterance in utterances]
+            found = [partners.find(utterance) or missing for utterance in self.plan.manifest]
             self.plan = replace(self.plan, partners={**self.plan.partners, name: found})
-            self._drop(found)
+            self._drop(_faults_among(found))
 
     def encode_labels(
         self,
@@ -317,7 +332,7 @@ class Planner:
     ) -> None:
         plan, corpus, recipe = self.plan, self.listing.corpus, self.plan.recipe
         durations = plan.audio_info["samples"] / recipe.audio.sample_rate
-        inputs = LabelInputs(plan.utterances, durations, corpus, folders, self.listing.doubts, earlier, known)
+        inputs = LabelInputs(plan.manifest, durations, corpus, folders, self.listing.doubts, earlier, known)
         labellers, labels, reused, streams = {}, {}, {}, dict(plan.made_streams)
         for name, settings in recipe.streams.items():
             if name not in self.extractor.streams:
@@ -325,21 +340,21 @@ class Planner:
                 labeller = cast(type[Labeller[Any]], kind.maker)(name, settings, recipe, self.extractor.streams)
                 labellers[name], labels[name] = labeller, labeller.encode(inputs)
                 streams[name] = replace(labeller.stream, traits=kind.traits | labeller.stream.traits)
-                reused[name] = inputs.reused.get(name, np.zeros(len(plan.utterances), bool))
+                reused[name] = inputs.reused.get(name, np.zeros(len(plan), bool))
         self.plan = replace(plan, labellers=labellers, labels=labels, reused_labels=reused, made_streams=streams)
         for name in labels:
-            self._drop(self.plan.labels[name])
+            self._drop(_faults_among(self.plan.labels[name]))
 
     def identify_sources(self, pool: Pool, progress: bool) -> None:
         """Take the digest of every source, to find what is unchanged. The workers report any fault later."""
         plan = self.plan
-        identities = np.zeros(len(plan.utterances), identity_dtype(plan.recipe))
-        batches = plan.batches(range(len(identities)), pool.jobs)
-        with show_progress("looking for changes", len(identities), shown=progress) as advance:
-            for task, identity in pool.map(identify_all, batches):
-                advance(1)
-                if not isinstance(identity, Fault):
-                    store(identities, task.position, identity)
+        identities = np.zeros(len(plan), identity_dtype(plan.recipe))
+        work, batches = partial(identify_all, identities.dtype), plan.batches(np.arange(len(plan)), pool.jobs)
+        with show_progress("looking for changes", len(plan), shown=progress) as advance:
+            for batch, found in pool.map_batches(work, batches):
+                advance(len(batch))
+                if not isinstance(found, Fault):
+                    identities[batch.positions] = found
         self.plan = replace(plan, identities=identities)
 
     def estimate_bytes(self) -> Array:
@@ -347,8 +362,8 @@ class Planner:
         plan, audio = self.plan, self.plan.recipe.audio
         samples = plan.audio_info["samples"] if audio.length is None else np.full(len(plan.audio_info), audio.length)
         per_second = sum(stream.row_bytes * (stream.frame_rate or 0) for stream in plan.streams.values())
-        texts = (len(u.transcript or "") + len(u.raw_transcript or "") + 3 * len(u.id) for u in plan.utterances)
-        sizes: Array = samples / audio.sample_rate * per_second + np.fromiter(texts, float) + BYTES_PER_UTTERANCE
+        texts = plan.manifest.transcripts.sizes + plan.manifest.raw_transcripts.sizes + 3 * plan.manifest.ids.sizes
+        sizes: Array = samples / audio.sample_rate * per_second + texts + BYTES_PER_UTTERANCE
         for name, labeller in plan.labellers.items():
             if labeller.stream.frame_rate is None:
                 sizes += np.fromiter(map(len, plan.labels[name]), float) * 4
@@ -357,7 +372,7 @@ class Planner:
     def shards(self, shard_bytes: int | None) -> list[ShardPlan]:
         if shard_bytes is None:
             return [self.plan]
-        return [self.plan.take(positions) for positions in shard_ranges(self.estimate_bytes(), shard_bytes)]
+        return [self.plan.take(np.array(positions)) for positions in shard_ranges(self.estimate_bytes(), shard_bytes)]
 
 
 # Shards hold runs of ids. If ids are in another order than the rows, each shard needs a few rows of every row group.
@@ -368,23 +383,25 @@ _MAX_READS_OF_A_GROUP = 3
 def is_scattered(plans: Sequence[ShardPlan]) -> bool:
     if len(plans) == 1:
         return False
-    needed = [{u.location.order[:-1] for u in plan.utterances if u.location.is_sequential} for plan in plans]
+    needed = [{own.order[:-1] for own in plan.manifest.sounds.inside if own and own.is_sequential} for plan in plans]
     groups = len(set().union(*needed))
     return sum(map(len, needed)) > _MAX_READS_OF_A_GROUP * groups
 
 
-def gather(plan: ShardPlan, folder: Path, pool: Pool, progress: bool) -> None:
+def gathered(plan: ShardPlan, folder: Path, pool: Pool, progress: bool) -> ShardPlan:
     """Copy the cells into files in ``folder``, in one pass, and make those the utterances' audio."""
-    positions = [position for position, utterance in enumerate(plan.utterances) if utterance.location.is_sequential]
+    sounds, copies = plan.manifest.sounds, dict[int, Location]()
+    positions = np.flatnonzero([own is not None and own.is_sequential for own in sounds.inside])
     with show_progress("copying audio", len(positions), shown=progress) as advance:
         for task, member in pool.map(partial(_copy_cells, folder), plan.batches(positions, pool.jobs)):
             advance(1)
             if isinstance(member, Member):  # else reading the cell reports its fault
-                plan.utterances[task.position].audio = member
+                copies[task.position] = member
+    return replace(plan, manifest=replace(plan.manifest, sounds=sounds.with_locations(copies)))
 
 
-def _copy_cells(folder: Path, tasks: Sequence[Task]) -> list[Member | None]:
-    path, copies = folder / f"cells-{tasks[0].position}", dict[Location, Member]()
+def _copy_cells(folder: Path, tasks: Batch) -> list[Member | None]:
+    path, copies = folder / f"cells-{tasks.positions[0]}", dict[Location, Member]()
     with path.open("wb") as file:
         for cell in (task.location for task in tasks):
             if cell not in copies:

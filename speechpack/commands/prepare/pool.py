@@ -13,14 +13,27 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from itertools import islice
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from speechpack.core.arrays import keep_heap, one_blas_thread
 from speechpack.core.errors import Fault, SpeechpackError
 from speechpack.storage import system
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
 R = TypeVar("R")
+
+
+class Items(Protocol[T]):
+    """A batch of work."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[T]: ...
+
+    def __getitem__(self, part: slice, /) -> Self: ...
+
+
+B = TypeVar("B", bound=Items[Any])
 
 _MAX_DEATHS_IN_A_ROW = 20
 _WAKE_EVERY_S = 0.2  # on Windows, Ctrl-C does not end a wait
@@ -86,7 +99,7 @@ class Pool:
             was_frozen = gc.get_freeze_count()
             gc.freeze()
             try:
-                self._submit(list, ())  # an executor starts its workers when it first has work
+                self._submit(len, [0])  # an executor starts its workers when it first has work
             finally:
                 if not was_frozen:
                     gc.unfreeze()
@@ -98,25 +111,28 @@ class Pool:
                 process.kill()
             executor.shutdown(cancel_futures=True)
 
-    def _submit(self, work: Callable[[Sequence[T]], list[R]], batch: Sequence[T]) -> Future[list[R]]:
+    def _submit(self, work: Callable[[B], R], batch: B) -> Future[R]:
         self.start()
         assert self._executor is not None
         try:
             with _main_hidden():
                 return self._executor.submit(work, batch)
         except BrokenProcessPool as error:
-            failed: Future[list[R]] = Future()
+            failed: Future[R] = Future()
             failed.set_exception(error)
             return failed
 
-    def map(
-        self, work: Callable[[Sequence[T]], list[R]], batches: Iterable[Sequence[T]]
-    ) -> Iterator[tuple[T, R | Fault]]:
+    def map(self, work: Callable[[Any], Sequence[R]], batches: Iterable[Items[T]]) -> Iterator[tuple[T, R | Fault]]:
         """Yield each item with its result, in any order. An item that kills its worker gets a fault."""
+        for batch, results in self.map_batches(work, batches):
+            yield from zip(batch, [results] if isinstance(results, Fault) else results, strict=True)
+
+    def map_batches(self, work: Callable[[B], R], batches: Iterable[B]) -> Iterator[tuple[B, R | Fault]]:
+        """The same for work that gives one result for a whole batch. A batch that gets a fault has just one item."""
         batches = iter(batches)
         if not self.jobs:
-            yield from (pair for batch in batches for pair in zip(batch, work(batch), strict=True))
-        running: dict[Future[list[R]], Sequence[T]] = {}
+            yield from ((batch, work(batch)) for batch in batches)
+        running: dict[Future[R], B] = {}
         while True:
             running |= {self._submit(work, batch): batch for batch in islice(batches, 2 * self.jobs - len(running))}
             if not running:
@@ -127,11 +143,9 @@ class Pool:
                     yield from self._one_at_a_time(work, deque(running.values()))
                     running.clear()
                     break
-                yield from zip(running.pop(future), future.result(), strict=True)
+                yield running.pop(future), future.result()
 
-    def _one_at_a_time(
-        self, work: Callable[[Sequence[T]], list[R]], suspects: deque[Sequence[T]]
-    ) -> Iterator[tuple[T, R | Fault]]:
+    def _one_at_a_time(self, work: Callable[[B], R], suspects: deque[B]) -> Iterator[tuple[B, R | Fault]]:
         """Run again what was under way when a worker died, halving any batch that kills one again."""
         while suspects:
             batch = suspects.popleft()
@@ -145,10 +159,7 @@ class Pool:
                 self._deaths += 1
                 if self._deaths > _MAX_DEATHS_IN_A_ROW:
                     raise SpeechpackError("every worker dies, whatever it is given; check the memory limit") from None
-                yield (
-                    batch[0],
-                    Fault("worker_died", "it killed its worker twice; check the file and the memory limit"),
-                )
+                yield batch, Fault("worker_died", "it killed its worker twice; check the file and the memory limit")
             else:
                 self._deaths = 0
-                yield from zip(batch, results, strict=True)
+                yield batch, results

@@ -14,7 +14,6 @@ from speechpack.api.made_with import made_with
 from speechpack.audio.names import audio_stem
 from speechpack.bundle import schema, shards
 from speechpack.bundle.checksums import added_objects, changed_objects, is_unmodified
-from speechpack.bundle.columns import fixed_width
 from speechpack.bundle.decisions import Decisions, SymbolTable, decisions_in
 from speechpack.bundle.differences import describe_changes
 from speechpack.bundle.outputs import check_output, doubt_about, recorded_shards
@@ -23,8 +22,10 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.commands.prepare.reuse import open_donor
 from speechpack.commands.prepare.sources import SOURCE_FACTS, read_facts
 from speechpack.core.arrays import Array
+from speechpack.core.columns import fixed_width
 from speechpack.core.errors import BundleError, SpeechpackError, option, some, with_remedies
 from speechpack.core.ledger import Entry, Ledger
+from speechpack.corpus.manifest import Manifest
 from speechpack.corpus.record import ListedUtterance
 from speechpack.storage.hdf import OpenFiles
 from speechpack.storage.ownership import refuse_existing
@@ -163,7 +164,7 @@ class PreviousOutput:
         return [position for position, source in enumerate(held) if source in enough]
 
     def out_of_reach(
-        self, ledger: Ledger, listed: Iterable[ListedUtterance], packed: Iterable[ListedUtterance], recipe: Recipe
+        self, ledger: Ledger, listed: Iterable[ListedUtterance], packed: Manifest, recipe: Recipe
     ) -> dict[int, Entry]:
         """Its utterances that are still listed but whose audio cannot be read, each with the entry that says why."""
         bundle, stored = self.bundle, with_defaults(self.bundle.recipe or {})
@@ -176,7 +177,10 @@ class PreviousOutput:
         new = {id: entry for id, entry in faults.items() if id not in old_faults}
         by_name = {_name_of_lost(entry): entry for id, entry in new.items() if bundle.find(id) is None}
         by_text = {own.transcript: new[own.id] for own in listed if own.id in new and own.transcript}
-        present, skipped = {own.id: own.transcript for own in packed}, {entry.id for entry in ledger.skipped}
+        present, skipped = (
+            dict(zip(packed.ids, packed.transcripts, strict=True)),
+            {entry.id for entry in ledger.skipped},
+        )
         sources, texts = bundle.texts("source"), bundle.texts("transcript") if by_text else None
         found: dict[int, Entry] = {}
         for index, id in enumerate(bundle.ids):

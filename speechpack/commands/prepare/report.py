@@ -1,8 +1,7 @@
 """Accounts for every listed utterance, and makes the report of ``prepare``."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from heapq import nsmallest
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -104,7 +103,7 @@ class RunTotals:
         self._level = plan.recipe.audio.normalize
         self.ledger = Ledger.merged([listing.ledger])
         self._decisions, self.reused = decisions, 0
-        self.packed: Sequence[ListedUtterance] = plan.utterances
+        self.packed = plan.manifest
         self.reused_streams = dict.fromkeys(plan.recipe.streams, 0)
         self.samples = int(plan.audio_info["samples"].sum())
         self.unstored = list(decisions.remarks)
@@ -113,14 +112,14 @@ class RunTotals:
     def add_results(self, plans: Sequence[ShardPlan], results: Sequence[ShardResult]) -> None:
         ledger, rates, lengths = self.ledger, [], []
         self.samples = 0
-        self.packed = [
-            p.utterances[n] for p, result in zip(plans, results, strict=True) for n in result.packed.tolist()
-        ]
+        is_packed = [np.isin(np.arange(len(result.facts)), list(result.faults), invert=True) for result in results]
+        if not all(map(np.all, is_packed)):
+            self.packed = self.packed.take(np.flatnonzero(np.concatenate(is_packed)))
         for plan, result in zip(plans, results, strict=True):
-            for position, fault in result.faults.items():
-                ledger.skipped.append(self._listing.skip_entry(plan.utterances[position], fault))
+            faulty = plan.manifest.rows(np.fromiter(result.faults, np.intp))
+            ledger.skipped += map(self._listing.skip_entry, faulty, result.faults.values())
             for position, notes in result.notes.items():
-                ledger.warnings += [Entry(plan.utterances[position].id, *note) for note in notes]
+                ledger.warnings += [Entry(plan.manifest.ids[position], *note) for note in notes]
             packed, copied = result.packed, {name: ~computed for name, computed in result.computed.items()}
             self.reused += int(np.all(list(copied.values()), axis=0)[packed].sum())
             for name, is_reused in {**copied, **plan.reused_labels}.items():
@@ -129,7 +128,7 @@ class RunTotals:
             self.samples += int(lengths[-1].sum())
             rates.append(result.facts["source_rate"][packed])
         left_out = {entry.id for entry in ledger.skipped}
-        left_out -= {utterance.id for utterance in self.packed} if left_out else set()
+        left_out.difference_update(self.packed.ids if left_out else ())
         ledger.warnings = [
             entry
             for entry in dict.fromkeys(ledger.warnings)
@@ -191,23 +190,24 @@ class RunTotals:
         reasons = {entry.reason for entry in self.ledger.skipped if entry.reason in DOUBTS}
         if "duplicate_id" in reasons:  # of rows with one id, one at most is packed
             ids = {entry.id for entry in self.ledger.skipped if entry.reason == "duplicate_id"}
-            reasons -= set() if ids.difference(own.id for own in self.packed) else {"duplicate_id"}
+            reasons -= set() if ids.difference(self.packed.ids) else {"duplicate_id"}
         found = (reasons | self._listing.unseen.keys()) - CHOSEN
         return [reason for reason in DOUBTS if reason in found and reason not in self._listing.doubts.allowed]
 
     def _reading(self) -> ReadingReport:
-        listing = self._listing
+        listing, manifest = self._listing, self._listing.manifest
 
-        def origin(role: str, has_it: Callable[[ListedUtterance], object]) -> str | None:
-            if not (example := next(filter(has_it, listing.utterances), None)):
+        def origin(role: str, has_it: Array) -> str | None:
+            if not has_it.any():
                 return None
+            example = manifest[int(has_it.argmax())]
             return some(listing.corpus.origins.get(role) or [_usual_origin(listing.layout, role, example)], 3)
 
         return {
-            "text": origin("text", lambda own: own.transcript),
-            "speakers": origin("speaker", lambda own: own.speaker),
-            "splits": origin("split", lambda own: own.split),
-            "times": origin("start", lambda own: own.is_cut),
+            "text": origin("text", manifest.transcripts.sizes > 0),
+            "speakers": origin("speaker", manifest.speakers.astype(bool)),
+            "splits": origin("split", manifest.splits.astype(bool)),
+            "times": origin("start", manifest.sounds.is_cut),
         }
 
     def _shown(self, own: ListedUtterance) -> dict[str, Any]:
@@ -228,13 +228,13 @@ class RunTotals:
     ) -> PrepareReport:
         listing, stored, packed = self._listing, self.ledger.document(), len(self.packed)
         assert listing.listed == packed + len(self.ledger.skipped)
-        splits = Counter(utterance.split for utterance in self.packed if utterance.split)
+        splits = Counter(filter(None, self.packed.splits))
         return {
             "output": str(self._output),
             "dry_run": dry_run,
             "layout": listing.layout,
             "reading": self._reading(),
-            "first": list(map(self._shown, nsmallest(3, self.packed, key=lambda own: own.rank))) if dry_run else [],
+            "first": list(map(self._shown, self.packed.rows(np.argsort(self.packed.ranks)[:3]))) if dry_run else [],
             "notes": self._notes(),
             "listed": listing.listed,
             "packed": packed,

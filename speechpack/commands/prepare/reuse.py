@@ -8,6 +8,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import cast, get_args
@@ -17,7 +18,6 @@ import xxhash
 
 from speechpack.audio.header import Note, NoteReason
 from speechpack.bundle.checksums import refuse_changed
-from speechpack.bundle.columns import Table, Texts
 from speechpack.bundle.copy import checksum_columns, shared_header
 from speechpack.bundle.differences import describe_changes
 from speechpack.bundle.files import BundleFile, NativeFile
@@ -40,7 +40,6 @@ from speechpack.commands.prepare.sources import (
     NUM_WARNINGS,
     PAIRED_DIGEST,
     SOURCE_FACTS,
-    Task,
     as_dict,
     facts_dtype,
     read_facts,
@@ -48,6 +47,7 @@ from speechpack.commands.prepare.sources import (
 )
 from speechpack.commands.prepare.worker import BatchWorker
 from speechpack.core.arrays import Array
+from speechpack.core.columns import Table, Texts
 from speechpack.core.errors import BundleError, Fault, UsageError, attempt
 from speechpack.core.ledger import CHOSEN, Ledger
 from speechpack.corpus.listing import Listing
@@ -208,11 +208,11 @@ def adopt(sources: Sequence[ReuseSource], plans: Sequence[ShardPlan], work_folde
 
 
 def _outcomes(source: ReuseSource, plan: ShardPlan, indices: Array, faults: set[str]) -> Iterator[Outcome]:
-    for utterance, index in zip(plan.utterances, indices.tolist(), strict=True):
+    for id, index in zip(plan.manifest.ids, indices.tolist(), strict=True):
         if index >= 0:
-            yield source.outcome(index, utterance.id)
-        elif utterance.id in faults:  # it is then decoded ahead, so that it leaves no gap
-            yield Outcome(utterance.id)
+            yield source.outcome(index, id)
+        elif id in faults:  # it is then decoded ahead, so that it leaves no gap
+            yield Outcome(id)
 
 
 def recall(
@@ -225,20 +225,20 @@ def recall(
     if list(bundle.streams.items()) != list(plans[0].streams.items()):
         return None
     skipped = {entry.id for entry in source.ledger.skipped}.difference(bundle.ids)
-    was_packed = [np.array([utterance.id not in skipped for utterance in plan.utterances]) for plan in plans]
+    was_packed = [np.array([id not in skipped for id in plan.manifest.ids]) for plan in plans]
     if [own.sum() for own in was_packed if own.any()] != list(map(len, bundle.files)):
         return None
     results, first = [ShardResult(plan, extractor) for plan in plans], 0
     for plan, result, packed in zip(plans, results, map(np.flatnonzero, was_packed), strict=True):
         if len(packed):
             result.facts[packed] = source.facts[first : first + len(packed)]
-            result.notes = {n: source.notes[u.id] for n, u in enumerate(plan.utterances) if u.id in source.notes}
+            result.notes = {n: source.notes[id] for n, id in enumerate(plan.manifest.ids) if id in source.notes}
             labels = ShardLabels(plan, extractor, packed, result.facts, partial(_read_from, bundle, first))
             if not _has_inputs(bundle.locate(first)[0], _inputs(plan, packed, labels, listing)):
                 return None
             first += len(packed)
     for plan, result, own in zip(plans, results, was_packed, strict=True):
-        for position, fault in _retry(plan, np.flatnonzero(~own).tolist(), extractor, work_folder, pool):
+        for position, fault in _retry(plan, np.flatnonzero(~own), extractor, work_folder, pool):
             if fault is None:
                 return None
             result.faults[position] = fault
@@ -252,10 +252,10 @@ def _read_from(bundle: BundleReader, first: int, name: str, number: int) -> Arra
 def _inputs(plan: ShardPlan, positions: Array, labels: ShardLabels, listing: Listing) -> Table:
     """All that decides a shard's contents under one recipe, as the columns in which a bundle stores it."""
     assert plan.identities is not None
-    utterances = [plan.utterances[position] for position in positions.tolist()]
-    table = to_table(plan.identities, positions) | listed_columns(utterances, listing)
+    manifest = plan.manifest.take(positions)
+    table = to_table(plan.identities, positions) | listed_columns(manifest, listing)
     table |= checksum_columns({name: labels.crcs(name) for name in plan.labellers})
-    return table | {"id": Texts.of(utterance.id for utterance in utterances)}
+    return table | {"id": manifest.ids}
 
 
 def _has_inputs(file: BundleFile, inputs: Table) -> bool:
@@ -265,22 +265,19 @@ def _has_inputs(file: BundleFile, inputs: Table) -> bool:
 
 
 def _retry(
-    plan: ShardPlan, positions: list[int], extractor: Extractor, work_folder: Path, pool: Pool
+    plan: ShardPlan, positions: Array, extractor: Extractor, work_folder: Path, pool: Pool
 ) -> Iterator[tuple[int, Fault | None]]:
     """Find the faults of utterances that were skipped, since a bundle has no digest to show that they are the same."""
-
-    def as_failed(tasks: list[Task]) -> list[Task]:
-        for task in tasks:
-            task.failed_before = True
-        return tasks
-
     (folder := work_folder / "retried").mkdir(exist_ok=True)  # rows in a shard's own folder would count as reused
     worker = BatchWorker(plan.recipe, Fingerprints.of(extractor), journal.new_path(folder))
-    for task, outcome in pool.map(worker, map(as_failed, plan.batches(positions, pool.jobs))):
-        if isinstance(outcome, Fault):
-            yield task.position, outcome
-        else:
-            yield task.position, attempt(plan.check_length, extractor, outcome.facts["num_samples"])
+    batches = (replace(own, failed_before=np.ones(len(own), bool)) for own in plan.batches(positions, pool.jobs))
+    for batch, results in pool.map_batches(worker, batches):
+        if isinstance(results, Fault):
+            yield batch.positions.item(), results
+            continue
+        yield from results.faults.items()
+        for position, num_samples in results.lengths().items():
+            yield position, attempt(plan.check_length, extractor, num_samples)
 
 
 def _digest(table: Table) -> bytes:

@@ -16,7 +16,7 @@ from speechpack.bundle.shards import BYTES_PER_FILE
 from speechpack.commands.prepare.build import ShardBuilder, ShardResult, filled_drafts, header_of, shard_folder
 from speechpack.commands.prepare.decisions import RunDecisions
 from speechpack.commands.prepare.invocation import Invocation
-from speechpack.commands.prepare.plan import Planner, ShardPlan, fit_to_corpus, gather, is_scattered, open_folders
+from speechpack.commands.prepare.plan import Planner, ShardPlan, fit_to_corpus, gathered, is_scattered, open_folders
 from speechpack.commands.prepare.pool import Pool
 from speechpack.commands.prepare.previous import PreviousOutput
 from speechpack.commands.prepare.report import PrepareReport, RunTotals
@@ -104,7 +104,7 @@ class PackingRun:
         """Refuse to lose utterances that are still listed."""
         if not self.history or self.history.damaged:
             return
-        listed = chain(self.listing.utterances, self._unfound)
+        listed = chain(self.listing.manifest, self._unfound)
         lost = self.history.out_of_reach(totals.ledger, listed, totals.packed, self._planner.plan.recipe)
         lost |= self.history.held_from(self.listing.missing_shards)
         for index in self._found_again(self.history, totals) if lost else ():
@@ -116,16 +116,16 @@ class PackingRun:
         totals.check(self.skip_limit)
         if previous := self.previous:
             on_purpose = (entry.id for entry in totals.ledger.skipped if entry.reason in _DECIDED)
-            ids = [*(utterance.id for utterance in totals.packed), *on_purpose]
+            ids = [*totals.packed.ids, *on_purpose]
             previous.check_share_kept(ids, lambda: self._found_again(previous, totals))
 
     def _found_again(self, previous: PreviousOutput, totals: RunTotals) -> list[int]:
         """The previous output's utterances whose audio now has a new id."""
-        planner, packed = self._planner, {utterance.id for utterance in totals.packed}
+        planner, packed = self._planner, set(totals.packed.ids)
         if planner.plan.identities is None:
             planner.identify_sources(self.pool, self.progress)
         assert planner.plan.identities is not None
-        is_packed = [utterance.id in packed for utterance in planner.plan.utterances]
+        is_packed = [id in packed for id in planner.plan.manifest.ids]
         return previous.positions_of(planner.plan.identities[is_packed])
 
     def estimate(self) -> PrepareReport:
@@ -156,7 +156,8 @@ class PackingRun:
             return report
         if is_scattered(plans):
             self.listing.corpus.note("the audio is copied out of its tables first, as many shards need each row group")
-            gather(planner.plan, self.listing.corpus.archives.work_folder(), self.pool, self.progress)
+            planner.plan = gathered(planner.plan, self.listing.corpus.archives.work_folder(), self.pool, self.progress)
+            plans = planner.shards(self.shard_bytes)
         adopt(self._sources, plans, workspace.folder)
         self._sources = []  # their facts are large
         results = self._build(plans, dask_client)
@@ -180,7 +181,7 @@ class PackingRun:
 
     def _build(self, plans: Sequence[ShardPlan], dask_client: Any) -> list[ShardResult]:
         folder = self.workspace.folder
-        with show_progress("packing", len(self._planner.plan.utterances), shown=self.progress) as advance:
+        with show_progress("packing", len(self._planner.plan), shown=self.progress) as advance:
             if dask_client:
                 from speechpack.commands.prepare.cluster import build_on_cluster
 

@@ -1,30 +1,30 @@
 """An utterance's audio without its samples: its header, its digest, and the facts that a bundle keeps about it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import xxhash
-from msgspec import Struct, msgpack
+from msgspec import msgpack
 
 from speechpack.audio.clip import check_channel
-from speechpack.audio.header import Note
+from speechpack.audio.header import Header, Note
 from speechpack.audio.recording import OpenRecordings, Recording, Segment, measure
-from speechpack.bundle.columns import Table
-from speechpack.bundle.draft import Slot
 from speechpack.bundle.reader import BundleReader
-from speechpack.commands.prepare.journal import Pointer
+from speechpack.commands.prepare.batch import Batch, Task
 from speechpack.core.arrays import Array
+from speechpack.core.columns import Table
 from speechpack.core.errors import Fault, attempt
 from speechpack.core.limits import check_duration
 from speechpack.features.measures import Quality
-from speechpack.storage.locations import Location
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.recipe import Recipe
 
+_MOST_ESTIMATED_SAMPLES = 1 << 40  # times a rate, it still fits in 64 bits
 _DIGEST = "V16"
 SOURCE_FACTS = {
     "source_digest": _DIGEST,
@@ -63,10 +63,6 @@ def as_dict(records: Array, position: int) -> dict[str, Any]:
     return dict(zip(records.dtype.names or (), records.item(position), strict=True))
 
 
-def store(records: Array, position: int, values: Mapping[str, Any]) -> None:
-    records[position] = itemgetter(*records.dtype.names or ())(values)
-
-
 def to_table(facts: Array, positions: Array) -> Table:
     columns = {name: facts[name][positions] for name in facts.dtype.names or ()}
     return {name: own[:, None].view(np.uint8) if own.dtype.kind == "V" else own for name, own in columns.items()}
@@ -83,30 +79,6 @@ def read_facts(bundle: BundleReader, dtype: np.dtype[Any]) -> Array | None:
     return facts
 
 
-class Task(Struct, gc=False):
-    """One utterance, as a worker needs it."""
-
-    position: int
-    id: str
-    location: Location
-    segment: Segment
-    raw_rate: int | None
-    partners: Mapping[str, tuple[Location, Segment]] | None = None
-    """Paired audio, by its folder's name."""
-    identity: dict[str, Any] | None = None
-    """The result of ``identify``, if this run has it already."""
-    earlier: Sequence[Pointer] = ()
-    """Its entries in the journal."""
-    failed_before: bool = False
-    """Whether it had a fault before. All its rows are then made at once, which finds any fault that remains."""
-    slots: Mapping[str, Slot] | None = None
-    num_samples: int | None = None
-    """The length for which the slots were laid out."""
-
-    def open(self, recordings: OpenRecordings) -> Recording:
-        return recordings.get(self.location, self.raw_rate)
-
-
 @contextmanager
 def in_folder(folder: str) -> Iterator[None]:
     """A fault within the block is one of the paired audio in this folder."""
@@ -116,33 +88,48 @@ def in_folder(folder: str) -> Iterator[None]:
         raise Fault(fault.reason, f"in the folder {folder!r}: {fault.detail}") from None
 
 
-class AudioInfo(Struct, gc=False):
-    """What a header says about an utterance."""
+@dataclass(frozen=True)
+class Headers:
+    """What their headers say about the utterances of a batch. The dicts are by position in the plan."""
 
-    samples: int
-    rate: int
-    exact: bool
-    notes: list[Note]
+    samples: Array
+    rates: Array
+    """0 where there is a fault."""
+    exact: Array
+    notes: dict[int, list[Note]]
+    faults: dict[int, Fault]
 
 
-def read_headers(tasks: Sequence[Task]) -> list[AudioInfo | Fault]:
-    def read(task: Task) -> AudioInfo:
-        segment, header = task.segment, task.open(recordings).header
-        check_channel(segment.channel_in(header), header.channels)
-        if header.exact or header.declared not in (None, header.frames):
-            count, notes = measure(header, segment, header.frames)
-            return AudioInfo(count, header.rate, header.exact, notes)
-        end = header.frames if segment.end is None else round(segment.end * header.rate)
-        count = max(0, end - round(segment.start * header.rate))
-        if header.declared:
-            check_duration(max(count / header.rate, 1))
-        return AudioInfo(count, header.rate, False, list(header.notes))
-
+def read_headers(batch: Batch) -> Headers:
+    found, notes, faults = [], {}, {}
     with OpenRecordings() as recordings:
-        return [attempt(read, task) for task in tasks]
+        for task in batch:
+            try:
+                header = task.open(recordings).header
+                count, own_notes = _expected_length(header, task.segment)
+            except Fault as fault:
+                faults[task.position] = Fault(fault.reason, fault.detail)
+                found.append((0, 0, False))
+                continue
+            found.append((count, header.rate, header.exact))
+            if own_notes:
+                notes[task.position] = own_notes
+    samples, rates, exact = np.array(found, np.int64).T
+    return Headers(samples, rates, exact.astype(bool), notes, faults)
 
 
-def count_seconds(tasks: Sequence[Task]) -> list[float | Fault]:
+def _expected_length(header: Header, segment: Segment) -> tuple[int, list[Note]]:
+    check_channel(segment.channel_in(header), header.channels)
+    if header.exact or header.declared not in (None, header.frames):
+        return measure(header, segment, header.frames)
+    end = header.frames if segment.end is None else round(segment.end * header.rate)
+    count = min(max(0, end - round(segment.start * header.rate)), _MOST_ESTIMATED_SAMPLES)
+    if header.declared:
+        check_duration(max(count / header.rate, 1))
+    return count, list(header.notes)
+
+
+def count_seconds(tasks: Batch) -> list[float | Fault]:
     """Decode whole files whose headers give only an estimate of their length."""
 
     def count(task: Task) -> float:
@@ -152,12 +139,12 @@ def count_seconds(tasks: Sequence[Task]) -> list[float | Fault]:
     return [attempt(count, task) for task in tasks]
 
 
-def digest_samples(tasks: Sequence[Task]) -> list[tuple[bytes, float] | Fault]:
+def digest_samples(tasks: Batch) -> list[tuple[bytes, float] | Fault]:
     """Decode clips, for the digest of their samples and their seconds."""
 
     def digest(task: Task) -> tuple[bytes, float]:
         clip = task.open(recordings).clip(task.segment, task.segment.start)
-        return clip.digest(), len(clip.samples) / clip.rate
+        return clip.digest(), clip.seconds
 
     with OpenRecordings() as recordings:
         return [attempt(digest, task) for task in tasks]
@@ -165,11 +152,12 @@ def digest_samples(tasks: Sequence[Task]) -> list[tuple[bytes, float] | Fault]:
 
 def identify(task: Task, recordings: OpenRecordings) -> dict[str, Any]:
     """The facts that decide whether earlier rows are still right."""
-    identity, partners = _source_facts(task.open(recordings), task.segment), []
-    for folder, (location, segment) in (task.partners or {}).items():
-        with in_folder(folder):
-            partners.append(_source_facts(recordings.get(location, task.raw_rate, lane=folder), segment))
-    if partners:
+    identity = _source_facts(task.open(recordings), task.segment)
+    if task.partners:
+        partners = []
+        for folder, (location, segment) in task.partners.items():
+            with in_folder(folder):
+                partners.append(_source_facts(recordings.get(location, task.raw_rate, lane=folder), segment))
         identity[PAIRED_DIGEST] = xxhash.xxh3_128_digest(msgpack.encode(partners))
     return identity
 
@@ -185,6 +173,9 @@ def _source_facts(recording: Recording, segment: Segment) -> dict[str, Any]:
     }
 
 
-def identify_all(tasks: Sequence[Task]) -> list[dict[str, Any] | Fault]:
+def identify_all(dtype: np.dtype[Any], tasks: Batch) -> Array:
+    """The identities as records, which are zeros where a source cannot be read."""
+    values_of, unknown = itemgetter(*dtype.names or ()), np.zeros(1, dtype).item()
     with OpenRecordings() as recordings:
-        return [attempt(identify, task, recordings) for task in tasks]
+        found = [attempt(identify, task, recordings) for task in tasks]
+    return np.array([unknown if isinstance(own, Fault) else values_of(own) for own in found], dtype)

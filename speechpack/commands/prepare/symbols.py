@@ -28,12 +28,12 @@ def with_renamed_speakers(tables: Sequence[SymbolTable], earlier: BundleReader, 
     sources, speakers = earlier.texts("source"), earlier.texts("speaker")
     if not sources or not speakers or not any(table.settings["kind"] == "speaker" for table in tables):
         return list(tables)
-    held, present = set(zip(sources, speakers, strict=True)), {own.speaker for own in listing.utterances}
+    held, present = set(zip(sources, speakers, strict=True)), set(listing.manifest.speakers)
     new_names: dict[str, str] = {}
-    for own in (own for own in listing.utterances if "/" in (own.speaker or "")):
-        old = basename(own.speaker or "")
-        if old not in present and (listing.roots.name(own.path), old) in held:
-            new_names.setdefault(old, own.speaker or "")
+    for path, speaker in zip(listing.manifest.sounds.paths, listing.manifest.speakers, strict=True):
+        old = basename(speaker or "")
+        if "/" in (speaker or "") and old not in present and (listing.roots.name(path), old) in held:
+            new_names.setdefault(old, speaker)
 
     def renamed(table: SymbolTable) -> SymbolTable:
         free = {old: new for old, new in new_names.items() if new not in table.labels}

@@ -7,8 +7,7 @@ journal, from which a later batch copies them.
 import os
 import re
 import threading
-from collections import deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +16,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from speechpack import kernel
@@ -26,13 +26,21 @@ from speechpack.audio.recording import OpenRecordings
 from speechpack.bundle.draft import RowWriter, Slot, read_blocks
 from speechpack.bundle.spool import Spool
 from speechpack.commands.prepare import journal
+from speechpack.commands.prepare.batch import Batch, Results, Task
 from speechpack.commands.prepare.journal import Fingerprints, Outcome, StoredRows
-from speechpack.commands.prepare.sources import NUM_WARNINGS, PAIRED_DIGEST, SOURCE_FACTS, Task, identify, in_folder
+from speechpack.commands.prepare.sources import (
+    NUM_WARNINGS,
+    PAIRED_DIGEST,
+    SOURCE_FACTS,
+    facts_dtype,
+    identify,
+    in_folder,
+)
 from speechpack.core.arrays import Array, fit
 from speechpack.core.errors import Fault, attempt
 from speechpack.features.chain import Chain, Signal, run_chain
 from speechpack.features.quality import measure_quality
-from speechpack.streams.extractor import Extractor, Signals
+from speechpack.streams.extractor import Extractor
 from speechpack.streams.recipe import Recipe
 
 _PAIR_SLACK_S = 0.025
@@ -51,12 +59,29 @@ class BatchWorker:
     journal: Path
     draft: Path | None = None
 
-    def __call__(self, tasks: Sequence[Task]) -> list[Outcome | Fault]:
+    def __call__(self, batch: Batch) -> Results:
         key = self.recipe, kernel.choose()
         if getattr(_per_thread, "key", None) != key:
             _per_thread.key, _per_thread.extractor = key, Extractor(self.recipe)
+        extractor = _per_thread.extractor
         with ExitStack() as stack:
-            return _BatchRun(self, _per_thread.extractor, stack).run(tasks)
+            answers = _BatchRun(self, extractor, stack).run(list(batch))
+        return Results.of(answers, facts_dtype(extractor), list(extractor.streams))
+
+
+class _Work(Struct, gc=False):
+    """One utterance on its way through the steps."""
+
+    task: Task
+    following: Task | None
+    outcome: Outcome
+    is_in_journal: bool = False
+    donors: dict[str, Outcome] = {}
+    """The entry that each copied stream came from."""
+    clip: Clip | None = None
+    is_plain: bool = False
+    """Whether its file holds the samples as they are, so that reading it again costs less than spooling its rows."""
+    signals: dict[str | None, Signal] | None = None
 
 
 class _BatchRun:
@@ -68,6 +93,7 @@ class _BatchRun:
         self._journal = stack.enter_context(journal.opened(worker.journal))
         self._writer = stack.enter_context(RowWriter(worker.draft, extractor.streams)) if worker.draft else None
         self._draft = os.fsencode(worker.draft or "")
+        self._rate, self._by_kernel = extractor.recipe.audio.sample_rate, extractor.kernel is not None
         self._answers: dict[int, Outcome | Fault] = {}
 
     @cached_property
@@ -75,51 +101,65 @@ class _BatchRun:
         spool = self._stack.enter_context(Spool(self._worker.journal.parent, self._extractor.streams))
         return spool, os.fsencode(spool.path)
 
-    def run(self, tasks: Sequence[Task]) -> list[Outcome | Fault]:
+    def run(self, tasks: Sequence[Task]) -> dict[int, Outcome | Fault]:
         """Short utterances take each step in a group, which keeps the step's code in the CPU's caches."""
         group, held = [], 0
         for task, following in zip_longest(tasks, tasks[1:]):
-            group.append(steps := self._answer(task, following))
-            held += next(steps, _GROUP_SAMPLES)
+            work = _Work(task, following, Outcome(task.id, self._fingerprints.chain, by_kernel=self._by_kernel))
+            group += self._take_step(self._read, [work])
+            held += len(work.clip.samples) if work.clip else _GROUP_SAMPLES
             if held >= _GROUP_SAMPLES or following is None:
-                deque(zip_longest(*group), maxlen=0)  # each takes its next step in turn, until all are done
+                self._take_step(self._compute, self._take_step(self._measure, group))
                 group, held = [], 0
-        return [self._answers[task.position] for task in tasks]
+        return self._answers
 
-    def _answer(self, task: Task, following: Task | None) -> Iterator[int]:
-        try:
-            self._answers[task.position] = yield from self._steps(task, following)
-        except Fault as fault:
-            self._answers[task.position] = Fault(fault.reason, fault.detail)
-            self._journal.add(Outcome(task.id))
+    def _take_step(self, step: Callable[[_Work], bool], group: list[_Work]) -> list[_Work]:
+        """Returns those that need the next step. The others get their answer."""
+        unfinished = []
+        for work in group:
+            try:
+                if step(work):
+                    unfinished.append(work)
+                    continue
+                self._answers[work.task.position] = work.outcome
+                if not work.is_in_journal:
+                    self._journal.add(work.outcome)
+            except Fault as fault:
+                self._answers[work.task.position] = Fault(fault.reason, fault.detail)
+                self._journal.add(Outcome(work.task.id))
+            work.clip = work.signals = None
+        return unfinished
 
-    def _steps(self, task: Task, following: Task | None) -> Generator[int, None, Outcome]:
-        """Read, measure and compute one utterance. It pauses between these, and first yields its count of samples."""
+    def _read(self, work: _Work) -> bool:
+        """Copy what exists, and decode the audio if that is not all."""
+        task, following, outcome = work.task, work.following, work.outcome
         identity = task.identity or identify(task, self._recordings)
-        entries = self._entries(task, identity) if task.earlier else []
-        if entries and entries[0].facts["num_samples"] != task.num_samples:  # its length is all that is needed now
-            return replace(entries[0], rows={})
-        outcome = Outcome(task.id, self._fingerprints.chain, by_kernel=self._extractor.kernel is not None)
-        donors = self._copy_streams(task, entries, identity, outcome) if entries else {}
-        if not outcome.facts:
-            outcome.facts = identify(task, self._recordings) if task.identity else identity  # that may be out of date
-            recording = task.open(self._recordings)
-            next_start = following.segment.start if following and following.location == task.location else None
-            clip = recording.clip(task.segment, next_start, for_rate=self._extractor.recipe.audio.sample_rate)
-            yield len(clip.samples)
-            is_plain = recording.header.decoder == "pcm" and recording.header.channels == 1
-            signals = self._measure(task, following, clip, is_plain, outcome)
-            del clip  # a long one is worth freeing before its streams are made
-            yield 0
-            if signals:
-                self._compute(task, signals, donors, outcome)
-        self._journal.add(outcome)
-        return outcome
+        if task.earlier and (entries := self._entries(task, identity)):
+            if entries[0].facts["num_samples"] != task.num_samples:  # its length is all that is needed now
+                work.outcome, work.is_in_journal = replace(entries[0], rows={}), True
+                return False
+            work.donors = self._copy_streams(task, entries, identity, outcome)
+            if outcome.facts:
+                return False
+        outcome.facts = identify(task, self._recordings) if task.identity else identity  # that may be out of date
+        recording = task.open(self._recordings)
+        next_start = following.segment.start if following and following.location == task.location else None
+        work.clip = recording.clip(task.segment, next_start, for_rate=self._rate)
+        work.is_plain = recording.header.decoder == "pcm" and recording.header.channels == 1
+        return True
 
     def _entries(self, task: Task, identity: Mapping[str, Any]) -> list[Outcome]:
         """The journal's entries for this very source and chain, newest first."""
         wanted = self._fingerprints.chain, _source_of(identity)
-        return [entry for entry in journal.read(task.earlier) if (entry.chain, _source_of(entry.facts)) == wanted]
+        may_be_resampled = (
+            identity["source_rate"] != self._rate or task.partners
+        )  # which each engine does in its own way
+        return [
+            entry
+            for entry in journal.read(task.earlier)
+            if (entry.chain, _source_of(entry.facts)) == wanted
+            and (entry.by_kernel == self._by_kernel or not may_be_resampled)
+        ]
 
     def _copy_streams(
         self, task: Task, entries: list[Outcome], identity: Mapping[str, Any], outcome: Outcome
@@ -155,35 +195,33 @@ class _BatchRun:
             return self._writer.write({name: slot}, named, in_place=entry.file == self._draft)[name] == stored.crc
         return False
 
-    def _measure(
-        self, task: Task, following: Task | None, clip: Clip, is_plain: bool, outcome: Outcome
-    ) -> Signals | None:
-        """Run the audio chain, and find the utterance's facts. Returns None if its rows are not to be made now.
-
-        A file that ``is_plain`` holds the samples as they are, so reading it again costs less than spooling its rows.
-        """
-        extractor, facts = self._extractor, outcome.facts
-        samples = clip.resampled(extractor.recipe.audio.sample_rate, extractor.kernel)
-        bounds_only = is_plain and samples is clip.samples and not task.slots
+    def _measure(self, work: _Work) -> bool:
+        """Run the audio chain, and find the utterance's facts. Returns whether its rows are to be made now."""
+        extractor, task, outcome, facts = self._extractor, work.task, work.outcome, work.outcome.facts
+        clip, work.clip = work.clip, None  # a long one is worth freeing before its streams are made
+        assert clip
+        samples = clip.resampled(self._rate, extractor.kernel)
+        bounds_only = work.is_plain and samples is clip.samples and not task.slots
         signal = run_chain(samples, extractor.chain, clip.peak, bounds_only=bounds_only)
         num_samples = facts["num_samples"] = signal.stop - signal.start
         facts["trim_start"], facts["trim_stop"] = signal.bounds
         if num_samples != task.num_samples:  # there are no slots yet, or the header was a little wrong
             outcome.rows = {}
             if attempt(extractor.check_length, num_samples) or (bounds_only and not task.failed_before):
-                return None
+                return False
             if bounds_only:  # only now, so that of two faults every run finds the same
                 signal = run_chain(samples, extractor.chain, clip.peak)
             outcome.is_spooled = True
         facts["samples_digest"] = clip.digest()
         facts |= measure_quality(clip.samples, clip.rate, clip.low, clip.high, extractor.kernel)
+        facts["source_s"] = clip.seconds
         notes = outcome.notes = clip.notes + _chain_notes(signal, extractor.chain)
-        signals: dict[str | None, Signal] = {None: signal}
+        signals = work.signals = {None: signal}
         for folder in task.partners or ():
-            signals[folder] = signal.paired(self._paired(task, following, folder, len(samples), notes))
+            signals[folder] = signal.paired(self._paired(task, work.following, folder, len(samples), notes))
         facts |= extractor.facts(signals)
         facts[NUM_WARNINGS] = len(set(notes))
-        return signals
+        return True
 
     def _paired(self, task: Task, following: Task | None, folder: str, count: int, notes: list[Note]) -> Array:
         """``count`` samples of the utterance's partner in a folder."""
@@ -192,9 +230,10 @@ class _BatchRun:
         after = following.partners[folder] if following and following.partners else None
         with in_folder(folder):
             recording = self._recordings.get(location, task.raw_rate, lane=folder)
-            clip = recording.clip(segment, after[1].start if after and after[0] == location else None)
+            next_start = after[1].start if after and after[0] == location else None
+            clip = recording.clip(segment, next_start, for_rate=self._rate)
         notes += [(reason, f"in the folder {folder!r}: {detail}") for reason, detail in clip.notes]
-        rate = self._extractor.recipe.audio.sample_rate
+        rate = self._rate
         samples = clip.resampled(rate, self._extractor.kernel)
         what = f"its partner in {folder!r} lasts {len(samples) / rate:.3f} s, not {count / rate:.3f} s"
         if abs(len(samples) - count) > _PAIR_SLACK_S * rate:
@@ -203,25 +242,27 @@ class _BatchRun:
             notes.append(("length_mismatch", f"{what}; it was cut or padded to match"))
         return fit(samples, count)
 
-    def _compute(self, task: Task, signals: Signals, donors: Mapping[str, Outcome], outcome: Outcome) -> None:
+    def _compute(self, work: _Work) -> bool:
         """Compute and write the streams that were not copied, or were copied from other samples."""
-        extractor, fingerprints = self._extractor, self._fingerprints.streams
+        extractor, fingerprints, outcome = self._extractor, self._fingerprints.streams, work.outcome
+        assert work.signals
         outcome.computed = list(extractor.streams)
         if outcome.is_spooled:
             spool, outcome.file = self._spool
             lengths = extractor.count_rows(outcome.facts["num_samples"])
-            for name, place in spool.add_blocks(lengths, extractor.blocks(signals, outcome.computed)).items():
+            for name, place in spool.add_blocks(lengths, extractor.blocks(work.signals, outcome.computed)).items():
                 outcome.rows[name] = StoredRows(fingerprints[name], place.offset, place.crc)
-            return
-        assert self._writer and task.slots
-        outcome.file, slots = self._draft, dict(task.slots)
-        for name, donor in donors.items():
+            return False
+        assert self._writer and work.task.slots
+        outcome.file, slots = self._draft, dict(work.task.slots)
+        for name, donor in work.donors.items():
             if donor.facts["samples_digest"] == outcome.facts["samples_digest"]:
                 outcome.computed.remove(name)
                 del slots[name]
-        for name, crc in self._writer.write(slots, extractor.blocks(signals, outcome.computed)).items():
+        for name, crc in self._writer.write(slots, extractor.blocks(work.signals, outcome.computed)).items():
             assert crc is not None, "fewer rows than were counted"
             outcome.rows[name] = StoredRows(fingerprints[name], slots[name].offset, crc)
+        return False
 
 
 def _same_partners(facts: Mapping[str, Any], identity: Mapping[str, Any]) -> bool:

@@ -131,7 +131,7 @@ def _check_choices(vad: str | None, align: PathLike | None, transcribe: PathLike
 
 
 def _notes(sources: Sources, method: Method) -> list[str]:
-    has_text = any(map(sources.has_own_text, sources.listing.utterances))
+    has_text = any(map(sources.has_own_text, sources.utterances))
     notes = []
     if sources.shared_script and isinstance(method, ByScript):
         notes.append(f"{sources.corpus.name(sources.shared_script)} is the script of every recording")
@@ -176,7 +176,7 @@ class _SegmentingRun:
         """How many sources could not be cut."""
 
     def cut_all(self, progress: bool) -> None:
-        in_order = sorted(self._sources.listing.utterances, key=lambda u: (u.location.order, u.segment.start))
+        in_order = sorted(self._sources.utterances, key=lambda u: (u.location.order, u.segment.start))
         with self._recordings:
             durations = [(source, self._try(source, self._check, source)) for source in in_order]
             usable = [(source, seconds) for source, seconds in durations if seconds is not None]

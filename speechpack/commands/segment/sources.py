@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from speechpack.api.sources import is_bundle, list_bundle
@@ -31,6 +32,10 @@ class Sources:
     """By id, the file with the words of a recording that has one."""
     shared_script: str | None = None
     """The one text file beside recordings that have none of their own."""
+
+    @cached_property
+    def utterances(self) -> list[ListedUtterance]:
+        return list(self.listing.manifest)
 
     @property
     def corpus(self) -> Corpus:
@@ -105,12 +110,12 @@ def _list_recordings(corpus: Corpus, *, with_scripts: bool) -> Sources:
     sources = Sources(listing)
     if not with_scripts:
         return sources
-    for source in listing.utterances:
+    for source in sources.utterances:
         source.speaker, source.split = folders.speaker_and_split(corpus, source.id)
     with_times = corpus.once(timed.transcripts_by_recording, corpus.root)
     plain = {key: path for key, path in folders.sidecars(corpus) if path.lower().endswith((".txt", ".lab"))}
     files = {key: paths[0] for key, paths in with_times.items()} | plain
-    sources.scripts = {source.id: files[source.id] for source in listing.utterances if source.id in files}
+    sources.scripts = {source.id: files[source.id] for source in sources.utterances if source.id in files}
     texts = [path for path in corpus.other_files if path.lower().endswith(".txt") and not is_documentation(path)]
     if len(texts) == 1 and not sources.scripts:
         sources.shared_script = texts[0]

@@ -84,11 +84,12 @@ class AlignmentLabeller(Labeller[Alignment]):
             return np.array(ended, _ENDED_LABEL).tobytes()
 
         # A recording's segments are taken together, so that its alignment is read once.
-        utterances = inputs.utterances
-        encoded: list[bytes | Fault] = [b""] * len(utterances)
+        manifest = inputs.manifest
+        order = np.array(sorted(range(len(manifest)), key=manifest.sounds.paths.__getitem__), np.intp)
+        encoded: list[bytes | Fault] = [b""] * len(manifest)
         with recordings:
-            for position in sorted(range(len(utterances)), key=lambda n: utterances[n].path):
-                encoded[position] = attempt(encode, utterances[position], inputs.durations[position])
+            for position, utterance in zip(order.tolist(), manifest.rows(order), strict=True):
+                encoded[position] = attempt(encode, utterance, inputs.durations[position])
         symbols = settings.symbols or inputs.after_known(self.name, [settings.silence, *sorted(numbers)])
         ids = {symbol: number for number, symbol in enumerate(symbols)}
         self._ids = np.array([ids.get(label, 0) for label in numbers], np.int32)

@@ -23,12 +23,12 @@ class SpeakerLabeller(Labeller[Speaker]):
     """Computes a stream of speaker ids."""
 
     def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
-        present = {utterance.speaker for utterance in inputs.utterances if utterance.speaker}
+        present = set(filter(None, inputs.manifest.speakers))
         names = self.settings.symbols or inputs.after_known(self.name, sorted(present))
         rate = self.audio_streams[self.settings.align].frame_rate if self.settings.align else None
         self.stream = StreamInfo("speaker", np.dtype(np.int32), (), len(names), names, frame_rate=rate)
         ids: dict[str | None, bytes] = {name: np.int32(number).tobytes() for number, name in enumerate(names)}
-        return [ids.get(utterance.speaker) or _unknown(utterance.speaker) for utterance in inputs.utterances]
+        return [ids.get(speaker) or _unknown(speaker) for speaker in inputs.manifest.speakers]
 
     def rows(self, encoded: bytes, timing: Timing) -> Array:
         count = timing.rows[self.settings.align] if self.settings.align else 1

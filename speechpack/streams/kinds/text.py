@@ -5,21 +5,22 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import repeat
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from speechpack.bundle.decisions import SymbolTable
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
-from speechpack.core.errors import BundleError, Fault, UsageError, attempt, option, require, some
+from speechpack.core.errors import BundleError, Fault, UsageError, attempt, attempt_each, option, require, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.core.settings import Conflicts
-from speechpack.corpus.doubts import Doubts
 from speechpack.corpus.listing import Listing
-from speechpack.corpus.record import ListedUtterance
+from speechpack.corpus.manifest import Manifest
+from speechpack.corpus.record import extras_of
 from speechpack.streams.kind import Kind, LabelInputs, Labeller, StoredStream, Timing, label_conflicts
 from speechpack.streams.recipe import Recipe
 from speechpack.text import phonemes, subwords
@@ -42,8 +43,13 @@ def language_among(extras: Mapping[str, object]) -> str:
     return next((columns[name] for name in _COLUMN_NAMES if columns.get(name)), "")
 
 
-def _listed_language(utterance: ListedUtterance) -> str:
-    return language_among(utterance.extras())
+@lru_cache(maxsize=1024)
+def _language_in(extra: str | None) -> str:
+    return language_among(extras_of(extra))
+
+
+def _listed_languages(manifest: Manifest) -> set[str]:
+    return set(map(_language_in, set(manifest.extras)))
 
 
 @lru_cache(maxsize=1024)
@@ -58,18 +64,18 @@ def _resolve(value: str, needs_voice: bool, is_any_code_known: bool) -> str:
     return tag
 
 
-def utterance_language(utterance: ListedUtterance, settings: Text) -> str:
-    """The language in which a stream reads an utterance."""
+def utterance_language(extra: str | None, settings: Text) -> str:
+    """The language in which a stream reads an utterance that has these other columns."""
     if settings.language != COLUMN or not settings.uses_language:
         return settings.fixed_language
-    return _resolve(_listed_language(utterance), settings.needs_espeak, settings.language_token)
+    return _resolve(_language_in(extra), settings.needs_espeak, settings.language_token)
 
 
 def fit_language(name: str, settings: Text, listing: Listing) -> Text:
     """The settings that a bundle stores: with the corpus's one language in place of ``auto``, or else ``column``."""
     if not settings.uses_language:
         return replace(settings, language=settings.fixed_language)
-    values = sorted(set(map(_listed_language, listing.utterances)))
+    values = sorted(_listed_languages(listing.manifest))
     if not any(values):
         if settings.language == COLUMN:
             raise UsageError(
@@ -77,7 +83,7 @@ def fit_language(name: str, settings: Text, listing: Listing) -> Text:
                 f"add one, or name the language, as in --set streams.{name}.language=de"
             )
         settings = with_saved_language(settings)
-        texts = [source_text(utterance, settings) or "" for utterance in listing.utterances]
+        texts = [text or "" for text in source_texts(listing.manifest, settings)]
         if settings.language == AUTO and (settings.needs_espeak or _have_foreign_numbers(texts)):
             what = "its phonemes need" if settings.needs_espeak else "its step `numbers` needs"
             naming = option("overrides", [f"streams.{name}.language=en-us"])
@@ -108,7 +114,7 @@ def refuse_inferred_language(name: str, settings: object, inferred: str, listing
     """A language that a bundle took from its own corpus is no choice for one that lists another, or none."""
     if not isinstance(settings, Text) or settings.language != inferred or inferred == COLUMN:
         return
-    listed = {value for value in set(map(_listed_language, listing.utterances)) if language_tag(value)}
+    listed = {value for value in _listed_languages(listing.manifest) if language_tag(value)}
     if not listed and settings.needs_espeak:
         raise UsageError(
             f"stream {name!r}: the recipe's language came from another corpus, and this one names none; "
@@ -138,7 +144,7 @@ def _only_language(values: list[str], settings: Text) -> str:
     return tag
 
 
-def _contradicting(settings: Text, utterances: Iterable[ListedUtterance]) -> set[str]:
+def _contradicting(settings: Text, manifest: Manifest) -> set[str]:
     """The listed languages that are not the recipe's.
 
     A recipe may name one in place of the only one that the corpus lists, as for a dialect.
@@ -147,12 +153,12 @@ def _contradicting(settings: Text, utterances: Iterable[ListedUtterance]) -> set
     if not settings.uses_language or settings.language == COLUMN:
         return set()
     named = code_and_region(settings.language)[0]
-    known = {value for value in set(map(_listed_language, utterances)) if language_tag(value)}
+    known = {value for value in _listed_languages(manifest) if language_tag(value)}
     others = {value for value in known if code_and_region(value)[0] != named}
     return others if named == "en" or len({code_and_region(value)[0] for value in known}) > 1 else set()
 
 
-class SourceText(NamedTuple):
+class SourceText(Struct, frozen=True, gc=False):
     """All that decides an utterance's symbols, besides the stream's settings."""
 
     text: str
@@ -195,18 +201,24 @@ class EarlierUnits:
         return None
 
 
-def source_text(utterance: ListedUtterance, settings: Text) -> str | None:
-    if settings.source in ("transcript", "raw_transcript"):
-        return getattr(utterance, settings.source) or utterance.transcript
-    value = utterance.extras().get(settings.source)
+def source_text(transcript: str | None, raw: str | None, extra: str | None, settings: Text) -> str | None:
+    """The text that a stream is made from."""
+    if settings.source == "transcript":
+        return transcript
+    if settings.source == "raw_transcript":
+        return raw or transcript
+    value = extras_of(extra).get(settings.source)
     return None if value is None else str(value)
 
 
-def _text_and_language(utterance: ListedUtterance, settings: Text) -> SourceText:
-    text = source_text(utterance, settings)
+def source_texts(manifest: Manifest, settings: Text) -> Iterator[str | None]:
+    return map(source_text, manifest.transcripts, manifest.raw_transcripts, manifest.extras, repeat(settings))
+
+
+def _text_and_language(text: str | None, extra: str | None, settings: Text) -> SourceText:
     if not text or text.isspace():
         raise Fault("empty_transcript", f"the {settings.source} is empty; write it, or remove the line")
-    return SourceText(text, utterance_language(utterance, settings))
+    return SourceText(text, utterance_language(extra, settings))
 
 
 def _stored_texts(bundle: BundleReader, settings: Text) -> Iterator[SourceText | None]:
@@ -215,7 +227,7 @@ def _stored_texts(bundle: BundleReader, settings: Text) -> Iterator[SourceText |
         bundle.texts(name) or [""] * len(bundle) for name in ("transcript", "raw_transcript", "extra")
     )
     for transcript, raw, extra in zip(transcripts, raw_transcripts, extras, strict=True):
-        source = attempt(_text_and_language, ListedUtterance("", "", transcript, raw, extra=extra), settings)
+        source = attempt(_text_and_language, source_text(transcript, raw, extra, settings), extra, settings)
         yield None if isinstance(source, Fault) else source
 
 
@@ -249,8 +261,16 @@ class TextLabeller(Labeller[Text]):
         learns_model = settings.units == "subwords" and model is None  # it then needs the cleaned text itself
         is_reusable = not learns_model and not settings.has_json_model
         earlier = EarlierUnits(inputs.earlier.get(self.name, ()) if is_reusable else (), settings, _stored_texts)
-        self._other_languages = _contradicting(settings, inputs.utterances)
-        cleaned = [attempt(self._clean, tokenizer, earlier, own, inputs.doubts) for own in inputs.utterances]
+        manifest = inputs.manifest
+        self._other_languages = _contradicting(settings, manifest)
+
+        def clean(position: int, text: str | None, extra: str | None) -> str:
+            source = _text_and_language(text, extra, settings)
+            if self._other_languages:
+                self._check_language(_language_in(extra), source, inputs, position)
+            return earlier.find(source) or tokenizer.clean(source.text, source.language)
+
+        cleaned = attempt_each(clean, range(len(manifest)), source_texts(manifest, settings), manifest.extras)
         inputs.reused[self.name] = np.array([isinstance(text, JoinedUnits) for text in cleaned], bool)
         texts = [text for text in cleaned if isinstance(text, str)]
         known = inputs.known.get(self.name)
@@ -271,20 +291,23 @@ class TextLabeller(Labeller[Text]):
         lost: Counter[str] = Counter()
         affected: list[str] = []
 
-        def encode(utterance: ListedUtterance, text: str) -> bytes:
+        is_byte = self._compact == np.uint8
+
+        def encode(position: int, text: str | Fault) -> bytes | Fault:
+            if isinstance(text, Fault):
+                return text
             ids, lacking = encode_units(split(text), vocabulary)
             if lacking and settings.unknown is None and (spoken := spoken_among(lacking, text)):
                 what = f"the table of stream {self.name!r} would drop {some(map(repr, spoken))}, which is spoken"
-                inputs.doubts.settle(utterance, "dropped_symbols", f"{what}; write it out in the table's letters")
+                inputs.doubts.settle(
+                    manifest[position], "dropped_symbols", f"{what}; write it out in the table's letters"
+                )
             if lacking:
                 lost.update(lacking)
-                affected.append(utterance.id)
-            return bytes(ids) if self._compact == np.uint8 else np.array(ids, self._compact).tobytes()
+                affected.append(manifest.ids[position])
+            return bytes(ids) if is_byte else np.array(ids, self._compact).tobytes()
 
-        encoded = [
-            text if isinstance(text, Fault) else attempt(encode, utterance, text)
-            for utterance, text in zip(inputs.utterances, cleaned, strict=True)
-        ]
+        encoded = attempt_each(encode, range(len(manifest)), cleaned)
         if lost:
             self._warn_of_lost_symbols(lost, affected, inputs.doubts.ledger)
         return encoded
@@ -297,15 +320,11 @@ class TextLabeller(Labeller[Text]):
         reason = "dropped_symbols" if unknown is None else "unknown_symbols"
         ledger.warn(WHOLE_CORPUS, reason, f"{detail}; in {len(affected)} utterances ({some(affected, 3)})")
 
-    def _clean(self, tokenizer: Tokenizer, earlier: EarlierUnits, utterance: ListedUtterance, doubts: Doubts) -> str:
-        source = _text_and_language(utterance, self.settings)
-        listed = _listed_language(utterance) if self._other_languages else ""
+    def _check_language(self, listed: str, source: SourceText, inputs: LabelInputs, position: int) -> None:
         if listed in self._other_languages and self.settings.needs_language_for(source.text):
             what = f"its language is {listed!r}, and stream {self.name!r} would read it as {source.language!r}"
-            doubts.settle(
-                utterance, "other_language", f"{what}; --set streams.{self.name}.language=auto follows the list"
-            )
-        return earlier.find(source) or tokenizer.clean(source.text, source.language)
+            advice = f"--set streams.{self.name}.language=auto follows the list"
+            inputs.doubts.settle(inputs.manifest[position], "other_language", f"{what}; {advice}")
 
     def rows(self, encoded: bytes, timing: Timing) -> Array:
         return np.frombuffer(encoded, self._compact).astype(np.int32)

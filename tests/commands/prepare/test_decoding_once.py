@@ -24,12 +24,12 @@ class Decodings(Counter):
 def decoded(monkeypatch):
     counts, blocks = Decodings(), Recording.blocks
 
-    def counted(recording, *arguments):
+    def counted(recording, *arguments, **options):
         if counts.total() == counts.most:
             counts.most = None
             raise KeyboardInterrupt
         counts[recording.source.digest()] += 1
-        return blocks(recording, *arguments)
+        return blocks(recording, *arguments, **options)
 
     monkeypatch.setattr(Recording, "blocks", counted)
     return counts
