@@ -71,6 +71,9 @@ static bool resample(const Resampler *resampler, const float *samples, ptrdiff_t
         write_blocks(resampler, transformed, first, REAL, result, new_count, spare);
         write_blocks(resampler, transformed, first, IMAGINARY, result, new_count, spare);
     }
+    if (has_memory) {
+        correct_onset(resampler, samples, count, result, new_count);
+    }
     ALIGNED_FREE(points);
     ALIGNED_FREE(transformed);
     free(spare);

@@ -1,7 +1,7 @@
-/* Builds the tables for one change of rate. resample.h uses them.
+/* The tables for one change of rate, which resample.h uses, and the correction of its first samples.
  *
- * The filter is a sinc under a Kaiser window, fitted to the response of soxr's "HQ". No function of the C library that
- * rounds in its own way is used, so that every system gets the same tables.
+ * The filter is a sinc under a Kaiser window. Its constants are fitted to the response of soxr's "HQ". No function of
+ * the C library that rounds in its own way is used, so that every system gets the same tables.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -9,8 +9,6 @@
 #include "kernel.h"
 
 static const double CUTOFF = 0.95687183; /* of the lower rate's Nyquist frequency */
-static const double HALF_WIDTH = 97.25;  /* samples at the lower rate */
-static const double BETA = 13.04;
 
 enum {
     LEAST_BLOCK = 1024, /* samples at the lower rate; in smaller blocks, the margins take too large a share */
@@ -22,6 +20,13 @@ typedef struct {
     int in, out, lower, higher;
     int periods; /* in a block */
 } Ratio;
+
+typedef struct {
+    double cutoff;     /* a share of the Nyquist frequency */
+    double half_width; /* in samples */
+    double beta;
+    double droop; /* the loss at the Nyquist frequency; it grows with the 12th power of the frequency */
+} Filter;
 
 static Ratio ratio_of(int rate, int new_rate) {
     int divisor = rate;
@@ -45,6 +50,16 @@ bool can_resample(int rate, int new_rate) {
            has_fft(ratio.out * ratio.periods);
 }
 
+/* soxr takes the simplest ratios in one step, with a whole number of taps, and this is that filter to 5e-7. For the
+ * others it chains longer ones. If it must interpolate, the chain also droops by 0.01 dB at the top of the band. */
+static Filter filter_for(const Ratio *ratio) {
+    if (ratio->higher > 4 || (ratio->in == 4 && ratio->out == 1)) {
+        return (Filter){CUTOFF, .half_width = 101.9, .beta = 13.70, .droop = ratio->lower > 1 ? 0.003 : 0};
+    }
+    const int taps_on_each_side = round_up((int)ceil(96.5 * ratio->higher), ratio->out == 4 ? 4 : 2);
+    return (Filter){CUTOFF, .half_width = (taps_on_each_side + 0.5) / ratio->higher, .beta = 13.04};
+}
+
 /* The modified Bessel function of order 0, by its series. */
 static double bessel(double x) {
     double sum = 1, term = 1;
@@ -55,15 +70,27 @@ static double bessel(double x) {
     return sum;
 }
 
-/* The filter's response, this many samples of the lower rate from its centre: above 0, and below HALF_WIDTH. */
-static double impulse_response(double time) {
-    const double across = time / HALF_WIDTH;
-    return sine_of_turns(CUTOFF * time / 2) / (M_PI * time) * bessel(BETA * sqrt(1 - across * across)) / bessel(BETA);
+/* The filter's response at a distance from its centre, in samples. */
+static double impulse_response(const Filter *filter, double time) {
+    const double across = time / filter->half_width;
+    if (time == 0 || fabs(across) >= 1) {
+        return time == 0 ? filter->cutoff : 0;
+    }
+    const double window = bessel(filter->beta * sqrt(1 - across * across)) / bessel(filter->beta);
+    return sine_of_turns(filter->cutoff * time / 2) / (M_PI * time) * window;
+}
+
+/* `frequency` is a share of the lower rate's Nyquist frequency. */
+static double drooping_gain(const Filter *filter, double frequency) {
+    const double cube = frequency * frequency * frequency;
+    return 1 - filter->droop * (cube * cube) * (cube * cube);
 }
 
 /* The gains are the transform of the filter at the higher rate. They also undo the factor that two FFTs bring. */
 static bool add_gains(Resampler *resampler, const Ratio *ratio) {
-    const int size = ratio->higher * ratio->periods, num_taps = (int)ceil(HALF_WIDTH * ratio->higher / ratio->lower);
+    const Filter filter = filter_for(ratio);
+    const int size = ratio->higher * ratio->periods;
+    const int num_taps = (int)ceil(filter.half_width * ratio->higher / ratio->lower);
     const double step = (double)ratio->lower / ratio->higher;
     double *cosines = malloc(size * sizeof *cosines), *taps = malloc(num_taps * sizeof *taps);
     resampler->bins = ratio->lower * ratio->periods / 2;
@@ -73,13 +100,14 @@ static bool add_gains(Resampler *resampler, const Ratio *ratio) {
         cosines[i] = cosine_of_turns((double)i / size);
     }
     for (int i = 1; has_memory && i < num_taps; i++) {
-        taps[i] = impulse_response(i * step);
+        taps[i] = impulse_response(&filter, i * step);
     }
     for (int bin = 0; has_memory && bin < resampler->bins; bin++) {
-        double sum = CUTOFF;
+        double sum = filter.cutoff;
         for (int i = 1; i < num_taps; i++) {
             sum += 2 * taps[i] * cosines[i * bin % size];
         }
+        sum *= drooping_gain(&filter, (double)bin / resampler->bins);
         resampler->gains[bin] = (float)(sum * step / resampler->in.fft.size);
     }
     free(cosines);
@@ -87,8 +115,44 @@ static bool add_gains(Resampler *resampler, const Ratio *ratio) {
     return has_memory;
 }
 
+/* Where soxr interpolates, it first filters, at the old rate or twice that, and drops what the filter spreads to before
+ * the start. The interpolation then misses those samples. If a clip starts in mid-wave, that shows in its first frames,
+ * so the weights give what soxr's first results lack. It takes other steps for ratios beyond 4, and to divide a rate
+ * by 1.5 to 2, and those get no correction. */
+static bool add_onset(Resampler *resampler, const Ratio *ratio) {
+    const Filter filter = filter_for(ratio), interpolation = {.cutoff = 0.9, .half_width = 7, .beta = 14};
+    const bool interpolates_first = 2 * ratio->in > 3 * ratio->out && ratio->in < 2 * ratio->out;
+    if (filter.droop == 0 || ratio->higher >= 4 * ratio->lower || interpolates_first) {
+        return true;
+    }
+    const int factor = ratio->in < 2 * ratio->out ? 2 : 1;
+    const double in_step = (double)ratio->lower / ratio->in, out_step = (double)factor * ratio->in / ratio->out;
+    const int inputs = resampler->onset_inputs = (int)(filter.half_width / in_step);
+    double *weights = resampler->onset_weights = calloc(ONSET_OUTPUTS * inputs, sizeof *weights);
+    for (int early = 1; weights && early < interpolation.half_width; early++) {
+        for (int input = 0; input < inputs; input++) {
+            const double dropped = in_step * impulse_response(&filter, (input + (double)early / factor) * in_step);
+            for (int output = 0; output < ONSET_OUTPUTS; output++) {
+                weights[output * inputs + input] += dropped * impulse_response(&interpolation, early + output * out_step);
+            }
+        }
+    }
+    return weights != NULL;
+}
+
+void correct_onset(const Resampler *resampler, const float *samples, ptrdiff_t count, float *result, ptrdiff_t new_count) {
+    const int inputs = resampler->onset_inputs;
+    for (int output = 0; inputs && output < min_count(ONSET_OUTPUTS, new_count); output++) {
+        double lacking = 0;
+        for (int input = 0; input < min_count(inputs, count); input++) {
+            lacking += resampler->onset_weights[output * inputs + input] * samples[input];
+        }
+        result[output] -= (float)lacking;
+    }
+}
+
 static bool lay_out(Blocks *blocks, const Ratio *ratio, int period) {
-    blocks->margin = (int)ceil(HALF_WIDTH / ratio->lower) * period;
+    blocks->margin = (int)ceil(filter_for(ratio).half_width / ratio->lower) * period;
     blocks->hop = ratio->periods * period - 2 * blocks->margin;
     return build_fft(&blocks->fft, ratio->periods * period);
 }
@@ -97,7 +161,7 @@ Resampler *new_resampler(int rate, int new_rate) {
     const Ratio ratio = ratio_of(rate, new_rate);
     Resampler *resampler = calloc(1, sizeof *resampler);
     if (resampler && !(lay_out(&resampler->in, &ratio, ratio.in) && lay_out(&resampler->out, &ratio, ratio.out) &&
-                       add_gains(resampler, &ratio))) {
+                       add_gains(resampler, &ratio) && add_onset(resampler, &ratio))) {
         free_resampler(resampler);
         return NULL;
     }
@@ -108,5 +172,6 @@ void free_resampler(Resampler *resampler) {
     free_fft(&resampler->in.fft);
     free_fft(&resampler->out.fft);
     free(resampler->gains);
+    free(resampler->onset_weights);
     free(resampler);
 }

@@ -15,7 +15,7 @@ from speechpack.bundle import shards
 from speechpack.bundle.checksums import refuse_changed
 from speechpack.bundle.decisions import Counts, counts_of
 from speechpack.bundle.differences import Document, recipe_conflict
-from speechpack.bundle.draft import Draft, RowWriter, count_labels
+from speechpack.bundle.draft import Draft, RowWriter
 from speechpack.bundle.mix import with_earlier_ids
 from speechpack.bundle.origins import as_origins, is_from_a_split
 from speechpack.bundle.outputs import replaceable_shards
@@ -24,7 +24,7 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import MIXED_REVISIONS, PART_COLUMN, RECIPE_COLUMN, BundleHeader, StreamInfo
 from speechpack.bundle.shards import BYTES_PER_UTTERANCE, IndexEntry, shard_ranges
 from speechpack.bundle.splits import are_held_out, is_official_selection, part_names
-from speechpack.bundle.statistics import moments_of_training
+from speechpack.bundle.statistics import count_labels, moments_of_training
 from speechpack.core.arrays import Array, spans
 from speechpack.core.columns import Table, Texts, take
 from speechpack.core.errors import some

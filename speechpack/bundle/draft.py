@@ -21,11 +21,10 @@ from speechpack import kernel
 from speechpack.bundle import schema
 from speechpack.bundle.checksums import checksums
 from speechpack.bundle.schema import BundleHeader, StreamInfo
+from speechpack.bundle.statistics import count_labels, measure_blocks
 from speechpack.core.arrays import Array, boundaries, spans
 from speechpack.core.columns import Table, Texts, fixed_width
-from speechpack.core.errors import BundleError
 from speechpack.core.ledger import Ledger
-from speechpack.core.limits import MAX_CLASSES
 from speechpack.features.moments import Moments, Tally, merged, pooled
 from speechpack.storage.files import Bytes, EagerWrites, FileSlice, JoinedWrites, read_at, write_at
 
@@ -155,25 +154,6 @@ class _Sink:
         self.rows.flush()
         if self.tallies:
             self.tallies.flush()
-
-
-def count_labels(blocks: Iterable[Array], classes: int) -> Array:
-    """How often each id occurs. Negative ids, which some tools use for "none", are not counted."""
-    counts = np.zeros(classes, np.int64)
-    for block in blocks:
-        if block.max(initial=0) >= MAX_CLASSES:
-            raise BundleError(f"the class id {block.max()} is over the limit of {MAX_CLASSES:,}; check the file")
-        found = np.bincount((block if block.dtype.kind == "u" else block[block >= 0]).astype(np.intp))
-        if len(found) > len(counts):
-            counts = np.pad(counts, (0, len(found) - len(counts)))
-        counts[: len(found)] += found
-    return counts
-
-
-def measure_blocks(blocks: Iterable[Array], stream: StreamInfo) -> Moments:
-    if stream.has_gaps:
-        blocks = (block[block.any(axis=1)] for block in blocks)
-    return merged((Moments.of(block) for block in blocks if len(block)), stream.width)
 
 
 class Draft:

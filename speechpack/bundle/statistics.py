@@ -6,13 +6,13 @@ from typing import TypedDict
 
 import numpy as np
 
-from speechpack.bundle.draft import count_labels, measure_blocks
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.splits import split_names, training_names
 from speechpack.core.arrays import Array
-from speechpack.core.errors import SpeechpackError
-from speechpack.features.moments import Moments
+from speechpack.core.errors import BundleError, SpeechpackError
+from speechpack.core.limits import MAX_CLASSES
+from speechpack.features.moments import Moments, merged
 
 
 def _blocks(bundle: BundleReader, name: str, indices: Iterable[int]) -> Iterator[Array]:
@@ -95,3 +95,22 @@ def summarise_durations(seconds: Array) -> DurationsReport:
         "mean_s": float(seconds.mean()),
         "max_s": float(seconds.max()),
     }
+
+
+def count_labels(blocks: Iterable[Array], classes: int) -> Array:
+    """How often each id occurs. Negative ids, which some tools use for "none", are not counted."""
+    counts = np.zeros(classes, np.int64)
+    for block in blocks:
+        if block.max(initial=0) >= MAX_CLASSES:
+            raise BundleError(f"the class id {block.max()} is over the limit of {MAX_CLASSES:,}; check the file")
+        found = np.bincount((block if block.dtype.kind == "u" else block[block >= 0]).astype(np.intp))
+        if len(found) > len(counts):
+            counts = np.pad(counts, (0, len(found) - len(counts)))
+        counts[: len(found)] += found
+    return counts
+
+
+def measure_blocks(blocks: Iterable[Array], stream: StreamInfo) -> Moments:
+    if stream.has_gaps:
+        blocks = (block[block.any(axis=1)] for block in blocks)
+    return merged((Moments.of(block) for block in blocks if len(block)), stream.width)

@@ -35,15 +35,17 @@ def test_every_instruction_set_gives_the_same_bundle(corpus, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_only_streams_without_a_spectrum_are_reused_across_engines(corpus, tmp_path, monkeypatch, order):
+@pytest.mark.parametrize(("rate", "reused"), [(16000, 6), (22050, 0)])
+def test_only_sound_that_was_not_resampled_is_reused_across_engines(corpus, tmp_path, monkeypatch, order, rate, reused):
     first, second = [kernel.choices()[0], kernel.NUMPY][::order]
+    options = {"recipe": "vits", "overrides": [f"audio.sample_rate={rate}"]}
     monkeypatch.setenv(kernel.VARIABLE, first)
-    speechpack.prepare(corpus, tmp_path / "out.h5", recipe="vits")
+    speechpack.prepare(corpus, tmp_path / "out.h5", **options)
     monkeypatch.setenv(kernel.VARIABLE, second)
-    report = speechpack.prepare(corpus, tmp_path / "out.h5", recipe="vits")
-    assert report["reused_streams"] == {"linear": 0, "mel": 0, "audio": 6, "text": 6}
+    report = speechpack.prepare(corpus, tmp_path / "out.h5", **options)
+    assert report["reused_streams"] == {"linear": 0, "mel": 0, "audio": reused, "text": 6}
     assert any("linear, mel" in note and "last bits" in note for note in report["notes"])
-    speechpack.prepare(corpus, tmp_path / "fresh.h5", recipe="vits")
+    speechpack.prepare(corpus, tmp_path / "fresh.h5", **options)
     assert (tmp_path / "out.h5").read_bytes() == (tmp_path / "fresh.h5").read_bytes()
 
 
@@ -67,10 +69,11 @@ def test_a_front_end_uses_the_engine_that_made_its_bundle(corpus, tmp_path, monk
 
 @pytest.mark.parametrize("setting", ["streams.mel.n_fft=1100", "streams.mel.power=1.5"])
 def test_numpy_computes_what_the_kernel_lacks(corpus, tmp_path, monkeypatch, setting):
-    report = speechpack.prepare(corpus, tmp_path / "out.h5", overrides=[setting])
+    overrides = [setting, "audio.sample_rate=16000"]
+    report = speechpack.prepare(corpus, tmp_path / "out.h5", overrides=overrides)
     assert any("mel is computed with numpy" in note for note in report["notes"])
     monkeypatch.setenv(kernel.VARIABLE, kernel.NUMPY)
-    report = speechpack.prepare(corpus, tmp_path / "other.h5", overrides=[setting], reuse=tmp_path / "out.h5")
+    report = speechpack.prepare(corpus, tmp_path / "other.h5", overrides=overrides, reuse=tmp_path / "out.h5")
     assert report["reused_streams"]["mel"] == 6 and not any("numpy" in note for note in report["notes"])
 
 
