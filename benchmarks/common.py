@@ -69,7 +69,12 @@ def time_of(action: Callable[[], object]) -> float:
 _ENCODINGS = {
     "wav": {"format": "WAV", "subtype": "PCM_16"},
     "flac": {"format": "FLAC", "subtype": "PCM_16"},
-    "mp3": {"format": "MP3", "subtype": "MPEG_LAYER_III"},
+    "mp3": {
+        "format": "MP3",
+        "subtype": "MPEG_LAYER_III",
+        "bitrate_mode": "CONSTANT",
+        "compression_level": 0.88,
+    },  # 64 kbit/s
     "opus": {"format": "OGG", "subtype": "OPUS"},
 }
 

@@ -31,7 +31,8 @@ CORPORA = {  # in the shapes of LJSpeech, LibriSpeech, VCTK, a studio's files, C
     "wav-44k": {"hours": 2, "seconds": (2, 10), "rate": 44100},
     "mp3-48k": {"hours": 2, "seconds": (2, 8), "rate": 48000, "suffix": "mp3"},
     "opus-16k": {"hours": 2, "seconds": (10, 20), "rate": 16000, "suffix": "opus"},
-    "short-wav": {"hours": 2, "seconds": (0.15, 0.15)},
+    "short-wav": {"hours": 4000 * 0.15 / 3600, "seconds": (0.15, 0.15)},
+    "short-wav-2h": {"hours": 2, "seconds": (0.15, 0.15)},
 }
 CONTESTS = [
     Contest("hifigan", "wav", ["torchaudio_hifigan", "lhotse_hifigan"]),
@@ -44,6 +45,7 @@ CONTESTS = [
     Contest("hifigan", "mp3-48k", ["torchaudio_hifigan"]),
     Contest("kaldi-fbank", "opus-16k", ["torchaudio_kaldi_fbank"]),
     Contest("hifigan", "short-wav", ["torchaudio_hifigan"]),
+    Contest("hifigan", "short-wav-2h", ["torchaudio_hifigan"]),
     Contest("tacotron2", "wav", ["librosa_tacotron2"]),
 ]
 MAX_MEAN_DIFFERENCE = 4e-5

@@ -158,7 +158,8 @@ static void write_frame(const FlacFormat *format, int channel_code, const Subfra
         add_wasted_bits(&subframes[channel]);
     }
     if (channel_code >= LEFT_SIDE) {
-        separate_sides(channel_code, (uint32_t *)subframes[0].values, (uint32_t *)subframes[1].values, subframes->count);
+        separate_sides(channel_code, (uint32_t *)subframes[0].values, (uint32_t *)subframes[1].values,
+                       subframes->count);
     }
     const float scale = 1.0f / (1 << (format->depth - 1));
     switch (format->channels) { /* only a constant number of channels is vectorised */
@@ -205,7 +206,8 @@ static bool decode_flac(const FlacFormat *format, const uint8_t *bytes, size_t s
 /* Samples look like a header about once in a gigabyte. A file that is made of headers must not take for ever. */
 static bool find_flac_frame(const FlacFormat *format, const uint8_t *bytes, size_t size, FlacFrame *found) {
     bool has_memory = true, is_found = false;
-    for (size_t offset = 0, tried = 0; offset < size && has_memory && !is_found && tried < MAX_FALSE_HEADERS; offset++) {
+    for (size_t offset = 0, tried = 0; offset < size && has_memory && !is_found && tried < MAX_FALSE_HEADERS;
+         offset++) {
         Bits bits = {bytes, size, 8 * offset};
         if (bytes[offset] == 0xFF && read_header(&bits, format, found)) {
             Subframe subframes[MAX_FLAC_CHANNELS];

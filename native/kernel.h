@@ -29,7 +29,6 @@ enum {
     MAX_STATES = 16,  /* of one frame's pitch */
     MAX_WIDTH = 64,   /* of the frames that the aligner scores */
     TAPS_AT_ONCE = 4, /* a filter is filled with zeros to a multiple of this */
-    ONSET_OUTPUTS = 16, /* the first resampled samples, in which soxr departs from its filter */
     MAX_FLAC_BLOCK = 1 << 16, /* samples in one channel of a frame */
     MAX_FLAC_CHANNELS = 8,
     MAX_FLAC_DEPTH = 24, /* all that a float holds */
@@ -124,8 +123,8 @@ typedef struct {
     Blocks in, out;
     int bins; /* below the lower rate's Nyquist frequency */
     float *gains;
-    int onset_inputs;      /* how many of the first samples decide the correction of the first results */
-    double *onset_weights; /* (ONSET_OUTPUTS, onset_inputs) */
+    int onset_outputs, onset_inputs; /* how many of the first results are corrected, and from how many samples */
+    double *onset_weights;           /* (onset_outputs, onset_inputs) */
 } Resampler;
 
 /* What every frame of a FLAC stream must agree with. */
@@ -178,7 +177,8 @@ void free_fft(Fft *fft);
 /* resampler.c */
 bool can_resample(int rate, int new_rate);
 Resampler *new_resampler(int rate, int new_rate);
-void correct_onset(const Resampler *resampler, const float *samples, ptrdiff_t count, float *result, ptrdiff_t new_count);
+void correct_onset(const Resampler *resampler, const float *samples, ptrdiff_t count, float *result,
+                   ptrdiff_t new_count);
 void free_resampler(Resampler *resampler);
 
 /* plan.c */

@@ -28,6 +28,13 @@ typedef struct {
     double droop; /* the loss at the Nyquist frequency; it grows with the 12th power of the frequency */
 } Filter;
 
+/* How soxr takes a ratio that needs interpolation: the filter and the interpolation, in one order or the other. */
+typedef struct {
+    Filter first, second;
+    double first_scale, second_scale; /* a filter's own samples for each sample that it reads */
+    int rate;                         /* between the two, in the terms of the ratio */
+} Steps;
+
 static Ratio ratio_of(int rate, int new_rate) {
     int divisor = rate;
     for (int rest = new_rate; rest;) {
@@ -115,34 +122,49 @@ static bool add_gains(Resampler *resampler, const Ratio *ratio) {
     return has_memory;
 }
 
-/* Where soxr interpolates, it first filters, at the old rate or twice that, and drops what the filter spreads to before
- * the start. The interpolation then misses those samples. If a clip starts in mid-wave, that shows in its first frames,
- * so the weights give what soxr's first results lack. It takes other steps for ratios beyond 4, and to divide a rate
- * by 1.5 to 2, and those get no correction. */
+/* The weight of a sample that is so many samples away. `scale` counts the filter's own samples in each. */
+static double weight_at(const Filter *filter, double scale, double distance) {
+    return scale * impulse_response(filter, distance * scale);
+}
+
+static Steps steps_for(const Ratio *ratio) {
+    const Filter filter = filter_for(ratio), interpolation = {.cutoff = 0.903, .half_width = 7.3, .beta = 14};
+    if (2 * ratio->in > 3 * ratio->out && ratio->in < 2 * ratio->out) {
+        return (Steps){interpolation, filter, 2.0 * ratio->out / ratio->in, 0.5, .rate = 2 * ratio->out};
+    }
+    const int rate = ratio->in < 2 * ratio->out ? 2 * ratio->in : ratio->in;
+    return (Steps){filter, interpolation, (double)ratio->lower / ratio->in, 1, rate};
+}
+
+/* Between its steps, soxr drops what the first has spread to before the start, and the second then misses that. If a
+ * clip starts in mid-wave, this shows in its first frames. So the weights give what soxr's first results lack. Ratios
+ * of 4 and more have further steps, and get no correction. */
 static bool add_onset(Resampler *resampler, const Ratio *ratio) {
-    const Filter filter = filter_for(ratio), interpolation = {.cutoff = 0.9, .half_width = 7, .beta = 14};
-    const bool interpolates_first = 2 * ratio->in > 3 * ratio->out && ratio->in < 2 * ratio->out;
-    if (filter.droop == 0 || ratio->higher >= 4 * ratio->lower || interpolates_first) {
+    if (filter_for(ratio).droop == 0 || ratio->higher >= 4 * ratio->lower) {
         return true;
     }
-    const int factor = ratio->in < 2 * ratio->out ? 2 : 1;
-    const double in_step = (double)ratio->lower / ratio->in, out_step = (double)factor * ratio->in / ratio->out;
-    const int inputs = resampler->onset_inputs = (int)(filter.half_width / in_step);
-    double *weights = resampler->onset_weights = calloc(ONSET_OUTPUTS * inputs, sizeof *weights);
-    for (int early = 1; weights && early < interpolation.half_width; early++) {
+    const Steps steps = steps_for(ratio);
+    const double reach = steps.second.half_width / steps.second_scale;
+    const int outputs = resampler->onset_outputs = (int)ceil(reach * ratio->out / steps.rate);
+    const int inputs = resampler->onset_inputs = (int)ceil(steps.first.half_width / steps.first_scale);
+    double *weights = resampler->onset_weights = calloc(outputs * inputs, sizeof *weights);
+    for (int early = 1; weights && early < reach; early++) {
         for (int input = 0; input < inputs; input++) {
-            const double dropped = in_step * impulse_response(&filter, (input + (double)early / factor) * in_step);
-            for (int output = 0; output < ONSET_OUTPUTS; output++) {
-                weights[output * inputs + input] += dropped * impulse_response(&interpolation, early + output * out_step);
+            const double before = input + (double)early * ratio->in / steps.rate;
+            const double dropped = weight_at(&steps.first, steps.first_scale, before);
+            for (int output = 0; dropped != 0 && output < outputs; output++) {
+                const double after = early + (double)output * steps.rate / ratio->out;
+                weights[output * inputs + input] += dropped * weight_at(&steps.second, steps.second_scale, after);
             }
         }
     }
     return weights != NULL;
 }
 
-void correct_onset(const Resampler *resampler, const float *samples, ptrdiff_t count, float *result, ptrdiff_t new_count) {
+void correct_onset(const Resampler *resampler, const float *samples, ptrdiff_t count, float *result,
+                   ptrdiff_t new_count) {
     const int inputs = resampler->onset_inputs;
-    for (int output = 0; inputs && output < min_count(ONSET_OUTPUTS, new_count); output++) {
+    for (int output = 0; output < min_count(resampler->onset_outputs, new_count); output++) {
         double lacking = 0;
         for (int input = 0; input < min_count(inputs, count); input++) {
             lacking += resampler->onset_weights[output * inputs + input] * samples[input];

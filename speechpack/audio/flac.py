@@ -9,7 +9,7 @@ import numpy as np
 
 from speechpack import kernel
 from speechpack.audio import sndfile
-from speechpack.audio.header import BLOCK_SAMPLES, TAGS, Header, bad_header, cut_in_header, undecodable
+from speechpack.audio.header import BLOCK_SAMPLES, TAGS, Header, bad_header, cut_in_header, truncated, undecodable
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
@@ -19,6 +19,7 @@ _START = struct.Struct(">4xB3xHH6xQ16s")  # the signature, and the first block o
 _ANOTHER_FILE = re.compile(rb"fLaC[\0\x80]\0\0\x22")
 _MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded to check its length
 _MAX_BLOCK = 1 << 16
+_NUMBER_OFFSET = 4  # in a frame
 _MAX_METADATA_BLOCKS = 10_000
 _WINDOW_BYTES = 1 << 20  # for each channel; the largest frame has a fifth of this
 _PROBE_BYTES = 1 << 15  # enough to hold a whole frame of most streams, wherever it starts
@@ -78,7 +79,8 @@ class _Stream:
         return not self._first_frame().numbers_samples
 
     def blocks(self, start: int, stop: int | None) -> Iterator[Array]:
-        offset, number, position = self._seek(start) if start else (self._first_offset, -1, 0)
+        is_first = not start and self._starts_at_zero()
+        offset, number, position = (self._first_offset, 0, 0) if is_first else self._seek(start)
         end = min(stop or 1 << 62, self._declared or 1 << 62)
         while position < end:
             room = min(BLOCK_SAMPLES // self._format.channels, end - position + _MAX_BLOCK)
@@ -106,6 +108,10 @@ class _Stream:
         if position != self._declared or (offset < self._source.size and self._frame_from(offset)):
             raise bad_header("the file holds more audio than it declares")
 
+    def _starts_at_zero(self) -> bool:
+        """Whether the first frame's number is 0. That of a stream which was cut from a longer one is not."""
+        return self._source.read(self._first_offset + _NUMBER_OFFSET, 1) == b"\0"
+
     def _first_frame(self) -> FlacFrame:
         frame = self._frame_from(self._first_offset)
         if frame is None or frame.offset != self._first_offset:
@@ -120,10 +126,19 @@ class _Stream:
         return None
 
     def _seek(self, sample: int) -> tuple[int, int, int]:
-        """The offset, number and position of the last whole frame that starts at or before a sample, by bisection."""
-        first = best = self._first_frame()
+        """The offset, number and position of the frame from which to decode."""
+        first = self._first_frame()
+        if first.number and self._declared:  # if the first frames are lost, no position is what it seems
+            last, position = self._last_frame_by(first, self._declared - 1)
+            if position + last.size < self._declared:
+                raise truncated("its first frames are missing, or its header is that of a longer file")
+        frame, position = self._last_frame_by(first, sample)
+        return frame.offset, frame.number, position
+
+    def _last_frame_by(self, first: FlacFrame, sample: int) -> tuple[FlacFrame, int]:
+        """The last whole frame that starts at or before a sample, and its position, by bisection."""
         step = 1 if first.numbers_samples else first.size
-        low, high, position = first.offset + 1, self._source.size, 0
+        best, position, low, high = first, 0, first.offset + 1, self._source.size
         while low < high and position + best.size <= sample:
             middle = (low + high) // 2
             frame = self._frame_from(middle)
@@ -131,7 +146,7 @@ class _Stream:
                 best, position, low = frame, found, frame.offset + 1
             else:
                 high = middle
-        return best.offset, best.number, position
+        return best, position
 
 
 def _after_metadata(source: AudioBytes, start: int) -> int:

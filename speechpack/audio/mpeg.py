@@ -75,7 +75,8 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
     xing = _XING.search(source.read(start, first.size), 0, 56)
     if xing and xing[1][0] & 1 and any(xing[2][:4]):
         size = int.from_bytes(xing[2][4:], "big") if xing[1][0] & 2 else 0
-        if not size or find_frame(source, skip_tags(source, start + size)) is None:  # else files were joined
+        is_last = not size or start + size >= source.size
+        if is_last or find_frame(source, skip_tags(source, start + size)) is None:  # else files were joined
             frames = _gapless_length(xing, first) or sndfile.read_header(source).frames
             is_whole = 0 < size <= source.size - start and frames < 200 * source.size
             return Header(first.rate, first.channels, frames, frames, "sndfile", exact=is_whole, lossy=True)

@@ -28,6 +28,8 @@ from speechpack.core.ledger import Ledger
 from speechpack.features.moments import Moments, Tally, merged, pooled
 from speechpack.storage.files import Bytes, EagerWrites, FileSlice, JoinedWrites, read_at, write_at
 
+_TALLY_BYTES_AT_ONCE = 1 << 18
+
 
 class Slot(Struct, frozen=True, gc=False):
     """The place of one utterance's rows of one stream."""
@@ -219,7 +221,7 @@ class Draft:
 
     def _tallies(self, descriptor: int, name: str) -> Iterator[Moments]:
         stream, lengths = self.streams[name], self.lengths[name]
-        for start, stop in spans(len(lengths), stream.block_rows):
+        for start, stop in spans(len(lengths), max(1, _TALLY_BYTES_AT_ONCE // self._tally_bytes[name])):
             stacked = np.zeros((stop - start, 4, stream.width))
             read_at(descriptor, stacked, self._tally_offsets[name] + start * self._tally_bytes[name])
             yield pooled(lengths[start:stop], stacked)

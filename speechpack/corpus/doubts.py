@@ -91,7 +91,7 @@ def doubt_joined_rows(utterances: Sequence[ListedUtterance], unlisted: Iterable[
 
 def doubt_other_files(utterances: Sequence[ListedUtterance]) -> None:
     """Where nearly every id is its file's name, rows that name each other's files are mixed up."""
-    others = [own for own in utterances if not own.is_cut and basename(own.id) != _name_of_file(own)]
+    others = [own for own in utterances if basename(own.id) != _name_of_file(own) and not own.is_cut]
     if len(others) > MOST_UNLIKE * len(utterances):
         return
     ids = {basename(own.id) for own in others}

@@ -78,7 +78,9 @@ class Tree(Folder):
         return found[0] if len(found) == 1 else None
 
     def visible_audio(self) -> Iterator[str]:
-        return (path for key in self.audio if not basename(key).startswith("._") for path in self.files_of(key))
+        for key, path in self.audio.items():
+            if "._" not in key or not basename(key).startswith("._"):
+                yield from self.twins.get(key) or (path,)
 
     @cached_property
     def audio_folders(self) -> set[str]:

@@ -88,7 +88,7 @@ def logarithm(values: Array, settings: Linear) -> Array:
 def rescale(values: Array, settings: Linear) -> Array:
     """Apply ``top``, ``gain``, ``offset`` and ``clip`` in place. ``top`` needs the whole utterance."""
     if settings.top is not None:
-        np.maximum(values, values.max() - np.float32(settings.top), out=values)
+        values.clip(values.max() - np.float32(settings.top), np.float32(np.inf), out=values)
     if settings.gain != 1:
         values *= np.float32(settings.gain)
     if settings.offset:
@@ -126,6 +126,8 @@ def stored_rows(static: Array, settings: Linear) -> Array:
     if settings.standardize:
         static = standardized(static, settings.standardize)
     frames = with_deltas(static, settings.deltas)
+    if settings.has_row_for_each_frame:
+        return frames
     count = len(frames) - len(frames) % (settings.stack * settings.row_multiple)
     return frames[:count].reshape(-1, settings.stack * frames.shape[1])
 

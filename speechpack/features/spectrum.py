@@ -68,9 +68,11 @@ class KernelAnalyser:
 
     def __call__(self, samples: Array) -> Iterator[list[Block]]:
         """Yield a block for each request, a few frames at a time."""
-        for first, stop in spans(count_frames(len(samples), self.settings), self._block_frames):
-            rows = tuple([np.empty((stop - first, width), np.float32) for width in self._widths])
-            energy = np.empty(stop - first, np.float32) if self.with_energy else None
+        frames = count_frames(len(samples), self.settings)
+        for first in range(0, frames, self._block_frames):
+            count = min(frames - first, self._block_frames)
+            rows = tuple([np.empty((count, width), np.float32) for width in self._widths])
+            energy = np.empty(count, np.float32) if self.with_energy else None
             self.engine.analyse(self._plan, samples, first, rows, energy)
             if energy is not None:
                 energy *= np.float32(self.scale**2)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from speechpack.core.errors import attempt
-from speechpack.text.english import english_numbers
 from speechpack.text.sentences import most, sentence_key
 
 _PRONUNCIATION = re.compile(r"[ˈˌːəɪʊɛɹʃ]|\b[A-Za-z]{1,7}[0-5]\b.*\b[A-Za-z]{1,7}[0-5]\b")
@@ -19,7 +18,11 @@ def are_alike(first: Sequence[str], second: Sequence[str]) -> bool:
     """Whether the second column is a normalised form of the first."""
 
     def alike(raw: str, text: str) -> bool:
-        if text in ("", raw) or SequenceMatcher(None, raw, text).ratio() > 0.6 or attempt(english_numbers, raw) == text:
+        if text in ("", raw) or SequenceMatcher(None, raw, text).ratio() > 0.6:
+            return True
+        from speechpack.text.english import english_numbers  # its patterns are slow to compile
+
+        if attempt(english_numbers, raw) == text:
             return True
         words = re.findall(r"[^\W\d]+", raw)
         return bool(words) and any(map(str.isdigit, raw)) and all(word in text for word in words) and " " in raw

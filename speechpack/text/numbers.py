@@ -9,7 +9,6 @@ from itertools import pairwise
 from typing import NamedTuple, NoReturn
 
 from speechpack.core.errors import Fault, UsageError, hint
-from speechpack.text.english import english_numbers
 from speechpack.text.languages import code_and_region
 
 SPACES = " \u00a0\u2009\u202f"
@@ -206,6 +205,8 @@ def number_speller(language: str, *, as_tacotron: bool = False) -> Callable[[str
     """
     code, region = code_and_region(language)
     if code == "en":
+        from speechpack.text.english import english_numbers  # its patterns are slow to compile
+
         return partial(english_numbers, as_tacotron=as_tacotron)
     converter = converter_name(code, region)
     if converter is None:

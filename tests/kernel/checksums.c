@@ -70,7 +70,31 @@ static void report_pitch(void) {
     report("path", 0, bytes, FRAMES);
 }
 
-int main(void) {
+/* The log-mels are those of `report_transform`, which reads `samples`. */
+static void report_resampling(int rate, int new_rate) {
+    static float result[3 * COUNT], original[COUNT];
+    const ptrdiff_t count = (ptrdiff_t)COUNT * new_rate / rate;
+    Resampler *resampler = new_resampler(rate, new_rate);
+    ROUTINES.resample(resampler, samples + 5000, COUNT - 5000, result, count);
+    report("resampled", rate, result, count * sizeof *result);
+    memcpy(original, samples, sizeof samples);
+    memcpy(samples, result, sizeof samples);
+    report_transform((Framing){1024, 256, 1024, 384, PAD_REFLECT, false, 0, 1, 1e-9f});
+    memcpy(samples, original, sizeof samples);
+    free_resampler(resampler);
+}
+
+static void report_flac(const char *path, FlacFormat format) {
+    FILE *file = fopen(path, "rb");
+    const size_t size = fread(bytes, 1, sizeof bytes, file);
+    FlacJob job = {.samples = samples, .room = COUNT / format.channels, .number = -1};
+    ROUTINES.decode_flac(&format, bytes, size, &job);
+    report("flac", job.used == (ptrdiff_t)size, samples, job.count * format.channels * sizeof *samples);
+    fclose(file);
+}
+
+/* The arguments are files with the frames of two stereo streams at 16 kHz: one of 16 bits, and one of 24. */
+int main(int count, char **arguments) {
     uint32_t state = 1;
     for (size_t i = 0; i < sizeof bytes; i++) {
         state = state * 1664525 + 1013904223;
@@ -91,5 +115,12 @@ int main(void) {
     report_quality();
     report_pitch();
     report_moments(samples, COUNT, 1);
+    static const int RATES[][2] = {{48000, 22050}, {44100, 22050}, {44100, 16000}, {48000, 16000}, {16000, 22050}};
+    for (size_t i = 0; i < sizeof RATES / sizeof *RATES; i++) {
+        report_resampling(RATES[i][0], RATES[i][1]);
+    }
+    for (int i = 1; i < count; i++) {
+        report_flac(arguments[i], (FlacFormat){16000, 2, 8 + 8 * i});
+    }
     return 0;
 }

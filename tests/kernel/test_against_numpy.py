@@ -1,5 +1,7 @@
 """The kernel against numpy, and its instruction sets against each other. CI also runs these under sanitizers."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from helpers import KERNELS, needs_kernel, speech
@@ -17,7 +19,10 @@ from speechpack.listening.learned import paths
 pytestmark = needs_kernel
 
 SEEDS = st.integers(0, 2**32 - 1)
-SIZES = sorted({2**a * 3**b * 5**c for a in range(1, 13) for b in range(4) for c in range(4)} & set(range(18, 4097)))
+SIZES = sorted(
+    {2**a * 3**b * 5**c * 7**d for a, b, c, d in product(range(1, 13), range(4), range(4), range(3))}
+    & set(range(18, 4097))
+)
 
 
 @st.composite
@@ -213,6 +218,10 @@ WRONG_CALLS = [
     lambda k, plan: k.add_moments(floats(3, 5), 0, np.zeros((4, 4))),
     lambda k, plan: k.add_moments(floats(3, 5), 0, floats(4, 5)),
     lambda k, plan: k.add_moments(floats(0, 5), 0, np.zeros((4, 5))),
+    lambda k, plan: k.resample(floats(9), 0, 16000, 9),
+    lambda k, plan: k.resample(floats(9)[::2], 8000, 16000, 9),
+    lambda k, plan: k.decode_flac(kernel.FlacFormat(16000, 9, 16), memoryview(bytes(9)), -1, 9),
+    lambda k, plan: k.find_flac_frame(kernel.FlacFormat(16000, 1, 25), memoryview(bytes(9))),
     lambda k, plan: kernel.Kernel("mmx").extremes(floats(4)),
 ]
 

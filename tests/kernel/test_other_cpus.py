@@ -6,13 +6,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import ROOT, write
+from flac_writer import write_flac
+from helpers import ROOT, speech, write
 
 pytestmark = [pytest.mark.heavy, pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 is the reference")]
 
 NATIVE = ROOT / "native"
 FLAGS = runpy.run_path(str(NATIVE / "build.py"))["FLAGS"]
+
+
+def flac_frames(folder, depth):
+    samples = np.stack([speech(0.2, 0), speech(0.2, 1)], axis=1).astype(int) * (1 if depth == 16 else 255)
+    return write(folder / f"{depth}.frames", b"".join(write_flac(samples, depth, [100], np.random.default_rng(0))[1:]))
 
 
 def checksums(folder, compiler, instruction_set, *options, emulator=()):
@@ -22,13 +29,16 @@ def checksums(folder, compiler, instruction_set, *options, emulator=()):
     ]
     program, chosen = folder / instruction_set, f'-DINSTRUCTION_SET="sets/{instruction_set}.h"'
     subprocess.run([compiler, *FLAGS, *options, chosen, "-I", NATIVE, *sources, "-lm", "-o", program], check=True)
-    return subprocess.check_output([*emulator, program], text=True).splitlines()
+    return subprocess.check_output(
+        [*emulator, program, *(flac_frames(folder, depth) for depth in (16, 24))], text=True
+    ).splitlines()
 
 
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
     lines = checksums(tmp_path_factory.mktemp("sse2"), "gcc", "sse2")
-    assert len({line.split()[-1] for line in lines}) == len(lines) > 30
+    assert len({line.split()[-1] for line in lines}) == len(lines) > 60
+    assert [line.split()[:2] for line in lines[-2:]] == [["flac", "1"]] * 2
     return lines
 
 

@@ -96,8 +96,9 @@ def read_cells(
             if isinstance(row, str):
                 yield line, structs.replace(malformed(line, row), split=split_named(corpus.name(path)))
             else:
-                cuts.update({line: cut} if cut else {})
-                yield line, row | own
+                if cut:
+                    cuts[line] = cut
+                yield line, row | own if own else row
 
     for utterance in reader.read(named()):
         if cuts and utterance.line in cuts:

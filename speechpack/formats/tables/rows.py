@@ -67,13 +67,13 @@ class _CutFinder:
         self._has_tight_commas = separator == "," and not most([*texts, *others], lambda cell: cell.startswith(" "))
 
     def __call__(self, row: CellRow, cells: list[str], following: CellRow) -> str | None:
-        text, after = "".join(cells[self._column : self._column + 1]), "".join(cells[self._column + 1 :][:1])
+        text, after, *_ = *cells[self._column : self._column + 2], "", ""
         if self._are_even and "".join(row.cells[self._width :]).strip():
             return "it has a tab more than the other rows, so its text may hold another cell; remove that"
-        is_new = after.startswith(" ") and after.strip() and after.strip() not in self._next_cells
-        if self._has_tight_commas and is_new and not ends_a_sentence(text):
-            return f"its text seems to go on after a comma, with {after[:60]!r}; put it in quotes"
         is_whole = ends_a_sentence(text)
+        is_new = after.startswith(" ") and after.strip() and after.strip() not in self._next_cells
+        if self._has_tight_commas and is_new and not is_whole:
+            return f"its text seems to go on after a comma, with {after[:60]!r}; put it in quotes"
         if self._has_lines and text.strip() and self._is_a_rest(following.cells, is_whole=is_whole):
             return f"its text seems to go on in line {following.line}; join them, or put it in quotes"
         return None

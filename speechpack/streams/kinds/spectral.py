@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from speechpack.bundle.schema import TAIL, StreamInfo
-from speechpack.core.arrays import Array
+from speechpack.core.arrays import Array, joined
 from speechpack.core.errors import Fault
 from speechpack.core.settings import AudioStreamSettings, Conflicts, FloatType, described
 from speechpack.features import filterbank
@@ -101,8 +101,8 @@ class SharedTransform:
 
 def _joined(blocks: list[Block]) -> Block:
     energies = [block.energy for block in blocks if block.energy is not None]
-    spectrum = np.concatenate([block.spectrum for block in blocks])
-    return Block(spectrum, np.concatenate(energies) if energies else None)
+    spectrum = joined([block.spectrum for block in blocks])
+    return Block(spectrum, joined(energies) if energies else None)
 
 
 class LinearMaker(SpectralMaker):
@@ -140,7 +140,7 @@ class LinearMaker(SpectralMaker):
         return new_analyser(self.kernel, settings, [self.request._replace(scaling=settings)], scale=self.scale)
 
     def _analyse_tail(self, samples: Array) -> Array:
-        return np.concatenate([block.spectrum for (block,) in self._tail_analyser(samples)])
+        return joined([block.spectrum for (block,) in self._tail_analyser(samples)])
 
     def static_rows(self, block: Block) -> Array:
         """The features without their deltas."""

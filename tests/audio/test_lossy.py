@@ -1,0 +1,128 @@
+"""MP3 and Opus: their lengths without a decoder, one opening, and Opus at the rate that serves."""
+
+import os
+import subprocess
+import sys
+import tarfile
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from helpers import RATE, needs, reasons, speech, write, write_audio
+
+import speechpack
+from speechpack.audio import sndfile, source
+from speechpack.audio.recording import Recording, Segment
+from speechpack.storage.locations import DiskFile
+
+
+def at(rate, seconds=1.0, number=0):
+    return soxr.resample(speech(seconds, number) / 32768, RATE, rate)
+
+
+def write_opus(path, samples, rate=48000):
+    return write_audio(path, samples, rate, format="OGG", subtype="OPUS")
+
+
+def by_ffmpeg(path, options, rate=48000, seconds=1.0):
+    wav = write_audio(path.parent.parent / "in.wav", at(rate, seconds), rate)
+    path.parent.mkdir(exist_ok=True)
+    subprocess.run(["ffmpeg", "-v", "error", "-y", "-i", wav, *options.split(), path], check=True)
+    return path
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    files, open_file = [], sndfile._open
+    monkeypatch.setattr(sndfile, "_open", lambda file: files.append(file) or open_file(file))
+    return files
+
+
+def assert_header_is_libsndfiles(path, opened):
+    with Recording(DiskFile(str(path))) as recording, soundfile.SoundFile(path) as file:
+        header, samples, rate = recording.header, file.read(dtype="float32", always_2d=True), file.samplerate
+        assert (header.frames, header.channels, header.rate, header.exact) == (*samples.shape, rate, True)
+        assert not opened
+        np.testing.assert_allclose(np.concatenate(list(recording.blocks(Segment(), []))), samples, atol=1e-6)
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 24000, 48000])
+@pytest.mark.parametrize("seconds", [0.05, 0.7313, 3.0])
+@pytest.mark.parametrize("subtype", ["MPEG_LAYER_III", "OPUS"])
+def test_the_length_is_known_without_a_decoder(tmp_path, opened, subtype, seconds, rate):
+    format = "OGG" if subtype == "OPUS" else "MP3"
+    path = write_audio(tmp_path / "a", at(rate, seconds), rate, format=format, subtype=subtype)
+    assert_header_is_libsndfiles(path, opened)
+
+
+@needs("ffmpeg")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mp3", "-b:a 64k"),
+        ("a.mp3", "-q:a 5 -ac 2 -ar 44100"),
+        ("a.opus", "-b:a 24k -frame_duration 60"),
+        ("a.opus", "-b:a 96k -ac 2 -frame_duration 2.5"),
+        ("a.opus", "-output_ts_offset 7"),
+    ],
+)
+def test_the_same_for_files_of_ffmpeg(tmp_path, opened, name, options):
+    assert_header_is_libsndfiles(by_ffmpeg(tmp_path / "c" / name, options, seconds=2.345), opened)
+
+
+@pytest.mark.parametrize("is_in_tar", [False, True])
+def test_each_file_is_opened_once_and_by_a_descriptor(tmp_path, opened, is_in_tar):
+    corpus = write_audio(tmp_path / "c/a.mp3", at(48000), 48000).parent
+    write_opus(corpus / "b.opus", at(48000, number=1))
+    write_opus(corpus / "c.opus", at(16000, number=2), 16000)
+    if is_in_tar:
+        with tarfile.open(corpus := tmp_path / "c.tar", "w") as tar:
+            tar.add(tmp_path / "c", "c")
+    descriptors = os.listdir("/proc/self/fd") if sys.platform == "linux" else []
+    assert speechpack.prepare(corpus, tmp_path / "out.h5", recipe="whisper-80")["packed"] == len(opened) == 3
+    if sys.platform == "linux":
+        assert all(isinstance(file, int) for file in opened) and len(os.listdir("/proc/self/fd")) <= len(descriptors)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize(("asked", "used"), [(8000, 8000), (16000, 16000), (22050, 24000), (32000, 48000)])
+def test_opus_is_decoded_at_the_lowest_rate_that_serves(tmp_path, monkeypatch, asked, used, is_large):
+    if is_large:
+        monkeypatch.setattr(source, "_CACHE_BYTES", 1000)
+    path = write_opus(tmp_path / "a.opus", original := at(48000, 4)[:-7])
+    with Recording(DiskFile(str(path))) as recording:
+        for segment in (Segment(), Segment(1.2501, 2.0), Segment(0.5)):
+            full, clip = recording.clip(segment), recording.clip(segment, for_rate=asked)
+            assert (clip.rate, clip.digest(), clip.seconds, clip.notes) == (used, full.digest(), full.seconds, [])
+            samples, expected = clip.resampled(asked, None), full.resampled(asked, None)
+            assert len(samples) == len(expected) and np.corrcoef(samples, expected)[0, 1] > 0.98
+        assert recording.clip(Segment(), for_rate=asked).seconds == len(original) / 48000
+
+
+def test_a_decision_about_opus_outlasts_another_recipe_another_name_and_other_tags(tmp_path):
+    for number, id in enumerate("abc"):
+        write_opus(tmp_path / f"c/{id}.opus", at(48000, number=number))
+    speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="whisper-80", exclude=["b"])
+    (tmp_path / "c/b.opus").unlink()
+    with soundfile.SoundFile(tmp_path / "c/renamed.opus", "w", 48000, 1, "OPUS", format="OGG") as file:
+        file.title = "A title"
+        file.write(at(48000, number=1))
+    report = speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="hifigan", force=True)
+    assert reasons(report) == {"renamed": "excluded"}
+
+
+def test_the_sound_of_an_opus_source_is_the_one_that_was_packed(tmp_path):
+    path = write_opus(tmp_path / "c/a.opus", at(48000, 2)[:-1])
+    speechpack.prepare(path.parent, tmp_path / "out.h5", recipe="whisper-80")
+    utterance, front_end = speechpack.open(tmp_path / "out.h5")["a"], speechpack.FrontEnd(tmp_path / "out.h5")
+    assert np.array_equal(front_end.features(path)["mel"], utterance["mel"])
+    assert np.array_equal(front_end.features(utterance.audio())["mel"], utterance["mel"])
+
+
+@pytest.mark.parametrize("position", [38, 44, 3000, -3000, -30])
+def test_damaged_opus_is_in_the_ledger(tmp_path, position):
+    data = bytearray(write_opus(tmp_path / "c/good.opus", at(48000, 4)).read_bytes())
+    data[position] ^= 4
+    write(tmp_path / "c/bad.opus", bytes(data))
+    assert list(reasons(speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="whisper-80"))) == ["bad"]
