@@ -4,12 +4,23 @@ import hashlib
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from speechpack import kernel
 from speechpack.audio import sndfile
-from speechpack.audio.header import BLOCK_SAMPLES, TAGS, Header, bad_header, cut_in_header, truncated, undecodable
+from speechpack.audio.header import (
+    BLOCK_SAMPLES,
+    TAGS,
+    Header,
+    bad_header,
+    cut_in_header,
+    damaged,
+    truncated,
+    undecodable,
+)
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array
 from speechpack.core.errors import Fault
@@ -17,48 +28,88 @@ from speechpack.kernel import MAX_FLAC_DEPTH, FlacFormat, FlacFrame, Kernel
 
 _START = struct.Struct(">4xB3xHH6xQ16s")  # the signature, and the first block of metadata
 _ANOTHER_FILE = re.compile(rb"fLaC[\0\x80]\0\0\x22")
+_LATER_FRAME = re.compile(rb"\xff[\xf8\xf9]..[^\0]", re.DOTALL)  # one whose number is not 0
 _MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded to check its length
 _MAX_BLOCK = 1 << 16
-_NUMBER_OFFSET = 4  # in a frame
 _MAX_METADATA_BLOCKS = 10_000
+_ENDLESS = 1 << 62
 _WINDOW_BYTES = 1 << 20  # for each channel; the largest frame has a fifth of this
 _PROBE_BYTES = 1 << 15  # enough to hold a whole frame of most streams, wherever it starts
 
 
-def read_header(source: AudioBytes, start: int = 0) -> Header:
+class _Info(NamedTuple):
+    """What the first block of metadata says."""
+
+    format: FlacFormat
+    declared: int | None
+    """None in a file that was written to a pipe."""
+    block_size: int | None
+    """None if it varies."""
+    md5: bytes
+    is_for_kernel: bool
+
+
+def _read_info(source: AudioBytes, start: int) -> _Info:
     if source.size < start + _START.size:
         raise cut_in_header()
-    fields = _START.unpack(source.read(start, _START.size))[3]
-    rate, channels, frames = fields >> 44, (fields >> 41 & 7) + 1, fields & (1 << 36) - 1
-    if not frames:  # written to a pipe
-        return Header(rate, channels, source.size // channels, None, "flac", exact=False, offset=start)
-    is_exact = frames < _MAX_SAMPLES_PER_BYTE * source.size
-    return Header(rate, channels, frames, frames, "flac", exact=is_exact, offset=start)
+    kind, least_size, most_size, fields, md5 = _START.unpack(source.read(start, _START.size))
+    format = FlacFormat(fields >> 44, (fields >> 41 & 7) + 1, (fields >> 36 & 31) + 1)
+    is_for_kernel = kind & 0x7F == 0 and format.depth <= MAX_FLAC_DEPTH
+    return _Info(
+        format, fields & (1 << 36) - 1 or None, most_size if least_size == most_size else None, md5, is_for_kernel
+    )
+
+
+def read_header(source: AudioBytes, start: int = 0) -> Header:
+    info = _read_info(source, start)
+    header = Header(*info.format[:2], info.declared or source.size, info.declared, "flac", offset=start)
+    if not info.declared:
+        stream = _in_kernel(source, start, info)
+        header = header.replace(frames=stream.count_samples() if stream else _count_by_decoding(source, header))
+        header = header.replace(exact=stream is not None)
+    return header if header.frames < _MAX_SAMPLES_PER_BYTE * source.size else header.replace(exact=False)
+
+
+def _count_by_decoding(source: AudioBytes, header: Header) -> int:
+    """Any fault is left for the segments that reach it."""
+    count = 0
+    with suppress(Fault):
+        for block in sndfile.blocks(source, header, 0, None):
+            count += len(block)
+    return count or header.frames
 
 
 def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
     """Yield (samples, channels) float32."""
-    first_block, least_size, most_size, fields, md5 = _START.unpack(source.read(header.offset, _START.size))
-    format, engine = FlacFormat(header.rate, header.channels, (fields >> 36 & 31) + 1), kernel.choose()
-    if engine and first_block & 0x7F == 0 and format.depth <= MAX_FLAC_DEPTH:
-        stream = _Stream(engine, source, header, format)
-        if least_size == most_size or not stream.may_be_of_early_encoder():
-            return stream.blocks(start, stop)
+    info = _read_info(source, header.offset)
+    if stream := _in_kernel(source, header.offset, info):
+        return stream.blocks(start, stop)
     if not start and _ANOTHER_FILE.search(source.whole_if_small(), header.offset + 1):
         raise _joined()
-    decoded = sndfile.blocks(source, header, start, min(filter(None, (stop, header.declared)), default=None))
-    can_be_checked = any(md5) and not start and stop is None and format.depth <= MAX_FLAC_DEPTH
-    return _with_md5_checked(decoded, format.depth, md5) if can_be_checked else decoded
+    is_whole = not start and stop is None
+    if info.declared and not is_whole and _LATER_FRAME.match(source.read(_after_metadata(source, header.offset), 5)):
+        raise _first_frames_missing()  # libsndfile would seek by their numbers
+    decoded = sndfile.blocks(source, header, start, min(filter(None, (stop, info.declared)), default=None))
+    can_be_checked = is_whole and any(info.md5) and info.format.depth <= MAX_FLAC_DEPTH
+    return _with_md5_checked(decoded, info) if can_be_checked else decoded
 
 
-def _with_md5_checked(blocks: Iterator[Array], depth: int, expected: bytes) -> Iterator[Array]:
+def _in_kernel(source: AudioBytes, start: int, info: _Info) -> "_Stream | None":
+    """Early encoders numbered samples without saying so, which only their varying blocks show. They are left out."""
+    if not (engine := kernel.choose()) or not info.is_for_kernel:
+        return None
+    stream = _Stream(engine, source, start, info)
+    return stream if info.block_size or stream.first_frame().numbers_samples else None
+
+
+def _with_md5_checked(blocks: Iterator[Array], info: _Info) -> Iterator[Array]:
     """libsndfile puts silence in the place of missing frames, and believes a header that understates the length."""
-    md5, width = hashlib.md5(usedforsecurity=False), (depth + 7) // 8
+    md5, depth = hashlib.md5(usedforsecurity=False), info.format.depth
     for block in blocks:
         integers = (block * np.float32(1 << depth - 1)).astype("<i4").reshape(-1, 1)
-        md5.update(integers.view(np.uint8)[:, :width].tobytes())
+        md5.update(integers.view(np.uint8)[:, : (depth + 7) // 8].tobytes())
         yield block
-    if md5.digest() != expected:
+    if md5.digest() != info.md5:
         raise Fault("corrupt", "its samples do not match the checksum in its header; fetch the file again")
 
 
@@ -66,87 +117,110 @@ def _joined() -> Fault:
     return bad_header("several FLAC files are joined, and a decoder reads only the first")
 
 
+def _first_frames_missing() -> Fault:
+    return truncated("its first frames are missing, or its header is that of a longer file")
+
+
+class _Place(NamedTuple):
+    """A whole frame, and the position of its first sample."""
+
+    frame: FlacFrame
+    position: int
+
+    @property
+    def stop(self) -> int:
+        return self.position + self.frame.size
+
+
 class _Stream:
-    """The frames of one file. Positions count samples from the first frame, whatever number that has."""
+    """The frames of one file. Positions start at 0, even if it was cut from a longer one and has kept its numbers."""
 
-    def __init__(self, engine: Kernel, source: AudioBytes, header: Header, format: FlacFormat) -> None:
-        self._engine, self._source, self._declared, self._format = engine, source, header.declared, format
-        self._window = _WINDOW_BYTES * format.channels
-        self._first_offset = _after_metadata(source, header.offset)
+    def __init__(self, engine: Kernel, source: AudioBytes, start: int, info: _Info) -> None:
+        self._engine, self._source, self._info = engine, source, info
+        self._window = _WINDOW_BYTES * info.format.channels
+        self._first_offset = _after_metadata(source, start)
 
-    def may_be_of_early_encoder(self) -> bool:
-        """Some numbered samples without saying so, and only their varying blocks show it (RFC 9639, appendix B.1)."""
-        return not self._first_frame().numbers_samples
+    def count_samples(self) -> int:
+        return self._last_place_by(self._first_place(), _ENDLESS).stop
 
     def blocks(self, start: int, stop: int | None) -> Iterator[Array]:
-        is_first = not start and self._starts_at_zero()
-        offset, number, position = (self._first_offset, 0, 0) if is_first else self._seek(start)
-        end = min(stop or 1 << 62, self._declared or 1 << 62)
+        format, declared = self._info.format, self._info.declared
+        offset, number, position = self._first_offset, 0, 0
+        if start or _LATER_FRAME.match(self._source.read(offset, 5)):
+            (offset, number, _, _), position = self._seek(start)
+        end = min(stop or _ENDLESS, declared or _ENDLESS)
         while position < end:
-            room = min(BLOCK_SAMPLES // self._format.channels, end - position + _MAX_BLOCK)
-            data = self._source.view(offset, self._window)
-            block, used, number = self._engine.decode_flac(self._format, data, number, room)
+            room = min(BLOCK_SAMPLES // format.channels, end - position + _MAX_BLOCK)
+            block, used, number = self._engine.decode_flac(
+                format, self._source.view(offset, self._window), number, room
+            )
             if not len(block):
-                return self._check_rest(offset)
+                return self._check_rest(offset, position)
             offset, first, position = offset + used, position, position + len(block)
             if position > start:
                 yield block[max(0, start - first) : end - first]
-        if self._declared and (stop is None or stop > self._declared):
+        if declared and (stop is None or stop > declared):
             self._check_nothing_follows(offset, position)
 
-    def _check_rest(self, offset: int) -> None:
-        """Decoding has stopped before any declared end. Only tags and padding may follow."""
+    def _check_rest(self, offset: int, position: int) -> None:
+        """Decoding has stopped before any declared end. Only the tags of a file that declares none may follow."""
         rest = self._source.read(offset, _PROBE_BYTES)
         if _ANOTHER_FILE.search(rest):
             raise _joined()
-        if rest and (self._declared or not rest.startswith(TAGS)):
-            raise undecodable()
+        if rest and (self._info.declared or not rest.startswith(TAGS)):
+            raise damaged(position / self._info.format.rate) if self._frame_from(offset) else undecodable()
 
     def _check_nothing_follows(self, offset: int, position: int) -> None:
-        if offset < self._source.size and _ANOTHER_FILE.search(self._source.view(offset, self._window)):
+        has_more = offset < self._source.size
+        if has_more and _ANOTHER_FILE.search(self._source.view(offset, self._window)):
             raise _joined()
-        if position != self._declared or (offset < self._source.size and self._frame_from(offset)):
+        if position != self._info.declared or (has_more and self._frame_from(offset)):
             raise bad_header("the file holds more audio than it declares")
 
-    def _starts_at_zero(self) -> bool:
-        """Whether the first frame's number is 0. That of a stream which was cut from a longer one is not."""
-        return self._source.read(self._first_offset + _NUMBER_OFFSET, 1) == b"\0"
-
-    def _first_frame(self) -> FlacFrame:
-        frame = self._frame_from(self._first_offset)
-        if frame is None or frame.offset != self._first_offset:
+    def first_frame(self) -> FlacFrame:
+        """The first that is whole."""
+        if (frame := self._frame_from(self._first_offset)) is None:
             raise undecodable()
         return frame
 
     def _frame_from(self, offset: int) -> FlacFrame | None:
         """The next whole frame, with its offset in the file."""
         for size in (_PROBE_BYTES, self._window):
-            if frame := self._engine.find_flac_frame(self._format, self._source.view(offset, size)):
+            if frame := self._engine.find_flac_frame(self._info.format, self._source.view(offset, size)):
                 return frame._replace(offset=offset + frame.offset)
         return None
 
-    def _seek(self, sample: int) -> tuple[int, int, int]:
-        """The offset, number and position of the frame from which to decode."""
-        first = self._first_frame()
-        if first.number and self._declared:  # if the first frames are lost, no position is what it seems
-            last, position = self._last_frame_by(first, self._declared - 1)
-            if position + last.size < self._declared:
-                raise truncated("its first frames are missing, or its header is that of a longer file")
-        frame, position = self._last_frame_by(first, sample)
-        return frame.offset, frame.number, position
+    def _first_place(self) -> _Place:
+        """After damage at the start, only the frame's number tells its position."""
+        frame = self.first_frame()
+        if frame.offset == self._first_offset:
+            return _Place(frame, 0)
+        if not self._info.declared:
+            raise damaged(0)
+        return _Place(frame, frame.number * (1 if frame.numbers_samples else frame.size))
 
-    def _last_frame_by(self, first: FlacFrame, sample: int) -> tuple[FlacFrame, int]:
-        """The last whole frame that starts at or before a sample, and its position, by bisection."""
-        step = 1 if first.numbers_samples else first.size
-        best, position, low, high = first, 0, first.offset + 1, self._source.size
-        while low < high and position + best.size <= sample:
+    def _seek(self, sample: int) -> _Place:
+        """The frame from which to decode."""
+        first, declared = self._first_place(), self._info.declared
+        if sample < first.position:
+            raise damaged(0)
+        if first.frame.number and declared and self._last_place_by(first, _ENDLESS).stop != declared:
+            raise _first_frames_missing()  # so no position is what it seems
+        return self._last_place_by(first, sample)
+
+    def _last_place_by(self, first: _Place, sample: int) -> _Place:
+        """The last whole frame that starts at or before a sample, by bisection."""
+        step = 1 if first.frame.numbers_samples else first.frame.size
+        best, low, high = first, first.frame.offset + 1, self._source.size
+        while low < high and best.stop <= sample:
             middle = (low + high) // 2
             frame = self._frame_from(middle)
-            if frame and position < (found := (frame.number - first.number) * step) <= sample:
-                best, position, low = frame, found, frame.offset + 1
+            position = first.position + (frame.number - first.frame.number) * step if frame else -1
+            if frame and best.position < position <= sample:
+                best, low = _Place(frame, position), frame.offset + 1
             else:
                 high = middle
-        return best, position
+        return best
 
 
 def _after_metadata(source: AudioBytes, start: int) -> int:

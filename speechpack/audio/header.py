@@ -37,17 +37,18 @@ class Header(Struct, frozen=True, gc=False):
     """The samples per channel that the file seems to hold."""
     declared: int | None
     """The samples per channel that the container declares, if any."""
-    decoder: Literal["pcm", "flac", "sndfile", "opus", "mpeg", "media"]
+    decoder: Literal["pcm", "flac", "sndfile", "opus", "vorbis", "xing", "mpeg", "media"]
+    """An MP3 is ``xing`` if it declares its length. All but ``pcm``, ``flac`` and ``media`` go to libsndfile."""
     exact: bool = True
     """Whether decoding an undamaged file gives exactly ``frames`` samples."""
     lossy: bool = False
     offset: int = 0
-    """Where the audio starts, for ``pcm`` and ``mpeg``. For ``flac``, where its signature is."""
+    """Where the audio starts, for ``pcm`` and MP3. For ``flac``, where its signature is."""
     encoding: str = ""
     """For ``pcm``, a sample's type, such as ``<i2``. For ``media``, the container's name."""
     notes: tuple[Note, ...] = ()
-    breaks: tuple[int, ...] = ()
-    """The samples before which the file is damaged, so that any amount of sound may be missing there."""
+    damaged_at: int | None = None
+    """The sample from which on any amount of sound may be missing, so that all later times are in doubt."""
     head: bytes = b""
     """What the decoder is shown in place of the file's first bytes."""
 
@@ -61,6 +62,11 @@ def bad_header(what: str) -> Fault:
 
 def truncated(what: str) -> Fault:
     return Fault("truncated", f"{what}; the file was cut short or damaged, so fetch it again")
+
+
+def damaged(seconds: float) -> Fault:
+    what = f"the file is damaged at {seconds:.2f} s, where sound may be missing"
+    return Fault("corrupt", f"{what}; fetch it again, or listen to it and convert it")
 
 
 def undecodable() -> Fault:

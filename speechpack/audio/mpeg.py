@@ -19,6 +19,7 @@ _XING = re.compile(rb"(?:Xing|Info)\0\0\0(.)(.{8})", re.DOTALL)
 _XING_FIELD_BYTES = (4, 4, 100, 4)  # each is there if its bit of the flags is set
 _ENCODERS = (b"LAME", b"Lavf", b"Lavc")
 _DECODER_DELAY = 529
+_MOST_DELAY = 2 * 1152  # of an encoder and the decoder together
 
 
 class _Frame(NamedTuple):
@@ -69,6 +70,12 @@ def find_frame(source: AudioBytes, position: int) -> int | None:
     return None
 
 
+def find_start(source: AudioBytes, position: int) -> int | None:
+    """The same for a file's first frame. One that lies right at ``position`` counts, even if damage follows it."""
+    found = find_frame(source, position)
+    return position if found is not None and _frame(source.read(position, 4)) else found
+
+
 def read_mpeg(source: AudioBytes, start: int) -> Header:
     first = _frame(source.read(start, 4))
     assert first is not None
@@ -79,10 +86,20 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
         if is_last or find_frame(source, skip_tags(source, start + size)) is None:  # else files were joined
             frames = _gapless_length(xing, first) or sndfile.read_header(source).frames
             is_whole = 0 < size <= source.size - start and frames < 200 * source.size
-            return Header(first.rate, first.channels, frames, frames, "sndfile", exact=is_whole, lossy=True)
+            return Header(first.rate, first.channels, frames, frames, "xing", exact=is_whole, lossy=True, offset=start)
     if xing:
         start += first.size
     return _count_frames(source, start, first)
+
+
+def first_damage(source: AudioBytes, header: Header) -> int | None:
+    """In a file that declares its length. The decoder passes over what is no frame, without a word."""
+    first = _frame(source.read(header.offset, 4))
+    assert first is not None
+    counted = _count_frames(source, header.offset + first.size, first)
+    ends_early = header.exact and counted.frames < header.frames
+    position = counted.frames if counted.damaged_at is None and ends_early else counted.damaged_at
+    return position and max(0, position - _MOST_DELAY)
 
 
 def _gapless_length(xing: re.Match[bytes], first: _Frame) -> int | None:
@@ -109,7 +126,7 @@ def _count_frames(source: AudioBytes, start: int, first: _Frame) -> Header:
                     notes = (("trailing_data", "bytes that are not MP3 frames follow the sound, and were left out"),)
                 break
             if not is_tag:
-                breaks.append(held)
+                breaks.append(max(0, held - first.samples))  # the frame before has lost its end
             position = following
         elif frame[2:] != first[2:]:
             raise bad_header("the rate or the channels change within the file")
@@ -117,4 +134,15 @@ def _count_frames(source: AudioBytes, start: int, first: _Frame) -> Header:
             notes = (("cut_frame", "the last MP3 frame is incomplete and no length is declared; it may be cut short"),)
         else:
             held += first.samples
-    return Header(first.rate, first.channels, held, held, "mpeg", False, True, start, notes=notes, breaks=tuple(breaks))
+    return Header(
+        first.rate,
+        first.channels,
+        held,
+        held,
+        "mpeg",
+        False,
+        True,
+        start,
+        notes=notes,
+        damaged_at=min(breaks, default=None),
+    )

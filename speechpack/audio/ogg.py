@@ -12,7 +12,7 @@ from speechpack.audio import media, sndfile
 from speechpack.audio.header import Header, bad_header, truncated
 from speechpack.audio.source import AudioBytes
 
-_PAGE = struct.Struct("<5sBq8xIB")
+_PAGE = struct.Struct("<5sBqII4xB")
 _CRC_FIELD = slice(22, 26)
 _MAX_PAGE_BYTES = 65307
 _LAST_PAGE = 4
@@ -33,6 +33,9 @@ class _Page(NamedTuple):
     is_last: bool
     granule: int
     """The samples up to the last packet that ends in it."""
+    stream: int
+    number: int
+    """It counts the pages of its stream."""
     lacing: bytes
     """The sizes of its segments. One under 255 ends a packet."""
 
@@ -40,28 +43,52 @@ class _Page(NamedTuple):
 def _pages(source: AudioBytes, start: int = 0) -> Iterator[_Page]:
     """Up to the first that is not whole."""
     while len(head := source.read(start, _PAGE.size)) == _PAGE.size and head.startswith(b"OggS\0"):
-        _, flags, granule, _, count = _PAGE.unpack(head)
+        _, flags, granule, stream, number, count = _PAGE.unpack(head)
         lacing, body = source.read(start + _PAGE.size, count), start + _PAGE.size + count
         if (stop := body + sum(lacing)) > source.size:
             return
-        yield _Page(start, body, stop, bool(flags & _LAST_PAGE), granule, lacing)
+        yield _Page(start, body, stop, bool(flags & _LAST_PAGE), granule, stream, number, lacing)
         start = stop
 
 
-def read_header(source: AudioBytes) -> Header:
+def _last_page(source: AudioBytes) -> _Page:
     tail_start = max(0, source.size - 2 * _MAX_PAGE_BYTES)
     last_start = tail_start + max(0, source.read(tail_start, 2 * _MAX_PAGE_BYTES).rfind(b"OggS\0"))
     last = next(_pages(source, last_start), None)
     if last is None or not last.lacing or not last.is_last:
         raise truncated("the Ogg stream has no last page")
+    return last
+
+
+def read_header(source: AudioBytes) -> Header:
+    last = _last_page(source)
     if source.read(last.start + 14, 4) != source.read(14, 4):  # libsndfile would read only the first stream
         return media.read_header(source, "ogg", "a chain of several Ogg streams").replace(declared=None)
     if source.read(29, 4) == b"FLAC":
         return media.read_header(source, "ogg", "FLAC in Ogg")
     if source.read(28, 5) == b"Speex":
         return media.read_header(source, "ogg", "Speex in Ogg")
-    header = _read_opus(source, last) if source.read(28, 8) == b"OpusHead" else sndfile.read_header(source)
+    is_opus = source.read(28, 8) == b"OpusHead"
+    header = _read_opus(source, last) if is_opus else sndfile.read_header(source).replace(decoder="vorbis")
     return header.replace(lossy=True, exact=header.frames < _MAX_SAMPLES_PER_BYTE * source.size)
+
+
+def first_damage(source: AudioBytes, header: Header) -> int | None:
+    """The sample at which a page is damaged, missing or repeated. The decoder passes over that without a word."""
+    last, previous, granule = _last_page(source), None, 0
+    for page in _pages(source):
+        if _with_crc(data := source.read(page.start, page.stop - page.start)) != data:
+            break
+        if page.stream != last.stream:
+            continue
+        joins_broadcast = previous and not granule and page.granule > 0 and page.number > previous.number
+        if previous and page.number != previous.number + 1 and not joins_broadcast:
+            break
+        if page.is_last:
+            return None
+        previous, granule = page, max(granule, page.granule)
+    granule_rate = _OPUS_RATES[-1] if header.decoder == "opus" else header.rate
+    return max(0, header.frames - (last.granule - granule) * header.rate // granule_rate) if granule else 0
 
 
 def _read_opus(source: AudioBytes, last: _Page) -> Header:

@@ -14,7 +14,7 @@ import xxhash
 
 from speechpack.audio import containers, flac, media, mpeg, ogg, pcm, sndfile
 from speechpack.audio.clip import Clip, Original, one_channel, to_clip, with_speech_in_first_channel
-from speechpack.audio.header import Header, Note, bad_header, cut_in_header, truncated
+from speechpack.audio.header import Header, Note, bad_header, cut_in_header, damaged, truncated
 from speechpack.audio.source import AudioBytes
 from speechpack.audio.wav import read_wav
 from speechpack.core.arrays import Array
@@ -80,7 +80,7 @@ def _read_without_signature(source: AudioBytes, head: bytes) -> Header:
     if start and re.match(rb"\0*" + _AAC, source.read(start, 4096)):
         return media.read_header(source, "aac", "AAC")
     # Samples can look like frames by chance, so frames are searched for only after a tag or padding.
-    first_frame = mpeg.find_frame(source, start)
+    first_frame = mpeg.find_start(source, start)
     if first_frame is not None and (start or not any(source.read(0, first_frame)) or b"WAVE" not in head):
         return mpeg.read_mpeg(source, first_frame)
     raise Fault(
@@ -125,6 +125,8 @@ def _measure_any_length(header: Header, segment: Segment, held: int) -> tuple[in
     rate, notes = header.rate, list(header.notes)
     start = round(segment.start * rate)
     stop = held if segment.end is None else round(segment.end * rate)
+    if header.damaged_at is not None and (segment.end is None or header.damaged_at < stop):
+        raise damaged(header.damaged_at / rate)
     if header.declared is not None and held < header.declared:
         what = f"the header declares {header.declared / rate:.3f} s, but the file holds {held / rate:.3f} s"
         if min(header.declared, header.declared if segment.end is None else stop) - held > _FILE_SLACK_S * rate:
@@ -132,9 +134,6 @@ def _measure_any_length(header: Header, segment: Segment, held: int) -> tuple[in
         notes.append(("short_of_declared", f"{what}; the available audio was used"))
     if not held:
         raise Fault("empty", "the file holds no samples; fetch it again")
-    if header.breaks and (damaged := next((at for at in header.breaks if start < at < stop), None)):
-        what = f"the file is damaged at {damaged / rate:.2f} s, where sound may be missing"
-        raise Fault("corrupt", f"{what}; fetch it again, or listen to it and convert it")
     if stop > held or start >= held:
         what = f"the segment is {segment.start:.3f} to {stop / rate:.3f} s, and the audio ends at {held / rate:.3f} s"
         if start >= held or stop - held > segment.overshoot_s * rate:
@@ -144,14 +143,14 @@ def _measure_any_length(header: Header, segment: Segment, held: int) -> tuple[in
 
 
 def _decode(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
-    """Lossy formats can only be decoded whole."""
+    """Lossy formats can only be decoded from their start to their end, or to their damage."""
     if header.decoder == "pcm":
         return pcm.blocks(source, header, start, stop)
     if header.decoder == "flac":
         return flac.blocks(source, header, start, stop)
     if header.decoder == "media":
         return media.blocks(source, header)
-    return sndfile.blocks(source, header, start, None if header.lossy else stop or header.declared)
+    return sndfile.blocks(source, header, start, header.damaged_at if header.lossy else stop or header.declared)
 
 
 class Recording:
@@ -223,6 +222,7 @@ class Recording:
         It may have any length, unless it ``is_clip`` and must keep to the limits of an utterance.
         """
         header, measured = header or self.header, measure if is_clip else _measure_any_length
+        header = self._with_damage(header, segment) if header.lossy else header
         start = round(segment.start * header.rate)
         stop = None if segment.end is None else round(segment.end * header.rate)
         expected, notes[:] = measured(header, segment, header.frames) if header.exact else (-1, [])
@@ -240,6 +240,18 @@ class Recording:
             ended_early = stop is None or start + count < stop
             held = start + count if count else min(start, header.frames)
             notes[:] = measured(header, segment, held if ended_early else max(held, header.frames))[1]
+
+    def _with_damage(self, header: Header, segment: Segment) -> Header:
+        """Finding it takes the whole file. An MP3 that is read to its end shows it anyway, by its length."""
+        is_searched = header.decoder in ("opus", "vorbis") or (header.decoder == "xing" and segment.end is not None)
+        if not is_searched or self._first_damage is None:
+            return header
+        return header.replace(damaged_at=self._first_damage * header.rate // self.header.rate)
+
+    @cached_property
+    def _first_damage(self) -> int | None:
+        find = mpeg.first_damage if self.header.decoder == "xing" else ogg.first_damage
+        return find(self.source, self.header)
 
     def _sequence(self, header: Header) -> "_Sequence":
         if self._in_sequence and self._in_sequence.header != header:

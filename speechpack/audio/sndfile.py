@@ -85,7 +85,7 @@ def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> 
 def _open_for_decoding(source: AudioBytes, header: Header) -> Any:
     if header.decoder != "mpeg":
         return _open(_as_file(source, head=header.head))
-    if not header.breaks:
+    if header.damaged_at is None:
         if (file := _open(_as_file(source, header.offset))).frames >= header.frames:
             return file
         file.close()

@@ -13,7 +13,7 @@ from helpers import KERNELS, RATE, needs, needs_kernel, reasons, speech, write
 import speechpack
 from speechpack import kernel
 from speechpack.audio import flac, sndfile
-from speechpack.audio.recording import Recording, Segment
+from speechpack.audio.recording import Recording, Segment, length_at
 from speechpack.core.errors import Fault, attempt
 from speechpack.storage.locations import DiskFile
 
@@ -184,7 +184,7 @@ def test_a_damaged_file_is_in_the_ledger(tmp_path, stream, damage):
     write(tmp_path / "c/good.flac", b"".join(stream[0]))
     write(tmp_path / "c/bad.flac", b"".join(DAMAGES[damage](stream[0])))
     report = speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="waveform")
-    assert report["packed"] == 1 and reasons(report)["bad"] in ("truncated", "bad_header")
+    assert report["packed"] == 1 and reasons(report)["bad"] in ("truncated", "corrupt", "bad_header")
 
 
 def test_segments_beside_the_damage_are_right_and_those_across_it_are_refused(decode, stream):
@@ -194,13 +194,29 @@ def test_segments_beside_the_damage_are_right_and_those_across_it_are_refused(de
         for start, stop in ((100, 2000), (2500, 8000), (2501, 2600)):
             assert np.array_equal(decode(data, start, stop), samples[start:stop])
         for start, stop in ((1900, 2600), (2100, 2200), (2499, 3000)):
-            assert attempt(decode, data, start, stop).reason == "truncated"
+            assert attempt(decode, data, start, stop).reason == "corrupt"
 
 
-def test_a_segment_of_a_file_that_has_lost_its_first_frames_is_not_shifted(decode, stream):
+def test_damage_in_the_first_frame_costs_only_that_frame(decode, stream):
+    (head, first, *rest), samples = stream
+    data = b"".join([head, first[:-1], b"?", *rest])
+    assert np.array_equal(decode(data, 500, 3000), samples[500:3000])
+    assert attempt(decode, data, 499, 3000).reason == attempt(decode, data).reason == "corrupt"
+
+
+@pytest.mark.parametrize("engine", [kernel.choices()[0], kernel.NUMPY])
+def test_a_segment_of_a_file_that_has_lost_its_first_frames_is_not_shifted(decode, stream, monkeypatch, engine):
+    monkeypatch.setenv(kernel.VARIABLE, engine)
     data = b"".join(DAMAGES["missing first frame"](stream[0]))
     for start, stop in ((0, 1000), (3000, 4000)):
         assert attempt(decode, data, start, stop).reason == "truncated"
+
+
+@pytest.mark.parametrize("engine", [kernel.choices()[0], kernel.NUMPY])
+def test_the_length_of_a_file_that_declares_none_is_found(tmp_path, monkeypatch, engine):
+    monkeypatch.setenv(kernel.VARIABLE, engine)
+    path = write(tmp_path / "a.flac", without_length(encoded(sound(2, 1.5))))
+    assert length_at(DiskFile(str(path)), None).seconds == 1.5
 
 
 def test_without_the_kernel_a_missing_frame_is_found_too(decode, monkeypatch):

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tarfile
+from itertools import product
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from helpers import RATE, needs, reasons, speech, write, write_audio
 import speechpack
 from speechpack.audio import sndfile, source
 from speechpack.audio.recording import Recording, Segment
+from speechpack.core.errors import attempt
 from speechpack.storage.locations import DiskFile
 
 
@@ -126,3 +128,46 @@ def test_damaged_opus_is_in_the_ledger(tmp_path, position):
     data[position] ^= 4
     write(tmp_path / "c/bad.opus", bytes(data))
     assert list(reasons(speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="whisper-80"))) == ["bad"]
+
+
+def pages_of(data):
+    return [b"OggS" + page for page in data.split(b"OggS")[1:]]
+
+
+DAMAGES = {
+    "flipped": lambda data: data[: len(data) // 2] + bytes([data[len(data) // 2] ^ 1]) + data[len(data) // 2 + 1 :],
+    "zeroed": lambda data: data[: len(data) // 2] + bytes(2000) + data[len(data) // 2 + 2000 :],
+    "gap": lambda data: data[: len(data) // 2] + data[len(data) // 2 + 2001 :],
+    "overlap": lambda data: data[: len(data) // 2] + data[len(data) // 2 - 9001 :],
+}
+
+
+@pytest.mark.parametrize(
+    ("subtype", "damage"),
+    [*product(["OPUS", "VORBIS"], DAMAGES), *product(["MPEG_LAYER_III"], ["zeroed", "gap", "overlap"])],
+)
+def test_segments_before_the_damage_are_right_and_later_ones_are_not_shifted(tmp_path, subtype, damage):
+    format = "MP3" if subtype == "MPEG_LAYER_III" else "OGG"
+    good = write_audio(tmp_path / "good", at(48000, 12), 48000, format=format, subtype=subtype)
+    bad = write(tmp_path / "bad", DAMAGES[damage](good.read_bytes()))
+    with Recording(DiskFile(str(good))) as whole, Recording(DiskFile(str(bad))) as recording:
+        # An MP3 that is longer than it declares is read as joined files are, which keeps the codec's delay.
+        delay = 1105 if (format, damage) == ("MP3", "overlap") else 0
+        early = recording.clip(Segment(0.5, 3.0)).samples
+        np.testing.assert_allclose(early, whole.clip(Segment()).samples[24000 - delay : 144000 - delay], atol=1e-6)
+        assert attempt(recording.clip, Segment(9.0, 10.0)).reason == "corrupt"
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3, 3, 4, 5, 6], [0, 1, 2, 4, 3, 5, 6], [0, 1, 2, 3, 5, 6]])
+def test_opus_with_its_pages_out_of_order_is_refused(tmp_path, order):
+    pages = pages_of(write_opus(tmp_path / "good", at(48000, 4.5)).read_bytes())
+    assert len(pages) == 7
+    with Recording(DiskFile(str(write(tmp_path / "bad", b"".join(pages[n] for n in order))))) as recording:
+        assert attempt(recording.clip, Segment()).reason == "corrupt"
+
+
+def test_an_mp3_that_is_damaged_just_after_its_first_frame_is_refused(tmp_path):
+    data = write_audio(tmp_path / "a.mp3", at(48000, 3), 48000).read_bytes()
+    with Recording(DiskFile(str(write(tmp_path / "bad", data[:400] + bytes(1500) + data[1900:])))) as recording:
+        assert attempt(recording.clip, Segment(1.0, 2.0)).reason == "corrupt"
+        assert attempt(recording.clip, Segment()).reason == "truncated"

@@ -103,12 +103,12 @@ def test_an_aiff_or_au_that_understates_is_warned_about(tmp_path):
     assert decode(tmp_path, aiff + b"ANNO" + struct.pack(">I", 100) + b"t" * 100)[1] == []
 
 
-def test_damage_inside_an_mp3_costs_only_what_spans_it(tmp_path):
+def test_damage_inside_an_mp3_costs_what_lies_after_it(tmp_path):
     declared = encoded(speech(6) / 32768, "MPEG_LAYER_III", "MP3")
     mp3 = declared[declared.index(declared[:2], 4) :]  # without the frame that gives its length
     middle = mp3.index(mp3[:2], len(mp3) // 2)
     damaged = mp3[:middle] + bytes(range(40)) + mp3[mp3.index(mp3[:2], middle + 2000) :]
-    for start, end in ((0, None), (1, 5)):
+    for start, end in ((0, None), (1, 5), (4.5, 5)):
         with pytest.raises(Fault, match="sound may be missing"):
             decode(tmp_path, damaged, start, end)
     np.testing.assert_array_equal(decode(tmp_path, damaged, 0, 1.5)[0], decode(tmp_path, mp3, 0, 1.5)[0])
