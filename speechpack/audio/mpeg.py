@@ -80,16 +80,18 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
     first = _frame(source.read(start, 4))
     assert first is not None
     xing = _XING.search(source.read(start, first.size), 0, 56)
-    if xing and xing[1][0] & 1 and any(xing[2][:4]):
-        size = int.from_bytes(xing[2][4:], "big") if xing[1][0] & 2 else 0
-        is_last = not size or start + size >= source.size
-        if is_last or find_frame(source, skip_tags(source, start + size)) is None:  # else files were joined
-            frames = _gapless_length(xing, first) or sndfile.read_header(source).frames
-            is_whole = 0 < size <= source.size - start and frames < 200 * source.size
-            return Header(first.rate, first.channels, frames, frames, "xing", exact=is_whole, lossy=True, offset=start)
-    if xing:
-        start += first.size
-    return _count_frames(source, start, first)
+    after_xing = start + first.size if xing else start
+    if not (xing and xing[1][0] & 1 and any(xing[2][:4])):
+        return _count_frames(source, after_xing, first)
+    size = int.from_bytes(xing[2][4:], "big") if xing[1][0] & 2 else 0
+    frames, damaged_at = _gapless_length(xing, first) or sndfile.read_header(source).frames, None
+    if 0 < size < source.size - start and find_frame(source, skip_tags(source, start + size)) is not None:
+        counted = _count_frames(source, after_xing, first)
+        if counted.damaged_at is None or counted.damaged_at >= frames:  # files were joined
+            return counted
+        damaged_at = max(0, counted.damaged_at - _MOST_DELAY)
+    is_whole = 0 < size <= source.size - start and frames < 200 * source.size
+    return Header(first.rate, first.channels, frames, frames, "xing", is_whole, True, start, damaged_at=damaged_at)
 
 
 def first_damage(source: AudioBytes, header: Header) -> int | None:

@@ -151,10 +151,8 @@ def test_segments_before_the_damage_are_right_and_later_ones_are_not_shifted(tmp
     good = write_audio(tmp_path / "good", at(48000, 12), 48000, format=format, subtype=subtype)
     bad = write(tmp_path / "bad", DAMAGES[damage](good.read_bytes()))
     with Recording(DiskFile(str(good))) as whole, Recording(DiskFile(str(bad))) as recording:
-        # An MP3 that is longer than it declares is read as joined files are, which keeps the codec's delay.
-        delay = 1105 if (format, damage) == ("MP3", "overlap") else 0
-        early = recording.clip(Segment(0.5, 3.0)).samples
-        np.testing.assert_allclose(early, whole.clip(Segment()).samples[24000 - delay : 144000 - delay], atol=1e-6)
+        early = Segment(0.5, 3.0)
+        assert np.array_equal(recording.clip(early).samples, whole.clip(early).samples)
         assert attempt(recording.clip, Segment(9.0, 10.0)).reason == "corrupt"
 
 
