@@ -2,15 +2,18 @@
 
 import struct
 from collections.abc import Iterator
-from itertools import accumulate, islice
+from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 import xxhash
 from zlib_ng.zlib_ng import crc32
 
 from speechpack.audio import media, sndfile
 from speechpack.audio.header import Header, bad_header, truncated
 from speechpack.audio.source import AudioBytes
+from speechpack.core.arrays import Array, boundaries
+from speechpack.core.errors import Fault
 
 _PAGE = struct.Struct("<5sBqII4xB")
 _CRC_FIELD = slice(22, 26)
@@ -23,7 +26,7 @@ _OPUS_HEAD = struct.Struct("<8sxBHI")
 _OPUS_RATE_OFFSET = 12
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 """Opus decodes at any of these. It counts its samples at the last."""
-_OPUS_FRAME_SAMPLES = (480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4
+_OPUS_FRAME_SAMPLES = np.array((480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4)
 
 
 class _Page(NamedTuple):
@@ -55,8 +58,11 @@ def _last_page(source: AudioBytes) -> _Page:
     tail_start = max(0, source.size - 2 * _MAX_PAGE_BYTES)
     last_start = tail_start + max(0, source.read(tail_start, 2 * _MAX_PAGE_BYTES).rfind(b"OggS\0"))
     last = next(_pages(source, last_start), None)
-    if last is None or not last.lacing or not last.is_last:
+    if last is None or not last.lacing:
         raise truncated("the Ogg stream has no last page")
+    if not last.is_last:
+        advice = "if it is whole, as the pieces of ffmpeg's segmenter are, convert it; else fetch it again"
+        raise Fault("truncated", f"the Ogg stream does not mark its last page; {advice}")
     return last
 
 
@@ -84,6 +90,8 @@ def first_damage(source: AudioBytes, header: Header) -> int | None:
         joins_broadcast = previous and not granule and page.granule > 0 and page.number > previous.number
         if previous and page.number != previous.number + 1 and not joins_broadcast:
             break
+        if page.is_last and page.start != last.start:
+            raise bad_header("several Ogg files are joined, and a decoder reads only the first")
         if page.is_last:
             return None
         previous, granule = page, max(granule, page.granule)
@@ -100,7 +108,8 @@ def _read_opus(source: AudioBytes, last: _Page) -> Header:
     rate, first = _opus_rate_for(original_rate), next(_audio_pages(source), None)
     if first is None:
         raise bad_header("its pages do not lead to the audio")
-    begins_at = max(0, first.granule - _opus_samples_in(source, first))  # a capture of a broadcast begins late
+    held = _opus_samples(source.read(first.body, first.stop - first.body) + bytes(2), _packet_offsets(first.lacing))
+    begins_at = max(0, first.granule - int(held.sum()))  # a capture of a broadcast begins late
     frames = max(0, last.granule - begins_at - skipped) * rate // _OPUS_RATES[-1]
     return Header(rate, channels, frames, frames, "opus")
 
@@ -123,14 +132,16 @@ def _audio_pages(source: AudioBytes) -> Iterator[_Page]:
             packets += len(page.lacing) - page.lacing.count(255)
 
 
-def _opus_samples_in(source: AudioBytes, page: _Page) -> int:
-    """In the packets that end in a page, if the first also starts there. A packet's first two bytes tell."""
-    body, start, samples = source.read(page.body, page.stop - page.body) + bytes(2), 0, 0
-    for size, stop in zip(page.lacing, accumulate(page.lacing), strict=True):
-        if size < 255 and stop > start:
-            frames = (1, 2, 2, body[start + 1] & 63)[body[start] & 3]
-            samples, start = samples + frames * _OPUS_FRAME_SAMPLES[body[start] >> 3], stop
-    return samples
+def _packet_offsets(lacing: bytes) -> Array:
+    """Where each whole packet starts in the joined bodies of pages, and where the last one ends."""
+    sizes = np.frombuffer(lacing, np.uint8)
+    return np.unique(boundaries(sizes)[np.append(True, sizes < 255)])
+
+
+def _opus_samples(data: bytes, offsets: Array) -> Array:
+    """How many each packet holds, which its first two bytes tell."""
+    first, second = (np.frombuffer(data, np.uint8)[offsets[:-1] + n] for n in (0, 1))
+    return np.asarray(np.choose(first & 3, (1, 2, 2, second & 63)) * _OPUS_FRAME_SAMPLES[first >> 3])
 
 
 def _with_crc(page: bytes) -> bytes:
@@ -156,9 +167,21 @@ def opus_for_rate(source: AudioBytes, header: Header, least_rate: int) -> Header
     return header.replace(rate=rate, frames=frames, declared=frames, head=head)
 
 
-def opus_digest(source: AudioBytes) -> bytes:
-    """Of all that decides the sound. It stays the same when the tags change."""
-    hasher = xxhash.xxh3_128(_first_page(source)[28:])
-    for page in _audio_pages(source):
-        hasher.update(source.view(page.body, page.stop - page.body))
-    return hasher.digest()
+class OpusPackets:
+    """A file's audio packets, and when each sounds. They stand for its samples, which depend on the decoder's rate."""
+
+    def __init__(self, source: AudioBytes, header: Header) -> None:
+        page, pages = _first_page(source), list(_audio_pages(source))
+        self._rate, self._settings = header.rate, page[37:38] + page[40:]  # all but the samples to skip
+        self._data = b"".join(source.read(own.body, own.stop - own.body) for own in pages) + bytes(2)
+        self._offsets = _packet_offsets(b"".join(own.lacing for own in pages))
+        self._times = boundaries(_opus_samples(self._data, self._offsets)) - _OPUS_HEAD.unpack_from(page, 28)[2]
+
+    def digest(self, start: int, length: int, channel: int | None) -> bytes:
+        """Of some samples. It stays the same when the tags change, or the rest of the recording is cut off."""
+        start, stop = (sample * _OPUS_RATES[-1] // self._rate for sample in (start, start + length))
+        first = int(np.searchsorted(self._times, start, "right")) - 1
+        end = min(int(np.searchsorted(self._times, stop)), len(self._times) - 1)
+        packets = self._data[self._offsets[first] : self._offsets[end]]
+        place = f"{start - self._times[first]} {length} {channel}".encode()
+        return xxhash.xxh3_128_digest(self._settings + place + packets)

@@ -10,8 +10,6 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
 
-import xxhash
-
 from speechpack.audio import containers, flac, media, mpeg, ogg, pcm, sndfile
 from speechpack.audio.clip import Clip, Original, one_channel, to_clip, with_speech_in_first_channel
 from speechpack.audio.header import Header, Note, bad_header, cut_in_header, damaged, truncated
@@ -186,6 +184,14 @@ class Recording:
 
         With ``for_rate``, the samples may be at a lower rate than the header's, but not below that one.
         """
+        try:
+            return self._clip(segment, next_start, for_rate)
+        except Fault as fault:
+            if fault.reason == "truncated" and self.header.decoder == "xing" and self._first_damage is not None:
+                raise damaged(self._first_damage / self.header.rate) from None
+            raise
+
+    def _clip(self, segment: Segment, next_start: float | None, for_rate: int | None) -> Clip:
         header, notes = self.header, list[Note]()
         if header.decoder == "opus" and for_rate:
             header = ogg.opus_for_rate(self.source, header, for_rate)
@@ -202,12 +208,12 @@ class Recording:
         """The samples of Opus depend on the rate that was asked for, so its packets stand for them."""
         header = self.header
         length, channel = measure(header, segment, header.frames)[0], segment.channel_in(header)
-        stretch = f"{round(segment.start * header.rate)} {length} {channel if header.channels > 1 else None}"
-        return Original(length, header.rate, xxhash.xxh3_128_digest(self._opus_digest + stretch.encode()))
+        start, channel = round(segment.start * header.rate), channel if header.channels > 1 else None
+        return Original(length, header.rate, self._opus_packets.digest(start, length, channel))
 
     @cached_property
-    def _opus_digest(self) -> bytes:
-        return ogg.opus_digest(self.source)
+    def _opus_packets(self) -> ogg.OpusPackets:
+        return ogg.OpusPackets(self.source, self.header)
 
     def blocks(
         self,

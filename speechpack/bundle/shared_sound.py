@@ -153,7 +153,7 @@ def same_takes(bundle: BundleReader, identical: Array, suspects: Iterable[list[i
     Those in each list of ``suspects`` are compared with each other whatever their words.
     """
     groups, sentences = Joined(identical), _repeated_sentences(bundle, identical)
-    sentences += filter(None, suspects)
+    sentences += filter(None, [*suspects, *_as_long_as_opus(bundle)])
     levels = level_maker(bundle, list(islice(chain(*sentences), _EXAMPLES))) if sentences else None
     if levels is not None:
         with one_blas_thread():
@@ -176,6 +176,18 @@ def _repeated_sentences(bundle: BundleReader, identical: Array) -> list[list[int
     for sentence, index in zip(sentences[is_repeated].tolist(), indices[is_repeated].tolist(), strict=True):
         sounds[sentence].setdefault(identical.item(index), index)
     return [list(members.values()) for members in sounds.values() if len(members) > 1]
+
+
+def _as_long_as_opus(bundle: BundleReader) -> list[list[int]]:
+    """Clips from Opus, with those of just their length in other formats. The digest of Opus is not of its samples."""
+    sources, seconds = bundle.texts("source"), bundle.numbers("source_s")
+    if sources is None or seconds is None:
+        return []
+    is_opus = np.fromiter((name.lower().endswith((".opus", ".ogg", ".oga")) for name in sources), bool)
+    groups = defaultdict(list)
+    for index in np.flatnonzero(np.isin(seconds, np.intersect1d(seconds[is_opus], seconds[~is_opus]))).tolist():
+        groups[seconds.item(index)].append(index)
+    return list(groups.values())
 
 
 def _join_copies(members: list[int], read: Callable[[int], Array], groups: Joined) -> None:

@@ -52,7 +52,7 @@ def doubt_other_recordings(corpus: Corpus, utterances: Iterable[ListedUtterance]
         for own in rows:
             own.listed_s = None
             if what:
-                own.doubt("duration_mismatch", f"{what}; its times may be those of another cut, so check them")
+                own.doubt("duration_mismatch", f"{what}; the file may be cut short, or the times those of another cut")
 
 
 def end_last_cues(corpus: Corpus, utterances: Iterable[ListedUtterance]) -> None:

@@ -168,4 +168,45 @@ def test_an_mp3_that_is_damaged_just_after_its_first_frame_is_refused(tmp_path):
     data = write_audio(tmp_path / "a.mp3", at(48000, 3), 48000).read_bytes()
     with Recording(DiskFile(str(write(tmp_path / "bad", data[:400] + bytes(1500) + data[1900:])))) as recording:
         assert attempt(recording.clip, Segment(1.0, 2.0)).reason == "corrupt"
-        assert attempt(recording.clip, Segment()).reason == "truncated"
+        assert attempt(recording.clip, Segment()).reason == "corrupt"
+
+
+@needs("ffmpeg")
+def test_a_decision_about_a_segment_of_opus_outlasts_a_cut_in_the_rest_of_its_recording(tmp_path):
+    whole, corpus = write_opus(tmp_path / "whole.opus", at(48000, 6)), tmp_path / "corpus"
+    rows = [{"id": f"s{n}", "file": "rec.opus", "start": n + 0.013, "end": n + 0.9, "text": "a"} for n in range(3)]
+    write(corpus / "rec.opus", whole.read_bytes())
+    speechpack.prepare(rows, tmp_path / "a.h5", recipe="kaldi-fbank", audio_root=corpus, exclude=["s1"])
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-y", "-i", whole, "-t", "4", "-c", "copy", corpus / "rec.opus"], check=True
+    )
+    report = speechpack.prepare(rows, tmp_path / "a.h5", recipe="kaldi-fbank", audio_root=corpus)
+    assert reasons(report) == {"s1": "excluded"}
+    digests = {Recording(DiskFile(str(whole))).clip(Segment(start, start + 1)).digest() for start in (0, 0.001, 1)}
+    assert len(digests) == 3
+
+
+def test_opus_and_its_decoded_copy_stay_in_one_part_without_transcripts(tmp_path):
+    for number in range(4):
+        opus = write_opus(tmp_path / f"corpus/a{number}.opus", at(48000, 2 + number / 10, number * 3))
+        soundfile.write(tmp_path / f"corpus/b{number}.wav", *soundfile.read(opus), "FLOAT")
+    speechpack.prepare(tmp_path / "corpus", tmp_path / "a.h5", recipe="kaldi-fbank")
+    for seed in range(3):
+        speechpack.split(tmp_path / "a.h5", tmp_path / f"parts{seed}", test=2, seed=seed)
+        with speechpack.open(tmp_path / f"parts{seed}/test.h5") as test:
+            assert [id[0] for id in test.ids] == ["a", "b"] and test.ids[0][1] == test.ids[1][1]
+
+
+def test_joined_opus_files_with_one_serial_number_are_refused(tmp_path):
+    data = write_opus(tmp_path / "one.opus", at(48000)).read_bytes()
+    with Recording(DiskFile(str(write(tmp_path / "two.opus", data + data)))) as recording:
+        assert "several Ogg files are joined" in attempt(recording.clip, Segment()).detail
+
+
+@pytest.mark.parametrize(("filling", "reason"), [(bytes(4000), "corrupt"), (b"", "corrupt"), (None, "truncated")])
+def test_a_whole_mp3_is_corrupt_if_damaged_in_its_middle_and_truncated_if_cut(tmp_path, filling, reason):
+    soundfile.write(path := tmp_path / "a.mp3", at(48000, 5), 48000)
+    data = path.read_bytes()
+    path.write_bytes(data[:9001] if filling is None else data[:9001] + filling + data[13001:])
+    with Recording(DiskFile(str(path))) as recording:
+        assert attempt(recording.clip, Segment()).reason == reason
