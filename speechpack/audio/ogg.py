@@ -69,7 +69,8 @@ def _last_page(source: AudioBytes) -> _Page:
 def read_header(source: AudioBytes) -> Header:
     last = _last_page(source)
     if source.read(last.start + 14, 4) != source.read(14, 4):  # libsndfile would read only the first stream
-        return media.read_header(source, "ogg", "a chain of several Ogg streams").replace(declared=None)
+        header = media.read_header(source, "ogg", "a chain of several Ogg streams")
+        return header.replace(frames=_chain_length(source) or header.frames, declared=None)
     if source.read(29, 4) == b"FLAC":
         return media.read_header(source, "ogg", "FLAC in Ogg")
     if source.read(28, 5) == b"Speex":
@@ -77,6 +78,16 @@ def read_header(source: AudioBytes) -> Header:
     is_opus = source.read(28, 8) == b"OpusHead"
     header = _read_opus(source, last) if is_opus else sndfile.read_header(source).replace(decoder="vorbis")
     return header.replace(lossy=True, exact=header.frames < _MAX_SAMPLES_PER_BYTE * source.size)
+
+
+def _chain_length(source: AudioBytes) -> int:
+    """About how many samples streams have that follow each other, or 0 if they run side by side."""
+    total, previous = 0, None
+    for page in _pages(source):
+        if previous and page.stream != previous.stream and not previous.is_last:
+            return 0
+        total, previous = total + max(page.granule, 0) * page.is_last, page
+    return total
 
 
 def first_damage(source: AudioBytes, header: Header) -> int | None:

@@ -244,7 +244,8 @@ class Recording:
             yield block
         if count != expected:
             ended_early = stop is None or start + count < stop
-            held = start + count if count else min(start, header.frames)
+            decoded = self._in_sequence.decoded if self._in_sequence else header.frames
+            held = start + count if count else min(start, decoded)
             notes[:] = measured(header, segment, held if ended_early else max(held, header.frames))[1]
 
     def _with_damage(self, header: Header, segment: Segment) -> Header:
@@ -278,17 +279,17 @@ class _Sequence:
         self._source, self.header = source, header
         self._decoder: Generator[Array, None, None] | None = None
         self._kept: deque[tuple[int, Array]] = deque()
-        self._decoded = 0
+        self.decoded = 0
         self._failure: Fault | None = None
 
     def rewind(self) -> None:
         if self._decoder:
             self._decoder.close()
-        self._decoder, self._decoded, self._failure = None, 0, None
+        self._decoder, self.decoded, self._failure = None, 0, None
         self._kept.clear()
 
     def blocks(self, start: int, stop: int | None, keep_from_s: float | None) -> Iterator[Array]:
-        if start < (self._kept[0][0] if self._kept else self._decoded):
+        if start < (self._kept[0][0] if self._kept else self.decoded):
             self.rewind()
         keep_from = None if keep_from_s is None else round(keep_from_s * self.header.rate)
         position = start
@@ -315,8 +316,8 @@ class _Sequence:
             self._failure = fault
             raise
         if block is not None:
-            self._kept.append((self._decoded, block))
-            self._decoded += len(block)
+            self._kept.append((self.decoded, block))
+            self.decoded += len(block)
         return block is not None
 
     def _all_blocks(self) -> Generator[Array, None, None]:

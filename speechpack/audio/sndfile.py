@@ -69,7 +69,7 @@ def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> 
         if (file.samplerate, file.channels) != (header.rate, header.channels):
             raise bad_header("it disagrees with the audio that follows")
         try:
-            if start:
+            if start or header.decoder == "opus":  # else the codec's delay stays in one whose times begin late
                 file.seek(start)
             while stop is None or start < stop:
                 count = min(BLOCK_SAMPLES // header.channels, max(header.frames - start, 0) + _SLACK_SAMPLES)

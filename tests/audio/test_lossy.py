@@ -210,3 +210,23 @@ def test_a_whole_mp3_is_corrupt_if_damaged_in_its_middle_and_truncated_if_cut(tm
     path.write_bytes(data[:9001] if filling is None else data[:9001] + filling + data[13001:])
     with Recording(DiskFile(str(path))) as recording:
         assert attempt(recording.clip, Segment()).reason == reason
+
+
+@needs("ffmpeg")
+@pytest.mark.parametrize("rate", [48000, 16000])
+def test_opus_that_was_copied_out_of_webm_is_not_late(tmp_path, rate):
+    webm, path = by_ffmpeg(tmp_path / "a.webm", "-c:a libopus", seconds=2), tmp_path / "a.opus"
+    subprocess.check_call(["ffmpeg", "-v", "error", "-i", webm, "-c", "copy", path])
+    with Recording(DiskFile(str(path))) as recording:
+        ours, original = recording.clip(Segment(), for_rate=rate).samples, at(rate, 2)
+    lag = np.correlate(ours[: rate + 800], original[400 : rate + 400]).argmax() - 400
+    assert abs(lag) <= 1
+
+
+@needs("ffmpeg")
+@pytest.mark.parametrize("suffix", ["opus", "ogg"])
+def test_segments_of_chained_ogg_files_are_packed(tmp_path, suffix):
+    links = [by_ffmpeg(tmp_path / f"{n}.{suffix}", "", seconds=2).read_bytes() for n in range(3)]
+    write(tmp_path / f"corpus/talk.{suffix}", b"".join(links))
+    rows = [{"id": f"s{n}", "file": f"talk.{suffix}", "start": n, "end": n + 0.8, "text": "a"} for n in range(6)]
+    assert speechpack.prepare(rows, tmp_path / "a.h5", audio_root=tmp_path / "corpus")["packed"] == 6
