@@ -20,7 +20,7 @@ _INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
     "aarch64": {"neon": []},
     "arm64": {"neon": []},
 }
-_PORTABLE = ("module.c", "fft.c", "plan.c", "resampler.c", "quality.c", "moments.c", "pitch.c", "hmm.c")
+_PORTABLE = ("module.c", "fft.c", "plan.c", "resampler.c", "quality.c", "moments.c", "pitch.c", "hmm.c", "compact.c")
 # These come after the user's CFLAGS, since the results' bits depend on them.
 FLAGS = [
     "-O3",

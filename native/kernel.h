@@ -237,3 +237,19 @@ static inline ptrdiff_t min_count(ptrdiff_t a, ptrdiff_t b) { return a < b ? a :
 static inline ptrdiff_t max_count(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
 
 static inline ptrdiff_t round_up(ptrdiff_t count, ptrdiff_t step) { return (count + step - 1) / step * step; }
+
+/* compact.c */
+
+enum { COMPACT_BLOCK_ROWS = 16, COMPACT_MAX_WIDTH = 1 << 22, COMPACT_LEVEL_LIMIT = 1 << 23 };
+
+typedef struct {
+    ptrdiff_t count;
+    int width;
+} CompactRows;
+
+/* No level may pass the limit. `bytes` has room for 4 for each level, 3 for each row and 8 more, and `sizes` gets that
+ * of each block. Returns false if there is no memory. */
+bool encode_compact(const CompactRows *rows, const int32_t *levels, uint8_t *bytes, int *sizes);
+
+/* `bytes` has as many as the `sizes` add up to. Returns false if they are not well formed. */
+bool decode_compact(const CompactRows *rows, const uint8_t *bytes, const int *sizes, int32_t *levels);

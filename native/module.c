@@ -548,7 +548,8 @@ static PyObject *py_score_states(PyObject *module, PyObject *arguments) {
 }
 
 static bool to_scores(const Py_buffer *values, const Py_buffer *path, Scores *scores) {
-    if (!require(values->ndim == 2 && count_of(values) >= 1 && values->shape[1] <= MAX_SIZE, "the scores are no table") ||
+    const bool is_table = values->ndim == 2 && count_of(values) >= 1 && values->shape[1] <= MAX_SIZE;
+    if (!require(is_table, "the scores are no table") ||
         !require(values->shape[0] == count_of(path), "the path must have a place for each frame")) {
         return false;
     }
@@ -610,6 +611,68 @@ static PyObject *py_free_path(PyObject *module, PyObject *arguments) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+/* Compact rows */
+
+static bool to_compact_rows(const Py_buffer *levels, const Py_buffer *sizes, CompactRows *rows) {
+    const bool is_table = levels->ndim == 2 && levels->shape[1] >= 1 && levels->shape[1] <= COMPACT_MAX_WIDTH;
+    if (!require(is_table, "the levels are no table, or too wide")) {
+        return false;
+    }
+    *rows = (CompactRows){levels->shape[0], (int)levels->shape[1]};
+    return require(count_of(sizes) * COMPACT_BLOCK_ROWS == round_up(rows->count, COMPACT_BLOCK_ROWS),
+                   "each block must have a size");
+}
+
+static PyObject *py_encode_compact(PyObject *module, PyObject *arguments) {
+    Py_buffer levels, bytes, sizes;
+    CompactRows rows;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&", to_integers, &levels, to_writable_bytes, &bytes, to_writable_integers,
+                          &sizes)) {
+        return NULL;
+    }
+    if (to_compact_rows(&levels, &sizes, &rows) &&
+        require(bytes.len >= levels.len + 3 * rows.count + 8, "the bytes have too little room") &&
+        require(are_between(&levels, -COMPACT_LEVEL_LIMIT, COMPACT_LEVEL_LIMIT), "a level is out of range")) {
+        PyThreadState *state = PyEval_SaveThread();
+        bool has_memory = encode_compact(&rows, levels.buf, bytes.buf, sizes.buf);
+        PyEval_RestoreThread(state);
+        if (!has_memory) {
+            PyErr_NoMemory();
+        }
+    }
+    PyBuffer_Release(&levels);
+    PyBuffer_Release(&bytes);
+    PyBuffer_Release(&sizes);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static Py_ssize_t sum_of(const Py_buffer *numbers) {
+    Py_ssize_t sum = 0;
+    for (Py_ssize_t i = 0; i < count_of(numbers); i++) {
+        sum += ((const int *)numbers->buf)[i];
+    }
+    return sum;
+}
+
+static PyObject *py_decode_compact(PyObject *module, PyObject *arguments) {
+    Py_buffer bytes, sizes, levels;
+    CompactRows rows;
+    if (!PyArg_ParseTuple(arguments, "y*O&O&", &bytes, to_integers, &sizes, to_writable_integers, &levels)) {
+        return NULL;
+    }
+    if (to_compact_rows(&levels, &sizes, &rows) &&
+        require(are_between(&sizes, 0, bytes.len) && sum_of(&sizes) == bytes.len, "the sizes do not fit the bytes")) {
+        PyThreadState *state = PyEval_SaveThread();
+        bool is_well_formed = decode_compact(&rows, bytes.buf, sizes.buf, levels.buf);
+        PyEval_RestoreThread(state);
+        require(is_well_formed, "a block is malformed");
+    }
+    PyBuffer_Release(&bytes);
+    PyBuffer_Release(&sizes);
+    PyBuffer_Release(&levels);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 static PyMethodDef functions[] = {
     {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},
     {"can_transform", py_can_transform, METH_VARARGS, NULL},
@@ -628,6 +691,8 @@ static PyMethodDef functions[] = {
     {"score_states", py_score_states, METH_VARARGS, NULL},
     {"forced_path", py_forced_path, METH_VARARGS, NULL},
     {"free_path", py_free_path, METH_VARARGS, NULL},
+    {"encode_compact", py_encode_compact, METH_VARARGS, NULL},
+    {"decode_compact", py_decode_compact, METH_VARARGS, NULL},
     {0},
 };
 

@@ -1,26 +1,27 @@
 """``speechpack.open``, and the public view of a bundle."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 
 from speechpack.bundle import places
 from speechpack.bundle.files import BundleFile, refuse_duplicates
-from speechpack.bundle.parts import AudioSources, Part
+from speechpack.bundle.parts import AudioSources, Part, Remote
 from speechpack.bundle.reader import BundleReader, Utterance
 from speechpack.bundle.schema import StreamInfo, difference_of
 from speechpack.bundle.selection import matching
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, UsageError, option, some
 from speechpack.core.where import Condition
-from speechpack.storage.files import PathLike, local_path
+from speechpack.storage.files import PathLike, is_url, local_path
+from speechpack.storage.remote import USUAL_CACHE_SIZE, USUAL_TIMEOUT_S, Access
 from speechpack.storage.textfiles import Ids, read_ids
 
 if TYPE_CHECKING:
@@ -83,6 +84,11 @@ class Stream:
     def levels(self) -> int | None:
         """The number of codes of a quantised waveform, or of ids in each codebook."""
         return self._info.levels
+
+    @property
+    def store(self) -> str:
+        """[How it is kept](storing.md): `plain`, `compact`, `flac`, `opus` or `source`."""
+        return self._info.store
 
     @property
     def model(self) -> bytes | None:
@@ -194,17 +200,28 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 BundleLike: TypeAlias = Bundle | PathLike | Iterable[Bundle | PathLike]
 
 
-def open(source: Paths, *, audio_root: Paths | None = None) -> Bundle:
+def open(
+    source: Paths,
+    *,
+    audio_root: Paths | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_size: str | int = USUAL_CACHE_SIZE,
+    timeout: float = USUAL_TIMEOUT_S,
+) -> Bundle:
     """Open a bundle for reading. The shards of a folder open when they are needed.
 
     Args:
-        source: A bundle's file, a folder of shards or a file of RETURNN's. A list of these is read as one bundle;
-            they must have the same streams, vocabularies and recipe, and different ids.
+        source: A bundle's file, a folder of shards or a file of RETURNN's, by its path or [its URL](remote.md). A
+            list of these is read as one bundle; they must have the same streams, vocabularies and recipe, and
+            different ids.
         audio_root: What `prepare` was given as the place of the audio, or a list for a bundle of several corpora.
             It is needed only if the corpus and the bundle have moved apart.
+        storage_options: For a URL, what fsspec's file system takes, such as `endpoint_url`, `key` and `secret`.
+        cache_size: For a URL, the most that fetched files may take on this machine.
+        timeout: For a URL, the seconds for which a request that fails or hangs is tried again.
     """
     roots = audio_roots(audio_root)
-    reader = reader_of(source)
+    reader = reader_of(source, Access(storage_options, cache_size, timeout))
     return Bundle(with_sources(reader, roots) if roots else reader)
 
 
@@ -259,6 +276,9 @@ class _SourcesOnDemand:
     def read(self, bundle: BundleReader, index: int, rate: int | None = None) -> Array:
         return self._audio.read(bundle, index, rate)
 
+    def rows(self, bundle: BundleReader, index: int, name: str) -> Array:
+        return self._audio.rows(bundle, index, name)
+
     def order(self, bundle: BundleReader, index: int) -> tuple[object, ...]:
         return self._audio.order(bundle, index)
 
@@ -274,22 +294,37 @@ def refuse_other_recipes(files: Iterable[BundleFile], purpose: str) -> None:
             from speechpack.streams.fingerprints import stored_conflict  # reading alone loads no kind of stream
 
             if conflict := stored_conflict(files[0].recipe, other.recipe):
-                both = f"{files[0].hdf.path} and {other.hdf.path}"
+                both = f"{files[0].hdf} and {other.hdf}"
                 advice = ", whose `language` is `column`" * (".language" in conflict)
                 raise BundleError(f"{both} cannot be {purpose}: {conflict}; prepare them with one recipe{advice}")
 
 
-def reader_of(source: BundleLike) -> BundleReader:
-    """A reader that is the caller's to close. That leaves open the bundles that were open before."""
+def _place(given: PathLike, access: Access | None) -> Path | Remote:
+    if access is None or not is_url(given):
+        return local_path(given)
+    from speechpack.api.remote import RemoteBundle
+
+    return RemoteBundle(os.fspath(given), access)
+
+
+def reader_of(source: BundleLike, access: Access | None = None) -> BundleReader:
+    """A reader that is the caller's to close. That leaves open the bundles that were open before.
+
+    Without ``access``, a URL is refused.
+    """
     items = items_of(source)
     if not any(isinstance(item, Bundle) for item in items):
-        reader = BundleReader.open(as_paths(items))
-        refuse_other_recipes(reader.leading_files, "read as one")
+        with ExitStack() as stack:
+            given = [_place(item, access) for item in cast(list[PathLike], items)]
+            reader = stack.enter_context(BundleReader.open(given))
+            refuse_other_recipes(reader.leading_files, "read as one")
+            reader.refuse_lost_targets()
+            stack.pop_all()
         return with_sources(reader, ())
     if len(items) == 1 and isinstance(items[0], Bundle):
         return items[0]._reader.view(items[0]._reader.parts)
     with ExitStack() as stack:
-        first, *others = readers = [stack.enter_context(reader_of(item)) for item in items]
+        first, *others = readers = [stack.enter_context(reader_of(item, access)) for item in items]
         for other in others:
             if difference := difference_of(first.streams, other.streams):
                 raise BundleError(f"{first.name} and {other.name} cannot be read as one: {difference}")

@@ -14,6 +14,7 @@ from speechpack.bundle.mix import CannotMix, Ingredient, extended_tables, mix_of
 from speechpack.bundle.namesakes import refuse_namesakes
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.errors import UsageError, hint, some
+from speechpack.storage.remote import Access
 
 _MAX_REPEAT = 1000
 _OWN_AUDIO_KEYS = ("trim", "channel", "gate", "normalize")  # each corpus may need its own
@@ -56,7 +57,7 @@ def mix(
     if not isinstance(temperature, Real) or not float(temperature) > 0:
         raise UsageError(f"mix: temperature must be above 0, not {temperature!r}; 1 leaves the shares as they are")
     with ExitStack() as stack:
-        bundles = {name: stack.enter_context(reader_of(source)) for name, source in corpora.items()}
+        bundles = {name: stack.enter_context(reader_of(source, Access())) for name, source in corpora.items()}
         for bundle in () if same_speakers else bundles.values():
             refuse_namesakes(bundle)
         first = next(iter(bundles.values()))

@@ -7,21 +7,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from zlib_ng.zlib_ng import crc32
 
 from speechpack import kernel
 from speechpack.audio.clip import Clip, resampled_length
 from speechpack.audio.pcm import BareSamples
 from speechpack.audio.recording import OpenRecordings, Recording, Segment
+from speechpack.bundle import stores
 from speechpack.bundle.clips import Source
-from speechpack.bundle.files import NativeFile
 from speechpack.bundle.origins import as_origins, is_from_a_split
 from speechpack.bundle.places import COPIED_FROM, ORIGINS, places_of, united
 from speechpack.bundle.reader import BundleReader, unknown_sources
-from speechpack.bundle.schema import BundleHeader
+from speechpack.bundle.schema import CRC, BundleHeader, StreamInfo
 from speechpack.bundle.shards import indexed_files
 from speechpack.bundle.splits import part_names, split_names
 from speechpack.core.arrays import Array
@@ -32,15 +33,18 @@ from speechpack.corpus.listing import Listing, Subset, list_as, locations_by_nam
 from speechpack.corpus.record import WHOLE, ListedUtterance, extra
 from speechpack.corpus.roots import audio_folder_of, open_corpus
 from speechpack.corpus.tree import Tree
-from speechpack.features.chain import Chain, run_chain
+from speechpack.features.chain import Chain, Signal, run_chain
 from speechpack.formats.tables.arrow import open_table
 from speechpack.kernel import Kernel
 from speechpack.recipe.loader import resolve
 from speechpack.storage.archives import ARCHIVE_NAME, Archives
 from speechpack.storage.cells import table_errors
+from speechpack.storage.files import Damaged
 from speechpack.storage.hdf import is_hdf
-from speechpack.storage.locations import DiskFile, Location
+from speechpack.storage.locations import Content, DiskFile, InMemory, Location
 from speechpack.streams.extractor import chain_of
+from speechpack.streams.kinds.sound import Waveform, WaveformMaker
+from speechpack.streams.recipe import Recipe
 
 BUNDLE_LAYOUT = "bundle"
 
@@ -52,10 +56,31 @@ def is_bundle(path: Path) -> bool:
     return is_hdf(path) and not ARCHIVE_NAME.search(path.name)
 
 
+class _EncodedSamples(BareSamples, frozen=True, kw_only=True):
+    """A waveform that is not stored plain. Its contents are the samples, as if it were."""
+
+    stream: StreamInfo
+    count: int
+
+    def content(self) -> Content:
+        return InMemory(b"", self.count * self.stream.row_bytes, self._decode)
+
+    def open(self) -> IO[bytes]:
+        return self.content().file()
+
+    def _decode(self) -> bytes:
+        with BareSamples.open(self) as file:
+            data = np.frombuffer(file.read(), np.uint8)
+        with suppress(stores.Malformed):
+            if crc32(data) == self.crc:
+                return stores.decode_whole(self.stream, data).tobytes()
+        raise Damaged("it does not match its container's checksum")
+
+
 class BundleLayout:
     def __init__(self, bundle: BundleReader) -> None:
         name = bundle.own_waveform
-        if name is None or not bundle.has_checksums:
+        if name is None or not bundle.has_checksums or bundle.streams[name].store == "source":
             raise CorpusError(
                 f"{bundle.name} holds no waveform, so it is no corpus; name the corpus that it was made from, with "
                 "--reuse to keep its features. `speechpack import` copies and merges bundles"
@@ -72,19 +97,17 @@ class BundleLayout:
 
     def _samples(self, index: int) -> tuple[Location, Segment]:
         """An utterance's stored samples, and the part of them that is not padding."""
-        bundle, name, stream = self._bundle, self._name, self._bundle.streams[self._name]
-        file, position = bundle.locate(index)
-        assert isinstance(file, NativeFile)
-        path, count, rate = (
-            os.fspath(file.hdf.absolute_path),
-            file.lengths[name].item(position),
-            round(stream.frame_rate or 0),
-        )
-        crcs, duration = file.column(f"crc32/{name}"), bundle[index].duration or 0
-        crc = None if crcs is None else int(crcs[position])
-        place = f"{path}/{name}/{position + 1}", path, file.offset_of(name, position), count * stream.row_bytes
-        is_padded = 0 < round(duration * rate) < count and bundle.recipe and name in bundle.recipe["streams"]
-        samples = BareSamples(*place, crc, rate=rate, encoding=stream.dtype.str)
+        bundle, name = self._bundle, self._name
+        file, position = bundle.locate_rows(index)
+        stream, path = file.streams[name], os.fspath(file.hdf.absolute_path)
+        count, rate, duration = file.lengths[name].item(position), round(stream.frame_rate or 0), bundle[index].duration
+        (start,), (stop,) = file.extents(name, np.array([position])) or ([0], [0])
+        crc = file.value(f"{CRC}/{name}", position)
+        place = f"{path}/{name}/{position + 1}", path, int(start), int(stop - start), None if crc is None else int(crc)
+        is_padded = 0 < round((duration or 0) * rate) < count and bundle.recipe and name in bundle.recipe["streams"]
+        samples = BareSamples(*place, rate=rate, encoding=stream.dtype.str)
+        if stream.is_encoded:
+            samples = _EncodedSamples(*place, rate=rate, encoding=stream.dtype.str, stream=stream, count=count)
         return samples, Segment(end=duration) if is_padded else WHOLE
 
 
@@ -119,6 +142,8 @@ class Origin(NamedTuple):
     rate: int
     segment: Segment
     num_samples: int | None = None
+    sound: bytes | None = None
+    """The digest of its samples."""
 
     @classmethod
     def of_source(cls, id: str, source: Source) -> "Origin":
@@ -129,13 +154,13 @@ class Origin(NamedTuple):
 
 def origin_of(bundle: BundleReader, index: int) -> Origin:
     file, position = bundle.locate(index)
-    names = ("source_digest", "source_rate", "segment_start", "segment_end", "channel", "num_samples")
-    facts = [column[position] for name in names if isinstance(column := file.column(name), np.ndarray)]
+    names = ("source_digest", "source_rate", "segment_start", "segment_end", "channel", "num_samples", "samples_digest")
+    facts = [value for name in names if (value := file.value(name, position)) is not None]
     if not (source := bundle.text_of("source", index)) or len(facts) < len(names) or not file.recipe:
         raise unknown_sources(bundle)
-    digest, rate, start, end, channel, num_samples = (fact.tolist() for fact in facts)
+    digest, rate, start, end, channel, num_samples, sound = (fact.tolist() for fact in facts)
     segment = Segment(start, None if end < 0 else end, None if channel < 0 else channel, overshoot_s=_OVERSHOOT_S)
-    return Origin(bundle.id_of(index), source, bytes(digest), rate, segment, num_samples)
+    return Origin(bundle.id_of(index), source, bytes(digest), rate, segment, num_samples, bytes(sound))
 
 
 class SourceFinder:
@@ -190,14 +215,14 @@ class SourceFinder:
 
 
 class SourceAudio:
-    """Runs a bundle's audio chain on its sources, after checking each against its digest. Threads take turns."""
+    """Runs a bundle's audio chain on its sources, after checking each against a digest. Threads take turns."""
 
     def __init__(self, roots: tuple[Path, ...], archives: Archives | None = None) -> None:
         """A bundle that was copied from several corpora has a root for each."""
         self.roots, archives = roots, archives or Archives()
         self._finders = [SourceFinder(root, archives) for root in roots]
         self._chosen: dict[tuple[str, bytes], Location] = {}
-        self._chains: list[tuple[object, Chain]] = []
+        self._recipes: list[tuple[object, Recipe, Chain]] = []
         self._lock, self._owner, self._recordings = threading.Lock(), os.getpid(), OpenRecordings()
 
     def close(self) -> None:
@@ -208,47 +233,58 @@ class SourceAudio:
         return *self.locate(origin).order, origin.segment.start
 
     def read(self, bundle: BundleReader, index: int, rate: int | None = None) -> Array:
-        origin = origin_of(bundle, index)
-        with self._checked(origin) as recording:
-            chain = self._chain_of(bundle.recipe_at(index) or {})
-            for_rate, engine = _as_packed(bundle.locate(index)[0].header, rate or chain.audio.sample_rate)
-            clip = recording.clip(origin.segment, origin.segment.start, for_rate=for_rate)
-            if origin.segment.end is None:
-                self.close()
-            if rate:
-                start, stop = (_stored(bundle, name, index) for name in ("trim_start", "trim_stop"))
-                return _at_rate(clip, chain, rate, start, stop, engine)
+        if not rate:
+            signal = self._signal(bundle, index)
+            return signal.waveform(0, signal.length).copy()
+        origin, (_, chain) = origin_of(bundle, index), self._resolved(bundle.recipe_at(index) or {})
+        for_rate, engine = _as_packed(bundle.locate(index)[0].header, rate)
+        with self._checked(origin, for_rate) as clip:
+            start, stop = (_stored(bundle, name, index) for name in ("trim_start", "trim_stop"))
+            return _at_rate(clip, chain, rate, start, stop, engine)
+
+    def rows(self, bundle: BundleReader, index: int, name: str) -> Array:
+        recipe, _ = self._resolved(bundle.recipe_at(index) or {})
+        settings = recipe.streams[name]
+        assert isinstance(settings, Waveform)
+        return np.concatenate(list(WaveformMaker(name, settings, recipe).blocks(self._signal(bundle, index))))
+
+    def _signal(self, bundle: BundleReader, index: int) -> Signal:
+        origin, (_, chain) = origin_of(bundle, index), self._resolved(bundle.recipe_at(index) or {})
+        for_rate, engine = _as_packed(bundle.locate(index)[0].header, chain.audio.sample_rate)
+        with self._checked(origin, for_rate) as clip:
             signal = run_chain(clip.resampled(chain.audio.sample_rate, engine), chain, clip.peak)
             if signal.stop - signal.start != origin.num_samples:
                 raise Fault("corrupt", "it now decodes to another length than when it was packed; run `prepare` again")
-            return signal.waveform(0, signal.length).copy()
+            return signal
 
     def clip(self, origin: Origin) -> Clip:
         """The samples as the source has them, before the chain."""
-        with self._checked(origin) as recording:
-            return recording.clip(origin.segment, origin.segment.start)
+        with self._checked(origin, None) as clip:
+            return clip
 
     @contextmanager
-    def _checked(self, origin: Origin) -> Iterator[Recording]:
+    def _checked(self, origin: Origin, for_rate: int | None) -> Iterator[Clip]:
         if self._owner != os.getpid():  # a fork has copied a lock and a decoder that belong to its parent
             self._lock, self._owner, self._recordings = threading.Lock(), os.getpid(), OpenRecordings()
         with self._lock:
             location = self.locate(origin)
             try:
                 recording = self._recordings.get(location, origin.rate, version=location.version())
-                if recording.source.digest() != origin.digest:
-                    raise Fault("corrupt", "it has changed since it was packed; restore it, or run `prepare` again")
-                yield recording
+                clip = _checked_clip(recording, origin, for_rate)
+                if origin.segment.end is None:
+                    self.close()
+                yield clip
             except (Fault, OSError) as error:
                 self.close()
                 what = f"{origin.name!r} in {some(self.roots)}, the source of {origin.id!r}"
                 raise SpeechpackError(f"{what}: {error}") from None
 
-    def _chain_of(self, recipe: dict[str, Any]) -> Chain:
-        chain = next((chain for known, chain in self._chains if known == recipe), None)
-        if chain is None:
-            self._chains.append((recipe, chain := chain_of(resolve(recipe))))
-        return chain
+    def _resolved(self, stored: dict[str, Any]) -> tuple[Recipe, Chain]:
+        for known, recipe, chain in self._recipes:
+            if known is stored or known == stored:
+                return recipe, chain
+        self._recipes.append((stored, recipe := resolve(stored), chain := chain_of(recipe)))
+        return recipe, chain
 
     def locate(self, origin: Origin) -> Location:
         found = [location for finder in self._finders if (location := finder.find(origin.name))]
@@ -264,10 +300,25 @@ class SourceAudio:
         return self._chosen[key]
 
 
+def _checked_clip(recording: Recording, origin: Origin, for_rate: int | None) -> Clip:
+    """A segment is checked by its own samples, so that the rest of a long file is not read.
+
+    Where those differ, the file's bytes decide, since lossy decoders differ between machines in their last bits.
+    """
+    segment, clip = origin.segment, None
+    if origin.sound and (segment.start or segment.end is not None):
+        with suppress(Fault):
+            if (clip := recording.clip(segment, segment.start, for_rate=for_rate)).digest() == origin.sound:
+                return clip
+    if recording.source.digest() != origin.digest:
+        raise Fault("corrupt", "it has changed since it was packed; restore it, or run `prepare` again")
+    return clip or recording.clip(segment, segment.start, for_rate=for_rate)
+
+
 def _stored(bundle: BundleReader, column: str, index: int) -> int:
-    if (values := bundle.numbers(column)) is None:
+    if (value := bundle.value_of(column, index)) is None:
         raise unknown_sources(bundle)
-    return int(values[index])
+    return int(value)
 
 
 def _as_packed(header: BundleHeader | None, rate: int) -> tuple[int | None, Kernel | None]:

@@ -151,9 +151,13 @@ class _Stream:
         end = min(stop or _ENDLESS, declared or _ENDLESS)
         while position < end:
             room = min(BLOCK_SAMPLES // format.channels, end - position + _MAX_BLOCK)
-            block, used, number = self._engine.decode_flac(
-                format, self._source.view(offset, self._window), number, room
-            )
+            wanted = min(room, end - position) + (self._info.block_size or _MAX_BLOCK)
+            usual = min(wanted * format.channels * format.depth // 8, self._window)
+            for size in (usual, self._window):  # a segment takes little of a long file
+                block, used, following = self._engine.decode_flac(format, self._source.view(offset, size), number, room)
+                if len(block):
+                    break
+            number = following
             if not len(block):
                 return self._check_rest(offset, position)
             offset, first, position = offset + used, position, position + len(block)

@@ -14,6 +14,7 @@ from speechpack.audio.header import Header, bad_header, truncated
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array, boundaries
 from speechpack.core.errors import Fault
+from speechpack.storage.locations import InMemory
 
 _PAGE = struct.Struct("<5sBqII4xB")
 _CRC_FIELD = slice(22, 26)
@@ -24,6 +25,7 @@ _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 _OPUS_HEAD = struct.Struct("<8sxBHI")
 _OPUS_RATE_OFFSET = 12
+_NO_TAGS = b"OpusTags" + bytes(8)
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 """Opus decodes at any of these. It counts its samples at the last."""
 _OPUS_FRAME_SAMPLES = np.array((480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4)
@@ -43,7 +45,7 @@ class _Page(NamedTuple):
     """The sizes of its segments. One under 255 ends a packet."""
 
 
-def _pages(source: AudioBytes, start: int = 0) -> Iterator[_Page]:
+def _pages(source: AudioBytes | InMemory, start: int = 0) -> Iterator[_Page]:
     """Up to the first that is not whole."""
     while len(head := source.read(start, _PAGE.size)) == _PAGE.size and head.startswith(b"OggS\0"):
         _, flags, granule, stream, number, count = _PAGE.unpack(head)
@@ -116,7 +118,7 @@ def _read_opus(source: AudioBytes, last: _Page) -> Header:
     if len(page) < 28 + _OPUS_HEAD.size or _with_crc(page) != page:
         raise bad_header("its first page does not match its checksum")
     _, channels, skipped, original_rate = _OPUS_HEAD.unpack_from(page, 28)
-    rate, first = _opus_rate_for(original_rate), next(_audio_pages(source), None)
+    rate, first = opus_rate_for(original_rate), next(_audio_pages(source), None)
     if first is None:
         raise bad_header("its pages do not lead to the audio")
     held = _opus_samples(source.read(first.body, first.stop - first.body) + bytes(2), _packet_offsets(first.lacing))
@@ -125,7 +127,7 @@ def _read_opus(source: AudioBytes, last: _Page) -> Header:
     return Header(rate, channels, frames, frames, "opus")
 
 
-def _opus_rate_for(rate: int) -> int:
+def opus_rate_for(rate: int) -> int:
     return next((own for own in _OPUS_RATES if own >= rate), _OPUS_RATES[-1])
 
 
@@ -164,12 +166,19 @@ def _with_crc(page: bytes) -> bytes:
     return bytes(data)
 
 
+def anonymous(opus: bytes) -> bytes:
+    """A new file without its random serial number, and without its tags, which have the second page to themselves."""
+    pages = [opus[page.start : page.stop] for page in _pages(InMemory(opus, len(opus), lambda: opus))]
+    pages[1] = pages[1][: _PAGE.size - 1] + bytes([1, len(_NO_TAGS)]) + _NO_TAGS
+    return b"".join(_with_crc(page[:14] + bytes(4) + page[18:]) for page in pages)
+
+
 def opus_for_rate(source: AudioBytes, header: Header, least_rate: int) -> Header:
     """The header for decoding at the lowest rate that serves, which spares much of the work.
 
     libsndfile takes the rate from the first page, so it is shown another. Its own command for this corrupts memory.
     """
-    rate = _opus_rate_for(least_rate)
+    rate = opus_rate_for(least_rate)
     if rate >= header.rate or not header.exact:
         return header
     page, field = _first_page(source), 28 + _OPUS_RATE_OFFSET

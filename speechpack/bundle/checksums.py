@@ -1,17 +1,23 @@
 """A bundle's checksums: taken when it is sealed, and compared when it is verified or copied."""
 
+import re
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import h5py
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from speechpack.bundle import schema
 from speechpack.bundle.files import BundleFile
 from speechpack.bundle.reader import DAMAGE_ADVICE, BundleReader
 from speechpack.core.arrays import spans
-from speechpack.core.errors import BundleError
+from speechpack.core.errors import BundleError, SpeechpackError
+
+_ROWS = re.compile(f"{schema.INPUTS}|{schema.TARGETS}/.*|{schema.encoded_path('.*')}")
 
 
 def checksums(h5: Any, only: Collection[str] | None = None) -> dict[str, int]:
@@ -26,9 +32,7 @@ def checksums(h5: Any, only: Collection[str] | None = None) -> dict[str, int]:
                 if only is None or f"{name}@{key}" in only:
                     found[f"{name}@{key}"] = zlib.crc32(np.asarray(attributes[key]).tobytes())
         if is_dataset and name != schema.CHECKSUMS and (only is None or name in only):
-            found[name] = _dataset_checksum(
-                item, is_rows=name == schema.INPUTS or name.startswith(f"{schema.TARGETS}/")
-            )
+            found[name] = _dataset_checksum(item, is_rows=bool(_ROWS.fullmatch(name)))
 
     add("", is_dataset=False)
     h5py.h5o.visit(h5.id, lambda name, info: add(name.decode(), info.type == h5py.h5o.TYPE_DATASET), info=True)
@@ -52,20 +56,34 @@ def _dataset_checksum(dataset: Any, *, is_rows: bool) -> int:
 def damaged_rows(bundle: BundleReader) -> Iterator[tuple[int, str]]:
     """Yield each utterance and stream that cannot be read, or whose checksum is wrong."""
     for index in range(len(bundle)):
-        bundle.locate(index)  # a shard that cannot be opened is an error of its own
+        file, _ = bundle.locate_rows(index)  # a shard that cannot be opened is an error of its own
         for name in bundle.streams:
+            if file.streams[name].store == "source":
+                bundle.sources_of(index)  # and so is a corpus that is not there
             try:
                 for _ in bundle.checked_blocks(name, index):
                     pass
-            except BundleError:
+            except SpeechpackError:
                 yield index, name
+
+
+def has_whole_rows(file: BundleFile) -> bool:
+    """Whether the bytes that it holds itself match their checksums."""
+    for name in file.streams if file.positions is None else ():
+        stored = file.read_column(f"{schema.CRC}/{name}")
+        if not isinstance(stored, np.ndarray):
+            return False
+        for index, expected in enumerate(stored.tolist()):
+            if reduce(lambda crc, block: crc32(block.data, crc), file.stored_blocks(name, index), 0) != expected:
+                return False
+    return True
 
 
 def changed_objects(file: BundleFile, *, count_added: bool = False) -> list[str]:
     """The datasets and attributes, rows aside, that are not as they were written."""
     if not file.header:
         return []
-    with file.hdf.reading() as h5:
+    with file.opened().hdf.reading() as h5:
         stored = file.hdf.document(schema.CHECKSUMS)
         found = checksums(h5, None if count_added else stored)
         return [name for name in stored | found if stored.get(name) != found.get(name)]
@@ -83,11 +101,13 @@ def refuse_changed(bundle: BundleReader) -> None:
     """Refuse to copy damaged data, which would get a valid checksum in the copy."""
     for file in bundle.files:
         if changed := changed_objects(file):
-            raise BundleError(f"{file.hdf.path}: {changed[0]} is not as it was written; {DAMAGE_ADVICE}")
+            raise BundleError(f"{file.hdf}: {changed[0]} is not as it was written; {DAMAGE_ADVICE}")
 
 
-def is_unmodified(bundle: BundleReader, *, check_rows: bool = True) -> bool:
+def is_unmodified(file: BundleFile, *, check_rows: bool = True) -> bool:
     """Whether every byte is as speechpack wrote it, with nothing added."""
-    if not bundle.has_checksums or any(changed_objects(file, count_added=True) for file in bundle.files):
+    if not file.header or changed_objects(file, count_added=True):
         return False
-    return not check_rows or next(damaged_rows(bundle), None) is None
+    with suppress(BundleError):
+        return not check_rows or has_whole_rows(file.opened())
+    return False

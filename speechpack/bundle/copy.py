@@ -5,26 +5,37 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
 
-from speechpack.bundle import shards
 from speechpack.bundle.checksums import refuse_changed
 from speechpack.bundle.decisions import Counts, counts_of
 from speechpack.bundle.differences import Document, recipe_conflict
-from speechpack.bundle.draft import Draft, RowWriter
+from speechpack.bundle.draft import Draft, Pointers, RowWriter
+from speechpack.bundle.index import SealedShard, write_index
 from speechpack.bundle.mix import with_earlier_ids
 from speechpack.bundle.origins import as_origins, is_from_a_split
 from speechpack.bundle.outputs import replaceable_shards
-from speechpack.bundle.places import AUDIO, COPIED_FROM, ORIGINS, Places, as_stored, places_of, united
+from speechpack.bundle.places import AUDIO, COPIED_FROM, ORIGINS, POINTS_INTO, Places, as_stored, places_of, united
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import MIXED_REVISIONS, PART_COLUMN, RECIPE_COLUMN, BundleHeader, StreamInfo
-from speechpack.bundle.shards import BYTES_PER_UTTERANCE, IndexEntry, shard_ranges
+from speechpack.bundle.schema import (
+    CRC,
+    MIXED_REVISIONS,
+    ORDER_COLUMN,
+    PART_COLUMN,
+    RECIPE_COLUMN,
+    SIZE,
+    BundleHeader,
+    StreamInfo,
+)
+from speechpack.bundle.shards import BYTES_PER_UTTERANCE, INDEX, named_like_shards, shard_name, shard_ranges
 from speechpack.bundle.splits import are_held_out, is_official_selection, part_names
 from speechpack.bundle.statistics import count_labels, moments_of_training
+from speechpack.bundle.stores import LOSSY
 from speechpack.core.arrays import Array, spans
 from speechpack.core.columns import Table, Texts, take
 from speechpack.core.errors import some
@@ -45,28 +56,22 @@ class FilledDraft:
     """Makes the columns, which are too large to keep for all shards at once."""
 
 
-@dataclass(frozen=True)
-class NewBundle:
+class SealedBundle(NamedTuple):
+    """Finished files that wait for their names. A shard that has its name already stays as it is."""
+
     output: Path
-    """A file, or a folder if ``sharded``."""
     sharded: bool
-    drafts: Sequence[FilledDraft]
-    header: BundleHeader
-    ledger: Ledger
-    train_moments: Mapping[str, Moments] = field(default_factory=dict)
-    record: bytes | None = None
+    shards: Sequence[SealedShard]
 
     @property
     def paths(self) -> list[Path]:
         """The files that hold utterances."""
-        if not self.sharded:
-            return [self.output]
-        return [self.output / shards.shard_name(number) for number in range(len(self.drafts))]
+        return [self.output / shard_name(n) for n in range(len(self.shards))] if self.sharded else [self.output]
 
 
 def finish(
     workspace: Workspace,
-    bundles: Sequence[NewBundle],
+    bundles: Sequence[SealedBundle],
     stale: Iterable[Path] = (),
     beside: Mapping[Path, Path] | None = None,
 ) -> list[Entry]:
@@ -74,18 +79,21 @@ def finish(
 
     They replace the earlier shards in their folders, and the ``stale`` files go too.
     """
-    finished = dict(beside or {})
-    stale = list(stale)
-    for bundle in bundles:
+    finished, stale = dict(beside or {}), list(stale)
+    for number, bundle in enumerate(bundles):
+        finished |= {path: shard.path for path, shard in zip(bundle.paths, bundle.shards, strict=True)}
         if bundle.sharded:
             stale += replaceable_shards(bundle.output, bundle.paths)
-        finished |= _seal(bundle)
-    workspace.publish(finished, stale)
+            write_index(index := workspace.folder / f"{number}.index", bundle.shards)
+            finished[bundle.output / INDEX] = index
+    kept = {name for name, path in finished.items() if name.absolute() == path}
+    changed = {name: path for name, path in finished.items() if name not in kept}
+    workspace.publish(changed, [path for path in stale if path not in kept])
     return [warning for bundle in bundles if bundle.sharded for warning in _warn_of_strays(bundle)]
 
 
-def _warn_of_strays(bundle: NewBundle) -> Iterator[Entry]:
-    if strays := sorted(set(shards.named_like_shards(bundle.output)) - set(bundle.paths)):
+def _warn_of_strays(bundle: SealedBundle) -> Iterator[Entry]:
+    if strays := sorted(set(named_like_shards(bundle.output)) - set(bundle.paths)):
         detail = (
             f"{some(strays)} look like shards, but are not part of this bundle; a pattern such as *.h5 includes them"
         )
@@ -97,23 +105,6 @@ def stored_header(header: BundleHeader, folder: Path) -> BundleHeader:
     return replace(header, places=as_stored(header.places or {}, folder) or None)
 
 
-def _seal(bundle: NewBundle) -> dict[Path, Path]:
-    """Returns each finished file by the name that it is to get. The index comes last."""
-    finished: dict[Path, Path] = {}
-    entries, header = [], stored_header(bundle.header, bundle.paths[0].parent)
-    for path, filled in zip(bundle.paths, bundle.drafts, strict=True):
-        ledger = Ledger() if finished else bundle.ledger  # the first shard has it all
-        record = bundle.record if filled is bundle.drafts[0] or filled is bundle.drafts[-1] else None
-        checksum = filled.draft.seal(filled.tags, filled.table(), header, ledger, bundle.train_moments, record)
-        finished[path] = filled.draft.path
-        entries.append(IndexEntry(path.name, len(filled.tags), checksum))
-    if bundle.sharded:
-        index = bundle.drafts[0].draft.path.with_suffix(".index")
-        shards.write_index(index, entries)
-        finished[bundle.output / shards.INDEX] = index
-    return finished
-
-
 @dataclass
 class Rows:
     """One stream's rows, wherever they are stored."""
@@ -121,9 +112,21 @@ class Rows:
     stream: StreamInfo
     lengths: Array
     blocks: Callable[[int], Iterable[Array]]
+    """Of an encoded stream, its bytes."""
+    sizes: Array | None = None
+    """The number of those."""
+
+    @classmethod
+    def of(cls, bundle: BundleReader, name: str) -> "Rows":
+        """Encoded rows are copied as they are, unless the files keep them in different stores."""
+        stream, lengths = bundle.streams[name], bundle.lengths[name]
+        if {file.streams[name].store for file in bundle.leading_files} == {stream.store} != {"plain"}:
+            return cls(stream, lengths, partial(bundle.stored_blocks, name), bundle.numbers(f"{SIZE}/{name}"))
+        return cls(stream.stored_as("plain"), lengths, partial(bundle.checked_blocks, name))
 
     def take(self, indices: Array) -> "Rows":
-        return Rows(self.stream, self.lengths[indices], lambda position: self.blocks(indices.item(position)))
+        sizes = None if self.sizes is None else self.sizes[indices]
+        return Rows(self.stream, self.lengths[indices], lambda position: self.blocks(indices.item(position)), sizes)
 
 
 @dataclass
@@ -164,11 +167,9 @@ class Contents:
         """``replaced`` are the earlier outputs, whose symbols keep their ids."""
         refuse_changed(bundle)
         bundle = with_earlier_ids(bundle, replaced)
-        rows = {
-            name: Rows(stream, bundle.lengths[name], partial(bundle.checked_blocks, name))
-            for name, stream in with_all_classes(bundle).streams.items()
-        }
-        names = [name for name in bundle.column_names() if not name.startswith("crc32/")]
+        with_classes = with_all_classes(bundle)
+        rows = {name: Rows.of(with_classes, name) for name in bundle.streams}
+        names = [name for name in bundle.column_names() if not name.startswith((f"{CRC}/", f"{SIZE}/"))]
         bundle.load_columns(names)
         table = {name: column for name in names if (column := bundle.column(name)) is not None}
         header = _with_own_recipe(shared_header(file.header for file in bundle.leading_files), bundle)
@@ -176,7 +177,7 @@ class Contents:
         if header.recipe and (others := _other_recipes(bundle, header.recipe)):
             header = replace(header, recipes=others, numerics=None)
             table[RECIPE_COLUMN] = Texts.of(_recipe_keys(bundle, others))
-        header, record = replace(header, places=_places(bundle)), None
+        header, record = replace(_with_stores(header, rows, bundle), places=_places(bundle)), None
         if bundle.is_as_stored and bundle.header:
             header, record = replace(header, made_with=bundle.header.made_with), bundle.files[0].record()
         ledger = bundle.ledger()
@@ -200,7 +201,7 @@ def _places(bundle: BundleReader) -> Places:
     for part in filter(len, bundle.parts):
         for places in map(places_of, part.files.leading):
             kept = (name for name in places if bundle.is_as_stored or name == AUDIO or name.startswith(ORIGINS))
-            found.append({name: places[name] for name in kept})
+            found.append({name: places[name] for name in kept if not name.startswith(POINTS_INTO)})
             if part.sources:
                 found[-1][AUDIO] = list(map(str, part.sources.roots))
     return united(found)
@@ -223,6 +224,8 @@ def shared_header(headers: Iterable[BundleHeader | None]) -> BundleHeader:
         recipes=None,
         made_with=None,
         places=None,
+        points_into=None,
+        points_at=None,
         replaced=sorted({name for header in everyone for name in header.replaced or ()}) or None,
         numerics=first.numerics if is_alike else None,
         kernel_streams=first.kernel_streams if is_alike else None,
@@ -241,6 +244,18 @@ def _with_own_recipe(header: BundleHeader, bundle: BundleReader) -> BundleHeader
             header = replace(header, numerics=None)
         elif settings.get("symbols") and name not in bundle.replaced:
             streams[name] = settings | {"symbols": bundle.streams[name].labels}
+    return replace(header, recipe=recipe | {"streams": streams})
+
+
+def _with_stores(header: BundleHeader, rows: Mapping[str, Rows], bundle: BundleReader) -> BundleHeader:
+    """A stream of several stores is plain in a copy. What those have lost stays lost, so no run may reuse it."""
+    if (recipe := header.recipe) is None:
+        return header
+    streams = dict(recipe["streams"])
+    for name in streams.keys() & rows.keys():
+        if len(stores := {file.streams[name].store for file in bundle.leading_files}) > 1:
+            streams[name] = streams[name] | {"store": "plain"}
+            header = header if stores.isdisjoint(LOSSY) else replace(header, numerics=None)
     return replace(header, recipe=recipe | {"streams": streams})
 
 
@@ -276,8 +291,16 @@ class Copy:
     """Writes the rows of some utterances, in order of id, into one draft or into one for each shard."""
 
     def __init__(
-        self, contents: Contents, indices: Array, folder: Path, shard_bytes: int | None, advance: Advance | None = None
+        self,
+        contents: Contents,
+        indices: Array,
+        folder: Path,
+        shard_bytes: int | None,
+        advance: Advance | None = None,
+        positions: Array | None = None,
     ) -> None:
+        """With the ``positions`` that all utterances have in their files, it only points at their rows."""
+        self._positions = positions
         self._contents, self._sharded, self._advance = contents, shard_bytes is not None, advance
         self.indices = indices[np.argsort(contents.tags[indices], kind="stable")]
         ranges = shard_ranges(self._sizes(), shard_bytes) if shard_bytes else [range(len(indices))]
@@ -292,23 +315,35 @@ class Copy:
         contents = self._contents
         sizes = np.full(len(contents.tags), BYTES_PER_UTTERANCE + contents.tags.itemsize)
         for rows in contents.rows.values():
-            sizes += rows.lengths * rows.stream.row_bytes
+            sizes += rows.lengths * rows.stream.row_bytes if rows.sizes is None else rows.sizes
         for column in contents.table.values():
             if isinstance(column, Texts):
                 sizes += np.diff(column.ends, prepend=0)
         return sizes[self.indices]
 
+    def _lay_out(self, indices: Array, path: Path) -> Draft:
+        contents, rows = self._contents, {name: own.take(indices) for name, own in self._contents.rows.items()}
+        sizes = {name: own.sizes for name, own in rows.items() if own.sizes is not None}
+        layout = path, contents.streams, contents.inputs, {name: own.lengths for name, own in rows.items()}, sizes
+        if self._positions is None:
+            return Draft(*layout)
+
+        def blocks(name: str) -> Iterator[Array]:
+            return chain.from_iterable(map(rows[name].blocks, range(len(indices))))
+
+        return Pointers(*layout, positions=self._positions[indices], blocks=blocks)
+
     def _fill(self, indices: Array, path: Path) -> FilledDraft:
         contents, rows = self._contents, self._contents.rows
         streams = {name: source.stream for name, source in rows.items()}
-        draft = Draft(path, streams, contents.inputs, {name: source.lengths[indices] for name, source in rows.items()})
+        draft = self._lay_out(indices, path)
         crcs = {name: np.zeros(len(indices), np.uint32) for name in rows}
         with RowWriter(path, streams) as writer:
             places = (np.arange(*span) for span in spans(len(indices), 1024))
             all_slots = (slots for some in places for slots in draft.all_slots(streams, some))
             for position, (index, slots) in enumerate(zip(map(int, indices), all_slots, strict=True)):
                 blocks = ((name, block) for name, source in rows.items() for block in source.blocks(index))
-                for name, crc in writer.write(slots, blocks).items():
+                for name, crc in writer.write(slots, blocks, in_place=self._positions is not None).items():
                     assert crc is not None, "fewer rows than their length says"
                     crcs[name][position] = crc
                 if self._advance:
@@ -319,15 +354,19 @@ class Copy:
 
         return FilledDraft(draft, contents.tags[indices], table)
 
-    def as_bundle(self, output: Path, made_by: str, ledger: Ledger | None = None, part: str | None = None) -> NewBundle:
-        """The copy, ready for ``finish``."""
-        contents = self._contents
-        header, ledger = (
-            replace(contents.header, made_by=made_by, part=part or contents.header.part),
-            ledger or contents.ledger,
-        )
-        return NewBundle(output, self._sharded, self.drafts, header, ledger, contents.train_moments, contents.record)
+    def seal(self, output: Path, made_by: str, ledger: Ledger | None = None, part: str | None = None) -> SealedBundle:
+        contents, shards = self._contents, []
+        header = replace(contents.header, made_by=made_by, part=part or contents.header.part)
+        header = stored_header(header, output if self._sharded else output.parent)
+        for filled in self.drafts:
+            is_first, table = filled is self.drafts[0], filled.table()
+            own_ledger = (ledger or contents.ledger) if is_first else Ledger()
+            record = contents.record if is_first or filled is self.drafts[-1] else None
+            order = table.pop(ORDER_COLUMN, None) if self._sharded else None
+            filled.draft.seal(filled.tags, table, header, own_ledger, contents.train_moments, record)
+            shards.append(SealedShard(filled.draft.path, cast("Array | None", order)))
+        return SealedBundle(output, self._sharded, shards)
 
 
 def checksum_columns(crcs: Mapping[str, Array]) -> Table:
-    return {f"crc32/{name}": values for name, values in crcs.items()}
+    return {f"{CRC}/{name}": values for name, values in crcs.items()}

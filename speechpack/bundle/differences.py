@@ -10,7 +10,7 @@ from speechpack.core.ledger import WHOLE_CORPUS, Entry
 
 Document: TypeAlias = dict[str, Any]
 
-_TABLE_KEYS = ("symbols", "model")
+_KEYS_WITHOUT_MEANING = ("symbols", "model", "store")
 
 
 def renumbered(old: Mapping[str, StreamInfo], new: Mapping[str, StreamInfo]) -> Iterator[Entry]:
@@ -61,11 +61,11 @@ def differences(ours: Any, theirs: Any, key: str = "") -> Iterator[Difference]:
 
 
 def recipe_conflict(ours: Document, theirs: Document) -> str | None:
-    """Why rows of two recipes must not be mixed, if so. Filters and symbol tables do not change a row's meaning."""
+    """Why rows of two recipes must not be mixed, if so. Filters, symbol tables and stores change no row's meaning."""
     found = [
         str(difference)
         for section in ("audio", "streams")
         for difference in differences(ours[section], theirs[section], section)
-        if difference.key.rpartition(".")[2] not in _TABLE_KEYS
+        if difference.key.rpartition(".")[2] not in _KEYS_WITHOUT_MEANING
     ]
     return f"their recipes differ ({'; '.join(found[:5])})" if found else None

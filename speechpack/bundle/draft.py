@@ -6,8 +6,7 @@ and ``Draft.seal`` makes the file a bundle.
 
 import json
 import os
-import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from msgspec import Struct
 from zlib_ng.zlib_ng import crc32
 
 from speechpack import kernel
-from speechpack.bundle import schema
+from speechpack.bundle import schema, stores
 from speechpack.bundle.checksums import checksums
 from speechpack.bundle.schema import BundleHeader, StreamInfo
 from speechpack.bundle.statistics import count_labels, measure_blocks
@@ -36,6 +35,7 @@ class Slot(Struct, frozen=True, gc=False):
 
     offset: int
     rows: int
+    """Of an encoded stream, its bytes."""
     tally_offset: int = 0
 
 
@@ -49,7 +49,8 @@ def _tallies_path(draft: Path) -> Path:
 
 
 def read_blocks(descriptor: int, stream: StreamInfo, offset: int, rows: int) -> Iterator[Array]:
-    """Read consecutive rows a few at a time. If the file ends early, so do they."""
+    """Read consecutive rows as they are stored, a few at a time. If the file ends early, so do they."""
+    stream = stream.as_stored
     for start, stop in spans(rows, stream.block_rows):
         block = np.empty((stop - start, *stream.shape), stream.dtype)
         if read_at(descriptor, block, offset + start * stream.row_bytes) < block.nbytes:
@@ -64,7 +65,10 @@ class RowWriter:
         with ExitStack() as stack:
             rows = stack.enter_context(path.open("r+b", buffering=0)).fileno()
             tallies = stack.enter_context(_tallies_path(path).open("r+b", buffering=0)).fileno()
-            self._sinks = {name: _Sink(stream, rows, tallies) for name, stream in streams.items()}
+            self._sinks = {
+                name: (_EncodedSink if stream.is_encoded else _Sink)(stream, rows, tallies)
+                for name, stream in streams.items()
+            }
             self._files = stack.pop_all()
 
     def __enter__(self) -> "RowWriter":
@@ -158,15 +162,46 @@ class _Sink:
             self.tallies.flush()
 
 
+class _EncodedSink(_Sink):
+    """Takes an utterance's bytes, and stores them once they are all there."""
+
+    def start(self, slot: Slot, in_place: bool) -> None:
+        self.slot, self.in_place, self.pieces = slot, in_place, [np.zeros(0, np.uint8)]
+
+    def add(self, rows: Array) -> None:
+        self.pieces.append(rows)
+
+    def finish(self) -> int | None:
+        assert self.tallies
+        data, self.pieces = np.concatenate(self.pieces), []
+        try:
+            tally = stores.tally_of(self.stream, data) if len(data) == self.slot.rows else None
+        except stores.Malformed:
+            tally = None
+        if tally is None:
+            return None
+        if not self.in_place:
+            self.rows.write(data.data, self.slot.offset)
+        self.tallies.write(tally.data, self.slot.tally_offset)
+        return crc32(data)
+
+
 class Draft:
     """A file in which every utterance's rows have their place."""
 
+    positions: Array | None = None
+
     def __init__(
-        self, path: Path, streams: Mapping[str, StreamInfo], inputs: str | None, lengths: Mapping[str, Array]
+        self,
+        path: Path,
+        streams: Mapping[str, StreamInfo],
+        inputs: str | None,
+        lengths: Mapping[str, Array],
+        sizes: Mapping[str, Array],
     ) -> None:
-        """Lay the rows out. If the file exists, the rows in it stay."""
-        self.path, self.streams, self.inputs, self.lengths = path, dict(streams), inputs, lengths
-        self.starts = {name: boundaries(lengths[name]) for name in streams}
+        """Lay the rows out. If the file exists, the rows in it stay. ``sizes`` are the bytes of encoded streams."""
+        self.path, self.streams, self.inputs, self.lengths, self.sizes = path, dict(streams), inputs, lengths, sizes
+        self.starts = {name: boundaries(sizes.get(name, lengths[name])) for name in streams}
         with _creating(_Discard()) as h5:
             self.offsets = self._allocate(h5)
         widths = np.array([4 * 8 * stream.width * stream.is_tallied for stream in streams.values()])
@@ -182,16 +217,23 @@ class Draft:
             creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
             creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
             creation.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
-            shape = (int(self.starts[name][-1]), *stream.shape)
-            dataset = h5.create_dataset(schema.rows_path(name, self.inputs), shape, stream.dtype, dcpl=creation)
+            path, stored = schema.rows_path(name, self.inputs), stream.as_stored
+            if stream.is_encoded:  # its usual place shows only the type of its rows
+                h5.create_dataset(path, (0, *stream.shape), stream.dtype)
+                path = schema.encoded_path(name)
+            dataset = h5.create_dataset(path, (self._count_stored(name), *stored.shape), stored.dtype, dcpl=creation)
             offsets[name] = dataset.id.get_offset() or 0
         return offsets
 
+    def _count_stored(self, name: str) -> int:
+        return int(self.starts[name][-1])
+
     def places(self, name: str, indices: Array) -> Array:
         """The slots of one stream for some utterances, each as a row of its fields."""
-        offsets = self.offsets[name] + self.starts[name][indices] * self.streams[name].row_bytes
+        starts = self.starts[name]
+        offsets = self.offsets[name] + starts[indices] * self.streams[name].as_stored.row_bytes
         tally_offsets = self._tally_offsets[name] + indices * self._tally_bytes[name]
-        return np.stack([offsets, self.lengths[name][indices], tally_offsets], axis=1, dtype=np.int64)
+        return np.stack([offsets, starts[indices + 1] - starts[indices], tally_offsets], axis=1, dtype=np.int64)
 
     def all_slots(self, names: Collection[str], indices: Array) -> list[dict[str, Slot]]:
         """For each of some utterances, the places of several streams' rows."""
@@ -217,7 +259,8 @@ class Draft:
         """An utterance's rows, once they are written."""
         (slot,), stream = as_slots(self.places(name, np.array([index]))), self.streams[name]
         with self.path.open("rb") as file:
-            return np.concatenate(list(read_blocks(file.fileno(), stream, slot.offset, slot.rows)))
+            blocks = read_blocks(file.fileno(), stream, slot.offset, slot.rows)
+            return np.concatenate(list(stores.converted(blocks, stream, stream.stored_as("plain"))))
 
     def _tallies(self, descriptor: int, name: str) -> Iterator[Moments]:
         stream, lengths = self.streams[name], self.lengths[name]
@@ -234,24 +277,29 @@ class Draft:
         ledger: Ledger,
         train_moments: Mapping[str, Moments] | None = None,
         record: bytes | None = None,
-    ) -> int:
-        """Make the file a bundle, by writing everything but the rows. Returns the checksum for an index."""
+    ) -> None:
+        """Make the file a bundle, by writing everything but the rows. It may be sealed again."""
         moments, counts = self.moments(), self.label_counts()
+        version = 2 if self.sizes or self.positions is not None else 1
+        table = table | {f"{schema.SIZE}/{name}": sizes.astype("<i8") for name, sizes in self.sizes.items()}
         with self.path.open("r+b", buffering=0) as file:
             self._clear_around_rows(file.fileno())
             target = _WriteThrough(file.fileno())
             with _creating(target) as h5:
                 offsets = self._allocate(h5)
                 assert offsets == self.offsets
-                _write_returnn(h5, self.streams, self.inputs, tags, self.lengths)
-                h5.create_group(schema.ROOT).attrs[schema.VERSION] = schema.FORMAT_VERSION
+                lengths_path = schema.LENGTHS if version == 1 else schema.OWN_LENGTHS
+                _write_returnn(h5, self.streams, self.inputs, tags, self.lengths, lengths_path)
+                h5.require_group(schema.ROOT).attrs[schema.VERSION] = version
+                if self.positions is not None:
+                    h5[schema.POSITIONS] = self.positions.astype("<i8")
                 described = {name: stream.described() for name, stream in self.streams.items()}
                 _write_json(h5, schema.HEADER, {**header.document(), "inputs": self.inputs, "streams": described})
                 _write_json(h5, schema.LEDGER, ledger.document())
                 if record:
                     h5[schema.RECORD] = np.frombuffer(record, np.uint8)
                 for name, stream in self.streams.items():
-                    group = h5.create_group(f"{schema.STREAMS}/{name}")
+                    group = h5.require_group(f"{schema.STREAMS}/{name}")
                     _write_moments(group, "moments", moments.get(name))
                     _write_moments(group, "train_moments", (train_moments or {}).get(name))
                     if stream.sparse:
@@ -259,15 +307,14 @@ class Draft:
                     if stream.model:
                         group["model"] = np.frombuffer(stream.model, np.uint8)
                 _write_table(h5.create_group(schema.UTTERANCES), table)
-                checksum = zlib.crc32(_write_json(h5, schema.CHECKSUMS, checksums(h5)))
+                _write_json(h5, schema.CHECKSUMS, checksums(h5))
             os.ftruncate(file.fileno(), target.size)
-        return checksum
 
     def _clear_around_rows(self, descriptor: int) -> None:
         """Remove what an earlier attempt at sealing left."""
         position = 0
         for name in sorted(self.streams, key=self.offsets.__getitem__):
-            if size := int(self.starts[name][-1]) * self.streams[name].row_bytes:
+            if size := self._count_stored(name) * self.streams[name].as_stored.row_bytes:
                 write_at(descriptor, bytes(self.offsets[name] - position), position)
                 position = self.offsets[name] + size
         os.ftruncate(descriptor, position)
@@ -276,6 +323,20 @@ class Draft:
         """How often each id of each sparse stream occurs, once all rows are written."""
         sparse = {name: stream for name, stream in self.streams.items() if stream.sparse}
         return {name: count_labels(self._blocks(name), stream.dim) for name, stream in sparse.items()}
+
+
+class Pointers(Draft):
+    """A part whose rows stay in the bundle that has them. They are only measured: write them ``in_place``."""
+
+    def __init__(self, *layout: Any, positions: Array, blocks: Callable[[str], Iterator[Array]]) -> None:
+        super().__init__(*layout)
+        self.positions, self._blocks_elsewhere = positions, blocks
+
+    def _count_stored(self, name: str) -> int:
+        return 0
+
+    def _blocks(self, name: str) -> Iterator[Array]:
+        return self._blocks_elsewhere(name)
 
 
 class _Discard(FileSlice):
@@ -318,10 +379,10 @@ def _creating(target: _Discard) -> Iterator[Any]:
 
 
 def _write_returnn(
-    h5: Any, streams: Mapping[str, StreamInfo], inputs: str | None, tags: Array, lengths: Mapping[str, Array]
+    h5: Any, streams: Mapping[str, StreamInfo], inputs: str | None, tags: Array, lengths: Mapping[str, Array], path: str
 ) -> None:
     table = np.stack([lengths[name] for name in schema.length_columns(list(streams), inputs)], axis=1)
-    h5[schema.LENGTHS] = table.astype(np.int32 if table.max() < 2**31 else np.int64)
+    h5[path] = table.astype(np.int32 if table.max() < 2**31 else np.int64)
     _write_strings(h5, schema.TAGS, tags.astype(f"S{max(1, np.strings.str_len(tags).max())}"))
     for group in (schema.TARGETS, schema.TARGET_SIZES, schema.TARGET_LABELS):
         h5.require_group(group)
@@ -341,10 +402,8 @@ def _write_strings(h5: Any, path: str, values: Array) -> None:
     h5[path] = values.view(h5py.string_dtype("utf-8", values.itemsize))
 
 
-def _write_json(h5: Any, path: str, document: object) -> bytes:
-    data = json.dumps(document, separators=(",", ":")).encode()
-    h5[path] = np.frombuffer(data, np.uint8)
-    return data
+def _write_json(h5: Any, path: str, document: object) -> None:
+    h5[path] = np.frombuffer(json.dumps(document, separators=(",", ":")).encode(), np.uint8)
 
 
 def _write_moments(group: Any, name: str, moments: Moments | None) -> None:

@@ -1,23 +1,25 @@
 """One file of utterances, whichever tool wrote it: a bundle of ours, or any of RETURNN's formats."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import h5py
 import numpy as np
 
-from speechpack.bundle import schema
+from speechpack.bundle import schema, stores
 from speechpack.bundle.schema import BundleHeader, StreamInfo, plain_stream
-from speechpack.core.arrays import Array, boundaries
+from speechpack.core.arrays import Array, boundaries, spans
 from speechpack.core.columns import Column, Texts, fixed_width
 from speechpack.core.errors import BundleError, some
 from speechpack.core.ledger import Ledger
 from speechpack.core.limits import MAX_CLASSES
 from speechpack.features.moments import Moments
 from speechpack.storage.hdf import HdfFile, decoded
+
+_MOST_ROWS = 1 << 48
 
 
 class BundleFile(ABC):
@@ -27,6 +29,9 @@ class BundleFile(ABC):
     streams: dict[str, StreamInfo]
     inputs: str | None
     lengths: dict[str, Array]
+    version = 1
+    positions: Array | None = None
+    """In a part without rows, where each utterance is in the bundles that it points into."""
 
     def __init__(self, hdf: HdfFile, h5: Any, first: int) -> None:
         """``first`` is the number of utterances in the files before this one. Call it within ``hdf.reading``."""
@@ -50,8 +55,22 @@ class BundleFile(ABC):
     def read(self, name: str, index: int, start: int, stop: int) -> Array:
         """A copy of some of an utterance's rows."""
 
+    def opened(self) -> "BundleFile":
+        """What its rows are read from."""
+        return self
+
+    def stored_blocks(self, name: str, index: int) -> Iterator[Array]:
+        """An utterance's rows a few at a time, or for an encoded stream its bytes."""
+        for start, stop in spans(self.lengths[name].item(index), self.streams[name].block_rows):
+            self.hdf.check()
+            yield self.read(name, index, start, stop)
+
+    def extents(self, name: str, indices: Array) -> tuple[Array, Array] | None:
+        """Where some utterances' bytes start and stop in the file, if each lies there in one piece."""
+        return None
+
     def view(self, name: str, index: int, start: int, stop: int) -> Array:
-        """The same, but it may be a view of the mapped file, so copy it soon."""
+        """Like ``read``, but it may be a view of the mapped file, so copy it soon."""
         return self.read(name, index, start, stop)
 
     def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
@@ -84,6 +103,11 @@ class BundleFile(ABC):
             self._columns[name] = self.read_column(name)
         return self._columns[name]
 
+    def value(self, name: str, index: int) -> Array | None:
+        """One entry of a column of numbers."""
+        column = self.column(name)
+        return column[index] if isinstance(column, np.ndarray) else None
+
     def moments(self, name: str, which: str) -> Moments | None:
         return None
 
@@ -108,6 +132,9 @@ def refuse_duplicates(tags: Array, where: object, advice: str) -> None:
 
 class HdfDataset(BundleFile):
     format = "returnn"
+    _lengths_path = schema.LENGTHS
+    _without_rows: Collection[str] = ()
+    """The streams whose datasets only show their type and shape."""
 
     @staticmethod
     def claims(h5: Any) -> bool:
@@ -149,15 +176,15 @@ class HdfDataset(BundleFile):
         return plain_stream(rows.dtype, rows.shape[1:], classes, labels=labels or None)
 
     def _read_lengths(self, stored_rows: Mapping[str, int]) -> dict[str, Array]:
-        table = self.hdf.array(schema.LENGTHS)
+        table = self.hdf.array(self._lengths_path)
         if table.ndim == 1:
             table = np.broadcast_to(table[:, None], (len(table), len(self.streams)))
         count = len(self.hdf.dataset(schema.TAGS))
         if table.dtype.kind not in "iu" or len(table) != count or table.shape[1] < len(self.streams):
-            raise self.hdf.damaged(f"{schema.LENGTHS} does not fit the tags and streams")
+            raise self.hdf.damaged(f"{self._lengths_path} does not fit the tags and streams")
         lengths = {name: table[:, column].astype(np.int64) for column, name in enumerate(self.streams)}
         for name, values in lengths.items():
-            held, total = stored_rows[name], int(values.sum())
+            held, total = _MOST_ROWS if name in self._without_rows else stored_rows[name], int(values.sum())
             if total > held or values.min(initial=0) < 0 or values.max(initial=0) > held:
                 raise self.hdf.damaged(f"the lengths of {name!r} add up to {total} rows, but it has {held}")
             values.flags.writeable = False
@@ -170,9 +197,11 @@ class HdfDataset(BundleFile):
     def _starts(self) -> dict[str, Array]:
         return {name: boundaries(lengths) for name, lengths in self.lengths.items()}
 
-    def offset_of(self, name: str, index: int) -> int:
-        """Where an utterance's rows start in the file, for a stream that lies there in one piece."""
-        return self._offsets[name] + int(self._starts[name].item(index)) * self.streams[name].row_bytes
+    def extents(self, name: str, indices: Array) -> tuple[Array, Array] | None:
+        if name not in self._offsets:
+            return None
+        offset, starts, size = self._offsets[name], self._starts[name], self.streams[name].row_bytes
+        return offset + starts[indices] * size, offset + starts[indices + 1] * size
 
     def read(self, name: str, index: int, start: int, stop: int) -> Array:
         stream, first = self.streams[name], self._starts[name].item(index)
@@ -181,7 +210,7 @@ class HdfDataset(BundleFile):
                 stored = self._strings[name] if name in self._strings else self._open_rows(name)
                 return np.array(stored[first + start : first + stop], stream.dtype)
         rows = np.empty((stop - start, *stream.shape), stream.dtype)
-        self.hdf.read_into(rows, self.offset_of(name, index) + start * stream.row_bytes)
+        self.hdf.read_into(rows, self._offsets[name] + (first + start) * stream.row_bytes)
         return rows
 
     @cached_property
@@ -195,13 +224,13 @@ class HdfDataset(BundleFile):
         return mapped
 
     def view(self, name: str, index: int, start: int, stop: int) -> Array:
-        if name not in self._offsets:
+        if name not in self._offsets or not self.hdf.can_map:
             return self.read(name, index, start, stop)
         first = self._starts[name].item(index)
         return self._mapped[name][first + start : first + stop]
 
     def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
-        if name not in self._offsets:
+        if name not in self._offsets or not self.hdf.can_map:
             return super().views(name, indices, starts, stops)
         rows, firsts = self._mapped[name], self._starts[name][indices]
         return [rows[a:b] for a, b in zip((firsts + starts).tolist(), (firsts + stops).tolist(), strict=True)]
@@ -219,7 +248,7 @@ def _offset(rows: Any) -> int | None:
     return offset
 
 
-_PER_STREAM = ("crc32", *schema.FACTS_OF_STREAMS)
+_PER_STREAM = (schema.CRC, schema.SIZE, *schema.FACTS_OF_STREAMS)
 
 
 class NativeFile(HdfDataset):
@@ -230,25 +259,64 @@ class NativeFile(HdfDataset):
         return schema.ROOT in h5
 
     def __init__(self, hdf: HdfFile, h5: Any, first: int) -> None:
-        version = int(h5[schema.ROOT].attrs[schema.VERSION])
+        version = self.version = int(h5[schema.ROOT].attrs[schema.VERSION])
         if version > schema.FORMAT_VERSION:
             raise BundleError(
-                f"{hdf.path} has bundle format version {version}, and this speechpack reads up to "
+                f"{hdf} has bundle format version {version}, and this speechpack reads up to "
                 f"{schema.FORMAT_VERSION}; upgrade speechpack"
             )
         header = hdf.document(schema.HEADER)
+        encoded = [name for name, facts in header["streams"].items() if "store" in facts]
+        if version > 1:
+            self._lengths_path = schema.OWN_LENGTHS
+            self._without_rows = list(header["streams"]) if "points_into" in header else encoded
         super().__init__(hdf, h5, first, header["inputs"])
         self.header = BundleHeader.from_document(header)
         found = self.streams
         described = {name: self._complete(h5, name, facts) for name, facts in header["streams"].items()}
         self.streams = described | {name: found[name] for name in found if name not in described}
+        self._tails: dict[str, tuple[int, int] | None] = {}
+        self._encoded: dict[str, Array] = {}
+        """For each such stream, where each utterance's bytes start in the file, and where the last one's end."""
+        if self.header.points_into is None:
+            self._encoded = {name: self._offsets_of_encoded(name) for name in encoded}
+        else:
+            self.positions = hdf.array(schema.POSITIONS).astype(np.int64).reshape(len(self))
+
+    def _offsets_of_encoded(self, name: str) -> Array:
+        data, sizes = self.hdf.dataset(schema.encoded_path(name)), self.read_column(f"{schema.SIZE}/{name}")
+        if not isinstance(sizes, np.ndarray) or not 0 <= sizes.min() <= sizes.max() <= sizes.sum() <= data.nbytes:
+            raise self.hdf.damaged(f"the sizes of {name!r} do not fit its bytes")
+        return np.asarray(data.id.get_offset() + boundaries(sizes))
+
+    def read(self, name: str, index: int, start: int, stop: int) -> Array:
+        if name not in self._encoded:
+            return super().read(name, index, start, stop)
+        first, end = self._encoded[name][index : index + 2].tolist()
+        read, count = partial(self.hdf.read_bytes, first), self.lengths[name].item(index)
+        try:
+            return stores.decode(self.streams[name], read, end - first, count, start, stop)
+        except stores.Malformed:
+            self.hdf.check()
+            id = decoded(self.tags[index : index + 1])[0]
+            raise self.hdf.damaged(f"stream {name!r} of {id!r} cannot be decoded") from None
+
+    def stored_blocks(self, name: str, index: int) -> Iterator[Array]:
+        if name not in self._encoded:
+            return super().stored_blocks(name, index)
+        self.hdf.check()
+        return iter([self.hdf.read_bytes(0, *self._encoded[name][index : index + 2].tolist())])
+
+    def extents(self, name: str, indices: Array) -> tuple[Array, Array] | None:
+        if name not in self._encoded:
+            return super().extents(name, indices)
+        return self._encoded[name][indices], self._encoded[name][indices + 1]
 
     def _complete(self, h5: Any, name: str, facts: dict[str, Any]) -> schema.StreamInfo:
         stream, model = self.streams[name], f"{schema.STREAMS}/{name}/model"
         return replace(
             stream,
-            **{key: facts[key] for key in schema.DESCRIBED},
-            traits=schema.traits_of(facts),
+            **schema.facts_of(facts),
             labels=stream.labels if stream.sparse else None,
             model=self.hdf.array(model).tobytes() if model in h5 else None,
         )
@@ -282,6 +350,19 @@ class NativeFile(HdfDataset):
             if len(column) != len(self):
                 raise self.hdf.damaged(f"{path} has {len(column)} entries for {len(self)} utterances")
             return column
+
+    def value(self, name: str, index: int) -> Array | None:
+        """Tails are too large to keep in memory."""
+        if not name.startswith(f"{schema.TAIL}/"):
+            return super().value(name, index)
+        if name not in self._tails:
+            with self.hdf.reading() as h5:
+                found = h5.get(f"{schema.UTTERANCES}/{name}")
+                self._tails[name] = None if found is None else (found.id.get_offset(), found.shape[1])
+        if (place := self._tails[name]) is None:
+            return None
+        offset, size = place
+        return self.hdf.read_bytes(offset, index * size, (index + 1) * size)
 
     def moments(self, name: str, which: str) -> Moments | None:
         path = f"{schema.STREAMS}/{name}/{which}"
@@ -395,12 +476,12 @@ def open_file(hdf: HdfFile, first: int = 0) -> BundleFile:
         format = next((format for format in FORMATS if format.claims(h5)), None)
         if format is None:
             raise BundleError(
-                f"{hdf.path} is not a bundle: an HDF5 file, but in no layout of speechpack's or RETURNN's "
+                f"{hdf} is not a bundle: an HDF5 file, but in no layout of speechpack's or RETURNN's "
                 f"(it holds: {some(h5) or 'nothing'})"
             )
         file = format(hdf, h5, first)
         if not len(file):
-            raise BundleError(f"{hdf.path} holds no utterances")
+            raise BundleError(f"{hdf} holds no utterances")
         if not file.header:
-            refuse_duplicates(file.tags, hdf.path, "write the file again with unique tags")
+            refuse_duplicates(file.tags, hdf, "write the file again with unique tags")
     return file

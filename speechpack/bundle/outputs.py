@@ -1,6 +1,6 @@
 """What a new bundle, or a small file made from one, may replace. ``storage.ownership`` has the rule."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from itertools import count, groupby, takewhile
 from pathlib import Path
@@ -25,11 +25,16 @@ from speechpack.storage.ownership import (
 from speechpack.storage.workspace import Workspace, real_output
 
 
-def doubt_about(bundle: BundleReader, made_by: str, *, check_rows: bool = True) -> str | None:
-    """Why a bundle is not this command's own output, or None if it is. A caller may check the rows as it reads them."""
+def doubt_about(
+    bundle: BundleReader, made_by: str, *, check_rows: bool = True, vouched: Container[Path] = ()
+) -> str | None:
+    """Why a bundle is not this command's own output, or None if it is.
+
+    A caller may check the rows as it reads them, or know that the ``vouched`` files are as they were written.
+    """
     if not bundle.header or bundle.header.made_by != made_by:
         return f"was not written by `{made_by}`"
-    if is_unmodified(bundle, check_rows=check_rows):
+    if all(file.hdf.absolute_path in vouched or is_unmodified(file, check_rows=check_rows) for file in bundle.files):
         return None
     return f"was changed or damaged after `{made_by}` wrote it"
 

@@ -24,11 +24,14 @@ SPLIT_FROM = "split_from/"
 """With a digest of its contents after it: a bundle that a part was taken from."""
 COPIED_FROM = "copied_from/"
 """The same for a bundle that ``import`` or a ``Writer`` copied, or that ``prepare`` read."""
+POINTS_INTO = "points_into/"
+"""With a number after it: a bundle that has the rows of a part."""
 ORIGINS = (SPLIT_FROM, COPIED_FROM)
 
 
 def places_of(file: BundleFile) -> Places:
-    stored = (file.header.places or {}) if file.header else {}
+    """A file behind a URL has none on this machine."""
+    stored = (file.header.places or {}) if file.header and not file.hdf.is_remote else {}
     folder = os.path.dirname(real(file.hdf.absolute_path)) if stored else ""
     return {name: [normal(joined(folder, path)) for path in paths] for name, paths in stored.items()}
 

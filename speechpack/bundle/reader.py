@@ -16,9 +16,9 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from speechpack.bundle.files import BundleFile, refuse_duplicates
-from speechpack.bundle.parts import AudioSources, FileSet, Part
+from speechpack.bundle.parts import AudioSources, FileSet, Part, Remote
 from speechpack.bundle.places import AUDIO, places_of
-from speechpack.bundle.schema import RECIPE_COLUMN, BundleHeader, StreamInfo, first_timed, own_waveform
+from speechpack.bundle.schema import CRC, RECIPE_COLUMN, BundleHeader, StreamInfo, first_timed, own_waveform
 from speechpack.bundle.shards import indexed_files
 from speechpack.core import columns
 from speechpack.core.arrays import Array, as_samples, joined, spans
@@ -129,7 +129,7 @@ class BundleReader:
         self._columns: dict[str, Column | None] = {}
 
     @classmethod
-    def open(cls, paths: Sequence[Path], open_files: OpenFiles | None = None) -> Self:
+    def open(cls, paths: Sequence[Path | Remote], open_files: OpenFiles | None = None) -> Self:
         """Readers that share ``open_files`` share its limit."""
         files = FileSet.open(paths, open_files)
         reader = cls([Part(files)], some(paths, 3), owned=[files])
@@ -230,6 +230,16 @@ class BundleReader:
         """The file that holds an utterance, and its position there."""
         return self._place(index)[1:]
 
+    def _holder(self, index: int) -> tuple[Part, BundleFile, int]:
+        part, file, position = self._place(index)
+        if file.positions is not None:
+            file, position = part.files.target_of(file).holder(file.positions.item(position))
+        return part, file.opened(), position
+
+    def locate_rows(self, index: int) -> tuple[BundleFile, int]:
+        """The same for its rows, which a part may leave in the bundle that it was split from."""
+        return self._holder(index)[1:]
+
     def id_of(self, index: int) -> str:
         part, file, position = self._place(index)
         return part.prefix + decoded(file.tags[position : position + 1])[0]
@@ -292,51 +302,76 @@ class BundleReader:
     def read(self, name: str, index: int, start: int = 0, stop: int | None = None) -> Array:
         """A copy, made without the map, so that reading a whole bundle does not grow the process."""
         self.stream(name)
-        part, file, position = self._place(index)
+        part, file, position = self._holder(index)
         file.hdf.check()
         stop = file.lengths[name].item(position) if stop is None else stop
+        if file.streams[name].store == "source":
+            return self.sources_of(index).rows(self, index, name)[start:stop]
         return part.relabelled(name, file.read(name, position, start, stop))
 
     def blocks(self, name: str, index: int) -> Iterator[Array]:
         """An utterance's rows, a few at a time."""
-        part, file, position = self._place(index)
-        return (part.relabelled(name, block) for block in _stored_blocks(file, name, position))
+        part, file, position = self._holder(index)
+        if (stream := file.streams[name]).is_encoded:
+            rows = self.read(name, index)
+            return (rows[start:stop] for start, stop in spans(len(rows), stream.block_rows))
+        return (part.relabelled(name, block) for block in file.stored_blocks(name, position))
 
     def checked_blocks(self, name: str, index: int) -> Iterator[Array]:
         """The same, ending in an error if their checksum is wrong."""
-        part, file, position = self._place(index)
+        part, file, _ = self._holder(index)
+        stored = self.stored_blocks(name, index)
+        if file.streams[name].is_encoded:
+            list(stored)
+            return self.blocks(name, index)
+        return (part.relabelled(name, block) for block in stored)
+
+    def stored_blocks(self, name: str, index: int) -> Iterator[Array]:
+        """The same as they are in the file: with its class ids, and for an encoded stream as bytes."""
+        _, file, position = self._holder(index)
         crc = 0
-        for block in _stored_blocks(file, name, position):
+        for block in file.stored_blocks(name, position):
             crc = crc32(block.data, crc)
-            yield part.relabelled(name, block)
-        stored = file.column(f"crc32/{name}")
-        if stored is not None and crc != stored[position]:
+            yield block
+        stored = file.value(f"{CRC}/{name}", position)
+        if stored is not None and crc != stored:
             raise BundleError(f"{self.name}: stream {name!r} of {self.id_of(index)!r} is damaged; {DAMAGE_ADVICE}")
 
     @cached_property
     def _only_file(self) -> BundleFile | None:
         """Its one file, if its rows are read as they are stored. A batch's rows are then found all at once."""
         first, *others = self.parts
-        return None if others or len(first.files) > 1 or first.label_tables else first.files[0]
+        if others or len(first.files) > 1 or first.label_tables or first.files[0].positions is not None:
+            return None
+        return first.files[0].opened()
 
     def views(self, name: str, indices: Array, starts: Array, stops: Array) -> list[Array]:
         """Stretches of utterances' rows, mapped into memory where possible. Copy them, and then ``check``."""
-        if self._only_file is not None:
+        if self._only_file is not None and self._only_file.streams[name].store != "source":
             self._only_file.hdf.check()
             return self._only_file.views(name, self.parts[0].positions_of(indices), starts, stops)
-        places = list(map(self._place, indices.tolist()))
+        places = list(map(self._holder, indices.tolist()))
         for file in {file for _, file, _ in places}:
             file.hdf.check()
+        stretches = zip(indices.tolist(), starts.tolist(), stops.tolist(), strict=True)
         return [
-            part.relabelled(name, (file.view if part.files.can_map else file.read)(name, position, start, stop))
-            for (part, file, position), start, stop in zip(places, starts.tolist(), stops.tolist(), strict=True)
+            self.read(name, index, start, stop)
+            if file.streams[name].store == "source"
+            else part.relabelled(name, file.view(name, position, start, stop))
+            for (part, file, position), (index, start, stop) in zip(places, stretches, strict=True)
         ]
 
     def check(self, indices: Array) -> None:
         """Refuse to go on if a file that holds these utterances was written over."""
         only = self._only_file
-        for file in {self._place(index)[1] for index in indices.tolist()} if only is None else [only]:
+        for file in {self._holder(index)[1] for index in indices.tolist()} if only is None else [only]:
             file.hdf.check()
+
+    def refuse_lost_targets(self) -> None:
+        """Refuse parts that point into a bundle which is gone, or has changed."""
+        for part in self.parts:
+            for file in (file for file in part.files.leading if file.positions is not None):
+                part.files.target_of(file)
 
     # Columns
 
@@ -347,6 +382,11 @@ class BundleReader:
         if not isinstance(column, Texts):
             return None
         return part.speaker_name(column[position]) if name == "speaker" else column[position]
+
+    def value_of(self, name: str, index: int) -> Array | None:
+        """The same for a column of numbers."""
+        file, position = self.locate(index)
+        return file.value(name, position)
 
     def load_columns(self, names: Collection[str]) -> None:
         """Read several columns with one visit to each file."""
@@ -361,6 +401,9 @@ class BundleReader:
 
     def column_names(self) -> list[str]:
         return sorted({name for file in self.files for name in file.column_names()})
+
+    def has_column(self, name: str) -> bool:
+        return any(name in file.column_names() for file in self.leading_files) or name in self.column_names()
 
     def texts(self, name: str) -> Texts | None:
         column = self.column(name)
@@ -391,7 +434,7 @@ class BundleReader:
 
     def _without_audio(self, part: Part) -> SpeechpackError:
         where = f"give {option('audio_root')}: the folder, archive or list that `prepare` was given"
-        name = self.name if len(self.parts) == 1 else f"{some(part.files.paths, 3)}, in {self.name},"
+        name = self.name if len(self.parts) == 1 else f"{some(part.files.places, 3)}, in {self.name},"
         recorded = places_of(part.files[0]).get(AUDIO)
         moved = f", and its corpus is no longer at {some(recorded, 3)}" if recorded else ""
         return SpeechpackError(f"{name} stores no waveform{moved}; for the sound of its sources, {where}")
@@ -473,7 +516,7 @@ class BundleReader:
         """Those of just these utterances, if the files have them."""
         if not self.is_whole or not self.has_checksums:
             return None
-        stream, pieces = self.streams[name], [file.moments(name, "moments") for file in self.files]
+        stream, pieces = self.streams[name], [own for part in self.parts for own in part.files.moments(name)]
         stored = merged(filter(None, pieces), stream.width)
         is_complete = all(pieces) if stream.has_gaps else stored.frames == self.lengths[name].sum()
         return stored if is_complete else None
@@ -491,12 +534,12 @@ class BundleReader:
 
     @property
     def paths(self) -> list[Path]:
-        """What was opened, as absolute paths."""
+        """What was opened on this machine, as absolute paths."""
         return list(dict.fromkeys(path for part in self.parts for path in part.files.paths))
 
     @property
     def files(self) -> list[BundleFile]:
-        """All of them, which opens every shard."""
+        """All of them. That opens every shard whose index is from a release up to 0.2.0."""
         return [file for part in self.parts for file in part.files]
 
     @property
@@ -512,7 +555,8 @@ class BundleReader:
     @property
     def is_as_stored(self) -> bool:
         """Whether it is one file or folder, with all its utterances under their own ids."""
-        return len(self.parts) == len(self.paths) == 1 and self.is_whole and not self.parts[0].prefix
+        first, *others = self.parts
+        return not others and len(first.files.places) == 1 and self.is_whole and not first.prefix
 
     @property
     def has_checksums(self) -> bool:
@@ -523,10 +567,11 @@ class BundleReader:
 
     @cached_property
     def _file_ids(self) -> set[tuple[int, int]]:
-        return {hdf.file_id for part in self.parts for hdf in part.files.hdf_files}
+        return {hdf.file_id for part in self.parts for hdf in part.files.with_targets()}
 
     def refuse_as_output(self, output: PathLike) -> None:
         """Refuse a file that is being read, or a folder whose shards are."""
+        self.refuse_lost_targets()
         paths = indexed_files(Path(output))[1:] if os.path.isdir(output) else [Path(output)]
         if any(path.exists() and file_id(path) in self._file_ids for path in paths):
             raise BundleError(f"{output} is being read, and would be lost; choose another output")
@@ -534,9 +579,3 @@ class BundleReader:
 
 def unknown_sources(bundle: BundleReader) -> SpeechpackError:
     return SpeechpackError(f"{bundle.name} was not made by `prepare`, so it does not know its source audio")
-
-
-def _stored_blocks(file: BundleFile, name: str, position: int) -> Iterator[Array]:
-    for start, stop in spans(file.lengths[name].item(position), file.streams[name].block_rows):
-        file.hdf.check()
-        yield file.read(name, position, start, stop)

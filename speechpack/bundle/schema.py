@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from speechpack.core.errors import UsageError, some
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Only a bundle that needs it has this one. All others have version 1, which RETURNN reads."""
 
 # RETURNN's names.
 INPUTS = "inputs"
@@ -33,9 +34,14 @@ RECORD = f"{ROOT}/record"
 CHECKSUMS = f"{ROOT}/checksums"
 STREAMS = f"{ROOT}/streams"
 UTTERANCES = f"{ROOT}/utterances"
+OWN_LENGTHS = f"{ROOT}/lengths"
+"""In format 2, in place of ``LENGTHS``, without which RETURNN refuses a file."""
+POSITIONS = f"{ROOT}/positions"
 RECIPE_COLUMN = "recipe"
 PART_COLUMN = "part"
 ORDER_COLUMN = "list_order"
+CRC, SIZE = "crc32", "size"
+"""Each has a column ``NAME/STREAM``: of an utterance's stored bytes, and for an encoded stream of their number."""
 TAIL = "tail"
 FACTS_OF_STREAMS = (TAIL, "zero_code")
 """Each has a column ``FACT/STREAM`` for some streams of a recipe."""
@@ -49,6 +55,8 @@ _BLOCK_VALUES = 1 << 17
 
 Trait: TypeAlias = Literal["spectral", "sound", "symbolic", "ids", "voiced", "paired", "timed", "standardized"]
 """What a reader must know about a kind of stream. docs/format.md explains those that are stored: not the last three."""
+
+Store: TypeAlias = Literal["plain", "compact", "flac", "opus", "source"]
 
 _TRAITS_BY_KIND: dict[str, list[Trait]] = {
     "linear": ["spectral"],
@@ -66,6 +74,14 @@ _TRAITS_BY_KIND: dict[str, list[Trait]] = {
 
 def traits_of(described: Mapping[str, Any]) -> frozenset[Trait]:
     return frozenset(described.get("traits", _TRAITS_BY_KIND.get(described["kind"], ())))
+
+
+def facts_of(described: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a ``StreamInfo`` that its ``described`` gave."""
+    if (store := described.get("store", "plain")) not in get_args(Store):
+        raise ValueError(f"the store {store!r} is unknown")
+    facts = {key: described[key] for key in DESCRIBED}
+    return facts | {"traits": traits_of(described), "store": store, "step": float(described.get("step", 0))}
 
 
 @dataclass(frozen=True)
@@ -92,6 +108,22 @@ class StreamInfo:
     """Of the frames that durations count. Only transforms are told this."""
     blocks: int = 1
     """How often a row has the same bands, because of deltas or stacked frames. The same goes for this."""
+    store: Store = "plain"
+    """How a file holds the rows. All else describes them as they are read."""
+    step: float = 0
+    """Of which ``compact`` values are multiples."""
+
+    @property
+    def is_encoded(self) -> bool:
+        return self.store != "plain"
+
+    @property
+    def as_stored(self) -> "StreamInfo":
+        """What a file holds: for an encoded stream, rows of one byte."""
+        return _BYTES if self.is_encoded else self
+
+    def stored_as(self, store: Store) -> "StreamInfo":
+        return replace(self, store=store, step=self.step if store == "compact" else 0)
 
     @property
     def sparse(self) -> bool:
@@ -160,12 +192,17 @@ class StreamInfo:
     def described(self) -> dict[str, Any]:
         """What the header keeps."""
         described = {key: getattr(self, key) for key in DESCRIBED}
+        described |= {"store": self.store} if self.is_encoded else {}
+        described |= {"step": self.step} if self.step else {}
         return described if self.traits == traits_of(described) else described | {"traits": sorted(self.traits)}
 
     def with_classes(self, count: int) -> "StreamInfo":
         """This sparse stream with a label for each of ``count`` ids: its own if it has them, else their numbers."""
         has_labels = self.labels is not None and len(self.labels) == count and self.labels != ["dummy-label"]
         return replace(self, dim=count, labels=self.labels if has_labels else list(map(str, range(count))))
+
+
+_BYTES = StreamInfo("bytes", np.dtype(np.uint8), (), 256)
 
 
 def plain_stream(dtype: np.dtype[Any], shape: tuple[int, ...], dim: int = 0, **known: Any) -> StreamInfo:
@@ -224,6 +261,10 @@ def rows_path(name: str, inputs: str | None) -> str:
     return INPUTS if name == inputs else f"{TARGETS}/{name}"
 
 
+def encoded_path(name: str) -> str:
+    return f"{STREAMS}/{name}/encoded"
+
+
 def length_columns(names: list[str], inputs: str | None) -> list[str]:
     """The streams in the order of the columns of ``seqLengths``."""
     return sorted(names, key=lambda name: (name != inputs, name))
@@ -270,6 +311,10 @@ class BundleHeader:
     """The ``command`` that ``update`` runs again, its ``options`` that decide the contents, and our ``version``."""
     places: dict[str, list[str]] | None = None
     """See ``bundle.places``."""
+    points_into: list[str] | None = None
+    """In a part that has no rows, the names of the ``places`` of the bundles that have them, in order."""
+    points_at: str | None = None
+    """The ``fingerprint`` that those had when the part was made."""
 
     @property
     def is_by_soxr_alone(self) -> bool:

@@ -3,7 +3,6 @@
 import json
 import re
 import zlib
-from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +24,14 @@ class IndexEntry(NamedTuple):
     utterances: int
     checksum: int
     """The CRC-32 of the shard's own checksums, so that shards of different runs cannot be mixed."""
+    bytes: int = 0
+    roster: str = ""
+    """Its ids and lengths, packed by ``bundle.index``. Releases up to 0.2.0 wrote neither this nor its size."""
+
+
+class Index(NamedTuple):
+    entries: list[IndexEntry]
+    outline: str | None
 
 
 def shard_name(number: int) -> str:
@@ -59,34 +66,36 @@ def checksum_of(hdf: HdfFile) -> int:
     return zlib.crc32(hdf.array(schema.CHECKSUMS).tobytes())
 
 
-def write_index(path: Path, entries: Iterable[IndexEntry]) -> None:
-    index = {schema.VERSION: schema.FORMAT_VERSION, "shards": [entry._asdict() for entry in entries]}
-    path.write_text(json.dumps(index, indent=1) + "\n", newline="\n")
-
-
-def read_index(folder: Path) -> list[IndexEntry]:
+def read_index(folder: Path) -> Index:
     path = folder / INDEX
     if not path.is_file():
         raise BundleError(
             f"{folder} is not a bundle: it has no {INDEX}. Name the .h5 files themselves, such as a split's "
             "train.h5, or, if a run that wrote shards was stopped here, run it again"
         )
+    return parse_index(path.read_bytes(), path)
+
+
+def parse_index(data: bytes, where: object) -> Index:
     try:
-        index: Any = json.loads(path.read_bytes())
+        index: Any = json.loads(data)
         if index[schema.VERSION] > schema.FORMAT_VERSION:
-            raise BundleError(f"{path} has bundle format version {index[schema.VERSION]}; upgrade speechpack")
-        entries = [IndexEntry(entry["file"], int(entry["utterances"]), entry["checksum"]) for entry in index["shards"]]
+            raise BundleError(f"{where} has bundle format version {index[schema.VERSION]}; upgrade speechpack")
+        entries = [
+            IndexEntry(own["file"], int(own["utterances"]), own["checksum"], own.get("bytes", 0), own.get("roster", ""))
+            for own in index["shards"]
+        ]
         if not entries or not all(_SHARD.fullmatch(entry.file) and 0 < entry.utterances < 1 << 40 for entry in entries):
             raise ValueError("bad shard names or counts")
-        return entries
+        return Index(entries, index.get("outline"))
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
-        raise BundleError(f"{path} is not an index of shards; build the folder again") from error
+        raise BundleError(f"{where} is not an index of shards; build the folder again") from error
 
 
 def indexed_files(folder: Path) -> list[Path]:
     """A folder's index and the shards that it lists, or nothing if it has no valid index."""
     try:
-        return [folder / INDEX, *(folder / entry.file for entry in read_index(folder))]
+        return [folder / INDEX, *(folder / entry.file for entry in read_index(folder).entries)]
     except BundleError:
         return []
 

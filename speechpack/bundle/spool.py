@@ -55,16 +55,16 @@ class Spool:
         return self.add_blocks({name: len(own) for name, own in rows.items()}, rows.items())
 
     def add_blocks(self, lengths: Mapping[str, int], blocks: Iterable[tuple[str, Array]]) -> dict[str, Spooled]:
-        """The same from blocks, whose streams may be mixed. If it fails, the next utterance takes the room."""
+        """The same from stored blocks, whose streams may be mixed. If it fails, the next utterance takes the room."""
         places, end = {}, self._size
         for name, length in lengths.items():
             places[name] = Spooled(end, 0)
-            end += length * self.streams[name].row_bytes
+            end += length * self.streams[name].as_stored.row_bytes
         for name, block in blocks:
             place, data = places[name], np.ascontiguousarray(block).data
-            self._writes.write(data, place.offset + place.length * self.streams[name].row_bytes)
+            self._writes.write(data, place.offset + place.length * self.streams[name].as_stored.row_bytes)
             place.length, place.crc = place.length + len(block), crc32(data, place.crc)
-        assert all(place.length == lengths[name] for name, place in places.items()), "other rows than were counted"
+        assert all(place.length <= lengths[name] for name, place in places.items()), "more rows than were counted"
         self._size = end
         return places
 

@@ -63,6 +63,7 @@ def show(printer: Printer, report: Report, options: dict[str, Any]) -> None:
 @common.exclude_option
 @common.where_option
 @click.option("--shard-size", metavar="SIZE", help="Write each part as a folder of shards of about this size.")
+@click.option("--no-copy", is_flag=True, help="Write parts that only point into the bundle, and need it unchanged.")
 @click.option("--forget", is_flag=True, help="Split afresh, without the parts and exclusions that the folder has.")
 @common.force_option
 @common.reporting(show)

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from speechpack.api.bundle import audio_roots
+from speechpack.api.bundle import audio_roots, reader_of
 from speechpack.api.made_with import MadeWith, as_command, is_from_rows, made_with
 from speechpack.bundle import places
 from speechpack.bundle.decisions import decisions_in, read_record
@@ -15,6 +15,7 @@ from speechpack.bundle.outputs import recorded_shards
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import is_bundle_path
 from speechpack.commands.prepare.command import prepare
+from speechpack.commands.prepare.convert import convert, differs_only_in_stores
 from speechpack.commands.prepare.invocation import RECORDED_OPTIONS
 from speechpack.commands.prepare.previous import WouldReplace
 from speechpack.commands.prepare.report import PrepareReport
@@ -37,7 +38,7 @@ from speechpack.core.errors import (
 from speechpack.core.ledger import SET_ASIDE, WHOLE_CORPUS, Entry, documents
 from speechpack.core.where import Condition
 from speechpack.features.measures import MEASURES
-from speechpack.recipe.loader import Overrides
+from speechpack.recipe.loader import Overrides, resolve
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.hdf import OpenFiles
 from speechpack.storage.paths import quoted, shown
@@ -153,6 +154,8 @@ def _update_bundle(
         arguments |= _moved_to(audio_roots(audio_root)[0], audio, arguments[audio], made.is_of_one_file)
     for name in ("corpus", "audio_root", "prompts"):
         if name in arguments and not (arguments[name] and places.exists(arguments[name])):
+            if changes.keys() == {"overrides"} and (report := _converted(made, arguments)):
+                return report
             again = "run its `prepare` command with the new paths, which keeps its decisions"
             advice = f"say where it is with {option('audio_root', 'PATH')}" if name == audio else again
             where = f"is no longer at {arguments[name]}" if arguments[name] else "is on another drive"
@@ -166,6 +169,16 @@ def _update_bundle(
                 command = as_command(opened) or "its `prepare` command"
             error.args = (f"{error}. Options that `update` lacks go with: {command}",)
         raise
+
+
+def _converted(made: MadeWith, arguments: dict[str, Any]) -> PrepareReport | None:
+    """Another store needs no corpus."""
+    recipe = resolve(arguments["recipe"], arguments["overrides"])
+    with reader_of(made.output) as bundle:
+        if not differs_only_in_stores(bundle, recipe):
+            return None
+        size, progress = arguments.get("shard_size"), arguments["progress"]
+        return convert(bundle, recipe, made.output, size, force=True, progress=progress)
 
 
 def _moved_to(place: Path, name: str, old: str | None, was_a_file: bool) -> dict[str, Any]:
@@ -212,7 +225,8 @@ def _update_split(
             reports.append(_update_bundle(own, changes, audio_root, run))
         else:
             remarks.append(f"the corpus of {shown(own.output)} is not where it was, so that is split as it is")
-    options = {"shard_size": made.options.get("shard_size"), "force": run["force"], "progress": run["progress"]}
+    options: dict[str, Any] = {"shard_size": made.options.get("shard_size"), "no_copy": "no_copy" in made.options}
+    options |= {"force": run["force"], "progress": run["progress"]}
     inputs = list(map(shown, made.inputs))
     command = _split_command(" ".join(map(quoted, inputs)), made)
     for path in records:
@@ -231,9 +245,10 @@ def _update_split(
 
 
 def _split_command(bundles: str, made: MadeWith) -> str:
-    """``split`` remembers all its options but the size of shards."""
+    """``split`` remembers all its options but how the parts are written."""
     shards = f" --shard-size {quoted(str(size))}" if (size := made.options.get("shard_size")) else ""
-    return f"speechpack split {bundles} -o {quoted(shown(made.output))}{shards}"
+    how = " --no-copy" if "no_copy" in made.options else shards
+    return f"speechpack split {bundles} -o {quoted(shown(made.output))}{how}"
 
 
 def _refuse_old_copy(path: Path, split_command: str) -> None:

@@ -24,8 +24,13 @@ class Texts:
 
     @classmethod
     def of(cls, texts: Iterable[str | None]) -> Self:
-        data, sizes, rest = bytearray(), [np.zeros(0, np.int64)], iter(texts)
-        while encoded := [(text or "").encode("utf-8", cls._ENCODING_ERRORS) for text in islice(rest, _AT_ONCE)]:
+        return cls.of_encoded((text or "").encode("utf-8", cls._ENCODING_ERRORS) for text in texts)
+
+    @classmethod
+    def of_encoded(cls, values: Iterable[bytes]) -> Self:
+        """They may be any bytes, if only ``encoded`` is to read them."""
+        data, sizes, rest = bytearray(), [np.zeros(0, np.int64)], iter(values)
+        while encoded := list(islice(rest, _AT_ONCE)):
             data += b"".join(encoded)
             sizes.append(np.fromiter(map(len, encoded), np.int64))
         return cls(np.frombuffer(data, np.uint8), np.cumsum(np.concatenate(sizes)))
@@ -45,6 +50,10 @@ class Texts:
     def __iter__(self) -> Iterator[str]:
         for first, stop in spans(len(self), _AT_ONCE):
             yield from [own.decode("utf-8", self._DECODING_ERRORS) for own in self._encoded(first, stop)]
+
+    def encoded(self) -> Iterator[bytes]:
+        for first, stop in spans(len(self), _AT_ONCE):
+            yield from self._encoded(first, stop)
 
     def _encoded(self, first: int, stop: int) -> list[bytes]:
         start, ends = self.ends[first - 1] if first else 0, self.ends[first:stop]
@@ -106,3 +115,12 @@ def _blank(model: Column, count: int) -> Column:
 def fixed_width(texts: Iterable[str]) -> Array:
     """Strings as UTF-8 at the width of the longest."""
     return np.array([text.encode() for text in texts], dtype=bytes)
+
+
+def are_among(texts: Array, others: Array) -> Array:
+    """``np.isin`` for fixed-width strings, in far less memory. It is quickest if the ``others`` are mostly in order."""
+    if not len(others):
+        return np.zeros(len(texts), bool)
+    ordered = np.sort(others, kind="stable")
+    pieces = (texts[start:stop] for start, stop in spans(len(texts), 16 * _AT_ONCE))
+    return np.concatenate([ordered.take(ordered.searchsorted(own), mode="clip") == own for own in pieces])

@@ -50,6 +50,9 @@ class Linear(AudioStreamSettings, frozen=True, kw_only=True):
     row_multiple: Annotated[int, described("Drop the last rows, down to a multiple of this.", ge=1, le=16)] = 1
     dtype: FloatType = "float32"
     folder: FolderName = None
+    store: Annotated[
+        Literal["plain", "compact"], described("`compact` rounds logarithms, to [a fifth of the size](storing.md).")
+    ] = "plain"
 
     @property
     def starts_early(self) -> bool:

@@ -138,6 +138,18 @@ class Kernel:
         found = _native.find_flac_frame(self.name, format, data)
         return FlacFrame(*found) if found else None
 
+    def encode_compact(self, levels: Array, num_blocks: int) -> tuple[Array, Array]:
+        """The joined blocks of (rows, width) levels, and their sizes. Both are of C's int."""
+        data, sizes = np.empty(levels.nbytes + 3 * len(levels) + 8, np.uint8), np.empty(num_blocks, np.intc)
+        _native.encode_compact(levels, data, sizes)
+        return data[: sizes.sum()], sizes
+
+    def decode_compact(self, data: Array, sizes: Array, count: int, width: int) -> Array:
+        """The reverse. Raises ``ValueError`` if a block is malformed."""
+        levels = np.empty((count, width), np.intc)
+        _native.decode_compact(data, sizes, levels)
+        return levels
+
     def compare_lags(self, samples: Array, centres: Array, window: int, num_lags: int) -> Array:
         """YIN's (frames, lags) differences around ``centres`` of C's int. The window is a multiple of 16."""
         differences = np.empty((len(centres), num_lags), np.float32)

@@ -15,9 +15,9 @@ import xxhash
 from speechpack.audio.clip import windows
 from speechpack.core.arrays import Array
 from speechpack.core.errors import SpeechpackError, UsageError, hint, option, require
-from speechpack.listening.cache import CACHE_VARIABLE, cache_folder, read_cached, write_cached
 from speechpack.listening.emissions import Emissions, frame_type, to_frames
 from speechpack.listening.spelling import Speller, has_letters
+from speechpack.storage.cache import CACHE_VARIABLE, cache_folder, read_cached, write_cached
 from speechpack.text.languages import code_and_region
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")

@@ -33,14 +33,28 @@ class Damaged(OSError):
     """What lies inside another file cannot be read. The message says why, in words that are the same on any machine."""
 
 
+def is_url(path: PathLike) -> bool:
+    scheme = _SCHEME.match(text := os.fspath(path))
+    return bool(scheme and text.startswith("/", scheme.end()))
+
+
+def shown_url(url: str) -> str:
+    """Without what may hold credentials.
+
+    >>> shown_url("https://me:p@ss@host/shards?signature=1")
+    'https://host/shards'
+    """
+    return re.sub(r"//[^/]*:.*@", "//", re.sub(r"\?.*", "", url))
+
+
 def local_path(path: PathLike) -> Path:
     """A path that the user gave. A URL is refused, since it would silently become a local folder named ``s3:``."""
     text = os.fspath(path)
     scheme = _SCHEME.match(text)  # pathlib has made one slash of two, if the caller used it
     if scheme and (text.startswith("/", scheme.end()) or not os.path.lexists(f"{scheme[1]}:")):
         raise UsageError(
-            f"{text} is a URL, and speechpack reads and writes only local files; "
-            "download or upload it with another tool, or mount it as a folder"
+            f"{shown_url(text)} is a URL, and here speechpack reads and writes only local files; "
+            "download or upload it with another tool, or read a bundle there with `speechpack.open`"
         )
     return Path(text)
 

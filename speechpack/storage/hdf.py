@@ -8,7 +8,7 @@ import struct
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ import numpy as np
 from speechpack.core.arrays import Array
 from speechpack.core.errors import BundleError, SpeechpackError
 from speechpack.storage import system
-from speechpack.storage.files import Bytes, FileSlice, PathLike, open_regular, read_at, version_of
+from speechpack.storage.files import Bytes, FileSlice, PathLike, Version, open_regular, read_at, version_of
 
 _MAX_COMPRESSION = 1100  # what deflate reaches on zeros
 _MOST_DESCRIPTORS = 256
@@ -32,10 +32,14 @@ def is_hdf(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return any(system.pread(file.fileno(), 8, at) == _SIGNATURE for at in (0, *(512 << n for n in range(12))))
+        return _has_signature(file.fileno())
 
 
-class _Descriptor:
+def _has_signature(descriptor: int) -> bool:
+    return any(system.pread(descriptor, 8, at) == _SIGNATURE for at in (0, *(512 << n for n in range(12))))
+
+
+class Descriptor:
     """A regular file, open for reading. It closes when the last reference to it goes, so never under a reader."""
 
     def __init__(self, path: PathLike) -> None:
@@ -46,10 +50,10 @@ class _Descriptor:
 class OpenFiles:
     """Keeps the files that were opened last from closing. Threads and forked processes can share it."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int = _MOST_DESCRIPTORS) -> None:
         # A mapped file takes two descriptors, and a program may have several bundles open.
-        self.limit = min(max(system.most_open_files() // 8, 1), _MOST_DESCRIPTORS)
-        self.descriptors: deque[_Descriptor] = deque(maxlen=self.limit)
+        self.limit = min(max(system.most_open_files() // 8, 1), most)
+        self.descriptors: deque[Descriptor] = deque(maxlen=self.limit)
         self.hdf_files: deque[object] = deque(maxlen=min(self.limit, _MOST_HDF_FILES))
 
 
@@ -72,13 +76,13 @@ class _GuardedSlice(FileSlice):
 class _OpenHdf:
     """HDF5's own view of a file. It closes when the last reference to it goes."""
 
-    def __init__(self, descriptor: _Descriptor) -> None:
+    def __init__(self, descriptor: Descriptor) -> None:
         self.h5 = h5py.File(_GuardedSlice(descriptor.number, descriptor.status.st_size), "r")
         # This runs at exit too. Left to itself, HDF5 would close the file after Python is gone, and crash.
         self.close = weakref.finalize(self, self._close, self.h5, descriptor)
 
     @staticmethod
-    def _close(h5: Any, descriptor: _Descriptor) -> None:
+    def _close(h5: Any, descriptor: Descriptor) -> None:
         """Takes the descriptor only to keep it open until HDF5 is done."""
         h5.close()
 
@@ -90,19 +94,30 @@ class HdfFile:
     giving the old data while it is open, and an error after that.
     """
 
+    can_map = True
+    """Whether it may be mapped into memory, which keeps it open."""
+    is_remote = False
+    room = 0
+    """For a file behind a URL, the bytes of the cache into which it is fetched."""
+
     def __init__(self, path: Path, open_files: OpenFiles | None = None) -> None:
         self.path, self.absolute_path = path, path.absolute()
         self._open_files = open_files or OpenFiles()
-        self._descriptor: Callable[[], _Descriptor | None] = lambda: None
+        self._descriptor: Callable[[], Descriptor | None] = lambda: None
         self._hdf: Callable[[], _OpenHdf | None] = lambda: None
         self._opening = threading.Lock()
         self._is_closed = self._is_checked = False
+        self.identity, self.size, self.file_id = self._look()
+
+    def _look(self) -> tuple[Version, int, tuple[int, int]]:
         try:
-            status = path.stat()
+            status = self.path.stat()
         except OSError as error:
-            raise BundleError(f"{path}: {error.strerror}; check the path") from error
-        self.identity, self.size = version_of(status), status.st_size
-        self.file_id = status.st_dev, status.st_ino
+            raise BundleError(f"{self}: {error.strerror}; check the path") from error
+        return version_of(status), status.st_size, (status.st_dev, status.st_ino)
+
+    def __str__(self) -> str:
+        return str(self.path)
 
     def close(self) -> None:
         self._is_closed = True
@@ -110,32 +125,37 @@ class HdfFile:
             if handle:
                 handle.close()
 
-    def descriptor(self) -> _Descriptor:
+    def descriptor(self) -> Descriptor:
         """The open file. Hold on to the result while you use its number."""
         if self._is_closed:
-            raise BundleError(f"{self.path} was closed; read it inside the `with` block, or open it again")
+            raise BundleError(f"{self} was closed; read it inside the `with` block, or open it again")
         descriptor = self._descriptor()
         if descriptor is None:
-            try:
-                descriptor = _Descriptor(self.absolute_path)
-            except OSError as error:
-                raise BundleError(f"{self.path}: {error.strerror}; check the path") from error
-            if version_of(descriptor.status) != self.identity:
-                raise BundleError(f"{self.path} was replaced after it was opened; open it again")
+            descriptor = self._open()
             self._descriptor = weakref.ref(descriptor)
             self._open_files.descriptors.append(descriptor)
+        return descriptor
+
+    def _open(self) -> Descriptor:
+        try:
+            descriptor = Descriptor(self.absolute_path)
+        except OSError as error:
+            raise BundleError(f"{self}: {error.strerror}; check the path") from error
+        if version_of(descriptor.status) != self.identity:
+            raise BundleError(f"{self} was replaced after it was opened; open it again")
         return descriptor
 
     def _open_hdf(self) -> _OpenHdf:
         with self._opening:  # a thread's datasets must come from the one view that its ``reading`` keeps open
             hdf = self._hdf()
             if hdf is None:
-                if not self._is_checked and not is_hdf(self.absolute_path):
+                descriptor = self.descriptor()
+                if not self._is_checked and not _has_signature(descriptor.number):
                     raise BundleError(
-                        f"{self.path} is not a bundle (it is not an HDF5 file); make one with `speechpack prepare` "
+                        f"{self} is not a bundle (it is not an HDF5 file); make one with `speechpack prepare` "
                         "or `speechpack import`"
                     )
-                hdf = _OpenHdf(self.descriptor())
+                hdf = _OpenHdf(descriptor)
                 if not self._is_checked:
                     self._refuse_links(hdf.h5)
                 self._hdf, self._is_checked = weakref.ref(hdf), True
@@ -151,12 +171,11 @@ class HdfFile:
 
     def _outside(self, name: str) -> BundleError:
         return BundleError(
-            f"{self.path}: {name} links to another file, which speechpack does not follow; "
-            "copy the data into one file first"
+            f"{self}: {name} links to another file, which speechpack does not follow; copy the data into one file first"
         )
 
     def damaged(self, what: object) -> BundleError:
-        return BundleError(f"{self.path} is damaged or cut short ({what}); copy or build it again")
+        return BundleError(f"{self} is damaged or cut short ({what}); copy or build it again")
 
     @contextmanager
     def reading(self) -> Iterator[Any]:
@@ -174,7 +193,7 @@ class HdfFile:
         """Refuse to go on if the file was written over, which would mix old data and new."""
         descriptor = self.descriptor()
         if version_of(os.fstat(descriptor.number)) != self.identity:
-            raise BundleError(f"{self.path} was changed after it was opened; open it again")
+            raise BundleError(f"{self} was changed after it was opened; open it again")
 
     def dataset(self, name: str) -> Any:
         """A dataset whose data is in this file, and whose size is believable. Use it within ``reading``."""
@@ -217,6 +236,16 @@ class HdfFile:
         if read_at(descriptor.number, out, offset) < out.nbytes:
             self.check()
             raise self.damaged("rows are missing at its end")
+
+    def read_bytes(self, offset: int, start: int, stop: int) -> Array:
+        """A stretch of the bytes that follow an offset."""
+        data = np.empty(stop - start, np.uint8)
+        self.read_into(data, offset + start)
+        return data
+
+    def fetch_ahead(self, files: Sequence["HdfFile"]) -> list["HdfFile"]:
+        """Begin to fetch those of some files that come from this one's URL, and return the others."""
+        return [file for file in files if file is not self]
 
     def memory(self) -> mmap.mmap:
         descriptor = self.descriptor()

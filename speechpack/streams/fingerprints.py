@@ -63,6 +63,7 @@ def fingerprints(extractor: Extractor, revisions: Mapping[str, int], kernel_stre
     for name, settings in extractor.recipe.streams.items():
         maker = extractor.makers.get(name)
         values = as_document(settings)
+        values.pop("store", None)  # it does not decide what is computed
         if maker:
             values.pop("align", None)  # only a name: ``borrowed`` has the settings behind it
         revision = revisions.get(kind_of(settings).name, 1)

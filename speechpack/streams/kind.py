@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -64,6 +64,10 @@ class StoredStream(NamedTuple):
     name: str
 
 
+def _map_here(work: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    return ((batch, work(batch)) for batch in batches)
+
+
 @dataclass(frozen=True)
 class LabelInputs:
     """What is known about a corpus before any audio is decoded."""
@@ -77,6 +81,8 @@ class LabelInputs:
     """For each stream, those with the same fingerprint. A labeller whose work is slow takes what it can from them."""
     known: Mapping[str, SymbolTable] = field(default_factory=dict)
     """For each stream, the earlier symbols that must keep their ids."""
+    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[tuple[Any, Any]]] = _map_here
+    """Has workers call a function with each of some lists. It yields each with its result or a fault, in any order."""
     reused: dict[str, Array] = field(default_factory=dict)
     """Where such a labeller marks the utterances that it took."""
 
@@ -109,7 +115,7 @@ class Labeller(ABC, Generic[S]):
         self.name, self.settings, self.recipe, self.audio_streams = name, settings, recipe, audio_streams
 
     @abstractmethod
-    def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
+    def encode(self, inputs: LabelInputs) -> Iterable[bytes | Fault]:
         """For each utterance, its labels or why it has none."""
 
     @abstractmethod

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from speechpack.core.columns import Texts
 from speechpack.text.sentences import ends_a_sentence
 
 _INSIDE_A_WORD = re.compile(r"(?<=[^\W\d_])\?+(?=[a-z\xdf-\xff])|(?<![^\s\"'(])\?+(?=[a-z])")
@@ -69,13 +70,14 @@ def has_lost_letters(text: str) -> bool:
     return 2 * len(lost) > len(words) or bool(_INSIDE_A_WORD.search(text))
 
 
-def with_lost_endings(texts: Sequence[str]) -> set[str]:
+def with_lost_endings(texts: Sequence[str] | Texts) -> set[str]:
     """Italian has its accents at the ends of words, where a "?" may be right. Many of them, and no accent, are not.
 
     >>> sorted(with_lost_endings(["La sala ? piena.", "Non pu? entrare.", "Chi parla?"]))
     ['La sala ? piena.', 'Non pu? entrare.']
     """
-    asking = [text for text in texts if "?" in text]
+    if not (asking := [text for text in texts if "?" in text]):
+        return set()
     inside = [text for text in asking if _BEFORE_LOWER_CASE.search(text)]
     least, is_ascii = max(1, _QUESTIONS_INSIDE * len(texts)), all(map(str.isascii, texts))
     if is_ascii and sum(map(has_lost_letters, asking)) > max(least, len(asking) / 2):

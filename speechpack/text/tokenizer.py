@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 from speechpack.core.errors import UsageError
 from speechpack.text import phonemes, subwords
@@ -62,11 +62,14 @@ class Tokenizer:
     """Cleans text and splits it into symbols. ``clean`` is slow and needs no vocabulary; ``split`` is fast."""
 
     def __init__(self, settings: Text, model: bytes | None = None) -> None:
-        self.settings = settings
+        self.settings, self._model = settings, model
         self._cleaners: dict[str, Cleaner] = {}
         self._subwords = subwords.load(model) if model else None
         has_languages = settings.language_token and isinstance(self._subwords, subwords.HuggingFaceTokens)
         self._whisper = cast(subwords.HuggingFaceTokens, self._subwords) if has_languages else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.settings, self._model)
 
     def _cleaner(self, language: str) -> Cleaner:
         if language not in self._cleaners:

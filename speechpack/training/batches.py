@@ -18,6 +18,7 @@ from speechpack.bundle.schema import first_timed
 from speechpack.core.arrays import Array, keep_heap
 from speechpack.core.errors import UsageError, at_least, hint, several, some
 from speechpack.storage.hdf import decoded
+from speechpack.storage.remote import Access
 from speechpack.training.batch import Batch
 from speechpack.training.collate import REFERENCE, Collator
 from speechpack.training.frames import FrameBlocks, labels_frames
@@ -150,15 +151,17 @@ class Batches(Sequence[Batch]):
             raise UsageError(f"batches: the stream {min(taken)!r} has the name of an array that this mode adds")
         if options.context and options.sort_by not in names:
             raise UsageError(f"batches: context stacks the frames of {options.sort_by!r}; add it to streams")
-        if options.transcripts and bundle.texts("transcript") is None:
+        if options.transcripts and not bundle.has_column("transcript"):
             raise UsageError(f"batches: {bundle.name} has no transcripts")
 
     def _remarks(self) -> Iterator[str]:
         items, transforms = self._items, self._options.transform
+        if self._options.order not in ("shards", "stored") and _outgrows_cache(self._bundle):
+            yield f"{self._bundle.name} is larger than its cache, so this order fetches shards many times; use 'shards'"
         for number, transform in enumerate(transforms):
             yield from transform.remarks(transforms[:number]) if isinstance(transform, Transform) else ()
         for name, loader in items.source.loaders.items() if isinstance(items, Collator) else ():
-            is_packed_without = loader.has_tail and loader.tails is None and name in self._choice.untouched
+            is_packed_without = loader.has_tail and not loader.has_tails and name in self._choice.untouched
             if is_packed_without and not (self._bundle.recipe or {})["audio"]["length"]:
                 yield f"pad_to: the last frames of {name!r} are not exact; `speechpack update` adds what they need"
         if isinstance(items, Collator) and len(items.plan.too_long):
@@ -233,6 +236,15 @@ class Batches(Sequence[Batch]):
         return f"<{len(self)} batches of {self._bundle.name}>"
 
 
+def _outgrows_cache(bundle: BundleReader) -> bool:
+    remote = [hdf for part in bundle.parts for hdf in part.files.with_targets() if hdf.is_remote]
+    return bool(remote) and sum(hdf.size for hdf in remote) > min(hdf.room for hdf in remote)
+
+
+def _usual_order(bundle: BundleReader, balances_ranks: bool) -> Order:
+    return "shards" if _outgrows_cache(bundle) and not balances_ranks else "bucketed"
+
+
 def _empty_epoch(options: Options) -> str:
     size = next(name for name in ("batch_size", "max_frames", "frames") if getattr(options, name))
     ranks = f" on each of {options.world_size} ranks" if options.world_size > 1 else ""
@@ -287,13 +299,14 @@ def batches(
     Sizes count the rows ("frames") of the stream `sort_by`. `chunk`, `crop`, `bptt` and `frames` exclude each other.
 
     Args:
-        bundle: An open bundle, its path, or a list of these.
+        bundle: An open bundle, its path or URL, or a list of these.
         batch_size: The number of utterances in a batch.
         max_frames: Instead, a bound on the number of utterances times the longest. An utterance above it is an error.
         streams: Load only these streams. Those that `Features` makes may be named too.
         shuffle: False means `order="stored"`.
         order: `bucketed` (the default: similar lengths together, in other groups each epoch), `random`, `ascending`,
-            `descending` or `stored`.
+            `descending`, `stored`, or [`shards`](remote.md#the-order-of-shards): bucketed within a few shards at a
+            time, which is the default for a URL that is larger than its cache.
         sort_by: The stream that measures time. The default is the first spectral one of `streams`, else the
             waveform, else the inputs.
         seed: Another seed gives other orders and crops.
@@ -338,8 +351,8 @@ def batches(
         transform: What to do to each utterance before padding, in order: those of `speechpack.transforms`, or any
             picklable `f(arrays, rng)` that returns a dict of arrays.
     """
-    source = reader_of(bundle)
-    if not shuffle and order in ("random", "bucketed"):
+    source = reader_of(bundle, Access())
+    if not shuffle and order in ("random", "bucketed", "shards"):
         raise UsageError(f"batches: order={order!r} shuffles, so it cannot go with shuffle=False")
     wanted = [] if streams is None else several(streams)
     transforms = tuple(transform) if isinstance(transform, Iterable) else () if transform is None else (transform,)
@@ -352,7 +365,7 @@ def batches(
     options = Options(
         batch_size=batch_size,
         max_frames=max_frames,
-        order=order or ("bucketed" if shuffle else "stored"),
+        order=order or (_usual_order(source, balance_ranks) if shuffle else "stored"),
         sort_by=choice.sort_by,
         seed=seed,
         epoch=epoch,

@@ -13,6 +13,7 @@ from speechpack.training.batch import Batch, new_batch
 from speechpack.training.options import Options
 from speechpack.training.order import MIXING, chosen, even_out, repeated, select
 from speechpack.training.source import Loader
+from speechpack.training.stretches import ReadAhead, Stretches
 
 
 def labels_frames(bundle: BundleReader, name: str, main: str) -> bool:
@@ -44,7 +45,9 @@ class FrameBlocks:
                     f"batches: stream {name!r} does not have a row for each frame of {options.sort_by!r}; leave it out"
                 )
         utterances = repeated(bundle, chosen(bundle, options), options).utterances
-        self._utterances = utterances[select(bundle.lengths[options.sort_by][utterances], options)]
+        stretches = Stretches(bundle) if options.order == "shards" else None
+        groups = stretches.groups(utterances, options) if stretches else None
+        self._utterances = utterances[select(bundle.lengths[options.sort_by][utterances], options, groups)]
         self._starts = boundaries(bundle.lengths[options.sort_by][self._utterances])
         total = int(self._starts[-1])
         if options.drop_last:
@@ -55,6 +58,13 @@ class FrameBlocks:
         self._bounds = bounds[options.rank * count :][: count + 1]
         self._pool_blocks = max(1, options.buffer_frames // options.frames) if options.shuffled else 1
         self._pool: _Pool | None = None
+        self._ahead = self._read_ahead(stretches) if stretches else None
+
+    def _read_ahead(self, stretches: Stretches) -> ReadAhead:
+        are_own = (self._starts[1:] > self._bounds[0]) & (self._starts[:-1] < self._bounds[-1])
+        blocks = np.maximum(np.searchsorted(self._bounds, self._starts[:-1][are_own], "right") - 1, 0)
+        pools = blocks // self._pool_blocks
+        return ReadAhead(stretches, self._utterances[are_own], pools, list(self.loaders), self.options.world_size)
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
@@ -73,6 +83,8 @@ class FrameBlocks:
         return new_batch(arrays, ids=decoded(self.bundle.tags[pool.utterances[chosen]]))
 
     def _fill(self, number: int) -> _Pool:
+        if self._ahead:
+            self._ahead.at(number)
         start, stop = self._bounds[[number * self._pool_blocks, min((number + 1) * self._pool_blocks, len(self))]]
         first, last = np.searchsorted(self._starts, [start, stop - 1], side="right") - 1
         utterances, own_starts = self._utterances[first : last + 1], self._starts[first : last + 2]

@@ -8,7 +8,7 @@ import numpy as np
 
 from speechpack.core.errors import UsageError, at_least, hint
 
-Order: TypeAlias = Literal["stored", "ascending", "descending", "random", "bucketed"]
+Order: TypeAlias = Literal["stored", "ascending", "descending", "random", "bucketed", "shards"]
 _WINDOWS = ("chunk", "crop", "bptt", "frames")
 
 
@@ -83,6 +83,8 @@ class Options:
             raise UsageError("batches: frames have no time axis, so reduction_factor and stop_tokens cannot be used")
         if self.order not in get_args(Order):
             raise UsageError(f"batches: unknown order {self.order!r}; {hint(self.order, get_args(Order))}")
+        if self.order == "shards" and self.balance_ranks:
+            raise UsageError("batches: with order='shards' each rank keeps to its own shards; leave balance_ranks out")
         self._check_rows()
 
     def _check_rows(self) -> None:
@@ -117,7 +119,7 @@ class Options:
 
     @property
     def shuffled(self) -> bool:
-        return self.order in ("random", "bucketed")
+        return self.order in ("random", "bucketed", "shards")
 
     def random(self, *purpose: int, epoch: int | None = None) -> np.random.Generator:
         """A separate random generator for each purpose, so that one option does not change another's random choices."""

@@ -80,11 +80,15 @@ def repeated(bundle: BundleReader, indices: Array, options: Options) -> Uses:
     return Uses(indices.repeat(counts), steps_within(counts))
 
 
-def select(lengths: Array, options: Options) -> Array:
-    """The places of this epoch's uses: in their final order, unless bucketing reorders them later."""
+def select(lengths: Array, options: Options, groups: Array | None = None) -> Array:
+    """The places of this epoch's uses: in their final order, unless bucketing reorders them later.
+
+    Here and below, uses that have ``groups`` are shuffled only within those.
+    """
     places, part = np.arange(len(lengths)), options.epoch % options.sub_epochs
     if options.shuffled:
         places = options.random(SELECTING, epoch=options.whole_epoch).permutation(places)
+        places = places if groups is None else places[np.argsort(groups[places], kind="stable")]
     elif options.order != "stored":
         places = np.argsort(lengths * (1 if options.order == "ascending" else -1), kind="stable")
     if options.sub_epochs > max(len(places), 1):
@@ -97,7 +101,7 @@ def select(lengths: Array, options: Options) -> Array:
     return places
 
 
-def arrange(lengths: Array, sizes: Array, options: Options) -> tuple[Array, Array]:
+def arrange(lengths: Array, sizes: Array, options: Options, groups: Array | None = None) -> tuple[Array, Array]:
     """Order rows of these ``lengths``, which pad to at least ``sizes``. Returns the order and the batches' bounds."""
     count, order = len(lengths), np.arange(len(lengths))
     random = options.random(BUCKETING)
@@ -109,6 +113,9 @@ def arrange(lengths: Array, sizes: Array, options: Options) -> tuple[Array, Arra
     if options.order == "bucketed" and count:
         noise = random.uniform(-1, 1, count) * (_BUCKET_NOISE * lengths.mean())
         order = order[np.argsort(lengths[order] + noise, kind="stable")]
+    if groups is not None and count:  # up in one group and down in the next, so that a batch may take from both
+        noisy = lengths[order] + random.uniform(-1, 1, count) * (_BUCKET_NOISE * lengths.mean())
+        order = order[np.lexsort((np.where(groups[order] % 2, -noisy, noisy), groups[order]))]
     if options.batch_size is None:
         return order, _by_budget(sizes[order], options.max_frames or 0, options.max_batch_size or count)
     counts = np.full(count // options.batch_size, options.batch_size)

@@ -10,6 +10,7 @@ from speechpack.core.errors import UsageError
 from speechpack.training.options import Options
 from speechpack.training.order import DEALING, Uses, arrange, chosen, divide, even_out, repeated, select
 from speechpack.training.source import Source
+from speechpack.training.stretches import ReadAhead, Stretches
 
 
 class BatchRows(NamedTuple):
@@ -48,20 +49,23 @@ class Plan:
         self.too_long, self.left_out = np.unique(uses.utterances[~fits]), np.unique(uses.utterances[~kept])
         uses = uses.take(kept)
         lengths = source.planned_lengths(options.sort_by, uses)
-        places = select(lengths, options)
-        uses, lengths = uses.take(places), lengths[places]
+        stretches = Stretches(source.bundle) if options.order == "shards" else None
+        groups = stretches.groups(uses.utterances, options) if stretches else None
+        places = select(lengths, options, groups)
+        uses, lengths, groups = uses.take(places), lengths[places], None if groups is None else groups[places]
         offsets = np.zeros(len(lengths), np.int64)
         if options.chunk:
             step = options.chunk_step or options.chunk
             counts = 1 + np.maximum(0, -((options.chunk - lengths) // step))
             uses = uses.take(np.arange(len(lengths)).repeat(counts))
-            offsets = steps_within(counts) * step
+            offsets, groups = steps_within(counts) * step, None if groups is None else groups.repeat(counts)
         elif options.crop:
             draws = source.draws.uniform(uses, "crop")
             offsets = (draws * (np.maximum(lengths - options.crop, 0) // grain + 1)).astype(np.int64) * grain
         sizes = self._sizes(lengths, len(offsets))
-        order, bounds = arrange(sizes if options.chunk or options.crop else lengths, sizes, options)
+        order, bounds = arrange(sizes if options.chunk or options.crop else lengths, sizes, options, groups)
         self._uses, self._offsets = uses.take(order), offsets[order]
+        self._groups = None if groups is None else groups[order]
         if options.bptt:
             self._bounds = divide(bounds, options.world_size, options) if len(order) else bounds
             self._batches, self._steps = self._deal_steps(lengths[order], options.bptt)
@@ -69,6 +73,13 @@ class Plan:
             self._bounds = self._evened(bounds)
             self._batches = self._deal(sizes[order])
             self._steps = np.zeros(len(self._batches), np.int64)
+        self._ahead = self._read_ahead(stretches, source) if stretches else None
+
+    def _read_ahead(self, stretches: Stretches, source: Source) -> ReadAhead:
+        counts = np.diff(self._bounds)[self._batches]
+        utterances = self._uses.utterances[self._bounds[self._batches].repeat(counts) + steps_within(counts)]
+        steps = np.arange(len(counts)).repeat(counts)
+        return ReadAhead(stretches, utterances, steps, list(source.loaders), self.options.world_size)
 
     def _evened(self, bounds: Array) -> Array:
         options = self.options
@@ -92,12 +103,18 @@ class Plan:
 
     def _turns(self) -> Array:
         count = len(self._bounds) - 1
-        return self.options.random(DEALING).permutation(count) if self.options.shuffled else np.arange(count)
+        turns = self.options.random(DEALING).permutation(count) if self.options.shuffled else np.arange(count)
+        if self._groups is None:
+            return turns
+        middles = self._groups[self._bounds[:-1]] + self._groups[self._bounds[1:] - 1]
+        return turns[np.argsort(middles[turns], kind="stable")]
 
     def _deal(self, sizes: Array) -> Array:
         """This rank's batches. Each step has one for every rank."""
         options, turns = self.options, self._turns()
         steps = turns[: len(turns) - len(turns) % options.world_size].reshape(-1, options.world_size)
+        if self._groups is not None:  # each rank takes a run of groups
+            return np.asarray(steps.reshape(options.world_size, -1)[options.rank])
         if options.balance_ranks and len(steps):
             longest = np.maximum.reduceat(sizes, self._bounds[:-1])
             costs = (longest * (1 if options.max_frames else np.diff(self._bounds)))[steps.ravel()]
@@ -126,6 +143,8 @@ class Plan:
 
     def __getitem__(self, number: int) -> BatchRows:
         batch = self._batches.item(number)
+        if self._ahead:
+            self._ahead.at(number)
         rows = slice(self._bounds.item(batch), self._bounds.item(batch + 1))
         return BatchRows(
             self._uses.take(rows), self._offsets[rows] + self._steps.item(number) * (self.options.bptt or 0)

@@ -130,7 +130,8 @@ class Loader(Form):
     def __init__(self, bundle: BundleReader, name: str, options: Options, scales: Scales | None) -> None:
         super().__init__(name, loaded_stream(bundle, name), options, _tail_of(bundle.recipe, name, options))
         self.bundle, self.scales, self.dtype = bundle, scales, batch_dtype(self.stream, bool(scales))
-        self.tails = bundle.numbers(f"{TAIL}/{name}") if self.has_tail else None
+        self.has_tails = self.has_tail and bundle.has_column(f"{TAIL}/{name}")
+        """Whether any are stored."""
 
     def load(self, utterances: Array, starts: Array, stops: Array, width: int) -> Array:
         """Rows ``starts`` to ``stops`` of each utterance, as (utterances, width, ...). What they lack is silence."""
@@ -159,8 +160,9 @@ class Loader(Form):
         return self._silence(utterances, self._scales_for(utterances), pieces)
 
     def tail_of(self, utterance: int) -> Array | None:
-        """Its bytes are zeros in a mix, where a corpus lacks them."""
-        return None if self.tails is None or not self.tails[utterance].any() else self.tails[utterance].view("<f4")
+        """Its bytes are zeros in a copy of a mix, where a corpus lacks them."""
+        tail = self.bundle.value_of(f"{TAIL}/{self.name}", utterance) if self.has_tails else None
+        return None if tail is None or not tail.any() else tail.view("<f4")
 
     def _with_tails(self, pieces: list[Array], utterances: Array, width: int) -> list[Array]:
         assert self.tail
@@ -179,8 +181,9 @@ class Loader(Form):
         pads = self.silence_after(with_tails if has_rows else self._views(utterances) if self.tail else ())
         if self.pad is not None or self.stream.has_gaps:
             return pads
-        if self.stream.kind == "codes" and (codes := self.bundle.numbers(f"zero_code/{self.name}")) is not None:
-            return codes[utterances]
+        if self.stream.kind == "codes":
+            codes = (self.bundle.value_of(f"zero_code/{self.name}", index) for index in utterances.tolist())
+            return np.array([self.stream.pad if code is None else code for code in codes])
         if not scales:
             return pads
         pads = pads.reshape(-1, *(1,) * len(self.stream.shape)) if pads.ndim == 1 else pads

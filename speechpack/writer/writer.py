@@ -14,7 +14,7 @@ import numpy as np
 
 from speechpack.api.bundle import BundleLike, opened
 from speechpack.bundle.checksums import refuse_changed
-from speechpack.bundle.copy import Contents, Copy, NewBundle, Rows, finish
+from speechpack.bundle.copy import Contents, Copy, Rows, SealedBundle, finish
 from speechpack.bundle.namesakes import refuse_namesakes
 from speechpack.bundle.outputs import check_output, doubt_about
 from speechpack.bundle.reader import BundleReader, Utterance
@@ -269,7 +269,7 @@ class Writer:
             for stray in finish(self._workspace, [bundle], stale, beside):
                 warnings.warn(stray.detail, stacklevel=2)
 
-    def _copy(self) -> NewBundle:
+    def _copy(self) -> SealedBundle:
         submissions = self._in_order()
         skipped = [own for own in submissions if not own.lengths]
         if len(skipped) == len(submissions):
@@ -281,7 +281,7 @@ class Writer:
         contents = self._contents(submissions, skipped)
         shutil.rmtree(folder := self._workspace.folder / "new", ignore_errors=True)  # a killed run may have left it
         added = np.flatnonzero([bool(own.lengths) for own in submissions])
-        return Copy(contents, added, folder, self._shard_bytes).as_bundle(self._output, "writer")
+        return Copy(contents, added, folder, self._shard_bytes).seal(self._output, "writer")
 
     def _in_order(self) -> list[Submission]:
         by_id = self._submissions.by_id

@@ -42,8 +42,8 @@ def opened(monkeypatch):
 
 
 def assert_header_is_libsndfiles(path, opened):
-    with Recording(DiskFile(str(path))) as recording, soundfile.SoundFile(path) as file:
-        header, samples, rate = recording.header, file.read(dtype="float32", always_2d=True), file.samplerate
+    with Recording(DiskFile(str(path))) as recording:
+        header, (samples, rate) = recording.header, soundfile.read(path, dtype="float32", always_2d=True)
         assert (header.frames, header.channels, header.rate, header.exact) == (*samples.shape, rate, True)
         assert not opened
         np.testing.assert_allclose(np.concatenate(list(recording.blocks(Segment(), []))), samples, atol=1e-6)

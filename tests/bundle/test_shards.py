@@ -70,7 +70,7 @@ def test_a_shard_opens_when_it_is_needed(many):
 
     with speechpack.open(many) as bundle:
         assert (len(bundle), list(bundle.streams), bundle[7].transcript, bundle[7].id) == (40, ["x"], "text 7", "u007")
-        assert open_shards() == ["00000.h5", "00007.h5"]
+        assert open_shards() == ["00007.h5"]
     assert open_shards() == []
     with pytest.raises(speechpack.SpeechpackError, match="closed"):
         bundle[9]["x"]
@@ -102,6 +102,7 @@ def test_threads_never_read_through_a_descriptor_that_was_given_away(many, monke
 def test_shards_that_are_replaced_give_old_rows_or_an_error(many, tmp_path):
     bundle = speechpack.open(shutil.copytree(many, tmp_path / "s"))
     pickled = pickle.dumps(bundle)
+    assert bundle[0]["x"][0, 0] == 0
     write_shards(tmp_path / "s", 40, value=100, force=True)
     assert bundle[0]["x"][0, 0] == 0
     for late in (bundle, pickle.loads(pickled)):

@@ -193,7 +193,7 @@ def import_bundle(
         _choose_inputs(contents, inputs)
         copy = Copy(contents, np.arange(packed), workspace.folder / "new", shard_bytes)
         changed = _renumbered(target, contents)
-        strays = finish(workspace, [copy.as_bundle(target, "import", Ledger.merged([inherited, ledger]))])
+        strays = finish(workspace, [copy.seal(target, "import", Ledger.merged([inherited, ledger]))])
     ledger.warnings += [*strays, *changed]
     ledger.warnings += [entry for entry in inherited.warnings if entry.reason == "not_carried_over"]
     return {

@@ -135,6 +135,8 @@ class Results:
     """Of those that have rows, and any warnings."""
     measured: dict[int, tuple[int, int]]
     """The ``num_samples`` and ``trim_start`` of those that were only measured."""
+    sizes: dict[int, dict[str, int]]
+    """The bytes of each encoded stream."""
     spools: dict[int, bytes]
     """The file of those whose rows wait for a place."""
     faults: dict[int, Fault]
@@ -155,6 +157,7 @@ class Results:
                 for position, own in outcomes.items()
                 if not own.rows
             },
+            sizes={position: own.sizes for position, own in outcomes.items() if own.sizes},
             spools={position: own.file for position, own in outcomes.items() if own.is_spooled},
             faults={position: own for position, own in answers.items() if isinstance(own, Fault)},
         )

@@ -1,13 +1,13 @@
 """Builds one shard: the same routine on a laptop and on a cluster's worker.
 
-Rows get their places in a draft before they are written, so audio is decoded ahead if no header gives its length.
+Rows get their places in a draft before they are written, so audio is decoded ahead if no header gives their size.
 Workers then write the audio streams, and this process the labels. A fault that is found only then leaves a gap, which
 another round closes by copying the rows into a new draft.
 """
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +19,7 @@ import xxhash
 from zlib_ng.zlib_ng import crc32
 
 from speechpack.audio.header import Note
-from speechpack.bundle.copy import FilledDraft, checksum_columns
+from speechpack.bundle.copy import checksum_columns
 from speechpack.bundle.draft import Draft, RowWriter
 from speechpack.bundle.schema import ORDER_COLUMN, PART_COLUMN, BundleHeader
 from speechpack.commands.prepare import journal, sources
@@ -31,8 +31,9 @@ from speechpack.commands.prepare.worker import BatchWorker
 from speechpack.core.arrays import Array, boundaries, spans
 from speechpack.core.columns import Table, Texts
 from speechpack.core.errors import Fault, SpeechpackError
+from speechpack.core.ledger import Ledger
 from speechpack.core.terminal import Advance
-from speechpack.corpus.listing import Listing
+from speechpack.corpus.listing import Roots
 from speechpack.corpus.manifest import Manifest
 from speechpack.streams.extractor import NUMERICS, Extractor, required_tools
 from speechpack.streams.fingerprints import current_revisions
@@ -51,6 +52,7 @@ class ShardResult:
         self.facts = np.zeros(count, sources.facts_dtype(extractor))
         self.facts["num_samples"] = plan.audio_info["samples"]
         self.crcs = {name: np.zeros(count, np.uint32) for name in plan.streams}
+        self.sizes = {name: np.zeros(count, np.int64) for name, own in extractor.streams.items() if own.is_encoded}
         self.computed = {name: np.zeros(count, bool) for name in extractor.streams}
         self.faults: dict[int, Fault] = {}
         self.notes: dict[int, list[Note]] = {}
@@ -71,7 +73,14 @@ class ShardResult:
         self.notes |= results.notes
         for position, (num_samples, trim_start) in results.measured.items():
             self.facts["num_samples"][position], self.facts["trim_start"][position] = num_samples, trim_start
+        for position, sizes in results.sizes.items():
+            for name, size in sizes.items():
+                self.sizes[name][position] = size
         self.faults |= results.faults
+
+
+def keeps_changing() -> SpeechpackError:
+    return SpeechpackError("the audio keeps changing while it is read; run the command again when nothing writes to it")
 
 
 def shard_folder(work_folder: Path, shard: int) -> Path:
@@ -97,7 +106,7 @@ class ShardBuilder:
 
     def build(self, advance: Advance) -> ShardResult:
         plan, result, index = self._plan, self._result, journal.Index(self._folder, self._ids)
-        if len(unsure := np.flatnonzero(~plan.audio_info["exact"] | index.was_fault)):
+        if len(unsure := np.flatnonzero(~plan.audio_info["exact"] | index.was_fault | bool(result.sizes))):
             self._run(self._worker, map(partial(_with_hints, index), plan.batches(unsure, self._pool.jobs)), advance)
             index = journal.Index(self._folder, self._ids)
         for _ in range(_MAX_ROUNDS):
@@ -107,9 +116,7 @@ class ShardBuilder:
                 advance(int(np.count_nonzero(~self._is_counted)))
                 return result
             index = journal.Index(self._folder, self._ids)
-        raise SpeechpackError(
-            "the audio keeps changing while it is read; run the command again when nothing writes to it"
-        )
+        raise keeps_changing()
 
     def _run(self, worker: BatchWorker, batches: Iterable[Batch], advance: Advance) -> int:
         """Record what the workers find, and return how many utterances have their rows in their slots."""
@@ -151,13 +158,14 @@ class ShardBuilder:
         labels = ShardLabels(plan, self._extractor, packed, result.facts)
         lengths = self._extractor.count_rows_of_many(num_samples[packed])
         lengths |= {name: labels.lengths(name) for name in plan.labellers}
+        sizes = {name: own[packed] for name, own in result.sizes.items()}
         # A draft is named for its contents, so a run that would lay it out in the same way finds it again.
         ids = self._ids.take(packed)
         name_hash = xxhash.xxh3_64(ids.data.data)
         name_hash.update(repr((self._worker.fingerprints, plan.recipe.inputs)).encode())
-        for values in (ids.ends, *lengths.values()):
+        for values in (ids.ends, *lengths.values(), *sizes.values()):
             name_hash.update(values.data)
-        return Draft(self._folder / f"{name_hash.hexdigest()}.rows", plan.streams, plan.recipe.inputs, lengths)
+        return Draft(self._folder / f"{name_hash.hexdigest()}.rows", plan.streams, plan.recipe.inputs, lengths, sizes)
 
     def _write(self, draft: Draft, index: journal.Index, advance: Advance) -> bool:
         """Fill a draft, and return whether every utterance's rows did fit."""
@@ -218,9 +226,8 @@ class ShardLabels:
         """The joined rows of a few utterances at a time, and how many each has."""
         labeller, encoded = self.plan.labellers[name], self.plan.labels[name]
         for start, stop in spans(len(self.positions), _RUN_UTTERANCES):
-            positions = self.positions[start:stop].tolist()
             timings = map(self._timing, range(start, stop))
-            yield labeller.joined_rows([encoded[position] for position in positions], timings)
+            yield labeller.joined_rows(list(encoded.take(self.positions[start:stop]).encoded()), timings)
 
     def lengths(self, name: str) -> Array:
         return np.fromiter((length for _, lengths in self._runs(name) for length in lengths), np.int64)
@@ -248,36 +255,40 @@ def header_of(extractor: Extractor) -> BundleHeader:
     return BundleHeader("prepare", recipe.document(), NUMERICS, revisions, tools, kernel_streams)
 
 
-def filled_drafts(plans: Sequence[ShardPlan], results: Sequence[ShardResult], listing: Listing) -> list[FilledDraft]:
-    return [
-        FilledDraft(
-            result.draft,
-            plan.manifest.ids.take(result.packed).fixed_width(),
-            partial(_table_of, plan, result, listing),
-        )
-        for plan, result in zip(plans, results, strict=True)
-        if result.draft
-    ]
+@dataclass(frozen=True)
+class Sealer:
+    """Makes shards of drafts, with what all of a run's shards share."""
+
+    header: BundleHeader
+    """As it is stored."""
+    roots: Roots
+    has_parts: bool
+    sharded: bool
+
+    def seal(self, plan: ShardPlan, result: ShardResult, ledger: Ledger, record: bytes | None) -> None:
+        assert result.draft
+        packed, facts = result.packed, result.facts
+        manifest = plan.manifest.take(packed)
+        table = sources.to_table(facts, packed) | self.listed_columns(manifest)
+        table["duration"] = (facts["trim_stop"] - facts["trim_start"])[packed] / plan.recipe.audio.sample_rate
+        table |= checksum_columns({name: crcs[packed] for name, crcs in result.crcs.items()})
+        result.draft.seal(manifest.ids.fixed_width(), table, self.header, ledger, record=record)
+
+    def listed_columns(self, manifest: Manifest) -> Table:
+        """What the corpus's lists say of some utterances. A column that none of them needs is left out."""
+        table: Table = {"source": Texts.of(map(self.roots.name, manifest.sounds.paths))}
+        texts = [manifest.transcripts, manifest.raw_transcripts]
+        texts += [
+            Texts.of(values if any(values) else ()) for values in (manifest.speakers, manifest.splits, manifest.extras)
+        ]
+        table |= {name: column for name, column in zip(TEXT_COLUMNS, texts, strict=True) if len(column.data)}
+        if self.has_parts and "split" in table:
+            table[PART_COLUMN] = table["split"]
+        if manifest.lines.any() and not self.sharded:
+            table[ORDER_COLUMN] = manifest.ranks.astype("<i4")
+        return table
 
 
-def _table_of(plan: ShardPlan, result: ShardResult, listing: Listing) -> Table:
-    """The columns of a shard's packed utterances."""
+def list_order(plan: ShardPlan, result: ShardResult) -> Array | None:
     packed = result.packed
-    table = sources.to_table(result.facts, packed) | listed_columns(plan.manifest.take(packed), listing)
-    table["duration"] = (result.facts["trim_stop"] - result.facts["trim_start"])[packed] / plan.recipe.audio.sample_rate
-    return table | checksum_columns({name: crcs[packed] for name, crcs in result.crcs.items()})
-
-
-def listed_columns(manifest: Manifest, listing: Listing) -> Table:
-    """What the corpus's lists say of some utterances. A column that none of them needs is left out."""
-    table: Table = {"source": Texts.of(map(listing.roots.name, manifest.sounds.paths))}
-    texts = [manifest.transcripts, manifest.raw_transcripts]
-    texts += [
-        Texts.of(values if any(values) else ()) for values in (manifest.speakers, manifest.splits, manifest.extras)
-    ]
-    table |= {name: column for name, column in zip(TEXT_COLUMNS, texts, strict=True) if len(column.data)}
-    if listing.has_parts and "split" in table:
-        table[PART_COLUMN] = table["split"]
-    if manifest.lines.any():
-        table[ORDER_COLUMN] = manifest.ranks.astype("<i4")
-    return table
+    return plan.manifest.ranks[packed].astype("<i4") if plan.manifest.lines[packed].any() else None

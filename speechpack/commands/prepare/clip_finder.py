@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from operator import attrgetter
 from typing import TypeVar
 
@@ -15,7 +15,8 @@ from speechpack.bundle.reader import BundleReader
 from speechpack.commands.prepare.batch import Batch
 from speechpack.commands.prepare.plan import ShardPlan
 from speechpack.commands.prepare.pool import Pool
-from speechpack.commands.prepare.sources import SOURCE_FACTS, digest_samples, identify_all, read_headers
+from speechpack.commands.prepare.sources import SOURCE_FACTS, digest_samples, read_headers
+from speechpack.commands.prepare.stamps import Stamps
 from speechpack.core.errors import Fault
 from speechpack.corpus.listing import Roots
 from speechpack.corpus.manifest import Manifest
@@ -38,9 +39,11 @@ class ClipFinder:
         recipe: Recipe,
         raw_rate: int | None,
         pool: Pool,
+        stamps: Stamps,
     ) -> None:
         """``earlier`` is the bundle that the corpus gave last time."""
         self._roots, self._earlier, self._recipe, self._raw_rate, self._pool = roots, earlier, recipe, raw_rate, pool
+        self._stamps = stamps
         self.listed: dict[str, ListedUtterance] = {}
         """Of several rows with one id, the one that would be packed."""
         for utterance in listed:
@@ -77,9 +80,13 @@ class ClipFinder:
     def _earlier_by_stretch(self) -> dict[object, KnownClip]:
         return {clip.source.stretch: clip for clip in self._all_earlier if clip.source}
 
-    def _batches(self, listed: Iterable[ListedUtterance]) -> Iterator[Batch]:
+    def _plan(self, listed: Iterable[ListedUtterance]) -> ShardPlan:
         manifest = Manifest.of([own for own in listed if not isinstance(own.audio, Fault)])
-        return ShardPlan.of(manifest, self._recipe, self._raw_rate).batches(np.arange(len(manifest)), self._pool.jobs)
+        return ShardPlan.of(manifest, self._recipe, self._raw_rate)
+
+    def _batches(self, listed: Iterable[ListedUtterance]) -> Iterator[Batch]:
+        plan = self._plan(listed)
+        return plan.batches(np.arange(len(plan)), self._pool.jobs)
 
     def _map(self, work: Callable[[Batch], R], listed: Iterable[ListedUtterance]) -> Iterator[tuple[Batch, R]]:
         results = self._pool.map_batches(work, self._batches(listed))
@@ -97,8 +104,10 @@ class ClipFinder:
                 speaker=utterance.speaker or "",
                 split=utterance.split or "",
             )
-        for batch, identities in self._map(partial(identify_all, np.dtype(list(SOURCE_FACTS.items()))), new):
-            for id, (digest, rate, *stretch) in zip(batch.ids, identities.tolist(), strict=True):
+        if new:
+            (plan := self._plan(new).looked_up(self._stamps, self._pool)).identify(self._pool)
+            identities = plan.identities()[list(SOURCE_FACTS)].tolist()
+            for id, (digest, rate, *stretch) in zip(plan.manifest.ids, identities, strict=True):
                 if rate:
                     self._clips[id].source = Source.of(self._roots.name(self.listed[id].path), digest, rate, *stretch)
         return {id: self._clips[id] for id in ids}

@@ -1,30 +1,30 @@
-"""Builds shards on a Dask cluster whose workers share a file system with this machine."""
+"""A Dask cluster as a pool. Its workers share a file system with this machine."""
 
+import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from speechpack import kernel
-from speechpack.commands.prepare.build import ShardBuilder, ShardResult, shard_folder
-from speechpack.commands.prepare.plan import ShardPlan
-from speechpack.commands.prepare.pool import Pool
-from speechpack.core.errors import SpeechpackError, require
-from speechpack.core.terminal import Advance
+from speechpack.commands.prepare.pool import B, Pool, R
+from speechpack.core.errors import Fault, SpeechpackError, require
 from speechpack.core.version import __version__
 from speechpack.streams.extractor import NUMERICS
 
 _CONNECT_TIMEOUT_S = 15
 _LOOK_EVERY_S = 1
+_BATCHES_IN_A_TASK = 8
 
 
 @contextmanager
-def connect(address: str) -> Iterator[Any]:
-    """A client of a cluster whose scheduler, and whose workers so far, have this speechpack."""
+def connect(address: str, work_folder: Path, progress: bool) -> Iterator[Pool]:
+    """A cluster whose scheduler, and whose workers so far, have this speechpack."""
     distributed = require("distributed", "cluster", "--scheduler")
     try:
         client = distributed.Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
@@ -35,7 +35,7 @@ def connect(address: str) -> Iterator[Any]:
         _check(f"the Dask scheduler at {address}", client.run_on_scheduler(ask, __version__, None))
         for worker, answer in client.run(ask, __version__, _installation(), on_error="ignore").items():
             _check(f"the Dask worker at {worker}", answer)
-        yield client
+        yield _Cluster(client, work_folder, progress)
 
 
 def _installation() -> str:
@@ -57,7 +57,7 @@ def _remote() -> Callable[..., Any]:
                 return cluster._installation()
         except Exception as error:
             return f"no working speechpack ({error})"
-        return work and cluster._build_shard(*pickle.loads(work))
+        return work and cluster._run(*pickle.loads(work))
 
     return run_if_alike
 
@@ -71,52 +71,75 @@ def _check(who: str, answer: object) -> None:
         )
 
 
-def _build_shard(plan: ShardPlan, folder: Path, shard: int) -> ShardResult:
-    if not folder.is_dir() or not Path(plan.manifest.sounds.location(0).container).exists():
-        raise SpeechpackError(f"a Dask worker cannot see the corpus or {folder}; put both on a shared file system")
-    return ShardBuilder(plan, shard_folder(folder, shard), Pool(0)).build(lambda count: None)
+def _run(work: Callable[[Any], R], batches: Sequence[Any], paths: Sequence[str]) -> list[R]:
+    """A worker that does not see the ``paths`` would take every file for missing."""
+    if missing := [path for path in paths if not os.path.exists(path)]:
+        advice = "put the corpus and the output on a shared file system"
+        raise SpeechpackError(f"a Dask worker cannot see {missing[0]}; {advice}")
+    return list(map(work, batches))
 
 
-def _as_completed(client: Any, futures: list[Any], progress: bool) -> Iterator[Any]:
-    """Says so whenever the scheduler is left without workers."""
-    distributed, waiting, had_workers = require("distributed", "cluster", "--scheduler"), set(futures), True
-    while waiting:
-        with suppress(TimeoutError):
-            distributed.wait(waiting, _LOOK_EVERY_S, "FIRST_COMPLETED")
-        done = {future for future in waiting if future.done()}
-        yield from done
-        waiting -= done
-        has_workers = bool(done or client.nthreads())
-        if progress and had_workers and not has_workers:
-            address = client.scheduler.address
-            print(
-                f"waiting for workers: the scheduler has none; start one with `dask worker {address}`", file=sys.stderr
-            )
-        had_workers = has_workers
+class _Cluster(Pool):
+    """The work of a worker that dies is done again elsewhere, and a shard then carries on from its journal."""
+
+    def __init__(self, client: Any, work_folder: Path, progress: bool) -> None:
+        super().__init__(1)
+        self._client, self._work_folder, self._progress = client, work_folder, progress
+        self._distributed = require("distributed", "cluster", "--scheduler")
+        self._count_workers()
+
+    def _count_workers(self) -> bool:
+        """Returns whether there are any."""
+        threads = sum(self._client.nthreads().values())
+        self.jobs = max(threads, 1)
+        return bool(threads)
+
+    def map_batches(self, work: Callable[[B], R], batches: Iterable[B]) -> Iterator[tuple[B, R | Fault]]:
+        try:
+            with self._client.as_current():
+                yield from self._results(work, _in_tasks(batches))
+        except self._distributed.KilledWorker as error:
+            raise SpeechpackError(
+                "one shard killed several Dask workers. Run the command without --scheduler: it keeps the finished "
+                "work, and sets aside the utterance that causes this"
+            ) from error
+        except (CancelledError, ConnectionError, self._distributed.comm.CommClosedError) as error:
+            raise SpeechpackError(
+                "the Dask scheduler went away; start it again, and the same command carries on"
+            ) from error
+
+    def _results(self, work: Callable[[B], R], tasks: Iterator[list[B]]) -> Iterator[tuple[B, R]]:
+        """Says so whenever the scheduler is left without workers."""
+        running: dict[Any, list[B]] = {}
+        had_workers = True
+        while True:
+            running |= {self._send(work, own): own for own in islice(tasks, max(2 * self.jobs - len(running), 0))}
+            if not running:
+                return
+            with suppress(TimeoutError):
+                self._distributed.wait(list(running), _LOOK_EVERY_S, "FIRST_COMPLETED")
+            done = [future for future in running if future.done()]
+            for future in done:
+                _check("a Dask worker", results := future.result())
+                yield from zip(running.pop(future), results, strict=True)
+            has_workers = self._count_workers() or bool(done)
+            if self._progress and had_workers and not has_workers:
+                advice = f"start one with `dask worker {self._client.scheduler.address}`"
+                print(f"waiting for workers: the scheduler has none; {advice}", file=sys.stderr)
+            had_workers = has_workers
+
+    def _send(self, work: Callable[[B], R], batches: list[B]) -> Any:
+        """It goes as bytes, since Dask would search every utterance for futures."""
+        task = pickle.dumps((work, batches, [os.fspath(self._work_folder), *self.needed_paths]))
+        return self._client.submit(_remote(), __version__, _installation(), task, pure=False)
 
 
-def build_on_cluster(
-    client: Any, plans: Sequence[ShardPlan], folder: Path, advance: Advance, progress: bool
-) -> list[ShardResult]:
-    """A shard whose worker dies is built again elsewhere, and carries on from its journal."""
-    distributed = require("distributed", "cluster", "--scheduler")
-    # Plans go as bytes, since Dask would search every utterance for futures.
-    futures = [
-        client.submit(_remote(), __version__, _installation(), pickle.dumps((plan, folder, shard)), pure=False)
-        for shard, plan in enumerate(plans)
-    ]
-    try:
-        with client.as_current():
-            for future in _as_completed(client, futures, progress):
-                _check("a Dask worker", result := future.result())
-                advance(len(result.facts))
-        return [future.result() for future in futures]
-    except distributed.KilledWorker as error:
-        raise SpeechpackError(
-            "one shard killed several Dask workers. Run the command without --scheduler: it keeps the finished "
-            "work, and sets aside the utterance that causes this"
-        ) from error
-    except (CancelledError, ConnectionError, distributed.comm.CommClosedError) as error:
-        raise SpeechpackError(
-            "the Dask scheduler went away; start it again, and the same command carries on"
-        ) from error
+def _in_tasks(batches: Iterable[B]) -> Iterator[list[B]]:
+    """A task costs Dask some 10 ms, so batches of utterances go several at a time. A shard is a batch of one."""
+    task: list[B] = []
+    for batch in batches:
+        task.append(batch)
+        if len(batch) == 1 or len(task) == _BATCHES_IN_A_TASK:
+            yield task
+            task = []
+    yield from [task] * bool(task)

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from speechpack import kernel
-from speechpack.api.bundle import Bundle, BundleLike, as_paths
+from speechpack.api.bundle import Bundle, BundleLike, as_paths, reader_of
 from speechpack.api.sources import is_bundle, list_bundle
+from speechpack.bundle import places
 from speechpack.bundle.corrections import read_columns, read_corrections, read_exclusions
 from speechpack.bundle.decisions import Decisions
+from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import INDEX, parse_shard_size
 from speechpack.commands.prepare.clip_finder import ClipFinder
+from speechpack.commands.prepare.convert import convert, differs_only_in_stores
 from speechpack.commands.prepare.corpus_files import CorpusFiles
 from speechpack.commands.prepare.decisions import RunDecisions
 from speechpack.commands.prepare.invocation import Invocation, inferred_languages
@@ -24,6 +27,8 @@ from speechpack.commands.prepare.reuse import (
     open_donor,
 )
 from speechpack.commands.prepare.run import PackingRun
+from speechpack.commands.prepare.sources import identity_dtype
+from speechpack.commands.prepare.stamps import Stamps
 from speechpack.core.errors import (
     CorpusError,
     SpeechpackError,
@@ -192,13 +197,24 @@ def prepare(
     named = [] if reuse is None else as_paths(reuse)
     others = [path for path in named if path.resolve() not in (target.resolve(), (target / INDEX).resolve())]
 
+    chooses = tables or where is not None or allowed or forget or dry_run
+    has_no_corpus = path is not None and (
+        local_path(path) in named or not places.exists(local_path(audio_root or path))
+    )
+    if has_no_corpus and len(named) == 1 and not chooses:
+        with reader_of(named) as bundle:
+            if differs_only_in_stores(bundle, resolved) and _selects_alike(bundle, recorded):
+                return convert(bundle, resolved, target, shard_size, force=force or not others, progress=progress)
+
     refuse_inputs([target], given)
 
     with ExitStack() as stack:
         workspace = Workspace(target, is_folder=sharded, resumable=True)
         if not dry_run:
             stack.enter_context(workspace)
-        previous = PreviousOutput.open(target, sharded=sharded, force=force, is_named=others != named)
+        believed = [] if dry_run else [*others, *[target] * (others != named or not force)]
+        stamps = Stamps(target, believed, identity_dtype(resolved))
+        previous = PreviousOutput.open(target, stamps, sharded=sharded, force=force, is_named=others != named)
         if previous is None and not forget and is_hdf(target):
             workspace.notes.append(refuse_losing_decisions(target))
         open_files = OpenFiles()
@@ -218,11 +234,11 @@ def prepare(
         )
         pool = stack.enter_context(Pool(jobs or usable_cores()))
         pool.start()  # while this process is still small, and has no threads
-        client = None
+        cluster = None
         if scheduler and not dry_run:
             from speechpack.commands.prepare.cluster import connect
 
-            client = stack.enter_context(connect(scheduler))
+            cluster = stack.enter_context(connect(scheduler, workspace.folder, progress))
 
         folder = None if dry_run else workspace.folder / "unpacked"
         archives = stack.enter_context(_archives(folder, pool, progress))
@@ -230,7 +246,8 @@ def prepare(
         def decide(listed: list[ListedUtterance], roots: Roots, ledger: Ledger) -> None:
             earlier = history.bundle if history and not history.damaged else None
             used = {stream.source for stream in resolved.streams.values() if isinstance(stream, Text)}
-            decisions.apply(listed, ClipFinder(listed, roots, earlier, resolved, raw_rate, pool), ledger, used)
+            finder = ClipFinder(listed, roots, earlier, resolved, raw_rate, pool, stamps)
+            decisions.apply(listed, finder, ledger, used)
 
         condition = parse_where(decisions.where)
         deciding, given_columns = decide if decisions.concern_clips else None, stored.column_names
@@ -252,11 +269,16 @@ def prepare(
         for name, language in inferred_languages(recipe, overrides).items():
             refuse_inferred_language(name, resolved.streams.get(name), language, listing)
         listing.corpus.notes += workspace.notes
-        run = PackingRun(
-            listing, workspace, previous, history, decisions, invocation, pool, skip_limit, shard_bytes, progress
-        )
+        memory, workers = (previous, history, decisions, invocation, stamps), (pool, cluster)
+        run = PackingRun(listing, workspace, *memory, *workers, skip_limit, shard_bytes, progress)
         run.plan(resolved, folders or {}, raw_rate, donors)
-        return run.estimate() if dry_run else run.pack(client)
+        return run.estimate() if dry_run else run.pack()
+
+
+def _selects_alike(bundle: BundleReader, options: Mapping[str, Any]) -> bool:
+    """Whether no option asks for other utterances than the bundle has."""
+    stored = ((bundle.header and bundle.header.made_with) or {}).get("options", {})
+    return all(not options[name] or options[name] == stored.get(name) for name in ("splits", "speakers", "limit"))
 
 
 def _refusal_of_other_lists(earlier: list[str], listing: Listing) -> CorpusError:

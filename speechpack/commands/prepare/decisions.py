@@ -8,6 +8,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TypedDict, cast
 
@@ -75,7 +76,7 @@ class _Case:
 
 
 class RunDecisions:
-    """Call ``apply`` once the corpus is listed, and ``complete`` before ``record``."""
+    """Call ``apply`` once the corpus is listed, ``add_result`` for each shard, and ``complete`` before ``record``."""
 
     def __init__(
         self, stored: Decisions, tables: Sequence[GivenTable], folder: Path, where: str | None, allow: Sequence[str]
@@ -237,20 +238,21 @@ class RunDecisions:
             if case.clip:
                 self._attach(case, case.clip)
 
-    def complete(self, plans: Sequence[ShardPlan], results: Sequence[ShardResult]) -> None:
+    @cached_property
+    def _clips(self) -> dict[str, KnownClip]:
+        return {case.clip.id: case.clip for case in self._cases if case.clip}
+
+    def add_result(self, plan: ShardPlan, result: ShardResult) -> None:
+        for position, id in enumerate(plan.manifest.ids if self._clips else ()):
+            if position not in result.faults and (clip := self._clips.get(id)):
+                facts = result.facts[position]
+                clip.sound, clip.seconds = facts["samples_digest"].tobytes().hex(), stored_seconds(facts["source_s"])
+
+    def complete(self) -> None:
         """Give each decision the sound of its clip. A clip that was not packed is decoded for that, once."""
-        clips = {case.clip.id: case.clip for case in self._cases if case.clip}
-        if not clips:
+        if not self._clips:
             return
-        for plan, result in zip(plans, results, strict=True):
-            for position, id in enumerate(plan.manifest.ids):
-                if position not in result.faults and (clip := clips.get(id)):
-                    facts = result.facts[position]
-                    clip.sound, clip.seconds = (
-                        facts["samples_digest"].tobytes().hex(),
-                        stored_seconds(facts["source_s"]),
-                    )
-        self._finder.listen(clips.values())
+        self._finder.listen(self._clips.values())
         for decision, clip in ((case.decision, case.clip) for case in self._cases if case.clip):
             if clip.source and (clip.sound or not decision.sound):  # else its file cannot be read just now
                 decision.source, decision.sound, decision.seconds = clip.source, clip.sound, clip.seconds
@@ -262,18 +264,22 @@ class RunDecisions:
         return msgspec.json.encode(record) if record else None
 
     def report(self) -> DecisionsReport:
-        applied = [case.decision for case in self._cases if case.clip]
-        actions = Counter("correct" if own.action == "keep" and own.text else own.action for own in applied)
-        return {
-            "corrected": actions["correct"],
-            "kept": actions["keep"],
-            "dropped": actions["drop"],
-            "excluded": actions["exclude"],
-            "with_columns": sum(bool(own.columns) for own in applied),
-            "set_aside": sum(case.decision.is_set_aside for case in self._cases),
-            "where": self.where,
-            "allowed": self.allowed,
-        }
+        everything = Decisions(clips=[case.decision for case in self._cases], where=self.where, allowed=self.allowed)
+        return report_of(everything, [case.decision for case in self._cases if case.clip])
+
+
+def report_of(decisions: Decisions, applied: Sequence[Decision]) -> DecisionsReport:
+    actions = Counter("correct" if own.action == "keep" and own.text else own.action for own in applied)
+    return {
+        "corrected": actions["correct"],
+        "kept": actions["keep"],
+        "dropped": actions["drop"],
+        "excluded": actions["exclude"],
+        "with_columns": sum(bool(own.columns) for own in applied),
+        "set_aside": sum(own.is_set_aside for own in decisions.clips),
+        "where": decisions.where,
+        "allowed": decisions.allowed,
+    }
 
 
 def _overruled(decision: Decision, utterance: ListedUtterance) -> Iterator[Entry]:

@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from speechpack.audio.header import Note
+from speechpack.bundle.schema import Store
 from speechpack.core.arrays import Array
 from speechpack.core.columns import Texts
 from speechpack.storage.files import PathLike
@@ -46,6 +47,7 @@ class StoredRows(Struct, array_like=True, gc=False):
     fingerprint: str
     offset: int
     crc: int
+    store: Store = "plain"
 
 
 class Outcome(Struct, array_like=True, gc=False):
@@ -67,6 +69,8 @@ class Outcome(Struct, array_like=True, gc=False):
     """Whether the kernel took the quality measures in ``facts``."""
     is_spooled: bool = False
     """Whether ``file`` is a spool, in which rows wait until they have a place in a draft."""
+    sizes: dict[str, int] = {}
+    """The bytes of each encoded stream."""
 
 
 def opened(path: PathLike) -> Log[Outcome]:

@@ -13,14 +13,17 @@ from msgspec.structs import replace as replace_settings
 from speechpack.audio.clip import resampled_length
 from speechpack.bundle.decisions import SymbolTable
 from speechpack.bundle.schema import StreamInfo
-from speechpack.bundle.shards import BYTES_PER_UTTERANCE, shard_ranges
+from speechpack.bundle.shards import BYTES_PER_UTTERANCE
+from speechpack.bundle.stores import usual_bytes_per_second
 from speechpack.commands.prepare.batch import Batch
 from speechpack.commands.prepare.pool import Pool
 from speechpack.commands.prepare.sources import Headers, count_seconds, identify_all, identity_dtype, read_headers
-from speechpack.core.arrays import Array
+from speechpack.commands.prepare.stamps import Stamps
+from speechpack.core.arrays import Array, spans
+from speechpack.core.columns import Texts
 from speechpack.core.errors import Fault, UsageError, attempt_each, hint
 from speechpack.core.ledger import WHOLE_CORPUS, Entry
-from speechpack.core.terminal import show_progress
+from speechpack.core.terminal import Advance, show_progress
 from speechpack.core.where import Condition
 from speechpack.corpus.endings import Partners
 from speechpack.corpus.listing import Listing, as_row
@@ -40,7 +43,7 @@ from speechpack.text.lost_letters import has_lost_letters, is_garbled, with_lost
 from speechpack.text.settings import Text
 
 _BATCH_SECONDS = 300
-_BATCH_UTTERANCES = 256
+_BATCH_UTTERANCES, _STAMPED_AT_ONCE = 256, 1024
 
 AUDIO_INFO = np.dtype([("rate", "i4"), ("samples", "i8"), ("exact", "?"), ("source_s", "f8")])
 """From the headers: the source's rate, the samples at the recipe's rate, and whether decoding will give just that."""
@@ -58,11 +61,14 @@ class ShardPlan:
     partners: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """For each paired folder, each utterance's file there and whether that spans its whole recording."""
     labellers: Mapping[str, Labeller[Any]] = field(default_factory=dict)
-    labels: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    labels: Mapping[str, Texts] = field(default_factory=dict)
+    """What the labellers have encoded."""
     reused_labels: Mapping[str, Array] = field(default_factory=dict)
     """For each stream of labels, whether an utterance's came from an earlier bundle."""
-    identities: Array | None = None
-    """The digests of the sources, if there is anything to reuse. They are zero where a source cannot be read."""
+    known: Array = field(default_factory=lambda: np.zeros(0))
+    """The records of ``Stamps.look_up``. Several plans share them."""
+    rows: Array | None = None
+    """Each utterance's place among those, once they were looked up."""
     most_samples: int | None = None
     """Above this, ``audio.length`` would cut off speech whose words stay in the labels."""
 
@@ -102,19 +108,51 @@ class ShardPlan:
             self,
             manifest=self.manifest.take(positions),
             audio_info=self.audio_info[positions],
-            identities=None if self.identities is None else self.identities[positions],
+            rows=None if self.rows is None else self.rows[positions],
             reused_labels={name: values[positions] for name, values in self.reused_labels.items()},
             partners=_taken(self.partners, positions),
-            labels=_taken(self.labels, positions),
+            labels={name: own.take(positions) for name, own in self.labels.items()},
         )
+
+    def alone(self) -> "ShardPlan":
+        """With only its own records, to be sent to a worker."""
+        return replace(self, known=self.known[self.rows], rows=np.arange(len(self)))
+
+    def identities(self, positions: Array | slice = slice(None)) -> Array:
+        """Those that are not known are zeros."""
+        assert self.rows is not None
+        dtype = identity_dtype(self.recipe)
+        return np.asarray(self.known[self.rows[positions]][list(dtype.names or ())].astype(dtype))
+
+    def note_identities(self, positions: Array, facts: Array) -> None:
+        assert self.rows is not None
+        for name in identity_dtype(self.recipe).names or ():
+            self.known[name][self.rows[positions]] = facts[name]
+
+    def identify(self, pool: Pool, advance: Advance = lambda count: None) -> None:
+        """Take the digest of every source that lacks one. The workers report any fault later."""
+        unknown = np.flatnonzero(self.known["source_rate"][self.rows] == 0)
+        advance(len(self) - len(unknown))
+        work = partial(identify_all, identity_dtype(self.recipe))
+        for batch, found in pool.map_batches(work, self.batches(unknown, pool.jobs)):
+            advance(len(batch))
+            if not isinstance(found, Fault):
+                self.note_identities(batch.positions, found)
+
+    def looked_up(self, stamps: Stamps, pool: Pool) -> "ShardPlan":
+        """With what earlier runs have found in those of its files that are unchanged."""
+        everyone = np.arange(len(self), dtype=np.int32)
+        batches = replace(self, rows=None).batches(everyone, pool.jobs, _STAMPED_AT_ONCE)
+        return replace(self, known=stamps.look_up(batches, len(self), pool), rows=everyone)
 
     def _batch(self, positions: Array) -> Batch:
         ids, sounds = self.manifest.ids.take(positions), self.manifest.sounds.take(positions)
-        identities = None if self.identities is None else self.identities[positions]
+        has_any = self.rows is not None and self.known["source_rate"][self.rows[positions]].any()
+        identities = self.identities(positions) if has_any else None
         channel = self.recipe.audio.picked_channel
         return Batch(positions, ids, sounds, self.raw_rate, channel, _taken(self.partners, positions), identities)
 
-    def batches(self, positions: Array, jobs: int) -> Iterator[Batch]:
+    def batches(self, positions: Array, jobs: int, most: int = _BATCH_UTTERANCES) -> Iterator[Batch]:
         """Batches for workers, in the order of their containers. A recording's segments stay together."""
         sounds = self.manifest.sounds
         order = _in_reading_order(sounds, positions)
@@ -129,7 +167,7 @@ class ShardPlan:
             ).is_sequential:  # its row group is read from the start, so it gets most of one
                 most_s, stop = share_s, _end_of_group(sounds, order, start)
             else:
-                most_s, stop = min(_BATCH_SECONDS, share_s), start + _BATCH_UTTERANCES
+                most_s, stop = min(_BATCH_SECONDS, share_s), start + most
             stop = min(int(np.searchsorted(ends_s, start_s + most_s, "right")) + 1, stop)
             while stop < len(order) and sounds.location(order[stop]) == sounds.location(order[stop - 1]):
                 stop += 1
@@ -159,6 +197,14 @@ def _end_of_group(sounds: Sounds, order: Array, start: int) -> int:
 
 def _faults_among(results: Iterable[object]) -> dict[int, Fault]:
     return {position: result for position, result in enumerate(results) if isinstance(result, Fault)}
+
+
+def _without_faults(labels: Iterable[bytes | Fault], faults: dict[int, Fault]) -> Iterator[bytes]:
+    """``faults`` gets those of utterances that have none yet."""
+    for position, own in enumerate(labels):
+        if isinstance(own, Fault):
+            faults.setdefault(position, own)
+        yield b"" if isinstance(own, Fault) else own
 
 
 _TRANSCRIPTS = ("transcript", "raw_transcript")
@@ -234,7 +280,7 @@ class Planner:
     def check_letters(self) -> None:
         """Leave out the transcripts whose letters are spoiled, if a stream would turn them into labels."""
         if any(isinstance(stream, Text) and stream.units != "tokens" for stream in self.plan.recipe.streams.values()):
-            texts = list(self.plan.manifest.transcripts)
+            texts = self.plan.manifest.transcripts
             spoiled = with_lost_endings(texts)
             spoiled.update(filter(has_lost_letters, texts))
             suspects = [position for position, text in enumerate(texts) if text in spoiled or is_garbled(text)]
@@ -250,29 +296,37 @@ class Planner:
             detail = "the transcript looks like UTF-8 that was read in another encoding; restore it from its original"
             self.listing.doubts.settle(utterance, "garbled_text", detail)
 
-    def read_headers(self, pool: Pool, progress: bool) -> None:
-        plan, faults = self.plan, dict[int, Fault]()
-        with show_progress("reading headers", len(plan), shown=progress) as advance:
-            for batch, headers in pool.map_batches(read_headers, plan.batches(np.arange(len(plan)), pool.jobs)):
+    def read_headers(self, stamps: Stamps, pool: Pool, progress: bool) -> None:
+        plan = self.plan = self.plan.looked_up(stamps, pool)
+        unknown, faults = np.flatnonzero(plan.known["rate"] == 0), dict[int, Fault]()
+        with show_progress("reading headers", len(unknown), shown=progress) as advance:
+            for batch, headers in pool.map_batches(read_headers, plan.batches(unknown, pool.jobs)):
                 advance(len(batch))
                 if isinstance(headers, Fault):
                     faults[batch.positions.item()] = headers
                 else:
                     faults |= headers.faults
-                    self._note_headers(batch, headers)
+                    self._note_headers(batch.positions, headers)
+        for start, stop in spans(len(plan), 1 << 16):
+            plan.audio_info[start:stop] = self._audio_info(
+                plan.known[start:stop], plan.manifest.sounds.ends[start:stop]
+            )
         final = np.flatnonzero(plan.audio_info["exact"])
         of_lengths = plan.faults_of_lengths(self.extractor, final, plan.audio_info["samples"][final])
         self._drop(of_lengths | self._faults_of_texts() | faults)
 
-    def _note_headers(self, batch: Batch, headers: Headers) -> None:
-        plan, rates = self.plan, np.maximum(headers.rates, 1)
-        info = np.zeros(len(batch), AUDIO_INFO)
-        info["rate"], info["exact"] = headers.rates, headers.exact & self.extractor.chain.keeps_length
-        info["samples"] = resampled_length(headers.samples, rates, plan.recipe.audio.sample_rate)
-        info["source_s"] = np.where(headers.exact | (batch.sounds.ends > 0), headers.samples / rates, np.nan)
-        plan.audio_info[batch.positions] = info
+    def _note_headers(self, positions: Array, headers: Headers) -> None:
+        for name, values in {"samples": headers.samples, "rate": headers.rates, "exact": headers.exact}.items():
+            self.plan.known[name][positions] = values
         for position, notes in headers.notes.items():
-            self.header_warnings += [Entry(plan.manifest.ids[position], *note) for note in notes]
+            self.header_warnings += [Entry(self.plan.manifest.ids[position], *note) for note in notes]
+
+    def _audio_info(self, headers: Array, segment_ends: Array) -> Array:
+        info, rates = np.zeros(len(headers), AUDIO_INFO), np.maximum(headers["rate"], 1).astype(np.int64)
+        info["rate"], info["exact"] = headers["rate"], headers["exact"] & self.extractor.chain.keeps_length
+        info["samples"] = resampled_length(headers["samples"], rates, self.plan.recipe.audio.sample_rate)
+        info["source_s"] = np.where(headers["exact"] | (segment_ends > 0), headers["samples"] / rates, np.nan)
+        return info
 
     def _faults_of_texts(self) -> dict[int, Fault]:
         def check(text: str) -> None:
@@ -314,7 +368,7 @@ class Planner:
 
         self._drop_by(check, list(seconds), seconds.values())
 
-    def find_partners(self, folders: Mapping[str, Tree]) -> None:
+    def find_partners(self, folders: Mapping[str, Tree], stamps: Stamps, pool: Pool) -> None:
         for name in self.plan.recipe.paired_folders():
             tree = folders[name]
             files = {key: tree.absolute(path) for key, path in tree.audio.items()}
@@ -323,56 +377,49 @@ class Planner:
             found = [partners.find(utterance) or missing for utterance in self.plan.manifest]
             self.plan = replace(self.plan, partners={**self.plan.partners, name: found})
             self._drop(_faults_among(found))
+        if self.plan.partners:  # an identity holds only while they are unchanged too
+            self.plan = self.plan.looked_up(stamps, pool)
 
     def encode_labels(
         self,
         folders: Mapping[str, Tree],
         earlier: Mapping[str, Sequence[StoredStream]],
         known: Mapping[str, SymbolTable],
+        pool: Pool,
     ) -> None:
         plan, corpus, recipe = self.plan, self.listing.corpus, self.plan.recipe
         durations = plan.audio_info["samples"] / recipe.audio.sample_rate
-        inputs = LabelInputs(plan.manifest, durations, corpus, folders, self.listing.doubts, earlier, known)
+        inputs = LabelInputs(
+            plan.manifest, durations, corpus, folders, self.listing.doubts, earlier, known, pool.map_batches
+        )
         labellers, labels, reused, streams = {}, {}, {}, dict(plan.made_streams)
+        faults: dict[int, Fault] = {}
         for name, settings in recipe.streams.items():
             if name not in self.extractor.streams:
                 kind = kind_of(settings)
                 labeller = cast(type[Labeller[Any]], kind.maker)(name, settings, recipe, self.extractor.streams)
-                labellers[name], labels[name] = labeller, labeller.encode(inputs)
+                labellers[name] = labeller
+                labels[name] = Texts.of_encoded(_without_faults(labeller.encode(inputs), faults))
                 streams[name] = replace(labeller.stream, traits=kind.traits | labeller.stream.traits)
                 reused[name] = inputs.reused.get(name, np.zeros(len(plan), bool))
         self.plan = replace(plan, labellers=labellers, labels=labels, reused_labels=reused, made_streams=streams)
-        for name in labels:
-            self._drop(_faults_among(self.plan.labels[name]))
+        self._drop(faults)
 
     def identify_sources(self, pool: Pool, progress: bool) -> None:
-        """Take the digest of every source, to find what is unchanged. The workers report any fault later."""
-        plan = self.plan
-        identities = np.zeros(len(plan), identity_dtype(plan.recipe))
-        work, batches = partial(identify_all, identities.dtype), plan.batches(np.arange(len(plan)), pool.jobs)
-        with show_progress("looking for changes", len(plan), shown=progress) as advance:
-            for batch, found in pool.map_batches(work, batches):
-                advance(len(batch))
-                if not isinstance(found, Fault):
-                    identities[batch.positions] = found
-        self.plan = replace(plan, identities=identities)
+        with show_progress("looking for changes", len(self.plan), shown=progress) as advance:
+            self.plan.identify(pool, advance)
 
     def estimate_bytes(self) -> Array:
         """What each utterance will add to a bundle, if nothing is trimmed."""
         plan, audio = self.plan, self.plan.recipe.audio
         samples = plan.audio_info["samples"] if audio.length is None else np.full(len(plan.audio_info), audio.length)
-        per_second = sum(stream.row_bytes * (stream.frame_rate or 0) for stream in plan.streams.values())
+        per_second = sum(map(usual_bytes_per_second, plan.streams.values()))
         texts = plan.manifest.transcripts.sizes + plan.manifest.raw_transcripts.sizes + 3 * plan.manifest.ids.sizes
         sizes: Array = samples / audio.sample_rate * per_second + texts + BYTES_PER_UTTERANCE
         for name, labeller in plan.labellers.items():
             if labeller.stream.frame_rate is None:
-                sizes += np.fromiter(map(len, plan.labels[name]), float) * 4
+                sizes += plan.labels[name].sizes * 4
         return sizes
-
-    def shards(self, shard_bytes: int | None) -> list[ShardPlan]:
-        if shard_bytes is None:
-            return [self.plan]
-        return [self.plan.take(np.array(positions)) for positions in shard_ranges(self.estimate_bytes(), shard_bytes)]
 
 
 # Shards hold runs of ids. If ids are in another order than the rows, each shard needs a few rows of every row group.
@@ -380,10 +427,11 @@ class Planner:
 _MAX_READS_OF_A_GROUP = 3
 
 
-def is_scattered(plans: Sequence[ShardPlan]) -> bool:
-    if len(plans) == 1:
+def is_scattered(sounds: Sounds, shards: Sequence[range]) -> bool:
+    if len(shards) <= 1:
         return False
-    needed = [{own.order[:-1] for own in plan.manifest.sounds.inside if own and own.is_sequential} for plan in plans]
+    insides = (filter(None, sounds.inside[shard.start : shard.stop]) for shard in shards)
+    needed = [{own.order[:-1] for own in inside if own.is_sequential} for inside in insides]
     groups = len(set().union(*needed))
     return sum(map(len, needed)) > _MAX_READS_OF_A_GROUP * groups
 

@@ -82,6 +82,8 @@ class Pool:
         self.jobs = 0 if multiprocessing.current_process().daemon else min(jobs, system.MAX_WORKERS)
         self._executor: ProcessPoolExecutor | None = None
         self._deaths = 0
+        self.needed_paths: list[str] = []
+        """What a worker on another machine must be able to see."""
         if not self.jobs:
             _tune_process()
 

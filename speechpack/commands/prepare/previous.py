@@ -16,18 +16,20 @@ from speechpack.bundle import schema, shards
 from speechpack.bundle.checksums import added_objects, changed_objects, is_unmodified
 from speechpack.bundle.decisions import Decisions, SymbolTable, decisions_in
 from speechpack.bundle.differences import describe_changes
+from speechpack.bundle.files import BundleFile
 from speechpack.bundle.outputs import check_output, doubt_about, recorded_shards
 from speechpack.bundle.places import CORPUS, places_of
 from speechpack.bundle.reader import BundleReader
 from speechpack.commands.prepare.reuse import open_donor
 from speechpack.commands.prepare.sources import SOURCE_FACTS, read_facts
+from speechpack.commands.prepare.stamps import Stamps
 from speechpack.core.arrays import Array
-from speechpack.core.columns import fixed_width
+from speechpack.core.columns import are_among
 from speechpack.core.errors import BundleError, SpeechpackError, option, some, with_remedies
 from speechpack.core.ledger import Entry, Ledger
 from speechpack.corpus.manifest import Manifest
 from speechpack.corpus.record import ListedUtterance
-from speechpack.storage.hdf import OpenFiles
+from speechpack.storage.hdf import OpenFiles, decoded
 from speechpack.storage.ownership import refuse_existing
 from speechpack.storage.paths import quoted
 from speechpack.streams.fingerprints import with_defaults
@@ -66,16 +68,21 @@ class PreviousOutput:
     is_forced: bool
     damaged: Collection[str] = ()
     """Its datasets that are not as they were written, rows aside. Only ``force`` replaces a bundle that has any."""
+    vouched: Collection[Path] = ()
+    """Its files that are as the run that wrote them left them."""
 
     @classmethod
-    def open(cls, output: Path, *, sharded: bool, force: bool, is_named: bool) -> "PreviousOutput | None":
+    def open(
+        cls, output: Path, stamps: Stamps, *, sharded: bool, force: bool, is_named: bool
+    ) -> "PreviousOutput | None":
         """Open what is at ``output``. Without ``force`` or ``is_named``, it must be ``prepare``'s own, unmodified."""
         has_bundle = (output / shards.INDEX).is_file() or bool(recorded_shards(output)) if sharded else output.is_file()
         check_output(output, sharded=sharded, force=force or has_bundle)
         if not has_bundle:
             return None
+        vouched = stamps.vouched(path.absolute() for path in (shards.indexed_files(output) if sharded else [output]))
         try:
-            bundle = open_donor(output, OpenFiles()) if is_named or force else _open_own(output)
+            bundle = open_donor(output, OpenFiles()) if is_named or force else _open_own(output, vouched)
         except BundleError as error:
             if force:
                 return cls._damaged(output)
@@ -87,14 +94,15 @@ class PreviousOutput:
             raise refuse_existing(output, f"has streams that no recipe made, and they would be lost ({some(added)})")
         if is_named and not force and (added := [name for file in bundle.files for name in added_objects(file)]):
             raise refuse_existing(output, f"holds what another program added, and that would be lost ({some(added)})")
-        return cls(bundle, output, is_named, force)
+        return cls(bundle, output, is_named, force, vouched=vouched)
 
     @classmethod
     def _damaged(cls, output: Path) -> "PreviousOutput | None":
         """What it remembers may still be whole."""
         with suppress(BundleError), ExitStack() as stack:
             bundle = stack.enter_context(BundleReader.open([output]))
-            previous = cls(bundle, output, False, True, changed_objects(bundle.files[0]) or [schema.UTTERANCES])
+            first, *_ = (file.opened() for file in bundle.files)
+            previous = cls(bundle, output, False, True, changed_objects(first) or [schema.UTTERANCES])
             stack.pop_all()
             return previous
         return None
@@ -102,6 +110,11 @@ class PreviousOutput:
     @property
     def gives_rows(self) -> bool:
         return self.is_named or not self.is_forced
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it opened with all its files, and with any index."""
+        return self.bundle.paths == [self.path.absolute()]
 
     @property
     def has_history(self) -> bool:
@@ -141,11 +154,11 @@ class PreviousOutput:
         if changed := describe_changes(with_defaults(self.bundle.recipe or {}), recipe.document()):
             raise WouldReplace(self.path, f"was made with another recipe ({changed})")
 
-    def check_share_kept(self, ids: Collection[str], found_again: Callable[[], list[int]]) -> None:
+    def check_share_kept(self, ids: Array, found_again: Callable[[], list[int]]) -> None:
         """``ids`` are packed or left out on purpose. ``found_again`` gives the utterances that have other ids now."""
         if self.is_named or self.is_forced:
             return
-        is_kept = np.isin(self.bundle.tags, fixed_width(ids))
+        is_kept = are_among(self.bundle.tags, ids)
         if is_kept.mean() < _LEAST_SHARE_KEPT:
             is_kept[found_again()] = True
         if is_kept.mean() < _LEAST_SHARE_KEPT:
@@ -156,7 +169,7 @@ class PreviousOutput:
 
     def positions_of(self, identities: Array) -> list[int]:
         """Its utterances that were made from these sources. Of copies, it is all or none."""
-        facts = read_facts(self.bundle, np.dtype(list(SOURCE_FACTS.items())))
+        facts = read_facts(self.bundle.files, np.dtype(list(SOURCE_FACTS.items())))
         if facts is None:
             return []
         left, held = Counter(identities[list(SOURCE_FACTS)].tolist()), facts.tolist()
@@ -220,10 +233,13 @@ class PreviousOutput:
             if name in made and name not in self.bundle.replaced and stream.labels and "symbolic" in stream.traits
         ]
 
-    def is_intact(self) -> bool:
-        if not self.is_named:
-            return True  # it was checked when it was opened
-        return self.bundle.paths == [self.path.absolute()] and is_unmodified(self.bundle)
+    def is_intact(self, file: BundleFile) -> bool:
+        """One that is not named was checked when it was opened."""
+        return not self.is_named or file.hdf.absolute_path in self.vouched or is_unmodified(file)
+
+    def first_ids(self) -> list[str]:
+        """Those with which its shards begin."""
+        return [decoded(file.tags[:1])[0] for file in self.bundle.files]
 
 
 def refuse_losing_decisions(path: Path) -> str:
@@ -254,9 +270,9 @@ def _name_of_lost(entry: Entry) -> str:
     return audio_stem(name.partition(":")[0])
 
 
-def _open_own(output: Path) -> BundleReader:
+def _open_own(output: Path, vouched: Collection[Path]) -> BundleReader:
     bundle = BundleReader.open([output])
-    if doubt := doubt_about(bundle, "prepare"):
+    if doubt := doubt_about(bundle, "prepare", vouched=vouched):
         bundle.close()
         raise refuse_existing(output, doubt)
     return bundle

@@ -1,7 +1,6 @@
 """Accounts for every listed utterance, and makes the report of ``prepare``."""
 
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -96,7 +95,7 @@ class PrepareReport(LedgerReport):
 
 
 class RunTotals:
-    """The counts and the ledger of a run. It starts with what the headers say; ``add_results`` corrects that."""
+    """The counts and the ledger of a run. It starts with what the headers say, which its shards correct."""
 
     def __init__(self, listing: Listing, plan: ShardPlan, output: Path, decisions: RunDecisions) -> None:
         self._listing, self._output, self._rate = listing, output, plan.recipe.audio.sample_rate
@@ -108,25 +107,30 @@ class RunTotals:
         self.samples = int(plan.audio_info["samples"].sum())
         self.unstored = list(decisions.remarks)
         """Warnings that a fresh run would not give, and that the bundle therefore does not keep."""
+        self._faulty: list[int] = []
+        self._rates: list[Array] = []
+        self._lengths: list[Array] = []
 
-    def add_results(self, plans: Sequence[ShardPlan], results: Sequence[ShardResult]) -> None:
-        ledger, rates, lengths = self.ledger, [], []
-        self.samples = 0
-        is_packed = [np.isin(np.arange(len(result.facts)), list(result.faults), invert=True) for result in results]
-        if not all(map(np.all, is_packed)):
-            self.packed = self.packed.take(np.flatnonzero(np.concatenate(is_packed)))
-        for plan, result in zip(plans, results, strict=True):
-            faulty = plan.manifest.rows(np.fromiter(result.faults, np.intp))
-            ledger.skipped += map(self._listing.skip_entry, faulty, result.faults.values())
-            for position, notes in result.notes.items():
-                ledger.warnings += [Entry(plan.manifest.ids[position], *note) for note in notes]
-            packed, copied = result.packed, {name: ~computed for name, computed in result.computed.items()}
-            self.reused += int(np.all(list(copied.values()), axis=0)[packed].sum())
-            for name, is_reused in {**copied, **plan.reused_labels}.items():
-                self.reused_streams[name] += int(is_reused[packed].sum())
-            lengths.append((result.facts["trim_stop"] - result.facts["trim_start"])[packed])
-            self.samples += int(lengths[-1].sum())
-            rates.append(result.facts["source_rate"][packed])
+    def add_result(self, first: int, plan: ShardPlan, result: ShardResult) -> None:
+        """``first`` is the position of the shard in the whole plan."""
+        self._faulty += [first + position for position in result.faults]
+        faulty = plan.manifest.rows(np.fromiter(result.faults, np.intp))
+        self.ledger.skipped += map(self._listing.skip_entry, faulty, result.faults.values())
+        for position, notes in result.notes.items():
+            self.ledger.warnings += [Entry(plan.manifest.ids[position], *note) for note in notes]
+        packed, copied = result.packed, {name: ~computed for name, computed in result.computed.items()}
+        self.reused += int(np.all(list(copied.values()), axis=0)[packed].sum())
+        for name, is_reused in {**copied, **plan.reused_labels}.items():
+            self.reused_streams[name] += int(is_reused[packed].sum())
+        self._lengths.append((result.facts["trim_stop"] - result.facts["trim_start"])[packed])
+        self._rates.append(result.facts["source_rate"][packed])
+
+    def complete(self) -> None:
+        """Call it once every shard was added."""
+        ledger, lengths = self.ledger, np.concatenate(self._lengths)
+        self.samples = int(lengths.sum())
+        if self._faulty:
+            self.packed = self.packed.take(np.delete(np.arange(len(self.packed)), self._faulty))
         left_out = {entry.id for entry in ledger.skipped}
         left_out.difference_update(self.packed.ids if left_out else ())
         ledger.warnings = [
@@ -134,8 +138,8 @@ class RunTotals:
             for entry in dict.fromkeys(ledger.warnings)
             if entry.id not in left_out or entry.reason in OF_DECISIONS
         ]
-        self.warn_of_upsampling(np.concatenate(rates))
-        self.warn_of_long_utterances(np.concatenate(lengths) / self._rate)
+        self.warn_of_upsampling(np.concatenate(self._rates))
+        self.warn_of_long_utterances(lengths / self._rate)
 
     def warn_of_upsampling(self, rates: Array) -> None:
         if len(low := rates[rates < self._rate]):

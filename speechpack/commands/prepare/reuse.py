@@ -1,14 +1,14 @@
 """What earlier bundles already hold.
 
 A ``ReuseSource`` gives the streams that have the same source and fingerprint, through the journal. The previous output
-is one too. If it has the digest of this run's inputs, ``recall`` finds that there is nothing to do.
+is one too. ``Recall`` finds those of its shards that were made from just this run's inputs, and so can stay.
 """
 
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import cast, get_args
@@ -20,18 +20,17 @@ from speechpack.audio.header import Note, NoteReason
 from speechpack.bundle.checksums import refuse_changed
 from speechpack.bundle.copy import checksum_columns, shared_header
 from speechpack.bundle.differences import describe_changes
-from speechpack.bundle.files import BundleFile, NativeFile
+from speechpack.bundle.files import BundleFile
 from speechpack.bundle.outputs import recorded_shards
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import ORDER_COLUMN, PART_COLUMN
+from speechpack.bundle.schema import CRC, ORDER_COLUMN, PART_COLUMN
 from speechpack.bundle.shards import indexed_files
 from speechpack.commands.prepare import journal
 from speechpack.commands.prepare.build import (
     TEXT_COLUMNS,
+    Sealer,
     ShardLabels,
     ShardResult,
-    listed_columns,
-    shard_folder,
 )
 from speechpack.commands.prepare.journal import Fingerprints, Outcome, StoredRows
 from speechpack.commands.prepare.plan import ShardPlan
@@ -45,11 +44,12 @@ from speechpack.commands.prepare.sources import (
     read_facts,
     to_table,
 )
+from speechpack.commands.prepare.stamps import fault_digest
 from speechpack.commands.prepare.worker import BatchWorker
 from speechpack.core.arrays import Array
 from speechpack.core.columns import Table, Texts
 from speechpack.core.errors import BundleError, Fault, UsageError, attempt
-from speechpack.core.ledger import CHOSEN, Ledger
+from speechpack.core.ledger import CHOSEN, Entry, Ledger
 from speechpack.corpus.listing import Listing
 from speechpack.recipe.loader import resolve
 from speechpack.storage.hdf import OpenFiles, decoded
@@ -92,8 +92,7 @@ class ReuseSource:
         """Why none of its audio streams can be reused, if so."""
         self.of_other_engine: list[str] = []
         """Our streams that it has from numpy while this run uses the kernel, or the reverse."""
-        self.facts: Array | None = None
-        """Those of its utterances, unless there is an obstacle."""
+        self._last_facts: tuple[BundleFile, Array | None] | None = None
         header = shared_header(file.header for file in bundle.leading_files)
         if header.recipe is None or header.numerics is None:
             self.obstacle = "its rows were not all made by one recipe and release"
@@ -110,9 +109,8 @@ class ReuseSource:
         ours, theirs, header = self.extractor, self._theirs, self._header
         # Whether integers are stored matters only above full scale, so ``outcome`` judges it for each utterance.
         their_chain = theirs.chain._replace(stores_integers=ours.chain.stores_integers)
-        if chain_fingerprint(their_chain, header.numerics) == self._ours.chain:
-            self.facts = read_facts(self.bundle, facts_dtype(theirs))
-        if self.facts is None:
+        is_same_chain = chain_fingerprint(their_chain, header.numerics) == self._ours.chain
+        if not is_same_chain or self.facts_of(self.bundle.leading_files[0]) is None:
             changed = describe_changes(as_document(their_chain.audio), as_document(ours.chain.audio), "audio")
             self.obstacle = f"its audio was processed in another way ({changed or 'another gate or release'})"
         made = fingerprints(theirs, header.revisions or {}, header.kernel_streams or ())
@@ -127,20 +125,38 @@ class ReuseSource:
             missed = (name for name in ours.streams if name not in self.streams)
             self.of_other_engine = [name for name in missed if self._ours.streams[name] in as_ours]
 
-    def match(self, identities: Array) -> Array:
-        """For each source, the position of an utterance that was made from it, or -1. Ids play no part in this."""
-        found = np.full(len(identities), -1)
-        if self.facts is None:
-            return found
-        keys = [list(SOURCE_FACTS)]
+    def facts_of(self, file: BundleFile) -> Array | None:
+        """Only those of the last file stay in memory."""
+        if not self._last_facts or self._last_facts[0] is not file:
+            self._last_facts = file, read_facts([file], facts_dtype(self._theirs))
+        return self._last_facts[1]
+
+    @cached_property
+    def _by_source(self) -> list[tuple[list[str], Array, Array]]:
+        """For each way to match: the facts that it compares, their values in all utterances, and the order of those."""
+        keys, tables = [list(SOURCE_FACTS)], []
         if self.extractor.recipe.paired_folders() and self._theirs.recipe.paired_folders():
             keys.append([*SOURCE_FACTS, PAIRED_DIGEST])  # a match of the partners too is better
         for names in keys:
-            wanted, held = (_as_bytes(records[names]) for records in (identities, self.facts))
-            order = np.argsort(held, kind="stable")
+            dtype = np.dtype([(name, facts_dtype(self._theirs)[name]) for name in names])
+            if (facts := read_facts(self.bundle.files, dtype)) is not None:
+                held = facts.view(f"S{dtype.itemsize}")
+                tables.append((names, held, np.argsort(held, kind="stable")))
+        return tables
+
+    def match(self, identities: Array) -> Array:
+        """For each source, the position of an utterance that was made from it, or -1. Ids play no part in this."""
+        found = np.full(len(identities), -1)
+        for names, held, order in self._by_source:
+            wanted = _as_bytes(identities[names])
             nearest = order[np.minimum(np.searchsorted(held, wanted, sorter=order), len(held) - 1)]
             found = np.where(held[nearest] == wanted, nearest, found)
         return found
+
+    @cached_property
+    def faults(self) -> dict[str, Entry]:
+        """By id, what it left out."""
+        return {entry.id: entry for entry in self.ledger.skipped}
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -155,10 +171,12 @@ class ReuseSource:
                 notes[id].append((cast(NoteReason, reason), detail))
         return dict(notes)
 
-    def outcome(self, index: int, id: str) -> Outcome:
+    def outcome(self, index: int, id: str) -> Outcome | None:
         """One of its utterances as a journal entry of this run, which knows it by ``id``."""
-        assert self.facts is not None
-        values = as_dict(self.facts, index)
+        file, position = self.bundle.locate(index)
+        if (facts := self.facts_of(file)) is None:
+            return None
+        values = as_dict(facts, position)
         notes = self.notes.get(self.bundle[index].id, []) if self.notes else []
         outcome = Outcome(id, self._ours.chain, dict(values), notes, by_kernel=self._header.kernel_streams is not None)
         if len(notes) != values[NUM_WARNINGS]:  # the ledger is in a shard that was lost
@@ -167,13 +185,14 @@ class ReuseSource:
         is_over_full_scale = values["peak"] > 1 or may_overshoot
         if is_over_full_scale and self._theirs.chain.stores_integers != self.extractor.chain.stores_integers:
             return outcome
-        file, position = self.bundle.locate(index)
-        assert isinstance(file, NativeFile)
+        file, position = self.bundle.locate_rows(index)
         outcome.file = os.fsencode(file.hdf.absolute_path)
         for name, maker in self.extractor.makers.items():
-            if (stored := self.streams.get(name)) and (crcs := file.column(f"crc32/{stored}")) is not None:
-                offset = file.offset_of(stored, position)
-                outcome.rows[name] = StoredRows(self._ours.streams[name], offset, int(crcs[position]))
+            if (stored := self.streams.get(name)) and (crc := file.value(f"{CRC}/{stored}", position)) is not None:
+                (start,), (stop,) = file.extents(stored, np.array([position])) or ([0], [0])
+                stream = file.streams[stored]
+                outcome.rows[name] = StoredRows(self._ours.streams[name], int(start), int(crc), stream.store)
+                outcome.sizes |= {name: int(stop - start)} if stream.is_encoded else {}
                 outcome.facts |= {f"{column}/{name}": values[f"{column}/{stored}"] for column in maker.columns}
         return outcome
 
@@ -192,76 +211,80 @@ def earlier_streams(sources: Sequence[ReuseSource]) -> dict[str, list[StoredStre
     return dict(found)
 
 
-def adopt(sources: Sequence[ReuseSource], plans: Sequence[ShardPlan], work_folder: Path) -> None:
-    """Enter the sources' rows in each shard's journal, where workers find them as they would the run's own."""
-    folders = [shard_folder(work_folder, shard) for shard in range(len(plans))]
-    for folder in folders:
-        journal.forget_adopted(folder)
-    identities = [plan.identities for plan in plans if plan.identities is not None]
+def adopt(sources: Sequence[ReuseSource], plan: ShardPlan, folder: Path) -> None:
+    """Enter the sources' rows in a shard's journal, where workers find them as they would the run's own."""
+    journal.forget_adopted(folder)
     for number, source in enumerate(source for source in sources if not source.obstacle):
-        matches = np.split(source.match(np.concatenate(identities)), np.cumsum(list(map(len, identities)))[:-1])
-        faults = {entry.id for entry in source.ledger.skipped if entry.reason not in CHOSEN}
-        for plan, folder, indices in zip(plans, folders, matches, strict=True):
-            with journal.opened(journal.adopted_path(folder, number)) as log:
-                for outcome in _outcomes(source, plan, indices, faults):
+        indices, ids = source.match(plan.identities()), list(plan.manifest.ids)
+        with journal.opened(journal.adopted_path(folder, number)) as log:
+            for position in np.argsort(indices, kind="stable").tolist():  # so each of its files is visited once
+                id, index = ids[position], indices.item(position)
+                if index >= 0 and (outcome := source.outcome(index, id)):
                     log.add(outcome)
+                elif id in source.faults and source.faults[id].reason not in CHOSEN:
+                    log.add(Outcome(id))  # it is then decoded ahead, so that it leaves no gap
 
 
-def _outcomes(source: ReuseSource, plan: ShardPlan, indices: Array, faults: set[str]) -> Iterator[Outcome]:
-    for id, index in zip(plan.manifest.ids, indices.tolist(), strict=True):
-        if index >= 0:
-            yield source.outcome(index, id)
-        elif id in faults:  # it is then decoded ahead, so that it leaves no gap
-            yield Outcome(id)
+@dataclass(frozen=True)
+class Recall:
+    """Compares shards' plans with the files of a bundle that has this run's header and streams."""
 
+    source: ReuseSource
+    sealer: Sealer
+    listing: Listing
+    work_folder: Path
+    pool: Pool
 
-def recall(
-    source: ReuseSource, plans: Sequence[ShardPlan], listing: Listing, work_folder: Path, pool: Pool
-) -> list[ShardResult] | None:
-    """The results that the shards would have, if a bundle was made from just the inputs of these plans."""
-    bundle, extractor = source.bundle, source.extractor
-    if source.facts is None or not source.streams.keys() >= extractor.streams.keys():
-        return None
-    if list(bundle.streams.items()) != list(plans[0].streams.items()):
-        return None
-    skipped = {entry.id for entry in source.ledger.skipped}.difference(bundle.ids)
-    was_packed = [np.array([id not in skipped for id in plan.manifest.ids]) for plan in plans]
-    if [own.sum() for own in was_packed if own.any()] != list(map(len, bundle.files)):
-        return None
-    results, first = [ShardResult(plan, extractor) for plan in plans], 0
-    for plan, result, packed in zip(plans, results, map(np.flatnonzero, was_packed), strict=True):
-        if len(packed):
-            result.facts[packed] = source.facts[first : first + len(packed)]
-            result.notes = {n: source.notes[id] for n, id in enumerate(plan.manifest.ids) if id in source.notes}
-            labels = ShardLabels(plan, extractor, packed, result.facts, partial(_read_from, bundle, first))
-            if not _has_inputs(bundle.locate(first)[0], _inputs(plan, packed, labels, listing)):
+    def result(self, plan: ShardPlan, file: BundleFile, first: int) -> ShardResult | None:
+        """What a shard would give, if the file, which begins at ``first``, was made from just its inputs."""
+        source, extractor, ids = self.source, self.source.extractor, plan.manifest.ids.fixed_width()
+        was_packed = np.ones(len(ids), bool) if np.array_equal(ids, file.tags) else np.isin(ids, file.tags)
+        packed, others = np.flatnonzero(was_packed), np.flatnonzero(~was_packed)
+        if len(packed) != len(file) or not all(id in source.faults for id in decoded(ids[others])):
+            return None
+        if (facts := source.facts_of(file)) is None or plan.faults_of_lengths(extractor, packed, facts["num_samples"]):
+            return None
+        result = ShardResult(plan, extractor)
+        result.facts[packed] = facts
+        for position in np.flatnonzero(result.facts[NUM_WARNINGS]).tolist():
+            result.notes[position] = source.notes.get(plan.manifest.ids[position], [])
+            if len(result.notes[position]) != result.facts[NUM_WARNINGS][position]:  # the ledger's shard was lost
                 return None
-            first += len(packed)
-    for plan, result, own in zip(plans, results, was_packed, strict=True):
-        for position, fault in _retry(plan, np.flatnonzero(~own), extractor, work_folder, pool):
+        labels = ShardLabels(plan, extractor, packed, result.facts, partial(_read_from, source.bundle, first))
+        if not _has_inputs(file, _inputs(plan, packed, labels, self.sealer), self.sealer.sharded):
+            return None
+        result.faults = {position: fault for position in others.tolist() if (fault := self._fault(plan, position))}
+        unsure = np.setdiff1d(others, list(result.faults))
+        for position, fault in _retry(plan, unsure, extractor, self.work_folder, self.pool):
             if fault is None:
                 return None
             result.faults[position] = fault
-    return results
+        return result
+
+    def _fault(self, plan: ShardPlan, position: int) -> Fault | None:
+        """The one in the ledger, if it was found in just this file."""
+        entry = self.source.faults[plan.manifest.ids[position]]
+        where = self.listing.skip_entry(plan.manifest[position], Fault(entry.reason, "")).detail
+        fault = Fault(entry.reason, entry.detail.removeprefix(where))
+        assert plan.rows is not None
+        is_same = plan.known["fault"][plan.rows[position]] == fault_digest(entry.id, fault, plan.recipe)
+        return fault if is_same else None
 
 
 def _read_from(bundle: BundleReader, first: int, name: str, number: int) -> Array:
     return bundle.read(name, first + number)
 
 
-def _inputs(plan: ShardPlan, positions: Array, labels: ShardLabels, listing: Listing) -> Table:
+def _inputs(plan: ShardPlan, positions: Array, labels: ShardLabels, sealer: Sealer) -> Table:
     """All that decides a shard's contents under one recipe, as the columns in which a bundle stores it."""
-    assert plan.identities is not None
-    manifest = plan.manifest.take(positions)
-    table = to_table(plan.identities, positions) | listed_columns(manifest, listing)
-    table |= checksum_columns({name: labels.crcs(name) for name in plan.labellers})
-    return table | {"id": manifest.ids}
+    table = to_table(plan.identities(), positions) | sealer.listed_columns(plan.manifest.take(positions))
+    return table | checksum_columns({name: labels.crcs(name) for name in plan.labellers})
 
 
-def _has_inputs(file: BundleFile, inputs: Table) -> bool:
-    names = {*inputs, *TEXT_COLUMNS, ORDER_COLUMN, PART_COLUMN}.intersection(file.column_names())
+def _has_inputs(file: BundleFile, inputs: Table, sharded: bool) -> bool:
+    names = {*inputs, *TEXT_COLUMNS, PART_COLUMN, *[ORDER_COLUMN] * (not sharded)}
     stored = {name: column for name in names if (column := file.read_column(name)) is not None}
-    return _digest(stored | {"id": Texts.of(decoded(file.tags))}) == _digest(inputs)
+    return _digest(stored) == _digest(inputs)
 
 
 def _retry(

@@ -1,6 +1,6 @@
 """An utterance's audio without its samples: its header, its digest, and the facts that a bundle keeps about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -14,7 +14,7 @@ from msgspec import msgpack
 from speechpack.audio.clip import check_channel
 from speechpack.audio.header import Header, Note
 from speechpack.audio.recording import OpenRecordings, Recording, Segment, measure
-from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.files import BundleFile
 from speechpack.commands.prepare.batch import Batch, Task
 from speechpack.core.arrays import Array
 from speechpack.core.columns import Table
@@ -68,10 +68,10 @@ def to_table(facts: Array, positions: Array) -> Table:
     return {name: own[:, None].view(np.uint8) if own.dtype.kind == "V" else own for name, own in columns.items()}
 
 
-def read_facts(bundle: BundleReader, dtype: np.dtype[Any]) -> Array | None:
-    """A bundle's facts, or None if it lacks some."""
-    facts = np.zeros(len(bundle), dtype)
-    for file, (start, stop) in zip(bundle.files, pairwise([0, *accumulate(map(len, bundle.files))]), strict=True):
+def read_facts(files: Sequence[BundleFile], dtype: np.dtype[Any]) -> Array | None:
+    """The facts of some files, or None if they lack some."""
+    facts = np.zeros(sum(map(len, files)), dtype)
+    for file, (start, stop) in zip(files, pairwise([0, *accumulate(map(len, files))]), strict=True):
         for name in dtype.names or ():
             if not isinstance(column := file.read_column(name), np.ndarray):
                 return None
@@ -176,6 +176,7 @@ def _source_facts(recording: Recording, segment: Segment) -> dict[str, Any]:
 def identify_all(dtype: np.dtype[Any], tasks: Batch) -> Array:
     """The identities as records, which are zeros where a source cannot be read."""
     values_of, unknown = itemgetter(*dtype.names or ()), np.zeros(1, dtype).item()
+    unpaired = {PAIRED_DIGEST: bytes(16)}
     with OpenRecordings() as recordings:
         found = [attempt(identify, task, recordings) for task in tasks]
-    return np.array([unknown if isinstance(own, Fault) else values_of(own) for own in found], dtype)
+    return np.array([unknown if isinstance(own, Fault) else values_of(unpaired | own) for own in found], dtype)

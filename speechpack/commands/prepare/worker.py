@@ -1,13 +1,14 @@
 """What a worker does with a batch of utterances: it copies the rows that exist already, and computes the others.
 
 Rows go into their slots in the draft. Those that have no slot yet, or one of another size, go into a spool beside the
-journal, from which a later batch copies them.
+journal, from which a later batch copies them. The size of an encoded stream is known only once it is made, so that
+always takes this way.
 """
 
 import os
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,14 +17,17 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
+from zlib_ng.zlib_ng import crc32
 
 from speechpack import kernel
 from speechpack.audio.clip import Clip
 from speechpack.audio.header import Note
 from speechpack.audio.recording import OpenRecordings
-from speechpack.bundle.draft import RowWriter, Slot, read_blocks
+from speechpack.bundle import stores
+from speechpack.bundle.draft import RowWriter, read_blocks
 from speechpack.bundle.spool import Spool
 from speechpack.commands.prepare import journal
 from speechpack.commands.prepare.batch import Batch, Results, Task
@@ -36,7 +40,7 @@ from speechpack.commands.prepare.sources import (
     identify,
     in_folder,
 )
-from speechpack.core.arrays import Array, fit
+from speechpack.core.arrays import Array, fit, joined
 from speechpack.core.errors import Fault, attempt
 from speechpack.features.chain import Chain, Signal, run_chain
 from speechpack.features.quality import measure_quality
@@ -94,6 +98,7 @@ class _BatchRun:
         self._writer = stack.enter_context(RowWriter(worker.draft, extractor.streams)) if worker.draft else None
         self._draft = os.fsencode(worker.draft or "")
         self._rate, self._by_kernel = extractor.recipe.audio.sample_rate, extractor.kernel is not None
+        self._encoded = [name for name, stream in extractor.streams.items() if stream.is_encoded]
         self._answers: dict[int, Outcome | Fault] = {}
 
     @cached_property
@@ -135,9 +140,12 @@ class _BatchRun:
         task, following, outcome = work.task, work.following, work.outcome
         identity = task.identity or identify(task, self._recordings)
         if task.earlier and (entries := self._entries(task, identity)):
-            if entries[0].facts["num_samples"] != task.num_samples:  # its length is all that is needed now
-                work.outcome, work.is_in_journal = replace(entries[0], rows={}), True
+            sized = next((own for own in entries if all(self._holds(own, name) for name in self._encoded)), None)
+            if sized and not self._fits(sized, task):  # its lengths are all that is needed now
+                work.outcome, work.is_in_journal = replace(sized, rows={}), True
+                work.outcome.sizes = {name: sized.sizes[name] for name in self._encoded}
                 return False
+            outcome.is_spooled = sized is None
             work.donors = self._copy_streams(task, entries, identity, outcome)
             if outcome.facts:
                 return False
@@ -147,6 +155,16 @@ class _BatchRun:
         work.clip = recording.clip(task.segment, next_start, for_rate=self._rate)
         work.is_plain = recording.header.decoder == "pcm" and recording.header.channels == 1
         return True
+
+    def _holds(self, entry: Outcome, name: str) -> bool:
+        """Whether an entry has a stream just as this run stores it."""
+        stored, ours = entry.rows.get(name), (self._fingerprints.streams[name], self._extractor.streams[name].store)
+        return stored is not None and (stored.fingerprint, stored.store) == ours
+
+    def _fits(self, entry: Outcome, task: Task) -> bool:
+        if not task.slots or entry.facts["num_samples"] != task.num_samples:
+            return False
+        return all(entry.sizes[name] == task.slots[name].rows for name in self._encoded)
 
     def _entries(self, task: Task, identity: Mapping[str, Any]) -> list[Outcome]:
         """The journal's entries for this very source and chain, newest first."""
@@ -168,32 +186,63 @@ class _BatchRun:
 
         If one entry gave everything, the outcome gets its facts too, and nothing is left to do.
         """
-        assert task.slots
-        donors = {}
-        for name, slot in task.slots.items():
-            if donor := next((entry for entry in entries if self._copy(entry, name, slot, identity)), None):
-                donors[name], stored = donor, donor.rows[name]
-                outcome.file, outcome.rows[name] = self._draft, StoredRows(stored.fingerprint, slot.offset, stored.crc)
+        donors, names = {}, self._extractor.streams
+        for name in names:
+            if donor := next((entry for entry in entries if self._copy(entry, name, task, identity, outcome)), None):
+                donors[name] = donor
         first = next(iter(donors.values()), None)
-        if first is None or any(donors.get(name) is not first for name in task.slots):
+        if first is None or any(donors.get(name) is not first for name in names):
             return donors
         if first.notes is not None and first.by_kernel == outcome.by_kernel and _same_partners(first.facts, identity):
             outcome.facts, outcome.notes = first.facts, first.notes
         return donors
 
-    def _copy(self, entry: Outcome, name: str, slot: Slot, identity: Mapping[str, Any]) -> bool:
-        """Copy a stream if the entry has it, and return whether it arrived whole."""
-        assert self._writer
-        stored = entry.rows.get(name)
+    def _copy(self, entry: Outcome, name: str, task: Task, identity: Mapping[str, Any], outcome: Outcome) -> bool:
+        """Copy a stream that the entry has in our store, or in a lossless one. Returns whether it was whole."""
+        stored, stream = entry.rows.get(name), self._extractor.streams[name]
         if stored is None or stored.fingerprint != self._fingerprints.streams[name]:
             return False
         if self._extractor.makers[name].folder and not _same_partners(entry.facts, identity):
             return False
+        is_converted = stored.store != stream.store
+        if is_converted and (stored.store not in stores.LOSSLESS or (stream.is_encoded and not outcome.is_spooled)):
+            return False
+        count = entry.sizes.get(name) or self._extractor.count_rows(entry.facts["num_samples"])[name]
         with suppress(FileNotFoundError), open(entry.file, "rb", buffering=0) as file:
-            blocks = read_blocks(file.fileno(), self._extractor.streams[name], stored.offset, slot.rows)
-            named = ((name, block) for block in blocks)
-            return self._writer.write({name: slot}, named, in_place=entry.file == self._draft)[name] == stored.crc
+            blocks = read_blocks(file.fileno(), theirs := stream.stored_as(stored.store), stored.offset, count)
+            if not is_converted:
+                in_place = entry.file == self._draft
+                return self._store(name, blocks, count, task, outcome, in_place=in_place) == stored.crc
+            data = np.concatenate([np.zeros((0, *theirs.as_stored.shape), theirs.as_stored.dtype), *blocks])
+            if crc32(data) == stored.crc:
+                (rows,) = stores.converted([data], theirs, stream)
+                return self._store(name, [rows], len(rows), task, outcome) is not None
         return False
+
+    def _store(
+        self, name: str, blocks: Iterable[Array], count: int, task: Task, outcome: Outcome, *, in_place: bool = False
+    ) -> int | None:
+        """Write ``count`` stored rows of one stream, and return their checksum if that many came and had room."""
+        named = ((name, block) for block in blocks)
+        if outcome.is_spooled:
+            spool, outcome.file = self._spool
+            place = spool.add_blocks({name: count}, named)[name]
+            offset, crc = place.offset, place.crc if place.length == count else None
+        else:
+            assert self._writer and task.slots
+            slot, outcome.file = task.slots[name], self._draft
+            if slot.rows != count:
+                return None
+            offset, crc = slot.offset, self._writer.write({name: slot}, named, in_place=in_place)[name]
+        if crc is not None:
+            self._note_rows(outcome, name, offset, crc, count)
+        return crc
+
+    def _note_rows(self, outcome: Outcome, name: str, offset: int, crc: int, count: int) -> None:
+        stream = self._extractor.streams[name]
+        outcome.rows[name] = StoredRows(self._fingerprints.streams[name], offset, crc, stream.store)
+        if stream.is_encoded:
+            outcome.sizes[name] = count
 
     def _measure(self, work: _Work) -> bool:
         """Run the audio chain, and find the utterance's facts. Returns whether its rows are to be made now."""
@@ -201,17 +250,17 @@ class _BatchRun:
         clip, work.clip = work.clip, None  # a long one is worth freeing before its streams are made
         assert clip
         samples = clip.resampled(self._rate, extractor.kernel)
-        bounds_only = work.is_plain and samples is clip.samples and not task.slots
+        bounds_only = work.is_plain and samples is clip.samples and not task.slots and not self._encoded
         signal = run_chain(samples, extractor.chain, clip.peak, bounds_only=bounds_only)
         num_samples = facts["num_samples"] = signal.stop - signal.start
         facts["trim_start"], facts["trim_stop"] = signal.bounds
         if num_samples != task.num_samples:  # there are no slots yet, or the header was a little wrong
-            outcome.rows = {}
             if attempt(extractor.check_length, num_samples) or (bounds_only and not task.failed_before):
+                outcome.rows, outcome.is_spooled = {}, False
                 return False
             if bounds_only:  # only now, so that of two faults every run finds the same
                 signal = run_chain(samples, extractor.chain, clip.peak)
-            outcome.is_spooled = True
+            _turn_to_spool(work)
         facts["samples_digest"] = clip.digest()
         facts |= measure_quality(clip.samples, clip.rate, clip.low, clip.high, extractor.kernel)
         facts["source_s"] = clip.seconds
@@ -244,25 +293,46 @@ class _BatchRun:
 
     def _compute(self, work: _Work) -> bool:
         """Compute and write the streams that were not copied, or were copied from other samples."""
-        extractor, fingerprints, outcome = self._extractor, self._fingerprints.streams, work.outcome
+        extractor, outcome, digest = self._extractor, work.outcome, work.outcome.facts["samples_digest"]
         assert work.signals
-        outcome.computed = list(extractor.streams)
+        work.donors = {name: own for name, own in work.donors.items() if own.facts["samples_digest"] == digest}
+        if not work.donors.keys() >= set(self._encoded):
+            _turn_to_spool(work)
+        outcome.computed = [name for name in extractor.streams if name not in work.donors]
+        blocks = extractor.blocks(work.signals, outcome.computed)
         if outcome.is_spooled:
-            spool, outcome.file = self._spool
-            lengths = extractor.count_rows(outcome.facts["num_samples"])
-            for name, place in spool.add_blocks(lengths, extractor.blocks(work.signals, outcome.computed)).items():
-                outcome.rows[name] = StoredRows(fingerprints[name], place.offset, place.crc)
+            self._spool_rows(work, blocks)
             return False
         assert self._writer and work.task.slots
-        outcome.file, slots = self._draft, dict(work.task.slots)
-        for name, donor in work.donors.items():
-            if donor.facts["samples_digest"] == outcome.facts["samples_digest"]:
-                outcome.computed.remove(name)
-                del slots[name]
-        for name, crc in self._writer.write(slots, extractor.blocks(work.signals, outcome.computed)).items():
+        outcome.file, slots = self._draft, {name: work.task.slots[name] for name in outcome.computed}
+        for name, crc in self._writer.write(slots, blocks).items():
             assert crc is not None, "fewer rows than were counted"
-            outcome.rows[name] = StoredRows(fingerprints[name], slots[name].offset, crc)
+            self._note_rows(outcome, name, slots[name].offset, crc, slots[name].rows)
         return False
+
+    def _spool_rows(self, work: _Work, blocks: Iterable[tuple[str, Array]]) -> None:
+        outcome, streams = work.outcome, self._extractor.streams
+        (spool, outcome.file), counts = self._spool, self._extractor.count_rows(outcome.facts["num_samples"])
+        held: dict[str, list[Array]] = {name: [] for name in outcome.computed if name in self._encoded}
+
+        def plain_blocks() -> Iterator[tuple[str, Array]]:
+            for name, block in blocks:
+                if name in held:
+                    held[name].append(block.copy())  # its maker may use the memory again
+                else:
+                    yield name, block
+
+        places = spool.add_blocks({name: counts[name] for name in outcome.computed if name not in held}, plain_blocks())
+        places |= spool.add({name: stores.encode(streams[name], joined(held.pop(name))) for name in list(held)})
+        for name, place in places.items():
+            assert name in self._encoded or place.length == counts[name], "other rows than were counted"
+            self._note_rows(outcome, name, place.offset, place.crc, place.length)
+
+
+def _turn_to_spool(work: _Work) -> None:
+    """All of an utterance's rows lie in one file, so what was copied into its slots does not count."""
+    if not work.outcome.is_spooled:
+        work.donors, work.outcome.rows, work.outcome.is_spooled = {}, {}, True
 
 
 def _same_partners(facts: Mapping[str, Any], identity: Mapping[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.differences import renumbered
 from speechpack.bundle.namesakes import refuse_namesakes
 from speechpack.bundle.origins import Origin, as_origins, origins_of, refuse_stale_parts
-from speechpack.bundle.places import AUDIO, SPLIT_FROM, united
+from speechpack.bundle.places import AUDIO, POINTS_INTO, SPLIT_FROM, as_stored, united
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import PART_COLUMN, BundleHeader
 from speechpack.bundle.shards import parse_shard_size
@@ -23,7 +24,7 @@ from speechpack.commands.split.memory import ANY_FILE, Memory
 from speechpack.commands.split.options import SplitOptions
 from speechpack.commands.split.report import SplitReport, describe_parts, unseen_symbols
 from speechpack.core.arrays import Array
-from speechpack.core.errors import several, some
+from speechpack.core.errors import UsageError, option, several, some
 from speechpack.core.ledger import CORRECTED, WHOLE_CORPUS, Entry, Ledger, documents
 from speechpack.core.terminal import show_progress
 from speechpack.core.version import __version__
@@ -51,6 +52,7 @@ def split(
     exclude: Ids = (),
     where: str | None = None,
     shard_size: str | int | None = None,
+    no_copy: bool = False,
     forget: bool = False,
     force: bool = False,
     progress: bool = False,
@@ -76,6 +78,8 @@ def split(
         exclude: Ids to leave out, or a file with one on each line. A list may hold such files too, as path objects.
         where: Use only the utterances that meet this condition, such as `"duration < 15"`.
         shard_size: Write each part as a folder of shards of about this size, such as `"2GB"`.
+        no_copy: Write [parts that only point into the bundle](storing.md#parts-without-rows), and refuse to open once
+            that has changed.
         forget: Split afresh, without the parts, exclusions and options of the folder's earlier split.
         force: Also replace other HDF5 files that have a part's name, such as a part that was changed.
         progress: Show progress on stderr.
@@ -84,7 +88,10 @@ def split(
     sizes = (size.item() if isinstance(size, np.generic) else size for size in (test, dev))
     drawing = sorted(set(several(by))), stratify, int(seed), multiple_of
     given = SplitOptions(next(sizes), next(sizes), *drawing, official, ignore_official, where, bool(lists))
+    if no_copy and shard_bytes:
+        raise UsageError(f"parts with {option('no_copy', True)} have no rows; leave {option('shard_size')} out")
     with opened(bundle) as source, Workspace(folder, is_folder=True) as workspace:
+        positions = _positions_to_point_at(source) if no_copy else None
         refuse_stale_parts(source)
         refuse_namesakes(source)
         earlier = EarlierParts(folder, source, forget=forget)
@@ -104,14 +111,17 @@ def split(
         earlier.check_outputs(paths.values(), sharded=bool(shard_bytes), force=force)
 
         stored = options.stored() | ({"shard_size": shard_size} if shard_bytes else {})
+        stored |= {"no_copy": True} if no_copy else {}
         copied = [origin for origin in origins_of(source) if origin.is_copied]
         contents.header, training = _header(contents.header, source, copied, stored), assignment.training
+        if no_copy:
+            contents.header = _pointing(contents.header, source, folder)
         placed = {name: own.tolist() for name, own in (members | assignment.kept_out).items()}
         contents.record = memory.record(placed, training, assignment.lists)
         contents.table.pop(PART_COLUMN, None)
         with show_progress("splitting", sum(map(len, members.values())), shown=progress) as advance:
             copies = {
-                name: Copy(contents, indices, workspace.folder / str(number), shard_bytes, advance)
+                name: Copy(contents, indices, workspace.folder / str(number), shard_bytes, advance, positions)
                 for number, (name, indices) in enumerate(members.items())
             }
         contents.train_moments = _moments_of([copies[name] for name in training])
@@ -120,7 +130,7 @@ def split(
             assignment.ledger.warn(WHOLE_CORPUS, "no_training_part", detail)
         unseen, ledger = unseen_symbols(copies, training), Ledger.merged([contents.ledger, assignment.ledger])
         bundles = [
-            copy.as_bundle(paths[name], "split", _own_ledger(ledger, contents.tags[copy.indices]), part=name)
+            copy.seal(paths[name], "split", _own_ledger(ledger, contents.tags[copy.indices]), part=name)
             for name, copy in copies.items()
         ]
         warnings = finish(workspace, bundles, earlier.files)
@@ -162,6 +172,22 @@ def _header(
     can_repeat = is_plain and sum(map(len, sources.values())) == len(source.paths)
     made_with = {"command": "split", "version": __version__, "options": options, "can_repeat": can_repeat}
     return replace(header, made_with=made_with, places={AUDIO: (header.places or {}).get(AUDIO, [])} | sources | behind)
+
+
+def _positions_to_point_at(source: BundleReader) -> Array:
+    part, *others = source.parts
+    if others or part.prefix or part.label_tables or not source.has_checksums or part.files.places != source.paths:
+        what = f"{option('no_copy', True)} needs the paths of speechpack's own bundles on this machine, or a selection"
+        raise UsageError(f"{what}; store {source.name} with `import` first, or split it with copies")
+    return part.positions_of(np.arange(len(source)))
+
+
+def _pointing(header: BundleHeader, source: BundleReader, folder: Path) -> BundleHeader:
+    places = {f"{POINTS_INTO}{number}": [str(path)] for number, path in enumerate(source.paths)}
+    if len(as_stored(places, folder)) < len(places):
+        raise UsageError(f"parts with {option('no_copy', True)} must be on the drive of their bundle; move the output")
+    fingerprint = source.parts[0].files.fingerprint()
+    return replace(header, places=(header.places or {}) | places, points_into=list(places), points_at=fingerprint)
 
 
 def _moments_of(copies: Iterable[Copy]) -> dict[str, Moments]:

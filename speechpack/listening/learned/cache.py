@@ -9,7 +9,7 @@ import xxhash
 from msgspec import msgpack
 
 from speechpack.core.errors import SpeechpackError
-from speechpack.listening.cache import cache_folder, read_cached, write_cached
+from speechpack.storage.cache import cache_folder, read_cached, write_cached
 
 T = TypeVar("T")
 

@@ -13,6 +13,7 @@ assert sys.platform != "win32"
 MAX_WORKERS = sys.maxsize
 CAN_REPLACE_OPEN_FILES = True
 CLOSED_PIPE = errno.EPIPE
+_READ_AHEAD_BYTES = 1 << 17
 _LABEL = "user.speechpack"
 
 quote = shlex.quote
@@ -80,6 +81,18 @@ def pwrite(descriptor: int, view: memoryview, offset: int) -> int:
 def lock(descriptor: int) -> None:
     """Lock a file until it is closed, or raise ``BlockingIOError``."""
     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def unlock(descriptor: int) -> None:
+    """Closing is not enough if a process was forked meanwhile, since that has the file open too."""
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+def read_ahead(descriptor: int, start: int, stop: int) -> None:
+    """Have the system begin to read a stretch of a file. Linux takes only so much in one call."""
+    if sys.platform == "linux":
+        for offset in range(start, stop, _READ_AHEAD_BYTES):
+            os.posix_fadvise(descriptor, offset, min(_READ_AHEAD_BYTES, stop - offset), os.POSIX_FADV_WILLNEED)
 
 
 def write_label(path: str | os.PathLike[str], label: bytes) -> None:

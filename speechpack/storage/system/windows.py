@@ -117,6 +117,15 @@ def lock(descriptor: int) -> None:
         raise BlockingIOError(errno.EAGAIN, "it is locked") from error
 
 
+def unlock(descriptor: int) -> None:
+    with _at(descriptor, _LOCKED_BYTE):
+        msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
+
+
+def read_ahead(descriptor: int, start: int, stop: int) -> None:
+    pass
+
+
 def write_label(path: str | os.PathLike[str], label: bytes) -> None:
     with open(f"{os.path.abspath(path)}:speechpack", "wb") as stream:  # an alternate data stream of NTFS
         stream.write(label)

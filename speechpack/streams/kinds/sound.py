@@ -15,6 +15,8 @@ from speechpack.features.standard import Standardize, standardized
 from speechpack.streams.kind import Kind, Maker
 from speechpack.streams.recipe import Recipe
 
+_MOST_OPUS_RATE = 48000
+
 
 class SoundMaker(Maker):
     frame_size = 1
@@ -51,6 +53,10 @@ class Waveform(AudioStreamSettings, frozen=True, kw_only=True):
     ] = None
     align: AlignedTo = None
     folder: FolderName = None
+    store: Annotated[
+        Literal["plain", "flac", "opus", "source"],
+        described("[How it is kept](storing.md): as it is, without loss, at 32 kbit/s, or only in the corpus."),
+    ] = "plain"
 
 
 class WaveformMaker(SoundMaker):
@@ -58,7 +64,8 @@ class WaveformMaker(SoundMaker):
         super().__init__(settings.align, settings.folder, recipe)
         self._standardize = settings.standardize
         self.least_samples = 1 + (settings.standardize or Standardize()).ddof
-        self.stream = StreamInfo("waveform", np.dtype(settings.dtype), (1,), 1, frame_rate=recipe.audio.sample_rate)
+        rate = recipe.audio.sample_rate
+        self.stream = StreamInfo("waveform", np.dtype(settings.dtype), (1,), 1, frame_rate=rate, store=settings.store)
 
     def blocks(self, signal: Signal) -> Iterator[Array]:
         dtype = self.stream.dtype
@@ -76,6 +83,14 @@ def _waveform_conflicts(settings: Waveform, recipe: Recipe) -> Conflicts:
     yield from sound_conflicts(settings.align, recipe)
     if settings.standardize and settings.dtype == "int16":
         yield "dtype", "standardised samples pass full scale, so store them as float32 or float16"
+    if settings.standardize and settings.store in ("flac", "opus"):
+        yield "store", f"{settings.store} cannot hold standardised samples, which pass full scale; use plain or source"
+    elif settings.store == "flac" and settings.dtype != "int16":
+        yield "store", f"flac holds integers, and the stream's dtype is {settings.dtype}; set that to int16 as well"
+    if settings.store == "opus" and recipe.audio.sample_rate > _MOST_OPUS_RATE:
+        yield "store", f"opus holds at most {_MOST_OPUS_RATE} Hz; lower audio.sample_rate, or use flac"
+    if settings.store == "source" and settings.folder:
+        yield "store", "`source` reads the corpus's own audio, and not that of a `folder`; use flac"
 
 
 def _as_sound(rows: Array, settings: Waveform, audio: Audio) -> Array:

@@ -13,6 +13,7 @@ from speechpack.core.errors import Fault
 from speechpack.core.settings import AudioStreamSettings, Conflicts, FloatType, described
 from speechpack.features import filterbank
 from speechpack.features.chain import Signal
+from speechpack.features.compact import step_for
 from speechpack.features.filterbank import cepstra, cepstral_matrix, mel_filters
 from speechpack.features.framing import (
     MAX_FILTER_WEIGHTS,
@@ -124,6 +125,8 @@ class LinearMaker(SpectralMaker):
             len(silence),
             frame_rate=recipe.audio.sample_rate / (settings.hop * settings.stack),
             pad=silence if len(set(silence)) > 1 else silence[0],
+            store=settings.store,
+            step=step_for(settings) if settings.store == "compact" else 0,
         )
 
     def count_rows(self, num_samples: int) -> int:
@@ -155,6 +158,8 @@ def _spectrum_conflicts(settings: Linear, recipe: Recipe, width: int | None = No
     length = recipe.audio.length
     if settings.win > settings.n_fft:
         yield "win", f"the window ({settings.win}) is longer than n_fft ({settings.n_fft}); raise n_fft"
+    if settings.store == "compact" and settings.log is None:
+        yield "store", "`compact` is for logarithms, and this stream has `log: null`; leave it `plain`"
     if settings.clip and not settings.clip[0] < settings.clip[1]:
         yield "clip", "give the least value, then the greatest"
     if length is not None and length < max(settings.win, max(settings.pad) + 1):

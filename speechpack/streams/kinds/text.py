@@ -1,27 +1,30 @@
 """Transcripts as ids."""
 
 import base64
+import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import lru_cache
-from itertools import repeat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import chain, islice, repeat
+from operator import itemgetter
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from speechpack.bundle.decisions import SymbolTable
-from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.files import BundleFile
 from speechpack.bundle.schema import StreamInfo
 from speechpack.core.arrays import Array
-from speechpack.core.errors import BundleError, Fault, UsageError, attempt, attempt_each, option, require, some
+from speechpack.core.columns import Texts
+from speechpack.core.errors import Fault, UsageError, attempt, attempt_each, option, require, some
 from speechpack.core.ledger import WHOLE_CORPUS, Ledger
 from speechpack.core.settings import Conflicts
 from speechpack.corpus.listing import Listing
 from speechpack.corpus.manifest import Manifest
 from speechpack.corpus.record import extras_of
-from speechpack.streams.kind import Kind, LabelInputs, Labeller, StoredStream, Timing, label_conflicts
+from speechpack.streams.kind import Kind, LabelInputs, Labeller, Timing, label_conflicts
+from speechpack.streams.kinds.earlier_ids import KEY, EarlierIds, key_of
 from speechpack.streams.recipe import Recipe
 from speechpack.text import phonemes, subwords
 from speechpack.text.cleaners import build_step
@@ -33,6 +36,7 @@ from speechpack.text.settings import AUTO, COLUMN, DEFAULT_LANGUAGE, Text
 from speechpack.text.tokenizer import Tokenizer, Vocabulary, special_symbols
 
 _LOANWORD_SHARE = 0.3
+_TEXTS_AT_ONCE = 256
 _COLUMN_NAMES = ("language", "lang", "locale", "language_code", "lang_code")
 _ADVICE = "write a code such as `de` or `pt-BR` in the language column, or set the stream's `language` in the recipe"
 
@@ -165,42 +169,6 @@ class SourceText(Struct, frozen=True, gc=False):
     language: str
 
 
-class JoinedUnits(str):
-    """A transcript's symbols in one string, which takes far less memory than a list."""
-
-    __slots__ = ()
-
-    def units(self) -> list[str]:
-        return self.split("\0")
-
-
-class EarlierUnits:
-    """Finds a text in streams that were made with the same settings. Their ids may differ, but not their symbols."""
-
-    def __init__(
-        self,
-        streams: Iterable[StoredStream],
-        settings: Text,
-        texts_of: Callable[[BundleReader, Text], Iterable[SourceText | None]],
-    ) -> None:
-        self._sources: list[tuple[StoredStream, Vocabulary, dict[SourceText | None, int]]] = []
-        for stream in streams:
-            bundle, name = stream
-            if not any(entry.reason == "dropped_symbols" for entry in bundle.ledger().warnings):
-                positions = {text: index for index, text in enumerate(texts_of(bundle, settings))}
-                self._sources.append((stream, Vocabulary(bundle.streams[name].labels or [], settings), positions))
-
-    def find(self, text: SourceText) -> JoinedUnits | None:
-        """The symbols of a text, if an earlier stream has all of them, undamaged."""
-        for (bundle, name), vocabulary, positions in self._sources:
-            if text in positions:
-                with suppress(BundleError):
-                    ids = [id for block in bundle.checked_blocks(name, positions[text]) for id in block.tolist()]
-                    if vocabulary.special.get("unknown") not in ids:
-                        return JoinedUnits("\0".join(vocabulary.decode(ids)))
-        return None
-
-
 def source_text(transcript: str | None, raw: str | None, extra: str | None, settings: Text) -> str | None:
     """The text that a stream is made from."""
     if settings.source == "transcript":
@@ -221,14 +189,23 @@ def _text_and_language(text: str | None, extra: str | None, settings: Text) -> S
     return SourceText(text, utterance_language(extra, settings))
 
 
-def _stored_texts(bundle: BundleReader, settings: Text) -> Iterator[SourceText | None]:
-    """The text from which each utterance of a bundle got its ids."""
-    transcripts, raw_transcripts, extras = (
-        bundle.texts(name) or [""] * len(bundle) for name in ("transcript", "raw_transcript", "extra")
-    )
-    for transcript, raw, extra in zip(transcripts, raw_transcripts, extras, strict=True):
-        source = attempt(_text_and_language, source_text(transcript, raw, extra, settings), extra, settings)
-        yield None if isinstance(source, Fault) else source
+def _stored_keys(file: BundleFile, settings: Text) -> Array:
+    """For each utterance of a file, the key of the text from which it got its ids."""
+    columns = (file.read_column(name) for name in ("transcript", "raw_transcript", "extra"))
+    transcripts, raw_transcripts, extras = (own if isinstance(own, Texts) else [""] * len(file) for own in columns)
+    texts = map(source_text, transcripts, raw_transcripts, extras, repeat(settings))
+    return _keys_of(attempt_each(_text_and_language, texts, extras, [settings] * len(file)))
+
+
+def _keys_of(sources: Iterable[SourceText | Fault]) -> Array:
+    return np.fromiter((b"" if isinstance(own, Fault) else key_of(own.text, own.language) for own in sources), KEY)
+
+
+def _clean(tokenizer: Tokenizer, tools: Mapping[str, str], batch: list[tuple[int, SourceText]]) -> list[str | Fault]:
+    """It may run on another machine, which must have the same ``tools``."""
+    if (own := _tools(tokenizer.settings)) != tools:
+        raise UsageError(f"a worker has {own}, and this machine {tools}; install the same on both")
+    return [attempt(tokenizer.clean, source.text, source.language) for _, source in batch]
 
 
 def given_model(settings: Text) -> bytes | None:
@@ -255,49 +232,95 @@ def _continued(known: SymbolTable | None, texts: Iterable[str]) -> bytes | None:
 
 
 class TextLabeller(Labeller[Text]):
-    def encode(self, inputs: LabelInputs) -> list[bytes | Fault]:
+    def encode(self, inputs: LabelInputs) -> Iterator[bytes | Fault]:
         settings, model = self.settings, given_model(self.settings)
         tokenizer = Tokenizer(settings, model)
         learns_model = settings.units == "subwords" and model is None  # it then needs the cleaned text itself
         is_reusable = not learns_model and not settings.has_json_model
-        earlier = EarlierUnits(inputs.earlier.get(self.name, ()) if is_reusable else (), settings, _stored_texts)
-        manifest = inputs.manifest
-        self._other_languages = _contradicting(settings, manifest)
+        self._faults: dict[int, Fault] = {}
+        self._check_languages(inputs)
+        is_found = inputs.reused[self.name] = np.zeros(len(inputs.manifest), bool)
+        earlier = self._find_earlier(inputs, is_found) if is_reusable else []
+        cleaned = self._cleaned(inputs, tokenizer, is_found)
 
-        def clean(position: int, text: str | None, extra: str | None) -> str:
-            source = _text_and_language(text, extra, settings)
-            if self._other_languages:
-                self._check_language(_language_in(extra), source, inputs, position)
-            return earlier.find(source) or tokenizer.clean(source.text, source.language)
+        def texts() -> Iterator[str]:
+            return (text for _, own in cleaned for text in own)
 
-        cleaned = attempt_each(clean, range(len(manifest)), source_texts(manifest, settings), manifest.extras)
-        inputs.reused[self.name] = np.array([isinstance(text, JoinedUnits) for text in cleaned], bool)
-        texts = [text for text in cleaned if isinstance(text, str)]
         known = inputs.known.get(self.name)
-        if learns_model and any(texts):
-            model = _continued(known, texts) or subwords.train(texts, settings.vocab_size)
+        if learns_model and any(texts()):
+            model = _continued(known, texts()) or subwords.train(list(texts()), settings.vocab_size)
             tokenizer = Tokenizer(settings, model)
-
-        def split(text: str) -> list[str]:
-            return text.units() if isinstance(text, JoinedUnits) else tokenizer.split(text)
-
-        symbols = tokenizer.symbols(map(split, texts)) or list(special_symbols(settings).values())
+        units = chain(map(tokenizer.split, texts()), (own.symbols() for own in earlier))
+        symbols = tokenizer.symbols(units) or list(special_symbols(settings).values())
         if known:
             symbols = inputs.after_known(self.name, symbols)
         vocabulary = Vocabulary(symbols, settings)
         pad = vocabulary.special.get("pad", 0)
         self.stream = StreamInfo("text", np.dtype(np.int32), (), len(symbols), symbols, pad=pad, model=model)
         self._compact = np.min_scalar_type(len(symbols))
+        taken = (run for own in earlier for run in own.translated(vocabulary, self._compact))
+        runs = sorted(self._faults.items()), self._encoded(inputs, cleaned, tokenizer, vocabulary), *taken
+        self._faults = {}  # a labeller is sent to workers
+        return map(itemgetter(1), heapq.merge(*runs))
+
+    def _sources(self, manifest: Manifest) -> Iterator[SourceText | Fault]:
+        texts = source_texts(manifest, self.settings)
+        for position, (text, extra) in enumerate(zip(texts, manifest.extras, strict=True)):
+            yield self._faults.get(position) or attempt(_text_and_language, text, extra, self.settings)
+
+    def _check_languages(self, inputs: LabelInputs) -> None:
+        manifest, others = inputs.manifest, _contradicting(self.settings, inputs.manifest)
+        for position, source in enumerate(self._sources(manifest) if others else ()):
+            listed = _language_in(manifest.extras[position])
+            if listed in others and isinstance(source, SourceText) and self.settings.needs_language_for(source.text):
+                what = f"its language is {listed!r}, and stream {self.name!r} would read it as {source.language!r}"
+                detail = f"{what}; --set streams.{self.name}.language=auto follows the list"
+                if fault := attempt(inputs.doubts.settle, manifest[position], "other_language", detail):
+                    self._faults[position] = fault
+
+    def _find_earlier(self, inputs: LabelInputs, is_found: Array) -> list[EarlierIds]:
+        streams, found = inputs.earlier.get(self.name, ()), []
+        wanted = _keys_of(self._sources(inputs.manifest) if streams else ())
+        order = np.argsort(wanted)
+        for bundle, name in streams:
+            if not any(entry.reason == "dropped_symbols" for entry in bundle.ledger().warnings):
+                found.append(earlier := EarlierIds(name, Vocabulary(bundle.streams[name].labels or [], self.settings)))
+                for file in bundle.files:
+                    earlier.take_from(file, _stored_keys(file, self.settings), wanted, order, is_found)
+        return found
+
+    def _cleaned(self, inputs: LabelInputs, tokenizer: Tokenizer, is_found: Array) -> list[tuple[Array, Texts]]:
+        """Runs of positions, in order, with their cleaned texts. Workers take the steps that are slow."""
+
+        def wanted() -> Iterator[tuple[int, SourceText]]:
+            for position, source in enumerate(self._sources(inputs.manifest) if not is_found.all() else ()):
+                if isinstance(source, Fault):
+                    self._faults[position] = source
+                elif not is_found[position]:
+                    yield position, source
+
+        settings, items, runs = self.settings, wanted(), []
+        batches = iter(lambda: list(islice(items, _TEXTS_AT_ONCE)), [])
+        work = partial(_clean, tokenizer, _tools(settings))
+        is_slow = settings.needs_espeak or settings.spells_numbers
+        for batch, results in inputs.map(work, batches) if is_slow else ((own, work(own)) for own in batches):
+            results = [results] if isinstance(results, Fault) else results
+            texts = dict(zip(map(itemgetter(0), batch), results, strict=True))
+            self._faults |= (faults := {position: own for position, own in texts.items() if isinstance(own, Fault)})
+            if positions := [position for position in texts if position not in faults]:
+                runs.append((np.array(positions, np.int32), Texts.of(map(texts.get, positions))))
+        return sorted(runs, key=lambda run: run[0].item(0))
+
+    def _encoded(
+        self, inputs: LabelInputs, cleaned: list[tuple[Array, Texts]], tokenizer: Tokenizer, vocabulary: Vocabulary
+    ) -> Iterator[tuple[int, bytes | Fault]]:
+        manifest, is_byte = inputs.manifest, self._compact == np.uint8
         lost: Counter[str] = Counter()
         affected: list[str] = []
 
-        is_byte = self._compact == np.uint8
-
-        def encode(position: int, text: str | Fault) -> bytes | Fault:
-            if isinstance(text, Fault):
-                return text
-            ids, lacking = encode_units(split(text), vocabulary)
-            if lacking and settings.unknown is None and (spoken := spoken_among(lacking, text)):
+        def encode(position: int, text: str) -> bytes:
+            ids, lacking = encode_units(tokenizer.split(text), vocabulary)
+            if lacking and self.settings.unknown is None and (spoken := spoken_among(lacking, text)):
                 what = f"the table of stream {self.name!r} would drop {some(map(repr, spoken))}, which is spoken"
                 inputs.doubts.settle(
                     manifest[position], "dropped_symbols", f"{what}; write it out in the table's letters"
@@ -307,10 +330,12 @@ class TextLabeller(Labeller[Text]):
                 affected.append(manifest.ids[position])
             return bytes(ids) if is_byte else np.array(ids, self._compact).tobytes()
 
-        encoded = attempt_each(encode, range(len(manifest)), cleaned)
+        cleaned.reverse()
+        while cleaned:  # each run is freed once it is encoded
+            positions, texts = cleaned.pop()
+            yield from zip(positions.tolist(), attempt_each(encode, positions.tolist(), texts), strict=True)
         if lost:
             self._warn_of_lost_symbols(lost, affected, inputs.doubts.ledger)
-        return encoded
 
     def _warn_of_lost_symbols(self, lost: Counter[str], affected: list[str], ledger: Ledger) -> None:
         unknown = self.settings.unknown
@@ -319,12 +344,6 @@ class TextLabeller(Labeller[Text]):
         detail = f"stream {self.name!r}: {lost.total()} symbols that its table lacks were {fate}: {counts}"
         reason = "dropped_symbols" if unknown is None else "unknown_symbols"
         ledger.warn(WHOLE_CORPUS, reason, f"{detail}; in {len(affected)} utterances ({some(affected, 3)})")
-
-    def _check_language(self, listed: str, source: SourceText, inputs: LabelInputs, position: int) -> None:
-        if listed in self._other_languages and self.settings.needs_language_for(source.text):
-            what = f"its language is {listed!r}, and stream {self.name!r} would read it as {source.language!r}"
-            advice = f"--set streams.{self.name}.language=auto follows the list"
-            inputs.doubts.settle(inputs.manifest[position], "other_language", f"{what}; {advice}")
 
     def rows(self, encoded: bytes, timing: Timing) -> Array:
         return np.frombuffer(encoded, self._compact).astype(np.int32)

@@ -18,20 +18,26 @@ _DIGEST_BYTES = 16
 
 
 def write_cached(path: Path, blocks: Iterable[Array]) -> None:
-    """The file appears only when it is whole, and ends with its digest."""
+    """The file appears only when it is whole."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
-            digest = xxhash.xxh3_128()
-            for block in blocks:
-                data = block.tobytes()
-                file.write(data)
-                digest.update(data)
-            file.write(digest.digest())
+        write_with_digest(partial, blocks)
         with suppress(PermissionError):  # on Windows, if another run has just written the same and is reading it
             partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_with_digest(path: Path, blocks: Iterable[Array]) -> None:
+    """For a file that only one process writes. A reader that has mapped the old one keeps that."""
+    path.unlink(missing_ok=True)
+    with path.open("wb") as file:
+        digest = xxhash.xxh3_128()
+        for block in blocks:
+            data = block.tobytes()
+            file.write(data)
+            digest.update(data)
+        file.write(digest.digest())
 
 
 def read_cached(path: Path, kind: np.dtype[Any]) -> Array | None:
