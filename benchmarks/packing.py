@@ -81,10 +81,10 @@ def run_contest(contest: Contest, corpus: Path, folder: Path, workers: int, roun
             warm(corpus)
             costs[peer].append(measure(sys.executable, script, peer, corpus, folder / peer, workers))
     recipe = speechpack.load_recipe(contest.recipe)
-    our_seconds, our_megabytes = np.median(costs["speechpack"], axis=0)
+    our_seconds, our_megabytes, _ = np.median(costs["speechpack"], axis=0)
     for peer in contest.peers:
         ratios = [a.seconds / b.seconds for a, b in zip(costs[peer], costs["speechpack"], strict=True)]
-        seconds, megabytes = np.median(costs[peer], axis=0)
+        seconds, megabytes, _ = np.median(costs[peer], axis=0)
         difference = largest_mean_difference(bundle, folder / peer)
         print(
             f"| {contest.recipe} | {contest.corpus} | {peer.partition('_')[0]} | {seconds:.2f} | {our_seconds:.2f} "

@@ -41,7 +41,7 @@ def time_energy(folder: Path, rounds: int) -> None:
                 file.write(speech[: hours * 3600 * rate - start])
         warm(path.parent)
         command = [*SPEECHPACK, "segment", path, "-o", folder / "list.tsv", "--vad", "energy", "--force"]
-        seconds, megabytes = np.median([measure(*command) for _ in range(rounds)], axis=0)
+        seconds, megabytes, _ = np.median([measure(*command) for _ in range(rounds)], axis=0)
         what = f"{hours} h of {suffix.upper()} at {rate / 1000:g} kHz"
         print(f"| {what} | {seconds:.2f} | {3600 * hours / seconds:,.0f} | {megabytes:.0f} |", flush=True)
         path.unlink()

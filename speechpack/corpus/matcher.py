@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 from urllib.parse import unquote
 
@@ -85,10 +86,11 @@ class Matcher:
         relative = [name for _, name in rows if not is_rooted(name)]
         if relative and names.base is None:
             names.base = self._choose_base(names.folder, relative[:: 1 + len(relative) // _SAMPLE_ROWS], on_disk)
-        for row, name in rows:
+        for name, run in groupby(rows, itemgetter(1)):  # the segments of a recording share one path
             base = "/" if is_rooted(name) else names.base
             if base is not None and (found := self._find(base, name, on_disk)):
-                row.audio = found
+                for row, _ in run:
+                    row.audio = found
 
     def _choose_base(self, folder: str, sample: list[str], on_disk: bool) -> str | None:
         tree, paths = self.tree, [name for name in sample if "/" in name]

@@ -14,6 +14,7 @@ from speechpack.core.errors import Fault
 from speechpack.storage.locations import DiskFile, Location
 
 WHOLE = Segment()
+_as_json = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
 class AudioName(Struct, frozen=True, gc=False):
@@ -115,7 +116,7 @@ def extra(columns: Mapping[str, Any]) -> str | None:
         for key, value in columns.items()
         if value is not None and value != "" and not (isinstance(value, float) and not math.isfinite(value))
     }
-    return sys.intern(json.dumps(filled, sort_keys=True, default=str)) if filled else None
+    return sys.intern(_as_json(filled)) if filled else None
 
 
 def malformed(line: int, problem: str) -> ListedUtterance:
@@ -127,5 +128,5 @@ def with_segment(
 ) -> ListedUtterance:
     if start < 0 or (end is not None and end <= start):
         utterance.audio = Fault("bad_segment", f"the segment runs from {start:g} to {end} s; correct its times")
-    utterance.segment = utterance.segment._replace(start=start, end=end, channel=channel)
+    utterance.segment = Segment(start, end, channel, *utterance.segment[3:])
     return utterance

@@ -200,7 +200,7 @@ def _homes_in_columns(utterances: Sequence[ListedUtterance]) -> list[str]:
     for own in utterances:
         columns = own.extras() if own.extra and _FACT.search(own.extra) else {}
         named = (str(columns[name]) for name in _CORPUS_COLUMNS if name in columns and own.speaker in numbered)
-        corpora.append(without_subdivisions(named))
+        corpora.append(without_subdivisions(named) if columns else "")
         sources.append(str(columns.get("source") or dirname(own.file) or own.file.partition(".")[0]) if columns else "")
         if gender := str(columns.get("gender", "")).lower()[:1]:
             genders[own.speaker].setdefault(sources[-1], gender)

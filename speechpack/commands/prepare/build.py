@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -276,7 +276,7 @@ class Sealer:
 
     def listed_columns(self, manifest: Manifest) -> Table:
         """What the corpus's lists say of some utterances. A column that none of them needs is left out."""
-        table: Table = {"source": Texts.of(map(self.roots.name, manifest.sounds.paths))}
+        table: Table = {"source": Texts.of(map(lru_cache(1)(self.roots.name), manifest.sounds.paths))}
         texts = [manifest.transcripts, manifest.raw_transcripts]
         texts += [
             Texts.of(values if any(values) else ()) for values in (manifest.speakers, manifest.splits, manifest.extras)

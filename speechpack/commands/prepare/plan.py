@@ -142,7 +142,8 @@ class ShardPlan:
     def looked_up(self, stamps: Stamps, pool: Pool) -> "ShardPlan":
         """With what earlier runs have found in those of its files that are unchanged."""
         everyone = np.arange(len(self), dtype=np.int32)
-        batches = replace(self, rows=None).batches(everyone, pool.jobs, _STAMPED_AT_ONCE)
+        unknown = replace(self, rows=None)
+        batches = (unknown._batch(everyone[start:stop]) for start, stop in spans(len(self), _STAMPED_AT_ONCE))
         return replace(self, known=stamps.look_up(batches, len(self), pool), rows=everyone)
 
     def _batch(self, positions: Array) -> Batch:
@@ -152,7 +153,7 @@ class ShardPlan:
         channel = self.recipe.audio.picked_channel
         return Batch(positions, ids, sounds, self.raw_rate, channel, _taken(self.partners, positions), identities)
 
-    def batches(self, positions: Array, jobs: int, most: int = _BATCH_UTTERANCES) -> Iterator[Batch]:
+    def batches(self, positions: Array, jobs: int) -> Iterator[Batch]:
         """Batches for workers, in the order of their containers. A recording's segments stay together."""
         sounds = self.manifest.sounds
         order = _in_reading_order(sounds, positions)
@@ -167,7 +168,7 @@ class ShardPlan:
             ).is_sequential:  # its row group is read from the start, so it gets most of one
                 most_s, stop = share_s, _end_of_group(sounds, order, start)
             else:
-                most_s, stop = min(_BATCH_SECONDS, share_s), start + most
+                most_s, stop = min(_BATCH_SECONDS, share_s), start + _BATCH_UTTERANCES
             stop = min(int(np.searchsorted(ends_s, start_s + most_s, "right")) + 1, stop)
             while stop < len(order) and sounds.location(order[stop]) == sounds.location(order[stop - 1]):
                 stop += 1

@@ -81,6 +81,9 @@ class PackingRun:
             self.previous.check_recipe(recipe, asked)
         folders = open_folders(recipe, folder_paths, listing.corpus.tree.root)
         listing.claim(folders[name] for name in recipe.paired_folders())
+        self._unfound = [utterance for utterance in listing.corpus.listed if isinstance(utterance.audio, Fault)]
+        if not folders:  # only those need its rows, to find each utterance's partner
+            listing.corpus.listed = []
         extractor = Extractor(recipe)
         listing.corpus.notes += extractor.notes_on_speed()
         self._sources = [ReuseSource(bundle, extractor) for bundle in donors]
@@ -108,7 +111,6 @@ class PackingRun:
         known, self.decisions.symbol_tables = continued(tables, recipe)
         self._planner.encode_labels(folders, earlier_streams(self._sources), known, self._workers)
         self._header = self.invocation.added_to(header_of(extractor), listing, folders)
-        self._unfound = [utterance for utterance in listing.corpus.listed if isinstance(utterance.audio, Fault)]
         listing.corpus.forget()
 
     def _totals(self) -> RunTotals:

@@ -25,10 +25,11 @@ def continued(tables: Sequence[SymbolTable], recipe: Recipe) -> tuple[dict[str, 
 
 def with_renamed_speakers(tables: Sequence[SymbolTable], earlier: BundleReader, listing: Listing) -> list[SymbolTable]:
     """A speaker `1` who becomes `FOLDER/1`, since the corpus has gained a namesake, keeps its id."""
-    sources, speakers = earlier.texts("source"), earlier.texts("speaker")
-    if not sources or not speakers or not any(table.settings["kind"] == "speaker" for table in tables):
+    present = set(listing.manifest.speakers)
+    has_table = any(table.settings["kind"] == "speaker" for table in tables)
+    if not has_table or not any("/" in (own or "") for own in present):
         return list(tables)
-    held, present = set(zip(sources, speakers, strict=True)), set(listing.manifest.speakers)
+    held = set(zip(earlier.texts("source") or (), earlier.texts("speaker") or (), strict=False))
     new_names: dict[str, str] = {}
     for path, speaker in zip(listing.manifest.sounds.paths, listing.manifest.speakers, strict=True):
         old = basename(speaker or "")

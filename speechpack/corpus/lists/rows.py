@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
@@ -41,6 +42,7 @@ SEGMENT_COLUMNS = ("id", "file", "start", "end")
 _DIVISIONS = ("set", "subset", "partition", "part", "fold", "dataset", "data_split", "split_name", "usage")
 _SKIP_MARK = "_skipme"  # NeMo's
 _text_columns = attrgetter("audio", "id", "text", "raw", "text_file", "speaker", "split")
+_time_columns = attrgetter("start", "end", "duration")
 _ROLE_WORDS = {"raw": "raw text", "text_file": "text file"}
 
 
@@ -62,7 +64,7 @@ class RowReader:
         """``table`` has the first rows. ``audio`` fixes that column. ``hidden`` columns are not kept as extras."""
         self._corpus, self._table, self._hidden = corpus, table, hidden
         self._file, self._folder = corpus.name(path), dirname(path)
-        self._split = split_named(self._file)
+        self._split, self._last_audio = split_named(self._file), AudioName("", self._folder)
         self._show_first_row({})
         self._known = chosen(list(table), corpus.options, self._file) | ({"audio": audio} if audio else {})
         roles = self._with_audio(self._named_roles() if is_named else dict(self._known), is_named=is_named)
@@ -278,11 +280,11 @@ class RowReader:
             others["language"] = others.pop(columns.language)
         utterance = ListedUtterance(
             id and without_audio_suffix(clean_path(id)),
-            AudioName(audio, self._folder),
+            self._audio_named(audio),
             (text or raw) if columns.text or columns.text_file else None,
             raw if raw and text and raw != text else None,
-            speaker or None,
-            split or None,
+            sys.intern(speaker) or None,
+            sys.intern(split) or None,
             extra=extra(others) if others else None,
             times=self._read_times(columns, row),
         )
@@ -290,16 +292,20 @@ class RowReader:
             utterance.doubt("marked_to_skip", f"its `{_SKIP_MARK}` is {row[_SKIP_MARK]!r:.100}")
         return utterance, "" if utterance.transcript else text_file
 
+    def _audio_named(self, name: str) -> AudioName:
+        """The segments of a recording share one."""
+        if name != self._last_audio.name:
+            self._last_audio = AudioName(name, self._folder)
+        return self._last_audio
+
     def _read_times(self, columns: Columns, row: Mapping[str, Any]) -> ListedTimes | None:
         if self._corpus.options.time_unit == "none" or not (columns.start or columns.end or columns.duration):
             return None
         times = self._times
         times.start, times.end = times.start or columns.start, times.end or columns.end
         times.duration = times.duration or columns.duration
-        start, end, duration = (
-            row.get(name) if name else None for name in (columns.start, columns.end, columns.duration)
-        )
-        times.has_clock |= any(isinstance(value, str) and ":" in value for value in (start, end))
+        start, end, duration = [row.get(name) if name else None for name in _time_columns(columns)]
+        times.has_clock |= (isinstance(start, str) and ":" in start) or (isinstance(end, str) and ":" in end)
         if start in (None, "") and not is_time(duration):  # it only describes the file, so the row can do without it
             duration = None
         return ListedTimes(times, parse_time(start), parse_time(end), parse_time(duration))

@@ -33,6 +33,8 @@ def parse_time(value: object) -> float | None:
     """
     if value is None or value == "":
         return None
+    if isinstance(value, str) and len(value) < 12 and value.replace(".", "", 1).isdecimal():
+        return float(value)
     if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e12:
         return float(value)
     if isinstance(value, str) and (match := _TIME.fullmatch(value.strip())):
