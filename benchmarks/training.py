@@ -33,18 +33,19 @@ def compare(title: str, hours: float, actions: Mapping[str, Callable[[], object]
 
 
 def cuts_of(corpus: Path) -> dict[str, lhotse.MonoCut]:
-    cuts = {path.stem: lhotse.Recording.from_file(path).to_cut() for path in sorted(corpus.rglob("*.wav"))}
+    cuts = {path.stem: lhotse.Recording.from_file(path).to_cut() for path in sorted(corpus.glob("wavs/*"))}
     for id, cut in cuts.items():
         cut.supervisions = [lhotse.SupervisionSegment(id, id, 0, cut.duration, text="some words")]
     return cuts
 
 
-def compare_augmentation(folder: Path) -> None:
-    """Both make the same batches of 32 utterances."""
-    corpus = build_corpus(folder / "speech", 0.5, rate=RATE)
-    noises = build_corpus(folder / "noises", 0.1, rate=RATE, seconds=(12, 20))
+def compare_augmentation(folder: Path, suffix: str, store: str) -> None:
+    """Both make the same batches of 32 utterances. lhotse reads the files that the bundles were made from."""
+    corpus = build_corpus(folder / f"speech-{suffix}", 0.5, rate=RATE, suffix=suffix)
+    noises = build_corpus(folder / f"noises-{suffix}", 0.1, rate=RATE, suffix=suffix, seconds=(12, 20))
     for source in (corpus, noises):
-        speechpack.prepare(source, source.with_suffix(".h5"), recipe="waveform")
+        overrides = {"streams.audio.store": store}
+        speechpack.prepare(source, source.with_suffix(".h5"), recipe="waveform", overrides=overrides, force=True)
     chain = [T.Speed(SPEEDS), T.Noise(noises.with_suffix(".h5"), SNR_DB), T.Features("kaldi-fbank"), T.SpecAugment()]
     ours = speechpack.batches(corpus.with_suffix(".h5"), batch_size=32, streams="fbank", transform=chain)
     cuts = cuts_of(corpus)
@@ -61,7 +62,7 @@ def compare_augmentation(folder: Path) -> None:
         "speechpack": lambda: sum(len(batch["fbank"]) for batch in ours),
         "lhotse": lambda: sum(len(theirs[batch]["inputs"]) for batch in plan),
     }
-    compare("Speed, noise, filterbanks and SpecAugment", 0.5, actions)
+    compare(f"Augmented batches: {suffix.upper()}, `{store}`", 0.5, actions)
 
 
 def compare_pitch() -> None:
@@ -85,5 +86,6 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     print("| Work | Peer | Peer s an hour | speechpack s an hour | Ratio (range) |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
-        compare_augmentation(Path(name))
+        for suffix, store in [("wav", "plain"), ("flac", "flac"), ("flac", "source")]:
+            compare_augmentation(Path(name), suffix, store)
     compare_pitch()

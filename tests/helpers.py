@@ -72,6 +72,18 @@ def write_corpus(folder, count, speakers=0):
     return folder
 
 
+STORES = {"compact": "mel", "flac": "audio", "opus": "audio", "source": "audio"}
+"""Each with the stream that has it in ``with_stores``."""
+
+
+def with_stores(store):
+    """A recipe with small mels, and the samples behind them."""
+    mel = {"win": 256, "hop": 128, "n_fft": 256, "pad": [64, 64], "n_mels": 12}
+    streams = {"mel": mel, "audio": {"kind": "waveform", "dtype": "int16", "align": "mel"}, "text": {}}
+    changes = [f"streams.{STORES[store]}.store={store}"] if store in STORES else []
+    return speechpack.load_recipe({"audio": {"sample_rate": RATE}, "streams": streams}, changes)
+
+
 def run(*arguments, code=0):
     """Run a command in this process. An exception that would print a traceback fails the test."""
     result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False, standalone_mode=False)

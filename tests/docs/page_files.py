@@ -183,6 +183,16 @@ def updating():
     write_corpus(Path("corpus"), 6)
 
 
+def storing():
+    write_corpus(Path("corpus"), 6)
+
+
+def remote():
+    """fsspec reads a local folder in the same way as any other."""
+    speechpack.prepare(write_corpus(Path("corpus"), 6), "shards", shard_size="100kB")
+    return {"url": f"file://{Path('shards').absolute().as_posix()}", "options": {}}
+
+
 SETUPS = {
     "README.md": clone,
     "1-prepare.md": clone,
@@ -199,6 +209,8 @@ SETUPS = {
     "layouts.md": layouts,
     "long-recordings.md": long_recordings,
     "recipes.md": recipes,
+    "remote.md": remote,
+    "storing.md": storing,
     "selecting.md": selecting,
     "splits.md": splits,
     "trainers.md": for_trainers,

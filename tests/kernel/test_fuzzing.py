@@ -1,4 +1,4 @@
-"""The FLAC decoder under libFuzzer, AddressSanitizer and UBSan. With FUZZ_SECONDS set, it runs for that long."""
+"""The decoders under libFuzzer, AddressSanitizer and UBSan. With FUZZ_SECONDS set, each runs for that long."""
 
 import io
 import os
@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from helpers import ROOT, needs, speech
+from helpers import ROOT, needs, speech, write
 
 from speechpack import kernel
+from speechpack.features import compact
 
 pytestmark = [pytest.mark.heavy, pytest.mark.skipif(platform.machine() != "x86_64", reason="it is built for x86-64")]
 
@@ -36,6 +37,23 @@ def write_seeds(folder):
     return folder
 
 
+def fuzz(folder, source, options, seeds):
+    sanitizers = [
+        "-fsanitize=fuzzer,address,undefined",
+        "-fno-sanitize-recover=all",
+        "-fno-sanitize-coverage=trace-cmp",
+    ]
+    source, program = Path(__file__).with_name(source), folder / "fuzz"
+    subprocess.check_call(
+        ["clang", "-g", "-O1", "-w", *sanitizers, *options, "-I", ROOT / "native", source, "-o", program]
+    )
+    length = f"-max_total_time={SECONDS}" if SECONDS else "-runs=20000"
+    command = [program, "-seed=1", "-max_len=4096", length, seeds]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    print(done.stderr[-3000:])
+    return done.returncode == 0 and "DONE" in done.stderr
+
+
 @needs("clang")
 @needs("ffmpeg")
 @pytest.mark.timeout(600 + int(SECONDS or 0))
@@ -43,16 +61,17 @@ def write_seeds(folder):
 def test_no_input_breaks_the_flac_decoder(tmp_path, name, options):
     if name not in kernel.choices():
         pytest.skip(f"this CPU has no {name}")
-    program, source = tmp_path / "fuzz", Path(__file__).with_name("fuzz_flac.c")
-    sanitizers = [
-        "-fsanitize=fuzzer,address,undefined",
-        "-fno-sanitize-recover=all",
-        "-fno-sanitize-coverage=trace-cmp",
-    ]
-    chosen = [f'-DINSTRUCTION_SET="sets/{name}.h"', *options, "-I", ROOT / "native"]
-    subprocess.run(["clang", "-g", "-O1", "-w", *sanitizers, *chosen, source, "-o", program], check=True)
-    length = f"-max_total_time={SECONDS}" if SECONDS else "-runs=20000"
-    command = [program, "-seed=1", "-max_len=4096", length, write_seeds(tmp_path / "inputs")]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
-    print(done.stderr[-3000:])
-    assert done.returncode == 0 and "DONE" in done.stderr
+    chosen = [f'-DINSTRUCTION_SET="sets/{name}.h"', *options]
+    assert fuzz(tmp_path, "fuzz_flac.c", chosen, write_seeds(tmp_path / "inputs"))
+
+
+@needs("clang")
+@pytest.mark.timeout(600 + int(SECONDS or 0))
+def test_no_input_breaks_the_decoder_of_compact_rows(tmp_path):
+    for count, width, bits in product([1, 2, 16], [1, 7, 80], [0, 5, 23]):
+        levels = np.random.default_rng(0).integers(1 << bits, size=(count, width), dtype=np.intc)
+        write(
+            tmp_path / f"inputs/{count}-{width}-{bits}",
+            bytes([count - 1, width - 1]) + compact.encode(levels)[0].tobytes(),
+        )
+    assert fuzz(tmp_path, "fuzz_compact.c", [], tmp_path / "inputs")

@@ -15,6 +15,7 @@ import pytest
 from helpers import (
     FIXTURES,
     ROOT,
+    STORES,
     contents,
     reasons,
     rewrite_header,
@@ -105,6 +106,18 @@ def test_a_bundle_of_format_1_still_opens_whole(name):
         assert {u.id: [u.transcript, u.speaker, {name: int(u[name].sum()) for name in u}] for u in bundle} == expected
         assert speechpack.FrontEnd(bundle).encode(bundle[0].transcript).tolist() == bundle[0]["text"].tolist()
         assert len(speechpack.batches(bundle, batch_size=2, normalize=True)[0].ids) == 2
+
+
+def test_a_bundle_of_format_2_still_opens_whole(either_engine):
+    expected = json.loads((FIXTURES / "format-2.json").read_text("utf-8"))
+    for paths in ([FIXTURES / "format-2/shards"], sorted(FIXTURES.glob("format-2/parts/*.h5"))):
+        assert speechpack.inspect(paths, verify=True)["ok"]
+        with speechpack.open(paths) as bundle:
+            assert {stream.store for stream in bundle.streams.values()} == {"plain", *STORES}
+            assert {u.id: u.transcript for u in bundle} == {id: text for id, (text, _) in expected.items()}
+            for id, (_, sums) in expected.items():
+                found = {name: np.abs(rows, dtype=float).sum() for name, rows in bundle[id].items()}
+                assert found == sums | {"opus": pytest.approx(sums["opus"], rel=1e-3)}  # its decoder is not exact
 
 
 def test_a_part_of_format_1_keeps_its_ledger_and_its_training_statistics():

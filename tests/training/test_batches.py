@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from helpers import START_METHODS
+from helpers import START_METHODS, STORES, with_stores
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +18,15 @@ import speechpack
 @pytest.fixture(scope="module")
 def bundle(rich_bundle):
     return speechpack.open(rich_bundle)
+
+
+@pytest.fixture(scope="module")
+def in_each_store(bundle, rich_bundle):
+    """With the corpus of `rich_bundle`, in one file or in shards."""
+    corpus, sizes = rich_bundle.with_name("corpus"), {"compact": "44kB", "flac": "100kB"}
+    for store in STORES:
+        speechpack.prepare(corpus, corpus.with_name(store), recipe=with_stores(store), shard_size=sizes.get(store))
+    return {"plain": bundle} | {store: speechpack.open(corpus.with_name(store)) for store in STORES}
 
 
 def same(one, other):
@@ -47,15 +56,19 @@ MODES = st.one_of(
     st.builds(dict.__or__, SIZES, WINDOWS),
     st.fixed_dictionaries({"frames": st.integers(30, 900), "buffer_frames": st.integers(1, 2000)}),
 )
-ORDERS = st.sampled_from(["stored", "ascending", "descending", "random", "bucketed"])
+ORDERS = st.sampled_from(["stored", "ascending", "descending", "random", "bucketed", "shards"])
 
 
-@given(MODES, ORDERS, st.integers(0, 3), st.integers(1, 3), st.integers(1, 2))
-def test_every_mode_gives_each_frame_once_repeats_itself_and_resumes(bundle, mode, order, seed, ranks, sub_epochs):
+@given(st.sampled_from(["plain", *STORES]), MODES, ORDERS, st.integers(0, 3), st.integers(1, 3), st.integers(1, 2))
+def test_every_mode_gives_each_frame_once_repeats_itself_and_resumes(
+    in_each_store, store, mode, order, seed, ranks, sub_epochs
+):
+    bundle, streams = in_each_store[store], ["mel"] if "frames" in mode else ["mel", "audio"]
     stored, seen = {utterance.id: utterance["mel"] for utterance in bundle}, Counter()
+    sounds = {utterance.id: utterance["audio"].reshape(-1, 128) / 32768 for utterance in bundle}
     for epoch in range(sub_epochs, 2 * sub_epochs):
         options = dict(
-            mode, order=order, seed=seed, epoch=epoch, sub_epochs=sub_epochs, world_size=ranks, streams="mel"
+            mode, order=order, seed=seed, epoch=epoch, sub_epochs=sub_epochs, world_size=ranks, streams=streams
         )
         per_rank = [speechpack.batches(bundle, rank=rank, **options) for rank in range(ranks)]
         assert len({len(sequence) for sequence in per_rank}) == 1
@@ -63,6 +76,9 @@ def test_every_mode_gives_each_frame_once_repeats_itself_and_resumes(bundle, mod
             frames = frames_in(batch, options)
             seen.update((id, position) for id, position, _ in frames)
             assert np.array_equal([values for *_, values in frames], [stored[id][n] for id, n, _ in frames])
+            if "audio" in streams and frames:
+                heard = batch["audio"][batch["audio_mask"]].reshape(-1, 128)
+                assert np.array_equal(heard, [sounds[id][n] for id, n, _ in frames])
             assert 0 < len(batch.ids) <= mode.get("batch_size", mode.get("frames", 1000))
             assert batch["mel"][..., 0].size <= mode.get("max_frames", np.inf)
         again, k = pickle.loads(pickle.dumps(speechpack.batches(bundle, **options))), len(per_rank[0]) // 2

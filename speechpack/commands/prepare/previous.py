@@ -237,9 +237,9 @@ class PreviousOutput:
         """One that is not named was checked when it was opened."""
         return not self.is_named or file.hdf.absolute_path in self.vouched or is_unmodified(file)
 
-    def first_ids(self) -> list[str]:
-        """Those with which its shards begin."""
-        return [decoded(file.tags[:1])[0] for file in self.bundle.files]
+    def id_ranges(self) -> list[tuple[str, str]]:
+        """The first and the last id of each of its files."""
+        return [(decoded(file.tags[:1])[0], decoded(file.tags[-1:])[0]) for file in self.bundle.files]
 
 
 def refuse_losing_decisions(path: Path) -> str:

@@ -164,7 +164,7 @@ class PackingRun:
         plan, previous = self._planner.plan, self.previous
         if self.shard_bytes is None:
             return [range(len(plan))]
-        earlier = previous.first_ids() if previous and previous.gives_rows and self._has_same_sizes(previous) else []
+        earlier = previous.id_ranges() if previous and previous.gives_rows and self._has_same_sizes(previous) else []
         growth = MOST_GROWTH if previous and previous.is_whole else 1  # a lost shard is not to join the one before it
         return cut_into_shards(plan.manifest.ids, self._planner.estimate_bytes(), self.shard_bytes, earlier, growth)
 
@@ -197,6 +197,8 @@ class PackingRun:
         self._check(totals)
         workspace.resumable = True
         shards.seal(totals.ledger, self.decisions.record(), self.pool)
+        faulty = np.flatnonzero(planner.plan.known["fault"][planner.plan.rows])
+        planner.plan.take(faulty).identify(self._workers)  # so that the next run need not read them
         self.pool.stop()
         listing.corpus.archives.remove_unpacked()
         return self._publish(shards, totals)
@@ -212,7 +214,7 @@ class PackingRun:
             return list(changed)
         recall = Recall(source, sealer, self.listing, self.workspace.folder, self.pool)
         starts, firsts = [own.start for own in shards.ranges], accumulate(map(len, bundle.files), initial=0)
-        for file, first_id, first in zip(bundle.files, previous.first_ids(), firsts, strict=False):
+        for file, (first_id, _), first in zip(bundle.files, previous.id_ranges(), firsts, strict=False):
             number = bisect_right(starts, bisect_left(whole.manifest.ids, first_id)) - 1
             plan = shards.plan(number)
             if number in changed and (result := recall.result(plan, file, first)) and previous.is_intact(file):

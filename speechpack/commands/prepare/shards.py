@@ -6,7 +6,7 @@ others are finished by whoever builds them.
 
 import os
 import shutil
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -41,17 +41,25 @@ MOST_GROWTH = 1.5
 
 
 def cut_into_shards(
-    ids: Texts, sizes: Array, shard_bytes: int, earlier_firsts: Sequence[str], growth: float
+    ids: Texts, sizes: Array, shard_bytes: int, earlier: Sequence[tuple[str, str]], growth: float
 ) -> list[range]:
-    """Shards begin at the ids at which they did. The last is cut again, and so is any that is ``growth`` too large.
+    """Shards keep the ids that they had, from their first to their last, and end where a fresh run's would if they can.
+
+    The last shard is cut again, and so is any that has grown too much.
 
     >>> ids, sizes = Texts.of("abcdef"), np.full(6, 100_000)
-    >>> cut_into_shards(ids, sizes, 250_000, ["a", "d"], MOST_GROWTH)
+    >>> cut_into_shards(ids, sizes, 250_000, [("a", "c"), ("d", "e")], MOST_GROWTH)
     [range(0, 3), range(3, 5), range(5, 6)]
     """
-    firsts = sorted({0, len(ids), *(bisect_left(ids, id) for id in earlier_firsts[1:])})
+    fresh = shard_ranges(sizes, shard_bytes)
+    if not earlier:
+        return fresh
+    fresh_firsts, firsts = [*(own.start for own in fresh), len(ids)], {0, len(ids)}
+    for (_, last), (first, _) in pairwise(earlier):
+        least, most = bisect_right(ids, last), bisect_left(ids, first)
+        firsts.add(min(fresh_firsts[bisect_left(fresh_firsts, least)], most))
     ranges = []
-    for start, stop in pairwise(firsts):
+    for start, stop in pairwise(sorted(firsts)):
         if stop == len(ids) or sizes[start:stop].sum() > growth * (shard_bytes - BYTES_PER_FILE):
             pieces = shard_ranges(sizes[start:stop], shard_bytes)
             ranges += [range(start + own.start, start + own.stop) for own in pieces]

@@ -9,9 +9,22 @@ import psutil
 import pytest
 from containers import archived, table_of, write_parquet, write_shard
 from distributed import Client, LocalCluster
-from helpers import COMMAND, files_in, needs_kernel, run, speech, wait_until, write, write_audio
+from helpers import (
+    COMMAND,
+    files_in,
+    needs,
+    needs_kernel,
+    run,
+    speech,
+    wait_until,
+    with_stores,
+    write,
+    write_audio,
+    write_corpus,
+)
 
 import speechpack
+from speechpack.bundle.draft import Draft
 
 pytestmark = pytest.mark.slow
 
@@ -58,6 +71,19 @@ def test_a_cluster_reads_containers(client, tmp_path, container):
     speechpack.prepare(corpus, tmp_path / "far", shard_size="50kB", scheduler=client.scheduler.address)
     assert local["packed"] == 12 and local["shards"] > 1
     assert files_in(tmp_path / "far") == files_in(tmp_path / "local")
+
+
+@needs("espeak-ng")
+def test_headers_phonemes_and_seals_are_the_workers_work(client, tmp_path, monkeypatch):
+    changes = ["streams.text={units: phonemes, language: en-us}"]
+    corpus, options = write_corpus(tmp_path / "c", 12), {"recipe": with_stores("flac"), "overrides": changes}
+    count = speechpack.prepare(corpus, tmp_path / "local", shard_size="70kB", **options)["shards"]
+    sealed, seal = [], Draft.seal
+    monkeypatch.setattr(Draft, "seal", lambda *arguments, **more: sealed.append(seal(*arguments, **more)))
+    monkeypatch.delattr("speechpack.audio.recording.read_header")
+    monkeypatch.delattr("speechpack.text.phonemes.marked_phones")
+    speechpack.prepare(corpus, tmp_path / "far", shard_size="70kB", scheduler=client.scheduler.address, **options)
+    assert files_in(tmp_path / "far") == files_in(tmp_path / "local") and len(sealed) == 2 < count
 
 
 @needs_kernel

@@ -8,7 +8,7 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import psutil
@@ -16,6 +16,7 @@ import pytest
 from helpers import (
     COMMAND,
     IS_WINDOWS,
+    STORES,
     files_in,
     limited,
     on_posix,
@@ -23,6 +24,7 @@ from helpers import (
     run_process,
     speech,
     wait_until,
+    with_stores,
     write,
     write_audio,
     write_corpus,
@@ -60,26 +62,39 @@ def published(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("job", ["prepare", "shards", "split"])
-def test_every_failing_write_leaves_old_or_new_and_the_next_run_succeeds(tmp_path, monkeypatch, job):
+@pytest.mark.parametrize(
+    ("job", "store"),
+    [
+        *itertools.product(["prepare", "shards", "split"], ["plain"]),
+        *itertools.product(["prepare"], STORES),
+        *[("shards", "flac"), ("split", "compact"), ("no-copy", "source")],
+    ],
+)
+def test_every_failing_write_leaves_old_or_new_and_the_next_run_succeeds(tmp_path, monkeypatch, job, store):
     # Hundreds of runs follow, so they neither fork nor wait for the disk.
     monkeypatch.setattr(command, "Pool", lambda jobs: pool.Pool(0))
     monkeypatch.setattr(os, "fsync", os.fstat)
-    corpus = write_corpus(tmp_path / "c", 3 if job == "split" else 2)
-    options = {"recipe": "waveform", "jobs": 1, "overrides": ["streams.text=null"]}
+    corpus = write_corpus(tmp_path / "c", 3 if job in ("split", "no-copy") else 2)
+    options = {
+        "recipe": "waveform" if store == "plain" else with_stores(store),
+        "jobs": 1,
+        "overrides": ["streams.text=null"],
+    }
     speechpack.prepare(corpus, tmp_path / "all.h5", **options)
 
     def make(folder, is_new):
-        if job == "split":
+        if job in ("split", "no-copy"):
             sizes = {"test": 1} if is_new else {"test": 1, "dev": 1}
-            return speechpack.split(tmp_path / "all.h5", folder, **sizes, seed=is_new, forget=True)
+            return speechpack.split(
+                tmp_path / "all.h5", folder, **sizes, seed=is_new, forget=True, no_copy=job != "split"
+            )
         return speechpack.prepare(corpus, folder / "out", shard_size="1kB" if job == "shards" else None, **options)
 
     make(tmp_path / "old", False)
     write_audio(corpus / "wavs/u000.wav", speech(0.3, 50))
     make(tmp_path / "new", True)
     old, new, work = files_in(tmp_path / "old"), files_in(tmp_path / "new"), tmp_path / "work"
-    for number in itertools.count(1):
+    for number in itertools.count(1, 1 if store == "plain" or job == "prepare" else 7):  # most write the structure
         shutil.rmtree(work, ignore_errors=True)
         shutil.copytree(tmp_path / "old", work)
         with failing(number) as calls:
@@ -147,6 +162,26 @@ def test_a_stopped_run_carries_on_and_no_worker_outlives_it(slow_job, tmp_path, 
     assert not (tmp_path / "out.h5").exists()
     assert 0 < json.loads(run_process(*arguments, "-o", tmp_path / "out.h5").stdout)["reused"] < 60
     assert os.listdir(tmp_path) == ["out.h5"] and (tmp_path / "out.h5").read_bytes() == whole
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("store", STORES)
+def test_a_run_with_any_store_carries_on_after_each_of_several_kills(slow_job, tmp_path, store):
+    changes = ["--set", f"streams.{STORES[store]}.store={store}"]
+    arguments = [*slow_job[0], "--set", "streams.audio={kind: waveform, dtype: int16}", *changes, "--limit", 30]
+    assert run_process(*arguments, "-o", tmp_path / "whole/out.h5").returncode == 0
+    for pattern in ("*.journal", "*.rows"):
+        with subprocess.Popen([*COMMAND, *map(str, arguments), "-o", tmp_path / "kills/out.h5"]) as process:
+            wait_until(lambda: process.poll() is not None or any(map(holds_something, tmp_path.rglob(pattern))))  # noqa: B023
+            process.kill()
+    assert json.loads(run_process(*arguments, "-o", tmp_path / "kills/out.h5").stdout)["reused"] > 0
+    assert files_in(tmp_path / "kills") == files_in(tmp_path / "whole")
+
+
+def holds_something(path):
+    with suppress(FileNotFoundError):
+        return path.stat().st_size > 1000
+    return False
 
 
 @pytest.mark.slow
