@@ -11,7 +11,7 @@ import numpy as np
 from speechpack.api.bundle import Bundle, opened
 from speechpack.audio.clip import Clip, to_clip
 from speechpack.audio.pcm import to_float
-from speechpack.audio.recording import Recording, Segment
+from speechpack.audio.recording import AS_IN_OLD_BUNDLES, Recording, Segment
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import is_bundle_path
@@ -89,7 +89,7 @@ class FrontEnd:
         if isinstance(audio, str | os.PathLike):
             try:
                 with Recording(DiskFile(os.fspath(audio))) as recording:
-                    for_rate = None if self._is_by_soxr_alone else self._recipe.audio.sample_rate
+                    for_rate = AS_IN_OLD_BUNDLES if self._is_by_soxr_alone else self._recipe.audio.sample_rate
                     return recording.clip(Segment(channel=channel), for_rate=for_rate)
             except Fault as fault:
                 raise Fault(fault.reason, f"{audio}: {fault.detail}") from None

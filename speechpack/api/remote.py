@@ -81,7 +81,7 @@ class RemoteBundle:
 
     def _listed(self, url: str, entry: IndexEntry) -> Wanted:
         size = entry.bytes or self.access.look(url).size
-        return self._wanted(url, size, (entry.checksum, entry.roster), partial(_is_whole, entry=entry))
+        return self._wanted(url, size, entry.checksum, partial(_is_whole, entry=entry))
 
     def _wanted(self, url: str, size: int, version: object, is_whole: Callable[[Path], bool]) -> Wanted:
         name = xxhash.xxh3_128_hexdigest(ascii((url, size, version)).encode())

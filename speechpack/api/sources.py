@@ -16,7 +16,7 @@ from zlib_ng.zlib_ng import crc32
 from speechpack import kernel
 from speechpack.audio.clip import Clip, resampled_length
 from speechpack.audio.pcm import BareSamples
-from speechpack.audio.recording import OpenRecordings, Recording, Segment
+from speechpack.audio.recording import AS_IN_OLD_BUNDLES, OpenRecordings, Recording, Segment
 from speechpack.bundle import stores
 from speechpack.bundle.clips import Source
 from speechpack.bundle.origins import as_origins, is_from_a_split
@@ -321,10 +321,10 @@ def _stored(bundle: BundleReader, column: str, index: int) -> int:
     return int(value)
 
 
-def _as_packed(header: BundleHeader | None, rate: int) -> tuple[int | None, Kernel | None]:
+def _as_packed(header: BundleHeader | None, rate: int) -> tuple[int, Kernel | None]:
     """The rate to decode for, and the kernel to resample with, so that the samples are those behind the stored rows."""
     if header and header.is_by_soxr_alone:
-        return None, None
+        return AS_IN_OLD_BUNDLES, None
     return rate, kernel.choose() if header and header.kernel_streams is not None else None
 
 

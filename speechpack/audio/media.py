@@ -48,7 +48,7 @@ def read_header(source: AudioBytes, container: str, name: str) -> Header:
                 # Some muxers declare the time of the end, and others the length, so the packets must tell.
                 least_s = seconds - start_s
                 seconds = max(least_s, _end_of_packets(file, stream) - start_s)
-    except (av.FFmpegError, OSError, ValueError) as error:
+    except (av.FFmpegError, OSError, ValueError, IndexError) as error:
         raise bad_header(f"FFmpeg cannot open it as {name}") from error
     frames, declared = round(seconds * rate), 0
     if container == "mov":
@@ -106,5 +106,7 @@ def blocks(source: AudioBytes, header: Header) -> Iterator[Array]:
                     if left > 0:
                         yield block[:left]
                     left -= len(block)
+    except IndexError as error:  # PyAV's, for a stream that it has not seen
+        raise Fault("unsupported_format", "a new stream begins within the file; convert it to WAV or FLAC") from error
     except (av.FFmpegError, OSError, ValueError) as error:
         raise undecodable() from error

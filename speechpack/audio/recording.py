@@ -10,6 +10,8 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from msgspec import Struct, structs
+
 from speechpack.audio import containers, flac, media, mpeg, ogg, pcm, sndfile
 from speechpack.audio.clip import Clip, Original, one_channel, to_clip, with_speech_in_first_channel
 from speechpack.audio.header import Header, Note, bad_header, cut_in_header, damaged, truncated
@@ -48,6 +50,8 @@ _READERS = [
     (rb"wvpk", _media("wv", "WavPack")),
 ]
 _SIGNATURE = re.compile(b"|".join(b"(%b)" % signature for signature, _ in _READERS), re.DOTALL)
+AS_IN_OLD_BUNDLES = 0
+"""A ``for_rate`` for bundles up to 0.2.0. They have Opus as any other Ogg file, with the delay that a remux leaves."""
 
 
 def read_header(source: AudioBytes, raw_rate: int | None = None) -> Header:
@@ -88,7 +92,7 @@ def _read_without_signature(source: AudioBytes, head: bytes) -> Header:
     )
 
 
-class Segment(NamedTuple):
+class Segment(Struct, frozen=True, gc=False):
     """The part of a recording that an utterance asks for, in seconds."""
 
     start: float = 0.0
@@ -100,6 +104,9 @@ class Segment(NamedTuple):
     """Whether the corpus never mixes, so that it means the first channel where it names none."""
     side: int | None = None
     """The side of a call. Unlike ``channel``, it is also satisfied by a mono file, which holds just that side."""
+
+    def replace(self, **changes: object) -> "Segment":
+        return structs.replace(self, **changes)
 
     @property
     def names_channel(self) -> bool:
@@ -195,6 +202,8 @@ class Recording:
         header, notes = self.header, list[Note]()
         if header.decoder == "opus" and for_rate:
             header = ogg.opus_for_rate(self.source, header, for_rate)
+        elif header.decoder == "opus" and for_rate == AS_IN_OLD_BUNDLES:
+            header = header.replace(decoder="vorbis")
         blocks = self.blocks(segment, notes, next_start, header, is_clip=True)
         if segment.expects_mono and not segment.names_channel and header.channels > 1:
             blocks = with_speech_in_first_channel(blocks)

@@ -15,7 +15,7 @@ import numpy as np
 from speechpack.bundle import schema
 from speechpack.bundle.files import BundleFile, open_file
 from speechpack.bundle.schema import BundleHeader, StreamInfo
-from speechpack.bundle.shards import INDEX, IndexEntry, checksum_of, shard_name
+from speechpack.bundle.shards import INDEX, IndexEntry, checksum_of, read_index, shard_name
 from speechpack.core.arrays import Array
 from speechpack.core.columns import Column, fixed_width
 from speechpack.core.errors import BundleError
@@ -124,7 +124,18 @@ def _add_moments(moments: dict[str, dict[str, Moments]], file: BundleFile) -> No
 def _roster(file: BundleFile, shard: SealedShard) -> str:
     lengths = {name: own.tolist() for name, own in file.lengths.items()}
     steps = None if shard.list_order is None else np.diff(shard.list_order, prepend=0).tolist()
-    return _packed({"ids": decoded(file.tags), "lengths": lengths, "list_order": steps})
+    durations = file.read_column("duration")
+    seconds = base64.b64encode(durations.astype("<f8").data).decode() if isinstance(durations, np.ndarray) else None
+    return _packed({"ids": decoded(file.tags), "lengths": lengths, "list_order": steps, "duration": seconds})
+
+
+def listed_id_ranges(folder: Path) -> list[tuple[str, str]]:
+    """The first and the last id of each shard, even of one that is lost."""
+    ranges = []
+    for entry in read_index(folder).entries:
+        with _unpacked(entry.roster, folder) as document:
+            ranges.append((document["ids"][0], document["ids"][-1]))
+    return ranges
 
 
 def open_shard(hdf: HdfFile, entry: IndexEntry) -> BundleFile:
@@ -138,6 +149,7 @@ class _Roster(NamedTuple):
     tags: Array
     lengths: dict[str, Array]
     list_order: Array | None
+    durations: Array | None
 
 
 class ListedShard(BundleFile):
@@ -169,9 +181,11 @@ class ListedShard(BundleFile):
             order = None if document["list_order"] is None else np.cumsum(document["list_order"], dtype="<i4")
             for values in lengths.values():
                 values.flags.writeable = False
-            if {len(own) for own in (document["ids"], *lengths.values())} != {len(self)}:
+            durations = np.frombuffer(base64.b64decode(text), "<f8") if (text := document.get("duration")) else None
+            columns = document["ids"], order, durations, *lengths.values()
+            if {len(own) for own in columns if own is not None} != {len(self)}:
                 raise ValueError("it does not list each utterance")
-            return _Roster(fixed_width(document["ids"]), lengths, order)
+            return _Roster(fixed_width(document["ids"]), lengths, order, durations)
 
     def __len__(self) -> int:
         return self.entry.utterances
@@ -189,6 +203,8 @@ class ListedShard(BundleFile):
     def read_column(self, name: str) -> Column | None:
         if name == schema.ORDER_COLUMN:
             return self._roster.list_order
+        if name == "duration" and self._roster.durations is not None:
+            return self._roster.durations
         return self._file.read_column(name) if name in self.outline.columns else None
 
     def value(self, name: str, index: int) -> Array | None:

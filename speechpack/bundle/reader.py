@@ -569,12 +569,20 @@ class BundleReader:
     def _file_ids(self) -> set[tuple[int, int]]:
         return {hdf.file_id for part in self.parts for hdf in part.files.with_targets()}
 
+    def is_all_of(self, output: Path) -> bool:
+        """Whether it is just what lies at this path, so that a copy of it may take that place."""
+        return self.is_as_stored and _ids_at(output) == {hdf.file_id for hdf in self.parts[0].files.hdf_files}
+
     def refuse_as_output(self, output: PathLike) -> None:
         """Refuse a file that is being read, or a folder whose shards are."""
         self.refuse_lost_targets()
-        paths = indexed_files(Path(output))[1:] if os.path.isdir(output) else [Path(output)]
-        if any(path.exists() and file_id(path) in self._file_ids for path in paths):
+        if _ids_at(output) & self._file_ids:
             raise BundleError(f"{output} is being read, and would be lost; choose another output")
+
+
+def _ids_at(output: PathLike) -> set[tuple[int, int]]:
+    paths = indexed_files(Path(output))[1:] if os.path.isdir(output) else [Path(output)]
+    return {file_id(path) for path in paths if path.exists()}
 
 
 def unknown_sources(bundle: BundleReader) -> SpeechpackError:

@@ -39,6 +39,7 @@ OWN_LENGTHS = f"{ROOT}/lengths"
 POSITIONS = f"{ROOT}/positions"
 RECIPE_COLUMN = "recipe"
 PART_COLUMN = "part"
+SEGMENT_COLUMNS = ("source_digest", "segment_start", "segment_end", "channel", "source_s")
 ORDER_COLUMN = "list_order"
 CRC, SIZE = "crc32", "size"
 """Each has a column ``NAME/STREAM``: of an utterance's stored bytes, and for an encoded stream of their number."""

@@ -14,6 +14,7 @@ from speechpack.bundle.clips import Timelines, clips_of
 from speechpack.bundle.decisions import decisions_of
 from speechpack.bundle.groups import numbered
 from speechpack.bundle.reader import BundleReader
+from speechpack.bundle.schema import SEGMENT_COLUMNS
 from speechpack.bundle.splits import are_held_out
 from speechpack.core.arrays import Array, as_samples, joined, one_blas_thread
 from speechpack.core.limits import ROUNDING_S
@@ -126,8 +127,7 @@ class Overlap(NamedTuple):
 
 def overlaps(bundle: BundleReader) -> Iterator[Overlap]:
     """Pair each segment with the earlier one that reaches furthest into it, on each channel that it hears."""
-    names = ("source_digest", "segment_start", "segment_end", "channel", "source_s")
-    digests, starts, ends, channels, lengths = map(bundle.numbers, names)
+    digests, starts, ends, channels, lengths = map(bundle.numbers, SEGMENT_COLUMNS)
     if digests is None or starts is None or ends is None or channels is None or lengths is None:
         return
     ends = np.where(ends < 0, starts + lengths, ends)

@@ -15,7 +15,7 @@ from speechpack.bundle.outputs import recorded_shards
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import is_bundle_path
 from speechpack.commands.prepare.command import prepare
-from speechpack.commands.prepare.convert import convert, differs_only_in_stores
+from speechpack.commands.prepare.convert import changed_stores, convert, differs_only_in_stores
 from speechpack.commands.prepare.invocation import RECORDED_OPTIONS
 from speechpack.commands.prepare.previous import WouldReplace
 from speechpack.commands.prepare.report import PrepareReport
@@ -164,7 +164,9 @@ def _update_bundle(
     try:
         return _prepare_again(made, arguments, may_replace=run["force"] or "overrides" in changes)
     except (CorpusError, RunFailed) as error:
-        if _READING_OPTION.search(str(error)):
+        if changes.keys() == {"overrides"} and (conversion := _conversion_command(made, arguments)):
+            error.args = (f"{error}. If the audio is gone for good, convert the bundle alone: {conversion}",)
+        elif _READING_OPTION.search(str(error)):
             with _opened(made.output) as opened:
                 command = as_command(opened) or "its `prepare` command"
             error.args = (f"{error}. Options that `update` lacks go with: {command}",)
@@ -178,7 +180,18 @@ def _converted(made: MadeWith, arguments: dict[str, Any]) -> PrepareReport | Non
         if not differs_only_in_stores(bundle, recipe):
             return None
         size, progress = arguments.get("shard_size"), arguments["progress"]
-        return convert(bundle, recipe, made.output, size, force=True, progress=progress)
+        return convert(bundle, recipe, made.output, size, force=arguments["force"], progress=progress)
+
+
+def _conversion_command(made: MadeWith, arguments: dict[str, Any]) -> str | None:
+    """If only stores are to change."""
+    recipe, own = resolve(arguments["recipe"], arguments.get("overrides", ())), quoted(shown(made.output))
+    with _opened(made.output) as bundle:
+        if not differs_only_in_stores(bundle, recipe):
+            return None
+        changes = (f"--set streams.{name}.store={new.store}" for name, new in changed_stores(bundle, recipe).items())
+        shards = f" --shard-size {quoted(str(size))}" if (size := arguments.get("shard_size")) else ""
+        return f"speechpack prepare {own} -o {own} -r {own} --reuse {own} {' '.join(changes)}{shards}"
 
 
 def _moved_to(place: Path, name: str, old: str | None, was_a_file: bool) -> dict[str, Any]:
@@ -265,7 +278,7 @@ def _made_by_split(folder: Path) -> MadeWith:
     if not found:
         raise BundleError(f"{folder} is no bundle, and holds no parts of a split; check the path")
     if (made := next(filter(None, found), None)) is None or not made.inputs:
-        why = "a selection or a mix" if made else "a bundle that it does not record"
+        why = "a selection, a mix or a URL" if made else "a bundle that it does not record"
         raise SpeechpackError(f"{folder} was split from {why}; run that split again, which keeps the parts")
     if missing := [path for path in made.inputs if not places.exists(path)]:
         advice = f"run `{_split_command('BUNDLE', made)}`, which keeps the parts and the options"

@@ -59,7 +59,7 @@ def take_sides_of_speakers(corpus: Corpus, utterances: Sequence[ListedUtterance]
     for rows in (rows for rows in by_recording.values() if len(rows) > 1):
         sides = sides_in(own.speaker or "" for own in rows if own.segment.expects_mono)
         for own in (own for own in rows if own.speaker in sides):
-            own.segment = own.segment._replace(side=sides[own.speaker or ""])
+            own.segment = own.segment.replace(side=sides[own.speaker or ""])
         if not sides and (at_once := _speaking_at_once(rows)) and _channels_of(corpus, rows[0]) > 1:
             for own in rows if rows[0].segment.expects_mono else at_once:  # a mix is right where only one speaks
                 what = "speakers of its recording talk at once, and nothing says which channel each is"
@@ -78,7 +78,7 @@ def _free_placeholders(utterances: Sequence[ListedUtterance]) -> None:
     """Many corpora give every recording the first side. That says nothing, so a recipe may pick another."""
     if not any(utterance.segment.side for utterance in utterances):
         for utterance in (own for own in utterances if own.segment.side == 0):
-            utterance.segment = utterance.segment._replace(side=None)
+            utterance.segment = utterance.segment.replace(side=None)
 
 
 def _listed_channel(utterance: ListedUtterance) -> str:
@@ -107,7 +107,7 @@ def _doubt_names(corpus: Corpus, rows: Sequence[tuple[ListedUtterance, str]]) ->
 def _take(corpus: Corpus, rows: Sequence[tuple[ListedUtterance, str]], channels: Mapping[str, int]) -> None:
     corpus.note("of a file with several channels, each row takes the one in its column `channel`")
     for utterance, value in rows:
-        utterance.segment = utterance.segment._replace(side=channels[value])
+        utterance.segment = utterance.segment.replace(side=channels[value])
 
 
 def _take_numbers(corpus: Corpus, rows: Sequence[tuple[ListedUtterance, str]]) -> None:

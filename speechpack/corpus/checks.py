@@ -304,11 +304,15 @@ def _refuse_lost_text(corpus: Corpus, layout: str) -> None:
 
 def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> None:
     """Times, file names and measurements are not what anybody said."""
-    texts = [(utterance, text[:300]) for utterance in utterances if (text := utterance.transcript)]
-    timed = [own for own, _ in texts if has_timed_marks(own.transcript or "")]
+    with_text = [own for own in utterances if own.transcript]
+
+    def starts(rows: list[ListedUtterance]) -> Iterator[tuple[ListedUtterance, str]]:
+        return ((own, (own.transcript or "")[:300]) for own in rows)
+
+    timed = [own for own in with_text if has_timed_marks(own.transcript or "")]
     suspects = {"hold times or speakers' names, in no form that speechpack knows": timed}
     if corpus.options.text_column is None:
-        sample = texts[:: 1 + len(texts) // 1000]
+        sample = list(starts(with_text[:: 1 + len(with_text) // 1000]))
         for what, test in (
             ("begin with a file's name", partial(_begins_with_file, corpus)),
             ("are JSON, or as Python prints its objects", _JSON.match),
@@ -316,18 +320,19 @@ def _check_transcripts(corpus: Corpus, utterances: list[ListedUtterance]) -> Non
             ("are decimal numbers", _DECIMAL.fullmatch),
         ):
             if most((text for _, text in sample), test):
-                suspects[f"{what}; choose another column with --text-column"] = [u for u, text in texts if test(text)]
-    if _are_lengths(corpus, texts[:_SAMPLE_FILES]):
-        suspects["are the lengths of the audio; add a column of text"] = [utterance for utterance, _ in texts]
+                found = [own for own, text in starts(with_text) if test(text)]
+                suspects[f"{what}; choose another column with --text-column"] = found
+    if _are_lengths(corpus, firsts := list(starts(with_text[:_SAMPLE_FILES]))):
+        suspects["are the lengths of the audio; add a column of text"] = with_text
     for problem, found in suspects.items():
-        if 2 * len(found) > len(texts):
-            shown = f"{len(found)} of {len(texts)} transcripts, such as {(found[0].transcript or '')[:60]!r},"
+        if 2 * len(found) > len(with_text):
+            shown = f"{len(found)} of {len(with_text)} transcripts, such as {(found[0].transcript or '')[:60]!r},"
             raise corpus.refusal(found[0].file, f"{shown} {problem}. --layout audio packs the audio without text")
     for utterance in timed:
         detail = "its text holds times or speakers' names; remove them, or state its segments in a layout file"
         utterance.doubt("timed_transcript", detail)
-    has_spaces = most((text for _, text in texts[:_SAMPLE_FILES]), lambda text: " " in text)
-    for utterance, text in texts if corpus.options.text_column is None else ():
+    has_spaces = most((text for _, text in firsts), lambda text: " " in text)
+    for utterance, text in starts(with_text) if corpus.options.text_column is None else ():
         if _JSON.match(text) or (has_spaces and _is_a_name(utterance, text)):
             utterance.doubt("broken_row", f"its text, {text[:60]!r}, is a program's value or a file's name; type it")
 

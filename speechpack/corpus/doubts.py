@@ -49,18 +49,26 @@ class Doubts:
 
 def doubt_shared_audio(utterances: Iterable[ListedUtterance]) -> None:
     """Of rows with the same sound and different words, all but one are wrong, and nothing shows which."""
-    firsts: dict[object, ListedUtterance] = {}
-    sharing = defaultdict[object, list[ListedUtterance]](list)
+    by_audio = defaultdict[object, list[ListedUtterance]](list)
     for own in (own for own in utterances if own.transcript and not isinstance(own.audio, Fault)):
-        key = own.audio, own.segment, own.speaker if own.is_cut else None  # two people may speak at once
-        if firsts.setdefault(key, own).id != own.id:
-            sharing[key].append(own)
-    for rows in ([firsts[key], *others] for key, others in sharing.items()):
+        by_audio[own.audio].append(own)
+    for rows in (rows for same_file in by_audio.values() if len(same_file) > 1 for rows in _sharing(same_file)):
         by_words = {sentence_key(own.transcript or ""): own for own in rows}
         for own in rows if len(by_words) > 1 else ():
             other = next(row for words, row in by_words.items() if words != sentence_key(own.transcript or ""))
             detail = f"{other.id!r} ({other.origin}) has the same audio and other words; correct or drop the wrong one"
             own.doubt("shared_audio", detail)
+
+
+def _sharing(utterances: list[ListedUtterance]) -> list[list[ListedUtterance]]:
+    """The groups of one file's rows that have the same stretch of it, and several ids."""
+    firsts: dict[object, ListedUtterance] = {}
+    sharing = defaultdict[object, list[ListedUtterance]](list)
+    for own in utterances:
+        key = own.segment, own.speaker if own.is_cut else None  # two people may speak at once
+        if firsts.setdefault(key, own).id != own.id:
+            sharing[key].append(own)
+    return [[firsts[key], *others] for key, others in sharing.items()]
 
 
 def doubt_copies(copies: Iterable[list[ListedUtterance]], chosen_splits: Collection[str]) -> None:

@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Self
 
 import numpy as np
+from msgspec import structs
 
 from speechpack.audio.recording import Segment
 from speechpack.core.arrays import Array, spans
@@ -47,15 +48,14 @@ class Sounds(_Columns):
     @classmethod
     def of(cls, utterances: Sequence[ListedUtterance]) -> "Sounds":
         segments = [own.segment for own in utterances]
-        rules: dict[tuple[object, ...], Segment] = {}
+        rules = (own if own is WHOLE else structs.replace(own, start=0.0, end=None) for own in segments)
+        shared: dict[Segment, Segment] = {}
         return cls(
             Paths.of(own.path for own in utterances),
             _objects(None if isinstance(own.audio, str) else own.audio for own in utterances),
             np.fromiter((own.start for own in segments), float),
             np.fromiter((math.nan if own.end is None else own.end for own in segments), float),
-            _objects(
-                own if own is WHOLE else rules.setdefault(own[2:], Segment(0.0, None, *own[2:])) for own in segments
-            ),
+            _objects(shared.setdefault(own, own) for own in rules),
         )
 
     @property
@@ -72,7 +72,7 @@ class Sounds(_Columns):
         segments: list[Segment] = self.rules.tolist()
         for position in np.flatnonzero(self.is_cut).tolist():
             start, end = self.starts.item(position), self.ends.item(position)
-            segments[position] = Segment(start, None if math.isnan(end) else end, *segments[position][2:])
+            segments[position] = structs.replace(segments[position], start=start, end=None if math.isnan(end) else end)
         return segments
 
     def with_locations(self, locations: dict[int, Location]) -> "Sounds":

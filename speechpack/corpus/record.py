@@ -5,9 +5,9 @@ import math
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from speechpack.audio.recording import Segment
 from speechpack.core.errors import Fault
@@ -38,7 +38,7 @@ class TimeColumns:
     """Whether a value was written like ``00:01:07.2``, so that all are seconds."""
 
 
-class ListedTimes(NamedTuple):
+class ListedTimes(Struct, frozen=True, gc=False):
     """One row's times, in its list's own unit."""
 
     columns: TimeColumns
@@ -128,5 +128,5 @@ def with_segment(
 ) -> ListedUtterance:
     if start < 0 or (end is not None and end <= start):
         utterance.audio = Fault("bad_segment", f"the segment runs from {start:g} to {end} s; correct its times")
-    utterance.segment = Segment(start, end, channel, *utterance.segment[3:])
+    utterance.segment = structs.replace(utterance.segment, start=start, end=end, channel=channel)
     return utterance

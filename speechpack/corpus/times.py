@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from statistics import median
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from speechpack.audio.recording import FileLength, length_at
 from speechpack.core.errors import CorpusError, Fault
@@ -66,7 +67,7 @@ def end_last_cues(corpus: Corpus, utterances: Iterable[ListedUtterance]) -> None
         length = file_length(last, corpus.options.raw_rate) if is_slow else None
         is_over = length and last.segment.start < length.whole_s < (last.segment.end or 0) - _OVERSHOOT_S
         if length and is_over and _pace(last, length.whole_s) <= 1.5 * usual:
-            last.segment = last.segment._replace(end=None)
+            last.segment = last.segment.replace(end=None)
 
 
 def _pace(cue: ListedUtterance, end_s: float) -> float:
@@ -82,7 +83,7 @@ def _sign_of_other_recording(rows: list[ListedUtterance], real_s: float) -> str 
     return None
 
 
-class _TimedRow(NamedTuple):
+class _TimedRow(Struct, gc=False):
     utterance: ListedUtterance
     times: ListedTimes
 
@@ -106,8 +107,9 @@ class _ListTimes:
         self.is_offset = plain_name(columns.start or "") == "offset"
         self._lengths: dict[object, FileLength | None] = {}
         starts: dict[object, set[float | None]] = defaultdict(set)
-        for utterance, times in rows if columns.start else ():
-            starts[utterance.audio].add(times.start)
+        for row in rows if columns.start else ():
+            if len(own := starts[row.utterance.audio]) < 2:
+                own.add(row.times.start)
         self.shared = {audio for audio, own in starts.items() if len(own) > 1}
         """The recordings of which rows name different parts."""
 
@@ -130,7 +132,7 @@ class _ListTimes:
 
     def _span(self, row: _TimedRow, unit: str) -> tuple[float, float | None]:
         """A row's start and end in seconds."""
-        _, start, end, duration = row.times
+        start, end, duration = row.times.start, row.times.end, row.times.duration
 
         def seconds(value: float, unit: str) -> float:
             length = self._length(row) if unit == "samples" else None
@@ -264,8 +266,8 @@ class _ListTimes:
         scales = [_PER_SECOND[unit]] if unit in _PER_SECOND else [s for s in _DURATION_SCALES if s > 1000 or not unit]
         fitting = (s for s in scales if _most(abs(listed / s - real) <= 0.15 * real for listed, real in sample))
         scale = next(fitting, scales[0])
-        for utterance, times in rows:
-            utterance.listed_s = (times.duration or 0) / scale
+        for row in rows:
+            row.utterance.listed_s = (row.times.duration or 0) / scale
 
 
 def contradicts(listed_s: float, real_s: float) -> bool:

@@ -86,6 +86,8 @@ class Access:
             system, path = self._system(url)
             try:
                 return _within(self._timeout_s / 2, partial(ask, system, path))
+            except TypeError as error:
+                raise UsageError(f"{url}: {self._scrubbed(error)}; check the names in storage_options") from None
             except Exception as error:
                 cause, tries = error.__cause__ or error, tries + 1
                 status = getattr(cause, "status", None)

@@ -237,8 +237,10 @@ class Batches(Sequence[Batch]):
 
 
 def _outgrows_cache(bundle: BundleReader) -> bool:
+    if not any(file.hdf.is_remote for file in bundle.files):  # this tells the sizes that an old index lacks
+        return False
     remote = [hdf for part in bundle.parts for hdf in part.files.with_targets() if hdf.is_remote]
-    return bool(remote) and sum(hdf.size for hdf in remote) > min(hdf.room for hdf in remote)
+    return sum(hdf.size for hdf in remote) > min(hdf.room for hdf in remote)
 
 
 def _usual_order(bundle: BundleReader, balances_ranks: bool) -> Order:

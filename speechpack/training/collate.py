@@ -8,7 +8,7 @@ import numpy as np
 
 from speechpack.bundle.groups import numbered
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import StreamInfo
+from speechpack.bundle.schema import SEGMENT_COLUMNS, StreamInfo
 from speechpack.bundle.selection import Columns
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError, hint
@@ -19,6 +19,30 @@ from speechpack.training.options import Options
 from speechpack.training.order import Uses
 from speechpack.training.plan import Plan, fitting
 from speechpack.training.source import BatchStreams, Source
+from speechpack.training.stretches import Stretches
+
+
+class _Others:
+    """For each utterance, those of a pool that have its owner and another sound."""
+
+    def __init__(self, owners: Array, sounds: Array, pool: Array) -> None:
+        self._count = len(owners)
+        self._lowest_keys = owners * self._count
+        self._own_keys = self._lowest_keys + sounds
+        self._pool = pool[np.argsort(self._own_keys[pool], kind="stable")]
+        self._keys = self._own_keys[self._pool]
+        first, own, after, stop = self._places(np.arange(self._count))
+        self.exist = stop - first > after - own
+
+    def _places(self, utterances: Array) -> Array:
+        """Where those of each one's owner begin in the pool, those with its own sound begin and end, and all end."""
+        lowest, own = self._lowest_keys[utterances], self._own_keys[utterances]
+        return np.searchsorted(self._keys, [lowest, own, own + 1, lowest + self._count])
+
+    def draw(self, utterances: Array, uniform: Array) -> Array:
+        first, own, after, stop = self._places(utterances)
+        steps = (uniform * (stop - first - (after - own))).astype(np.int64)
+        return np.asarray(self._pool[first + (after - first + steps) % (stop - first)])
 
 
 class References:
@@ -26,22 +50,22 @@ class References:
 
     def __init__(self, source: Source, options: Options) -> None:
         bundle, self._draws = source.bundle, source.draws
+        bundle.load_columns(["speaker", "samples_digest", f"crc32/{bundle.main_stream}", *SEGMENT_COLUMNS])
         if (speakers := bundle.texts("speaker")) is None:
             raise UsageError(f"batches: reference='speaker' needs speakers, and {bundle.name} has none")
         numbers: dict[str | int, int] = {}  # an unknown speaker is nobody else
-        owners = (numbers.setdefault(speaker or index, len(numbers)) for index, speaker in enumerate(speakers))
-        self._count, self._speakers = len(bundle), np.fromiter(owners, np.int64, len(bundle))
-        allowed = order.chosen(bundle, options)
+        named = (numbers.setdefault(speaker or index, len(numbers)) for index, speaker in enumerate(speakers))
+        owners, allowed = np.fromiter(named, np.int64, len(bundle)), order.chosen(bundle, options)
         pool = allowed[fitting(source, Uses.once(allowed), options)] if options.skip_long else allowed
         digests = bundle.numbers("samples_digest")  # a copy of an utterance's sound is no other utterance
         sounds = np.arange(len(bundle)) if digests is None else numbered(bytes(own).rstrip(b"\0") for own in digests)
         if digests is not None:
             sounds = _with_copies(bundle, sounds, pool)
-        self._own_keys = self._speakers * self._count + sounds
-        self._pool = pool[np.argsort(self._own_keys[pool], kind="stable")]
-        self._keys = self._own_keys[self._pool]
-        first, own, after, stop = self._places(np.arange(self._count))
-        self.exist = stop - first > after - own
+        self._near = self._anywhere = _Others(owners, sounds, pool)
+        if options.order == "shards":  # those of the same stretch are being read anyway
+            in_stretch = np.unique(Stretches(bundle).numbers * len(bundle) + owners, return_inverse=True)[1]
+            self._near = _Others(in_stretch, sounds, pool)
+        self.exist = self._anywhere.exist
         """For each utterance of the bundle, whether another can be its reference."""
         self.alone = pool[~self.exist[pool]]
         if len(pool) and len(self.alone) == len(pool):
@@ -50,15 +74,11 @@ class References:
                 "that are used, none has another; add more, or leave `reference` out"
             )
 
-    def _places(self, utterances: Array) -> Array:
-        """Where those of each one's speaker begin in the pool, those with its own sound begin and end, and all end."""
-        lowest, own = self._speakers[utterances] * self._count, self._own_keys[utterances]
-        return np.searchsorted(self._keys, [lowest, own, own + 1, lowest + self._count])
-
     def of(self, uses: Uses) -> Uses:
-        first, own, after, stop = self._places(uses.utterances)
-        steps = (self._draws.uniform(uses, "reference") * (stop - first - (after - own))).astype(np.int64)
-        return Uses.once(self._pool[first + (after - first + steps) % (stop - first)])
+        uniform, are_near = self._draws.uniform(uses, "reference"), self._near.exist[uses.utterances]
+        others = self._anywhere.draw(uses.utterances, uniform)
+        others[are_near] = self._near.draw(uses.utterances[are_near], uniform[are_near])
+        return Uses.once(others)
 
 
 def _with_copies(bundle: BundleReader, sounds: Array, pool: Array) -> Array:

@@ -24,7 +24,7 @@ _ROUNDING = 0.03  # of a rate, as in "49 frames a second"
 
 def declare(name: str, declared: Mapping[str, Any] | Stream) -> StreamInfo:
     if isinstance(declared, Stream):
-        return info_of(declared)
+        return info_of(declared).stored_as("plain")
     if not isinstance(declared, Mapping):
         raise UsageError(f"stream {name!r}: declare it as a mapping, such as {{'dim': 80}} or {{'labels': [...]}}")
     if key := next((key for key in declared if key not in _KEYS), None):

@@ -65,8 +65,8 @@ class Writer:
         output: The bundle to write; with `shard_size`, a folder.
         streams: A declaration for each stream's name. `{"dim": 80}` is dense, and `{"labels": [...]}` or
             `{"sparse": True}` holds class ids; with `"shape": [8]`, eight in each row. `dtype`, `frame_rate`, `pad`
-            and `kind` are optional. A `Stream` of another bundle serves too. A `frame_rate` that the utterances'
-            durations contradict is refused.
+            and `kind` are optional. A `Stream` of another bundle serves too, and is stored `plain`. A `frame_rate`
+            that the utterances' durations contradict is refused.
         inputs: The stream that RETURNN calls `data`. The default is the base's, or else the first.
         base: A bundle to copy, with these streams added or replaced. Each of its utterances must be added or skipped.
         cache: With `base`, a name for your model and its settings. What earlier runs to this output did under this
@@ -107,7 +107,7 @@ class Writer:
             if self._base:
                 refuse_changed(self._base)  # now, and not after hours of work
                 refuse_namesakes(self._base)
-                if not self._base.is_as_stored:  # else its copy holds all that it replaces
+                if not self._base.is_all_of(self._output):
                     self._base.refuse_as_output(self._output)
             names = list(dict.fromkeys([*(self._base.streams if self._base else ()), *self._streams]))
             self._inputs = self._inputs or (self._base.inputs if self._base else names[0])

@@ -145,3 +145,43 @@ def test_workers_share_one_cache(server, method):
         seen = pool.map(ids_of, [sequence[start::3] for start in range(3)])
     assert sorted(id for ids in seen for id in ids) == bundle.ids
     assert {count for name, count in server.fetched.items() if name.startswith("0")} == {1}
+
+
+def test_a_changed_folder_is_fetched_only_where_it_changed(server, folder):
+    corpus = write_corpus(folder / "changing/c", 30)
+    options = {"recipe": with_stores("flac"), "shard_size": "100kB"}
+    speechpack.prepare(corpus, folder / "changing/shards", **options)
+    contents(url := f"{server.url}/changing/shards")
+    first, _, *rest = (corpus / "prompts.tsv").read_text("utf-8").splitlines(keepends=True)
+    (corpus / "prompts.tsv").write_text("".join([first, *rest]), "utf-8")
+    speechpack.prepare(corpus, folder / "changing/shards", **options)
+    server.fetched.clear()
+    assert len(contents(url)) == 29
+    assert {name for name in server.fetched if name.endswith(".h5")} == {"00000.h5"}
+
+
+def test_commands_take_an_opened_url(server, folder, tmp_path):
+    with speechpack.open(f"{server.url}/shards") as bundle:
+        speechpack.import_bundle(bundle, tmp_path / "copy.h5")
+        speechpack.inspect(bundle, html=tmp_path / "page.html")
+    assert contents(tmp_path / "copy.h5") == contents(folder / "shards")
+    assert "u039" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_mix_is_evened_without_fetching(server):
+    mixed = speechpack.mix({"a": f"{server.url}/shards", "b": f"{server.url}/shards/"}, temperature=2)
+    assert len(speechpack.batches(mixed, batch_size=4)) == 20
+    assert not any(name.endswith(".h5") for name in server.fetched)
+
+
+def test_references_come_from_the_shard_that_is_being_read(server, folder):
+    shard_of = {id: path for path in (folder / "shards").glob("*.h5") for id in contents(path)}
+    with speechpack.open(f"{server.url}/shards") as bundle:
+        speaker_of = {own.id: own.speaker for own in bundle}
+        epoch = speechpack.batches(bundle, batch_size=4, reference="speaker", order="shards")
+        pairs = [pair for batch in epoch for pair in zip(batch.ids, batch.reference_ids, strict=True)]
+    alike = Counter((shard_of[id], speaker_of[id]) for id in shard_of)
+    assert len(pairs) == 40 and max(alike.values()) > 1
+    for id, other in pairs:
+        assert id != other and speaker_of[id] == speaker_of[other]
+        assert (shard_of[id] == shard_of[other]) == (alike[shard_of[id], speaker_of[id]] > 1)

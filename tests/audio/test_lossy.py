@@ -14,7 +14,7 @@ from helpers import RATE, needs, reasons, speech, write, write_audio
 
 import speechpack
 from speechpack.audio import sndfile, source
-from speechpack.audio.recording import Recording, Segment
+from speechpack.audio.recording import AS_IN_OLD_BUNDLES, Recording, Segment
 from speechpack.core.errors import attempt
 from speechpack.storage.locations import DiskFile
 
@@ -230,3 +230,24 @@ def test_segments_of_chained_ogg_files_are_packed(tmp_path, suffix):
     write(tmp_path / f"corpus/talk.{suffix}", b"".join(links))
     rows = [{"id": f"s{n}", "file": f"talk.{suffix}", "start": n, "end": n + 0.8, "text": "a"} for n in range(6)]
     assert speechpack.prepare(rows, tmp_path / "a.h5", audio_root=tmp_path / "corpus")["packed"] == 6
+
+
+@needs("ffmpeg")
+def test_an_old_bundle_gets_remuxed_opus_as_it_was_made_from(tmp_path):
+    path = by_ffmpeg(tmp_path / "a.opus", "-output_ts_offset 7", seconds=1)
+    with soundfile.SoundFile(path) as file:
+        file.seekable = lambda: False
+        expected = file.read(file.frames, "float32")
+    with Recording(DiskFile(str(path))) as recording:
+        old, new = (recording.clip(Segment(), for_rate=rate) for rate in (AS_IN_OLD_BUNDLES, None))
+        assert np.array_equal(old.resampled(old.rate, None), expected)
+        assert np.array_equal(new.resampled(new.rate, None)[:1000], expected[312:1312])
+
+
+@needs("ffmpeg")
+def test_a_stream_that_begins_in_a_chain_is_a_fault_and_no_crash(tmp_path):
+    first = by_ffmpeg(tmp_path / "a.opus", "-b:a 24k", seconds=1).read_bytes()
+    both = by_ffmpeg(tmp_path / "b.ogg", "-map 0 -map 0 -c:a libopus", seconds=1).read_bytes()
+    write_audio(tmp_path / "c/good.wav")
+    write(tmp_path / "c/chain.opus", first + both)
+    assert list(reasons(speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="whisper-80"))) == ["chain"]

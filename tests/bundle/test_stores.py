@@ -300,3 +300,47 @@ def test_a_segment_of_a_long_source_is_read_alone_and_still_checked(tmp_path, mo
 def test_a_store_that_cannot_hold_a_stream_is_refused(recipe, change, message):
     with pytest.raises(speechpack.SpeechpackError, match=message):
         speechpack.load_recipe(recipe, [change])
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_a_writer_takes_an_encoded_stream_as_a_declaration(bundles, tmp_path, store):
+    with speechpack.open(bundles[store]) as base:
+        streams = {name: base.streams[name] for name in ("mel", "audio")}
+        with speechpack.Writer(tmp_path / "new.h5", streams, base=base) as writer:
+            for own in base:
+                writer.add(own.id, {name: own[name] for name in streams})
+    assert contents(tmp_path / "new.h5") == contents(bundles[store])
+
+
+def test_sound_in_place_merges_with_another_store(bundles, tmp_path):
+    report = speechpack.import_bundle([bundles["source"], bundles["flac"]], tmp_path / "both.h5", prefix=True)
+    with speechpack.open(tmp_path / "both.h5") as both:
+        assert report["packed"] == 16 and np.array_equal(both[0]["audio"], both[8]["audio"])
+
+
+def test_an_exact_store_is_no_difference_from_a_recipe(bundles):
+    passed = {store for store, path in bundles.items() if speechpack.inspect(path, against=bundles["plain"])["ok"]}
+    assert passed == {"plain", "flac", "source"}
+
+
+def test_converting_without_the_corpus_loses_nothing(corpus, tmp_path):
+    bundle, decided = prepared(corpus, tmp_path / "b.h5", "plain"), tmp_path / "decided.h5"
+    prepared(corpus, decided, "plain", exclude=["u001"])
+    speechpack.split(bundle, tmp_path / "parts", test=2, no_copy=True)
+    shutil.rmtree(corpus / "wavs")
+    with pytest.raises(speechpack.SpeechpackError, match="convert the bundle alone: speechpack prepare"):
+        speechpack.update(bundle, overrides=["streams.audio.store=flac"])
+    shutil.rmtree(corpus)
+    before, part = files_in(tmp_path), tmp_path / "parts/test.h5"
+    with pytest.raises(speechpack.SpeechpackError, match="only exact copy"):
+        speechpack.update(bundle, overrides=["streams.audio.store=opus"])
+    with pytest.raises(speechpack.SpeechpackError, match="keeps other decisions"):
+        prepared(corpus, decided, "flac", reuse=bundle, force=True)
+    with pytest.raises(speechpack.SpeechpackError, match="mistyped"):
+        prepared(tmp_path / "mistyped", tmp_path / "new.h5", "flac", reuse=bundle)
+    with pytest.raises(speechpack.SpeechpackError, match="is being read"):
+        prepared(part, bundle, "flac", reuse=part, force=True)
+    with pytest.raises(speechpack.SpeechpackError, match="is being read"):
+        speechpack.Writer(bundle, {"new": {"dim": 1}}, base=part, force=True).__enter__()
+    assert files_in(tmp_path) == before
+    assert speechpack.update(bundle, overrides=["streams.audio.store=opus"], force=True)["packed"]

@@ -6,7 +6,8 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from helpers import contents, files_in, returnn_reads, run, speech, with_stores, write_audio, write_corpus
+import soundfile
+from helpers import contents, files_in, returnn_reads, run, speech, with_stores, write, write_audio, write_corpus
 
 import speechpack
 
@@ -83,3 +84,15 @@ def test_a_selection_and_several_bundles_can_be_pointed_into_and_a_mix_cannot(co
     assert found == {id: own for id, own in contents(tmp_path / "all.h5").items() if id != "u002"}
     with pytest.raises(speechpack.SpeechpackError, match="with `import` first"):
         speechpack.split(speechpack.mix({"a": tmp_path / "all.h5"}), tmp_path / "other", test=1, no_copy=True)
+
+
+def test_a_clip_that_is_encoded_anew_keeps_its_part_though_its_rows_are_gone(bundle):
+    corpus, parts = bundle.with_name("c"), bundle.with_name("parts")
+    held_out = list(contents(parts / "test.h5"))
+    samples, rate = soundfile.read(old := corpus / f"wavs/{held_out[0]}.wav")
+    old.unlink()
+    write_audio(corpus / "wavs/renamed.flac", 0.9 * samples, rate)
+    write(corpus / "prompts.tsv", (corpus / "prompts.tsv").read_text("utf-8").replace(held_out[0], "renamed"))
+    report = speechpack.update(parts)
+    assert set(contents(parts / "test.h5")) == {"renamed", *held_out[1:]}
+    assert "earlier_part" in {own["reason"] for own in report["warnings"]}

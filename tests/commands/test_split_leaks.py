@@ -251,7 +251,7 @@ def test_a_part_holds_no_text_that_a_correction_replaced(tmp_path):
 def test_what_update_cannot_split_again_is_said(tmp_path):
     pack(8)
     speechpack.split(speechpack.open("b.h5").select(where='id != "u01"'), "chosen", test=2)
-    assert "a selection or a mix" in run("update", "chosen", code=1).stderr
+    assert "a selection, a mix or a URL" in run("update", "chosen", code=1).stderr
     before = split(test=2)
     (tmp_path / "c").rename("away")
     assert run_json("update", "s")["warnings"][0]["reason"] == "not_updated"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from speechpack.api.bundle import Bundle, BundleLike, as_paths, items_of, reader_of, refuse_other_recipes
+from speechpack.api.bundle import Bundle, BundleLike, as_paths, items_of, reader_of, refuse_other_recipes, with_sources
 from speechpack.bundle.copy import Contents, Copy, finish, with_all_classes
 from speechpack.bundle.differences import renumbered
 from speechpack.bundle.files import refuse_duplicates
@@ -120,12 +120,12 @@ def import_bundle(
     """
     shard_bytes = parse_shard_size(shard_size)
     items, target, skip_limit = items_of(sources), real_output(output), SkipLimit(max_skipped)
-    paths = [as_paths(item)[0] for item in items]
+    paths = list(map(_path_of, items))
     if not paths:
         raise UsageError("name at least one source to import")
     side_files = [local_path(path) for path in (labels, label_names, label_map, text, utt2spk) if path is not None]
     refuse_inputs([target], side_files)
-    formats = [_format_of(path, format) for path in paths]
+    formats = [_format_of(item, format) for item in items]
     if len({name in _HDF_FORMATS for name in formats}) != 1:
         raise UsageError("name sources that are all HDF5 files, or all of other kinds; merge the results afterwards")
     prefixes = _prefixes(paths) if prefix else [""] * len(paths)
@@ -226,7 +226,9 @@ def _merged(
     open_files = OpenFiles()
 
     def open_one(item: Bundle | PathLike) -> BundleReader:
-        return reader_of(item) if isinstance(item, Bundle) else BundleReader.open(as_paths(item), open_files)
+        if isinstance(item, Bundle):
+            return reader_of(item)
+        return with_sources(BundleReader.open(as_paths(item), open_files), ())
 
     bundles = [stack.enter_context(open_one(item)) for item in items]
     refuse_other_recipes((bundle.leading_files[0] for bundle in bundles), "merged")
@@ -248,10 +250,17 @@ def _merged(
     return merged
 
 
-def _format_of(path: Path, asked: str | None) -> str:
+def _path_of(item: Bundle | PathLike) -> Path:
+    """It names the source. That of a bundle behind a URL leads nowhere."""
+    return Path(str(reader_of(item).parts[0].files.places[0])) if isinstance(item, Bundle) else local_path(item)
+
+
+def _format_of(item: Bundle | PathLike, asked: str | None) -> str:
     if asked:
         choose("format", asked, {**dict.fromkeys(_HDF_FORMATS), **IMPORTERS})
-    if not path.exists():
+    if isinstance(item, Bundle):
+        return "bundle" if reader_of(item).header else "returnn"
+    if not (path := local_path(item)).exists():
         raise SpeechpackError(f"{path} does not exist; name a file or a folder (pipes and `ark:` are not read)")
     if asked:
         return asked

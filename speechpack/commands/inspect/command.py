@@ -17,6 +17,7 @@ from speechpack.bundle.outputs import write_files
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.selection import measure
 from speechpack.bundle.statistics import summarise_durations, symbol_counts
+from speechpack.bundle.stores import LOSSY
 from speechpack.commands.inspect import plots
 from speechpack.commands.inspect.findings import (
     Finding,
@@ -68,6 +69,8 @@ def _audio_streams(recipe: Document) -> dict[str, Document]:
     for name, stream in recipe["streams"].items():
         if issubclass(KINDS[stream["kind"]].settings, AudioStreamSettings):
             streams[name] = stream = dict(stream, folder=None)
+            if stream.get("store") not in LOSSY:
+                stream["store"] = "plain"
             if "fmax" in stream:
                 stream["fmax"] = stream["fmax"] or recipe["audio"]["sample_rate"] / 2
     return streams

@@ -124,7 +124,7 @@ def _with_neighbours(indices: Iterable[int], order: Sequence[int]) -> Iterator[i
 def _as_argument(bundle: BundleReader) -> str:
     """Its name. Decisions on a part are given to the folder of the split."""
     are_parts = all(file.header and file.header.made_by == "split" for file in bundle.leading_files)
-    name, *others = {(path.absolute().parent if are_parts else path).name for path in bundle.paths}
+    name, *others = {(path.absolute().parent if are_parts else path).name for path in bundle.paths} or {"BUNDLE"}
     return "BUNDLE" if others else shlex.quote(f"./{name}" if name.startswith("-") else name)
 
 

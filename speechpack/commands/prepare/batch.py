@@ -84,7 +84,7 @@ class Batch:
     def __iter__(self) -> Iterator[Task]:
         segments = self.sounds.segments()
         if self.channel is not None:
-            segments = [own if own.names_channel else own._replace(channel=self.channel) for own in segments]
+            segments = [own if own.names_channel else own.replace(channel=self.channel) for own in segments]
         columns = self.positions.tolist(), self.ids, self.sounds.locations(), segments, [self.raw_rate] * len(self)
         tasks = list(map(Task, *columns))
         for name, values in self._optional_fields(segments):
@@ -111,7 +111,7 @@ class Batch:
 
 def _paired(partner: Partner, segment: Segment) -> tuple[Location, Segment]:
     path, spans_recording = partner
-    return DiskFile(path), segment if spans_recording else segment._replace(start=0.0, end=None)
+    return DiskFile(path), segment if spans_recording else segment.replace(start=0.0, end=None)
 
 
 def _by_row(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:

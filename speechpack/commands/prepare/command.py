@@ -23,9 +23,7 @@ from speechpack.commands.prepare.invocation import Invocation, inferred_language
 from speechpack.commands.prepare.pool import Pool, usable_cores
 from speechpack.commands.prepare.previous import PreviousOutput, note_decisions_left_behind, refuse_losing_decisions
 from speechpack.commands.prepare.report import PrepareReport
-from speechpack.commands.prepare.reuse import (
-    open_donor,
-)
+from speechpack.commands.prepare.reuse import open_donor
 from speechpack.commands.prepare.run import PackingRun
 from speechpack.commands.prepare.sources import identity_dtype
 from speechpack.commands.prepare.stamps import Stamps
@@ -53,6 +51,7 @@ from speechpack.storage.archives import Archives
 from speechpack.storage.files import PathLike, local_path
 from speechpack.storage.hdf import OpenFiles, is_hdf
 from speechpack.storage.ownership import refuse_inputs
+from speechpack.storage.paths import real
 from speechpack.storage.textfiles import Ids, check_encoding
 from speechpack.storage.workspace import Workspace, real_output
 from speechpack.streams.extractor import required_tools
@@ -198,13 +197,12 @@ def prepare(
     others = [path for path in named if path.resolve() not in (target.resolve(), (target / INDEX).resolve())]
 
     chooses = tables or where is not None or allowed or forget or dry_run
-    has_no_corpus = path is not None and (
-        local_path(path) in named or not places.exists(local_path(audio_root or path))
-    )
-    if has_no_corpus and len(named) == 1 and not chooses:
+    audio = None if path is None else local_path(audio_root or path)
+    if audio and (audio in named or not places.exists(audio)) and len(named) == 1 and not chooses:
         with reader_of(named) as bundle:
-            if differs_only_in_stores(bundle, resolved) and _selects_alike(bundle, recorded):
-                return convert(bundle, resolved, target, shard_size, force=force or not others, progress=progress)
+            is_its_own = audio in named or _was_made_from(bundle, audio)
+            if is_its_own and differs_only_in_stores(bundle, resolved) and _selects_alike(bundle, recorded):
+                return convert(bundle, resolved, target, shard_size, force=force, progress=progress)
 
     refuse_inputs([target], given)
 
@@ -273,6 +271,12 @@ def prepare(
         run = PackingRun(listing, workspace, *memory, *workers, skip_limit, shard_bytes, progress)
         run.plan(resolved, folders or {}, raw_rate, donors)
         return run.estimate() if dry_run else run.pack()
+
+
+def _was_made_from(bundle: BundleReader, audio: Path) -> bool:
+    """Or may have been, if it does not record that."""
+    recorded = places.places_of(bundle.leading_files[0]).get(places.AUDIO)
+    return not recorded or real(audio) in map(real, recorded)
 
 
 def _selects_alike(bundle: BundleReader, options: Mapping[str, Any]) -> bool:

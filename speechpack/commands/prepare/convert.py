@@ -12,7 +12,7 @@ from speechpack.api.made_with import made_with
 from speechpack.bundle import stores
 from speechpack.bundle.checksums import added_objects
 from speechpack.bundle.copy import Contents, Copy, Rows, finish
-from speechpack.bundle.decisions import decisions_in
+from speechpack.bundle.decisions import Decisions, decisions_in
 from speechpack.bundle.differences import differences
 from speechpack.bundle.outputs import check_output
 from speechpack.bundle.reader import BundleReader
@@ -20,10 +20,13 @@ from speechpack.bundle.schema import BundleHeader, StreamInfo
 from speechpack.bundle.shards import parse_shard_size
 from speechpack.bundle.spool import Spool
 from speechpack.commands.prepare.decisions import report_of
+from speechpack.commands.prepare.previous import refuse_losing_decisions
 from speechpack.commands.prepare.report import PrepareReport
+from speechpack.commands.prepare.reuse import open_donor
 from speechpack.core.arrays import Array
-from speechpack.core.errors import SpeechpackError, some
+from speechpack.core.errors import BundleError, SpeechpackError, option, some
 from speechpack.core.terminal import Advance, show_progress
+from speechpack.storage.hdf import OpenFiles, is_hdf
 from speechpack.storage.workspace import Workspace
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.fingerprints import with_defaults
@@ -40,20 +43,31 @@ def differs_only_in_stores(bundle: BundleReader, recipe: Recipe) -> bool:
     return any(keys and all(key.endswith(".store") for key in keys) for keys in changes)
 
 
+def changed_stores(bundle: BundleReader, recipe: Recipe) -> dict[str, StreamInfo]:
+    return {name: new for name, new in Extractor(recipe).streams.items() if new.store != bundle.stream(name).store}
+
+
 def convert(
     bundle: BundleReader, recipe: Recipe, output: Path, shard_size: str | int | None, *, force: bool, progress: bool
 ) -> PrepareReport:
-    """It keeps its utterances, its decisions and its record of how it was made. ``force`` lets it replace a bundle."""
-    wanted = Extractor(recipe).streams
-    changed = {name: new for name, new in wanted.items() if new.store != bundle.stream(name).store}
+    """It keeps its utterances, its decisions and its record of how it was made."""
+    changed, is_in_place = changed_stores(bundle, recipe), bundle.is_all_of(output)
     for name, new in changed.items():
         _refuse_loss(bundle, name, new)
+        if is_in_place and new.store in stores.LOSSY and not force:
+            raise SpeechpackError(
+                f"{bundle.name} may have the only exact copy of stream {name!r}, and {new.store} would lose some of "
+                f"it; write another bundle with `prepare`, or add {option('force', True)}"
+            )
+    if not is_in_place:
+        bundle.refuse_as_output(output)
+        _refuse_other_decisions(bundle, output)
     if added := [name for file in bundle.files for name in added_objects(file)]:
         raise SpeechpackError(f"{bundle.name} holds what another program added, and that would be lost ({some(added)})")
     contents, shard_bytes = Contents.of(bundle, replaced=[]), parse_shard_size(shard_size)
     contents.header, contents.train_moments = _header(contents.header, changed, shard_size), bundle.train_moments()
     with Workspace(output, is_folder=bool(shard_bytes)) as workspace:
-        check_output(output, sharded=bool(shard_bytes), force=force)
+        check_output(output, sharded=bool(shard_bytes), force=force or is_in_place)
         with Spool(workspace.folder, changed) as spool, show_progress("converting", None, shown=progress) as advance:
             contents.rows |= {name: _converted(name, contents.rows[name], spool, advance) for name in changed}
             copy = Copy(contents, np.arange(len(bundle)), workspace.folder / "new", shard_bytes)
@@ -82,6 +96,21 @@ def _refuse_loss(bundle: BundleReader, name: str, new: StreamInfo) -> None:
         raise SpeechpackError(
             f"stream {name!r} of {bundle.name} cannot become {new.store} without its corpus, since {why}; "
             "give `prepare` the corpus, or `update` its new place"
+        )
+
+
+def _refuse_other_decisions(bundle: BundleReader, output: Path) -> None:
+    """They cannot be applied without a corpus."""
+    try:
+        with open_donor(output, OpenFiles()) as earlier:
+            kept = decisions_in(earlier.leading_files[0])
+    except BundleError:
+        if is_hdf(output):
+            refuse_losing_decisions(output)
+        return
+    if kept not in (Decisions(), decisions_in(bundle.leading_files[0])):
+        raise SpeechpackError(
+            f"{output} keeps other decisions than {bundle.name}, which would be lost; choose another output"
         )
 
 

@@ -17,6 +17,7 @@ from speechpack.bundle.checksums import added_objects, changed_objects, is_unmod
 from speechpack.bundle.decisions import Decisions, SymbolTable, decisions_in
 from speechpack.bundle.differences import describe_changes
 from speechpack.bundle.files import BundleFile
+from speechpack.bundle.index import listed_id_ranges
 from speechpack.bundle.outputs import check_output, doubt_about, recorded_shards
 from speechpack.bundle.places import CORPUS, places_of
 from speechpack.bundle.reader import BundleReader
@@ -240,6 +241,13 @@ class PreviousOutput:
     def id_ranges(self) -> list[tuple[str, str]]:
         """The first and the last id of each of its files."""
         return [(decoded(file.tags[:1])[0], decoded(file.tags[-1:])[0]) for file in self.bundle.files]
+
+    def boundaries(self) -> tuple[list[tuple[str, str]], bool]:
+        """The same with any lost shards that its index still knows, and whether that is all of them."""
+        if not self.is_whole:
+            with suppress(BundleError):
+                return listed_id_ranges(self.path), True
+        return self.id_ranges(), self.is_whole
 
 
 def refuse_losing_decisions(path: Path) -> str:

@@ -24,7 +24,7 @@ from speechpack.bundle.files import BundleFile
 from speechpack.bundle.outputs import recorded_shards
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.schema import CRC, ORDER_COLUMN, PART_COLUMN
-from speechpack.bundle.shards import indexed_files
+from speechpack.bundle.shards import checksum_of, indexed_files, read_index
 from speechpack.commands.prepare import journal
 from speechpack.commands.prepare.build import (
     TEXT_COLUMNS,
@@ -52,7 +52,7 @@ from speechpack.core.errors import BundleError, Fault, UsageError, attempt
 from speechpack.core.ledger import CHOSEN, Entry, Ledger
 from speechpack.corpus.listing import Listing
 from speechpack.recipe.loader import resolve
-from speechpack.storage.hdf import OpenFiles, decoded
+from speechpack.storage.hdf import HdfFile, OpenFiles, decoded
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.fingerprints import chain_fingerprint, fingerprints
 from speechpack.streams.kind import StoredStream
@@ -78,7 +78,17 @@ def open_donor(path: Path, open_files: OpenFiles) -> BundleReader:
                 whole.append(shard)
         if not whole:
             raise
-        return BundleReader.open(whole, open_files=open_files)
+        return BundleReader.open(_of_one_run(path, whole), open_files=open_files)
+
+
+def _of_one_run(folder: Path, shards: list[Path]) -> list[Path]:
+    """Without those of another run than the index's, such as from a backup, unless the index is the odd one out."""
+    if not indexed_files(folder):
+        return shards
+    entries = read_index(folder).entries
+    checksums = {entry.file: entry.checksum for entry in entries}
+    listed = [path for path in shards if checksum_of(HdfFile(path)) == checksums[path.name]]
+    return listed if {entries[0].file, entries[-1].file} & {path.name for path in listed} else shards
 
 
 class ReuseSource:

@@ -38,6 +38,7 @@ from speechpack.storage.files import PathLike
 from speechpack.storage.workspace import Workspace
 from speechpack.streams.extractor import Extractor
 from speechpack.streams.fingerprints import with_defaults
+from speechpack.streams.kinds.alignment import Alignment
 from speechpack.streams.recipe import Recipe
 
 _DECIDED = (DROPPED, EXCLUDED, "filtered_where")
@@ -82,8 +83,8 @@ class PackingRun:
         folders = open_folders(recipe, folder_paths, listing.corpus.tree.root)
         listing.claim(folders[name] for name in recipe.paired_folders())
         self._unfound = [utterance for utterance in listing.corpus.listed if isinstance(utterance.audio, Fault)]
-        if not folders:  # only those need its rows, to find each utterance's partner
-            listing.corpus.listed = []
+        if not folders and not any(isinstance(own, Alignment) for own in recipe.streams.values()):
+            listing.corpus.listed = []  # only those need its rows, to find each utterance's partner
         extractor = Extractor(recipe)
         listing.corpus.notes += extractor.notes_on_speed()
         self._sources = [ReuseSource(bundle, extractor) for bundle in donors]
@@ -164,8 +165,10 @@ class PackingRun:
         plan, previous = self._planner.plan, self.previous
         if self.shard_bytes is None:
             return [range(len(plan))]
-        earlier = previous.id_ranges() if previous and previous.gives_rows and self._has_same_sizes(previous) else []
-        growth = MOST_GROWTH if previous and previous.is_whole else 1  # a lost shard is not to join the one before it
+        earlier, are_all = list[tuple[str, str]](), True
+        if previous and previous.gives_rows and self._has_same_sizes(previous):
+            earlier, are_all = previous.boundaries()
+        growth = MOST_GROWTH if are_all else 1  # a lost shard is not to join the one before it
         return cut_into_shards(plan.manifest.ids, self._planner.estimate_bytes(), self.shard_bytes, earlier, growth)
 
     def _has_same_sizes(self, previous: PreviousOutput) -> bool:

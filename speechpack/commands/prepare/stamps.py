@@ -63,7 +63,7 @@ def _stamp_sources(batch: Batch) -> Array:
     sources = zip(sounds.paths, sounds.inside, sounds.rules, partners, strict=True)
     for (path, inside, rule, paired), run in groupby(sources):
         files = [inside.container if inside else path, *(own for own, _ in paired)]
-        stamp = _stamp(files, path, inside, tuple(rule), paired, shared)
+        stamp = _stamp(files, path, inside, rule, paired, shared)
         stamps += [stamp and xxhash.xxh3_128_digest(stamp + own) for _, own in zip(run, times, strict=False)]
     return np.array(stamps, STAMP)
 

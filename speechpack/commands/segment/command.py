@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 import xxhash
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from speechpack.audio.recording import OpenRecordings
 from speechpack.commands.segment.cuts import Lengths, Segmentation
@@ -222,7 +223,7 @@ class _SegmentingRun:
     def _cut(self, source: ListedUtterance, advance: Advance) -> None:
         method, script = self._method, self._script(source)
         recording = open_recording(source.location, self._recordings)
-        audio_key = _key_of(recording.source.digest(), tuple(source.segment))
+        audio_key = _key_of(recording.source.digest(), astuple(source.segment))
         key = _key_of(audio_key, script, source.transcript, method.identity)
         if result := self._finished.get(key):
             self.totals.counts["reused"] += 1

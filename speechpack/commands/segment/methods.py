@@ -121,7 +121,7 @@ class Transcribing:
 
     def _clip(self, task: CutTask, span: Span) -> Array:
         whole = task.source.segment
-        segment = whole._replace(start=whole.start + span.start / 1000, end=whole.start + span.end / 1000)
+        segment = whole.replace(start=whole.start + span.start / 1000, end=whole.start + span.end / 1000)
         blocks = task.recording.mono_blocks(segment, [])
         return np.concatenate(list(resampled(blocks, task.rate, self.model.rate)))
 

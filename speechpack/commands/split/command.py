@@ -143,6 +143,9 @@ def split(
         if earlier.record.counts and not decisions_of(source):
             detail = f"the parts had decisions on {len(earlier.record.counts)} clips, and {source.name} has none now"
             warnings.append(Entry(WHOLE_CORPUS, "decisions_gone", f"{detail}; if they still hold, give them again"))
+        if memory.unheard:
+            detail = f"the parts had no rows of {some(memory.unheard)}, which are gone, so new clips were compared"
+            warnings.append(Entry(WHOLE_CORPUS, "earlier_part", f"{detail} with them by length and words alone"))
         if before.where and options.where != before.where:
             detail = f"--where {options.where or ''!r} replaces the split's condition, which was {before.where!r}"
             warnings.append(Entry(WHOLE_CORPUS, "replaced_condition", detail))

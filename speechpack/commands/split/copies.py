@@ -16,7 +16,7 @@ from speechpack.bundle.shared_sound import level_maker, same_samples, same_takes
 from speechpack.commands.split.pieces import Trace, traces_at
 from speechpack.commands.split.shifts import CODEC_PADDING_S, is_as_long, is_cut
 from speechpack.core.arrays import Array, fit, one_blas_thread
-from speechpack.core.errors import SpeechpackError
+from speechpack.core.errors import BundleError, SpeechpackError
 from speechpack.features.levels import seconds_per_frame
 from speechpack.features.takes import common_stretches
 
@@ -40,6 +40,8 @@ class Copies:
         self._bundle, self._new = bundle, new
         self.takes: dict[int, Member] = {}
         """The clip that each is a copy of. Of several, the one that is nearest in length."""
+        self.unheard: list[Member] = []
+        """The clips whose rows are gone too, since their part only pointed at them."""
         self._holders: list[tuple[int, Member]] = []
         self._moved: list[tuple[KnownClip, KnownClip]] = []
 
@@ -67,12 +69,23 @@ class Copies:
         members, bundle = _still_in(part, gone), self._bundle
         for position, trace in traces_at(part, members)():
             members[position].trace = trace
-        if members and self._new and part.recipe and bundle.recipe:
+        if members and self._new and not _has_rows(part):
+            self._assume_takes(list(members.values()))
+        elif members and self._new and part.recipe and bundle.recipe:
             is_alike = _main_settings(part) == _main_settings(bundle)
             if is_alike:
                 self._find_takes(part, members)
             with one_blas_thread():
                 self._find_stretches(part, members, is_alike)
+
+    def _assume_takes(self, members: list[Member]) -> None:
+        """A new clip that is as long as one of these counts as its copy, unless their words tell them apart."""
+        self.unheard += members
+        members.sort(key=lambda own: own.clip.seconds)
+        seconds = [own.clip.seconds for own in members]
+        for index, clip in self._new.items():
+            first, stop = (bisect_left(seconds, clip.seconds + side * CODEC_PADDING_S) for side in (-1, 1))
+            self._add_take(index, (own for own in members[first:stop] if _may_be_one(own.clip, clip)))
 
     def _find_takes(self, part: BundleReader, members: Mapping[int, Member]) -> None:
         old, new, stream = sorted(members), list(self._new), part.main_stream
@@ -118,6 +131,18 @@ class Copies:
                 start = round(now.source.start - seconds, 6)
                 place = replace(now.source, start=start, end=start + member.clip.seconds)
                 self._moved.append((member.clip, replace(member.clip, source=place)))
+
+
+def _has_rows(part: BundleReader) -> bool:
+    try:
+        part.refuse_lost_targets()
+    except BundleError:
+        return False
+    return True
+
+
+def _may_be_one(old: KnownClip, new: KnownClip) -> bool:
+    return old.words == new.words or NO_WORDS in (old.words, new.words)
 
 
 def _main_settings(bundle: BundleReader) -> tuple[object, ...]:

@@ -83,6 +83,8 @@ class Memory:
         self._gone, copies = gone, Copies(bundle, new)
         for part in earlier_parts if gone else ():
             copies.search(part, gone)
+        self.unheard = [member.clip.id for member in copies.unheard]
+        """The clips that are gone, and whose sound could not be searched for."""
         if gone:
             self._follow_dropped(member.clip for member in gone)
         self.set_aside: list[str] = []

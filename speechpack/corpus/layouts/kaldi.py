@@ -128,7 +128,7 @@ def _utterances(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             chosen = chosen if recording.segment.channel is None else recording.segment.channel
             utterance = ListedUtterance(id, recording.audio, line=number, listed_s=recording.listed_s)
             with_segment(utterance, seconds(start), None if seconds(end) == -1 else seconds(end), chosen)
-            utterance.segment = utterance.segment._replace(
+            utterance.segment = utterance.segment.replace(
                 overshoot_s=OVERSHOOT_S,
                 expects_mono=recording.segment.expects_mono,
                 side=recording.segment.side if chosen is None else None,

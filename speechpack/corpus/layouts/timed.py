@@ -138,7 +138,7 @@ def read_cues(corpus: Corpus, key: str, path: str) -> list[ListedUtterance]:
             starts[start := utterance.segment.start] += 1
             utterance.id = f"{key}_{round(1000 * start):08}_{starts[start]}" if starts[start] > 1 else ""
         utterance.speaker, utterance.split = utterance.speaker or speaker, utterance.split or split
-        utterance.segment = utterance.segment._replace(overshoot_s=OVERSHOOT_S)
+        utterance.segment = utterance.segment.replace(overshoot_s=OVERSHOOT_S)
         utterance.extra = extra(folders.columns_of(corpus, key) | named | utterance.extras())
     return utterances
 

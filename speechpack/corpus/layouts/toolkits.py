@@ -124,7 +124,7 @@ def read_stm(corpus: Corpus, path: str) -> Iterator[ListedUtterance]:
             ids[id := f"{without_audio_suffix(recording)}{side}_{round(cue.start * 1000):08}"] += 1
             utterance.id = f"{id}_{ids[id]}" if ids[id] > 1 else id  # two people may begin at once
             utterance.transcript, utterance.raw_transcript = cue.text, raw
-            utterance.segment = utterance.segment._replace(expects_mono=True)
+            utterance.segment = utterance.segment.replace(expects_mono=True)
         yield utterance
 
 
@@ -164,6 +164,6 @@ def _on_tracks(corpus: Corpus, path: str, tracks: nist.ByTrack) -> Iterator[List
 
 def _on_track(cue: Cue | BadCue, audio: AudioName, channel: str, split: str | None) -> ListedUtterance:
     utterance = as_utterance(cue, audio, needs_words=False)
-    utterance.segment = utterance.segment._replace(side=_SIDES.get(channel), overshoot_s=OVERSHOOT_S)
+    utterance.segment = utterance.segment.replace(side=_SIDES.get(channel), overshoot_s=OVERSHOOT_S)
     utterance.split = split
     return utterance

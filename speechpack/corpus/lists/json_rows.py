@@ -10,6 +10,7 @@ from itertools import chain, islice, tee
 from typing import Any, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from speechpack.core.errors import CorpusError, Fault
 from speechpack.core.split_names import split_named
@@ -222,7 +223,7 @@ def _choose_ids(corpus: Corpus, utterances: list[ListedUtterance], names: list[s
 
 def _find_copies(rows: list[tuple[ListedUtterance, str]]) -> list[list[ListedUtterance]]:
     """A data set may list the same utterances again, in a configuration that joins the others."""
-    keys = [(own.id, name, own.transcript, own.speaker, own.times and own.times[1:]) for own, name in rows]
+    keys = [(own.id, name, own.transcript, own.speaker, own.times and astuple(own.times)[1:]) for own, name in rows]
     files = defaultdict[object, set[str]](set)
     for key, (own, _) in zip(keys, rows, strict=True):
         files[key].add(own.file)

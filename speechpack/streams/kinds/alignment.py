@@ -67,7 +67,7 @@ class AlignmentLabeller(Labeller[Alignment]):
         def encode(utterance: ListedUtterance, duration: float) -> bytes:
             clip = aligned.clips.get(utterance.id) if aligned else None
             intervals, words = finder.read(utterance, in_recording_time=clip is not None)
-            transcript, (start, end, *_) = utterance.transcript or "", utterance.segment
+            transcript, start, end = utterance.transcript or "", utterance.segment.start, utterance.segment.end
             if clip and clip.sound:
                 source = recordings.get(utterance.location, inputs.corpus.options.raw_rate).source
                 if sound_mark(source.digest().hex(), start, end) != clip.sound:
@@ -148,7 +148,7 @@ class AlignmentLabeller(Labeller[Alignment]):
         """They are labelled as silence, which is right only if they are much quieter than what is aligned."""
         segment = utterance.segment
         if not segment.names_channel:
-            segment = segment._replace(channel=self.recipe.audio.picked_channel)
+            segment = segment.replace(channel=self.recipe.audio.picked_channel)
         with Recording(utterance.location, inputs.corpus.options.raw_rate) as recording:
             clip = recording.clip(segment)
         loud = _loud_among(gaps, clip.samples, clip.rate)

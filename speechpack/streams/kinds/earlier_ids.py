@@ -12,14 +12,15 @@ from speechpack.bundle.files import BundleFile
 from speechpack.bundle.schema import CRC
 from speechpack.core.arrays import Array, boundaries, steps_within
 from speechpack.core.columns import Texts
-from speechpack.core.errors import BundleError
+from speechpack.core.errors import BundleError, Fault
 from speechpack.text.tokenizer import Vocabulary
 
-KEY = np.dtype("S16")
 
-
-def key_of(text: str, language: str) -> bytes:
-    return xxhash.xxh3_128_digest(f"{language}\0{text}".encode(errors="surrogatepass"))
+def keys_of(texts: Iterable[bytes], languages: Iterable[str | Fault]) -> Array:
+    """A digest of each text in its language. One without a language has an empty key, which matches none."""
+    pairs = zip(texts, languages, strict=False)
+    joined = (None if isinstance(language, Fault) else text + b"\0" + language.encode() for text, language in pairs)
+    return np.fromiter((xxhash.xxh3_128_digest(own) if own else b"" for own in joined), "S16")
 
 
 class EarlierIds:

@@ -24,7 +24,7 @@ from speechpack.corpus.listing import Listing
 from speechpack.corpus.manifest import Manifest
 from speechpack.corpus.record import extras_of
 from speechpack.streams.kind import Kind, LabelInputs, Labeller, Timing, label_conflicts
-from speechpack.streams.kinds.earlier_ids import KEY, EarlierIds, key_of
+from speechpack.streams.kinds.earlier_ids import EarlierIds, keys_of
 from speechpack.streams.recipe import Recipe
 from speechpack.text import phonemes, subwords
 from speechpack.text.cleaners import build_step
@@ -191,14 +191,17 @@ def _text_and_language(text: str | None, extra: str | None, settings: Text) -> S
 
 def _stored_keys(file: BundleFile, settings: Text) -> Array:
     """For each utterance of a file, the key of the text from which it got its ids."""
-    columns = (file.read_column(name) for name in ("transcript", "raw_transcript", "extra"))
-    transcripts, raw_transcripts, extras = (own if isinstance(own, Texts) else [""] * len(file) for own in columns)
-    texts = map(source_text, transcripts, raw_transcripts, extras, repeat(settings))
-    return _keys_of(attempt_each(_text_and_language, texts, extras, [settings] * len(file)))
+    columns, blank = map(file.read_column, ("transcript", "raw_transcript", "extra")), Texts.of([""] * len(file))
+    transcripts, raw_transcripts, extras = (own if isinstance(own, Texts) else blank for own in columns)
+    return _keys(transcripts, raw_transcripts, extras, settings)
 
 
-def _keys_of(sources: Iterable[SourceText | Fault]) -> Array:
-    return np.fromiter((b"" if isinstance(own, Fault) else key_of(own.text, own.language) for own in sources), KEY)
+def _keys(transcripts: Texts, raw_transcripts: Texts, extras: Texts | Array, settings: Text) -> Array:
+    if settings.source != "transcript":
+        transcripts = Texts.of(map(source_text, transcripts, raw_transcripts, extras, repeat(settings)))
+    if settings.language != COLUMN:
+        return keys_of(transcripts.encoded(), repeat(settings.fixed_language))
+    return keys_of(transcripts.encoded(), (attempt(utterance_language, own, settings) for own in extras))
 
 
 def _clean(tokenizer: Tokenizer, tools: Mapping[str, str], batch: list[tuple[int, SourceText]]) -> list[str | Fault]:
@@ -279,8 +282,11 @@ class TextLabeller(Labeller[Text]):
                     self._faults[position] = fault
 
     def _find_earlier(self, inputs: LabelInputs, is_found: Array) -> list[EarlierIds]:
-        streams, found = inputs.earlier.get(self.name, ()), []
-        wanted = _keys_of(self._sources(inputs.manifest) if streams else ())
+        if not (streams := inputs.earlier.get(self.name)):
+            return []
+        manifest, found = inputs.manifest, []
+        wanted = _keys(manifest.transcripts, manifest.raw_transcripts, manifest.extras, self.settings)
+        wanted[list(self._faults)] = b""
         order = np.argsort(wanted)
         for bundle, name in streams:
             if not any(entry.reason == "dropped_symbols" for entry in bundle.ledger().warnings):

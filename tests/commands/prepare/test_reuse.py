@@ -222,8 +222,10 @@ def test_a_rerun_notices_each_change(corpus, tmp_path, change):
     report = speechpack.prepare(corpus, tmp_path / "old", **options)
     assert not report["unchanged"]
     assert report["packed"] - report["reused"] == (change in ("samples", "partner", "repaired audio"))
-    speechpack.prepare(corpus, tmp_path / "fresh", **options)
-    assert files_in(tmp_path / "old") == files_in(tmp_path / "fresh")
+    fresh = speechpack.prepare(corpus, tmp_path / "fresh", **options)
+    assert all(report[key] == fresh[key] for key in ("skipped", "warnings"))
+    read = contents if change == "repaired audio" else files_in  # with one clip more, a fresh run has other boundaries
+    assert read(tmp_path / "old") == read(tmp_path / "fresh")
 
 
 def test_a_rerun_notices_a_column_that_is_gone(corpus, tmp_path):

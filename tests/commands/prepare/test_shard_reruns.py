@@ -161,3 +161,23 @@ def test_workers_that_take_whole_shards_write_the_same_bytes(tmp_path):
         speechpack.prepare(project.corpus, tmp_path / f"{jobs}", **project.options, jobs=jobs, exclude=["u007"])
     assert files_in(tmp_path / "1") == files_in(tmp_path / "3")
     assert len(speechpack.inspect(tmp_path / "3")["skipped"]) == 8
+
+
+def test_a_first_shard_from_a_backup_undoes_no_decision(project):
+    project.run(exclude=["u005"])
+    backup = (project.output / "00000.h5").read_bytes()
+    project.run(exclude=["u015"])
+    write(project.output / "00000.h5", backup)
+    speechpack.update(project.output)
+    assert not {"u005", "u015"} & contents(project.output).keys()
+
+
+@pytest.mark.parametrize("lost", ["00000.h5", "00001.h5", "00003.h5"])
+def test_a_lost_shard_comes_back_with_its_boundaries(project, lost):
+    del project.lines[1]
+    project.add("u0100")
+    project.run()
+    before = files_in(project.output)
+    (project.output / lost).unlink()
+    assert project.run(reuse=project.output)[1] == [lost]
+    assert files_in(project.output) == before
