@@ -30,6 +30,7 @@ _START = struct.Struct(">4xB3xHH6xQ16s")  # the signature, and the first block o
 _ANOTHER_FILE = re.compile(rb"fLaC[\0\x80]\0\0\x22")
 _LATER_FRAME = re.compile(rb"\xff[\xf8\xf9]..[^\0]", re.DOTALL)  # one whose number is not 0
 _MAX_SAMPLES_PER_BYTE = 50  # a FLAC that claims more is decoded to check its length
+_MOST_PADDING_BYTES = 64
 _MAX_BLOCK = 1 << 16
 _MAX_METADATA_BLOCKS = 10_000
 _ENDLESS = 1 << 62
@@ -167,11 +168,12 @@ class _Stream:
             self._check_nothing_follows(offset, position)
 
     def _check_rest(self, offset: int, position: int) -> None:
-        """Decoding has stopped before any declared end. Only the tags of a file that declares none may follow."""
+        """Decoding has stopped before any declared end. If none is declared, tags or a little padding may follow."""
         rest = self._source.read(offset, _PROBE_BYTES)
         if _ANOTHER_FILE.search(rest):
             raise _joined()
-        if rest and (self._info.declared or not rest.startswith(TAGS)):
+        is_padding = len(rest) <= _MOST_PADDING_BYTES and not any(rest)
+        if rest and (self._info.declared or not (is_padding or rest.startswith(TAGS))):
             raise damaged(position / self._info.format.rate) if self._frame_from(offset) else undecodable()
 
     def _check_nothing_follows(self, offset: int, position: int) -> None:

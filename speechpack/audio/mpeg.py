@@ -1,6 +1,7 @@
 """Reads MP3 headers. Without a Xing frame a file declares no length, and libsndfile would stop at an estimate."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from speechpack.audio import sndfile
@@ -29,6 +30,7 @@ class _Frame(NamedTuple):
     channels: int
 
 
+@lru_cache(1 << 12)
 def _frame(head: bytes) -> _Frame | None:
     if len(head) < 4 or head[0] != 0xFF or head[1] < 0xE0:
         return None
@@ -99,8 +101,14 @@ def first_damage(source: AudioBytes, header: Header) -> int | None:
     first = _frame(source.read(header.offset, 4))
     assert first is not None
     counted = _count_frames(source, header.offset + first.size, first)
-    ends_early = header.exact and counted.frames < header.frames
-    position = counted.frames if counted.damaged_at is None and ends_early else counted.damaged_at
+    position, xing = counted.damaged_at, _XING.search(source.read(header.offset, first.size), 0, 56)
+    assert xing is not None
+    if position is None and header.exact and counted.frames < header.frames:
+        position = counted.frames
+    lacks_frames = counted.frames < int.from_bytes(xing[2][:4]) * first.samples
+    is_smaller = xing[1][0] & 2 and int.from_bytes(xing[2][4:]) > source.size - header.offset
+    if position is None and lacks_frames and is_smaller and not counted.notes:
+        return 0  # a download seldom stops just between two frames, so whole ones are lost, and nothing shows where
     return position and max(0, position - _MOST_DELAY)
 
 
@@ -130,7 +138,7 @@ def _count_frames(source: AudioBytes, start: int, first: _Frame) -> Header:
             if not is_tag:
                 breaks.append(max(0, held - first.samples))  # the frame before has lost its end
             position = following
-        elif frame[2:] != first[2:]:
+        elif frame.rate != first.rate or frame.channels != first.channels:
             raise bad_header("the rate or the channels change within the file")
         elif (position := position + frame.size) > source.size:
             notes = (("cut_frame", "the last MP3 frame is incomplete and no length is declared; it may be cut short"),)

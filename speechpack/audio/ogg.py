@@ -20,6 +20,7 @@ _PAGE = struct.Struct("<5sBqII4xB")
 _CRC_FIELD = slice(22, 26)
 _MAX_PAGE_BYTES = 65307
 _LAST_PAGE = 4
+_MOST_LOST_PAGES = 2
 _MAX_SAMPLES_PER_BYTE = 500  # a file that claims more is decoded to check its length
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
@@ -94,22 +95,27 @@ def _chain_length(source: AudioBytes) -> int:
 
 def first_damage(source: AudioBytes, header: Header) -> int | None:
     """The sample at which a page is damaged, missing or repeated. The decoder passes over that without a word."""
-    last, previous, granule = _last_page(source), None, 0
+    last, latest, granule = _last_page(source), dict[int, _Page](), 0
     for page in _pages(source):
         if _with_crc(data := source.read(page.start, page.stop - page.start)) != data:
             break
-        if page.stream != last.stream:
-            continue
-        joins_broadcast = previous and not granule and page.granule > 0 and page.number > previous.number
-        if previous and page.number != previous.number + 1 and not joins_broadcast:
+        if (previous := latest.get(page.stream)) and not _follows(page, previous):
             break
-        if page.is_last and page.start != last.start:
-            raise bad_header("several Ogg files are joined, and a decoder reads only the first")
-        if page.is_last:
+        if page.stream == last.stream and page.is_last:
+            if page.start != last.start:
+                raise bad_header("several Ogg files are joined, and a decoder reads only the first")
             return None
-        previous, granule = page, max(granule, page.granule)
+        latest[page.stream], granule = page, max(granule, page.granule)
+    if len(latest) != 1 or last.stream not in latest:  # each stream counts its own samples
+        return 0
     granule_rate = _OPUS_RATES[-1] if header.decoder == "opus" else header.rate
     return max(0, header.frames - (last.granule - granule) * header.rate // granule_rate) if granule else 0
+
+
+def _follows(page: _Page, previous: _Page) -> bool:
+    """A capture of a broadcast goes from its headers to a much later page."""
+    gap = page.number - previous.number - 1
+    return not gap or (gap > _MOST_LOST_PAGES and previous.granule == 0 < page.granule)
 
 
 def _read_opus(source: AudioBytes, last: _Page) -> Header:

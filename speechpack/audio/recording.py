@@ -191,14 +191,6 @@ class Recording:
 
         With ``for_rate``, the samples may be at a lower rate than the header's, but not below that one.
         """
-        try:
-            return self._clip(segment, next_start, for_rate)
-        except Fault as fault:
-            if fault.reason == "truncated" and self.header.decoder == "xing" and self._first_damage is not None:
-                raise damaged(self._first_damage / self.header.rate) from None
-            raise
-
-    def _clip(self, segment: Segment, next_start: float | None, for_rate: int | None) -> Clip:
         header, notes = self.header, list[Note]()
         if header.decoder == "opus" and for_rate:
             header = ogg.opus_for_rate(self.source, header, for_rate)
@@ -237,7 +229,7 @@ class Recording:
         It may have any length, unless it ``is_clip`` and must keep to the limits of an utterance.
         """
         header, measured = header or self.header, measure if is_clip else _measure_any_length
-        header = self._with_damage(header, segment) if header.lossy else header
+        header = self._with_damage(header) if header.lossy else header
         start = round(segment.start * header.rate)
         stop = None if segment.end is None else round(segment.end * header.rate)
         expected, notes[:] = measured(header, segment, header.frames) if header.exact else (-1, [])
@@ -257,9 +249,9 @@ class Recording:
             held = start + count if count else min(start, decoded)
             notes[:] = measured(header, segment, held if ended_early else max(held, header.frames))[1]
 
-    def _with_damage(self, header: Header, segment: Segment) -> Header:
-        """Finding it takes the whole file. An MP3 that is read to its end shows it anyway, by its length."""
-        is_searched = header.decoder in ("opus", "vorbis") or (header.decoder == "xing" and segment.end is not None)
+    def _with_damage(self, header: Header) -> Header:
+        """Finding it takes the whole file."""
+        is_searched = header.decoder in ("opus", "vorbis", "xing") or header.encoding == "ogg"
         if not is_searched or self._first_damage is None:
             return header
         return header.replace(damaged_at=self._first_damage * header.rate // self.header.rate)

@@ -15,7 +15,7 @@ from speechpack.bundle.outputs import recorded_shards
 from speechpack.bundle.reader import BundleReader
 from speechpack.bundle.shards import is_bundle_path
 from speechpack.commands.prepare.command import prepare
-from speechpack.commands.prepare.convert import changed_stores, convert, differs_only_in_stores
+from speechpack.commands.prepare.convert import changed_stores, convert, differs_only_in_stores, needs_corpus
 from speechpack.commands.prepare.invocation import RECORDED_OPTIONS
 from speechpack.commands.prepare.previous import WouldReplace
 from speechpack.commands.prepare.report import PrepareReport
@@ -184,12 +184,13 @@ def _converted(made: MadeWith, arguments: dict[str, Any]) -> PrepareReport | Non
 
 
 def _conversion_command(made: MadeWith, arguments: dict[str, Any]) -> str | None:
-    """If only stores are to change."""
+    """If only stores are to change, and that needs no corpus."""
     recipe, own = resolve(arguments["recipe"], arguments.get("overrides", ())), quoted(shown(made.output))
     with _opened(made.output) as bundle:
-        if not differs_only_in_stores(bundle, recipe):
+        changed = changed_stores(bundle, recipe) if differs_only_in_stores(bundle, recipe) else {}
+        if not changed or any(needs_corpus(bundle, name, new) for name, new in changed.items()):
             return None
-        changes = (f"--set streams.{name}.store={new.store}" for name, new in changed_stores(bundle, recipe).items())
+        changes = (f"--set streams.{name}.store={new.store}" for name, new in changed.items())
         shards = f" --shard-size {quoted(str(size))}" if (size := arguments.get("shard_size")) else ""
         return f"speechpack prepare {own} -o {own} -r {own} --reuse {own} {' '.join(changes)}{shards}"
 

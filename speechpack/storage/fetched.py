@@ -73,7 +73,7 @@ class FetchedFiles:
             while not self._reserve(partial, wanted.size):
                 time.sleep(_LOOK_AGAIN_S)
             if not any(_arrives(wanted, partial) for _ in range(_ARRIVALS)):
-                what = f"{wanted.url} came {_ARRIVALS} times, and is damaged or not what its index lists"
+                what = f"{wanted.url} came {_ARRIVALS} times, and is damaged, no bundle, or not what its index lists"
                 raise BundleError(f"{what}; if it was replaced, open the URL again, and else upload it again")
             descriptor = Descriptor(partial)
             partial.replace(self._folder / wanted.name)

@@ -251,3 +251,24 @@ def test_a_stream_that_begins_in_a_chain_is_a_fault_and_no_crash(tmp_path):
     write_audio(tmp_path / "c/good.wav")
     write(tmp_path / "c/chain.opus", first + both)
     assert list(reasons(speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="whisper-80"))) == ["chain"]
+
+
+@needs("ffmpeg")
+@pytest.mark.parametrize("damage", ["flipped", "gap", "first page"])
+@pytest.mark.parametrize("codec", ["flac", "libopus"])
+def test_every_codec_in_ogg_has_its_pages_checked(tmp_path, codec, damage):
+    data = by_ffmpeg(tmp_path / "good.ogg", f"-c:a {codec}", seconds=6).read_bytes()
+    pages = pages_of(data)
+    bad = write(tmp_path / "bad.ogg", DAMAGES[damage](data) if damage in DAMAGES else b"".join(pages[:2] + pages[3:]))
+    with Recording(DiskFile(str(bad))) as recording:
+        assert {attempt(recording.clip, own).reason for own in (Segment(), Segment(4.0, 4.5))} == {"corrupt"}
+
+
+@needs("ffmpeg")
+@pytest.mark.parametrize(("stop", "inserted"), [(0, b"x" * 50), (200, b""), (192, b""), (1920, b"")])
+def test_an_mp3_with_a_few_bytes_or_frames_more_or_less_is_refused(tmp_path, stop, inserted):
+    data = by_ffmpeg(tmp_path / "good.mp3", "-b:a 64k", seconds=3).read_bytes()
+    middle = len(data) - 60 * 192  # a frame has 192 bytes
+    bad = write(tmp_path / "bad.mp3", data[:middle] + inserted + data[middle + stop :])
+    with Recording(DiskFile(str(bad))) as recording:
+        assert {attempt(recording.clip, own).reason for own in (Segment(), Segment(2.0, 2.5))} == {"corrupt"}

@@ -96,3 +96,24 @@ def test_a_clip_that_is_encoded_anew_keeps_its_part_though_its_rows_are_gone(bun
     report = speechpack.update(parts)
     assert set(contents(parts / "test.h5")) == {"renamed", *held_out[1:]}
     assert "earlier_part" in {own["reason"] for own in report["warnings"]}
+
+
+def test_copied_parts_of_sound_in_place_outlast_a_source_that_is_gone(corpus, tmp_path):
+    speechpack.prepare(corpus, tmp_path / "b.h5", recipe="waveform", overrides=["streams.audio.store=source"])
+    speechpack.split(tmp_path / "b.h5", tmp_path / "parts", test=2)
+    gone, kept = contents(tmp_path / "parts/test.h5")
+    samples, rate = soundfile.read(corpus / f"wavs/{gone}.wav")
+    (corpus / f"wavs/{gone}.wav").unlink()
+    write_audio(corpus / "wavs/renamed.flac", 0.9 * samples, rate)
+    write(corpus / "prompts.tsv", (corpus / "prompts.tsv").read_text("utf-8").replace(gone, "renamed"))
+    speechpack.update(tmp_path / "parts")
+    assert set(contents(tmp_path / "parts/test.h5")) == {"renamed", kept}
+
+
+def test_a_part_from_a_backup_moves_no_utterance(bundle):
+    parts = bundle.with_name("parts")
+    backup = (parts / "train.h5").read_bytes()
+    speechpack.update(parts, exclude=[next(iter(contents(parts / "test.h5")))])
+    write(parts / "train.h5", backup)
+    with pytest.raises(speechpack.SpeechpackError, match="from different runs"):
+        speechpack.update(parts)

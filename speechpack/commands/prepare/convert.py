@@ -89,9 +89,13 @@ def _header(header: BundleHeader, changed: Mapping[str, StreamInfo], shard_size:
     return replace(header, recipe=recipe, made_with=made)
 
 
+def needs_corpus(bundle: BundleReader, name: str, new: StreamInfo) -> bool:
+    return bundle.streams[name].store not in stores.LOSSLESS or new.store == "source" or name in bundle.replaced
+
+
 def _refuse_loss(bundle: BundleReader, name: str, new: StreamInfo) -> None:
-    old = bundle.streams[name].store
-    if old not in stores.LOSSLESS or new.store == "source" or name in bundle.replaced:
+    if needs_corpus(bundle, name, new):
+        old = bundle.streams[name].store
         why = "it would then be kept nowhere" if new.store == "source" else f"{old} does not keep all of its values"
         raise SpeechpackError(
             f"stream {name!r} of {bundle.name} cannot become {new.store} without its corpus, since {why}; "

@@ -131,6 +131,8 @@ class PreviousOutput:
             ends = {shards.shard_name(0), *(path.name for path in shards.indexed_files(self.path)[-1:])}
             if ends.isdisjoint(own.hdf.absolute_path.name for own in (first, last)):
                 raise _damaged_decisions(self.path)
+        if self.path.is_dir() and not self.is_whole:
+            _refuse_shards_of_other_runs(self.path, file)
         return Decisions() if schema.LEDGER in self.damaged and not file.record() else decisions_in(file)
 
     def refuse_losing_text(self, lost_streams: Collection[str], corpus: list[str]) -> None:
@@ -264,6 +266,22 @@ def note_decisions_left_behind(donor: BundleReader) -> list[str]:
         if decisions_in(donor.leading_files[0]).clips:
             return [f"{donor.name} gives rows, and not its decisions; to keep those, write to a copy of it"]
     return []
+
+
+def _refuse_shards_of_other_runs(folder: Path, recalled: BundleFile) -> None:
+    """Such as after some files came back from a backup. Nothing shows which decisions are the later ones."""
+    name, others = recalled.hdf.absolute_path.name, []
+    for path in recorded_shards(folder):
+        with suppress(BundleError), open_donor(path, OpenFiles()) as shard:
+            others += [path.name] * (shard.files[0].record() not in (None, recalled.record()))
+    entries = shards.read_index(folder).entries if shards.indexed_files(folder) else []
+    if entries and (name, shards.checksum_of(recalled.hdf)) not in {(own.file, own.checksum) for own in entries}:
+        others.append(shards.INDEX)
+    if others:
+        raise SpeechpackError(
+            f"in {folder}, {name} is from another run than {some(others)}, so decisions could be lost; remove what is "
+            "out of date, or restore the whole folder from one copy"
+        )
 
 
 def _damaged_decisions(path: Path) -> SpeechpackError:

@@ -41,7 +41,7 @@ class Copies:
         self.takes: dict[int, Member] = {}
         """The clip that each is a copy of. Of several, the one that is nearest in length."""
         self.unheard: list[Member] = []
-        """The clips whose rows are gone too, since their part only pointed at them."""
+        """The clips whose rows are gone too, since their part only pointed at those or at their sources."""
         self._holders: list[tuple[int, Member]] = []
         self._moved: list[tuple[KnownClip, KnownClip]] = []
 
@@ -138,7 +138,7 @@ def _has_rows(part: BundleReader) -> bool:
         part.refuse_lost_targets()
     except BundleError:
         return False
-    return True
+    return part.streams[part.main_stream].store != "source"
 
 
 def _may_be_one(old: KnownClip, new: KnownClip) -> bool:

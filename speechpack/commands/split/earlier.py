@@ -13,7 +13,7 @@ from speechpack.bundle.schema import StreamInfo
 from speechpack.bundle.shards import INDEX, indexed_files
 from speechpack.commands.split.grouping import Grouping
 from speechpack.commands.split.memory import SplitRecord, with_words
-from speechpack.core.errors import BundleError, some
+from speechpack.core.errors import BundleError, SpeechpackError, some
 from speechpack.core.ledger import WHOLE_CORPUS, Entry, Ledger
 
 
@@ -69,6 +69,7 @@ class EarlierParts:
 
     def _recall(self, folder: Path) -> None:
         """Every part has the record. A changed one may be left from a split before the last, so it counts least."""
+        self._refuse_parts_of_other_runs(folder)
         has_record = False
         for path, part in parts_in(folder):
             with suppress(BundleError):
@@ -89,6 +90,14 @@ class EarlierParts:
                     groups = dict.fromkeys(filter(None, Grouping(part).digests(key)), name)
                     self.record.groups[key] = self.record.groups.get(key, {}) | groups
         self.lost = [name for name in self.record.training if name not in read]
+
+    def _refuse_parts_of_other_runs(self, folder: Path) -> None:
+        names = {part.files[0].record(): path.name for path, part in parts_in(folder) if path in self.unmodified}
+        if len(names) > 1:
+            raise SpeechpackError(
+                f"in {folder}, {some(names.values())} are from different runs of `split`, so utterances could change "
+                "their part; remove what is out of date, or restore the whole folder from one copy"
+            )
 
     def _recall_from_contents(self, folder: Path) -> None:
         """Parts of 0.2.0 have no record. Their ledger shows what was left out, and their speakers may be apart."""

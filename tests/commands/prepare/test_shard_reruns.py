@@ -163,13 +163,26 @@ def test_workers_that_take_whole_shards_write_the_same_bytes(tmp_path):
     assert len(speechpack.inspect(tmp_path / "3")["skipped"]) == 8
 
 
-def test_a_first_shard_from_a_backup_undoes_no_decision(project):
+@pytest.mark.parametrize(
+    ("restored", "lost"),
+    [(["first"], []), (["first"], ["last"]), (["first", "last"], []), (["first"], ["index"]), (["last", "index"], [])],
+)
+def test_files_from_a_backup_undo_no_decision(project, restored, lost):
     project.run(exclude=["u005"])
-    backup = (project.output / "00000.h5").read_bytes()
+    first, *_, last = sorted(project.output.glob("*.h5"))
+    paths = {"first": first, "last": last, "index": project.output / "index.json"}
+    backup = {name: paths[name].read_bytes() for name in restored}
     project.run(exclude=["u015"])
-    write(project.output / "00000.h5", backup)
-    speechpack.update(project.output)
-    assert not {"u005", "u015"} & contents(project.output).keys()
+    for name, data in backup.items():
+        write(paths[name], data)
+    for name in lost:
+        paths[name].unlink()
+    with pytest.raises(speechpack.SpeechpackError, match="is from another run than"):
+        speechpack.update(project.output)
+    if len(restored + lost) == 1:
+        first.unlink()
+        speechpack.update(project.output)
+        assert not {"u005", "u015"} & contents(project.output).keys()
 
 
 @pytest.mark.parametrize("lost", ["00000.h5", "00001.h5", "00003.h5"])
