@@ -50,7 +50,7 @@ def build_forms(folder: Path, name: str, hours: float, seconds: tuple[float, flo
             for start in range(0, len(lines), SHARD_UTTERANCES):
                 some = lines[start : start + SHARD_UTTERANCES]
                 clips = [(id, text, (files / "wavs" / f"{id}.flac").read_bytes()) for id, _, text in some]
-                write(forms[form] / f"shard-{start:06}", clips)
+                write(forms[form] / f"shard-{start // SHARD_UTTERANCES:06}", clips)
     return forms
 
 
