@@ -49,6 +49,8 @@ class Header(Struct, frozen=True, gc=False):
     notes: tuple[Note, ...] = ()
     damaged_at: int | None = None
     """The sample from which on any amount of sound may be missing, so that all later times are in doubt."""
+    links: tuple[int, ...] = ()
+    """Where each stream of chained Vorbis begins, and where the last ends."""
     head: bytes = b""
     """What the decoder is shown in place of the file's first bytes."""
 

@@ -16,6 +16,7 @@ _KILOBITS = {  # by (is MPEG-1, layer)
     (False, 3): _LOW_RATES,
 }
 _SEARCH_BYTES = 1 << 13
+_ZEROED_BYTES = 512  # the least that a disk loses
 _XING = re.compile(rb"(?:Xing|Info)\0\0\0(.)(.{8})", re.DOTALL)
 _XING_FIELD_BYTES = (4, 4, 100, 4)  # each is there if its bit of the flags is set
 _ENCODERS = (b"LAME", b"Lavf", b"Lavc")
@@ -84,7 +85,8 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
     xing = _XING.search(source.read(start, first.size), 0, 56)
     after_xing = start + first.size if xing else start
     if not (xing and xing[1][0] & 1 and any(xing[2][:4])):
-        return _count_frames(source, after_xing, first)
+        counted = _count_frames(source, after_xing, first)
+        return counted.replace(damaged_at=0) if _has_lost_its_start(source, start) else counted
     size = int.from_bytes(xing[2][4:], "big") if xing[1][0] & 2 else 0
     frames, damaged_at = _gapless_length(xing, first) or sndfile.read_header(source).frames, None
     if 0 < size < source.size - start and find_frame(source, skip_tags(source, start + size)) is not None:
@@ -94,6 +96,19 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
         damaged_at = max(0, counted.damaged_at - _MOST_DELAY)
     is_whole = 0 < size <= source.size - start and frames < 200 * source.size
     return Header(first.rate, first.channels, frames, frames, "xing", is_whole, True, start, damaged_at=damaged_at)
+
+
+def _has_lost_its_start(source: AudioBytes, start: int) -> bool:
+    """Whether the first frame needs bits of an earlier one, and zeros or a tag and other bytes stand in their place.
+
+    A capture of a broadcast also begins in the middle, but with the rest of a frame.
+    """
+    head, after_tags = source.read(start, 8).ljust(8, b"\0"), skip_tags(source)
+    side_info = head[4:6] if head[1] & 1 else head[6:]  # a checksum may come first
+    is_layer_3, is_mpeg_1 = head[1] >> 1 & 3 == 1, head[1] >> 3 & 3 == 3
+    borrowed_bytes = int.from_bytes(side_info) >> (7 if is_mpeg_1 else 8)
+    is_covered = start > after_tags and (after_tags > 0 or not any(source.read(0, min(start, _ZEROED_BYTES))))
+    return is_layer_3 and borrowed_bytes > 0 and is_covered
 
 
 def first_damage(source: AudioBytes, header: Header) -> int | None:

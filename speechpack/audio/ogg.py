@@ -73,7 +73,9 @@ def read_header(source: AudioBytes) -> Header:
     last = _last_page(source)
     if source.read(last.start + 14, 4) != source.read(14, 4):  # libsndfile would read only the first stream
         header = media.read_header(source, "ogg", "a chain of several Ogg streams")
-        return header.replace(frames=_chain_length(source) or header.frames, declared=None)
+        length = _chain_length(source)
+        links = _vorbis_links(source) if length else ()
+        return header.replace(frames=length or header.frames, declared=None, links=links)
     if source.read(29, 4) == b"FLAC":
         return media.read_header(source, "ogg", "FLAC in Ogg")
     if source.read(28, 5) == b"Speex":
@@ -91,6 +93,13 @@ def _chain_length(source: AudioBytes) -> int:
             return 0
         total, previous = total + max(page.granule, 0) * page.is_last, page
     return total
+
+
+def _vorbis_links(source: AudioBytes) -> tuple[int, ...]:
+    """FFmpeg would leave the padding of each in, so they are decoded one by one."""
+    bounds = (0, *(page.stop for page in _pages(source) if page.is_last))
+    is_whole = bounds[-1] == _last_page(source).stop
+    return bounds if is_whole and all(source.read(start + 28, 7) == b"\1vorbis" for start in bounds[:-1]) else ()
 
 
 def first_damage(source: AudioBytes, header: Header) -> int | None:

@@ -51,7 +51,7 @@ _READERS = [
 ]
 _SIGNATURE = re.compile(b"|".join(b"(%b)" % signature for signature, _ in _READERS), re.DOTALL)
 AS_IN_OLD_BUNDLES = 0
-"""A ``for_rate`` for bundles up to 0.2.0. They have Opus as any other Ogg file, with the delay that a remux leaves."""
+"""A ``for_rate`` for bundles up to 0.2.0. They have the delay of remuxed Opus, and the padding of chained Vorbis."""
 
 
 def read_header(source: AudioBytes, raw_rate: int | None = None) -> Header:
@@ -153,7 +153,7 @@ def _decode(source: AudioBytes, header: Header, start: int, stop: int | None) ->
         return pcm.blocks(source, header, start, stop)
     if header.decoder == "flac":
         return flac.blocks(source, header, start, stop)
-    if header.decoder == "media":
+    if header.decoder == "media" and not header.links:
         return media.blocks(source, header)
     return sndfile.blocks(source, header, start, header.damaged_at if header.lossy else stop or header.declared)
 
@@ -194,8 +194,8 @@ class Recording:
         header, notes = self.header, list[Note]()
         if header.decoder == "opus" and for_rate:
             header = ogg.opus_for_rate(self.source, header, for_rate)
-        elif header.decoder == "opus" and for_rate == AS_IN_OLD_BUNDLES:
-            header = header.replace(decoder="vorbis")
+        elif for_rate == AS_IN_OLD_BUNDLES:
+            header = header.replace(decoder="vorbis" if header.decoder == "opus" else header.decoder, links=())
         blocks = self.blocks(segment, notes, next_start, header, is_clip=True)
         if segment.expects_mono and not segment.names_channel and header.channels > 1:
             blocks = with_speech_in_first_channel(blocks)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from speechpack.audio.header import BLOCK_SAMPLES, Header, bad_header, undecodable
@@ -65,7 +66,14 @@ def read_header(source: AudioBytes, declared_bytes: int | None = None, held_byte
 
 def blocks(source: AudioBytes, header: Header, start: int, stop: int | None) -> Iterator[Array]:
     """Yield (samples, channels) float32. Only lossless formats may ``start`` after 0."""
-    with _open_for_decoding(source, header) as file:
+    if not header.links:
+        yield from _blocks(_open_for_decoding(source, header), header, start, stop)
+    for first, end in pairwise(header.links):
+        yield from _blocks(_open(_Link(source, end - first, first)), header, 0, None)
+
+
+def _blocks(opened: Any, header: Header, start: int, stop: int | None) -> Iterator[Array]:
+    with opened as file:
         if (file.samplerate, file.channels) != (header.rate, header.channels):
             raise bad_header("it disagrees with the audio that follows")
         try:
@@ -108,6 +116,13 @@ class _Shown(FileSlice):
     def _next_bytes(self, count: int) -> bytes:
         replaced = self._head[self.position : self.position + count]
         return replaced + self._source.read(self.offset + self.position + len(replaced), count - len(replaced))
+
+
+class _Link(_Shown):
+    """One of several streams, as a file that ends with it."""
+
+    def _next_bytes(self, count: int) -> bytes:
+        return super()._next_bytes(max(0, min(count, self.size - self.position)))
 
 
 class _Overstated(_Shown):

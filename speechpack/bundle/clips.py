@@ -3,13 +3,14 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from operator import attrgetter
 
 import numpy as np
 import xxhash
 from msgspec import Struct
+from msgspec.structs import replace
 
 from speechpack.bundle.reader import BundleReader
 from speechpack.core.limits import ROUNDING_S
@@ -122,6 +123,20 @@ def follow(old: Sequence[KnownClip], new: Sequence[KnownClip]) -> dict[int, int]
             candidates = sorted(waiting[own][: len(positions)], key=lambda position: new[position].id)
             pairs.update(zip(sorted(positions, key=lambda position: old[position].id), candidates, strict=True))
     return pairs
+
+
+def follow_sources(old: Sequence[KnownClip], new: Sequence[KnownClip], pairs: Mapping[int, int]) -> dict[int, int]:
+    """More such pairs, of clips that are one stretch of one file. Another decoder gives that other samples."""
+
+    def left(clips: Sequence[KnownClip], taken: Container[int]) -> dict[int, KnownClip]:
+        others = ((position, own) for position, own in enumerate(clips) if position not in taken)
+        return {position: replace(own, sound=repr(own.source.stretch)) for position, own in others if own.source}
+
+    before = left(old, pairs)
+    now = left(new, set(pairs.values())) if before else {}
+    old_positions, new_positions = list(before), list(now)
+    found = follow(list(before.values()), list(now.values()))
+    return {old_positions[one]: new_positions[other] for one, other in found.items()}
 
 
 class Timelines:

@@ -13,7 +13,7 @@ import soxr
 from helpers import RATE, needs, reasons, speech, write, write_audio
 
 import speechpack
-from speechpack.audio import sndfile, source
+from speechpack.audio import ogg, sndfile, source
 from speechpack.audio.recording import AS_IN_OLD_BUNDLES, Recording, Segment
 from speechpack.core.errors import attempt
 from speechpack.storage.locations import DiskFile
@@ -272,3 +272,38 @@ def test_an_mp3_with_a_few_bytes_or_frames_more_or_less_is_refused(tmp_path, sto
     bad = write(tmp_path / "bad.mp3", data[:middle] + inserted + data[middle + stop :])
     with Recording(DiskFile(str(bad))) as recording:
         assert {attempt(recording.clip, own).reason for own in (Segment(), Segment(2.0, 2.5))} == {"corrupt"}
+
+
+@needs("ffmpeg")
+def test_chained_vorbis_has_just_the_samples_of_its_links(tmp_path):
+    links = [write_audio(tmp_path / f"{n}.ogg", at(16000, 1.03, n), 16000, format="OGG") for n in range(3)]
+    chain = write(tmp_path / "chain.ogg", b"".join(link.read_bytes() for link in links))
+    expected = np.concatenate([soundfile.read(link, dtype="float32")[0] for link in links])
+    with Recording(DiskFile(str(chain))) as recording:
+        assert np.array_equal(recording.clip(Segment()).samples, expected)
+        assert np.array_equal(recording.clip(Segment(2.5, 3.0)).samples, expected[40000:48000])
+
+
+@needs("ffmpeg")
+def test_an_mp3_whose_start_is_zeroed_is_refused_and_a_padded_or_captured_one_is_not(tmp_path):
+    data = by_ffmpeg(tmp_path / "good.mp3", "-b:a 64k -write_xing 0 -id3v2_version 0", seconds=3).read_bytes()
+    for name, contents in {
+        "zeroed": bytes(4096) + data[4096:],
+        "padded": bytes(600) + data,
+        "late": data[4096:],
+    }.items():
+        write(tmp_path / f"c/{name}.mp3", contents)
+    assert reasons(speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="whisper-80")) == {
+        "zeroed": "corrupt"
+    }
+
+
+def test_clips_keep_their_parts_when_a_decoder_gives_other_samples(tmp_path, monkeypatch):
+    write_opus(tmp_path / "a.opus", at(48000, 12))
+    rows = [{"file": tmp_path / "a.opus", "start": n, "end": n + 0.9, "text": f"line {'x' * n}"} for n in range(12)]
+    with monkeypatch.context() as patch:
+        patch.setattr(ogg.OpusPackets, "digest", lambda own, start, *rest: start.to_bytes(16))
+        speechpack.prepare(rows, tmp_path / "old.h5", recipe="whisper-80")
+    speechpack.split(tmp_path / "old.h5", tmp_path / "parts", test=3)
+    speechpack.prepare(rows, tmp_path / "new.h5", recipe="whisper-80")
+    assert speechpack.split(tmp_path / "new.h5", tmp_path / "parts")["remembered"] == 12

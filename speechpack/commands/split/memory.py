@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from speechpack.bundle.clips import KnownClip, clips_of, follow, words_of
+from speechpack.bundle.clips import KnownClip, clips_of, follow, follow_sources, words_of
 from speechpack.bundle.corrections import GivenRow
 from speechpack.bundle.decisions import counts_of, decisions_in, decisions_of
 from speechpack.bundle.reader import BundleReader
@@ -129,6 +129,7 @@ class Memory:
     def _follow(self, old: Sequence[KnownClip]) -> dict[int, int]:
         """Where no sound is known, as in another tool's file, the id must do."""
         pairs = follow(old, self._clips)
+        pairs |= follow_sources(old, self._clips, pairs)
         for number, clip in enumerate(old):
             index = None if number in pairs else self._bundle.find(clip.id)
             if index is not None and not (clip.sound and self._clips[index].sound):
