@@ -89,26 +89,35 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
         return counted.replace(damaged_at=0) if _has_lost_its_start(source, start) else counted
     size = int.from_bytes(xing[2][4:], "big") if xing[1][0] & 2 else 0
     frames, damaged_at = _gapless_length(xing, first) or sndfile.read_header(source).frames, None
-    if 0 < size < source.size - start and find_frame(source, skip_tags(source, start + size)) is not None:
+    if 0 < size < source.size - start and (following := find_frame(source, skip_tags(source, start + size))):
         counted = _count_frames(source, after_xing, first)
-        if counted.damaged_at is None or counted.damaged_at >= frames:  # files were joined
+        extra_frames = counted.frames // first.samples - int.from_bytes(xing[2][:4])
+        if counted.damaged_at is not None and counted.damaged_at < frames:
+            damaged_at = max(0, counted.damaged_at - _MOST_DELAY)
+        elif extra_frames > 1 and _needs_earlier_frame(source, following):  # as when a download repeats a piece
+            damaged_at = 0
+        else:  # files were joined
             return counted
-        damaged_at = max(0, counted.damaged_at - _MOST_DELAY)
     is_whole = 0 < size <= source.size - start and frames < 200 * source.size
     return Header(first.rate, first.channels, frames, frames, "xing", is_whole, True, start, damaged_at=damaged_at)
 
 
+def _needs_earlier_frame(source: AudioBytes, start: int) -> bool:
+    """Whether a frame has some of its bits in the one before. The first of a file never has."""
+    head = source.read(start, 8).ljust(8, b"\0")
+    side_info = head[4:6] if head[1] & 1 else head[6:]  # a checksum may come first
+    is_layer_3, is_mpeg_1 = head[1] >> 1 & 3 == 1, head[1] >> 3 & 3 == 3
+    return is_layer_3 and int.from_bytes(side_info) >> (7 if is_mpeg_1 else 8) > 0
+
+
 def _has_lost_its_start(source: AudioBytes, start: int) -> bool:
-    """Whether the first frame needs bits of an earlier one, and zeros or a tag and other bytes stand in their place.
+    """Whether zeros, or a tag and other bytes, stand in the place of its first frames.
 
     A capture of a broadcast also begins in the middle, but with the rest of a frame.
     """
-    head, after_tags = source.read(start, 8).ljust(8, b"\0"), skip_tags(source)
-    side_info = head[4:6] if head[1] & 1 else head[6:]  # a checksum may come first
-    is_layer_3, is_mpeg_1 = head[1] >> 1 & 3 == 1, head[1] >> 3 & 3 == 3
-    borrowed_bytes = int.from_bytes(side_info) >> (7 if is_mpeg_1 else 8)
+    after_tags = skip_tags(source)
     is_covered = start > after_tags and (after_tags > 0 or not any(source.read(0, min(start, _ZEROED_BYTES))))
-    return is_layer_3 and borrowed_bytes > 0 and is_covered
+    return is_covered and _needs_earlier_frame(source, start)
 
 
 def first_damage(source: AudioBytes, header: Header) -> int | None:

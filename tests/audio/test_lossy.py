@@ -265,7 +265,7 @@ def test_every_codec_in_ogg_has_its_pages_checked(tmp_path, codec, damage):
 
 
 @needs("ffmpeg")
-@pytest.mark.parametrize(("stop", "inserted"), [(0, b"x" * 50), (200, b""), (192, b""), (1920, b"")])
+@pytest.mark.parametrize(("stop", "inserted"), [(0, b"x" * 50), (200, b""), (192, b""), (1920, b""), (-1920, b"")])
 def test_an_mp3_with_a_few_bytes_or_frames_more_or_less_is_refused(tmp_path, stop, inserted):
     data = by_ffmpeg(tmp_path / "good.mp3", "-b:a 64k", seconds=3).read_bytes()
     middle = len(data) - 60 * 192  # a frame has 192 bytes
