@@ -15,7 +15,7 @@ enum {
     MAX_FALSE_HEADERS = 32,
 };
 
-_Static_assert(GROUP >= MAX_FLAC_CHANNELS && GROUP % LANES == 0, "a group holds whole frames, and whole vectors");
+_Static_assert(GROUP >= (int)MAX_FLAC_CHANNELS && GROUP % LANES == 0, "a group holds whole frames, and whole vectors");
 
 typedef uint32_t Words __attribute__((vector_size(sizeof(Vector))));
 
@@ -55,7 +55,7 @@ INLINE void restore_alone(int taps, const Subframe *subframe, int start, int sto
  * A sum may need over 32 bits, but the sample that comes of it has NARROW_DEPTH at most. With every shift raised to
  * MAX_SHIFT, that sample is the top of a 32-bit word, and what overflows above it is not needed. */
 INLINE void restore_in_lanes(int taps, Subframe *const lanes[LANES], int stop) {
-    Words coefficients[MAX_ORDER], recent[MAX_ORDER + 4]; /* the oldest sample first */
+    Words coefficients[MAX_ORDER] = {0}, recent[MAX_ORDER + 4] = {0}; /* the oldest sample first */
     float *rows[LANES];                                   /* the transposing functions only move bits */
     for (int lane = 0; lane < LANES; lane++) {
         const Subframe *subframe = lanes[lane];
