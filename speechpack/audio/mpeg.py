@@ -16,7 +16,7 @@ _KILOBITS = {  # by (is MPEG-1, layer)
     (False, 3): _LOW_RATES,
 }
 _SEARCH_BYTES = 1 << 13
-_ZEROED_BYTES = 512  # the least that a disk loses
+_MOST_FRAME_BYTES = 1441
 _XING = re.compile(rb"(?:Xing|Info)\0\0\0(.)(.{8})", re.DOTALL)
 _XING_FIELD_BYTES = (4, 4, 100, 4)  # each is there if its bit of the flags is set
 _ENCODERS = (b"LAME", b"Lavf", b"Lavc")
@@ -94,7 +94,7 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
         extra_frames = counted.frames // first.samples - int.from_bytes(xing[2][:4])
         if counted.damaged_at is not None and counted.damaged_at < frames:
             damaged_at = max(0, counted.damaged_at - _MOST_DELAY)
-        elif extra_frames > 1 and _needs_earlier_frame(source, following):  # as when a download repeats a piece
+        elif extra_frames > 0 and _needs_earlier_frame(source, following):  # as when a download repeats a piece
             damaged_at = 0
         else:  # files were joined
             return counted
@@ -111,13 +111,13 @@ def _needs_earlier_frame(source: AudioBytes, start: int) -> bool:
 
 
 def _has_lost_its_start(source: AudioBytes, start: int) -> bool:
-    """Whether zeros, or a tag and other bytes, stand in the place of its first frames.
+    """Whether other bytes stand in the place of its first frames.
 
     A capture of a broadcast also begins in the middle, but with the rest of a frame.
     """
     after_tags = skip_tags(source)
-    is_covered = start > after_tags and (after_tags > 0 or not any(source.read(0, min(start, _ZEROED_BYTES))))
-    return is_covered and _needs_earlier_frame(source, start)
+    may_be_rest = not after_tags and start < _MOST_FRAME_BYTES and any(source.read(0, start))
+    return start > after_tags and not may_be_rest and _needs_earlier_frame(source, start)
 
 
 def first_damage(source: AudioBytes, header: Header) -> int | None:

@@ -265,7 +265,9 @@ def test_every_codec_in_ogg_has_its_pages_checked(tmp_path, codec, damage):
 
 
 @needs("ffmpeg")
-@pytest.mark.parametrize(("stop", "inserted"), [(0, b"x" * 50), (200, b""), (192, b""), (1920, b""), (-1920, b"")])
+@pytest.mark.parametrize(
+    ("stop", "inserted"), [(0, b"x" * 50), (200, b""), (192, b""), (1920, b""), (-192, b""), (-1920, b"")]
+)
 def test_an_mp3_with_a_few_bytes_or_frames_more_or_less_is_refused(tmp_path, stop, inserted):
     data = by_ffmpeg(tmp_path / "good.mp3", "-b:a 64k", seconds=3).read_bytes()
     middle = len(data) - 60 * 192  # a frame has 192 bytes
@@ -285,16 +287,17 @@ def test_chained_vorbis_has_just_the_samples_of_its_links(tmp_path):
 
 
 @needs("ffmpeg")
-def test_an_mp3_whose_start_is_zeroed_is_refused_and_a_padded_or_captured_one_is_not(tmp_path):
+@pytest.mark.parametrize("filling", [b"\0", b"\xff"])
+def test_an_mp3_whose_start_is_overwritten_is_refused_and_a_padded_or_captured_one_is_not(tmp_path, filling):
     data = by_ffmpeg(tmp_path / "good.mp3", "-b:a 64k -write_xing 0 -id3v2_version 0", seconds=3).read_bytes()
     for name, contents in {
-        "zeroed": bytes(4096) + data[4096:],
+        "covered": filling * 4096 + data[4096:],
         "padded": bytes(600) + data,
         "late": data[4096:],
     }.items():
         write(tmp_path / f"c/{name}.mp3", contents)
     assert reasons(speechpack.prepare(tmp_path / "c", tmp_path / "out.h5", recipe="whisper-80")) == {
-        "zeroed": "corrupt"
+        "covered": "corrupt"
     }
 
 

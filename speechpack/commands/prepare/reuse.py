@@ -122,7 +122,9 @@ class ReuseSource:
         is_same_chain = chain_fingerprint(their_chain, header.numerics) == self._ours.chain
         if not is_same_chain or self.facts_of(self.bundle.leading_files[0]) is None:
             changed = describe_changes(as_document(their_chain.audio), as_document(ours.chain.audio), "audio")
-            self.obstacle = f"its audio was processed in another way ({changed or 'another gate or release'})"
+            self.obstacle = (
+                f"its audio was processed in another way ({changed or 'by another release, or with another gate'})"
+            )
         made = fingerprints(theirs, header.revisions or {}, header.kernel_streams or ())
         names = {value: name for name, value in made.items()}
         for name, settings in ours.recipe.streams.items():
