@@ -16,7 +16,7 @@ _KILOBITS = {  # by (is MPEG-1, layer)
     (False, 3): _LOW_RATES,
 }
 _SEARCH_BYTES = 1 << 13
-_MOST_FRAME_BYTES = 1441
+_MOST_FRAME_BYTES, _SECTOR_BYTES = 1441, 512
 _XING = re.compile(rb"(?:Xing|Info)\0\0\0(.)(.{8})", re.DOTALL)
 _XING_FIELD_BYTES = (4, 4, 100, 4)  # each is there if its bit of the flags is set
 _ENCODERS = (b"LAME", b"Lavf", b"Lavc")
@@ -88,7 +88,7 @@ def read_mpeg(source: AudioBytes, start: int) -> Header:
         counted = _count_frames(source, after_xing, first)
         return counted.replace(damaged_at=0) if _has_lost_its_start(source, start) else counted
     size = int.from_bytes(xing[2][4:], "big") if xing[1][0] & 2 else 0
-    frames, damaged_at = _gapless_length(xing, first) or sndfile.read_header(source).frames, None
+    frames, damaged_at = _gapless_length(xing, first) or sndfile.read_header(source, start=start).frames, None
     if 0 < size < source.size - start and (following := find_frame(source, skip_tags(source, start + size))):
         counted = _count_frames(source, after_xing, first)
         extra_frames = counted.frames // first.samples - int.from_bytes(xing[2][:4])
@@ -116,7 +116,7 @@ def _has_lost_its_start(source: AudioBytes, start: int) -> bool:
     A capture of a broadcast also begins in the middle, but with the rest of a frame.
     """
     after_tags = skip_tags(source)
-    may_be_rest = not after_tags and start < _MOST_FRAME_BYTES and any(source.read(0, start))
+    may_be_rest = not after_tags and start < _MOST_FRAME_BYTES and any(source.read(0, min(start, _SECTOR_BYTES)))
     return start > after_tags and not may_be_rest and _needs_earlier_frame(source, start)
 
 

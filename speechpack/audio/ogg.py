@@ -108,12 +108,12 @@ def first_damage(source: AudioBytes, header: Header) -> int | None:
     for page in _pages(source):
         if _with_crc(data := source.read(page.start, page.stop - page.start)) != data:
             break
-        if (previous := latest.get(page.stream)) and not _follows(page, previous):
+        if (previous := latest.get(page.stream)) and not _follows(page, previous, is_at_start=not granule):
             break
         if page.stream == last.stream and page.is_last:
             if page.start != last.start:
-                raise bad_header("several Ogg files are joined, and a decoder reads only the first")
-            return None
+                raise bad_header("Ogg files with one serial number are joined, and a decoder reads only the first")
+            return None if all(own.is_last for own in latest.values() if own.stream != last.stream) else 0
         latest[page.stream], granule = page, max(granule, page.granule)
     if len(latest) != 1 or last.stream not in latest:  # each stream counts its own samples
         return 0
@@ -121,10 +121,10 @@ def first_damage(source: AudioBytes, header: Header) -> int | None:
     return max(0, header.frames - (last.granule - granule) * header.rate // granule_rate) if granule else 0
 
 
-def _follows(page: _Page, previous: _Page) -> bool:
+def _follows(page: _Page, previous: _Page, *, is_at_start: bool) -> bool:
     """A capture of a broadcast goes from its headers to a much later page."""
     gap = page.number - previous.number - 1
-    return not gap or (gap > _MOST_LOST_PAGES and previous.granule == 0 < page.granule)
+    return not gap or (gap > _MOST_LOST_PAGES and is_at_start and page.granule > 0)
 
 
 def _read_opus(source: AudioBytes, last: _Page) -> Header:

@@ -1,6 +1,7 @@
 """Decodes with libsndfile, avoiding the cases in which it drops or adds samples."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from speechpack.audio.header import BLOCK_SAMPLES, Header, bad_header, undecodable
 from speechpack.audio.source import AudioBytes
 from speechpack.core.arrays import Array
+from speechpack.core.errors import Fault
 from speechpack.storage import system
 from speechpack.storage.files import Bytes, FileSlice
 
@@ -55,9 +57,11 @@ def can_open(source: AudioBytes) -> bool:
     return True
 
 
-def read_header(source: AudioBytes, declared_bytes: int | None = None, held_bytes: int = 0) -> Header:
+def read_header(
+    source: AudioBytes, declared_bytes: int | None = None, held_bytes: int = 0, *, start: int = 0
+) -> Header:
     """Read the header. libsndfile trims the length to the file size, so the byte counts show what is missing."""
-    with _open(_as_file(source)) as file:
+    with _open(_as_file(source, start)) as file:
         frames = declared = int(file.frames)
         if declared_bytes is not None and declared_bytes > held_bytes:
             declared = max(frames + 1, frames * declared_bytes // max(held_bytes, 1))
@@ -91,6 +95,10 @@ def _blocks(opened: Any, header: Header, start: int, stop: int | None) -> Iterat
 
 
 def _open_for_decoding(source: AudioBytes, header: Header) -> Any:
+    if header.decoder == "xing" and header.offset:
+        with suppress(Fault):  # it does not pass over padding after a tag
+            return _open(_as_file(source))
+        return _open(_as_file(source, header.offset))
     if header.decoder != "mpeg":
         return _open(_as_file(source, head=header.head))
     if header.damaged_at is None:

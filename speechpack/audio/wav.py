@@ -107,6 +107,9 @@ def _with_tail(source: AudioBytes, format: ChunkFormat, header: Header, data: Ch
     frames = (end_before_metadata(source, format, end) - data.start) // block
     longer = header.replace(frames=frames, declared=frames)
     is_another_file = b"RIFF" in source.read(end, 5)
+    second_start = source.size - 8 - int.from_bytes(source.read(4, 4), "little")
+    if 0 < second_start < end and source.read(second_start, data.start) == source.read(0, data.start):
+        raise bad_header("the file begins again within its audio, as when a download starts over")
     if is_another_file or not _continues(source, longer, header.frames):
         return header.replace(notes=(left_out(source.size - end), *header.notes))
     detail = (

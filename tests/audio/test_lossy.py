@@ -148,7 +148,9 @@ DAMAGES = {
 )
 def test_segments_before_the_damage_are_right_and_later_ones_are_not_shifted(tmp_path, subtype, damage):
     format = "MP3" if subtype == "MPEG_LAYER_III" else "OGG"
-    good = write_audio(tmp_path / "good", at(48000, 12), 48000, format=format, subtype=subtype)
+    with soundfile.SoundFile(good := tmp_path / "good", "w", 48000, 1, subtype, format=format) as file:
+        for second in at(48000, 12).reshape(12, -1):  # libvorbis puts all that it is given on the stack
+            file.write(second)
     bad = write(tmp_path / "bad", DAMAGES[damage](good.read_bytes()))
     with Recording(DiskFile(str(good))) as whole, Recording(DiskFile(str(bad))) as recording:
         early = Segment(0.5, 3.0)
@@ -200,7 +202,7 @@ def test_opus_and_its_decoded_copy_stay_in_one_part_without_transcripts(tmp_path
 def test_joined_opus_files_with_one_serial_number_are_refused(tmp_path):
     data = write_opus(tmp_path / "one.opus", at(48000)).read_bytes()
     with Recording(DiskFile(str(write(tmp_path / "two.opus", data + data)))) as recording:
-        assert "several Ogg files are joined" in attempt(recording.clip, Segment()).detail
+        assert "with one serial number are joined" in attempt(recording.clip, Segment()).detail
 
 
 @pytest.mark.parametrize(("filling", "reason"), [(bytes(4000), "corrupt"), (b"", "corrupt"), (None, "truncated")])
@@ -287,11 +289,11 @@ def test_chained_vorbis_has_just_the_samples_of_its_links(tmp_path):
 
 
 @needs("ffmpeg")
-@pytest.mark.parametrize("filling", [b"\0", b"\xff"])
+@pytest.mark.parametrize("filling", [bytes(512), bytes(4096), b"\xff" * 4096], ids=["sector", "block", "erased"])
 def test_an_mp3_whose_start_is_overwritten_is_refused_and_a_padded_or_captured_one_is_not(tmp_path, filling):
     data = by_ffmpeg(tmp_path / "good.mp3", "-b:a 64k -write_xing 0 -id3v2_version 0", seconds=3).read_bytes()
     for name, contents in {
-        "covered": filling * 4096 + data[4096:],
+        "covered": filling + data[len(filling) :],
         "padded": bytes(600) + data,
         "late": data[4096:],
     }.items():
@@ -310,3 +312,19 @@ def test_clips_keep_their_parts_when_a_decoder_gives_other_samples(tmp_path, mon
     speechpack.split(tmp_path / "old.h5", tmp_path / "parts", test=3)
     speechpack.prepare(rows, tmp_path / "new.h5", recipe="whisper-80")
     assert speechpack.split(tmp_path / "new.h5", tmp_path / "parts")["remembered"] == 12
+
+
+@needs("ffmpeg")
+@pytest.mark.parametrize(("first", "second"), [(slice(-2), slice(2, None)), (slice(None), slice(5, None))])
+def test_a_chain_that_lacks_pages_at_a_join_is_refused(tmp_path, first, second):
+    one, other = (pages_of(write_opus(tmp_path / f"{n}.opus", at(48000, 6, n)).read_bytes()) for n in range(2))
+    chain = write(tmp_path / "chain.opus", b"".join([*one[first], *other[:2], *other[second]]))
+    with Recording(DiskFile(str(chain))) as recording:
+        assert attempt(recording.clip, Segment(6.5, 7.0)).reason == "corrupt"
+
+
+def test_padding_between_a_tag_and_an_mp3_is_passed_over(tmp_path):
+    plain = write_audio(tmp_path / "plain.mp3", at(48000), 48000)
+    padded = write(tmp_path / "padded.mp3", b"ID3\4\0\0\0\0\0\x20" + bytes(532) + plain.read_bytes())
+    with Recording(DiskFile(str(plain))) as one, Recording(DiskFile(str(padded))) as other:
+        assert np.array_equal(one.clip(Segment()).samples, other.clip(Segment()).samples)

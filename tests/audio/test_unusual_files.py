@@ -10,10 +10,11 @@ import av
 import numpy as np
 import pytest
 import soundfile
-from helpers import RATE, needs, speech, write, write_audio
+from helpers import RATE, needs, reasons, speech, write, write_audio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import speechpack
 from speechpack.audio import wav
 from speechpack.audio.recording import Recording, Segment
 from speechpack.audio.source import AudioBytes
@@ -190,3 +191,9 @@ def test_the_usual_wav_header_is_read_as_any_other_is(tmp_path_factory, channels
         data[position] = value
     with closing(AudioBytes(DiskFile(str(write(path, bytes(data)))))) as source:
         assert repr(attempt(wav.read_wav, source)) == repr(attempt(wav.read_any_wav, source))
+
+
+def test_a_wav_whose_download_started_over_is_refused(corpus, tmp_path):
+    data = (path := corpus / "wavs/u001.wav").read_bytes()
+    write(path, data[:4096] + data)
+    assert reasons(speechpack.prepare(corpus, tmp_path / "out.h5")) == {"u001": "bad_header"}
