@@ -269,7 +269,7 @@ def test_sound_in_place_needs_its_corpus_unchanged(corpus, tmp_path):
 
 @pytest.mark.parametrize("suffix", ["wav", "flac"])
 def test_a_segment_of_a_long_source_is_read_alone_and_still_checked(tmp_path, monkeypatch, suffix, either_engine):
-    sound = np.resize(speech(24), 300 * RATE)
+    sound = np.resize(speech(24), 520 * RATE)  # too large to be read at once
     source = write_audio(tmp_path / f"c/long.{suffix}", sound)
     rows = [{"id": f"s{n}", "file": source.name, "start": n, "end": n + 9, "text": "a b"} for n in (10, 200)]
     speechpack.prepare(

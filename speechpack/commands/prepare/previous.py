@@ -82,6 +82,8 @@ class PreviousOutput:
         if not has_bundle:
             return None
         vouched = stamps.vouched(path.absolute() for path in (shards.indexed_files(output) if sharded else [output]))
+        if sharded and (output / shards.INDEX).absolute() not in vouched:  # it may list other shards than these
+            vouched.clear()
         try:
             bundle = open_donor(output, OpenFiles()) if is_named or force else _open_own(output, vouched)
         except BundleError as error:

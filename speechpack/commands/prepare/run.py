@@ -13,7 +13,7 @@ from speechpack.bundle.copy import SealedBundle, finish, stored_header
 from speechpack.bundle.differences import renumbered
 from speechpack.bundle.places import CORPUS
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.shards import BYTES_PER_FILE, parse_shard_size
+from speechpack.bundle.shards import BYTES_PER_FILE, INDEX, parse_shard_size
 from speechpack.commands.prepare.build import Sealer, ShardResult, header_of
 from speechpack.commands.prepare.decisions import RunDecisions
 from speechpack.commands.prepare.invocation import Invocation
@@ -247,7 +247,7 @@ class PackingRun:
             previous.bundle.close()
         if not is_unchanged:
             totals.unstored += finish(self.workspace, [bundle])
-        self.stamps.save(bundle.paths)
+        self.stamps.save([*bundle.paths, bundle.output / INDEX] if bundle.sharded else bundle.paths)
         return self._report(totals, bundle.paths, is_unchanged=is_unchanged)
 
     def _report(self, totals: RunTotals, files: Sequence[Path], *, is_unchanged: bool = False) -> PrepareReport:

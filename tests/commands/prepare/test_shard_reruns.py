@@ -173,6 +173,7 @@ def test_files_from_a_backup_undo_no_decision(project, restored, lost):
     paths = {"first": first, "last": last, "index": project.output / "index.json"}
     backup = {name: paths[name].read_bytes() for name in restored}
     project.run(exclude=["u015"])
+    project.run()  # it vouches for the files that it leaves as they are
     for name, data in backup.items():
         write(paths[name], data)
     for name in lost:
