@@ -48,7 +48,8 @@ def fuzz(folder, source, options, seeds):
         ["clang", "-g", "-O1", "-w", *sanitizers, *options, "-I", ROOT / "native", source, "-o", program]
     )
     length = f"-max_total_time={SECONDS}" if SECONDS else "-runs=20000"
-    command = [program, "-seed=1", "-max_len=4096", length, seeds]
+    memory = ["-rss_limit_mb=0", "-malloc_limit_mb=2048"]  # its peak would begin at that of this process
+    command = [program, "-seed=1", "-max_len=4096", *memory, length, seeds]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     print(done.stderr[-3000:])
     return done.returncode == 0 and "DONE" in done.stderr
