@@ -22,6 +22,7 @@ from speechpack.commands.prepare.pool import Pool
 from speechpack.core.arrays import Array, joined, spans
 from speechpack.core.errors import Fault, SpeechpackError
 from speechpack.core.version import __version__
+from speechpack.storage import system
 from speechpack.storage.cache import cache_folder, read_cached, write_with_digest
 from speechpack.storage.paths import real
 from speechpack.streams.extractor import NUMERICS
@@ -48,7 +49,7 @@ def _stamp(paths: Iterable[str | Path], *facts: object) -> bytes:
         statuses = list(map(os.stat, paths))
     except OSError:
         return b""
-    if max(map(_unsettled_ns, statuses)) > 0:
+    if not system.HAS_CHANGE_TIME or max(map(_unsettled_ns, statuses)) > 0:
         return b""
     versions = [(own.st_ino, own.st_size, own.st_mtime_ns, own.st_ctime_ns) for own in statuses]
     return xxhash.xxh3_128_digest(ascii((versions, facts)).encode())

@@ -11,6 +11,8 @@ from contextlib import suppress
 assert sys.platform != "win32"
 
 MAX_WORKERS = sys.maxsize
+HAS_CHANGE_TIME = True
+"""Whether a file has a time that every write moves, and that no program can set back."""
 CAN_REPLACE_OPEN_FILES = True
 CLOSED_PIPE = errno.EPIPE
 _READ_AHEAD_BYTES = 1 << 17

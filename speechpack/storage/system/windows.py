@@ -19,6 +19,7 @@ from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID  # noqa: E402
 
 MAX_WORKERS = 61  # one process cannot wait for more
 CAN_REPLACE_OPEN_FILES = False
+HAS_CHANGE_TIME = False
 CLOSED_PIPE = errno.EINVAL
 
 _READ, _WRITE, _APPEND = 0x8000_0000, 0x4000_0000, 0x0010_0084

@@ -9,7 +9,6 @@ import pytest
 from helpers import (
     contents,
     files_in,
-    on_posix,
     reasons,
     sentence,
     speech,
@@ -21,8 +20,10 @@ from helpers import (
 
 import speechpack
 from speechpack.audio.source import AudioBytes
+from speechpack.storage import system
 
 COUNT = 24
+needs_change_time = pytest.mark.skipif(not system.HAS_CHANGE_TIME, reason="without it, every source is read")
 
 
 class Project:
@@ -114,6 +115,7 @@ def test_a_new_symbol_reaches_every_shard(project):
     assert len(written) == report["shards"] and report["reused"] == COUNT
 
 
+@needs_change_time
 def test_unchanged_sources_are_not_opened_even_if_faulty_filtered_or_decided(tmp_path, opened):
     project = Project(tmp_path)
     write_audio(project.corpus / "wavs/u001.wav", np.zeros(8000))
@@ -127,7 +129,6 @@ def test_unchanged_sources_are_not_opened_even_if_faulty_filtered_or_decided(tmp
     assert project.run()[0]["reused"] == COUNT - 4 and set(opened) == {"u015"}
 
 
-@on_posix
 def test_other_sound_of_the_same_size_and_time_is_seen(project):
     path = project.corpus / "wavs/u009.wav"
     status, data = path.stat(), path.read_bytes()
@@ -139,6 +140,7 @@ def test_other_sound_of_the_same_size_and_time_is_seen(project):
 
 
 @pytest.mark.parametrize("damage", ["gone", "garbled", "a file"])
+@needs_change_time
 def test_without_its_cache_a_rerun_is_only_slower(project, tmp_path, monkeypatch, opened, damage):
     monkeypatch.setenv("SPEECHPACK_CACHE", str(cache := tmp_path / "cache"))
     project.run()
