@@ -25,7 +25,7 @@ def by_each_engine(action, *arguments):
 def random_levels(count, width, bits, seed):
     levels = np.random.default_rng(seed).integers(-(1 << bits), (1 << bits) + 1, (count, width), np.intc)
     levels *= np.random.default_rng(seed).random((count, width)) < (0.02, 1)[seed % 2]
-    return levels
+    return levels.astype(np.intc)  # on Windows, they came as `long`
 
 
 LEVELS = st.builds(random_levels, st.integers(1, 50), st.integers(1, 90), st.integers(0, 23), st.integers(0, 99))
