@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +74,8 @@ def read_header(source: AudioBytes) -> Header:
     if source.read(last.start + 14, 4) != source.read(14, 4):  # libsndfile would read only the first stream
         header = media.read_header(source, "ogg", "a chain of several Ogg streams")
         length = _chain_length(source)
+        if not length and any(not page.number for page in dropwhile(lambda page: not page.is_last, _pages(source))):
+            raise Fault("unsupported_format", "a link of this Ogg chain has several streams; convert it to WAV or FLAC")
         links = _vorbis_links(source) if length else ()
         return header.replace(frames=length or header.frames, declared=None, links=links)
     if source.read(29, 4) == b"FLAC":

@@ -83,7 +83,7 @@ def test_each_file_is_opened_once_and_by_a_descriptor(tmp_path, opened, is_in_ta
             tar.add(tmp_path / "c", "c")
     descriptors = os.listdir("/proc/self/fd") if sys.platform == "linux" else []
     assert speechpack.prepare(corpus, tmp_path / "out.h5", recipe="whisper-80")["packed"] == len(opened) == 3
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # Linux has it, but not conda's Python
         assert all(isinstance(file, int) for file in opened) and len(os.listdir("/proc/self/fd")) <= len(descriptors)
 
 
