@@ -48,15 +48,16 @@ class RemoteBundle:
         return RemoteBundle(f"{scheme}://{posixpath.normpath(f'{rest}/../{path}')}", self.access)
 
     def files(self) -> list[Listed]:
-        ways = (self._as_file, self._as_folder)
-        for way in ways if self.url.endswith(_FILE_SUFFIXES) else ways[1:] if self._is_index else ways[::-1]:
+        if self.url.endswith(f"/{INDEX}"):
+            ways = [self._as_folder]
+        elif self.url.endswith(_FILE_SUFFIXES):
+            ways = [self._as_file, self._as_folder]
+        else:
+            ways = [self._as_folder, self._as_file]
+        for way in ways:
             with suppress(Missing):
                 return way()
         raise BundleError(f"{self.url} is no bundle's file, and no folder with an {INDEX}; check the URL")
-
-    @property
-    def _is_index(self) -> bool:
-        return self.url.endswith(f"/{INDEX}")
 
     def _as_file(self) -> list[Listed]:
         wanted = self._looked_up(self.url, _is_whole)

@@ -191,8 +191,11 @@ def _conversion_command(made: MadeWith, arguments: dict[str, Any]) -> str | None
         if not changed or any(needs_corpus(bundle, name, new) for name, new in changed.items()):
             return None
         changes = (f"--set streams.{name}.store={new.store}" for name, new in changed.items())
-        shards = f" --shard-size {quoted(str(size))}" if (size := arguments.get("shard_size")) else ""
-        return f"speechpack prepare {own} -o {own} -r {own} --reuse {own} {' '.join(changes)}{shards}"
+        return f"speechpack prepare {own} -o {own} -r {own} --reuse {own} {' '.join(changes)}{_shard_option(made)}"
+
+
+def _shard_option(made: MadeWith) -> str:
+    return f" --shard-size {quoted(str(size))}" if (size := made.options.get("shard_size")) else ""
 
 
 def _moved_to(place: Path, name: str, old: str | None, was_a_file: bool) -> dict[str, Any]:
@@ -260,8 +263,7 @@ def _update_split(
 
 def _split_command(bundles: str, made: MadeWith) -> str:
     """``split`` remembers all its options but how the parts are written."""
-    shards = f" --shard-size {quoted(str(size))}" if (size := made.options.get("shard_size")) else ""
-    how = " --no-copy" if "no_copy" in made.options else shards
+    how = " --no-copy" if "no_copy" in made.options else _shard_option(made)
     return f"speechpack split {bundles} -o {quoted(shown(made.output))}{how}"
 
 

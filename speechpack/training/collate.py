@@ -8,7 +8,7 @@ import numpy as np
 
 from speechpack.bundle.groups import numbered
 from speechpack.bundle.reader import BundleReader
-from speechpack.bundle.schema import SEGMENT_COLUMNS, StreamInfo
+from speechpack.bundle.schema import CRC, SEGMENT_COLUMNS, StreamInfo
 from speechpack.bundle.selection import Columns
 from speechpack.core.arrays import Array
 from speechpack.core.errors import UsageError, hint
@@ -50,7 +50,7 @@ class References:
 
     def __init__(self, source: Source, options: Options) -> None:
         bundle, self._draws = source.bundle, source.draws
-        bundle.load_columns(["speaker", "samples_digest", f"crc32/{bundle.main_stream}", *SEGMENT_COLUMNS])
+        bundle.load_columns(["speaker", "samples_digest", f"{CRC}/{bundle.main_stream}", *SEGMENT_COLUMNS])
         if (speakers := bundle.texts("speaker")) is None:
             raise UsageError(f"batches: reference='speaker' needs speakers, and {bundle.name} has none")
         numbers: dict[str | int, int] = {}  # an unknown speaker is nobody else
@@ -87,7 +87,7 @@ def _with_copies(bundle: BundleReader, sounds: Array, pool: Array) -> Array:
 
     groups, used = Joined(sounds), np.unique(pool)
     main = bundle.main_stream
-    if main in (bundle.recipe or {}).get("streams", ()) and (checksums := bundle.numbers(f"crc32/{main}")) is not None:
+    if main in (bundle.recipe or {}).get("streams", ()) and (checksums := bundle.numbers(f"{CRC}/{main}")) is not None:
         keys = checksums.astype(np.uint64) << np.uint64(32) | bundle.lengths[main].astype(np.uint64)
         _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
         for index in np.flatnonzero(firsts[inverse] != np.arange(len(keys))).tolist():

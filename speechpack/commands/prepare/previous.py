@@ -272,10 +272,11 @@ def note_decisions_left_behind(donor: BundleReader) -> list[str]:
 
 def _refuse_shards_of_other_runs(folder: Path, recalled: BundleFile) -> None:
     """Such as after some files came back from a backup. Nothing shows which decisions are the later ones."""
-    name, others = recalled.hdf.absolute_path.name, []
+    name, record, others = recalled.hdf.absolute_path.name, recalled.record(), []
     for path in recorded_shards(folder):
         with suppress(BundleError), open_donor(path, OpenFiles()) as shard:
-            others += [path.name] * (shard.files[0].record() not in (None, recalled.record()))
+            if shard.files[0].record() not in (None, record):
+                others.append(path.name)
     entries = shards.read_index(folder).entries if shards.indexed_files(folder) else []
     if entries and (name, shards.checksum_of(recalled.hdf)) not in {(own.file, own.checksum) for own in entries}:
         others.append(shards.INDEX)

@@ -242,10 +242,10 @@ class PackingRun:
         previous = self.previous
         is_unchanged = bool(previous and previous.is_whole and shards.are_those_of(previous.bundle))
         bundle = SealedBundle(self.workspace.output, self.shard_bytes is not None, shards.sealed())
-        if previous and not is_unchanged:
-            totals.unstored += renumbered(previous.bundle.streams, self._planner.plan.streams)
-            previous.bundle.close()
         if not is_unchanged:
+            if previous:
+                totals.unstored += renumbered(previous.bundle.streams, self._planner.plan.streams)
+                previous.bundle.close()
             totals.unstored += finish(self.workspace, [bundle])
         self.stamps.save([*bundle.paths, bundle.output / INDEX] if bundle.sharded else bundle.paths)
         return self._report(totals, bundle.paths, is_unchanged=is_unchanged)
